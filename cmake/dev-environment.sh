@@ -1,0 +1,162 @@
+# shellcheck shell=bash
+# The environment behind ./dev: Debian 13's packages, Apptainer, and an ordinary user.
+# `enter_environment ARGS` provides them and runs ./dev ARGS again inside.
+
+: "${checkout:?}"
+if [[ $EUID == 0 ]]; then
+  cache=${INTERLINK_DEV_CACHE:-/var/cache/interlink-htcondor-dev}
+  as_root=()
+else
+  cache=${INTERLINK_DEV_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/interlink-htcondor-dev}
+  as_root=(sudo --preserve-env)
+fi
+root=$cache/debian13
+system_path=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin
+
+say() { echo "dev: $*" >&2; }
+
+on_debian13() { grep -qx 'VERSION_CODENAME=trixie' /etc/os-release; }
+
+missing_packages() {
+  local status=$1/var/lib/dpkg/status
+  awk 'NR == FNR { if ($1 == "Package:") name = $2; if ($0 == "Status: install ok installed") have[name]; next }
+       !/^#/ && NF && !($1 in have) { print $1 }' "$status" "$checkout/docker/packages.txt"
+}
+
+# install_packages PREFIX [WRAPPER...]: HTCondor and nginx are wanted as programs, not as services.
+install_packages() {
+  local prefix=$1 missing
+  shift
+  mapfile -t missing < <(missing_packages "$prefix")
+  ((${#missing[@]})) || return 0
+  say "installing with apt${prefix:+ into $prefix}: ${missing[*]}"
+  # shellcheck disable=SC2016
+  "${as_root[@]}" "$@" env PATH="$system_path" DEBIAN_FRONTEND=noninteractive LC_ALL=C TMPDIR=/tmp sh -ec '
+    policy=/usr/sbin/policy-rc.d
+    if [ ! -e $policy ]; then
+      printf "#!/bin/sh\nexit 101\n" >$policy && chmod +x $policy && trap "rm $policy" EXIT
+    fi
+    apt-get -qq update
+    apt-get -qq install -y --no-install-recommends "$@"' sh "${missing[@]}" >"$cache/apt.log" 2>&1 ||
+    { tail -n 20 "$cache/apt.log" >&2 && exit 1; }
+}
+
+make_root() {
+  [[ ! -e $root/.complete ]] || return 0
+  say "this is not Debian 13: making a Debian 13 root in $root (about 3 GB; needs root)"
+  if ! PATH=$PATH:$system_path command -v debootstrap >/dev/null; then
+    say "installing debootstrap"
+    if command -v apt-get >/dev/null; then
+      "${as_root[@]}" apt-get -qq update >&2 || true
+      "${as_root[@]}" apt-get -qq install -y debootstrap >&2
+    elif command -v dnf >/dev/null; then
+      "${as_root[@]}" dnf install -y debootstrap >&2
+    else
+      say "install debootstrap, then try again" && exit 1
+    fi
+  fi
+  "${as_root[@]}" rm -rf --one-file-system "$root"
+  "${as_root[@]}" debootstrap --variant=minbase trixie "$root" >"$cache/debootstrap.log" 2>&1 ||
+    { tail "$cache/debootstrap.log" >&2 && exit 1; }
+  "${as_root[@]}" touch "$root/.complete"
+}
+
+# conda_package NAME PACKAGE...: installs from conda-forge into the cache, once.
+conda_package() {
+  local prefix=$cache/$1 tool
+  shift
+  [[ ! -e $prefix/.complete ]] || return 0
+  tool=$(command -v micromamba || command -v mamba || command -v conda) ||
+    { say "cannot get $* from conda-forge: micromamba, mamba or conda is needed" && return 1; }
+  say "installing $* from conda-forge into $prefix"
+  rm -rf "$prefix"
+  MAMBA_ROOT_PREFIX=$cache/mamba "$tool" create -q -y -p "$prefix" --override-channels -c conda-forge "$@" >&2 ||
+    { say "conda-forge did not deliver $*" && return 1; }
+  touch "$prefix/.complete"
+}
+
+# Sets tool_path and tool_mounts. A runtime on PATH is used where it is visible inside.
+provide_tools() {
+  local runtime prefix
+  tool_path=$system_path
+  tool_mounts=()
+  runtime=$(command -v apptainer || command -v singularity || true)
+  prefix=$(dirname "$(dirname "$(readlink -f "${runtime:-/}")")")
+  if [[ -n $runtime ]] && { on_debian13 || [[ $prefix != /usr && $prefix != / ]]; }; then
+    tool_path+=:$prefix/bin
+    tool_mounts+=("$prefix")
+  elif conda_package apptainer apptainer; then
+    tool_path+=:$cache/apptainer/bin
+  else
+    say "going on without Apptainer: only host-mode pods can run"
+  fi
+  if [[ $1 == test || $1 == format ]]; then
+    conda_package checkers ruff etcd kubernetes-server kubernetes-client || true
+  fi
+  tool_path+=:$cache/checkers/bin
+  [[ -z ${INTERLINK_BIN:-} ]] || tool_mounts+=("$INTERLINK_BIN")
+}
+
+# Sets uid and gid. HTCondor takes no jobs from root, so root works as the account interlink-dev.
+provide_user() {
+  local prefix=$1
+  uid=$EUID gid=$(id -g)
+  [[ $EUID != 0 ]] || uid=23617 gid=23617
+  if { [[ -n $prefix || $EUID == 0 ]]; } && ! cut -d: -f3 "$prefix/etc/passwd" | grep -qx "$uid"; then
+    say "adding the account interlink-dev to $prefix/etc/passwd"
+    echo "interlink-dev:x:$uid:$gid::$cache/home:/bin/bash" | "${as_root[@]}" tee -a "$prefix/etc/passwd" >/dev/null
+    echo "interlink-dev:x:$gid:" | "${as_root[@]}" tee -a "$prefix/etc/group" >/dev/null
+  fi
+  mkdir -p "$cache/home" "$cache/ccache" "$checkout/build"
+  chown "$uid:$gid" "$cache/home" "$cache/ccache" "$checkout/build"
+}
+
+# Runs as root in a new mount namespace: pivot ROOT FOLDER MOUNT... -- COMMAND...
+# It is pivot_root because the kernel denies user namespaces, which Apptainer needs, in a chroot.
+pivot() {
+  local root=$1 folder=$2 path
+  shift 2
+  mount --bind "$root" "$root"
+  cp -L /etc/hosts /etc/resolv.conf "$root/etc/"
+  while path=$1 && shift && [[ $path != -- ]]; do
+    mkdir -p "$root$path"
+    mount --rbind "$path" "$root$path"
+  done
+  mkdir -p "$root/.host"
+  cd "$root" && pivot_root . .host
+  hash -r
+  /usr/bin/umount -l /.host
+  cd "$folder" 2>/dev/null || true
+  exec "$@"
+}
+
+enter_environment() {
+  local prefix="" parent mounts command
+  mkdir -p "$cache"
+  exec 9>"$cache/lock" && flock 9
+  if on_debian13; then
+    install_packages ""
+  else
+    prefix=$root
+    make_root
+    install_packages "$root" unshare --mount --pid --fork --root "$root" --mount-proc
+  fi
+  provide_tools "$1"
+  provide_user "$prefix"
+  exec 9>&-
+
+  command=(/usr/bin/env -u PYTHONPATH -u PYTHONHOME INTERLINK_DEV_INSIDE=1 PATH="$tool_path" HOME="$cache/home"
+    LANG=C.UTF-8 LC_ALL=C.UTF-8 TMPDIR=/tmp CCACHE_DIR="$cache/ccache" CCACHE_BASEDIR="$checkout"
+    "CCACHE_SLOPPINESS=pch_defines,time_macros,include_file_mtime,include_file_ctime" bash "$checkout/dev" "$@")
+  if [[ $EUID == 0 || -n $prefix ]]; then
+    command=(/usr/bin/setpriv --reuid "$uid" --regid "$gid" --clear-groups "${command[@]}")
+  fi
+  [[ -n $prefix ]] || exec "${command[@]}"
+
+  # A parent folder that the ordinary user could not enter is left out, as is the file system's root.
+  parent=$(dirname "$checkout")
+  [[ $parent != / && ($EUID != 0 || $(stat -c %A "$parent") == *[xt]) ]] || parent=$checkout
+  mounts=(/dev /proc /sys /tmp "$parent" "$cache" "${tool_mounts[@]}")
+  exec "${as_root[@]}" env PATH="$system_path" unshare --mount --propagation private \
+    bash -ec "$(declare -f pivot); pivot \"\$@\"" dev "$root" "$PWD" "${mounts[@]}" -- "${command[@]}"
+}

@@ -1,0 +1,1 @@
+install(TARGETS interlink-htcondor interlink-pod-runner)

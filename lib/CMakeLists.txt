@@ -1,0 +1,23 @@
+interlink_module(base)
+interlink_module(kube USES base)
+interlink_module(journal USES kube)
+interlink_module(os USES base LIBRARIES $<TARGET_NAME_IF_EXISTS:Boost::process>)
+interlink_module(config USES kube LIBRARIES yaml::${linkage} re2)
+interlink_module(plan USES config)
+interlink_module(lifecycle USES plan journal)
+interlink_module(probe USES kube os LIBRARIES openssl::static nghttp2::static)
+interlink_module(runner USES lifecycle probe)
+interlink_module(condor USES plan os LIBRARIES openssl::static)
+interlink_module(pods USES condor journal probe)
+interlink_module(http USES os)
+interlink_module(node USES condor LIBRARIES yaml::${linkage} re2)
+interlink_module(api USES http pods node)
+interlink_module(pool USES config os LIBRARIES yaml::${linkage} openssl::static)
+interlink_module(cli USES api pool LIBRARIES CLI11::CLI11 yaml::${linkage})
+
+# spdlog and fmt are used as headers, since distributions ship no archives of them.
+target_include_directories(cli SYSTEM PRIVATE $<TARGET_PROPERTY:spdlog::spdlog,INTERFACE_INCLUDE_DIRECTORIES>)
+target_compile_definitions(cli PRIVATE SPDLOG_USE_STD_FORMAT INTERLINK_VERSION="${PROJECT_VERSION}")
+
+# These hold a library's own sources.
+set_source_files_properties(base/json.cpp os/asio.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

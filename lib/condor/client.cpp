@@ -1,0 +1,149 @@
+#include "condor/client.hpp"
+
+#include "base/log.hpp"
+#include "base/metrics.hpp"
+#include "condor/credential.hpp"
+#include "condor/submit.hpp"
+#include "os/files.hpp"
+
+namespace interlink::condor {
+namespace {
+
+constexpr metrics::family tool_latency{"interlink_tool_duration_seconds", "How long HTCondor's tools ran."};
+constexpr metrics::family tool_failures{"interlink_tool_failures_total", "Runs of HTCondor's tools that failed."};
+
+strings tool_environment(const config::htcondor_settings& given, const std::string& token_folder) {
+  strings variables;
+  const auto set = [&](std::string_view name, const std::string& value) {
+    if (!value.empty()) variables.push_back(cat(name, "=", value));
+  };
+  set("CONDOR_CONFIG", given.config_file);
+  set("_condor_COLLECTOR_HOST", given.collector_host);
+  set("_condor_SCHEDD_HOST", given.schedd_host);
+  set("_condor_SCHEDD_NAME", given.schedd_name);
+  set("_condor_SEC_DEFAULT_AUTHENTICATION_METHODS", given.auth_method);
+  set("_condor_AUTH_SSL_CLIENT_CADIR", given.ca_folder);
+  set("_condor_AUTH_SSL_CLIENT_CERTFILE", given.certificate_file);
+  set("_condor_AUTH_SSL_CLIENT_KEYFILE", given.key_file);
+  set("X509_USER_PROXY", given.proxy_file);
+  set("X509_USER_CERT", given.proxy_file);
+  set("_condor_SEC_TOKEN_DIRECTORY", given.token_file.empty() ? "" : token_folder);
+  set("BEARER_TOKEN_FILE", given.bearer_token_file);
+  set("_condor_SCITOKENS_FILE", given.bearer_token_file);
+  set("_condor_TOOL_DEBUG", given.tool_debug);
+  return variables;
+}
+
+result<> without_output(const result<std::string>& outcome) {
+  return outcome.transform([](const std::string& /*output*/) {});
+}
+
+}  // namespace
+
+client::client(config::htcondor_settings settings, std::string folder)
+    : settings_(std::move(settings)),
+      folder_(std::move(folder)),
+      environment_(tool_environment(settings_, folder_ + "/tokens")) {}
+
+std::optional<std::string> client::credential_problem() const { return check_credential(settings_, wall_now()); }
+
+// HTCondor reads a token only from a folder, and only if the file is private to the user. A mounted Secret is not.
+void client::refresh_token() {
+  if (settings_.token_file.empty()) return;
+  const auto token = os::read_file(settings_.token_file);
+  if (!token || *token == token_) return;
+  const auto copied = os::make_folders(folder_ + "/tokens").and_then([&] {
+    return os::replace_file(folder_ + "/tokens/token", *token);
+  });
+  if (copied) token_ = *token;
+  if (!copied) log::error(copied.error().message);
+}
+
+strings client::addressed(strings arguments) const {
+  if (remote())
+    arguments.insert(arguments.begin(), {"-pool", settings_.collector_host, "-name", settings_.schedd_host});
+  return arguments;
+}
+
+task<result<std::string>> client::run(std::string tool, strings arguments, os::run_options options) {
+  refresh_token();
+  arguments.insert(arguments.begin(), tool);
+  const os::command what{.arguments = std::move(arguments), .environment = environment_, .folder = folder_};
+  const auto began = steady_now();
+  auto outcome = co_await os::run_command(what, std::move(options));
+  const auto label = cat("tool=\"", tool, "\"");
+  metrics::latency(tool_latency, label).observe(steady_now() - began);
+  metrics::counter(tool_failures, label) += outcome.succeeded() ? 0 : 1;
+  log::debug(tool, " ended with ", outcome.code, " after ", (steady_now() - began) / 1ms, " ms");
+  if (outcome.succeeded()) co_return std::move(outcome.output);
+  co_return fail(cat(tool, ": ", outcome.complaint()), outcome.code >= 127 ? fault::unavailable : fault::refused);
+}
+
+task<result<>> client::query(std::string tool, strings arguments, strings attributes, ad_sink sink, duration limit) {
+  arguments.insert(arguments.end(), {"-json", "-attributes", join(attributes, ",")});
+  ad_reader reader(std::move(sink));
+  os::run_options options{.limit = limit, .output_limit = std::size_t{1} << 30};
+  options.on_output = [&reader](std::string_view bytes) { reader.feed(bytes); };
+  const auto outcome = co_await run(tool, std::move(arguments), std::move(options));
+  if (outcome && !reader.complete()) co_return fail(tool + " did not print a list of ads in JSON");
+  co_return without_output(outcome);
+}
+
+task<result<>> client::slots(strings attributes, ad_sink sink) {
+  return query("condor_status", {}, std::move(attributes), std::move(sink), 45s);
+}
+
+task<result<std::string>> client::slots_as_text(strings attributes) {
+  attributes.insert(attributes.begin(), "-autoformat");
+  return run("condor_status", std::move(attributes), {.limit = 45s, .output_limit = 32 << 20});
+}
+
+task<result<>> client::queue(std::string constraint, strings attributes, ad_sink sink) {
+  return query("condor_q", addressed({"-constraint", std::move(constraint)}), std::move(attributes), std::move(sink),
+               30s);
+}
+
+task<result<>> client::history(std::string constraint, strings attributes, std::size_t matches, ad_sink sink) {
+  auto arguments = addressed({"-constraint", std::move(constraint), "-match", cat(matches), "-scanlimit", "200000"});
+  auto outcome = co_await query("condor_history", std::move(arguments), std::move(attributes), std::move(sink), 60s);
+  if (!outcome && keeps_no_history(outcome.error().message)) co_return result<>();
+  co_return outcome;
+}
+
+task<result<strings>> client::submit(std::string description, std::size_t count) {
+  strings arguments{"-terse", "-"};
+  if (remote()) {
+    arguments.insert(arguments.begin(),
+                     {"-pool", settings_.collector_host, "-remote", settings_.schedd_host, "-spool"});
+  }
+  os::run_options options{.limit = remote() ? 300s : 60s, .input = std::move(description)};
+  const auto printed = co_await run("condor_submit", std::move(arguments), std::move(options));
+  co_return printed.and_then([count](const std::string& text) { return read_job_ids(text, count); });
+}
+
+task<result<>> client::remove(strings jobs, std::string reason, bool force) {
+  jobs.insert(jobs.begin(), {"-reason", std::move(reason)});
+  if (force) jobs.insert(jobs.begin(), "-forcex");
+  co_return without_output(co_await run("condor_rm", addressed(std::move(jobs)), {}));
+}
+
+task<result<>> client::set_attribute(std::string job, std::string name, std::string word) {
+  auto arguments = addressed({"-forward", std::move(job), std::move(name), cat("\"", word, "\"")});
+  co_return without_output(co_await run("condor_qedit", std::move(arguments), {}));
+}
+
+task<result<>> client::tail(std::string job, std::string file, std::size_t bytes,
+                            std::function<void(std::string_view)> sink) {
+  auto arguments = addressed({"-maxbytes", cat(bytes), "-no-stdout", std::move(job), std::move(file)});
+  // Where there is nothing to read, condor_tail retries for ever. The limit allows for 1 MB/s.
+  os::run_options options{.limit = 5s + 1us * bytes, .output_limit = bytes + 4096, .on_output = std::move(sink)};
+  co_return without_output(co_await run("condor_tail", std::move(arguments), std::move(options)));
+}
+
+task<result<>> client::fetch_output(std::string job) {
+  auto arguments = addressed({std::move(job)});
+  os::run_options options{.limit = 300s};
+  co_return without_output(co_await run("condor_transfer_data", std::move(arguments), std::move(options)));
+}
+
+}  // namespace interlink::condor

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <span>
+
+#include "base/result.hpp"
+#include "plan/job.hpp"
+
+/// The text that goes to condor_submit, and what comes back.
+namespace interlink::condor {
+
+/// The reason given whenever the daemon removes a job. A spooled job removed for any other stays in the queue.
+inline constexpr std::string_view our_removal = "interlink-htcondor has finished with this job";
+
+/// Every name is `kube::is_safe_name`.
+struct submission {
+  std::string uid;
+  std::string name;
+  std::string space;
+  plan::job_request job;
+};
+
+struct submit_context {
+  std::string instance;
+  std::string runner;  // the file to send
+  bool remote = false;
+};
+
+/// Whether two jobs can be rows of one description.
+bool same_description(const plan::job_request& left, const plan::job_request& right);
+/// A description that queues one job for each of `pods`, which all have the same description. Its paths are relative
+/// to the data folder: the plan is in pods/UID, and a streamed journal goes to journals/UID.
+std::string describe_jobs(const submit_context& context, std::span<const submission> pods);
+/// The CLUSTER.PROC ids in the output of `condor_submit -terse`, which must number `count`.
+result<strings> read_job_ids(std::string_view output, std::size_t count);
+
+/// Whether a tool's complaint says that it never reached the daemon, as opposed to being refused by it.
+bool is_outage(std::string_view complaint);
+bool keeps_no_history(std::string_view complaint);
+
+}  // namespace interlink::condor

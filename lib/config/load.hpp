@@ -1,0 +1,25 @@
+#pragma once
+
+#include "base/result.hpp"
+#include "config/settings.hpp"
+
+namespace interlink::config {
+
+/// What the command line says.
+struct flags {
+  std::string file;  // empty: ./SidecarConfig.yaml if there is one
+  std::optional<int> port;
+  htcondor_settings htcondor;
+};
+
+struct loaded {
+  settings values;
+  strings warnings;
+};
+
+/// Reads the text of a config file. `name` is for messages, which give file, line and key.
+result<loaded> parse(std::string_view yaml, std::string_view name);
+/// The file, then the environment, then the flags.
+result<loaded> load(const flags& given, const string_map& environment);
+
+}  // namespace interlink::config

@@ -1,0 +1,139 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+
+#include "base/json.hpp"
+#include "kube/quantity.hpp"
+
+/// The daemon's validated configuration. docs/configuration.md describes each key.
+namespace interlink::config {
+
+struct taint {
+  std::string key;
+  std::string value;
+  std::string effect;
+};
+
+/// How HTCondor's tools reach the pool. Paths are absolute.
+struct htcondor_settings {
+  std::string config_file;
+  std::string collector_host;
+  std::string schedd_host;
+  std::string schedd_name;
+  std::string auth_method;
+  std::string ca_folder;
+  std::string certificate_file;
+  std::string key_file;
+  std::string proxy_file;
+  std::string token_file;
+  std::string bearer_token_file;
+  std::string tool_debug;
+
+  /// Whether jobs are spooled to a schedd that shares no file system with the daemon.
+  [[nodiscard]] bool remote() const { return !collector_host.empty() && !schedd_host.empty(); }
+};
+
+struct runtime_settings {
+  std::string name = "singularity";
+  std::string path;
+  strings options;
+  std::string command_prefix;
+  bool export_pod_data = true;
+  std::string image_prefix = "docker://";
+  string_map image_overrides;
+  std::string image_cache;
+};
+
+struct quota_settings {
+  std::optional<kube::quantity> cpu;
+  std::optional<kube::quantity> memory;
+  std::optional<kube::quantity> pods;
+  std::optional<kube::quantity> gpu;
+};
+
+struct capacity_settings {
+  std::string script;
+  bool total = false;  // Mode: total
+  int refresh_seconds = 15;
+  kube::quantity minimum_cpu = kube::quantity::of(1);
+  kube::quantity minimum_memory = kube::quantity::of(1024 * kube::mebibyte);
+  quota_settings quota;
+};
+
+struct node_settings {
+  std::string name;
+  std::string internal_ip;
+  int kubelet_port = 10250;
+  string_map labels;
+  int not_ready_after_seconds = 300;
+};
+
+struct storage_exclusion {
+  std::string node_filter;  // a regular expression
+  strings classes;
+};
+
+struct inventory_settings {
+  strings cluster_storage;
+  strings excluded_nodes;  // regular expressions, searched for in the machine's name
+  std::vector<storage_exclusion> excluded_storage;
+  strings interconnect_patterns;
+  std::string gpu_registry;
+};
+
+struct probe_settings {
+  bool enabled = true;
+  std::optional<strings> daemon_networks;  // CIDR; absent: this host's own addresses
+  bool report_waiting_until_ready = false;
+};
+
+struct job_attribute {
+  std::string text;
+  bool literal = false;  // a number or a Boolean, in place of a string
+};
+
+struct job_settings {
+  kube::quantity default_cpu = kube::quantity::of(1);
+  kube::quantity default_memory = kube::quantity::of(512 * kube::mebibyte);
+  std::string requirements;
+  std::map<std::string, job_attribute> attributes;
+  strings allowed_attributes;
+  string_map accounting_groups;
+  strings submit_lines;
+  int queue_timeout_seconds = 0;
+  std::string runner_path;
+};
+
+struct policy_settings {
+  bool host_mode = false;
+  bool shell_annotations = false;
+  strings host_paths{"/cvmfs"};
+  string_map claims;
+};
+
+struct settings {
+  std::string address = "127.0.0.1";
+  int port = 8000;
+  std::string socket;
+  std::string data_folder = ".interlink";  // absolute once loaded
+  bool verbose = false;
+  bool errors_only = false;
+  std::int64_t max_log_bytes = 64 * kube::mebibyte;  // MaxPodLogSize, a quantity of at least 2Mi
+  int queue_poll_seconds = 0;                        // QueuePollSeconds; 0: 5, or 2 with a remote schedd
+
+  htcondor_settings htcondor;
+  runtime_settings runtime;
+  std::optional<std::vector<taint>> taints;
+  capacity_settings capacity;
+  node_settings node;
+  inventory_settings inventory;
+  probe_settings probes;
+  job_settings job;
+  std::map<std::string, job_settings, std::less<>> flavors;  // each with `job` beneath its own keys
+  std::string default_flavor;
+  std::optional<policy_settings> policy;  // absent: everything is allowed
+};
+
+}  // namespace interlink::config

@@ -1,0 +1,99 @@
+#pragma once
+
+#include <compare>
+#include <optional>
+
+#include "base/result.hpp"
+#include "base/time.hpp"
+#include "kube/probe.hpp"
+
+/// The state of a pod in one attempt of its job. The runner publishes it whole, so the newest snapshot is all that a
+/// reader needs. `message` is in our own words; `output` is in the container's, and never goes into a job ad.
+namespace interlink::journal {
+
+/// A record's place in a journal: HTCondor's attempt at the job, from 1, and the record's number in it.
+struct position {
+  std::uint32_t attempt = 0;
+  std::uint64_t sequence = 0;
+  auto operator<=>(const position&) const = default;
+};
+BOOST_DESCRIBE_STRUCT(position, (), (attempt, sequence))
+
+struct ending {
+  int code = 0;
+  std::string reason;
+  std::string message;
+  std::string output;
+  timestamp started = 0;
+  timestamp finished = 0;
+  std::uint64_t log_size = 0;
+  bool interrupted = false;  // it was stopped because HTCondor stopped the job, so it is no result of the pod's
+  bool operator==(const ending&) const = default;
+};
+BOOST_DESCRIBE_STRUCT(ending, (), (code, reason, message, output, started, finished, log_size, interrupted))
+
+struct verdicts {
+  bool started = false;
+  bool ready = false;
+  bool was_ready = false;
+  std::string failure;  // of the last probe that failed
+  std::string output;
+  bool operator==(const verdicts&) const = default;
+};
+BOOST_DESCRIBE_STRUCT(verdicts, (), (started, ready, was_ready, failure, output))
+
+/// Terminated is final: a container that will run again is waiting.
+enum class phase : std::uint8_t { waiting, running, terminated };
+BOOST_DESCRIBE_ENUM(phase, waiting, running, terminated)
+
+struct container_state {
+  phase now = phase::waiting;
+  std::string reason;  // why it waits
+  std::string message;
+  std::uint32_t runs = 0;  // how often it was started; the latest run has this number
+  timestamp started = 0;
+  std::optional<ending> ended;     // of the latest run, or of a container that was never started
+  std::optional<ending> previous;  // of the run before
+  verdicts probes;
+  bool daemon_probes = false;  // the daemon runs the probes, and `probes` is its to fill
+  bool operator==(const container_state&) const = default;
+};
+BOOST_DESCRIBE_STRUCT(container_state, (),
+                      (now, reason, message, runs, started, ended, previous, probes, daemon_probes))
+
+struct snapshot {
+  position at;
+  std::vector<container_state> containers;  // in the plan's order
+  std::string machine;
+  std::string address;
+  bool interrupted = false;  // HTCondor is stopping the job
+  bool done = false;         // the pod has its result, and this attempt's logs are complete
+  bool abridged = false;     // the journal has more to say than this copy
+  std::string failure;       // why the runner could not run the pod at all
+  bool operator==(const snapshot&) const = default;
+};
+BOOST_DESCRIBE_STRUCT(snapshot, (), (at, containers, machine, address, interrupted, done, abridged, failure))
+
+std::string encode(const snapshot& state);
+result<snapshot> decode(std::string_view text);
+
+/// The job attribute that carries the snapshot of a spooled job.
+inline constexpr std::string_view state_attribute = "InterlinkState";
+/// One word that fits chirp's limit, without the containers' own output. If need be, it gives only the position.
+std::string to_attribute(snapshot state);
+result<snapshot> from_attribute(std::string_view word);
+
+/// The daemon's request to kill a run whose probe failed. It travels in the job attribute `kill_attribute(index)`.
+struct kill_order {
+  std::uint32_t attempt = 0;
+  std::uint32_t run = 0;
+  kube::probe_kind probe = kube::probe_kind::startup;
+  std::string failure;
+};
+BOOST_DESCRIBE_STRUCT(kill_order, (), (attempt, run, probe, failure))
+
+std::string kill_attribute(std::size_t container);
+std::string to_attribute(const kill_order& order);
+result<kill_order> read_kill_order(std::string_view word);
+
+}  // namespace interlink::journal

@@ -1,0 +1,53 @@
+#include <algorithm>
+
+#include "kube/pod.hpp"
+
+namespace interlink::kube {
+namespace {
+
+std::string field_value(const field& reference, const field& pod) {
+  const auto path = reference["fieldPath"].required_text();
+  std::string_view rest = path;
+  const auto section = take_until(rest, '.');
+  const auto name = take_until(rest, '[');
+  if (section != "metadata" && section != "spec" && section != "status") reference.refuse("names no field of a pod");
+  const auto source = pod[section][name];
+  if (name == "labels" || name == "annotations") {
+    if (rest.size() > 3) return source[rest.substr(1, rest.size() - 3)].text();
+    strings lines;
+    for (const auto& [key, value] : source.text_map()) lines.push_back(cat(key, "=", json_string(value)));
+    return join(lines, "\n");
+  }
+  if (name == "podIPs" || name == "hostIPs") return pod[section][name.substr(0, name.size() - 1)].text();
+  return source.text();
+}
+
+std::string resource_value(const field& reference, const field& pod, std::string_view container) {
+  const auto resource = reference["resource"].required_text();
+  std::string_view name = resource;
+  const auto section = take_until(name, '.');
+  const auto divisor = quantity::parse(reference["divisor"].text("1")).value_or(quantity());
+  const auto wanted = reference["containerName"].text(container);
+  for (const auto* list : {"containers", "initContainers"}) {
+    for (const auto& item : pod["spec"][list].items()) {
+      if (item["name"].text() != wanted) continue;
+      // Without a limit a kubelet gives the node's size. Here the request is what the job has.
+      auto amounts = read_resources(item["resources"][section]);
+      amounts.merge(read_resources(item["resources"]["requests"]));
+      const auto amount = amounts[std::string(name)];
+      if (divisor == quantity() || divisor >= quantity::of(1)) return cat(amount.ceil(std::max(divisor.floor(), 1L)));
+      return cat(amount.thousandths());
+    }
+  }
+  reference["containerName"].refuse("names no container of the pod");
+}
+
+}  // namespace
+
+std::optional<std::string> downward_value(const field& source, const field& pod, std::string_view container) {
+  if (const auto reference = source["fieldRef"]) return field_value(reference, pod);
+  if (const auto reference = source["resourceFieldRef"]) return resource_value(reference, pod, container);
+  return std::nullopt;
+}
+
+}  // namespace interlink::kube

@@ -1,0 +1,82 @@
+#pragma once
+
+#include <map>
+#include <optional>
+
+#include "base/json.hpp"
+#include "kube/probe.hpp"
+#include "kube/quantity.hpp"
+
+/// A Pod as interLink sends it, checked and with Kubernetes' defaults applied.
+/// The readers throw `refusal`, naming the field.
+namespace interlink::kube {
+
+inline constexpr std::size_t max_containers = 64;
+
+enum class restart_policy : std::uint8_t { never, on_failure, always };
+BOOST_DESCRIBE_ENUM(restart_policy, never, on_failure, always)
+
+enum class role : std::uint8_t { main, init, sidecar };
+BOOST_DESCRIBE_ENUM(role, main, init, sidecar)
+
+using resource_list = std::map<std::string, quantity, std::less<>>;
+
+struct identity {
+  std::string uid;
+  std::string name;
+  std::string space;  // the namespace
+  string_map labels;
+  string_map annotations;
+};
+
+struct mount {
+  std::string volume;
+  std::string path;
+  std::string sub_path;
+  bool read_only = false;
+};
+BOOST_DESCRIBE_STRUCT(mount, (), (volume, path, sub_path, read_only))
+
+struct container {
+  std::string where;  // its path in the request, for messages
+  std::string name;
+  role part = role::main;
+  std::string image;
+  strings command;  // with $(VAR) expanded, like args, exec probes and sub-paths
+  strings args;
+  string_map env;
+  std::string working_dir;
+  resource_list requests;
+  resource_list limits;
+  std::vector<mount> mounts;
+  probe_set probes;
+  std::optional<handler> post_start;
+  std::optional<handler> pre_stop;
+  std::string stop_signal;
+  std::string termination_path;
+  bool logs_as_message = false;
+};
+
+struct pod {
+  identity id;
+  std::vector<container> containers;  // init containers and sidecars first
+  restart_policy restart = restart_policy::always;
+  std::string hostname;
+  int grace_period = 30;
+  int deadline = 0;  // activeDeadlineSeconds, or 0
+  resource_list overhead;
+};
+
+/// Whether the text is safe as a file name, in a submit file and in a ClassAd string.
+bool is_safe_name(std::string_view text);
+/// A path that stays inside its folder, in canonical form; nothing if it could leave.
+std::optional<std::string> contained_path(std::string_view path);
+
+identity read_identity(const field& pod);
+pod read_pod(const field& source);
+resource_list read_resources(const field& source);
+/// The value of a downward API `fieldRef` or `resourceFieldRef` in `source`, if it has one.
+/// `container` is whose resources are meant where the reference names none.
+std::optional<std::string> downward_value(const field& source, const field& pod, std::string_view container = {});
+
+}  // namespace interlink::kube

@@ -1,0 +1,191 @@
+#include "os/files.hpp"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <sys/file.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <climits>
+#include <filesystem>
+#include <system_error>
+
+namespace interlink::os {
+namespace {
+
+strings list_at(int parent, const char* name, int flags) {
+  strings names;
+  file opened(openat(parent, name, O_RDONLY | O_DIRECTORY | O_CLOEXEC | flags));
+  DIR* folder = opened ? fdopendir(opened.get()) : nullptr;
+  if (folder == nullptr) return names;
+  opened.release();
+  while (const dirent* entry = readdir(folder)) {
+    const std::string_view found = entry->d_name;
+    if (found != "." && found != "..") names.emplace_back(found);
+  }
+  closedir(folder);
+  return names;
+}
+
+bool remove_at(int parent, const char* name, int depth_left) {
+  if (unlinkat(parent, name, 0) == 0 || errno == ENOENT) return true;
+  if (errno != EISDIR || depth_left == 0) return false;
+  fchmodat(parent, name, 0700, 0);
+  const file folder(openat(parent, name, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC));
+  for (const auto& child : list_at(parent, name, O_NOFOLLOW)) remove_at(folder.get(), child.c_str(), depth_left - 1);
+  return unlinkat(parent, name, AT_REMOVEDIR) == 0;
+}
+
+}  // namespace
+
+file& file::operator=(file&& other) noexcept {
+  const file old(std::exchange(descriptor_, other.release()));
+  return *this;
+}
+
+file::~file() {
+  const int cause = errno;
+  if (descriptor_ >= 0) close(descriptor_);
+  errno = cause;
+}
+
+std::uint64_t file::size() const {
+  struct stat status{};
+  return fstat(descriptor_, &status) == 0 ? static_cast<std::uint64_t>(status.st_size) : 0;
+}
+
+std::string file::read_at(std::uint64_t offset, std::size_t count) const {
+  std::string bytes;
+  bytes.resize_and_overwrite(count, [&](char* data, std::size_t /*capacity*/) {
+    return static_cast<std::size_t>(std::max<ssize_t>(pread(descriptor_, data, count, static_cast<off_t>(offset)), 0));
+  });
+  return bytes;
+}
+
+bool file::write(std::string_view bytes) const {
+  while (!bytes.empty()) {
+    const auto written = ::write(descriptor_, bytes.data(), bytes.size());
+    if (written < 0 && errno != EINTR) return false;
+    bytes.remove_prefix(static_cast<std::size_t>(std::max<ssize_t>(written, 0)));
+  }
+  return true;
+}
+
+result<pipe_ends> make_pipe() {
+  std::array<int, 2> ends{};
+  if (pipe2(ends.data(), O_CLOEXEC) != 0) return system_failure("make", "a pipe");
+  return pipe_ends{file(ends[0]), file(ends[1])};
+}
+
+result<pipe_ends> make_socket_pair() {
+  std::array<int, 2> ends{};
+  if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) return system_failure("make", "a socket");
+  return pipe_ends{file(ends[0]), file(ends[1])};
+}
+
+std::unexpected<error> system_failure(std::string_view action, std::string_view path, int cause) {
+  return fail(cat("cannot ", action, " ", path, ": ", std::generic_category().message(cause)),
+              cause == ENOENT ? fault::not_found : fault::internal);
+}
+
+result<file> open(const std::string& path, int flags, unsigned mode) {
+  file opened(::open(path.c_str(), flags | O_CLOEXEC, mode));
+  if (!opened) return system_failure("open", path);
+  return opened;
+}
+
+result<std::string> read_file(const std::string& path, std::size_t limit) {
+  const auto opened = open(path, O_RDONLY);
+  if (!opened) return std::unexpected(opened.error());
+  std::string bytes;
+  std::array<char, 16384> block;
+  for (;;) {
+    const auto count = read(opened->get(), block.data(), block.size());
+    if (count == 0) return bytes;
+    if (count < 0 && errno != EINTR) return system_failure("read", path);
+    bytes.append(block.data(), static_cast<std::size_t>(std::max<ssize_t>(count, 0)));
+    if (bytes.size() > limit) return fail(cat(path, " is larger than ", limit, " bytes"));
+  }
+}
+
+result<> write_file(const std::string& path, std::string_view bytes, unsigned mode) {
+  const auto opened = open(path, O_WRONLY | O_CREAT | O_TRUNC, mode);
+  if (!opened) return std::unexpected(opened.error());
+  if (!opened->write(bytes) || fchmod(opened->get(), mode) != 0) return system_failure("write", path);
+  return {};
+}
+
+result<> replace_file(const std::string& path, std::string_view bytes) {
+  const auto draft = path + ".new";
+  auto done = write_file(draft, bytes).and_then([&] { return sync(draft); });
+  if (done && rename(draft.c_str(), path.c_str()) != 0) done = system_failure("replace", path);
+  if (!done) unlink(draft.c_str());
+  return done.and_then([&] { return sync(parent_of(path)); });
+}
+
+result<> sync(const std::string& path) {
+  const auto opened = open(path, O_RDONLY);
+  if (!opened) return std::unexpected(opened.error());
+  if (fsync(opened->get()) != 0 && errno != EINVAL) return system_failure("flush", path);
+  return {};
+}
+
+result<> make_folders(const std::string& path, unsigned mode) {
+  const auto made = [&] { return mkdir(path.c_str(), mode) == 0 || (errno == EEXIST && is_folder(path)); };
+  if (made()) return {};
+  if (errno == ENOENT && parent_of(path) != path) {
+    if (auto parent = make_folders(parent_of(path), mode); !parent) return parent;
+    if (made()) return {};
+  }
+  return system_failure("make the folder", path);
+}
+
+result<> remove_tree(const std::string& path) {
+  if (!remove_at(AT_FDCWD, path.c_str(), 256)) return system_failure("remove", path);
+  return {};
+}
+
+strings list_folder(const std::string& path) {
+  auto names = list_at(AT_FDCWD, path.c_str(), 0);
+  std::ranges::sort(names);
+  return names;
+}
+
+bool exists(const std::string& path) { return access(path.c_str(), F_OK) == 0; }
+
+bool is_folder(const std::string& path) {
+  struct stat status{};
+  return stat(path.c_str(), &status) == 0 && S_ISDIR(status.st_mode);
+}
+
+std::string parent_of(std::string_view path) {
+  const auto slash = path.rfind('/');
+  return slash == std::string_view::npos ? "." : std::string(path.substr(0, std::max<std::size_t>(slash, 1)));
+}
+
+std::string absolute(std::string_view path) {
+  std::error_code ignored;
+  auto whole = (std::filesystem::current_path(ignored) / path).lexically_normal().string();
+  if (whole.size() > 1 && whole.ends_with('/')) whole.pop_back();
+  return whole;
+}
+
+result<std::string> real_path(const std::string& path) {
+  std::array<char, PATH_MAX> resolved{};
+  if (realpath(path.c_str(), resolved.data()) == nullptr) return system_failure("find", path);
+  return resolved.data();
+}
+
+result<file> try_lock(const std::string& path) {
+  auto opened = open(path, O_RDWR | O_CREAT);
+  if (opened && flock(opened->get(), LOCK_EX | LOCK_NB) != 0) {
+    if (errno == EWOULDBLOCK) return fail(path + " is locked by another process", fault::unavailable);
+    return system_failure("lock", path);
+  }
+  return opened;
+}
+
+}  // namespace interlink::os

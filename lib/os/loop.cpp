@@ -1,0 +1,118 @@
+#include "os/loop.hpp"
+
+#include <boost/asio/co_spawn.hpp>
+#include <boost/asio/io_context.hpp>
+#include <boost/asio/post.hpp>
+#include <boost/asio/redirect_error.hpp>
+#include <boost/asio/signal_set.hpp>
+#include <boost/asio/steady_timer.hpp>
+#include <boost/asio/thread_pool.hpp>
+#include <boost/asio/use_awaitable.hpp>
+
+namespace interlink::os {
+namespace asio = boost::asio;
+namespace {
+
+void rethrow(const std::exception_ptr& thrown) {
+  if (thrown) std::rethrow_exception(thrown);
+}
+
+task<> call(std::function<void()> work) {
+  work();
+  co_return;
+}
+
+task<> relay_signals(std::unique_ptr<asio::signal_set> signals, std::function<void()> handler) {
+  for (;;) {
+    co_await signals->async_wait(asio::use_awaitable);
+    handler();
+  }
+}
+
+task<> start_later(task<> work) {
+  co_await yield();
+  co_await std::move(work);
+}
+
+}  // namespace
+
+asio::io_context& loop() {
+  // Never destroyed: that would unwind coroutines whose owners are gone by then.
+  static auto* const context = new asio::io_context(1);
+  return *context;
+}
+
+void spawn(task<> work) { asio::co_spawn(loop(), start_later(std::move(work)), rethrow); }
+
+void run(task<> work) {
+  const auto busy = asio::make_work_guard(loop());
+  loop().restart();
+  asio::co_spawn(loop(), std::move(work), [](const std::exception_ptr& thrown) {
+    loop().stop();
+    rethrow(thrown);
+  });
+  loop().run();
+}
+
+task<> sleep_for(duration time) {
+  asio::steady_timer timer(loop(), time);
+  co_await timer.async_wait(asio::use_awaitable);
+}
+
+task<> yield() { co_await asio::post(loop(), asio::use_awaitable); }
+
+task<> offload(std::function<void()> work) {
+  static auto* const helper = new asio::thread_pool(1);
+  co_await asio::co_spawn(helper->get_executor(), call(std::move(work)), asio::use_awaitable);
+}
+
+void on_signal(int number, std::function<void()> handler) {
+  spawn(relay_signals(std::make_unique<asio::signal_set>(loop(), number), std::move(handler)));
+}
+
+struct event::waiter {
+  asio::steady_timer timer{loop()};
+  bool notified = false;
+};
+
+task<bool> event::wait_until(instant deadline) {
+  const auto self = std::make_shared<waiter>();
+  waiters_.push_back(self);
+  self->timer.expires_at(deadline);
+  boost::system::error_code cancelled;
+  co_await self->timer.async_wait(asio::redirect_error(asio::use_awaitable, cancelled));
+  if (!self->notified) std::erase(waiters_, self);
+  co_return self->notified;
+}
+
+void event::notify_one() {
+  if (waiters_.empty()) return;
+  waiters_.front()->notified = true;
+  waiters_.front()->timer.cancel();
+  waiters_.erase(waiters_.begin());
+}
+
+void event::notify_all() {
+  while (!waiters_.empty()) notify_one();
+}
+
+void bell::ring() {
+  rung_ = true;
+  event_.notify_all();
+}
+
+task<> bell::wait_until(instant deadline) {
+  if (!rung_) co_await event_.wait_until(deadline);
+  rung_ = false;
+}
+
+task<semaphore::permit> semaphore::acquire() {
+  if (--free_ < 0) co_await released_.wait_until();
+  co_return permit(this);
+}
+
+void semaphore::releaser::operator()(semaphore* owner) const {
+  if (++owner->free_ <= 0) owner->released_.notify_one();
+}
+
+}  // namespace interlink::os

@@ -1,0 +1,147 @@
+#include "os/stream.hpp"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <boost/asio/io_context.hpp>
+#include <boost/asio/ip/tcp.hpp>
+#include <boost/asio/posix/stream_descriptor.hpp>
+#include <boost/asio/redirect_error.hpp>
+#include <boost/asio/steady_timer.hpp>
+#include <boost/asio/use_awaitable.hpp>
+
+namespace interlink::os {
+namespace asio = boost::asio;
+namespace {
+
+using endpoints = std::vector<asio::ip::tcp::endpoint>;
+
+/// A look-up cannot be cancelled, so at the deadline it is left to finish alone.
+task<endpoints> resolve(std::string host, std::uint16_t port, instant deadline) {
+  boost::system::error_code not_numeric;
+  const auto address = asio::ip::make_address(host, not_numeric);
+  if (!not_numeric) co_return endpoints(1, asio::ip::tcp::endpoint(address, port));
+
+  struct lookup {
+    asio::ip::tcp::resolver resolver{loop()};
+    endpoints found;
+    bell done;
+  };
+  const auto pending = std::make_shared<lookup>();
+  pending->resolver.async_resolve(host, std::to_string(port), [pending](auto /*problem*/, const auto& entries) {
+    for (const auto& entry : entries) pending->found.push_back(entry.endpoint());
+    pending->done.ring();
+  });
+  co_await pending->done.wait_until(deadline);
+  co_return pending->found;
+}
+
+task<bool> wait_for(asio::posix::stream_descriptor* descriptor, asio::posix::descriptor_base::wait_type what) {
+  boost::system::error_code problem;
+  co_await descriptor->async_wait(what, asio::redirect_error(asio::use_awaitable, problem));
+  co_return !problem && descriptor->is_open();
+}
+
+}  // namespace
+
+struct stream::state {
+  asio::posix::stream_descriptor descriptor{loop()};
+  asio::steady_timer timer{loop()};
+  std::string unread;
+};
+
+stream::stream(file descriptor) : state_(std::make_shared<state>()) {
+  fcntl(descriptor.get(), F_SETFL, fcntl(descriptor.get(), F_GETFL) | O_NONBLOCK);
+  boost::system::error_code problem;
+  state_->descriptor.assign(descriptor.get(), problem);
+  if (!problem) descriptor.release();
+}
+
+task<result<stream>> stream::connect(std::string host, std::uint16_t port, instant deadline) {
+  std::string cause = "no such host";
+  const auto candidates = co_await resolve(host, port, deadline);
+  for (const auto& endpoint : candidates) {
+    const stream connection(file(socket(endpoint.protocol().family(), SOCK_STREAM | SOCK_CLOEXEC, 0)));
+    int code = ::connect(connection.descriptor(), endpoint.data(), endpoint.size()) == 0 ? 0 : errno;
+    connection.close_at(deadline);
+    if (code == EINPROGRESS) {
+      socklen_t size = sizeof code;
+      code = ETIMEDOUT;
+      if (co_await wait_for(&connection.state_->descriptor, asio::posix::descriptor_base::wait_write)) {
+        getsockopt(connection.descriptor(), SOL_SOCKET, SO_ERROR, &code, &size);
+      }
+    }
+    if (code == 0) co_return connection;
+    cause = lowercase(std::generic_category().message(code));
+  }
+  co_return fail(cause, fault::unavailable);
+}
+
+bool stream::is_open() const { return state_ && state_->descriptor.is_open(); }
+
+int stream::descriptor() const { return is_open() ? state_->descriptor.native_handle() : -1; }
+
+void stream::close() const {
+  if (!is_open()) return;
+  state_->timer.cancel();
+  const file closed(state_->descriptor.release());
+}
+
+void stream::close_at(instant deadline) const {
+  if (!is_open()) return;
+  state_->timer.expires_at(deadline);
+  state_->timer.async_wait([weak = std::weak_ptr(state_)](boost::system::error_code cancelled) {
+    stream late;
+    late.state_ = weak.lock();
+    if (!cancelled && late.state_ && late.state_->timer.expiry() <= steady_now()) late.close();
+  });
+}
+
+std::optional<std::string> stream::read_now(std::size_t limit) const {
+  std::array<char, 65536> block;
+  const auto count = ::read(descriptor(), block.data(), std::min(limit, block.size()));
+  if (count < 0 && (errno == EAGAIN || errno == EINTR)) return std::nullopt;
+  return std::string(block.data(), static_cast<std::size_t>(std::max<ssize_t>(count, 0)));
+}
+
+task<std::string> stream::read_from(std::shared_ptr<state> self, std::size_t limit) {
+  stream source;
+  source.state_ = std::move(self);
+  // Waiting first, even for data that is there, keeps a fast writer from holding the loop.
+  while (source.is_open()) {
+    if (!co_await wait_for(&source.state_->descriptor, asio::posix::descriptor_base::wait_read)) break;
+    if (auto bytes = source.read_now(limit)) co_return std::move(*bytes);
+  }
+  co_return std::string();
+}
+
+task<std::string> stream::read(std::size_t limit) const { return read_from(state_, limit); }
+
+task<std::optional<std::string>> stream::read_line(std::size_t limit) const {
+  const auto self = state_;
+  if (!self) co_return std::nullopt;
+  while (!self->unread.contains('\n')) {
+    const auto more = co_await read_from(self, 65536);
+    if (more.empty() || self->unread.size() > limit) co_return std::nullopt;
+    self->unread += more;
+  }
+  auto line = self->unread.substr(0, self->unread.find('\n'));
+  self->unread.erase(0, line.size() + 1);
+  co_return line;
+}
+
+task<bool> stream::write(std::string bytes) const {
+  const stream self = *this;
+  for (std::size_t done = 0; done < bytes.size();) {
+    const auto count = ::write(self.descriptor(), bytes.data() + done, bytes.size() - done);
+    if (count >= 0) {
+      done += static_cast<std::size_t>(count);
+      continue;
+    }
+    if (errno != EAGAIN && errno != EINTR) co_return false;
+    if (!co_await wait_for(&self.state_->descriptor, asio::posix::descriptor_base::wait_write)) co_return false;
+  }
+  co_return true;
+}
+
+}  // namespace interlink::os

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "os/files.hpp"
+#include "os/loop.hpp"
+
+namespace interlink::os {
+
+/// A pipe or socket on the event loop. Copies share the descriptor, and one reader and one writer may work at a time.
+class stream {
+ public:
+  stream() = default;
+  explicit stream(file descriptor);
+
+  /// Connects by TCP; the error holds the cause alone.
+  static task<result<stream>> connect(std::string host, std::uint16_t port, instant deadline);
+
+  [[nodiscard]] bool is_open() const;
+  [[nodiscard]] int descriptor() const;
+  /// Ends every read and write, present and future.
+  void close() const;
+  /// Closes the stream at `deadline`, unless a later call moves it.
+  void close_at(instant deadline) const;
+
+  /// The next bytes, at most `limit`; empty at the end of the stream or on an error.
+  [[nodiscard]] task<std::string> read(std::size_t limit = 65536) const;
+  /// What `read` would give if it need not wait; nothing otherwise.
+  [[nodiscard]] std::optional<std::string> read_now(std::size_t limit = 65536) const;
+  /// The next line without its newline; nothing at the end of the stream or past `limit`. Not to be mixed with `read`.
+  [[nodiscard]] task<std::optional<std::string>> read_line(std::size_t limit) const;
+  [[nodiscard]] task<bool> write(std::string bytes) const;
+
+ private:
+  struct state;
+  static task<std::string> read_from(std::shared_ptr<state> self, std::size_t limit);
+  std::shared_ptr<state> state_;
+};
+
+}  // namespace interlink::os

@@ -1,0 +1,12 @@
+#include "plan/job.hpp"
+
+namespace interlink::plan {
+
+std::optional<std::string> submit_string(std::string_view text) {
+  if (has_control_characters(text) || text.contains("$$(") || text.contains("\\\"") || text.ends_with('\\')) {
+    return std::nullopt;
+  }
+  return cat("\"", replace_all(replace_all(text, "\"", "\\\""), "$", "$(DOLLAR)"), "\"");
+}
+
+}  // namespace interlink::plan

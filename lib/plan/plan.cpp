@@ -1,0 +1,34 @@
+#include "plan/plan.hpp"
+
+#include <algorithm>
+
+#include "base/stored.hpp"
+
+namespace interlink::plan {
+
+std::string encode(const pod_plan& plan) { return stored::encode(plan); }
+
+result<pod_plan> decode(std::string_view text) {
+  auto plan = stored::decode<pod_plan>(text);
+  if (plan && plan->version != format_version) {
+    return fail(cat("the plan has format ", plan->version, ", and this runner reads format ", format_version));
+  }
+  return plan;
+}
+
+bool daemon_may_probe(const pod_plan& plan, const container& probed) {
+  const auto suits = [](const std::optional<kube::probe>& probe) {
+    return !probe || (probe->action.kind != kube::mechanism::exec && probe->action.host.empty());
+  };
+  const auto& probes = probed.probes;
+  return probed.part == kube::role::main && !plan.private_network && !plan.mesh && !plan.daemon_networks.empty() &&
+         !probes.empty() && suits(probes.startup) && suits(probes.readiness) && suits(probes.liveness);
+}
+
+bool lies_below(std::string_view path, const strings& roots) {
+  return std::ranges::any_of(roots, [&](std::string_view root) {
+    return cat(path, "/").starts_with(cat(root.substr(0, root.find_last_not_of('/') + 1), "/"));
+  });
+}
+
+}  // namespace interlink::plan

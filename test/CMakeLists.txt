@@ -1,0 +1,24 @@
+# The unit tests and the fuzzers run from a second build, made with clang under ASan and UBSan.
+# In any build, `cmake --build . --target test-MODULE` makes one module's unit tests.
+find_package(Catch2 3 CONFIG REQUIRED)
+find_package(rapidcheck CONFIG REQUIRED)
+
+set(checked ${PROJECT_BINARY_DIR}/checked)
+add_test(NAME checked-build COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/checked-build.sh ${PROJECT_SOURCE_DIR} ${checked})
+set_tests_properties(checked-build PROPERTIES FIXTURES_SETUP checked RUN_SERIAL ON TIMEOUT 3600)
+
+add_custom_target(checks)
+file(GLOB unit_files CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */*_test.cpp)
+list(TRANSFORM unit_files REPLACE "/.*" "" OUTPUT_VARIABLE modules)
+list(REMOVE_DUPLICATES modules)
+foreach(module IN LISTS modules)
+  file(GLOB sources ${module}/*_test.cpp)
+  add_executable(test-${module} EXCLUDE_FROM_ALL ${sources})
+  target_link_libraries(test-${module} PRIVATE ${module} Catch2::Catch2WithMain rapidcheck)
+  target_include_directories(test-${module} PRIVATE .)
+  target_compile_definitions(test-${module} PRIVATE SOURCE_FOLDER="${PROJECT_SOURCE_DIR}")
+  target_compile_options(test-${module} PRIVATE -O0)
+  add_dependencies(checks test-${module})
+  add_test(NAME unit.${module} COMMAND ${CMAKE_COMMAND} -E env ${checked}/bin/test-${module} --rng-seed 1)
+  set_tests_properties(unit.${module} PROPERTIES FIXTURES_REQUIRED checked TIMEOUT 300)
+endforeach()
