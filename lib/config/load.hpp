@@ -19,6 +19,8 @@ struct loaded {
 
 /// Reads the text of a config file. `name` is for messages, which give file, line and key.
 result<loaded> parse(std::string_view yaml, std::string_view name);
+/// Reads the text of the file that Inventory.GPURegistry names, adding to `warnings`.
+result<gpu_models> parse_gpu_registry(std::string_view yaml, std::string_view name, strings& warnings);
 /// The file, then the environment, then the flags.
 result<loaded> load(const flags& given, const string_map& environment);
 

@@ -75,12 +75,25 @@ struct storage_exclusion {
   strings classes;
 };
 
+/// One entry of the GPU registry.
+struct gpu_model {
+  std::string vendor;
+  std::string model;
+  std::string interface;
+  std::int64_t memory_mib = 0;
+  auto operator<=>(const gpu_model&) const = default;
+};
+
+/// By PCI ids in lower case, such as 10de:20b0.
+using gpu_models = std::map<std::string, gpu_model, std::less<>>;
+
 struct inventory_settings {
   strings cluster_storage;
   strings excluded_nodes;  // regular expressions, searched for in the machine's name
   std::vector<storage_exclusion> excluded_storage;
   strings interconnect_patterns;
   std::string gpu_registry;
+  gpu_models gpus;  // what that file holds
 };
 
 struct probe_settings {

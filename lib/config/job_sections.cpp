@@ -1,0 +1,139 @@
+#include <algorithm>
+#include <array>
+
+#include "config/names.hpp"
+#include "config/sections.hpp"
+
+namespace interlink::config {
+namespace {
+
+std::string read_submit_line(const entry& source, std::string_view fallback = {}) {
+  auto text = source.line(fallback);
+  if (text.ends_with('\\')) source.refuse("must not end in a backslash, which would swallow the next submit command");
+  return text;
+}
+
+/// The expression is put in parentheses beside others, so it must not close them.
+bool is_balanced(std::string_view expression) {
+  int depth = 0;
+  bool in_string = false;
+  char previous = 0;
+  for (const char c : expression) {
+    if (c == '"' && previous != '\\') in_string = !in_string;
+    if (!in_string) depth += static_cast<int>(c == '(') - static_cast<int>(c == ')');
+    if (depth < 0) return false;
+    previous = c;
+  }
+  return depth == 0 && !in_string;
+}
+
+std::string read_submit_command(const entry& source) {
+  constexpr std::array ours{"executable", "arguments",     "initialdir",           "output",
+                            "universe",   "stream_output", "transfer_input_files", "transfer_output_files"};
+  auto text = read_submit_line(source);
+  std::string_view rest = text;
+  const auto name = lowercase(trim(take_until(rest, '=')));
+  if (name == "queue" || name.starts_with("queue ")) source.refuse("must not be a queue statement");
+  if (!text.contains('=') || !is_word(name.substr(name.starts_with('+') ? 1 : 0), "_.")) {
+    source.refuse(cat(quote(text), " is not a submit command such as `priority = 5`"));
+  }
+  if (name == "requirements") source.warn("this clashes with the pod's own requirements; use the key Requirements");
+  if (std::ranges::find(ours, name) != ours.end()) source.warn(cat("pods may not run if ", name, " is changed"));
+  return text;
+}
+
+void check_attribute_name(const entry& source, const std::string& name) {
+  if (!is_attribute_name(name)) source.refuse(cat(quote(name), " is not a ClassAd attribute name"));
+  if (lowercase(name).starts_with("interlink")) source.refuse("names that start with Interlink are the daemon's own");
+}
+
+job_attribute read_attribute(const entry& source) {
+  auto text = read_submit_text(source);
+  if (!source.is_plain()) return {.text = text};
+  if (const auto word = lowercase(text); word == "true" || word == "false") return {.text = word, .literal = true};
+  const auto value = parse_json(text);
+  return {.text = text, .literal = value && value->is_number()};
+}
+
+kube::quantity read_default(const entry& source, kube::quantity fallback) {
+  const auto amount = source.amount().value_or(fallback);
+  if (amount == kube::quantity()) source.refuse("must be more than zero");
+  return amount;
+}
+
+job_settings read_job(const entry& source, job_settings job) {
+  job.default_cpu = read_default(source["DefaultCPU"], job.default_cpu);
+  job.default_memory = read_default(source["DefaultMemory"], job.default_memory);
+  job.requirements = read_submit_line(source["Requirements"], job.requirements);
+  if (!is_balanced(job.requirements)) source["Requirements"].refuse("has unbalanced parentheses or quotation marks");
+  for (const auto& [name, value] : source["Attributes"].members()) {
+    check_attribute_name(value, name);
+    if (!value) continue;
+    std::erase_if(job.attributes, [&](const auto& other) { return lowercase(other.first) == lowercase(name); });
+    job.attributes[name] = read_attribute(value);
+  }
+  if (source["AllowedAttributes"]) job.allowed_attributes.clear();
+  for (const auto& item : source["AllowedAttributes"].items()) {
+    check_attribute_name(item, job.allowed_attributes.emplace_back(item.line()));
+  }
+  for (const auto& [space, group] : source["AccountingGroups"].members()) {
+    if (!group) continue;
+    if (!is_word(group.line(), "-_.")) group.refuse("a group may hold only letters, digits, '-', '_' and '.'");
+    job.accounting_groups[space] = group.line();
+  }
+  if (source["SubmitLines"]) job.submit_lines.clear();
+  for (const auto& item : source["SubmitLines"].items()) job.submit_lines.push_back(read_submit_command(item));
+  job.queue_timeout_seconds = source["QueueTimeoutSeconds"].number(job.queue_timeout_seconds, 0, INT32_MAX);
+  if (const auto runner = source["RunnerPath"]) {
+    read_submit_text(runner);
+    job.runner_path = read_remote_path(runner);
+  }
+  return job;
+}
+
+policy_settings read_policy(const entry& source) {
+  policy_settings policy{.host_mode = source["HostMode"].flag(false),
+                         .shell_annotations = source["ShellAnnotations"].flag(false)};
+  if (source["HostPaths"]) policy.host_paths.clear();
+  for (const auto& item : source["HostPaths"].items()) {
+    if (auto path = read_remote_path(item); !path.empty()) policy.host_paths.push_back(std::move(path));
+  }
+  for (const auto& [claim, value] : source["Claims"].members()) {
+    if (auto path = read_remote_path(value); !path.empty()) policy.claims[claim] = std::move(path);
+  }
+  return policy;
+}
+
+}  // namespace
+
+std::string read_remote_path(const entry& source) {
+  const auto path = source.line();
+  if (path.empty()) return {};
+  auto parts = split(path, "/");
+  std::erase(parts, ".");
+  if (!path.starts_with('/') || std::ranges::find(parts, "..") != parts.end()) {
+    source.refuse(cat(quote(path), " must be an absolute path on the execute machines, without '..'"));
+  }
+  return "/" + join(parts, "/");
+}
+
+std::string read_submit_text(const entry& source) {
+  auto text = source.line();
+  if (text.contains("$$(") || text.contains("\\\"") || text.ends_with('\\')) {
+    source.refuse("a submit file cannot carry `$$(`, or a backslash at the end or before a quotation mark");
+  }
+  return text;
+}
+
+void read_job_sections(const entry& root, settings& site) {
+  site.job = read_job(root["Job"], {});
+  for (const auto& [name, flavor] : root["Flavors"].members()) site.flavors[name] = read_job(flavor, site.job);
+  site.default_flavor = root["DefaultFlavor"].line();
+  if (!site.default_flavor.empty() && !site.flavors.contains(site.default_flavor)) {
+    root["DefaultFlavor"].refuse(cat(quote(site.default_flavor), " is not one of Flavors"));
+  }
+  auto policy = read_policy(root["Policy"]);
+  if (root["Policy"]) site.policy = std::move(policy);
+}
+
+}  // namespace interlink::config

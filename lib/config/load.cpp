@@ -1,0 +1,159 @@
+#include "config/load.hpp"
+
+#include <sys/un.h>
+
+#include "base/network.hpp"
+#include "config/sections.hpp"
+#include "os/files.hpp"
+
+namespace interlink::config {
+namespace {
+
+constexpr std::string_view default_config_file = "SidecarConfig.yaml";
+
+/// One file often configures interLink's own programs too.
+constexpr std::string_view interlink_keys =
+    "InterlinkAddress InterlinkPort InterlinkURL SidecarURL VKTokenFile VKConfigPath ServiceAccount Namespace PodIP "
+    "JobScriptBuildConfig JobScriptTemplate TLS Pprof";
+
+void read_daemon(const entry& root, settings& site) {
+  site.address = root["SidecarAddress"].line(site.address);
+  if (site.address == "localhost") site.address = "127.0.0.1";
+  if (site.address.contains('/') || !network::parse(site.address)) {
+    root["SidecarAddress"].refuse(cat(quote(site.address), " is not an IP address such as 127.0.0.1, 0.0.0.0 or ::1"));
+  }
+  site.port = root["SidecarPort"].number(site.port, 1, 65535);
+  site.socket = root["Socket"].line();
+  if (site.socket.starts_with("unix://")) site.socket.erase(0, std::string_view("unix://").size());
+  site.data_folder = root["DataRootFolder"].line(site.data_folder);
+  site.verbose = root["VerboseLogging"].flag(false);
+  site.errors_only = root["ErrorsOnlyLogging"].flag(false);
+  if (const auto size = root["MaxPodLogSize"].amount()) site.max_log_bytes = size->floor();
+  if (site.max_log_bytes < 2 * kube::mebibyte || site.max_log_bytes > kube::mebibyte * kube::mebibyte) {
+    root["MaxPodLogSize"].refuse("must be from 2Mi to 1Ti");
+  }
+  site.queue_poll_seconds = root["QueuePollSeconds"].number(0, 0, 3600);
+  for (const auto& key : split(interlink_keys, " ")) root[key];
+}
+
+/// Other plugins hand their options to a shell, so one item often holds an option and its value.
+strings read_runtime_options(const entry& source) {
+  strings options;
+  for (const auto& item : source.items()) {
+    const auto text = item.line();
+    const bool several = text.starts_with('-') && text.find(' ') < text.find('=');
+    const auto words = several ? shell_words(text) : strings{text};
+    if (!words) item.refuse("has an unclosed quotation mark");
+    options.insert(options.end(), words->begin(), words->end());
+  }
+  return options;
+}
+
+runtime_settings read_runtime(const entry& root) {
+  runtime_settings runtime;
+  runtime.name = root["ContainerRuntime"].choice({"singularity", "apptainer"});
+  runtime.path = root["SingularityPath"].line();
+  runtime.options = read_runtime_options(root["SingularityDefaultOptions"]);
+  runtime.command_prefix = root["CommandPrefix"].text();
+  runtime.export_pod_data = root["ExportPodData"].flag(runtime.export_pod_data);
+  runtime.image_prefix = root["ImagePrefix"].line(runtime.image_prefix);
+  for (const auto& [image, target] : root["ImageOverrides"].members()) {
+    if (auto text = target.line(); !text.empty()) runtime.image_overrides[image] = std::move(text);
+  }
+  runtime.image_cache = read_remote_path(root["ImageCacheFolder"]);
+  return runtime;
+}
+
+probe_settings read_probes(const entry& root) {
+  const auto source = root["Probes"];
+  probe_settings probes{.enabled = root["EnableProbes"].flag(true),
+                        .report_waiting_until_ready = source["ReportWaitingUntilReady"].flag(false)};
+  strings networks;
+  for (const auto& item : source["DaemonNetworks"].items()) {
+    if (!network::parse(networks.emplace_back(item.line()))) {
+      item.refuse(cat(quote(networks.back()), " is not a network such as 10.0.0.0/8"));
+    }
+  }
+  if (source["DaemonNetworks"]) probes.daemon_networks = std::move(networks);
+  return probes;
+}
+
+std::string variable_in(const string_map& environment, std::string_view name) {
+  const auto found = environment.find(name);
+  return found != environment.end() ? std::string(trim(found->second)) : "";
+}
+
+void apply_environment(const string_map& environment, settings& site) {
+  if (const auto text = variable_in(environment, "SIDECARPORT"); !text.empty()) {
+    site.port = to_number<std::uint16_t>(text).value_or(0);
+    if (site.port == 0) throw refusal(cat("SIDECARPORT: ", quote(text), " is not a whole number from 1 to 65535"));
+  }
+  const auto override_quota = [&](std::string_view name, std::optional<kube::quantity>& quota) {
+    const auto text = variable_in(environment, name);
+    if (text.empty()) return;
+    quota = kube::quantity::parse(text);
+    if (!quota) throw refusal(cat(name, ": ", quote(text), " is not a quantity such as 2, 500m or 1.5Gi"));
+  };
+  override_quota("INTERLINK_QUOTA_CPU", site.capacity.quota.cpu);
+  override_quota("INTERLINK_QUOTA_MEMORY", site.capacity.quota.memory);
+  override_quota("INTERLINK_QUOTA_PODS", site.capacity.quota.pods);
+  override_quota("INTERLINK_QUOTA_GPU", site.capacity.quota.gpu);
+}
+
+void make_paths_absolute(const std::string& home, settings& site) {
+  auto& pool = site.htcondor;
+  for (auto* path :
+       {&site.data_folder, &site.socket, &site.inventory.gpu_registry, &pool.config_file, &pool.ca_folder,
+        &pool.certificate_file, &pool.key_file, &pool.proxy_file, &pool.token_file, &pool.bearer_token_file}) {
+    // To HTCondor, ONLY_ENV means that there is no config file.
+    if (path->empty() || *path == "ONLY_ENV") continue;
+    if (path->starts_with("~/") && !home.empty()) path->replace(0, 1, home);
+    *path = os::absolute(*path);
+  }
+}
+
+template <class T>
+T or_refuse(result<T> outcome, std::string_view context = {}) {
+  if (!outcome) throw refusal(cat(context, outcome.error().message));
+  return std::move(*outcome);
+}
+
+}  // namespace
+
+result<loaded> parse(std::string_view yaml, std::string_view name) {
+  return reading([&] {
+    document file(yaml, name);
+    const auto root = file.root();
+    settings site;
+    read_daemon(root, site);
+    site.runtime = read_runtime(root);
+    site.probes = read_probes(root);
+    read_node_sections(root, site);
+    read_job_sections(root, site);
+    return loaded{std::move(site), file.warnings()};
+  });
+}
+
+result<loaded> load(const flags& given, const string_map& environment) {
+  return reading([&] {
+    const auto name = given.file.empty() ? std::string(default_config_file) : given.file;
+    const auto text = given.file.empty() && !os::exists(name) ? "" : or_refuse(os::read_file(name, max_yaml_bytes));
+    auto found = or_refuse(parse(text, name));
+    auto& site = found.values;
+    apply_environment(environment, site);
+    site.port = given.port.value_or(site.port);
+    site.htcondor = given.htcondor;
+    make_paths_absolute(variable_in(environment, "HOME"), site);
+    if (site.socket.size() >= sizeof(sockaddr_un::sun_path)) {
+      throw refusal(
+          cat(name, ": Socket: ", site.socket, " is longer than the 107 bytes that a socket's path may have"));
+    }
+    if (const auto& path = site.inventory.gpu_registry; !path.empty()) {
+      const auto registry = or_refuse(os::read_file(path, max_yaml_bytes), name + ": Inventory.GPURegistry: ");
+      site.inventory.gpus = or_refuse(parse_gpu_registry(registry, path, found.warnings));
+    }
+    return found;
+  });
+}
+
+}  // namespace interlink::config

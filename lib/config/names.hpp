@@ -1,0 +1,19 @@
+#pragma once
+
+#include "config/settings.hpp"
+
+/// What Kubernetes and HTCondor accept as names.
+namespace interlink::config {
+
+/// A DNS subdomain in lower case, such as a node's name.
+bool is_dns_name(std::string_view text);
+/// NAME or DOMAIN/NAME: the key of a label or taint, or the name of a resource.
+bool is_qualified_name(std::string_view text);
+/// Possibly empty.
+bool is_label_value(std::string_view text);
+/// The name of a ClassAd attribute.
+bool is_attribute_name(std::string_view text);
+/// What Kubernetes would have against the taint.
+std::optional<std::string> taint_problem(const taint& given);
+
+}  // namespace interlink::config

@@ -1,0 +1,19 @@
+#pragma once
+
+#include "config/entry.hpp"
+#include "config/settings.hpp"
+
+/// The readers of the config file's larger parts. Each takes the file's root, and throws `refusal`.
+namespace interlink::config {
+
+/// Taints, ClusterResourcesScript, Capacity, Node and Inventory.
+void read_node_sections(const entry& root, settings& site);
+/// Job, Flavors, DefaultFlavor and Policy.
+void read_job_sections(const entry& root, settings& site);
+
+/// A path on the execute machines, where no working folder could give a relative one a meaning. Empty if absent.
+std::string read_remote_path(const entry& source);
+/// A line that is to become a ClassAd string in a submit file.
+std::string read_submit_text(const entry& source);
+
+}  // namespace interlink::config
