@@ -14,6 +14,8 @@ class client {
   client(config::htcondor_settings settings, std::string folder);
 
   [[nodiscard]] bool remote() const { return settings_.remote(); }
+  /// The NAME=VALUE settings with which the tools reach the pool.
+  [[nodiscard]] const strings& environment() const { return environment_; }
   /// Why the configured credential cannot be used: its file is missing, or it has expired. Nothing if all is well.
   [[nodiscard]] std::optional<std::string> credential_problem() const;
 
