@@ -1,0 +1,26 @@
+#pragma once
+
+#include "config/load.hpp"
+
+/// The commands beside `serve`. Each returns its exit code; results go to stdout, and all else to stderr.
+namespace interlink::cli {
+
+struct run_options {
+  strings manifests;
+  int wait_for_daemon_seconds = 0;
+};
+
+/// Runs a pod through the daemon, as interLink would, and ends with the pod's result.
+int run_pod(const config::settings& site, const run_options& options);
+int list_pods(const config::settings& site, bool as_json);
+int show_inventory(const config::settings& site, bool as_json);
+
+struct check_options {
+  bool job = false;
+  int timeout_seconds = 300;
+};
+
+/// Tests the configuration and the pool, without the daemon.
+int check_site(const config::flags& flags, const check_options& options);
+
+}  // namespace interlink::cli
