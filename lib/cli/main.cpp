@@ -3,7 +3,11 @@
 #include <CLI/CLI.hpp>
 #include <csignal>
 
+#include "cli/commands.hpp"
 #include "cli/serve.hpp"
+#include "cli/terminal.hpp"
+#include "node/discover.hpp"
+#include "os/system.hpp"
 
 namespace interlink::cli {
 namespace {
@@ -46,6 +50,82 @@ void add_serve_flags(CLI::App& command, serve_options& options) {
   add_htcondor_flags(command, options.flags.htcondor);
 }
 
+/// What the command line has chosen. CLI11 fills the options, then calls the callback that sets `action`.
+struct invocation {
+  serve_options serving;
+  run_options running;
+  check_options checking;
+  bool as_json = false;
+  std::string sysfs = "/sys";
+  strings storage_classes;
+  std::function<int()> action;
+
+  /// The daemon has warned of unknown keys already, so its clients do not.
+  void act_with_settings(std::function<int(const config::settings&)> command) {
+    action = [this, command = std::move(command)] {
+      const auto loaded = config::load(serving.flags, os::environment());
+      return loaded ? command(loaded->values) : complain(loaded.error().message);
+    };
+  }
+};
+
+void add_run_command(CLI::App& app, invocation& call) {
+  auto& command = *app.add_subcommand("run", "Run a pod through the daemon, show its logs, and exit with its result");
+  command.add_option("manifests", call.running.manifests, "One Pod, and its ConfigMaps and Secrets; - is stdin")
+      ->required()
+      ->take_all()
+      ->type_name("FILE");
+  add_daemon_flags(command, call.serving.flags);
+  command.add_option("--wait-for-daemon", call.running.wait_for_daemon_seconds, "Wait for a daemon that is starting")
+      ->check(CLI::Range(0, 86400).description(""))
+      ->type_name("SECONDS");
+  command.callback(
+      [&call] { call.act_with_settings([&call](const auto& site) { return run_pod(site, call.running); }); });
+}
+
+void add_pods_command(CLI::App& app, invocation& call) {
+  auto& command = *app.add_subcommand("pods", "List the daemon's pods");
+  add_daemon_flags(command, call.serving.flags);
+  command.add_flag("--json", call.as_json, "Print the answer of GET /pods");
+  command.callback(
+      [&call] { call.act_with_settings([&call](const auto& site) { return list_pods(site, call.as_json); }); });
+}
+
+void add_check_command(CLI::App& app, invocation& call) {
+  auto& command =
+      *app.add_subcommand("check", "Test the config, the tools, the credential, the collector and the schedd");
+  add_daemon_flags(command, call.serving.flags);
+  command.add_flag("--job", call.checking.job, "Also test the container runtime, with a job");
+  command.add_option("--timeout", call.checking.timeout_seconds, "How long that job may take (default: 300)")
+      ->check(CLI::Range(1, 86400).description(""))
+      ->type_name("SECONDS");
+  add_htcondor_flags(command, call.serving.flags.htcondor);
+  command.callback([&call] { call.action = [&call] { return check_site(call.serving.flags, call.checking); }; });
+}
+
+int print_discovery(const invocation& call) {
+  const auto attributes = node::discover(call.sysfs, call.storage_classes);
+  if (!attributes) return complain(attributes.error().message);
+  print(*attributes);
+  return 0;
+}
+
+void add_inventory_command(CLI::App& app, invocation& call) {
+  auto& command = *app.add_subcommand("inventory", "List the pool's machines and their hardware");
+  add_daemon_flags(command, call.serving.flags);
+  command.add_flag("--json", call.as_json, "Print the answer of GET /inventory");
+  add_htcondor_flags(command, call.serving.flags.htcondor);
+  auto& discover = *command.add_subcommand("discover", "Print this machine's hardware as attributes for STARTD_CRON");
+  discover.add_option("--sysfs", call.sysfs, "Where sysfs is mounted (default: /sys)")->type_name("FOLDER");
+  discover.add_option("--storage-class", call.storage_classes, "A class to list beside those of the local disks")
+      ->take_all()
+      ->type_name("NAME");
+  command.callback([&call, &discover] {
+    call.act_with_settings([&call](const auto& site) { return show_inventory(site, call.as_json); });
+    if (discover.parsed()) call.action = [&call] { return print_discovery(call); };
+  });
+}
+
 }  // namespace
 
 int main(int argc, char** argv) {
@@ -55,16 +135,20 @@ int main(int argc, char** argv) {
   app.option_defaults()->take_last();
   app.require_subcommand(0, 1);
 
-  serve_options serving;
-  add_serve_flags(app, serving);
-  add_serve_flags(*app.add_subcommand("serve", "Run the daemon (the default)"), serving);
-
+  invocation call;
+  call.action = [&call] { return serve(call.serving); };
+  add_serve_flags(app, call.serving);
+  add_serve_flags(*app.add_subcommand("serve", "Run the daemon (the default)"), call.serving);
+  add_run_command(app, call);
+  add_pods_command(app, call);
+  add_check_command(app, call);
+  add_inventory_command(app, call);
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& problem) {
     return app.exit(problem) == 0 ? 0 : usage_error;
   }
-  return serve(serving);
+  return call.action();
 }
 
 }  // namespace interlink::cli

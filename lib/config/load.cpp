@@ -36,24 +36,11 @@ void read_daemon(const entry& root, settings& site) {
   for (const auto& key : split(interlink_keys, " ")) root[key];
 }
 
-/// Other plugins hand their options to a shell, so one item often holds an option and its value.
-strings read_runtime_options(const entry& source) {
-  strings options;
-  for (const auto& item : source.items()) {
-    const auto text = item.line();
-    const bool several = text.starts_with('-') && text.find(' ') < text.find('=');
-    const auto words = several ? shell_words(text) : strings{text};
-    if (!words) item.refuse("has an unclosed quotation mark");
-    options.insert(options.end(), words->begin(), words->end());
-  }
-  return options;
-}
-
 runtime_settings read_runtime(const entry& root) {
   runtime_settings runtime;
   runtime.name = root["ContainerRuntime"].choice({"singularity", "apptainer"});
   runtime.path = root["SingularityPath"].line();
-  runtime.options = read_runtime_options(root["SingularityDefaultOptions"]);
+  for (const auto& item : root["SingularityDefaultOptions"].items()) runtime.options.push_back(item.line());
   runtime.command_prefix = root["CommandPrefix"].text();
   runtime.export_pod_data = root["ExportPodData"].flag(runtime.export_pod_data);
   runtime.image_prefix = root["ImagePrefix"].line(runtime.image_prefix);
@@ -137,8 +124,9 @@ result<loaded> parse(std::string_view yaml, std::string_view name) {
 result<loaded> load(const flags& given, const string_map& environment) {
   return reading([&] {
     const auto name = given.file.empty() ? std::string(default_config_file) : given.file;
-    const auto text = given.file.empty() && !os::exists(name) ? "" : or_refuse(os::read_file(name, max_yaml_bytes));
-    auto found = or_refuse(parse(text, name));
+    const bool has_file = !given.file.empty() || os::exists(name);
+    auto found = or_refuse(parse(has_file ? or_refuse(os::read_file(name, max_yaml_bytes)) : "", name));
+    found.file = has_file ? name : "";
     auto& site = found.values;
     apply_environment(environment, site);
     site.port = given.port.value_or(site.port);

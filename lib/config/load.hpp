@@ -15,6 +15,7 @@ struct flags {
 struct loaded {
   settings values;
   strings warnings;
+  std::string file;  // empty if there was none
 };
 
 /// Reads the text of a config file. `name` is for messages, which give file, line and key.

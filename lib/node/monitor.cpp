@@ -7,13 +7,13 @@
 #include "base/log.hpp"
 #include "node/collector.hpp"
 #include "node/object.hpp"
+#include "node/script.hpp"
 #include "os/files.hpp"
 #include "os/system.hpp"
 
 namespace interlink::node {
 namespace {
 
-constexpr duration script_limit = 10s;
 /// interLink gives up on a request after two minutes, and a silent collector can take nearly as long to fail.
 constexpr duration first_look_patience = 30s;
 /// For the Node object, which a hung script or disk must not hold up.
@@ -98,11 +98,7 @@ struct monitor::state {
   task<> follow_script() {
     for (;;) {
       if (has_script()) {
-        const os::command shell{.arguments = {"/bin/sh", "-c", site->capacity.script},
-                                .environment = tools->environment()};
-        const os::run_options options{.limit = script_limit};
-        const auto outcome = co_await os::run_command(shell, options);
-        const auto found = outcome.succeeded() ? read_report(outcome.output) : fail(outcome.complaint());
+        const auto found = co_await run_resource_script(site->capacity.script, tools->environment());
         scripted = found.value_or(report());
         script_routine.note("ClusterResourcesScript", found ? "" : found.error().message);
       }

@@ -1,0 +1,156 @@
+#include <unistd.h>
+
+#include <csignal>
+
+#include "cli/check_job.hpp"
+#include "cli/commands.hpp"
+#include "cli/terminal.hpp"
+#include "cli/workspace.hpp"
+#include "condor/submit.hpp"
+#include "node/collector.hpp"
+#include "node/script.hpp"
+
+namespace interlink::cli {
+namespace {
+
+/// What was found. A failure's first line says what is wrong, and its second what to do.
+using verdict = result<std::string>;
+
+class checklist {
+ public:
+  bool note(std::string_view subject, const verdict& found) {
+    show(found ? "ok" : "FAIL", subject, found ? *found : found.error().message);
+    failed_ = failed_ || !found;
+    return found.has_value();
+  }
+
+  static void show(std::string_view mark, std::string_view subject, std::string_view text) {
+    auto head = cat(mark, std::string(6 - mark.size(), ' '), subject);
+    head.resize(19, ' ');
+    print(cat(head, replace_all(text, "\n", "\n" + std::string(head.size(), ' ')), "\n"));
+  }
+
+  [[nodiscard]] int exit_code() const { return failed_ ? 1 : 0; }
+
+ private:
+  bool failed_ = false;
+};
+
+verdict check_tools(bool remote) {
+  strings missing{"condor_submit", "condor_q", "condor_rm", "condor_status", "condor_history", "condor_qedit"};
+  if (remote) missing.insert(missing.end(), {"condor_tail", "condor_transfer_data"});
+  std::erase_if(missing, [](const std::string& tool) { return os::find_program(tool).has_value(); });
+  if (missing.empty()) return "in " + os::parent_of(os::find_program("condor_submit").value_or(""));
+  return fail(cat("not on PATH: ", join(missing, ", "), "\nInstall HTCondor's client tools, or add them to PATH."));
+}
+
+verdict check_runner(const config::settings& site, const std::string& runner) {
+  bool sent = site.job.runner_path.empty();
+  for (const auto& flavor : site.flavors) sent = sent || flavor.second.runner_path.empty();
+  if (!sent) return site.job.runner_path + " on the execute machines";
+  if (access(runner.c_str(), R_OK | X_OK) == 0) return runner;
+  return fail(runner + " is missing\nInstall it beside the daemon, or set Job.RunnerPath.");
+}
+
+verdict check_data_folder(const std::string& folder) {
+  auto nearest = folder;
+  while (!os::exists(nearest) && nearest != "/") nearest = os::parent_of(nearest);
+  if (!os::is_folder(nearest) || access(nearest.c_str(), W_OK | X_OK) != 0) {
+    return fail(cat("this user cannot write to a folder ", nearest, "\nChange its owner, or set DataRootFolder."));
+  }
+  return nearest == folder ? folder : folder + " (made at the first start)";
+}
+
+verdict check_credential(const condor::client& tools, const config::htcondor_settings& given) {
+  if (const auto problem = tools.credential_problem()) {
+    return fail(*problem + "\nRenew it, or correct --token-file, --bearer-token-file, --proxy or --certfile.");
+  }
+  strings files{given.token_file, given.bearer_token_file, given.proxy_file, given.certificate_file};
+  std::erase(files, "");
+  return files.empty() ? "none is given, so HTCondor's own configuration decides" : join(files, ", ");
+}
+
+std::unexpected<error> daemon_failure(const error& problem, std::string_view daemon, std::string_view flags) {
+  const auto lower = lowercase(problem.message);
+  if (!condor::is_outage(lower) && (lower.contains("authenticat") || lower.contains("denied"))) {
+    return fail(
+        cat(problem.message, "\nThe ", daemon, " does not accept this user: check --auth-method and the credential."));
+  }
+  return fail(cat(problem.message, "\nCheck that the ", daemon, " is running, and that ", flags, " names it."));
+}
+
+task<verdict> check_collector(condor::client* tools, const config::settings* site) {
+  node::collector source(*tools, [](std::string_view /*job*/) { return false; });
+  const auto pool = co_await source.look(site->inventory);
+  if (!pool) co_return daemon_failure(pool.error(), "collector", "--collector-host or HTCondor's configuration");
+  // A pool that grows on demand may well be empty.
+  if (pool->machines.empty()) co_return "it answers, but " + node::explain_wait(*pool, {});
+  const auto& total = pool->total.amounts;
+  co_return cat("machines: ", pool->machines.size(), ", CPUs: ", total.cpus, ", memory: ", total.memory_mib,
+                "Mi, GPUs: ", total.gpus);
+}
+
+task<verdict> check_schedd(condor::client* tools) {
+  const std::string constraint = "false";
+  const strings attributes{"ClusterId"};
+  const condor::ad_sink ignore = [](const condor::ad& /*job*/) {};
+  const auto asked = co_await tools->queue(constraint, attributes, ignore);
+  if (!asked)
+    co_return daemon_failure(asked.error(), "schedd", "--schedd-host, --schedd-name or HTCondor's configuration");
+  if (geteuid() == 0 && !tools->remote()) {
+    co_return fail("it answers, but HTCondor takes no jobs from root\nRun the daemon as an ordinary user.");
+  }
+  co_return tools->remote() ? "it answers; jobs will be spooled" : "it answers";
+}
+
+task<verdict> check_script(const condor::client* tools, const config::settings* site) {
+  const auto found = co_await node::run_resource_script(site->capacity.script, tools->environment());
+  if (found) co_return node::ping_json(*found);
+  co_return fail(found.error().message + "\nClusterResourcesScript must print the ping's JSON within 10 s.");
+}
+
+task<> check_pool(checklist* list, const config::settings* site, check_options options, std::string folder) {
+  const auto runner = os::parent_of(os::own_program()) + "/interlink-pod-runner";
+  condor::client tools(site->htcondor, folder);
+  const bool has_runner = list->note("runner", check_runner(*site, runner));
+  list->note("data folder", check_data_folder(site->data_folder));
+  list->note("credential", check_credential(tools, site->htcondor));
+  if (!list->note("tools", check_tools(tools.remote()))) co_return;
+  list->note("collector", co_await check_collector(&tools, site));
+  const bool has_schedd = list->note("schedd", co_await check_schedd(&tools));
+  if (!site->capacity.script.empty()) list->note("script", co_await check_script(&tools, site));
+  if (!options.job) co_return;
+  if (!has_runner || !has_schedd) {
+    checklist::show("skip", "runtime", "no job can be sent");
+    co_return;
+  }
+
+  const auto interrupted = std::make_shared<bool>(false);
+  for (const int signal : {SIGINT, SIGTERM}) os::on_signal(signal, [interrupted] { *interrupted = true; });
+  const check_job job{site, runner, folder, 1s * options.timeout_seconds, [interrupted] { return *interrupted; }};
+  tell("waiting for a test job to run");
+  list->note("runtime", co_await run_check_job(&tools, job));
+}
+
+}  // namespace
+
+int check_site(const config::flags& flags, const check_options& options) {
+  checklist list;
+  const auto loaded = config::load(flags, os::environment());
+  if (!loaded) {
+    list.note("config", fail(loaded.error().message + "\nCorrect it, or name another file with --config."));
+    return list.exit_code();
+  }
+  list.note("config", loaded->file.empty() ? "there is no ./SidecarConfig.yaml, so the defaults apply" : loaded->file);
+  for (const auto& warning : loaded->warnings) checklist::show("warn", "config", warning);
+  if (!loaded->values.policy) {
+    checklist::show("warn", "config",
+                    "there is no Policy, so pods may use host mode, shell annotations and any host path");
+  }
+  const auto folder = workspace::make();
+  if (!folder) return complain(folder.error().message);
+  os::run(check_pool(&list, &loaded->values, options, folder->path()));
+  return list.exit_code();
+}
+
+}  // namespace interlink::cli

@@ -1,0 +1,161 @@
+#include "cli/pod_view.hpp"
+
+#include <algorithm>
+
+#include "cli/terminal.hpp"
+
+namespace interlink::cli {
+namespace {
+
+constexpr std::size_t max_held_line = 65536;
+constexpr std::size_t max_stamp = 40;
+
+container_view read_container_view(const field& source) {
+  container_view view{.name = source["name"].required_text(),
+                      .role = source["role"].text(),
+                      .state = source["state"].text(),
+                      .reason = source["reason"].text(),
+                      .message = source["message"].text(),
+                      .restarts = static_cast<int>(source["restarts"].number(0)),
+                      .started = source["started"].flag(),
+                      .ready = source["ready"].flag(),
+                      .probed_by = source["probedBy"].text(),
+                      .probe_failure = source["lastProbeFailure"].text()};
+  if (source["exitCode"]) view.exit_code = static_cast<int>(source["exitCode"].number(0, INT32_MIN));
+  return view;
+}
+
+std::string with_colons(strings parts) {
+  std::erase(parts, "");
+  return one_line(join(parts, ": "), 2000);
+}
+
+std::string probe_verdict(const container_view& container) {
+  if (container.probed_by.empty() || container.state != "running") return {};
+  if (!container.started) return "starting";
+  return container.ready ? "ready" : "not ready";
+}
+
+/// The pod's own reason, or else that of the first container that is in trouble.
+std::string pod_trouble(const pod_view& pod) {
+  if (!pod.reason.empty() || !pod.message.empty()) return with_colons({pod.reason, pod.message});
+  for (const auto& each : pod.containers) {
+    if (each.state == "running" && !each.ready && !each.probe_failure.empty()) {
+      return with_colons({each.name, each.probe_failure});
+    }
+    if (each.state == "waiting" && each.reason != "PodInitializing") {
+      return with_colons({each.name, each.reason, each.message});
+    }
+    if (each.role != "sidecar" && each.exit_code.value_or(0) != 0) {
+      return with_colons({each.name, cat("exit code ", each.exit_code.value_or(0)), each.message});
+    }
+  }
+  return {};
+}
+
+}  // namespace
+
+result<std::vector<pod_view>> read_pod_views(const json::value& answer) {
+  return reading([&] {
+    const auto listed = field(answer, "")["pods"];
+    if (!listed || !listed.value()->is_array()) listed.refuse("is missing from the daemon's answer");
+    std::vector<pod_view> pods;
+    for (const auto& item : listed.value()->get_array()) {
+      const field source(item, "pods[]");
+      auto& pod = pods.emplace_back(source["name"].text(), source["namespace"].text(), source["job"].text(),
+                                    source["machine"].text(), source["state"].text(), source["reason"].text(),
+                                    source["message"].text());
+      for (const auto& each : source["containers"].items()) pod.containers.push_back(read_container_view(each));
+    }
+    return pods;
+  });
+}
+
+std::string pods_table(const std::vector<pod_view>& pods) {
+  std::vector<strings> rows;
+  for (const auto& pod : pods) {
+    int counted = 0;
+    int ready = 0;
+    std::int64_t restarts = 0;
+    strings verdicts;
+    for (const auto& each : pod.containers) {
+      counted += static_cast<int>(each.role != "init");
+      ready += static_cast<int>(each.role != "init" && each.ready);
+      restarts += each.restarts;
+      if (const auto verdict = probe_verdict(each); !verdict.empty()) {
+        verdicts.push_back(cat(each.name, " ", verdict, " (", each.probed_by, ")"));
+      }
+    }
+    rows.push_back({pod.space, pod.name, pod.job, pod.machine, pod.state, cat(ready, "/", counted), cat(restarts),
+                    join(verdicts, ", "), pod_trouble(pod)});
+  }
+  std::ranges::sort(rows);
+  rows.insert(rows.begin(), {"NAMESPACE", "POD", "JOB", "MACHINE", "STATE", "READY", "RESTARTS", "PROBES", "WHY"});
+  return table(rows);
+}
+
+strings progress_lines(const pod_view& pod) {
+  const auto place = pod.machine.empty() || pod.ended() ? "" : " on " + pod.machine;
+  strings lines{with_colons({"pod " + pod.name, pod.state + place, pod.reason, pod.message})};
+  for (const auto& each : pod.containers) {
+    // While the job is queued, each container only repeats the pod's reason.
+    if (each.state == "waiting" && !each.has_log() && (each.message.empty() || each.message == pod.message)) {
+      lines.emplace_back();
+      continue;
+    }
+    auto state = each.exit_code && each.state == "terminated" ? cat("exited with code ", *each.exit_code) : each.state;
+    if (each.restarts > 0) state += cat(" (restart ", each.restarts, ")");
+    lines.push_back(with_colons({"container " + each.name, state, probe_verdict(each),
+                                 each.state == "waiting" ? each.reason : "", each.message}));
+  }
+  return lines;
+}
+
+int exit_code_of(const pod_view& pod) {
+  if (pod.state == "Succeeded") return 0;
+  for (const auto& each : pod.containers) {
+    const int code = each.exit_code.value_or(0);
+    if (each.role != "sidecar" && code > 0 && code < 256) return code;
+  }
+  return 1;
+}
+
+void log_joiner::read_stamp(std::string_view& bytes) {
+  const auto end = std::min(bytes.find_first_of(" \n"), max_stamp - stamp_.size());
+  stamp_ += bytes.substr(0, end);
+  bytes.remove_prefix(std::min(end, bytes.size()));
+  if (bytes.empty()) return;
+  const auto time = bytes.starts_with(' ') ? parse_time(stamp_) : std::nullopt;
+  repeated_ = time && *time <= shown_before_;
+  if (time) {
+    newest_ = std::max(newest_, *time);
+    bytes.remove_prefix(1);
+  }
+  if (!repeated_) held_ = label_ + (time ? "" : stamp_);
+  stamp_.clear();
+  in_text_ = true;
+}
+
+std::string log_joiner::feed(std::string_view bytes) {
+  std::string shown;
+  while (!bytes.empty()) {
+    if (!in_text_) read_stamp(bytes);
+    if (!in_text_) break;
+    in_text_ = !bytes.contains('\n');
+    const auto text = take_until(bytes, '\n');
+    if (!repeated_) held_.append(text).append(in_text_ ? "" : "\n");
+    if (!in_text_ || label_.empty() || held_.size() > max_held_line) shown += std::exchange(held_, {});
+  }
+  return shown;
+}
+
+std::string log_joiner::finish() {
+  auto rest = std::exchange(held_, {});
+  if (in_text_ && !repeated_ && !label_.empty()) rest += '\n';
+  stamp_.clear();
+  in_text_ = false;
+  shown_before_ = newest_;
+  return rest;
+}
+
+}  // namespace interlink::cli

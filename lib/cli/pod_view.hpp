@@ -1,0 +1,72 @@
+#pragma once
+
+#include <optional>
+
+#include "base/json.hpp"
+#include "base/time.hpp"
+
+/// The daemon's pods and logs, as the commands show them.
+namespace interlink::cli {
+
+struct container_view {
+  std::string name;
+  std::string role;
+  std::string state;
+  std::string reason;
+  std::string message;
+  std::optional<int> exit_code;
+  int restarts = 0;
+  bool started = false;
+  bool ready = false;
+  std::string probed_by;
+  std::string probe_failure;
+
+  /// Whether it has started at least once, or never will.
+  [[nodiscard]] bool has_log() const { return state != "waiting" || restarts > 0 || reason == "CrashLoopBackOff"; }
+};
+
+struct pod_view {
+  std::string name;
+  std::string space;
+  std::string job;
+  std::string machine;
+  std::string state;
+  std::string reason;
+  std::string message;
+  std::vector<container_view> containers;
+
+  [[nodiscard]] bool ended() const { return state == "Succeeded" || state == "Failed"; }
+};
+
+/// Reads the answer of GET /pods.
+result<std::vector<pod_view>> read_pod_views(const json::value& answer);
+std::string pods_table(const std::vector<pod_view>& pods);
+/// A line for the pod and one for each container, which change when there is news.
+strings progress_lines(const pod_view& pod);
+/// For a pod that has ended: 0, or the code of the first container that failed.
+int exit_code_of(const pod_view& pod);
+
+/// Joins the logs of a container's runs, each fetched with timestamps. It takes the timestamps off, and drops what an
+/// earlier fetch has shown, since a container may restart between a look at its state and the request for its log.
+class log_joiner {
+ public:
+  /// With a label, only whole lines come out, so that several containers can share a terminal.
+  explicit log_joiner(std::string label) : label_(std::move(label)) {}
+
+  std::string feed(std::string_view bytes);
+  /// Ends one fetch.
+  std::string finish();
+
+ private:
+  void read_stamp(std::string_view& bytes);
+
+  std::string label_;
+  std::string stamp_;
+  std::string held_;
+  bool in_text_ = false;
+  bool repeated_ = false;
+  timestamp shown_before_ = -1;
+  timestamp newest_ = -1;
+};
+
+}  // namespace interlink::cli

@@ -1,0 +1,183 @@
+#include <unistd.h>
+
+#include <algorithm>
+#include <csignal>
+
+#include "cli/commands.hpp"
+#include "cli/daemon_client.hpp"
+#include "cli/manifest.hpp"
+#include "cli/pod_view.hpp"
+#include "cli/terminal.hpp"
+#include "config/yaml.hpp"
+#include "os/files.hpp"
+#include "os/system.hpp"
+
+namespace interlink::cli {
+namespace {
+
+constexpr duration run_poll_period = 250ms;
+/// Long enough for the daemon to be restarted under a running pod.
+constexpr duration run_outage_patience = 60s;
+
+std::string new_pod_uid() {
+  return cat(os::random_hex(8), "-", os::random_hex(4), "-4", os::random_hex(3), "-8", os::random_hex(3), "-",
+             os::random_hex(12));
+}
+
+result<json::value> read_manifests(const strings& names, const std::string& uid) {
+  std::vector<manifest_file> files;
+  for (const auto& name : names) {
+    auto text = os::read_file(name == "-" ? "/dev/stdin" : name, config::max_yaml_bytes);
+    if (!text) return std::unexpected(text.error());
+    files.push_back({name, std::move(*text)});
+  }
+  return make_create_request(files, uid, wall_now());
+}
+
+/// One pod, from /create to /delete.
+class pod_run {
+ public:
+  pod_run(const config::settings& site, json::value request, std::string uid)
+      : daemon_(site), request_(std::move(request)), uid_(std::move(uid)) {}
+
+  /// The first signal deletes the pod, and a second one does not wait for that.
+  void interrupt(int signal) {
+    if (signal_ != 0) _exit(128 + signal);
+    signal_ = signal;
+    news_.ring();
+  }
+
+  task<int> carry_out(duration patience) {
+    const auto reached = co_await wait_for_daemon(steady_now() + patience);
+    if (signal_ != 0) co_return 128 + signal_;
+    if (!reached) co_return complain(reached.error().message + "; is `interlink-htcondor` running with this config?");
+
+    daemon_client::request create{.method = "POST", .target = "/create", .body = to_text(request_)};
+    const auto created = co_await daemon_.call(std::move(create));
+    if (!created && created.error().kind == fault::refused) co_return complain(created.error().message);
+    // Without an answer the pod may exist all the same, so it is deleted too.
+    result<int> code = created.transform([](const std::string& /*answer*/) { return 0; });
+    if (created) code = co_await watch();
+    if (!code) complain(code.error().message);
+    if (signal_ != 0) tell("deleting the pod");
+
+    daemon_client::request removal{.method = "POST", .target = "/delete", .body = to_text(request_.at("pod"))};
+    const auto deleted = co_await daemon_.call(std::move(removal));
+    if (!deleted) complain(cat("the pod ", uid_, " was not deleted: ", deleted.error().message));
+    co_return signal_ != 0 ? 128 + signal_ : code.value_or(1);
+  }
+
+ private:
+  struct container_log {
+    log_joiner joiner;
+    int shown_run = -1;
+    int failures = 0;  // since the pod ended
+    bool busy = false;
+  };
+
+  task<result<std::string>> wait_for_daemon(instant deadline) {
+    for (;;) {
+      daemon_client::request health{.target = "/healthz", .limit = std::max<duration>(deadline - steady_now(), 10s)};
+      auto answer = co_await daemon_.call(std::move(health));
+      if (answer || signal_ != 0 || steady_now() >= deadline) co_return answer;
+      co_await news_.wait_until(steady_now() + run_poll_period);
+    }
+  }
+
+  task<result<int>> watch() {
+    for (auto last_answer = steady_now(); signal_ == 0;) {
+      auto target = "/pods?uid=" + uid_;
+      const auto answer = co_await daemon_.get_json(std::move(target));
+      const auto pods = answer.and_then(read_pod_views);
+      if (!pods && steady_now() - last_answer > run_outage_patience) co_return std::unexpected(pods.error());
+      if (pods) {
+        last_answer = steady_now();
+        if (pods->empty() || pods->front().state == "Deleting") co_return fail("the pod was deleted by someone else");
+        const auto& pod = pods->front();
+        const bool logs_shown = follow_logs(pod);
+        // The verdict comes after the last line of the logs.
+        if (!pod.ended() || logs_shown) show_progress(pod);
+        if (pod.ended() && logs_shown) co_return exit_code_of(pod);
+      }
+      co_await news_.wait_until(steady_now() + run_poll_period);
+    }
+    co_return 0;
+  }
+
+  void show_progress(const pod_view& pod) {
+    if (progress_.empty()) tell(cat("pod ", pod.name, ": submitted as job ", pod.job));
+    auto lines = progress_lines(pod);
+    progress_.resize(lines.size());
+    for (std::size_t step = 0; step < lines.size(); ++step) {
+      const auto at = pod.ended() ? (step + 1) % lines.size() : step;
+      if (!lines[at].empty() && lines[at] != progress_[at]) tell(lines[at]);
+    }
+    progress_ = std::move(lines);
+  }
+
+  /// Starts the fetches that are due. True if nothing is left to show.
+  bool follow_logs(const pod_view& pod) {
+    bool shown = true;
+    for (const auto& each : pod.containers) {
+      const auto label = pod.containers.size() > 1 ? cat("[", each.name, "] ") : "";
+      auto& log = logs_.try_emplace(each.name, log_joiner(label)).first->second;
+      if (!log.busy && each.has_log() && log.shown_run < each.restarts) {
+        log.busy = true;
+        os::spawn(fetch_log(each, pod.ended(), &log));
+      }
+      shown = shown && !log.busy;
+      if (log.busy && each.role == "init") break;
+    }
+    return shown;
+  }
+
+  task<result<std::string>> fetch_run(std::string container, bool previous, container_log* log) {
+    const auto& metadata = request_.at("pod").at("metadata");
+    const json::object options{{"Timestamps", true}, {"Follow", !previous}, {"Previous", previous}};
+    const json::object body{{"Namespace", metadata.at("namespace")},
+                            {"PodName", metadata.at("name")},
+                            {"PodUID", uid_},
+                            {"ContainerName", container},
+                            {"Opts", options}};
+    daemon_client::request fetch{.target = "/getLogs", .body = to_text(body)};
+    fetch.sink = [log](std::string_view bytes) { print(log->joiner.feed(bytes)); };
+    auto outcome = co_await daemon_.call(std::move(fetch));
+    print(log->joiner.finish());
+    co_return outcome;
+  }
+
+  task<> fetch_log(container_view container, bool pod_ended, container_log* log) {
+    if (container.restarts > log->shown_run + 1) co_await fetch_run(container.name, true, log);
+    const auto outcome = co_await fetch_run(container.name, false, log);
+    // A container that ended without ever starting has no log, and the daemon says so.
+    const bool hopeless = !outcome && (pod_ended || container.state == "terminated") && ++log->failures >= 3;
+    if (hopeless && container.exit_code == 0) tell(cat("container ", container.name, ": ", outcome.error().message));
+    if (outcome || hopeless) log->shown_run = container.restarts;
+    log->busy = false;
+    if (outcome) news_.ring();
+  }
+
+  daemon_client daemon_;
+  json::value request_;
+  std::string uid_;
+  std::map<std::string, container_log> logs_;
+  strings progress_;
+  os::bell news_;
+  int signal_ = 0;
+};
+
+}  // namespace
+
+int run_pod(const config::settings& site, const run_options& options) {
+  const auto uid = new_pod_uid();
+  auto request = read_manifests(options.manifests, uid);
+  if (!request) return complain(request.error().message);
+  if (field(*request, "")["pod"]["spec"]["restartPolicy"].text("Always") == "Always") {
+    tell("the pod's restartPolicy is Always, so it runs until Ctrl-C");
+  }
+  pod_run run(site, std::move(*request), uid);
+  for (const int signal : {SIGINT, SIGTERM, SIGHUP}) os::on_signal(signal, [&run, signal] { run.interrupt(signal); });
+  return os::run(run.carry_out(1s * options.wait_for_daemon_seconds));
+}
+
+}  // namespace interlink::cli

@@ -1,0 +1,12 @@
+#pragma once
+
+#include "base/result.hpp"
+#include "base/text.hpp"
+
+namespace interlink::node {
+
+/// This machine's hardware as `Name = "value"` lines for STARTD_CRON. What it lacks is an empty string, so that the
+/// startd forgets a device that was taken out. `storage_classes` are listed beside those of the local disks.
+result<std::string> discover(const std::string& sysfs, const strings& storage_classes);
+
+}  // namespace interlink::node
