@@ -26,3 +26,8 @@ if(INTERLINK_SANITIZE)
   add_compile_options(-fsanitize=address,undefined,fuzzer-no-link -fno-sanitize-recover=all)
   add_link_options(-fsanitize=address,undefined)
 endif()
+
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+  # GCC mistakes the way Asio recycles coroutine frames for a mismatch.
+  add_compile_options(-Wno-mismatched-new-delete)
+endif()

@@ -21,6 +21,8 @@ std::string_view trim(std::string_view text);
 strings split(std::string_view text, std::string_view separators);
 /// Returns what precedes the first separator (or all of it), and leaves the rest in `text`.
 std::string_view take_until(std::string_view& text, char separator);
+/// Cuts `text` to its last `size` bytes.
+inline void keep_end(std::string& text, std::size_t size) { text.erase(0, text.size() - std::min(text.size(), size)); }
 std::string lowercase(std::string_view text);
 std::string replace_all(std::string_view text, std::string_view from, std::string_view to);
 /// Whether `text` is non-empty and holds only ASCII letters, digits and the characters of `extra`.

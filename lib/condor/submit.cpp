@@ -33,13 +33,8 @@ bool mentions(std::string_view text, std::initializer_list<std::string_view> phr
 
 }  // namespace
 
-bool same_description(const plan::job_request& left, const plan::job_request& right) {
-  return left.submit_lines == right.submit_lines && left.runner_path == right.runner_path &&
-         left.needs == right.needs && left.grace_period == right.grace_period;
-}
-
-std::string describe_jobs(const submit_context& context, std::span<const submission> pods) {
-  const auto& job = pods.front().job;
+std::string describe_jobs(const submit_context& context, const plan::job_request& job,
+                          std::span<const submission> pods) {
   const auto& runner = job.runner_path.empty() ? context.runner : job.runner_path;
   auto text = cat("universe = vanilla\n",                                                      //
                   "executable = ", replace_all(runner, "$", "$(DOLLAR)"), "\n",                //

@@ -16,7 +16,6 @@ struct submission {
   std::string uid;
   std::string name;
   std::string space;
-  plan::job_request job;
 };
 
 struct submit_context {
@@ -25,11 +24,10 @@ struct submit_context {
   bool remote = false;
 };
 
-/// Whether two jobs can be rows of one description.
-bool same_description(const plan::job_request& left, const plan::job_request& right);
-/// A description that queues one job for each of `pods`, which all have the same description. Its paths are relative
+/// A description that queues one job for each of `pods`. Its paths are relative
 /// to the data folder: the plan is in pods/UID, and a streamed journal goes to journals/UID.
-std::string describe_jobs(const submit_context& context, std::span<const submission> pods);
+std::string describe_jobs(const submit_context& context, const plan::job_request& job,
+                          std::span<const submission> pods);
 /// The CLUSTER.PROC ids in the output of `condor_submit -terse`, which must number `count`.
 result<strings> read_job_ids(std::string_view output, std::size_t count);
 

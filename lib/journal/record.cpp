@@ -109,11 +109,13 @@ std::optional<std::string_view> backward_reader::next() {
   }
 }
 
-std::optional<snapshot> latest_snapshot(const source& read, std::uint64_t begin, std::uint64_t end) {
+std::optional<snapshot> latest_snapshot(const source& read, std::uint64_t begin, std::uint64_t end,
+                                        std::uint32_t attempt) {
   backward_reader lines(read, std::max(begin, end - std::min<std::uint64_t>(end, 2 * max_line)), end);
   while (const auto line = lines.next()) {
     const auto head = peek(*line);
-    const auto entry = head && head->what == kind::state ? from_line(*line) : std::nullopt;
+    const auto entry =
+        head && head->what == kind::state && head->at.attempt <= attempt ? from_line(*line) : std::nullopt;
     if (!entry) continue;
     if (auto state = decode(entry->payload)) return std::move(*state);
   }

@@ -72,7 +72,8 @@ class backward_reader {
   std::size_t unread_ = 0;
 };
 
-/// The newest intact snapshot in the range, looking back no further than one can lie.
-std::optional<snapshot> latest_snapshot(const source& read, std::uint64_t begin, std::uint64_t end);
+/// The newest intact snapshot in the range from an attempt up to `attempt`, looking back a few MiB at most.
+std::optional<snapshot> latest_snapshot(const source& read, std::uint64_t begin, std::uint64_t end,
+                                        std::uint32_t attempt = UINT32_MAX);
 
 }  // namespace interlink::journal

@@ -31,6 +31,7 @@ std::string to_attribute(snapshot state) {
     state.abridged = state.abridged || !output.empty();
     output.clear();
   };
+  withhold(state.failure);
   for (auto& container : state.containers) {
     container.probes.output.clear();
     if (container.ended) withhold(container.ended->output);

@@ -131,13 +131,7 @@ std::optional<std::string> contained_path(std::string_view path) {
   return join(parts, "/");
 }
 
-identity read_identity(const field& pod) {
-  const auto meta = pod["metadata"];
-  identity id{read_name(meta["uid"]), read_name(meta["name"]), read_name(meta["namespace"], "default"),
-              meta["labels"].text_map(), meta["annotations"].text_map()};
-  if (id.uid.size() > 128) meta["uid"].refuse("is longer than 128 characters");
-  return id;
-}
+std::string read_uid(const field& pod) { return read_name(pod["metadata"]["uid"]); }
 
 resource_list read_resources(const field& source) {
   resource_list amounts;
@@ -153,7 +147,12 @@ resource_list read_resources(const field& source) {
 
 pod read_pod(const field& source) {
   const auto spec = source["spec"];
-  pod found{.id = read_identity(source)};
+  const auto meta = source["metadata"];
+  pod found;
+  found.id.uid = read_uid(source);
+  found.id.name = read_name(meta["name"]);
+  found.id.space = read_name(meta["namespace"], "default");
+  found.id.annotations = meta["annotations"].text_map();
   const auto inits = spec["initContainers"].items();
   const auto mains = spec["containers"].items();
   if (mains.empty()) spec["containers"].refuse("must list at least one container");

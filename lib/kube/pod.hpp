@@ -25,7 +25,6 @@ struct identity {
   std::string uid;
   std::string name;
   std::string space;  // the namespace
-  string_map labels;
   string_map annotations;
 };
 
@@ -72,7 +71,7 @@ bool is_safe_name(std::string_view text);
 /// A path that stays inside its folder, in canonical form; nothing if it could leave.
 std::optional<std::string> contained_path(std::string_view path);
 
-identity read_identity(const field& pod);
+std::string read_uid(const field& pod);
 pod read_pod(const field& source);
 resource_list read_resources(const field& source);
 /// The value of a downward API `fieldRef` or `resourceFieldRef` in `source`, if it has one.

@@ -95,8 +95,7 @@ task<> capture_errors(stream source, std::shared_ptr<capture> run) {
   for (auto& errors = run->outcome.errors;;) {
     const auto bytes = co_await source.read();
     if (bytes.empty()) break;
-    errors += bytes;
-    errors.erase(0, errors.size() - std::min<std::size_t>(errors.size(), 4096));
+    keep_end(errors += bytes, 4096);
   }
   --run->open_streams;
   run->closed.ring();

@@ -161,6 +161,11 @@ bool is_folder(const std::string& path) {
   return stat(path.c_str(), &status) == 0 && S_ISDIR(status.st_mode);
 }
 
+std::int64_t modified_at(const std::string& path) {
+  struct stat status{};
+  return stat(path.c_str(), &status) == 0 ? (status.st_mtim.tv_sec * 1'000'000'000) + status.st_mtim.tv_nsec : 0;
+}
+
 std::string parent_of(std::string_view path) {
   const auto slash = path.rfind('/');
   return slash == std::string_view::npos ? "." : std::string(path.substr(0, std::max<std::size_t>(slash, 1)));

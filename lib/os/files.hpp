@@ -62,6 +62,8 @@ strings list_folder(const std::string& path);
 
 bool exists(const std::string& path);
 bool is_folder(const std::string& path);
+/// In nanoseconds since 1970; 0 if there is no such file.
+std::int64_t modified_at(const std::string& path);
 std::string parent_of(std::string_view path);
 /// Relative to the working folder, with no trailing slash.
 std::string absolute(std::string_view path);

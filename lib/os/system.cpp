@@ -5,6 +5,7 @@
 #include <netdb.h>
 #include <sys/random.h>
 #include <sys/resource.h>
+#include <sys/un.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -86,6 +87,17 @@ std::string random_hex(std::size_t digits) {
   if (getentropy(text.data(), text.size()) != 0) std::abort();
   for (char& c : text) c = "0123456789abcdef"[c & 15];
   return text;
+}
+
+void notify_service_manager(std::string_view state) {
+  const auto path = variable("NOTIFY_SOCKET");
+  sockaddr_un address{.sun_family = AF_UNIX};
+  if (path.empty() || path.size() > sizeof address.sun_path) return;
+  path.copy(address.sun_path, path.size());
+  if (path.starts_with('@')) address.sun_path[0] = '\0';
+  const file sender(socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0));
+  sendto(sender.get(), state.data(), state.size(), MSG_DONTWAIT, reinterpret_cast<const sockaddr*>(&address),
+         static_cast<socklen_t>(offsetof(sockaddr_un, sun_path) + path.size()));
 }
 
 void reset_signals() {

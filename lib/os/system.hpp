@@ -29,6 +29,9 @@ strings own_addresses();
 /// Hexadecimal digits from the kernel's random source.
 std::string random_hex(std::size_t digits);
 
+/// Tells systemd, if it started this process, a state such as READY=1.
+void notify_service_manager(std::string_view state);
+
 /// Default dispositions and an empty mask, for a program about to be executed. Safe after vfork.
 void reset_signals();
 /// Closes `first` and all higher descriptors, on kernels without close_range too. Safe after vfork.

@@ -25,6 +25,7 @@ struct job_request {
   std::string submit_lines;
   /// A runner on the execute machines; empty if ours is to be sent along.
   std::string runner_path;
+  bool operator==(const job_request&) const = default;
 };
 BOOST_DESCRIBE_STRUCT(job_request, (), (needs, grace_period, submit_lines, runner_path))
 

@@ -1,0 +1,23 @@
+#pragma once
+
+#include "api/router.hpp"
+
+/// docs/openapi.yaml describes each of these.
+namespace interlink::api {
+
+// interLink's, in interlink.cpp.
+task<http::reply> handle_create(backend* parts, http::request* request);
+task<http::reply> handle_delete(backend* parts, http::request* request);
+task<http::reply> handle_status(backend* parts, http::request* request);
+task<http::reply> handle_logs(backend* parts, http::request* request);
+task<http::reply> handle_system_info(backend* parts, http::request* request);
+
+// The operator's, in operations.cpp.
+task<http::reply> handle_health(backend* parts, http::request* request);
+task<http::reply> handle_readiness(backend* parts, http::request* request);
+task<http::reply> handle_metrics(backend* parts, http::request* request);
+task<http::reply> handle_pods(backend* parts, http::request* request);
+task<http::reply> handle_node(backend* parts, http::request* request);
+task<http::reply> handle_inventory(backend* parts, http::request* request);
+
+}  // namespace interlink::api

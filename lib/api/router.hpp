@@ -1,0 +1,29 @@
+#pragma once
+
+#include <span>
+
+#include "http/message.hpp"
+#include "node/monitor.hpp"
+#include "pods/service.hpp"
+
+namespace interlink::api {
+
+/// What the endpoints work with.
+struct backend {
+  const config::settings& site;
+  pods::service& pods;
+  node::monitor& node;
+  os::semaphore planning{1};
+};
+
+struct route {
+  std::string_view method;
+  std::string_view path;
+  task<http::reply> (*handle)(backend*, http::request*);
+};
+
+std::span<const route> routes();
+/// Answers by the table of routes, and keeps the requests' metrics.
+http::handler make_router(backend& parts);
+
+}  // namespace interlink::api

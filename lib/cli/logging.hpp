@@ -1,0 +1,10 @@
+#pragma once
+
+#include "config/settings.hpp"
+
+namespace interlink::cli {
+
+/// Sends the daemon's log to stderr, with times and levels.
+void start_logging(const config::settings& site);
+
+}  // namespace interlink::cli

@@ -1,0 +1,168 @@
+#include "plan/planner.hpp"
+
+#include <algorithm>
+
+#include "plan/hardware.hpp"
+#include "plan/policy.hpp"
+#include "plan/resources.hpp"
+#include "plan/volumes.hpp"
+
+namespace interlink::plan {
+namespace {
+
+bool is_host_image(std::string_view image) { return image == "host" || image.starts_with("host:"); }
+
+/// The file or folder that an image name reads on the execute machine, if it is one.
+std::optional<std::string_view> local_source(std::string_view image) {
+  for (const std::string_view scheme : {"docker-archive:", "oci-archive:", "oci:", "docker-daemon:", "file:"}) {
+    if (image.starts_with(scheme)) return image.substr(scheme.size());
+  }
+  if (image.starts_with('/')) return image;
+  return std::nullopt;
+}
+
+std::string resolve_image(const kube::container& source, const kube::identity& id, const config::settings& site) {
+  if (const auto found = site.runtime.image_overrides.find(source.image); found != site.runtime.image_overrides.end()) {
+    return found->second;
+  }
+  auto image = source.image;
+  if (is_host_image(image)) return image;
+  if (image.starts_with('/') && !image.starts_with("/cvmfs/")) {
+    image.insert(0, annotation(id, "htcondor-job.knoc.io/image-root"));
+  }
+  if (const auto path = local_source(image)) {
+    // A folder as the image shows the pod all that is in it, as a host path would.
+    check_host_path(*path, source.where + ".image", site);
+    return image;
+  }
+  return image.contains("://") ? image : site.runtime.image_prefix + image;
+}
+
+/// The last word of `command` interprets the last of `args`. A command such as `sh -c` needs no such help.
+void plan_host_mode(container& planned, const kube::container& source, const config::settings& site) {
+  if (site.policy && !site.policy->host_mode) {
+    throw refusal(source.where + ".image: host mode is switched off here (Policy.HostMode)", fault::forbidden);
+  }
+  if (source.command.empty()) throw refusal(source.where + ".command: is required in host mode");
+  planned.image.clear();
+  planned.mounts.clear();
+  if (source.args.empty() || source.command.back().starts_with('-')) return;
+  planned.command = split(source.command.back(), " ");
+  planned.script = source.args.back();
+  planned.args.clear();
+}
+
+container plan_container(const kube::container& source, const kube::pod& pod, const config::settings& site) {
+  container planned{.name = source.name,
+                    .part = source.part,
+                    .image = resolve_image(source, pod.id, site),
+                    .command = source.command,
+                    .args = source.args,
+                    .env = source.env,
+                    .working_dir = source.working_dir,
+                    .mounts = source.mounts,
+                    .probes = site.probes.enabled ? source.probes : kube::probe_set{},
+                    .post_start = source.post_start,
+                    .pre_stop = source.pre_stop,
+                    .stop_signal = source.stop_signal,
+                    .termination_path = source.termination_path,
+                    .logs_as_message = source.logs_as_message,
+                    .gpu_flag = gpu_flag(source)};
+  if (const auto limit = source.limits.find("memory"); limit != source.limits.end()) {
+    planned.memory_limit = limit->second.ceil();
+  }
+  planned.env.emplace("HOSTNAME", pod.hostname);
+  if (const auto address = annotation(pod.id, "interlink.eu/pod-ip"); is_word(address, ".:")) {
+    planned.env.emplace("POD_IP", address);
+  }
+  if (is_host_image(planned.image)) plan_host_mode(planned, source, site);
+  return planned;
+}
+
+void plan_runtime(pod_plan& plan, const kube::identity& id, const config::settings& site) {
+  plan.runtime = site.runtime.path.empty() ? site.runtime.name : site.runtime.path;
+  plan.image_cache = site.runtime.image_cache;
+  for (const auto& option : site.runtime.options) {
+    const bool holds_its_value = option.starts_with('-') && option.find(' ') < option.find('=');
+    const auto words = holds_its_value ? shell_words(option).value_or(strings{option}) : strings{option};
+    plan.runtime_options.insert(plan.runtime_options.end(), words.begin(), words.end());
+  }
+  for (const auto* key : {"slurm-job.vk.io/singularity-options", "htcondor-job.vk.io/singularity-options"}) {
+    const auto words = shell_words(shell_annotation(id, key, site));
+    if (!words) refuse_annotation(key, "leaves a quotation open");
+    plan.runtime_options.insert(plan.runtime_options.end(), words->begin(), words->end());
+  }
+
+  const auto pre_exec = shell_annotation(id, "slurm-job.vk.io/pre-exec", site);
+  strings steps{site.runtime.command_prefix, shell_annotation(id, "interlink.eu/wstunnel-client-commands", site),
+                pre_exec};
+  std::erase_if(steps, [](const std::string& step) { return trim(step).empty(); });
+  plan.prelude = join(steps, "\n");
+  plan.mesh = pre_exec.contains("$TMPDIR/mesh.sh");
+  if (const auto address = annotation(id, "interlink.eu/pod-ip"); is_word(address, ".:"))
+    plan.prelude_env["POD_IP"] = address;
+
+  constexpr std::string_view network_key = "htcondor-job.vk.io/network";
+  const auto network = annotation(id, network_key);
+  if (!network.empty() && network != "host" && network != "private")
+    refuse_annotation(network_key, "must be host or private");
+  plan.private_network = network == "private";
+}
+
+void plan_containers(planned_pod& planned, const field& request, const config::settings& site) {
+  auto& plan = planned.plan;
+  plan.restart = planned.pod.restart;
+  for (const auto& each : planned.pod.containers) plan.containers.push_back(plan_container(each, planned.pod, site));
+  plan.volumes = plan_volumes(request, planned.pod, site);
+  // Without ExportPodData some volumes stay behind, and their mounts with them.
+  for (auto& each : plan.containers) {
+    std::erase_if(each.mounts, [&](const kube::mount& mount) {
+      return std::ranges::find(plan.volumes, mount.volume, &volume::name) == plan.volumes.end();
+    });
+  }
+}
+
+void plan_script(planned_pod& planned, const field& script, const config::settings& site) {
+  if (site.policy && !site.policy->shell_annotations) {
+    script.refuse("is switched off here (Policy.ShellAnnotations)", fault::forbidden);
+  }
+  planned.scripted = true;
+  planned.plan.containers.push_back({.name = "job-script", .script = script.text()});
+}
+
+}  // namespace
+
+result<planned_pod> plan_pod(const json::value& request, const config::settings& site, timestamp now) {
+  return reading([&] {
+    const field body(request, "");
+    if (!body["pod"]) body["pod"].refuse("is required");
+    planned_pod planned{.pod = kube::read_pod(body["pod"])};
+    const auto& pod = planned.pod;
+    auto& plan = planned.plan;
+    plan.name = pod.id.name;
+    plan.grace_period = pod.grace_period;
+    plan.deadline = pod.deadline > 0 ? now + (pod.deadline * one_second) : 0;
+    plan.daemon_networks = site.probes.daemon_networks.value_or(strings{});
+    plan.spooled = site.htcondor.remote();
+    plan.max_log_bytes = site.max_log_bytes;
+    plan_runtime(plan, pod.id, site);
+    if (body["jobScript"].text().empty()) {
+      plan_containers(planned, body, site);
+    } else {
+      plan_script(planned, body["jobScript"], site);
+    }
+
+    const auto& flavor = choose_flavor(pod.id, site);
+    const auto totals = effective_resources(pod);
+    const auto hardware = plan_hardware(pod, totals, site);
+    plan.interconnect = hardware.interconnect;
+    planned.queue_timeout = flavor.queue_timeout_seconds;
+    planned.job = {.needs = job_resources(totals, hardware.gpus, flavor),
+                   .grace_period = pod.grace_period,
+                   .submit_lines = submit_lines(pod.id, flavor, hardware),
+                   .runner_path = flavor.runner_path};
+    return planned;
+  });
+}
+
+}  // namespace interlink::plan

@@ -1,0 +1,21 @@
+#pragma once
+
+#include "config/settings.hpp"
+#include "plan/job.hpp"
+#include "plan/plan.hpp"
+
+namespace interlink::plan {
+
+struct planned_pod {
+  kube::pod pod;
+  pod_plan plan;
+  job_request job;
+  int queue_timeout = 0;
+  /// interLink sent a script for the whole pod, which the plan runs in place of the containers.
+  bool scripted = false;
+};
+
+/// Turns a /create body into what is stored and submitted, or refuses it by naming the field.
+result<planned_pod> plan_pod(const json::value& request, const config::settings& site, timestamp now);
+
+}  // namespace interlink::plan

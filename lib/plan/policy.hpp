@@ -1,0 +1,21 @@
+#pragma once
+
+#include "config/settings.hpp"
+#include "kube/pod.hpp"
+#include "plan/hardware.hpp"
+
+/// What the site allows a pod to ask for, and what it adds to every job. These throw `refusal`.
+namespace interlink::plan {
+
+/// Empty if the pod has none.
+std::string annotation(const kube::identity& id, std::string_view key);
+[[noreturn]] void refuse_annotation(std::string_view key, std::string_view why, fault kind = fault::malformed);
+/// An annotation that gives the pod a hand outside its containers, and so needs Policy.ShellAnnotations.
+std::string shell_annotation(const kube::identity& id, std::string_view key, const config::settings& site);
+void check_host_path(std::string_view path, std::string_view where, const config::settings& site);
+
+const config::job_settings& choose_flavor(const kube::identity& id, const config::settings& site);
+std::string submit_lines(const kube::identity& id, const config::job_settings& flavor,
+                         const hardware_request& hardware);
+
+}  // namespace interlink::plan

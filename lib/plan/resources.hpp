@@ -1,0 +1,14 @@
+#pragma once
+
+#include "kube/pod.hpp"
+#include "plan/job.hpp"
+
+namespace interlink::plan {
+
+/// The most that the pod needs at any one time, by Kubernetes' rule. A container's CPU is its request, else its
+/// limit; anything else is its limit, else its request, because a job may be stopped for exceeding it.
+kube::resource_list effective_resources(const kube::pod& pod);
+/// Rounds the totals up to HTCondor's units, and fills in the defaults.
+resources job_resources(const kube::resource_list& totals, std::int64_t gpus, const config::job_settings& flavor);
+
+}  // namespace interlink::plan

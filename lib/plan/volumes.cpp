@@ -1,0 +1,193 @@
+#include "plan/volumes.hpp"
+
+#include <algorithm>
+#include <set>
+
+#include "plan/policy.hpp"
+
+namespace interlink::plan {
+namespace {
+
+constexpr std::size_t max_volume_bytes = 32 << 20;
+
+/// Fills volumes from the objects that came with the request.
+class projector {
+ public:
+  explicit projector(const field& request) : pod_(request["pod"]) {
+    for (const auto& handed : request["container"].items()) {
+      for (const auto* list : {"configMaps", "secrets", "projectedvolumemaps"}) {
+        for (const auto& object : handed[list].items())
+          objects_.emplace(cat(list, "/", object["metadata"]["name"].text()), object);
+      }
+    }
+  }
+
+  std::vector<file> files_of(std::string_view name, std::string_view type, const field& source) {
+    files_.clear();
+    default_mode_ = static_cast<unsigned>(source["defaultMode"].number(0644, 0, 0777));
+    if (type == "configMap") add_object("configMaps", source["name"], source, true);
+    if (type == "secret") add_object("secrets", source["secretName"], source, true);
+    if (type == "projected" || type == "downwardAPI") add_projection(name, type, source);
+
+    std::vector<file> all;
+    for (auto& [path, each] : files_) {
+      const auto below = files_.lower_bound(path + "/");
+      if (below != files_.end() && below->first.starts_with(path + "/"))
+        source.refuse(quote(path) + " is both a file and a folder");
+      all.push_back(std::move(each));
+    }
+    return all;
+  }
+
+ private:
+  /// The object's entries, in base64.
+  std::optional<string_map> entries(std::string_view list, std::string_view name) const {
+    const auto found = objects_.find(cat(list, "/", name));
+    if (found == objects_.end()) return std::nullopt;
+    string_map all;
+    for (const auto* section : {"data", "binaryData", "stringData"}) {
+      const bool coded = std::string_view(section) == (list == "secrets" ? "data" : "binaryData");
+      for (const auto& [key, value] : found->second[section].members()) {
+        all[key] = coded ? value.text() : to_base64(value.text());
+        if (coded && !from_base64(all[key])) value.refuse("is not base64");
+      }
+    }
+    return all;
+  }
+
+  static std::string checked_path(std::string_view path, const field& where) {
+    const auto inside = kube::contained_path(path);
+    if (!inside || inside->empty()) where.refuse(quote(path) + " must be a relative path without '..'");
+    return *inside;
+  }
+
+  void add(std::string_view path, std::string content, const field& where) {
+    total_ += content.size() + path.size() + 64;
+    if (total_ > max_volume_bytes * 4 / 3) where.refuse("the pod's volumes hold more than 32 MiB");
+    const auto inside = checked_path(path, where);
+    files_[inside] = {inside, std::move(content), default_mode_};
+  }
+
+  /// Applies an item's mode, and says whether its file is there.
+  bool finish_item(const field& item) {
+    const auto found = files_.find(checked_path(item["path"].required_text(), item["path"]));
+    if (found != files_.end()) found->second.mode = static_cast<unsigned>(item["mode"].number(default_mode_, 0, 0777));
+    return found != files_.end();
+  }
+
+  void add_object(std::string_view list, const field& name, const field& source, bool must_be_handed) {
+    const auto object = entries(list, name.required_text());
+    const auto items = source["items"].items();
+    const bool optional = source["optional"].flag();
+    if (!object && !optional && must_be_handed) name.refuse(quote(name.text()) + " did not come with the request");
+    if (object && items.empty()) {
+      for (const auto& [key, content] : *object) add(key, content, name);
+    }
+    for (const auto& item : items) {
+      const auto key = item["key"].required_text();
+      if (object && object->contains(key)) add(item["path"].required_text(), object->at(key), item["path"]);
+      if (!finish_item(item) && !optional) item["key"].refuse(cat(quote(key), " is not in ", quote(name.text())));
+    }
+  }
+
+  void add_downward(const field& source) {
+    for (const auto& item : source["items"].items()) {
+      if (finish_item(item)) continue;
+      add(item["path"].text(), to_base64(kube::downward_value(item, pod_).value_or("")), item["path"]);
+      finish_item(item);
+    }
+  }
+
+  /// interLink has resolved most of these by final path. It leaves out Secrets, and sets no modes.
+  void add_projection(std::string_view name, std::string_view type, const field& source) {
+    for (auto& [path, content] : entries("projectedvolumemaps", name).value_or(string_map{}))
+      add(path, std::move(content), source);
+    const bool resolved = !files_.empty();
+    if (type == "downwardAPI") add_downward(source);
+    const auto parts = source["sources"].items();
+    for (const auto& part : parts) {
+      if (const auto secret = part["secret"]) {
+        const bool accounted_for = !secret["items"].items().empty() || (resolved && parts.size() == 1);
+        add_object("secrets", secret["name"], secret, !accounted_for);
+      }
+      if (const auto map = part["configMap"]; map && objects_.contains(cat("configMaps/", map["name"].text()))) {
+        add_object("configMaps", map["name"], map, true);
+      }
+      for (const auto& item : part["configMap"]["items"].items()) finish_item(item);
+      add_downward(part["downwardAPI"]);
+    }
+  }
+
+  field pod_;
+  std::map<std::string, field, std::less<>> objects_;
+  std::map<std::string, file> files_;
+  unsigned default_mode_ = 0;
+  std::size_t total_ = 0;
+};
+
+void plan_host_path(volume& planned, const field& source, const config::settings& site) {
+  planned.host_path = source["path"].required_text();
+  if (!planned.host_path.starts_with('/') || !kube::contained_path(planned.host_path.substr(1))) {
+    source["path"].refuse("must be an absolute path without '..'");
+  }
+  check_host_path(planned.host_path, source["path"].path(), site);
+  if (site.policy) planned.allowed_roots = site.policy->host_paths;
+  planned.host_type = source["type"].choice(
+      {"", "DirectoryOrCreate", "Directory", "FileOrCreate", "File", "Socket", "CharDevice", "BlockDevice"});
+}
+
+void plan_claim(volume& planned, const field& source, const config::settings& site) {
+  const auto claim = source["claimName"].required_text();
+  if (!site.policy || !site.policy->claims.contains(claim)) {
+    source.refuse(cat("the claim ", quote(claim), " of volume ", quote(planned.name), " has no path in Policy.Claims"),
+                  site.policy ? fault::forbidden : fault::malformed);
+  }
+  planned.host_path = site.policy->claims.at(claim);
+  planned.read_only = source["readOnly"].flag();
+}
+
+/// The member that gives a volume's source. With none, Kubernetes makes an emptyDir.
+std::string type_of(const field& item) {
+  for (const auto& [key, value] : item.members()) {
+    if (key != "name" && value) return key;
+  }
+  return "emptyDir";
+}
+
+}  // namespace
+
+std::vector<volume> plan_volumes(const field& request, const kube::pod& pod, const config::settings& site) {
+  std::set<std::string_view> mounted;
+  for (const auto& container : pod.containers) {
+    for (const auto& mount : container.mounts) mounted.insert(mount.volume);
+  }
+  projector projection(request);
+  std::set<std::string, std::less<>> declared;
+  std::vector<volume> volumes;
+  for (const auto& item : request["pod"]["spec"]["volumes"].items()) {
+    volume planned{.name = item["name"].required_text()};
+    if (!declared.insert(planned.name).second) item["name"].refuse(quote(planned.name) + " is used twice");
+    const auto type = type_of(item);
+    if (type == "configMap" || type == "secret" || type == "projected" || type == "downwardAPI") {
+      if (!site.runtime.export_pod_data || !mounted.contains(planned.name)) continue;
+      planned.files = projection.files_of(planned.name, type, item[type]);
+      planned.read_only = true;
+    } else if (type == "hostPath") {
+      plan_host_path(planned, item[type], site);
+    } else if (type == "persistentVolumeClaim") {
+      plan_claim(planned, item[type], site);
+    } else if (type != "emptyDir") {
+      item[type].refuse(cat("volume ", quote(planned.name), " is of a type that is not supported"));
+    }
+    if (mounted.contains(planned.name)) volumes.push_back(std::move(planned));
+  }
+  for (const auto& container : pod.containers) {
+    for (const auto& mount : container.mounts) {
+      if (!declared.contains(mount.volume))
+        throw refusal(cat(container.where, ".volumeMounts: there is no volume ", quote(mount.volume)));
+    }
+  }
+  return volumes;
+}
+
+}  // namespace interlink::plan

@@ -1,0 +1,104 @@
+#include "runner/journal_writer.hpp"
+
+#include <fcntl.h>
+#include <sys/ioctl.h>
+
+namespace interlink::runner {
+namespace {
+
+constexpr std::size_t backlog = 64 << 10;
+/// Several times the snapshot interval, so that the newest snapshot is never dropped.
+constexpr std::size_t stalled_backlog = 2 << 20;
+constexpr duration stall = 3s;
+constexpr int append_flags = O_RDWR | O_CREAT | O_APPEND;
+
+}  // namespace
+
+journal_writer::journal_writer(const job& self, os::file streamed)
+    : path_(self.journal_path()),
+      cap_(std::max<std::uint64_t>(self.plan.max_log_bytes, stalled_backlog)),
+      at_{.attempt = self.attempt} {
+  if (self.plan.spooled) {
+    file_ = os::open(path_, append_flags).value_or(os::file());
+  } else {
+    pipe_ = os::stream(std::move(streamed));
+  }
+  // An earlier attempt may have ended in the middle of a line.
+  add("\n");
+}
+
+const journal::snapshot& journal_writer::add_state(journal::snapshot state) {
+  ++at_.sequence;
+  last_state_ = std::move(state);
+  last_state_.at = at_;
+  since_state_ = 0;
+  add(journal::to_line(
+      {.at = at_, .time = wall_now(), .what = journal::kind::state, .payload = journal::encode(last_state_)}));
+  return last_state_;
+}
+
+void journal_writer::add_log(std::uint32_t container, std::uint32_t run, std::uint64_t offset, std::string bytes) {
+  ++at_.sequence;
+  auto line = journal::to_line({at_, wall_now(), journal::kind::log, container, run, offset, std::move(bytes)});
+  since_state_ += line.size();
+  add(std::move(line));
+  if (since_state_ >= journal::snapshot_interval) add_state(last_state_);
+}
+
+void journal_writer::add(std::string line) {
+  if (file_) return append_to_file(line);
+  queued_ += line.size();
+  queue_.push_back(std::move(line));
+  for (; queued_ > stalled_backlog && queue_.size() > 1; queue_.pop_front()) queued_ -= queue_.front().size();
+  if (std::exchange(sending_, true)) return;
+  last_progress_ = steady_now();
+  os::spawn(send_queue());
+}
+
+void journal_writer::append_to_file(const std::string& line) {
+  if (file_.size() + line.size() > cap_) shorten_file();
+  if (file_.write(line)) return;
+  // The disk is full. The pod's state matters more than its old output.
+  if (ftruncate(file_.get(), 0) == 0) (void)file_.write(line);
+}
+
+/// Keeps the newer half. The file is replaced whole, since the starter may be reading it.
+void journal_writer::shorten_file() {
+  const auto draft_path = path_ + ".new";
+  auto draft = os::open(draft_path, append_flags | O_TRUNC);
+  const auto size = file_.size();
+  for (auto at = size - std::min(size, cap_ / 2); draft && at < size; at += backlog)
+    (void)draft->write(file_.read_at(at, backlog));
+  if (draft && rename(draft_path.c_str(), path_.c_str()) == 0) file_ = std::move(*draft);
+}
+
+task<> journal_writer::send_queue() {
+  while (!queue_.empty()) {
+    auto line = std::move(queue_.front());
+    queue_.pop_front();
+    queued_ -= line.size();
+    co_await pipe_.write(std::move(line));
+    last_progress_ = steady_now();
+    progressed_.notify_all();
+  }
+  sending_ = false;
+}
+
+task<> journal_writer::room() {
+  while (queued_ > backlog && steady_now() < last_progress_ + stall)
+    co_await progressed_.wait_until(last_progress_ + stall);
+}
+
+task<> journal_writer::flush() {
+  // The access point may be away for as long as the job's lease; past that the starter ends the job itself.
+  const auto deadline = steady_now() + 2h;
+  while (sending_ && steady_now() < deadline) co_await progressed_.wait_until(deadline);
+  pipe_.close_at(deadline);
+  // The starter may not empty the pipe once the job has gone.
+  int unread = 0;
+  for (int polls = 0; polls < 5000 && ioctl(pipe_.descriptor(), FIONREAD, &unread) == 0 && unread > 0; ++polls) {
+    co_await os::sleep_for(2ms);
+  }
+}
+
+}  // namespace interlink::runner

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <deque>
+
+#include "journal/record.hpp"
+#include "os/stream.hpp"
+#include "runner/job.hpp"
+
+namespace interlink::runner {
+
+/// Writes the journal: to a pipe that HTCondor streams to the access point, or for a spooled job to a file that is
+/// kept under the cap. Adding a record never waits.
+class journal_writer {
+ public:
+  journal_writer(const job& self, os::file streamed);
+  journal_writer(const journal_writer&) = delete;
+  journal_writer& operator=(const journal_writer&) = delete;
+  ~journal_writer() = default;
+
+  /// Returns the snapshot with its position.
+  const journal::snapshot& add_state(journal::snapshot state);
+  void add_log(std::uint32_t container, std::uint32_t run, std::uint64_t offset, std::string bytes);
+  /// Holds a container's output back while the stream is behind, so that little lies ahead of a state record.
+  /// If the stream has stalled, the container goes on and its oldest output is dropped.
+  task<> room();
+  /// Waits until HTCondor has taken everything.
+  task<> flush();
+
+ private:
+  void add(std::string line);
+  void append_to_file(const std::string& line);
+  void shorten_file();
+  task<> send_queue();
+
+  std::string path_;
+  std::uint64_t cap_;
+  os::file file_;
+  os::stream pipe_;
+
+  journal::position at_;
+  journal::snapshot last_state_;
+  std::size_t since_state_ = 0;
+
+  std::deque<std::string> queue_;
+  std::size_t queued_ = 0;
+  bool sending_ = false;
+  instant last_progress_;
+  os::event progressed_;
+};
+
+}  // namespace interlink::runner

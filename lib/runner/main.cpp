@@ -1,0 +1,91 @@
+#include "runner/main.hpp"
+
+#include <fcntl.h>
+#include <sys/prctl.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <cstdio>
+
+#include "os/child.hpp"
+#include "os/system.hpp"
+#include "runner/prelude.hpp"
+#include "runner/runtime.hpp"
+#include "runner/shim.hpp"
+#include "runner/supervisor.hpp"
+
+namespace interlink::runner {
+namespace {
+
+constexpr int failure_code = 125;
+
+constexpr const char* usage =
+    "usage: interlink-pod-runner                      run the pod planned in this folder (HTCondor does this)\n"
+    "       interlink-pod-runner check-runtime NAME   print the version of the container runtime\n";
+
+task<int> check_runtime(std::string name) {
+  const auto program = find_runtime(name);
+  os::finished_command asked{.code = 1, .errors = program ? "" : program.error().message};
+  if (program) {
+    const os::command version{.arguments = {*program, "--version"}};
+    asked = co_await os::run_command(version, {});
+  }
+  (void)std::puts(asked.succeeded() ? one_line(asked.output).c_str() : asked.complaint().c_str());
+  co_return asked.succeeded() ? 0 : 1;
+}
+
+/// Tells the daemon why no container is going to run.
+task<int> give_up(job* self, os::file streamed, std::string failure) {
+  journal_writer journal(*self, std::move(streamed));
+  const bool rerun = failure.empty();
+  journal.add_state({.machine = self->machine, .interrupted = rerun, .done = !rerun, .failure = std::move(failure)});
+  co_await journal.flush();
+  co_return failure_code;
+}
+
+task<int> run_job() {
+  auto self = read_job(os::absolute("."));
+  os::file streamed(dup(STDOUT_FILENO));
+  // First of all: HTCondor holds a job whose output file is missing.
+  if (self.plan.spooled) (void)os::open(self.journal_path(), O_WRONLY | O_CREAT);
+  if (!self.problem.empty()) co_return co_await give_up(&self, std::move(streamed), self.problem);
+  // Whether the earlier attempt got as far as a container cannot be known here, so it is assumed.
+  if (self.attempt > 1 && self.plan.restart == kube::restart_policy::never) {
+    co_return co_await give_up(&self, std::move(streamed), "");
+  }
+
+  auto starter = co_await connect_chirp(&self);
+  if (self.plan.prelude.empty()) co_return co_await supervise(&self, std::move(streamed), std::move(starter), {});
+  const auto code = co_await run_behind_prelude(&self, streamed.get(), starter.descriptor());
+  if (code) co_return *code;
+  co_return co_await give_up(&self, std::move(streamed), code.error().message);
+}
+
+task<int> resume_job() {
+  auto handed = take_over();
+  auto self = read_job(handed.folder);
+  co_return co_await supervise(&self, std::move(handed.streamed), std::move(handed.starter),
+                               std::move(handed.guardian));
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  const strings arguments(argv + 1, argv + argc);
+  (void)std::signal(SIGPIPE, SIG_IGN);
+  prctl(PR_SET_CHILD_SUBREAPER, 1);
+  if (arguments == strings{"shim"}) return run_shim();
+  if (arguments.size() == 2 && arguments[0] == "check-runtime") return os::run(check_runtime(arguments[1]));
+  const bool resumes = arguments == strings{"resume"};
+  if (!arguments.empty() && !resumes) {
+    (void)std::fputs(usage, stdout);
+    return arguments[0] == "--help" ? 0 : 2;
+  }
+  // A job may start with no PATH at all.
+  setenv("PATH", "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin", 0);
+  const int code = os::run(resumes ? resume_job() : run_job());
+  os::kill_descendants();
+  return code;
+}
+
+}  // namespace interlink::runner

@@ -1,0 +1,23 @@
+#pragma once
+
+#include "os/stream.hpp"
+#include "runner/job.hpp"
+
+/// A pod with a prelude has two runner processes. The first, the guardian, starts a shell that runs the prelude and
+/// then becomes the second, the supervisor, which so has the prelude's variables and maybe the mesh's namespaces.
+namespace interlink::runner {
+
+/// The guardian's part. Returns the supervisor's exit code, or what the prelude said if it never started one.
+task<result<int>> run_behind_prelude(const job* self, int streamed, int starter);
+
+struct handover {
+  std::string folder;
+  os::file streamed;
+  os::stream starter;
+  os::stream guardian;  // a byte asks the supervisor to stop the pod; the end of the stream, to kill it
+};
+
+/// The supervisor's part: takes what the guardian passed through the shell.
+handover take_over();
+
+}  // namespace interlink::runner

@@ -1,0 +1,63 @@
+#include "runner/runtime.hpp"
+
+#include <unistd.h>
+
+#include "os/files.hpp"
+#include "os/system.hpp"
+
+namespace interlink::runner {
+namespace {
+
+/// --mount takes a line of CSV, which unlike --bind can carry commas and colons.
+std::string mount_option(const bind& each) {
+  const auto cell = [](const std::string& text) { return cat("\"", replace_all(text, "\"", "\"\""), "\""); };
+  return cat("type=bind,", cell("source=" + each.source), ",", cell("destination=" + each.target),
+             each.read_only ? ",ro" : "");
+}
+
+}  // namespace
+
+result<std::string> find_runtime(const std::string& name) {
+  if (name.contains('/')) {
+    if (access(name.c_str(), X_OK) == 0) return name;
+    return fail(cat("the container runtime ", name, " (SingularityPath) is not on ", os::host_name()));
+  }
+  for (const auto& candidate : {name, std::string("apptainer"), std::string("singularity")}) {
+    if (auto found = os::find_program(candidate)) return found;
+  }
+  return fail(cat("neither apptainer nor singularity is on the PATH of jobs on ", os::host_name(),
+                  "; install one, or set SingularityPath"));
+}
+
+os::command runtime_command(const job& self, const std::string& program, strings arguments) {
+  arguments.insert(arguments.begin(), {program, "--silent"});
+  os::command call{.arguments = std::move(arguments), .folder = self.folder};
+  const std::string_view family =
+      os::real_path(program).value_or("").ends_with("singularity") ? "SINGULARITY_" : "APPTAINER_";
+  for (const std::string_view name : {"CACHEDIR", "TMPDIR"}) {
+    if (!os::variable(cat("APPTAINER_", name).c_str()).empty() ||
+        !os::variable(cat("SINGULARITY_", name).c_str()).empty())
+      continue;
+    const auto folder = self.work(lowercase(name));
+    if (os::make_folders(folder)) call.environment.push_back(cat(family, name, "=", folder));
+  }
+  return call;
+}
+
+strings exec_arguments(const container_launch& launch, const std::string& runner) {
+  const std::string shim = "/.interlink-shim";
+  strings words{"exec", "--containall", "--no-init", "--pwd", "/", "--no-mount"};
+  if (launch.writable == layer::disk) {
+    words.insert(words.end(), {"home,cwd,tmp", "--overlay", launch.folder});
+  } else {
+    words.insert(words.end(), {"home,cwd", "--workdir", launch.folder});
+    if (launch.writable == layer::memory) words.emplace_back("--writable-tmpfs");
+  }
+  words.insert(words.end(), {"--mount", mount_option({runner, shim, true})});
+  for (const auto& each : launch.binds) words.insert(words.end(), {"--mount", mount_option(each)});
+  words.insert(words.end(), launch.options.begin(), launch.options.end());
+  words.insert(words.end(), {launch.image, shim, "shim"});
+  return words;
+}
+
+}  // namespace interlink::runner

@@ -1,0 +1,70 @@
+"""Fixtures for the end-to-end tests, which need HTCondor, Apptainer, a static busybox and an ordinary user."""
+
+import contextlib
+import os
+
+import pytest
+from condor import Pool
+from images import BUSYBOX, busybox_sandbox, runtime
+from plugin import Plugin
+
+
+@pytest.fixture(scope="session")
+def pool():
+    """Shared by the tests of one worker, so they leave its daemons and its configuration alone."""
+    assert os.geteuid() != 0, "HTCondor takes no jobs from root; use ./dev test"
+    with contextlib.closing(Pool()) as shared:
+        yield shared
+
+
+@pytest.fixture
+def own_pool():
+    """own_pool(extra_config) starts a pool for this test alone."""
+    with contextlib.ExitStack() as started:
+        yield lambda extra="": started.enter_context(contextlib.closing(Pool(extra)))
+
+
+@pytest.fixture(scope="session")
+def busybox(tmp_path_factory):
+    return busybox_sandbox(tmp_path_factory.mktemp("busybox"))
+
+
+@pytest.fixture
+def share(tmp_path):
+    """The folder for `specs.sharing`."""
+    (tmp_path / "share").mkdir()
+    return tmp_path / "share"
+
+
+@pytest.fixture
+def start(request, tmp_path, busybox, own_pool):
+    """start(pool=None, remote=False, flags=(), env=None, wrapper=(), **config) runs a daemon until the test ends."""
+    started = []
+
+    def start_plugin(pool=None, remote=False, flags=(), env=None, wrapper=(), launch=True, **config):
+        pool = pool or request.getfixturevalue("pool")
+        config["ImageOverrides"] = {BUSYBOX: str(busybox), **config.get("ImageOverrides", {})}
+        config = {"SingularityPath": runtime(), "QueuePollSeconds": 1, **config}
+        flags = [*(pool.remote_flags() if remote else []), *flags]
+        started.append(Plugin(tmp_path / f"daemon{len(started)}", pool, config, flags, env, wrapper))
+        return started[-1].start() if launch else started[-1]
+
+    yield start_plugin
+    for plugin in filter(lambda each: each.process, started):
+        alive = plugin.process.poll() is None
+        code = plugin.stop()
+        print(plugin.log()[-6000:])
+        if uids := ",".join(f'"{pod.uid}"' for pod in plugin.pods[:1000]):
+            plugin.pool.tool("condor_rm", "-constraint", f"member(InterlinkPodUID, {{{uids}}})")
+        assert code == 0 or not alive, "the daemon did not stop cleanly"
+
+
+@pytest.fixture
+def plugin(start):
+    return start()
+
+
+@pytest.fixture(params=["local", "remote"])
+def either_plugin(request, start):
+    """A daemon on an access point, and then one with a remote schedd."""
+    return start(remote=request.param == "remote")

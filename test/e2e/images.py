@@ -1,0 +1,52 @@
+"""Container images, made offline from the static busybox."""
+
+import hashlib
+import io
+import json
+import shutil
+import subprocess
+import tarfile
+
+BUSYBOX = "busybox:1.36"
+
+
+def runtime():
+    found = shutil.which("apptainer") or shutil.which("singularity")
+    assert found, "the tests need Apptainer on PATH"
+    return found
+
+
+def busybox_sandbox(folder):
+    for name in ("bin", "etc", "tmp", "root"):
+        (folder / name).mkdir(parents=True)
+    (folder / "etc/passwd").touch()
+    (folder / "etc/group").touch()
+    shutil.copy(shutil.which("busybox"), folder / "bin")
+    subprocess.run([folder / "bin/busybox", "--install", folder / "bin"], check=True)
+    return folder
+
+
+def docker_archive(path, **config):
+    """An image with /bin/busybox and nothing else, not even a shell. `config` is its OCI configuration."""
+    layer = io.BytesIO()
+    with tarfile.open(fileobj=layer, mode="w") as files:
+        files.add(shutil.which("busybox"), "bin/busybox")
+    digest = "sha256:" + hashlib.sha256(layer.getvalue()).hexdigest()
+    image = {
+        "architecture": "amd64",
+        "os": "linux",
+        "config": config,
+        "rootfs": {"type": "layers", "diff_ids": [digest]},
+    }
+    manifest = [{"Config": "image.json", "RepoTags": ["test:1"], "Layers": ["layer.tar"]}]
+    members = {
+        "layer.tar": layer.getvalue(),
+        "image.json": json.dumps(image).encode(),
+        "manifest.json": json.dumps(manifest).encode(),
+    }
+    with tarfile.open(path, "w") as archive:
+        for name, content in members.items():
+            member = tarfile.TarInfo(name)
+            member.size = len(content)
+            archive.addfile(member, io.BytesIO(content))
+    return f"docker-archive:{path}"

@@ -1,0 +1,158 @@
+"""The daemon under test, and its pods, seen as interLink sees them."""
+
+import contextlib
+import copy
+import http.client
+import json
+import os
+import subprocess
+from pathlib import Path
+
+import yaml
+from waiting import eventually, unused_port
+
+CHECKOUT = Path(__file__).resolve().parents[2]
+PROGRAMS = Path(os.environ.get("INTERLINK_PROGRAMS", CHECKOUT / "build/bin"))
+DAEMON = PROGRAMS / "interlink-htcondor"
+
+
+class Plugin:
+    """Runs in `folder`, with `config` as its SidecarConfig.yaml. `wrapper` goes before its command line."""
+
+    def __init__(self, folder, pool, config, flags=(), env=None, wrapper=(), program=DAEMON):
+        self.folder, self.pool, self.port = folder, pool, unused_port()
+        self.data = folder / "data"
+        self.config = {"DataRootFolder": str(self.data), "SidecarPort": self.port, **config}
+        self.command = [*wrapper, program, *flags]
+        self.env = {**(pool.env if pool else os.environ), **(env or {})}
+        self.pods = []
+        self.process = None
+        folder.mkdir(parents=True, exist_ok=True)
+        self.write_config()
+
+    def write_config(self, **changes):
+        self.config.update(changes)
+        (self.folder / "SidecarConfig.yaml").write_text(yaml.safe_dump(self.config))
+
+    def launch(self):
+        with open(self.folder / "log", "ab") as log:
+            self.process = subprocess.Popen(self.command, cwd=self.folder, env=self.env, stdout=log, stderr=log)
+
+    def start(self):
+        def healthy():
+            assert self.process.poll() is None, self.log()
+            with contextlib.suppress(ConnectionError):
+                return self.call("GET", "/healthz")[0] == 200
+
+        self.launch()
+        eventually(healthy, "the daemon to listen")
+        return self
+
+    def crash(self):
+        self.process.kill()
+        self.process.wait()
+
+    def stop(self):
+        """Returns its exit code."""
+        self.process.terminate()
+        return self.process.wait(60)
+
+    def log(self):
+        return (self.folder / "log").read_text()
+
+    def send(self, method, path, body=None, headers=None):
+        """Returns the response, unread."""
+        if body is not None and not isinstance(body, bytes):
+            body = json.dumps(body).encode()
+        connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=120)
+        connection.request(method, path, body, {"Connection": "close", **(headers or {})})
+        return connection.getresponse()
+
+    def call(self, method, path, body=None, headers=None):
+        with self.send(method, path, body, headers) as response:
+            return response.status, response.read()
+
+    def ask(self, method, path, body=None):
+        code, answer = self.call(method, path, body)
+        assert code == 200, answer
+        return json.loads(answer)
+
+    def get(self, path):
+        return self.ask("GET", path)
+
+    def ping(self):
+        return self.ask("GET", "/status", [])
+
+    def refusal(self, body):
+        """The status and the message with which a create is refused."""
+        code, answer = self.call("POST", "/create", body)
+        return code, json.loads(answer).get("error")
+
+    def create(self, body):
+        pod = Pod(self, body)
+        self.pods.append(pod)
+        answer = self.ask("POST", "/create", body)
+        assert answer["PodUID"] == pod.uid
+        pod.manifest["metadata"].setdefault("annotations", {})["JobID"] = pod.job = answer["PodJID"]
+        return pod
+
+
+class Pod:
+    def __init__(self, plugin, body):
+        self.plugin, self.manifest, self.job = plugin, copy.deepcopy(body["pod"]), None
+        self.uid = self.manifest["metadata"]["uid"]
+
+    def delete(self):
+        self.plugin.ask("POST", "/delete", self.manifest)
+
+    def containers(self):
+        (status,) = self.plugin.ask("GET", "/status", [self.manifest])
+        return {each["name"]: each for each in status["initContainers"] + status["containers"]}
+
+    def summary(self):
+        (found,) = self.plugin.get(f"/pods?uid={self.uid}")["pods"]
+        return found
+
+    def when(self, holds, name="main", seconds=60):
+        """The container's status, once it satisfies `holds`."""
+        last = {}
+
+        def look():
+            last.update(self.containers()[name])
+            return holds(last)
+
+        try:
+            eventually(look, name, seconds)
+        except AssertionError as late:
+            raise AssertionError(f"{late}; last seen: {last}") from None
+        return last
+
+    def running(self, name="main"):
+        return self.when(lambda status: "running" in status["state"], name)
+
+    def waiting(self, reason, name="main"):
+        return self.when(lambda status: status["state"].get("waiting", {}).get("reason") == reason, name)["state"][
+            "waiting"
+        ]
+
+    def end(self, name="main", seconds=60):
+        return self.when(lambda status: "terminated" in status["state"], name, seconds)["state"]["terminated"]
+
+    def log_request(self, name="main", **options):
+        return {"PodUID": self.uid, "ContainerName": name, "Opts": options}
+
+    def log(self, name="main", **options):
+        code, text = self.plugin.call("GET", "/getLogs", self.log_request(name, **options))
+        assert code == 200, text
+        return text.decode(errors="surrogateescape")
+
+    def follow(self, name="main", **options):
+        response = self.plugin.send("GET", "/getLogs", self.log_request(name, Follow=True, **options))
+        assert response.status == 200, response.read()
+        return response
+
+    def output(self, name="main"):
+        """The log of a container that must succeed."""
+        end = self.end(name)
+        assert end["exitCode"] == 0, (end, self.log(name)[-500:])
+        return self.log(name)

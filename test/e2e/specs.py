@@ -1,0 +1,43 @@
+"""Bodies for /create, as interLink sends them."""
+
+import json
+import uuid
+from pathlib import Path
+
+from images import BUSYBOX
+
+CAPTURED = Path(__file__).parent / "captured"
+
+
+def shell(script, name="main", **fields):
+    """A container that runs a shell script."""
+    return {"name": name, "image": BUSYBOX, "command": ["sh", "-c", script], **fields}
+
+
+def pod_request(*containers, annotations=None, objects=None, **spec):
+    """`objects` holds the lists configMaps, secrets and projectedvolumemaps."""
+    uid = str(uuid.uuid4())
+    metadata = {"name": "test-" + uid[:6], "namespace": "tests", "uid": uid, "annotations": annotations or {}}
+    spec = {"containers": list(containers), "restartPolicy": "Never", "terminationGracePeriodSeconds": 3, **spec}
+    return {"pod": {"metadata": metadata, "spec": spec}, "container": [{"name": "main", **(objects or {})}]}
+
+
+def sharing(folder, body):
+    """Mounts a folder of the test's at /share in every container."""
+    spec = body["pod"]["spec"]
+    spec.setdefault("volumes", []).append({"name": "share", "hostPath": {"path": str(folder)}})
+    for each in spec.get("initContainers", []) + spec["containers"]:
+        each.setdefault("volumeMounts", []).append({"name": "share", "mountPath": "/share"})
+    return body
+
+
+def await_file(name):
+    """Shell that waits for the test to make a file in /share."""
+    return f"while [ ! -e /share/{name} ]; do sleep 0.1; done"
+
+
+def captured(name):
+    """A request recorded from a real interLink, for a pod with a new UID."""
+    body = json.loads((CAPTURED / f"create-{name}.json").read_text())
+    body["pod"]["metadata"]["uid"] = str(uuid.uuid4())
+    return body
