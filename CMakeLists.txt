@@ -12,7 +12,6 @@ include(cmake/dependencies.cmake)
 include(cmake/modules.cmake)
 
 add_subdirectory(lib)
-target_link_libraries(config PRIVATE os)
 add_subdirectory(app)
 if(INTERLINK_DEVELOP)
   enable_testing()

@@ -22,3 +22,22 @@ foreach(module IN LISTS modules)
   add_test(NAME unit.${module} COMMAND ${CMAKE_COMMAND} -E env ${checked}/bin/test-${module} --rng-seed 1)
   set_tests_properties(unit.${module} PROPERTIES FIXTURES_REQUIRED checked TIMEOUT 300)
 endforeach()
+
+if(INTERLINK_SANITIZE)
+  add_executable(fuzz fuzz/targets.cpp)
+  target_link_libraries(fuzz PRIVATE api runner)
+  target_link_options(fuzz PRIVATE -fsanitize=fuzzer)
+  add_dependencies(checks fuzz)
+endif()
+foreach(target http bodies quantity journal condor config image)
+  add_test(NAME fuzz.${target} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/fuzz/run.sh ${checked}/bin/fuzz ${target} -seed=1 -runs=3000)
+  set_tests_properties(fuzz.${target} PROPERTIES FIXTURES_REQUIRED checked TIMEOUT 300)
+endforeach()
+
+add_test(NAME lint.style COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/lint.sh style)
+add_test(NAME lint.tidy COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/lint.sh tidy ${checked})
+set_tests_properties(lint.tidy PROPERTIES FIXTURES_REQUIRED checked RUN_SERIAL ON TIMEOUT 3600)
+
+# The tests mostly wait for HTCondor, so there are more workers than cores.
+add_test(NAME e2e COMMAND python3 -B -m pytest --numprocesses 5 --dist worksteal -q -rs ${CMAKE_CURRENT_SOURCE_DIR}/e2e)
+set_tests_properties(e2e PROPERTIES RUN_SERIAL ON TIMEOUT 3600 ENVIRONMENT INTERLINK_PROGRAMS=${CMAKE_RUNTIME_OUTPUT_DIRECTORY})

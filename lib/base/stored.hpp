@@ -128,4 +128,19 @@ result<T> decode(std::string_view text) {
   }
 }
 
+struct versioned {
+  int version = 0;
+};
+BOOST_DESCRIBE_STRUCT(versioned, (), (version))
+
+/// Fails with `fault::refused` if the member `version` is later than `newest`, whatever shape the rest has.
+template <class T>
+result<T> decode_versioned(std::string_view text, int newest) {
+  auto value = decode<T>(text);
+  const int version = value ? value->version : decode<versioned>(text).value_or(versioned{}).version;
+  if (version > newest)
+    return fail(cat("it has format ", version, ", and this release reads format ", newest), fault::refused);
+  return value;
+}
+
 }  // namespace interlink::stored

@@ -8,13 +8,7 @@ namespace interlink::plan {
 
 std::string encode(const pod_plan& plan) { return stored::encode(plan); }
 
-result<pod_plan> decode(std::string_view text) {
-  auto plan = stored::decode<pod_plan>(text);
-  if (plan && plan->version != format_version) {
-    return fail(cat("the plan has format ", plan->version, ", and this runner reads format ", format_version));
-  }
-  return plan;
-}
+result<pod_plan> decode(std::string_view text) { return stored::decode_versioned<pod_plan>(text, format_version); }
 
 bool daemon_may_probe(const pod_plan& plan, const container& probed) {
   const auto suits = [](const std::optional<kube::probe>& probe) {

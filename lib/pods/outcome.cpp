@@ -21,6 +21,9 @@ bool is_active(job_status status) {
 
 bool never_reruns(const record& pod) { return pod.spec.restart == kube::restart_policy::never && !pod.adopted(); }
 
+/// An attempt alone proves nothing: a machine may turn the job down before it starts.
+bool has_run(const record& pod, const job_ad& job) { return job.has_started || pod.progress.state.at.attempt > 0; }
+
 void fail_evicted(record& pod, timestamp now) {
   const auto& machine = pod.progress.state.machine;
   fail_pod(pod, "Evicted",
@@ -67,7 +70,7 @@ void observe_hold(record& pod, const job_ad& job, timestamp now) {
     fail_pod(pod, "OOMKilled", "OOMKilled: " + message, now);
   } else if (!waits) {
     fail_pod(pod, "JobHeld", message, now);
-  } else if (job.attempts > 0 && never_reruns(pod)) {
+  } else if (has_run(pod, job) && never_reruns(pod)) {
     fail_pod(pod, "Evicted", message + "; that evicted the pod, whose restartPolicy is Never", now);
   }
 }
@@ -110,6 +113,7 @@ strings job_attributes() {
           "InterlinkPodUID",
           "JobStatus",
           "NumShadowStarts",
+          "NumJobStarts",
           "RemoteHost",
           "StageInFinish",
           "HoldReasonCode",
@@ -134,6 +138,7 @@ job_ad read_job_ad(const condor::ad& ad, std::string_view instance) {
              .global_id = ad.text("GlobalJobId"),
              .status = static_cast<job_status>(bounded("JobStatus", 8) % 8),
              .attempts = static_cast<std::uint32_t>(bounded("NumShadowStarts", INT32_MAX)),
+             .has_started = bounded("NumJobStarts", 1) > 0,
              .on_machine = !ad.text("RemoteHost").empty(),
              .staged = bounded("StageInFinish", 1) > 0,
              .hold_code = static_cast<int>(bounded("HoldReasonCode", INT32_MAX)),
@@ -170,8 +175,9 @@ bool absorb(record& pod, journal::snapshot state, timestamp now) {
   auto& known = pod.progress.state;
   if (state.at < known.at || (state.at == known.at && (state.abridged || !known.abridged))) return false;
   if (state.at.attempt > known.at.attempt) {
-    if (has_result(pod) && (known.at.attempt > 0 || state.at.attempt > 1)) return false;
-    if (never_reruns(pod) && state.at.attempt > 1) {
+    const bool rerun = known.at.attempt > 0 || (state.interrupted && state.containers.empty());
+    if (rerun && has_result(pod)) return false;
+    if (rerun && never_reruns(pod)) {
       fail_evicted(pod, now);
       return true;
     }
@@ -203,12 +209,13 @@ bool observe(record& pod, const job_ad& job, timestamp now) {
   if (pod.adopted() && !has_result(pod)) mirror_job(pod, job, now);
 
   const bool waiting = job.status == job_status::idle || job.status == job_status::held;
-  if (state.at.attempt > 0 && !state.done && (waiting || job.attempts > state.at.attempt)) state.interrupted = true;
+  const bool evicted = (waiting && has_run(pod, job)) || (state.at.attempt > 0 && job.attempts > state.at.attempt);
+  if (evicted && state.at.attempt > 0 && !state.done) state.interrupted = true;
   if (job.status == job_status::removed) {
     fail_pod(pod, "JobRemoved", "the job was removed from HTCondor's queue: " + job.remove_reason, now);
   } else if (job.status == job_status::held) {
     observe_hold(pod, job, now);
-  } else if (never_reruns(pod) && job.attempts > (waiting ? 0U : 1U)) {
+  } else if (never_reruns(pod) && evicted) {
     fail_evicted(pod, now);
   } else if (job.status == job_status::completed) {
     const auto how = job.exit_signal ? cat("was killed by signal ", *job.exit_signal)

@@ -13,8 +13,9 @@ struct job_ad {
   std::string global_id;
   job_status status = job_status::unknown;
   std::uint32_t attempts = 0;
-  bool on_machine = false;  // it still has a shadow
-  bool staged = false;      // its input has been spooled
+  bool has_started = false;  // an attempt got as far as the runner; it may be false for a while after that
+  bool on_machine = false;   // it still has a shadow
+  bool staged = false;       // its input has been spooled
   int hold_code = 0;
   std::string hold_reason;
   std::string remove_reason;

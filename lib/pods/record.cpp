@@ -36,12 +36,8 @@ std::string to_line(const pod_progress& progress) { return "\n" + stored::encode
 
 result<record> read_record(std::string_view lines) {
   lines = trim(lines);
-  auto spec = stored::decode<pod_spec>(take_until(lines, '\n'));
-  if (!spec) return fail("its first line is " + spec.error().message);
-  if (spec->version > record_version) {
-    return fail(cat("it has format ", spec->version, ", and this release reads format ", record_version),
-                fault::refused);
-  }
+  auto spec = stored::decode_versioned<pod_spec>(take_until(lines, '\n'), record_version);
+  if (!spec) return std::unexpected(spec.error());
   const bool named = kube::is_safe_name(spec->uid) && kube::is_safe_name(spec->name) && kube::is_safe_name(spec->space);
   if (!named || (spec->containers.empty() && spec->adopted_from.empty())) return fail("it describes no pod");
 

@@ -77,6 +77,22 @@ task<http_answer> get_once(url where, std::string request, instant deadline) {
   }
 }
 
+/// Resolves "." and ".." in the path of a target.
+std::string without_dots(std::string_view target) {
+  auto path = target.substr(0, target.find('?'));
+  const auto query = target.substr(path.size());
+  std::string resolved;
+  take_until(path, '/');
+  for (bool last = false; !last;) {
+    last = !path.contains('/');
+    const auto segment = take_until(path, '/');
+    const bool dots = segment == "." || segment == "..";
+    if (segment == "..") resolved.erase(std::min(resolved.rfind('/'), resolved.size()));
+    if (!dots || last) resolved.append("/").append(dots ? "" : segment);
+  }
+  return cat(resolved, query);
+}
+
 std::string escaped_target(std::string_view target) {
   std::string text;
   for (const char c : target.substr(0, target.find('#'))) {
@@ -106,7 +122,7 @@ std::optional<url> follow(const url& base, std::string_view location) {
   if (!location.starts_with("//")) {
     const auto path = base.target.substr(0, base.target.find('?'));
     const auto kept = location.starts_with('?') ? path : path.substr(0, path.rfind('/') + 1);
-    next.target = location.starts_with('/') ? std::string(location) : cat(kept, location);
+    next.target = without_dots(location.starts_with('/') ? std::string(location) : cat(kept, location));
     return next;
   }
   auto host = location.substr(2, location.find_first_of("/?#", 2) - 2);

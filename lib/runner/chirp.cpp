@@ -32,7 +32,8 @@ task<std::optional<std::string>> call(os::stream starter, std::string request, b
 
 task<os::stream> connect_chirp(const job* self) {
   const auto& plan = self->plan;
-  const bool wanted = plan.spooled || std::ranges::any_of(plan.containers, [&](const plan::container& each) {
+  const bool wanted = plan.spooled || plan.restart == kube::restart_policy::never ||
+                      std::ranges::any_of(plan.containers, [&](const plan::container& each) {
                         return plan::daemon_may_probe(plan, each);
                       });
   const auto words = split(os::read_file(os::variable("_CONDOR_CHIRP_CONFIG")).value_or(""), " \n");

@@ -28,6 +28,7 @@ job read_job(std::string folder) {
   const auto machine_ad = os::read_file(os::variable("_CONDOR_MACHINE_AD")).value_or("");
   // NumJobStarts lags behind, but the schedd counts a shadow before it starts it.
   self.attempt = std::max(to_number<std::uint32_t>(ad_value(job_ad, "NumShadowStarts")).value_or(1), 1U);
+  self.started_before = to_number(ad_value(job_ad, "NumJobStarts")) > 0 || !ad_value(job_ad, started_attribute).empty();
   self.machine = ad_value(machine_ad, "Machine");
   self.address = address_in(ad_value(machine_ad, "MyAddress"));
   self.hca_families = ad_value(machine_ad, plan::hca_families_attribute);

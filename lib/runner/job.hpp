@@ -4,12 +4,16 @@
 
 namespace interlink::runner {
 
+/// The job attribute that the runner sets before it starts a pod that must not run twice.
+inline constexpr std::string_view started_attribute = "InterlinkStarted";
+
 /// The plan, and what HTCondor tells a job about itself.
 struct job {
   std::string folder;
   plan::pod_plan plan;
   std::string problem;  // why there is no plan
   std::uint32_t attempt = 1;
+  bool started_before = false;
   std::string machine;
   std::string address;
   std::string hca_families;

@@ -34,7 +34,7 @@ task<int> check_runtime(std::string name) {
   co_return asked.succeeded() ? 0 : 1;
 }
 
-/// Tells the daemon why no container is going to run.
+/// Tells the daemon why no container is going to run. With no `failure`, it is because they have run already.
 task<int> give_up(job* self, os::file streamed, std::string failure) {
   journal_writer journal(*self, std::move(streamed));
   const bool rerun = failure.empty();
@@ -49,12 +49,13 @@ task<int> run_job() {
   // First of all: HTCondor holds a job whose output file is missing.
   if (self.plan.spooled) (void)os::open(self.journal_path(), O_WRONLY | O_CREAT);
   if (!self.problem.empty()) co_return co_await give_up(&self, std::move(streamed), self.problem);
-  // Whether the earlier attempt got as far as a container cannot be known here, so it is assumed.
-  if (self.attempt > 1 && self.plan.restart == kube::restart_policy::never) {
-    co_return co_await give_up(&self, std::move(streamed), "");
-  }
-
   auto starter = co_await connect_chirp(&self);
+  if (self.plan.restart == kube::restart_policy::never) {
+    // Many attempts end before the job starts. HTCondor counts the others, but loses the count if the shadow dies,
+    // so the runner leaves a mark of its own. Where it cannot, any earlier attempt may have run the pod.
+    const bool marks = co_await set_job_attribute(starter, std::string(started_attribute), "yes");
+    if (self.attempt > 1 && (self.started_before || !marks)) co_return co_await give_up(&self, std::move(streamed), "");
+  }
   if (self.plan.prelude.empty()) co_return co_await supervise(&self, std::move(streamed), std::move(starter), {});
   const auto code = co_await run_behind_prelude(&self, streamed.get(), starter.descriptor());
   if (code) co_return *code;

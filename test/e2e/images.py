@@ -17,7 +17,7 @@ def runtime():
 
 
 def busybox_sandbox(folder):
-    for name in ("bin", "etc", "tmp", "root"):
+    for name in ("bin", "dev", "etc", "proc", "root", "sys", "tmp"):
         (folder / name).mkdir(parents=True)
     (folder / "etc/passwd").touch()
     (folder / "etc/group").touch()

@@ -1,0 +1,126 @@
+"""Pods under random crashes, outages, evictions and deletes, checked against HTCondor's own queue and history.
+
+CHAOS_PODS and CHAOS_SEED choose the size and the order of events; the default is a short form.
+"""
+
+import collections
+import contextlib
+import http.client
+import os
+import random
+import signal
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from plugin import Pod
+from specs import pod_request, sharing, shell
+from waiting import eventually
+
+PODS = int(os.environ.get("CHAOS_PODS", 24))
+SEED = int(os.environ.get("CHAOS_SEED", 1))
+# Failures that the events below can cause. Any other is the daemon's own.
+EXCUSES = {"Evicted"}
+
+
+def until_answered(call):
+    """interLink would not ask again. Here a request that a crash cut off is repeated, so that each has one meaning."""
+
+    def attempt():
+        with contextlib.suppress(OSError, http.client.HTTPException):
+            return [call()]
+
+    return eventually(attempt, "the daemon to answer", 120)[0]
+
+
+class Subject:
+    def __init__(self, plugin, share, dice):
+        self.code, self.policy = dice.choice([(0, "Never"), (7, "Never"), (0, "OnFailure")])
+        self.delete_after = dice.uniform(-0.2, 4) if dice.random() < 0.3 else None
+        self.body = sharing(share, pod_request(shell(""), restartPolicy=self.policy))
+        self.plugin, self.pod = plugin, Pod(plugin, self.body)
+        self.trace = share / self.pod.uid
+        note = f"/share/{self.pod.uid}"
+        script = f"trap 'exit 0' TERM; echo start >> {note}; sleep {dice.uniform(0, 3):.1f} & wait; echo end >> {note}; echo bye; exit {self.code}"
+        self.body["pod"]["spec"]["containers"][0]["command"][-1] = script
+
+    def live(self):
+        if self.delete_after is not None and self.delete_after < 0:
+            until_answered(self.pod.delete)
+        self.pod = until_answered(lambda: self.plugin.create(self.body))
+        if self.delete_after is not None:
+            time.sleep(max(self.delete_after, 0))
+            until_answered(self.pod.delete)
+
+    def steps(self):
+        return self.trace.read_text().split() if self.trace.exists() else []
+
+
+def wreak_havoc(plugin, pool, dice, calm, tally):
+    def crash_daemon():
+        plugin.crash()
+        time.sleep(dice.uniform(0, 0.5))
+        plugin.start()
+
+    def kill_schedd():
+        os.kill(pool.schedd_pid(), signal.SIGKILL)
+        eventually(pool.schedd_answers, "the master to restart the schedd")
+
+    def evict():
+        running = pool.tool("condor_q", "-run", "-af:j", "Owner").splitlines()
+        for line in dice.sample(running, min(len(running), 2)):
+            pool.tool("condor_vacate_job", *dice.choice([[], ["-fast"]]), line.split()[0])
+
+    while not calm.is_set():
+        events = [crash_daemon] * 4 + [evict] * 3 + [kill_schedd]
+        dice.shuffle(events)
+        for event in events:
+            time.sleep(dice.uniform(0.1, 1))
+            event()
+            tally[event.__name__] += 1
+
+
+@pytest.mark.parametrize("remote", [False, True])
+def test_the_promise_holds(start, own_pool, share, remote):
+    pool = own_pool("JOB_DEFAULT_LEASE_DURATION = 30\nMAX_HISTORY_LOG = 500000000\nNUM_CPUS = 12")
+    plugin = start(pool, remote)
+    dice, calm, tally = random.Random(SEED), threading.Event(), collections.Counter()
+    subjects = [Subject(plugin, share, dice) for _ in range(PODS)]
+    pauses = [dice.choice([0, 0, 1.2]) for _ in subjects]
+    with ThreadPoolExecutor(17) as threads:
+        havoc = threads.submit(wreak_havoc, plugin, pool, dice, calm, tally)
+        try:
+            lives = []
+            for subject, pause in zip(subjects, pauses, strict=True):
+                lives.append(threads.submit(subject.live))
+                time.sleep(pause)
+            for life in lives:
+                life.result()
+        finally:
+            calm.set()
+        havoc.result()
+
+    eventually(lambda: not pool.ads("condor_q", "true"), "the queue to empty", 180 + PODS)
+    jobs = collections.defaultdict(list)
+    for job in pool.ads("condor_history", "true"):
+        # A spooled submit that a crash cut short leaves an ad without input, which can never run.
+        if not remote or "StageInFinish" in job:
+            jobs[job["InterlinkPodUID"]].append(job)
+    for subject in subjects:
+        pod, steps = subject.pod, subject.steps()
+        assert subject.policy != "Never" or steps.count("start") <= 1, pod.uid
+        if subject.delete_after is not None:
+            assert len(jobs[pod.uid]) <= (subject.delete_after >= 0), pod.uid
+            tally["deleted"] += 1
+            continue
+        end = pod.end()
+        tally[end["reason"]] += 1
+        assert [f"{job['ClusterId']}.{job['ProcId']}" for job in jobs[pod.uid]] == [pod.summary()["job"]], pod.uid
+        if end["reason"] in EXCUSES:
+            assert end["exitCode"] != 0 and subject.policy == "Never", (pod.uid, end)
+        else:
+            assert (end["exitCode"], steps[-1], pod.log()) == (subject.code, "end", "bye\n"), (pod.uid, end)
+    kept = {subject.pod.uid for subject in subjects if subject.delete_after is None}
+    eventually(lambda: {path.name for path in plugin.data.glob("pods/*")} == kept, "deleted pods' folders to go")
+    print(f"\n{PODS} pods, seed {SEED}, remote {remote}: {dict(tally)}")

@@ -1,0 +1,270 @@
+"""Each accepted pod gets one job, each deleted pod ends with none, and no failure reads as success."""
+
+import base64
+import os
+import shutil
+import signal
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+from condor import wrap_tool
+from specs import await_file, pod_request, sharing, shell
+from waiting import eventually
+
+UNPLACEABLE = {"requests": {"cpu": "999"}}
+POLITE = "trap 'exit 0' TERM; echo run >> /share/runs; echo log `wc -l < /share/runs`; sleep 600 & wait"
+
+
+def test_overlapping_creates_make_one_job(plugin):
+    body = pod_request(shell("true", resources=UNPLACEABLE))
+    with ThreadPoolExecutor(12) as threads:
+        pods = list(threads.map(plugin.create, [body] * 12))
+    assert len({pod.job for pod in pods}) == 1 and len(plugin.pool.queued(pods[0])) == 1
+
+
+def test_a_create_that_comes_after_its_delete_makes_no_job(plugin):
+    body = pod_request(shell("true", resources=UNPLACEABLE))
+    plugin.ask("POST", "/delete", body["pod"])
+    plugin.crash()
+    pod = plugin.start().create(body)
+    assert pod.job == "" and not plugin.pool.queued(pod) and "deleted" in pod.end()["message"]
+
+
+@pytest.mark.parametrize("moment", ["before", "after", "after the job has left the queue"])
+def test_a_crash_around_condor_submit_neither_loses_nor_doubles_the_job(start, tmp_path, share, moment):
+    submit = "" if moment == "before" else '$real "$@";'
+    script = f'[ -e {tmp_path}/crashed ] && exec $real "$@"; touch {tmp_path}/crashed; {submit} kill -9 $PPID'
+    plugin = start(env=wrap_tool(tmp_path, "condor_submit", script))
+    with pytest.raises(ConnectionError):
+        plugin.create(sharing(share, pod_request(shell("echo run >> /share/runs; exit 6"))))
+    plugin.crash()
+    (pod,) = plugin.pods
+    if "left" in moment:
+        eventually(lambda: plugin.pool.history(pod))
+    plugin.start()
+    assert pod.end()["exitCode"] == 6
+    eventually(lambda: not plugin.pool.queued(pod))
+    (job,) = plugin.pool.history(pod)
+    assert (share / "runs").read_text() == "run\n"
+    eventually(lambda: pod.summary()["job"] == f"{job['ClusterId']}.{job['ProcId']}")
+
+
+def test_a_spooled_submit_that_breaks_off_is_cleared_and_repeated(start, tmp_path):
+    hide = f'[ -e {tmp_path}/broke ] && exec $real "$@"; touch {tmp_path}/broke; chmod 0 pods/*/*plan*; $real "$@"; chmod 600 pods/*/*plan*; exit 1'
+    plugin = start(remote=True, env=wrap_tool(tmp_path, "condor_submit", hide))
+    pod = plugin.create(pod_request(shell("echo once")))
+    assert pod.output() == "once\n"
+    eventually(lambda: not plugin.pool.queued(pod))
+    assert [job.get("NumShadowStarts", 0) for job in plugin.pool.history(pod)].count(1) == 1
+
+
+def test_a_pod_that_ends_while_the_daemon_is_down_keeps_its_result(either_plugin, share):
+    pod = either_plugin.create(sharing(share, pod_request(shell(f"echo a; {await_file('go')}; echo b; exit 5"))))
+    pod.running()
+    either_plugin.crash()
+    (share / "go").touch()
+    eventually(lambda: all(job["JobStatus"] == 4 for job in either_plugin.pool.queued(pod)))
+    either_plugin.start()
+    assert pod.end()["exitCode"] == 5 and pod.log() == "a\nb\n"
+
+
+@pytest.mark.parametrize("outage", ["down", "frozen"])
+def test_creates_and_deletes_outlast_a_schedd_outage(start, own_pool, outage):
+    pool = own_pool()
+    plugin = start(pool)
+    doomed, bystander = (plugin.create(pod_request(shell("true", resources=UNPLACEABLE))) for _ in range(2))
+    schedd = pool.schedd_pid()
+    if outage == "down":
+        pool.stop_schedd()
+    else:
+        os.kill(schedd, signal.SIGSTOP)
+    try:
+        doomed.delete()
+        late = plugin.create(pod_request(shell("exit 4")))
+        assert late.job == "" and "schedd" in late.containers()["main"]["state"]["waiting"]["message"]
+        plugin.crash()
+        plugin.start()
+        assert "waiting" in bystander.containers()["main"]["state"]
+    finally:
+        os.kill(schedd, signal.SIGCONT) if outage == "frozen" else pool.start_schedd()
+    assert late.end(seconds=90)["exitCode"] == 4
+    eventually(lambda: not pool.queued(doomed) and not pool.queued(late))
+    assert len(pool.history(late)) == 1 and "waiting" in bystander.containers()["main"]["state"]
+
+
+def test_a_refused_job_gives_502_and_does_not_sink_its_batch(start, own_pool):
+    pool = own_pool("""
+        SUBMIT_REQUIREMENT_NAMES = Names
+        SUBMIT_REQUIREMENT_Names = InterlinkPodName =!= "unwelcome"
+        SUBMIT_REQUIREMENT_Names_REASON = "not by that name"
+    """)
+    plugin = start(pool)
+    bodies = [pod_request(shell("true", resources=UNPLACEABLE)) for _ in range(12)]
+    bodies[7]["pod"]["metadata"]["name"] = "unwelcome"
+    with ThreadPoolExecutor(12) as threads:
+        answers = list(threads.map(plugin.refusal, bodies))
+    code, message = answers.pop(7)
+    assert code == 502 and "not by that name" in message and answers == [(200, None)] * 11
+    eventually(lambda: len(pool.ads("condor_q", "true")) == len(list(plugin.data.glob("pods/*"))) == 11)
+
+
+def test_removal_by_an_administrator_fails_the_pod(either_plugin, share):
+    running = either_plugin.create(sharing(share, pod_request(shell(POLITE), restartPolicy="Always")))
+    queued = either_plugin.create(pod_request(shell("true", resources=UNPLACEABLE)))
+    running.running()
+    eventually((share / "runs").exists)
+    either_plugin.pool.tool("condor_rm", "-reason", "rack repairs", running.job, queued.job, check=True)
+    for pod in (running, queued):
+        assert pod.end()["exitCode"] and "rack repairs" in pod.end()["message"]
+    eventually(lambda: not either_plugin.pool.queued(running) and not either_plugin.pool.queued(queued))
+    assert running.log() == "log 1\n" and running.end()["exitCode"]
+
+
+def test_an_evicted_pod_runs_again_only_if_its_policy_allows(either_plugin, tmp_path):
+    pods = {}
+    for policy in ("Never", "OnFailure"):
+        (tmp_path / policy).mkdir()
+        pods[policy] = either_plugin.create(
+            sharing(tmp_path / policy, pod_request(shell(POLITE), restartPolicy=policy))
+        )
+    for policy, pod in pods.items():
+        pod.running()
+        eventually((tmp_path / policy / "runs").exists)
+        either_plugin.pool.tool("condor_vacate_job", pod.job, check=True)
+    never, again = pods.values()
+    assert never.end()["exitCode"] and never.end()["reason"] == "Evicted"
+    status = again.when(lambda main: main["restartCount"] == 1 and "running" in main["state"])
+    assert status["lastState"]["terminated"]["reason"] == "Evicted"
+    eventually(lambda: again.log() == "log 2\n" and not either_plugin.pool.queued(never))
+    assert again.log(Previous=True) == never.log() == "log 1\n" and (tmp_path / "Never/runs").read_text() == "run\n"
+
+
+def test_a_never_pod_does_not_run_twice_even_with_the_daemon_down(plugin, share):
+    pod = plugin.create(sharing(share, pod_request(shell(POLITE))))
+    eventually((share / "runs").exists)
+    plugin.crash()
+    plugin.pool.tool("condor_vacate_job", "-fast", pod.job, check=True)
+    eventually(lambda: plugin.pool.history(pod), "the second attempt to end")
+    plugin.start()
+    assert pod.end()["reason"] == "Evicted" and (share / "runs").read_text() == "run\n"
+
+
+def test_a_machine_that_turns_the_job_down_does_not_evict_the_pod(start, own_pool):
+    # This START holds when the slot is matched and claimed, and fails when the first shadow activates it.
+    pool = own_pool("START = (TARGET.NumShadowStarts ?: 0) != 1 || TARGET.JobStatus != 2")
+    pod = start(pool).create(pod_request(shell("echo ran")))
+    assert pod.output() == "ran\n"
+    assert eventually(lambda: pool.history(pod))[0]["NumShadowStarts"] > 1
+
+
+def test_a_persons_hold_and_a_suspension_wait(plugin, share):
+    pod = plugin.create(sharing(share, pod_request(shell(POLITE), restartPolicy="Always")))
+    pod.running()
+    plugin.pool.tool("condor_suspend", pod.job, check=True)
+    pod.waiting("JobSuspended")
+    plugin.pool.tool("condor_continue", pod.job, check=True)
+    assert pod.running()["restartCount"] == 0
+    plugin.pool.tool("condor_hold", "-reason", "one moment", pod.job, check=True)
+    assert "one moment" in pod.waiting("JobHeld")["message"]
+    plugin.pool.tool("condor_release", pod.job, check=True)
+    pod.when(lambda main: main["restartCount"] == 1 and "running" in main["state"])
+
+
+def test_a_permanent_hold_fails_the_pod_and_removes_the_job(start):
+    plugin = start(Job={"RunnerPath": "/no/such/runner"})
+    pod = plugin.create(pod_request(shell("true"), restartPolicy="Always"))
+    assert pod.end()["exitCode"] and "/no/such/runner" in pod.end()["message"]
+    eventually(lambda: not plugin.pool.queued(pod))
+
+
+@pytest.mark.parametrize("remote", [False, True])
+def test_a_job_in_neither_queue_nor_history_is_lost(start, own_pool, remote):
+    pool = own_pool("HISTORY =")
+    pod = start(pool, remote).create(pod_request(shell("true", resources=UNPLACEABLE)))
+    pod.plugin.crash()
+    pool.tool("condor_rm", pod.job, check=True)
+    pool.tool("condor_rm", "-forcex", pod.job)
+    eventually(lambda: not pool.queued(pod))
+    pod.plugin.start()
+    assert pod.end()["exitCode"] and pod.end()["reason"] == "JobLost"
+
+
+def test_a_query_that_prints_rubbish_loses_no_job(start, tmp_path):
+    script = f'[ -e {tmp_path}/broken ] || exec $real "$@"; echo >> {tmp_path}/broken; echo "[ {{"'
+    plugin = start(env=wrap_tool(tmp_path, "condor_q", script))
+    pod = plugin.create(pod_request(shell("true", resources=UNPLACEABLE)))
+    (tmp_path / "broken").touch()
+    eventually(lambda: len((tmp_path / "broken").read_text()) >= 3)
+    assert "waiting" in pod.containers()["main"]["state"] and plugin.get("/system-info")["status"] == "warning"
+
+
+def test_damaged_records_and_orphans_harm_no_other_pod(start, share):
+    plugin, neighbour = start(), start()
+    torn, wrecked, orphan = (plugin.create(sharing(share, pod_request(shell(await_file("go"))))) for _ in range(3))
+    foreign = neighbour.create(pod_request(shell("true", resources=UNPLACEABLE)))
+    torn.running()
+    plugin.crash()
+    with open(plugin.data / "pods" / torn.uid / "record", "a") as record:
+        record.write('\n{"job":"1')
+    (plugin.data / "pods" / wrecked.uid / "record").write_text('\n{"vers')
+    shutil.rmtree(plugin.data / "pods" / orphan.uid)
+    plugin.start()
+    assert "damaged" in wrecked.end()["message"] and wrecked.uid in plugin.log() and orphan.end()["exitCode"]
+    eventually(lambda: not plugin.pool.queued(wrecked) and not plugin.pool.queued(orphan))
+    (share / "go").touch()
+    assert torn.output() == "" and plugin.pool.queued(foreign)[0]["JobStatus"] == 1
+
+
+def test_a_second_daemon_on_the_folder_is_refused(start, plugin):
+    second = start(launch=False, DataRootFolder=str(plugin.data))
+    second.launch()
+    assert second.process.wait(60) == 1 and "another daemon" in second.log()
+
+
+def test_a_full_disk_refuses_the_create_and_harms_no_other_pod(start, tmp_path):
+    disk = tmp_path / "disk"
+    disk.mkdir()
+    mount = f'mount -t tmpfs -o size=1m none {disk} && exec setpriv --ambient-caps -all "$@"'
+    plugin = start(
+        remote=True, wrapper=["unshare", "-c", "--keep-caps", "-m", "sh", "-c", mount, "sh"], DataRootFolder=str(disk)
+    )
+    earlier, leaving = (plugin.create(pod_request(shell("true", resources=UNPLACEABLE))) for _ in range(2))
+    filler = Path(f"/proc/{plugin.process.pid}/root{disk}/filler")
+    with pytest.raises(OSError, match="No space"):
+        filler.write_bytes(bytes(2**21))
+    body = pod_request(shell("echo fits"))
+    code, message = plugin.refusal(body)
+    assert code == 503 and "No space" in message
+    leaving.delete()
+    eventually(lambda: not plugin.pool.queued(leaving))
+    filler.unlink()
+    assert plugin.create(body).output() == "fits\n" and "waiting" in earlier.containers()["main"]["state"]
+
+
+def test_secrets_stay_out_of_ads_command_lines_and_the_log_and_are_erased(start):
+    secret = "tr0ub4dor-and-3"
+    forms = [secret, base64.b64encode(secret.encode()).decode()]
+    leaky = shell('echo "$S" > /dev/termination-log', "leaky", env=[{"name": "S", "value": secret}])
+    main = shell("sleep 600", volumeMounts=[{"name": "s", "mountPath": "/s"}], env=leaky["env"])
+    objects = {"secrets": [{"metadata": {"name": "s"}, "data": {"k": forms[1]}}]}
+    plugin = start(remote=True, VerboseLogging=True)
+    pod = plugin.create(
+        pod_request(main, leaky, objects=objects, volumes=[{"name": "s", "secret": {"secretName": "s"}}])
+    )
+    assert secret in pod.end("leaky")["message"]
+    (job,) = plugin.pool.queued(pod)
+    public = (
+        str(job)
+        + base64.b64decode(job["InterlinkState"][2:]).decode()
+        + plugin.pool.tool("ps", "-eww", "-o", "args")
+        + plugin.log()
+    )
+    assert not any(form in public for form in forms) and plugin.data.stat().st_mode & 0o077 == 0
+    pod.delete()
+    eventually(
+        lambda: (
+            not plugin.pool.tool("grep", "-rsle", forms[0], "-e", forms[1], plugin.data, plugin.pool.folder / "spool")
+            and not list(plugin.data.glob("pods/*"))
+        )
+    )

@@ -1,0 +1,79 @@
+"""What only a remote schedd needs. Most other tests run against one too, through `either_plugin`."""
+
+import base64
+import json
+import subprocess
+
+from specs import await_file, pod_request, sharing, shell
+from targets import self_signed, web_server
+from waiting import eventually
+
+
+def test_a_finished_job_leaves_the_schedds_spool_before_its_pod_is_deleted(start):
+    plugin = start(remote=True)
+    pod = plugin.create(pod_request(shell("echo out; exit 3"), shell("sleep 1; echo err >&2", "other")))
+    assert "StageInStart" in plugin.pool.queued(pod)[0]
+    eventually(lambda: not plugin.pool.queued(pod), "the job to leave")
+    assert (pod.end()["exitCode"], pod.log(), pod.output("other")) == (3, "out\n", "err\n")
+
+
+def test_a_state_too_large_for_the_job_ad_is_live_all_the_same(start):
+    containers = [shell("sleep 600", f"container-{n}", image="host") for n in range(50)]
+    start(remote=True).create(pod_request(*containers)).running("container-49")
+
+
+def test_without_chirp_state_probes_and_logs_still_work(start, own_pool, share):
+    plugin = start(own_pool("ENABLE_CHIRP = false"), remote=True)
+    with web_server(lambda path: (200, {})) as (port, _):
+        probe = {"httpGet": {"port": port}, "periodSeconds": 1}
+        pod = plugin.create(
+            sharing(share, pod_request(shell(f"echo a; {await_file('go')}; echo b; exit 2", readinessProbe=probe)))
+        )
+        pod.when(lambda main: main["ready"])
+    assert pod.summary()["containers"][0]["probedBy"] == "runner" and "InterlinkState" not in plugin.pool.queued(pod)[0]
+    with pod.follow() as stream:
+        assert stream.readline() == b"a\n"
+        (share / "go").touch()
+        assert stream.read() == b"b\n"
+    assert pod.end()["exitCode"] == 2
+
+
+def test_an_idtoken_is_read_from_a_file_that_others_can_read_and_may_be_replaced(start, own_pool, tmp_path):
+    pool = own_pool(
+        "SEC_DEFAULT_AUTHENTICATION_METHODS = FS, IDTOKENS\nSEC_TOKEN_POOL_SIGNING_KEY_FILE = $(LOCAL_DIR)/keys/POOL"
+    )
+    (pool.folder / "keys/POOL").touch(0o600)
+    (pool.folder / "keys/POOL").write_text("a signing key for one test")
+    user = subprocess.check_output(["id", "-un"], text=True).strip()
+    domain = pool.tool("condor_config_val", "UID_DOMAIN", check=True)
+    token = tmp_path / "token"
+    client_config = tmp_path / "client"
+    client_config.write_text("NO_DNS = true\nDEFAULT_DOMAIN_NAME = localhost\nNETWORK_INTERFACE = 127.0.0.1\n")
+    plugin = start(
+        pool, remote=True, flags=["--token-file", token, "--auth-method", "IDTOKENS", "--condor-config", client_config]
+    )
+    assert plugin.call("GET", "/status", [])[0] == 503
+    token.write_text(pool.tool("condor_token_create", "-identity", f"{user}@{domain}", check=True) + "\n")
+    token.chmod(0o644)
+    assert plugin.create(pod_request(shell("echo in"))).output() == "in\n" and plugin.ping()["status"] == "ok"
+
+
+def test_a_missing_or_expired_credential_makes_the_ping_fail(start, tmp_path):
+    def bearer(expiry):
+        return ".".join(
+            base64.urlsafe_b64encode(json.dumps(part).encode()).decode().rstrip("=")
+            for part in ({}, {"exp": expiry}, "x")
+        )
+
+    proxy, token = tmp_path / "proxy", tmp_path / "bearer"
+    token.write_text(bearer(1000))
+    plugin = start(flags=["--proxy", proxy, "--bearer-token-file", token])
+
+    def complaint():
+        return json.loads(plugin.call("GET", "/status", [])[1]).get("error", "")
+
+    assert str(proxy) in complaint()
+    self_signed(proxy)
+    eventually(lambda: "expired at 1970" in complaint())
+    token.write_text(bearer(2**33))
+    eventually(lambda: not complaint())

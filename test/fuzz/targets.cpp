@@ -1,0 +1,110 @@
+// libFuzzer targets for everything that the programs parse. FUZZ_TARGET chooses one; see docs/development.md.
+#include <cstdlib>
+#include <map>
+
+#include "api/requests.hpp"
+#include "condor/submit.hpp"
+#include "config/load.hpp"
+#include "http/reader.hpp"
+#include "os/system.hpp"
+#include "pods/outcome.hpp"
+#include "pods/view.hpp"
+#include "probe/http.hpp"
+#include "runner/image_config.hpp"
+
+namespace {
+
+using namespace interlink;
+
+void require(bool holds) {
+  if (!holds) std::abort();
+}
+
+journal::source reader_of(std::string_view bytes) {
+  return [bytes](std::uint64_t offset, std::size_t count) {
+    return std::string(bytes.substr(std::min(offset, bytes.size()), count));
+  };
+}
+
+/// Whatever a record holds, interLink must get JSON.
+void render(pods::record pod) {
+  if (pod.spec.containers.empty()) pod.spec.containers.push_back({.name = "main"});
+  require(parse_json(pods::status_json(pod, {})).has_value() &&
+          parse_json(pods::summary_json(pod, {}, false)).has_value());
+}
+
+void fuzz_http(std::string_view bytes) {
+  http::request request;
+  http::request_reader reader(request);
+  require(reader.take(bytes).value_or(0) <= bytes.size());
+  (void)probe::follow({.host = "h", .port = 1, .target = "/a/b?c"}, bytes);
+}
+
+void fuzz_bodies(std::string_view bytes) {
+  const auto document = parse_json(bytes);
+  require(!api::read_status_uids(bytes) || document || bytes.empty());
+  (void)api::read_log_request(bytes, 0);
+  const auto planned = document.and_then([](const json::value& body) { return plan::plan_pod(body, {}, 0); });
+  if (!planned) return;
+  require(plan::decode(plan::encode(planned->plan)).has_value());
+  require(pods::read_record(pods::to_line(pods::make_spec(*planned, 0))).has_value());
+}
+
+void fuzz_quantity(std::string_view bytes) {
+  if (const auto amount = kube::quantity::parse(bytes))
+    require(amount->floor() >= 0 && amount->ceil() - amount->floor() <= 1);
+  (void)parse_time(bytes);
+}
+
+void fuzz_journal(std::string_view bytes) {
+  journal::forward_reader lines(reader_of(bytes), 0);
+  journal::log_formatter formatter({.timestamps = true}, 0);
+  std::string log;
+  pods::record pod;
+  while (const auto line = lines.next()) {
+    // The checksum would keep the fuzzer from what lies behind it.
+    auto entry = journal::peek(*line);
+    if (entry)
+      entry->payload = line->substr(std::min(line->find('{'), line->size()), line->rfind('}') - line->find('{') + 1);
+    if (!entry) continue;
+    const auto written = journal::to_line(*entry);
+    require(journal::from_line(std::string_view(written).substr(0, written.size() - 1)) == entry);
+    formatter.take(*entry, log);
+    if (auto state = journal::decode(entry->payload)) pods::absorb(pod, std::move(*state), 0);
+  }
+  render(pod);
+  (void)journal::latest_snapshot(reader_of(bytes), 0, bytes.size());
+  if (auto stored = pods::read_record(bytes)) render(std::move(*stored));
+}
+
+void fuzz_condor(std::string_view bytes) {
+  pods::record pod{.spec = {.containers = {{.name = "main"}}}};
+  condor::ad_reader reader([&](const condor::ad& ad) {
+    const auto job = pods::read_job_ad(ad, "i");
+    pods::observe(pod, job, 0);
+    (void)pods::dispose(pod, job, false, false, 0);
+    (void)journal::from_attribute(job.state_word);
+  });
+  reader.feed(bytes);
+  render(pod);
+  (void)condor::read_job_ids(bytes, 3);
+}
+
+void fuzz_config(std::string_view bytes) { (void)config::parse(bytes, "fuzzed"); }
+
+void fuzz_image(std::string_view bytes) {
+  (void)runner::read_sif_config(reader_of(bytes));
+  (void)runner::resolve_command({}, {}, cat("\nOCI_ENTRYPOINT=", bytes));
+}
+
+}  // namespace
+
+extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
+  static const auto target =
+      std::map<std::string, void (*)(std::string_view)>{
+          {"http", fuzz_http},     {"bodies", fuzz_bodies}, {"quantity", fuzz_quantity}, {"journal", fuzz_journal},
+          {"condor", fuzz_condor}, {"config", fuzz_config}, {"image", fuzz_image}}
+          .at(os::variable("FUZZ_TARGET"));
+  target({reinterpret_cast<const char*>(data), size});
+  return 0;
+}

@@ -1,0 +1,24 @@
+#!/usr/bin/env bash
+# Runs the linters: lint.sh style | tidy CHECKED_BUILD | fix
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+mapfile -t cpp < <(find app lib test -name '*.[ch]pp')
+case $1 in
+  fix)
+    clang-format-19 -i "${cpp[@]}"
+    ruff check --no-cache --fix test
+    ruff format --no-cache test
+    ;;
+  style)
+    clang-format-19 --dry-run -Werror "${cpp[@]}"
+    ruff check --no-cache test
+    ruff format --no-cache --check test
+    find cmake conf docker lib test -name '*.sh' -exec shellcheck --external-sources dev .ci/run {} +
+    ;;
+  tidy)
+    # The build joins each module into one file, so the libraries' headers are read once for each.
+    run-clang-tidy-19 -quiet -j "$(nproc)" -p "$2" -config-file .clang-tidy '/Unity/' 2>&1 |
+      { grep -vE '^[0-9]+ warnings? generated|^$' || true; }
+    ;;
+esac
