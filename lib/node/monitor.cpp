@@ -16,7 +16,7 @@ namespace {
 
 /// interLink gives up on a request after two minutes, and a silent collector can take nearly as long to fail.
 constexpr duration first_look_patience = 30s;
-/// For the Node object, which a hung script or disk must not hold up.
+/// For a source that is good to have, but must not hold up the others if it hangs.
 constexpr duration brief_patience = 2s;
 
 /// One thing that is looked at again and again, by a coroutine of its own.
@@ -75,15 +75,23 @@ struct monitor::state {
   [[nodiscard]] bool has_script() const { return !site->capacity.script.empty(); }
   [[nodiscard]] instant next_look() const { return steady_now() + 1s * site->capacity.refresh_seconds; }
 
-  /// Before the quotas.
-  [[nodiscard]] report current() const {
-    report content = has_script() ? scripted : report();
-    if (!has_script() && pool) content.resources = pool_figures(*pool, site->capacity);
+  /// Before the quotas. Without `last_good`, a source that is failing says nothing.
+  [[nodiscard]] report current(bool last_good) const {
+    report content;
+    if (has_script()) {
+      if (last_good || script_routine.problem.empty()) content = scripted;
+    } else if (pool && (last_good || pool_routine.problem.empty())) {
+      content.resources = pool_figures(*pool, site->capacity);
+    }
     if (site->taints) content.taints = site->taints;
     return content;
   }
 
   task<> follow_pool() {
+    // After a restart, only the first queue query tells which of the running jobs are ours.
+    for (const auto deadline = steady_now() + brief_patience; jobs.schedd().checked == 0 && steady_now() < deadline;) {
+      co_await os::sleep_for(10ms);
+    }
     for (;;) {
       auto found = co_await source.look(site->inventory);
       if (found) pool = std::make_shared<const snapshot>(std::move(*found));
@@ -99,7 +107,7 @@ struct monitor::state {
     for (;;) {
       if (has_script()) {
         const auto found = co_await run_resource_script(site->capacity.script, tools->environment());
-        scripted = found.value_or(report());
+        if (found) scripted = *found;
         script_routine.note("ClusterResourcesScript", found ? "" : found.error().message);
       }
       co_await script_routine.wake.wait_until(next_look());
@@ -150,8 +158,8 @@ task<result<std::string>> monitor::ping() {
     co_return fail(cat("the schedd has not answered since ", format_time(schedd.since), ": ", schedd.problem),
                    fault::unavailable);
   }
-  auto content = self.current();
-  content.resources = source.problem.empty() ? within_quota(content.resources, self.site->capacity.quota) : figures();
+  auto content = self.current(false);
+  content.resources = within_quota(content.resources, self.site->capacity.quota);
   co_return ping_json(content);
 }
 
@@ -162,7 +170,7 @@ task<std::string> monitor::node_json() {
   co_await self.host_routine.first_look(began + brief_patience);
   if (self.has_script()) co_await self.script_routine.first_look(began + brief_patience);
   const std::array conditions{ready_condition(self.jobs.schedd()), self.network, self.memory, self.disk, self.full};
-  co_return node_object(*self.site, self.current(), internal_address(*self.site, os::own_addresses()), conditions);
+  co_return node_object(*self.site, self.current(true), internal_address(*self.site, os::own_addresses()), conditions);
 }
 
 task<std::string> monitor::inventory_json() {

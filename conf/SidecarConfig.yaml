@@ -1,0 +1,61 @@
+# A locked-down configuration for a shared pool. Every key is optional; docs/configuration.md describes them all.
+# Commented-out values are examples. `interlink-htcondor check --config FILE` tests your copy.
+
+# interLink sends no credentials, so whoever can connect can run jobs as this user.
+# On a machine that others log in to, use the socket, which only this user can open.
+SidecarAddress: 127.0.0.1
+SidecarPort: 8000
+# Socket: /run/interlink-htcondor/plugin.sock
+DataRootFolder: .interlink/
+MaxPodLogSize: 64Mi
+
+# These are for the execute machines.
+ContainerRuntime: apptainer
+ImagePrefix: docker://
+# SingularityPath: /cvmfs/oasis.opensciencegrid.org/mis/apptainer/bin/apptainer
+# CommandPrefix: module load apptainer
+# ImageCacheFolder: /scratch/interlink-images
+# ImageOverrides:
+#   "python:3.13": /cvmfs/images.example.org/python-3.13
+
+# Taints:
+#   - {key: example.org/htcondor, effect: NoSchedule}
+
+Capacity:
+  Mode: available # `total` lets pods queue on a pool that is always full
+  Quota: # the most that Kubernetes is offered
+    CPU: 1000
+    Memory: 4Ti
+    Pods: 500
+    GPU: 8
+
+Node:
+  Name: htcondor
+  NotReadyAfterSeconds: 300 # of silence from the schedd, after which Kubernetes evicts the pods
+
+# Inventory:
+#   GPURegistry: /etc/interlink-htcondor/gpu-registry.yaml
+#   Exclude:
+#     Nodes: ['^login\d+\.']
+#   Interconnect:
+#     ResourcePatterns: [hca]
+
+Job:
+  DefaultCPU: 1
+  DefaultMemory: 512Mi
+  QueueTimeoutSeconds: 86400
+  AllowedAttributes: [] # a pod can set no job attribute
+  # Requirements: TARGET.Arch == "X86_64"
+  # Attributes: {ProjectName: example}
+  # AccountingGroups: {physics: group_physics}
+
+# Flavors: # chosen with the annotation htcondor-job.vk.io/flavor
+#   long:
+#     Attributes: {MaxRuntime: 604800}
+
+# Without this section a pod may run anything as this user on the execute machines.
+Policy:
+  HostMode: false
+  ShellAnnotations: false
+  HostPaths: [/cvmfs]
+  # Claims: {datasets: /data/shared}

@@ -1,0 +1,121 @@
+"""A real kube-apiserver and its etcd, on loopback. There are no controllers, so objects stay as they are written."""
+
+import json
+import os
+import secrets
+import subprocess
+
+from waiting import eventually, unused_port
+
+
+class ApiServer:
+    """Keeps its files in `folder`. `env` points kubectl at it."""
+
+    def __init__(self, folder):
+        folder.mkdir(parents=True, exist_ok=True)
+        self.folder, self.processes = folder, []
+        self.kubeconfig = folder / "kubeconfig"
+        self.env = {
+            **os.environ,
+            "KUBECONFIG": str(self.kubeconfig),
+            "KUBECACHEDIR": str(folder / "cache"),
+        }
+        try:
+            self._start()
+        except BaseException:
+            self.close()
+            raise
+
+    def _start(self):
+        ports = set()
+        while len(ports) < 3:
+            ports.add(unused_port())
+        store, peer, secure = ports
+        token = secrets.token_hex(16)
+        (self.folder / "users.csv").write_text(
+            f"{token},tester,tester,system:masters\n"
+        )
+        subprocess.run(
+            ["openssl", "genrsa", "-out", self.folder / "accounts.key"],
+            check=True,
+            capture_output=True,
+        )
+        self.launch(
+            "etcd",
+            "--data-dir=store",
+            "--unsafe-no-fsync",
+            f"--listen-client-urls=http://127.0.0.1:{store}",
+            f"--advertise-client-urls=http://127.0.0.1:{store}",
+            f"--listen-peer-urls=http://127.0.0.1:{peer}",
+        )
+        self.launch(
+            "kube-apiserver",
+            f"--etcd-servers=http://127.0.0.1:{store}",
+            "--bind-address=127.0.0.1",
+            "--advertise-address=127.0.0.1",
+            f"--secure-port={secure}",
+            "--endpoint-reconciler-type=none",
+            "--service-cluster-ip-range=127.96.0.0/24",
+            "--cert-dir=tls",
+            "--token-auth-file=users.csv",
+            "--service-account-issuer=https://localhost",
+            "--service-account-key-file=accounts.key",
+            "--service-account-signing-key-file=accounts.key",
+        )
+        cluster = {
+            "server": f"https://127.0.0.1:{secure}",
+            "certificate-authority": "tls/apiserver.crt",
+        }
+        config = {
+            "apiVersion": "v1",
+            "kind": "Config",
+            "clusters": [{"name": "test", "cluster": cluster}],
+            "users": [{"name": "test", "user": {"token": token}}],
+            "contexts": [
+                {"name": "test", "context": {"cluster": "test", "user": "test"}}
+            ],
+            "current-context": "test",
+        }
+        self.kubeconfig.write_text(json.dumps(config))
+        eventually(self._serves, "kube-apiserver", 180)
+
+    def _serves(self):
+        for process, log in self.processes:
+            assert process.poll() is None, log.read_text()[-3000:]
+        return self.run("get", "--raw", "/api/v1/namespaces/default").returncode == 0
+
+    def launch(self, program, *flags):
+        """Runs a program in the folder until `close`."""
+        log = self.folder / f"{program}.log"
+        with open(log, "wb") as output:
+            command = ["setpriv", "--pdeathsig", "KILL", program, *flags]
+            process = subprocess.Popen(
+                command, cwd=self.folder, env=self.env, stdout=output, stderr=output
+            )
+        self.processes.append((process, log))
+
+    def close(self):
+        for process, _ in reversed(self.processes):
+            process.kill()
+            process.wait()
+
+    def run(self, *words, stdin=None):
+        command = ["kubectl", *words]
+        return subprocess.run(
+            command,
+            env=self.env,
+            input=stdin,
+            text=True,
+            capture_output=True,
+            timeout=90,
+            check=False,
+        )
+
+    def kubectl(self, *words, stdin=None):
+        """The output of a command that must succeed."""
+        done = self.run(*words, stdin=stdin)
+        assert done.returncode == 0, done.stderr
+        return done.stdout
+
+    def get(self, *words):
+        return json.loads(self.kubectl("get", *words, "-o", "json"))

@@ -1,0 +1,93 @@
+"""The config file, the environment and the flags, as the daemon takes them at its start."""
+
+import stat
+import subprocess
+
+import pytest
+from plugin import CHECKOUT, DAEMON
+from waiting import unused_port
+
+PYTHON_PLUGIN_FILE = (
+    'CommandPrefix: ""\nExportPodData: true\nDataRootFolder: ".interlink/"\n'
+)
+
+
+def run_daemon(folder, *flags):
+    return subprocess.run(
+        [DAEMON, *flags],
+        cwd=folder,
+        text=True,
+        capture_output=True,
+        timeout=60,
+        check=False,
+    )
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_file_of_the_python_plugin_works_with_its_flags(start, pool, encoding):
+    flags = ["--condor-config", str(pool.config), "--auth-method", "FS", "--dummy-job"]
+    plugin = start(
+        launch=False,
+        flags=flags,
+        env={"CONDOR_CONFIG": "/dev/null"},
+        Capacity={"Mode": "total"},
+    )
+    plugin.command += ["--port", str(plugin.port)]
+    text = (
+        PYTHON_PLUGIN_FILE
+        + "Capacity: {Mode: total}\nTaints:\n  - {key: a, value: true, effect: NoSchedule}\n"
+    )
+    (plugin.folder / "SidecarConfig.yaml").write_text(
+        text, encoding=encoding, newline="\r\n"
+    )
+    answer = plugin.start().ping()
+    assert answer["resources"]["cpu"] == "32"
+    assert answer["taints"] == [{"key": "a", "value": "true", "effect": "NoSchedule"}]
+    assert stat.S_IMODE((plugin.folder / ".interlink").stat().st_mode) == 0o700
+
+
+def test_the_shipped_sample_starts_without_a_warning(start):
+    plugin = start(
+        launch=False,
+        flags=["serve", "--config", str(CHECKOUT / "conf/SidecarConfig.yaml")],
+    )
+    plugin.env["SIDECARPORT"] = str(plugin.port)
+    assert plugin.start().ping()["status"] == "ok"
+    assert "unknown key" not in plugin.log() and "Policy" not in plugin.log()
+
+
+def test_without_a_file_the_defaults_apply_and_the_flag_beats_the_environment(start):
+    plugin = start(launch=False, env={"SIDECARPORT": str(unused_port())})
+    plugin.command += ["--port", str(plugin.port)]
+    (plugin.folder / "SidecarConfig.yaml").unlink()
+    assert "taints" not in plugin.start().ping()
+    assert plugin.log().count("there is no Policy") == 1
+
+
+def test_an_unknown_key_is_a_warning(start):
+    assert (
+        "Capacity.Mod: unknown key, ignored; the nearest known one is Capacity.Mode"
+        in start(Capacity={"Mod": 1}).log()
+    )
+
+
+def test_a_wrong_value_or_file_stops_the_start(tmp_path):
+    (tmp_path / "site.yaml").write_text(
+        PYTHON_PLUGIN_FILE + "Taints:\n  - key: a\n    effect: Never\n"
+    )
+    done = run_daemon(tmp_path, "--config", "site.yaml")
+    assert (
+        done.returncode == 1
+        and 'site.yaml:6: Taints[0].effect: "Never" is not one of' in done.stderr
+    )
+    done = run_daemon(tmp_path, "--config", "missing.yaml")
+    assert done.returncode == 1 and "missing.yaml" in done.stderr
+    assert not (tmp_path / ".interlink").exists()
+
+
+def test_help_version_and_usage(tmp_path):
+    assert run_daemon(tmp_path, "--version").stdout.startswith("interlink-htcondor 1.")
+    assert "--collector-host" in run_daemon(tmp_path, "--help").stdout
+    for wrong in (["--colector-host", "a"], ["--port", "70000"], ["run"], ["pod"]):
+        done = run_daemon(tmp_path, *wrong)
+        assert done.returncode == 2 and "--help" in done.stderr

@@ -1,0 +1,153 @@
+"""The ping: the pool's capacity, the resource script, quotas and taints."""
+
+import json
+import os
+import shutil
+import signal
+from pathlib import Path
+
+from specs import pod_request, shell
+from waiting import eventually
+
+QUICK = {"RefreshSeconds": 1}
+TAINT = {"key": "example.com/gpu", "value": "true", "effect": "NoExecute"}
+WHOLE_POOL = {"cpu": "32", "memory": "32768Mi", "pods": "32"}
+
+
+def reports(plugin, **figures):
+    eventually(
+        lambda: figures.items() <= plugin.ping().get("resources", {}).items(), figures
+    )
+
+
+def has_ended(pid):
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rsplit(")", 1)[1].split()[0] == "Z"
+    except (FileNotFoundError, ProcessLookupError):
+        return True
+
+
+def test_capacity_follows_the_pool_and_our_own_jobs_are_added_back(start, own_pool):
+    pool = own_pool()
+    ours, theirs = start(pool, Capacity=QUICK), start(pool, Capacity=QUICK)
+    with ours.send("GET", "/status", []) as first:
+        assert first.getheader("Content-Type").startswith("application/json")
+        assert json.load(first) == {"status": "ok", "resources": WHOLE_POOL}
+
+    large = {"requests": {"cpu": "30", "memory": "8Gi"}}
+    ours.create(pod_request(shell("sleep 600", resources=large))).running()
+    reports(theirs, cpu="2", memory="24576Mi", pods="2")
+    eventually(
+        lambda: pool.tool(
+            "condor_status", "-constraint", "GlobalJobId isnt undefined", "-af", "Name"
+        )
+    )
+    ours.crash()
+    assert ours.start().ping()["resources"] == WHOLE_POOL
+
+    waiting = theirs.create(pod_request(shell("true", resources=large)))
+    waiting.when(
+        lambda status: (
+            "30 CPUs and 8192Mi of memory are busy"
+            in status["state"]["waiting"]["message"]
+        )
+    )
+    waiting.delete()
+
+    pool.tool(
+        "condor_drain",
+        "-graceful",
+        pool.tool("condor_status", "-af", "Machine").split()[0],
+        check=True,
+    )
+    reports(theirs, cpu="1", memory="1024Mi")
+    theirs.write_config(
+        Capacity={"Mode": "total", "RefreshSeconds": 3600}, Taints=[TAINT]
+    )
+    theirs.process.send_signal(signal.SIGHUP)
+    eventually(
+        lambda: (
+            theirs.ping()
+            == {"status": "ok", "resources": WHOLE_POOL, "taints": [TAINT]}
+        )
+    )
+
+
+def test_totals_stand_in_for_broken_json_and_nothing_for_a_broken_tool(start, tmp_path):
+    tool = tmp_path / "condor_status"
+    tool.write_text(
+        f"#!/bin/sh\n[ ! -e {tmp_path}/down ] || {{ echo out of order >&2; exit 1; }}\n"
+        f'case "$*" in *-json*) echo "[{{"; exit;; esac\nexec {shutil.which("condor_status")} "$@"\n'
+    )
+    tool.chmod(0o755)
+    plugin = start(
+        env={"PATH": f"{tmp_path}:{os.environ['PATH']}"}, Capacity=QUICK, Taints=[]
+    )
+    assert plugin.ping() == {"status": "ok", "resources": WHOLE_POOL, "taints": []}
+
+    (tmp_path / "down").touch()
+    eventually(lambda: plugin.ping() == {"status": "ok", "taints": []})
+    assert plugin.get("/node")["status"]["capacity"] == WHOLE_POOL
+    assert (
+        "out of order" in plugin.get("/inventory")["warning"]
+        and "out of order" in plugin.log()
+    )
+
+
+def test_the_script_is_the_answer_within_the_quotas(start, tmp_path):
+    answer = tmp_path / "answer"
+
+    def script_prints(text):
+        answer.with_suffix(".new").write_text(text)
+        answer.with_suffix(".new").replace(answer)
+
+    gpus = {"resourceType": "nvidia.com/gpu", "available": "8"}
+    resources = {"cpu": 48, "memory": "192000Mi", "accelerators": [gpus]}
+    script_prints(
+        json.dumps({"status": "ok", "resources": resources, "taints": [TAINT]})
+    )
+    plugin = start(
+        flags=["--debug", "D_ALWAYS"],
+        env={"INTERLINK_QUOTA_CPU": "12"},
+        ClusterResourcesScript=f'[ "$_condor_TOOL_DEBUG" = D_ALWAYS ] && cat {answer}',
+        Capacity={**QUICK, "Quota": {"CPU": 10, "GPU": 2}},
+    )
+    capped = {
+        "cpu": "12",
+        "memory": "192000Mi",
+        "accelerators": [{**gpus, "available": "2"}],
+    }
+    assert plugin.ping() == {"status": "ok", "resources": capped, "taints": [TAINT]}
+
+    plugin.write_config(Taints=[])
+    plugin.process.send_signal(signal.SIGHUP)
+    eventually(lambda: plugin.ping()["taints"] == [])
+    script_prints('{"resources": {"cpu": "plenty"}}')
+    eventually(lambda: plugin.ping() == {"status": "ok", "taints": []})
+    assert 'resources.cpu: "plenty"' in plugin.log()
+    assert plugin.get("/node")["status"]["capacity"]["memory"] == "192000Mi"
+
+
+def test_a_hung_script_is_killed_with_its_children_and_holds_up_nothing_else(
+    start, tmp_path
+):
+    child = tmp_path / "child"
+    plugin = start(
+        ClusterResourcesScript=f"sleep 600 & echo $! > {child}; wait",
+        Capacity={"RefreshSeconds": 3600},
+    )
+    assert plugin.get("/inventory")["cluster"]["cpu"]["total"] == 32
+    assert plugin.get("/node")["status"]["capacity"]["cpu"] == "10000"
+    assert "ClusterResourcesScript failed" not in plugin.log()
+    assert plugin.ping() == {"status": "ok"}
+    assert "ClusterResourcesScript failed: it did not finish in time" in plugin.log()
+    eventually(lambda: has_ended(int(child.read_text())))
+
+
+def test_a_missing_credential_fails_the_ping(start, tmp_path):
+    proxy = tmp_path / "proxy"
+    plugin = start(flags=["--proxy", str(proxy)])
+    code, answer = plugin.call("GET", "/status", [])
+    assert code == 503 and str(proxy) in json.loads(answer)["error"]
+    proxy.write_text("unused, since this pool authenticates by the file system")
+    assert plugin.ping()["status"] == "ok"
