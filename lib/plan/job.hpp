@@ -30,7 +30,7 @@ struct job_request {
 BOOST_DESCRIBE_STRUCT(job_request, (), (needs, grace_period, submit_lines, runner_path))
 
 /// Text as a ClassAd string for a submit file, in which no macro is expanded. Nothing if the submit language cannot
-/// carry it: control characters, `$$(`, or a backslash at the end or before a quotation mark.
+/// carry it: control characters, `$$`, `$(DOLLAR`, or a backslash at the end or before a quotation mark.
 std::optional<std::string> submit_string(std::string_view text);
 
 }  // namespace interlink::plan

@@ -25,9 +25,10 @@ std::string pod_attribute(const std::string& key, std::string_view name, const s
   if (!allowed || !is_word(name, "_")) refuse_annotation(key, "is not among Job.AllowedAttributes", fault::forbidden);
   const auto text = value.size() <= 4096 ? submit_string(value) : std::nullopt;
   if (!text) {
-    refuse_annotation(key,
-                      "must be one line of at most 4096 bytes, without $$( and without a backslash at its end "
-                      "or before a quotation mark");
+    refuse_annotation(
+        key,
+        "must be one line of at most 4096 bytes, without $$ or $(DOLLAR, and without a backslash at its end "
+        "or before a quotation mark");
   }
   return cat("MY.", name, " = ", is_plain_number(value) ? value : *text);
 }

@@ -83,7 +83,9 @@ task<result<std::string>> service::await_job(std::string uid) {
     const bool in_vain = outage || stopped_ || steady_now() >= deadline || self->deleted || has_result(self->pod);
     if (self->step == stage::submitted || (in_vain && self->step != stage::storing)) {
       self->accepted = true;
-      co_return self->pod.progress.job;
+      auto job = self->pod.progress.job;
+      co_await shared_.pods.flush();
+      co_return job;
     }
     const auto erased = co_await shared_.pods.wait_for_change(uid, in_vain ? steady_now() + 100ms : deadline);
     if (erased && !erased->message.empty()) co_return std::unexpected(*erased);

@@ -74,32 +74,43 @@ task<std::optional<error>> table::wait_for_change(std::string uid, instant deadl
   co_return waiters->erased;
 }
 
-task<> table::save_changes() {
-  while (!unsaved_.empty()) {
+task<result<>> table::save(std::set<std::string> uids) {
+  result<> outcome;
+  while (!uids.empty()) {
     std::vector<std::pair<std::string, task<result<>>>> writes;
-    while (!unsaved_.empty() && writes.size() < 128) {
-      const auto uid = std::move(unsaved_.extract(unsaved_.begin()).value());
-      const auto& progress = find(uid)->pod.progress;
-      writes.emplace_back(uid, disk_->save(uid, to_line(progress), progress.settled));
+    while (!uids.empty() && writes.size() < 128) {
+      const auto uid = std::move(uids.extract(uids.begin()).value());
+      if (const auto* self = find(uid))
+        writes.emplace_back(uid, disk_->save(uid, to_line(self->pod.progress), self->pod.progress.settled));
     }
-    std::optional<error> problem;
     for (auto& [uid, write] : writes) {
       const auto saved = co_await std::move(write);
       if (saved || saved.error().kind == fault::not_found || find(uid) == nullptr) continue;
       unsaved_.insert(uid);
-      problem = saved.error();
+      outcome = saved;
     }
-    if (!problem) continue;
-    log::error(problem->message, "; the pods' state stays in memory, and will be saved when that is possible");
+  }
+  co_return outcome;
+}
+
+task<> table::save_changes() {
+  while (!unsaved_.empty()) {
+    const auto saved = co_await save(std::exchange(unsaved_, {}));
+    // After a failure nobody is kept waiting for the next round.
+    save_rounds_ += saved ? 1 : 2;
     saved_.notify_all();
+    if (saved) continue;
+    log::error(saved.error().message, "; the pods' state stays in memory, and will be saved when that is possible");
     co_await os::sleep_for(5s);
   }
   saving_ = false;
-  saved_.notify_all();
 }
 
 task<> table::flush() {
-  if (saving_) co_await saved_.wait_until(steady_now() + 2s);
+  // The round that is under way may have begun before the last change.
+  const auto wanted = save_rounds_ + 2;
+  const auto deadline = steady_now() + 800ms;
+  while (saving_ && save_rounds_ < wanted && steady_now() < deadline) co_await saved_.wait_until(deadline);
 }
 
 void table::remember_deletion(const std::string& uid, timestamp now) {

@@ -73,12 +73,14 @@ class table {
   };
 
   task<> save_changes();
+  task<result<>> save(std::set<std::string> uids);
 
   store* disk_;
   std::unordered_map<std::string_view, std::unique_ptr<entry>> entries_;  // each key lies in its entry
   std::map<std::string, std::shared_ptr<waiting>, std::less<>> waiting_;
   std::set<std::string> unsaved_;
   bool saving_ = false;
+  std::uint64_t save_rounds_ = 0;
   os::event saved_;
   std::set<std::string, std::less<>> deleted_;
   std::deque<store::deletion> deletions_;

@@ -27,7 +27,7 @@ std::pair<std::string, std::string> job_wait(const record& pod, const surroundin
   if (job.empty() && !around.schedd_problem.empty()) {
     return {"ScheddUnavailable", cat("the job will be submitted when the schedd answers: ", around.schedd_problem)};
   }
-  if (job.empty()) return {"Submitting", "the job is being submitted"};
+  if (job.empty()) return {"Submitting", "waiting for the schedd to take the job"};
   if (pod.status == job_status::held) return {"JobHeld", cat("job ", job, " is on hold: ", pod.hold_reason)};
   if (pod.status == job_status::suspended) return {"JobSuspended", cat("HTCondor has suspended job ", job)};
   if (pod.status == job_status::idle || (pod.status == job_status::unknown && !was_running)) {

@@ -138,7 +138,8 @@ strings watcher::settle_absent() {
                         (self.step == stage::submitted || self.step == stage::uncertain);
     if (self.pod.progress.settled && !self.deleted) return;
     if (absent && !self.deleted) journals_->read(self);
-    if (self.deleted || has_result(self.pod)) {
+    // Only the history can tell the id of a job that came and went unseen.
+    if (self.deleted || (has_result(self.pod) && self.step != stage::uncertain)) {
       if (absent || self.step == stage::queued) over.push_back(uid);
     } else if (absent && unexplained.size() < most_per_call) {
       unexplained.push_back(uid);
@@ -186,7 +187,8 @@ task<> watcher::consult_history(strings uids, const round* found) {
     auto& pod = self->pod;
     const auto job = ended.find(uid);
     // A journal proves that there was a job, whatever the history has kept.
-    if (job == ended.end() && self->step == stage::uncertain && pod.progress.state.at.attempt == 0) {
+    if (job == ended.end() && self->step == stage::uncertain && pod.progress.state.at.attempt == 0 &&
+        !has_result(pod)) {
       submits_->retry(uid);
       continue;
     }

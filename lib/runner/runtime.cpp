@@ -32,6 +32,8 @@ result<std::string> find_runtime(const std::string& name) {
 os::command runtime_command(const job& self, const std::string& program, strings arguments) {
   arguments.insert(arguments.begin(), {program, "--silent"});
   os::command call{.arguments = std::move(arguments), .folder = self.folder};
+  // A runtime from a conda or Spack prefix has its SquashFS tools beside it.
+  call.environment.push_back(cat("PATH=", os::variable("PATH"), ":", os::parent_of(program)));
   const std::string_view family =
       os::real_path(program).value_or("").ends_with("singularity") ? "SINGULARITY_" : "APPTAINER_";
   for (const std::string_view name : {"CACHEDIR", "TMPDIR"}) {

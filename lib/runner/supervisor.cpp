@@ -169,7 +169,8 @@ class supervisor {
                                       },
                                   .on_change =
                                       [this, index](const journal::verdicts& found) {
-                                        machine_.probed(index, found);
+                                        // A probe that the container's end cuts short says nothing about it.
+                                        if (slots_[index].run->alive()) machine_.probed(index, found);
                                         wake_.ring();
                                       },
                                   .on_fatal =

@@ -32,9 +32,7 @@ class ApiServer:
             ports.add(unused_port())
         store, peer, secure = ports
         token = secrets.token_hex(16)
-        (self.folder / "users.csv").write_text(
-            f"{token},tester,tester,system:masters\n"
-        )
+        (self.folder / "users.csv").write_text(f"{token},tester,tester,system:masters\n")
         subprocess.run(
             ["openssl", "genrsa", "-out", self.folder / "accounts.key"],
             check=True,
@@ -71,9 +69,7 @@ class ApiServer:
             "kind": "Config",
             "clusters": [{"name": "test", "cluster": cluster}],
             "users": [{"name": "test", "user": {"token": token}}],
-            "contexts": [
-                {"name": "test", "context": {"cluster": "test", "user": "test"}}
-            ],
+            "contexts": [{"name": "test", "context": {"cluster": "test", "user": "test"}}],
             "current-context": "test",
         }
         self.kubeconfig.write_text(json.dumps(config))
@@ -89,9 +85,7 @@ class ApiServer:
         log = self.folder / f"{program}.log"
         with open(log, "wb") as output:
             command = ["setpriv", "--pdeathsig", "KILL", program, *flags]
-            process = subprocess.Popen(
-                command, cwd=self.folder, env=self.env, stdout=output, stderr=output
-            )
+            process = subprocess.Popen(command, cwd=self.folder, env=self.env, stdout=output, stderr=output)
         self.processes.append((process, log))
 
     def close(self):

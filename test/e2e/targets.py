@@ -40,7 +40,18 @@ def web_server(answer, certificate=None):
 
 
 def self_signed(path):
-    make = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -subj /CN=elsewhere".split()
+    make = [
+        "openssl",
+        "req",
+        "-x509",
+        "-newkey",
+        "ec",
+        "-pkeyopt",
+        "ec_paramgen_curve:prime256v1",
+        "-nodes",
+        "-subj",
+        "/CN=elsewhere",
+    ]
     path.write_bytes(subprocess.run([*make, "-keyout", "-"], check=True, capture_output=True).stdout)
     return path
 

@@ -132,7 +132,7 @@ def test_site_policy_and_flavors_shape_the_job(start):
         "SubmitLines": ["priority = 7"],
     }
     plugin = start(Job=job_keys, Flavors={"brief": {"QueueTimeoutSeconds": 1, "DefaultMemory": "2Gi"}})
-    text = 'a "b" \\c $(Cluster) $ENV(HOME) $RANDOM_INTEGER(1,9) $(DOLLAR) $$ # é'
+    text = 'a "b" \\c $(Cluster) $ENV(HOME) $RANDOM_INTEGER(1,9) $ # é'
     given = {"attr.Project": text, "attr.Count": "12", "attr.Code": "007"}
     pod = plugin.create(
         pod_request(shell("true"), annotations={f"htcondor-job.vk.io/{key}": value for key, value in given.items()})
@@ -148,6 +148,12 @@ def test_site_policy_and_flavors_shape_the_job(start):
         "JobPrio": 7,
     }
     assert {name: job[name] for name in expected} == expected and "99999999" in job["Requirements"]
+
+    for expanded in ("$(DOLLAR)", "$(dollar)(Cluster)", "$$", "$$(Name)", "$$([1+1])"):
+        code, message = plugin.refusal(
+            pod_request(shell("true"), annotations={"htcondor-job.vk.io/attr.Project": expanded})
+        )
+        assert code == 400 and "attr.Project" in message
 
     brief = plugin.create(pod_request(shell("true"), annotations={"htcondor-job.vk.io/flavor": "brief"}))
     assert brief.end()["reason"] == "QueueTimeout"

@@ -20,9 +20,7 @@ HELLO = CHECKOUT / "conf/hello-pod.yaml"
 def launched(plugin, *words):
     """A command in the daemon's folder, where it finds the same config."""
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-    with subprocess.Popen(
-        [DAEMON, *words], cwd=plugin.folder, env=plugin.env, **pipes
-    ) as process:
+    with subprocess.Popen([DAEMON, *words], cwd=plugin.folder, env=plugin.env, **pipes) as process:
         try:
             yield process
         finally:
@@ -38,11 +36,7 @@ def command(plugin, *words):
 
 def manifest(plugin, body, *objects):
     path = plugin.folder / "pod.yaml"
-    path.write_text(
-        yaml.safe_dump_all(
-            [*objects, {"apiVersion": "v1", "kind": "Pod", **body["pod"]}]
-        )
-    )
+    path.write_text(yaml.safe_dump_all([*objects, {"apiVersion": "v1", "kind": "Pod", **body["pod"]}]))
     return path
 
 
@@ -66,9 +60,7 @@ def test_run_hands_over_objects_shows_each_log_and_exits_with_the_result(plugin)
     ]
     path = manifest(
         plugin,
-        pod_request(
-            main, initContainers=[shell("printf first", "init")], volumes=volumes
-        ),
+        pod_request(main, initContainers=[shell("printf first", "init")], volumes=volumes),
         {
             "kind": "ConfigMap",
             "metadata": {"name": "notes"},
@@ -85,17 +77,12 @@ def test_run_hands_over_objects_shows_each_log_and_exits_with_the_result(plugin)
         7,
         "[init] first\n[main] a note\n[main] sesame sesame\n",
     ), errors
-    assert (
-        "container main: exited with code 7" in errors
-        and ": Failed" in errors.splitlines()[-1]
-    )
+    assert "container main: exited with code 7" in errors and ": Failed" in errors.splitlines()[-1]
     assert all_gone(plugin)
 
 
 def test_run_ends_when_an_init_container_fails(plugin):
-    body = pod_request(
-        shell("echo never"), initContainers=[shell("echo no; exit 3", "init")]
-    )
+    body = pod_request(shell("echo never"), initContainers=[shell("echo no; exit 3", "init")])
     assert command(plugin, "run", manifest(plugin, body))[:2] == (3, "[init] no\n")
 
 
@@ -108,9 +95,7 @@ def test_run_shows_each_run_of_a_container_once(either_plugin, share):
     )
 
 
-def test_run_outlasts_a_restart_of_the_daemon_and_deletes_the_pod_on_ctrl_c(
-    plugin, share
-):
+def test_run_outlasts_a_restart_of_the_daemon_and_deletes_the_pod_on_ctrl_c(plugin, share):
     body = sharing(
         share,
         pod_request(shell(f"echo before; {await_file('go')}; echo after; sleep 600")),
@@ -132,16 +117,12 @@ def test_run_outlasts_a_restart_of_the_daemon_and_deletes_the_pod_on_ctrl_c(
         assert run.stdout.readline() == "after\n"
         run.send_signal(signal.SIGINT)
         assert run.wait(60) == 130
-    eventually(
-        lambda: not plugin.pool.ads("condor_q", f'InterlinkPodUID == "{listed["uid"]}"')
-    )
+    eventually(lambda: not plugin.pool.ads("condor_q", f'InterlinkPodUID == "{listed["uid"]}"'))
 
 
 def test_run_says_why_it_cannot(start):
     plugin = start(Policy={})
-    code, _, errors = command(
-        plugin, "run", manifest(plugin, pod_request(shell("true", image="host")))
-    )
+    code, _, errors = command(plugin, "run", manifest(plugin, pod_request(shell("true", image="host"))))
     assert code == 1 and "Policy.HostMode" in errors
     plugin.stop()
     for words in (["run", HELLO], ["pods"]):
@@ -152,9 +133,7 @@ def test_run_says_why_it_cannot(start):
         ) and f"127.0.0.1 port {plugin.port}: connection refused" in errors
 
 
-def test_a_personal_pool_runs_the_sample_over_a_socket_and_ends_with_the_daemon(
-    start, tmp_path_factory
-):
+def test_a_personal_pool_runs_the_sample_over_a_socket_and_ends_with_the_daemon(start, tmp_path_factory):
     socket = tmp_path_factory.mktemp("socket") / "s"
     plugin = start(
         launch=False,
@@ -168,28 +147,16 @@ def test_a_personal_pool_runs_the_sample_over_a_socket_and_ends_with_the_daemon(
         found = set()
         for process in Path("/proc").glob("[0-9]*"):
             with contextlib.suppress(OSError):
-                if (
-                    (process / "cwd")
-                    .readlink()
-                    .is_relative_to(plugin.folder / "my data/pool")
-                ):
+                if (process / "cwd").readlink().is_relative_to(plugin.folder / "my data/pool"):
                     found.add(process.name)
         return found
 
     plugin.launch()
     code, output, errors = command(plugin, "run", "--wait-for-daemon", "60", HELLO)
-    assert (
-        code == 0
-        and output.startswith("Hello from the pod hello")
-        and output.endswith("step 3 of 3\n")
-    ), errors
+    assert code == 0 and output.startswith("Hello from the pod hello") and output.endswith("step 3 of 3\n"), errors
     first = pool_processes()
     sockets = subprocess.check_output(["ss", "-Hltunp"], text=True).splitlines()
-    addresses = {
-        line.split()[4].rsplit(":", 1)[0]
-        for line in sockets
-        if any(f"pid={pid}," in line for pid in first)
-    }
+    addresses = {line.split()[4].rsplit(":", 1)[0] for line in sockets if any(f"pid={pid}," in line for pid in first)}
     assert addresses == {"127.0.0.1"}
 
     plugin.crash()
@@ -204,17 +171,13 @@ def test_a_personal_pool_runs_the_sample_over_a_socket_and_ends_with_the_daemon(
 
 
 def test_a_personal_pool_refuses_root(start):
-    plugin = start(
-        launch=False, flags=["--personal-pool"], wrapper=["unshare", "--map-root-user"]
-    )
+    plugin = start(launch=False, flags=["--personal-pool"], wrapper=["unshare", "--map-root-user"])
     plugin.launch()
     assert plugin.process.wait(60) == 1 and "ordinary user" in plugin.log()
 
 
 @pytest.mark.parametrize("remote", [False, True])
-def test_check_tries_the_runtime_in_a_job_and_leaves_nothing(
-    start, pool, remote, tmp_path
-):
+def test_check_tries_the_runtime_in_a_job_and_leaves_nothing(start, pool, remote, tmp_path):
     (tmp_path / "it's here").symlink_to(runtime())
     job = {"Attributes": {"CheckedBy": str(tmp_path)}}
     plugin = start(
@@ -228,10 +191,7 @@ def test_check_tries_the_runtime_in_a_job_and_leaves_nothing(
     version = subprocess.check_output([runtime(), "--version"], text=True).strip()
     assert code == 0 and f"ok    runtime      {version} on 127" in output, output
     eventually(lambda: pool.ads("condor_history", f'CheckedBy == "{tmp_path}"'))
-    assert (
-        not pool.ads("condor_q", f'CheckedBy == "{tmp_path}"')
-        and not plugin.data.exists()
-    )
+    assert not pool.ads("condor_q", f'CheckedBy == "{tmp_path}"') and not plugin.data.exists()
 
 
 def test_check_says_what_to_do(start, pool):
@@ -242,18 +202,12 @@ def test_check_says_what_to_do(start, pool):
         assert code == 1, output
         return output
 
-    assert (
-        "/no/such/runtime" in (found := failures("--job"))
-        and "set SingularityPath" in found
-    )
+    assert "/no/such/runtime" in (found := failures("--job")) and "set SingularityPath" in found
     plugin.write_config(Job={"Requirements": "false"})
     assert "got no machine within 1 s" in failures("--job", "--timeout", "1")
     plugin.write_config(Job={"SubmitLines": ["hold = true"]})
     assert "was held" in failures("--job")
-    assert (
-        "FAIL  credential" in (found := failures("--token-file", "lost"))
-        and "Renew it" in found
-    )
+    assert "FAIL  credential" in (found := failures("--token-file", "lost")) and "Renew it" in found
     found = failures(
         "--collector-host",
         f"127.0.0.1:{plugin.port}",
@@ -261,10 +215,7 @@ def test_check_says_what_to_do(start, pool):
         pool.schedd,
         "--job",
     )
-    assert (
-        "that the collector is running" in found
-        and "that the schedd is running" in found
-    )
+    assert "that the collector is running" in found and "that the schedd is running" in found
     assert "skip  runtime" in found
     assert "does not accept this user" in failures("--auth-method", "CLAIMTOBE")
     plugin.write_config(

@@ -7,9 +7,7 @@ import pytest
 from plugin import CHECKOUT, DAEMON
 from waiting import unused_port
 
-PYTHON_PLUGIN_FILE = (
-    'CommandPrefix: ""\nExportPodData: true\nDataRootFolder: ".interlink/"\n'
-)
+PYTHON_PLUGIN_FILE = 'CommandPrefix: ""\nExportPodData: true\nDataRootFolder: ".interlink/"\n'
 
 
 def run_daemon(folder, *flags):
@@ -33,13 +31,8 @@ def test_a_file_of_the_python_plugin_works_with_its_flags(start, pool, encoding)
         Capacity={"Mode": "total"},
     )
     plugin.command += ["--port", str(plugin.port)]
-    text = (
-        PYTHON_PLUGIN_FILE
-        + "Capacity: {Mode: total}\nTaints:\n  - {key: a, value: true, effect: NoSchedule}\n"
-    )
-    (plugin.folder / "SidecarConfig.yaml").write_text(
-        text, encoding=encoding, newline="\r\n"
-    )
+    text = PYTHON_PLUGIN_FILE + "Capacity: {Mode: total}\nTaints:\n  - {key: a, value: true, effect: NoSchedule}\n"
+    (plugin.folder / "SidecarConfig.yaml").write_text(text, encoding=encoding, newline="\r\n")
     answer = plugin.start().ping()
     assert answer["resources"]["cpu"] == "32"
     assert answer["taints"] == [{"key": "a", "value": "true", "effect": "NoSchedule"}]
@@ -66,20 +59,14 @@ def test_without_a_file_the_defaults_apply_and_the_flag_beats_the_environment(st
 
 def test_an_unknown_key_is_a_warning(start):
     assert (
-        "Capacity.Mod: unknown key, ignored; the nearest known one is Capacity.Mode"
-        in start(Capacity={"Mod": 1}).log()
+        "Capacity.Mod: unknown key, ignored; the nearest known one is Capacity.Mode" in start(Capacity={"Mod": 1}).log()
     )
 
 
 def test_a_wrong_value_or_file_stops_the_start(tmp_path):
-    (tmp_path / "site.yaml").write_text(
-        PYTHON_PLUGIN_FILE + "Taints:\n  - key: a\n    effect: Never\n"
-    )
+    (tmp_path / "site.yaml").write_text(PYTHON_PLUGIN_FILE + "Taints:\n  - key: a\n    effect: Never\n")
     done = run_daemon(tmp_path, "--config", "site.yaml")
-    assert (
-        done.returncode == 1
-        and 'site.yaml:6: Taints[0].effect: "Never" is not one of' in done.stderr
-    )
+    assert done.returncode == 1 and 'site.yaml:6: Taints[0].effect: "Never" is not one of' in done.stderr
     done = run_daemon(tmp_path, "--config", "missing.yaml")
     assert done.returncode == 1 and "missing.yaml" in done.stderr
     assert not (tmp_path / ".interlink").exists()

@@ -66,9 +66,7 @@ def test_discovery_reaches_the_inventory(start, fitted_pool):
         machine["memoryMiB"]["total"],
         machine["gpu"]["total"],
     ) == (32, 32768, 2)
-    assert machine["gpuModels"] == [
-        {"vendor": "nvidia", "model": "A100", "interface": "SXM4", "memoryMiB": 81920}
-    ]
+    assert machine["gpuModels"] == [{"vendor": "nvidia", "model": "A100", "interface": "SXM4", "memoryMiB": 81920}]
     assert machine["storageClasses"] == ["nvme"]
     network = machine["interconnect"]
     assert (network["fabric"], network["families"]) == ("roce", ["bnxt_re", "mlx5"])
@@ -91,20 +89,11 @@ def test_discovery_reaches_the_inventory(start, fitted_pool):
 
 def test_pods_get_the_hardware_that_they_ask_for_and_no_other(start, fitted_pool):
     plugin = start(fitted_pool, Inventory=INVENTORY, Capacity={"RefreshSeconds": 1})
-    excluding = start(
-        fitted_pool, Inventory={"Exclude": {"Nodes": [r"^\d+-0-0-1\.(localhost)$"]}}
-    )
+    excluding = start(fitted_pool, Inventory={"Exclude": {"Nodes": [r"^\d+-0-0-1\.(localhost)$"]}})
 
     def create(limits=None, script="true", through=plugin, **pins):
-        annotations = {
-            "htcondor-job.vk.io/" + name.replace("_", "-"): value
-            for name, value in pins.items()
-        }
-        return through.create(
-            pod_request(
-                shell(script, resources={"limits": limits}), annotations=annotations
-            )
-        )
+        annotations = {"htcondor-job.vk.io/" + name.replace("_", "-"): value for name, value in pins.items()}
+        return through.create(pod_request(shell(script, resources={"limits": limits}), annotations=annotations))
 
     # These come first in the queue, so the negotiator has passed them over by the time the others have run.
     misfits = [
@@ -129,25 +118,12 @@ def test_pods_get_the_hardware_that_they_ask_for_and_no_other(start, fitted_pool
         "GPU-22222222 bnxt_re,mlx5",
     )
     assert by_name.output() == ""
-    assert [
-        [job["JobStatus"] for job in fitted_pool.queued(pod)] for pod in misfits
-    ] == [[1]] * len(misfits)
+    assert [[job["JobStatus"] for job in fitted_pool.queued(pod)] for pod in misfits] == [[1]] * len(misfits)
 
-    misfits[-1].when(
-        lambda status: "no machine has 3 GPUs" in status["state"]["waiting"]["message"]
-    )
-    misfits[-2].when(
-        lambda status: (
-            "Inventory.Exclude.Nodes" in status["state"]["waiting"]["message"]
-        )
-    )
-    assert (
-        excluding.get("/inventory")["nodes"] == []
-        and excluding.ping()["resources"]["cpu"] == "1"
-    )
-    code, message = plugin.refusal(
-        pod_request(shell("true", resources={"limits": {"example.com/fpga": "1"}}))
-    )
+    misfits[-1].when(lambda status: "no machine has 3 GPUs" in status["state"]["waiting"]["message"])
+    misfits[-2].when(lambda status: "Inventory.Exclude.Nodes" in status["state"]["waiting"]["message"])
+    assert excluding.get("/inventory")["nodes"] == [] and excluding.ping()["resources"]["cpu"] == "1"
+    code, message = plugin.refusal(pod_request(shell("true", resources={"limits": {"example.com/fpga": "1"}})))
     assert code == 400 and "example.com/fpga" in message
 
 
@@ -170,9 +146,7 @@ def test_kubernetes_accepts_the_node(start, fitted_pool, tmp_path):
     eventually(lambda: conditions(plugin)["Ready"]["status"] == "True")
     sent = plugin.get("/node")
     with contextlib.closing(ApiServer(tmp_path / "kube")) as cluster:
-        cluster.kubectl(
-            "create", "--validate=strict", "-f", "-", stdin=json.dumps(sent)
-        )
+        cluster.kubectl("create", "--validate=strict", "-f", "-", stdin=json.dumps(sent))
         kept = cluster.get("node", "pool.example")
 
     amounts = {
@@ -184,21 +158,11 @@ def test_kubernetes_accepts_the_node(start, fitted_pool, tmp_path):
     }
     status = kept["status"]
     assert status["capacity"] == status["allocatable"] == amounts
-    assert (
-        status["conditions"] == sent["status"]["conditions"]
-        and len(status["conditions"]) == 5
-    )
+    assert status["conditions"] == sent["status"]["conditions"] and len(status["conditions"]) == 5
     assert status["addresses"] == [{"type": "InternalIP", "address": "127.0.0.7"}]
     assert status["daemonEndpoints"]["kubeletEndpoint"]["Port"] == 10251
-    assert (
-        status["nodeInfo"]["operatingSystem"]
-        == kept["metadata"]["labels"]["kubernetes.io/os"]
-        == "linux"
-    )
-    assert (
-        taints[0] in kept["spec"]["taints"]
-        and kept["metadata"]["labels"]["site"] == "test"
-    )
+    assert status["nodeInfo"]["operatingSystem"] == kept["metadata"]["labels"]["kubernetes.io/os"] == "linux"
+    assert taints[0] in kept["spec"]["taints"] and kept["metadata"]["labels"]["site"] == "test"
 
 
 def test_conditions_follow_the_schedd_and_the_collector(start, own_pool):
@@ -215,33 +179,16 @@ def test_conditions_follow_the_schedd_and_the_collector(start, own_pool):
         )
 
     ready = once("Ready", "True")
-    eventually(
-        lambda: (
-            conditions(patient)["Ready"]["lastHeartbeatTime"]
-            > ready["lastHeartbeatTime"]
-        )
-    )
-    assert (
-        conditions(patient)["Ready"]["lastTransitionTime"]
-        == ready["lastTransitionTime"]
-    )
+    eventually(lambda: conditions(patient)["Ready"]["lastHeartbeatTime"] > ready["lastHeartbeatTime"])
+    assert conditions(patient)["Ready"]["lastTransitionTime"] == ready["lastTransitionTime"]
     assert conditions(patient)["OutOfDisk"]["reason"] == "SufficientDisk"
 
     pool.stop_schedd()
     assert once("Ready", "False")["lastTransitionTime"] > ready["lastTransitionTime"]
-    assert (
-        patient.call("GET", "/readyz")[0] == 503
-        and patient.ping()["resources"]["cpu"] == "32"
-    )
+    assert patient.call("GET", "/readyz")[0] == 503 and patient.ping()["resources"]["cpu"] == "32"
     eventually(lambda: hasty.call("GET", "/status", [])[0] == 503)
     pool.start_schedd()
-    eventually(
-        lambda: (
-            hasty.call("GET", "/status", [])[0]
-            == patient.call("GET", "/readyz")[0]
-            == 200
-        )
-    )
+    eventually(lambda: hasty.call("GET", "/status", [])[0] == patient.call("GET", "/readyz")[0] == 200)
 
     once("NetworkUnavailable", "False")
     pool.tool("condor_off", "-fast", "-collector", check=True)

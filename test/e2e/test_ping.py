@@ -15,9 +15,7 @@ WHOLE_POOL = {"cpu": "32", "memory": "32768Mi", "pods": "32"}
 
 
 def reports(plugin, **figures):
-    eventually(
-        lambda: figures.items() <= plugin.ping().get("resources", {}).items(), figures
-    )
+    eventually(lambda: figures.items() <= plugin.ping().get("resources", {}).items(), figures)
 
 
 def has_ended(pid):
@@ -37,21 +35,12 @@ def test_capacity_follows_the_pool_and_our_own_jobs_are_added_back(start, own_po
     large = {"requests": {"cpu": "30", "memory": "8Gi"}}
     ours.create(pod_request(shell("sleep 600", resources=large))).running()
     reports(theirs, cpu="2", memory="24576Mi", pods="2")
-    eventually(
-        lambda: pool.tool(
-            "condor_status", "-constraint", "GlobalJobId isnt undefined", "-af", "Name"
-        )
-    )
+    eventually(lambda: pool.tool("condor_status", "-constraint", "GlobalJobId isnt undefined", "-af", "Name"))
     ours.crash()
     assert ours.start().ping()["resources"] == WHOLE_POOL
 
     waiting = theirs.create(pod_request(shell("true", resources=large)))
-    waiting.when(
-        lambda status: (
-            "30 CPUs and 8192Mi of memory are busy"
-            in status["state"]["waiting"]["message"]
-        )
-    )
+    waiting.when(lambda status: "30 CPUs and 8192Mi of memory are busy" in status["state"]["waiting"]["message"])
     waiting.delete()
 
     pool.tool(
@@ -61,16 +50,9 @@ def test_capacity_follows_the_pool_and_our_own_jobs_are_added_back(start, own_po
         check=True,
     )
     reports(theirs, cpu="1", memory="1024Mi")
-    theirs.write_config(
-        Capacity={"Mode": "total", "RefreshSeconds": 3600}, Taints=[TAINT]
-    )
+    theirs.write_config(Capacity={"Mode": "total", "RefreshSeconds": 3600}, Taints=[TAINT])
     theirs.process.send_signal(signal.SIGHUP)
-    eventually(
-        lambda: (
-            theirs.ping()
-            == {"status": "ok", "resources": WHOLE_POOL, "taints": [TAINT]}
-        )
-    )
+    eventually(lambda: theirs.ping() == {"status": "ok", "resources": WHOLE_POOL, "taints": [TAINT]})
 
 
 def test_totals_stand_in_for_broken_json_and_nothing_for_a_broken_tool(start, tmp_path):
@@ -80,18 +62,13 @@ def test_totals_stand_in_for_broken_json_and_nothing_for_a_broken_tool(start, tm
         f'case "$*" in *-json*) echo "[{{"; exit;; esac\nexec {shutil.which("condor_status")} "$@"\n'
     )
     tool.chmod(0o755)
-    plugin = start(
-        env={"PATH": f"{tmp_path}:{os.environ['PATH']}"}, Capacity=QUICK, Taints=[]
-    )
+    plugin = start(env={"PATH": f"{tmp_path}:{os.environ['PATH']}"}, Capacity=QUICK, Taints=[])
     assert plugin.ping() == {"status": "ok", "resources": WHOLE_POOL, "taints": []}
 
     (tmp_path / "down").touch()
     eventually(lambda: plugin.ping() == {"status": "ok", "taints": []})
     assert plugin.get("/node")["status"]["capacity"] == WHOLE_POOL
-    assert (
-        "out of order" in plugin.get("/inventory")["warning"]
-        and "out of order" in plugin.log()
-    )
+    assert "out of order" in plugin.get("/inventory")["warning"] and "out of order" in plugin.log()
 
 
 def test_the_script_is_the_answer_within_the_quotas(start, tmp_path):
@@ -103,9 +80,7 @@ def test_the_script_is_the_answer_within_the_quotas(start, tmp_path):
 
     gpus = {"resourceType": "nvidia.com/gpu", "available": "8"}
     resources = {"cpu": 48, "memory": "192000Mi", "accelerators": [gpus]}
-    script_prints(
-        json.dumps({"status": "ok", "resources": resources, "taints": [TAINT]})
-    )
+    script_prints(json.dumps({"status": "ok", "resources": resources, "taints": [TAINT]}))
     plugin = start(
         flags=["--debug", "D_ALWAYS"],
         env={"INTERLINK_QUOTA_CPU": "12"},
@@ -128,9 +103,7 @@ def test_the_script_is_the_answer_within_the_quotas(start, tmp_path):
     assert plugin.get("/node")["status"]["capacity"]["memory"] == "192000Mi"
 
 
-def test_a_hung_script_is_killed_with_its_children_and_holds_up_nothing_else(
-    start, tmp_path
-):
+def test_a_hung_script_is_killed_with_its_children_and_holds_up_nothing_else(start, tmp_path):
     child = tmp_path / "child"
     plugin = start(
         ClusterResourcesScript=f"sleep 600 & echo $! > {child}; wait",

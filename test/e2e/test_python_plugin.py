@@ -2,9 +2,9 @@
 
 import uuid
 
+from condor import wrap_tool
 from plugin import Pod
 from specs import await_file, pod_request, shell
-from condor import wrap_tool
 from waiting import eventually
 
 
