@@ -183,7 +183,8 @@ def test_pods_of_one_image_convert_it_once_and_say_so_meanwhile(start, tmp_path)
     image = docker_archive(tmp_path / "image.tar", Cmd=["/bin/busybox", "echo", "cached"])
     counting = tmp_path / "apptainer"
     counting.write_text(f"""#!/bin/sh
-        case "$*" in *" build "*) echo "$*" >> {tmp_path}/builds; while [ ! -e {tmp_path}/go ]; do sleep 0.1; done;; esac
+        case "$*" in *" build "*) echo "$*" >> {tmp_path}/builds
+          while [ ! -e {tmp_path}/go ]; do sleep 0.1; done;; esac
         exec {runtime()} "$@"
     """)
     counting.chmod(0o755)

@@ -42,7 +42,8 @@ class Subject:
         self.plugin, self.pod = plugin, Pod(plugin, self.body)
         self.trace = share / self.pod.uid
         note = f"/share/{self.pod.uid}"
-        script = f"trap 'exit 0' TERM; echo start >> {note}; sleep {dice.uniform(0, 3):.1f} & wait; echo end >> {note}; echo bye; exit {self.code}"
+        script = f"""trap 'exit 0' TERM; echo start >> {note}; sleep {dice.uniform(0, 3):.1f} & wait
+            echo end >> {note}; echo bye; exit {self.code}"""
         self.body["pod"]["spec"]["containers"][0]["command"][-1] = script
 
     def live(self):

@@ -51,7 +51,8 @@ def test_a_crash_around_condor_submit_neither_loses_nor_doubles_the_job(start, t
 
 
 def test_a_spooled_submit_that_breaks_off_is_cleared_and_repeated(start, tmp_path):
-    hide = f'[ -e {tmp_path}/broke ] && exec $real "$@"; touch {tmp_path}/broke; chmod 0 pods/*/*plan*; $real "$@"; chmod 600 pods/*/*plan*; exit 1'
+    hide = f"""[ -e {tmp_path}/broke ] && exec $real "$@"; touch {tmp_path}/broke
+        chmod 0 pods/*/*plan*; $real "$@"; chmod 600 pods/*/*plan*; exit 1"""
     plugin = start(remote=True, env=wrap_tool(tmp_path, "condor_submit", hide))
     pod = plugin.create(pod_request(shell("echo once")))
     assert pod.output() == "once\n"

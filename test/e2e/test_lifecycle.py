@@ -26,7 +26,8 @@ def order(share):
 
 
 def test_a_crashing_container_backs_off_and_starts_each_run_from_the_image(either_plugin, share):
-    script = "test -e /mark && echo dirty; touch /mark; echo >> /share/runs; n=`wc -l < /share/runs`; echo run $n; [ $n = 3 ] || exit 4$n"
+    script = """test -e /mark && echo dirty; touch /mark; echo >> /share/runs
+        n=`wc -l < /share/runs`; echo run $n; [ $n = 3 ] || exit 4$n"""
     pod = either_plugin.create(sharing(share, pod_request(shell(script), restartPolicy="OnFailure")))
     status = pod.when(lambda main: "back-off 10s" in main["state"].get("waiting", {}).get("message", ""))
     assert status["state"]["waiting"]["reason"] == "CrashLoopBackOff"

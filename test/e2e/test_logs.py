@@ -33,7 +33,8 @@ def test_a_container_that_has_not_started_has_no_log_yet(plugin):
 
 
 def test_binary_output_and_long_lines_come_back_whole(either_plugin):
-    script = "head -c 3000000 /dev/urandom > /tmp/f; head -c 2000000 /dev/zero >> /tmp/f; cat /tmp/f; md5sum < /tmp/f > /dev/termination-log"
+    script = """head -c 3000000 /dev/urandom > /tmp/f; head -c 2000000 /dev/zero >> /tmp/f
+        cat /tmp/f; md5sum < /tmp/f > /dev/termination-log"""
     pod = either_plugin.create(pod_request(shell(script)))
     log = pod.output().encode(errors="surrogateescape")
     assert hashlib.md5(log).hexdigest() == pod.end()["message"].split()[0]

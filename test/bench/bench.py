@@ -1,0 +1,28 @@
+"""Measures the daemon beside its limits and a baseline, on real pools. docs/performance.md gives the method."""
+
+import argparse
+import sys
+import tempfile
+from pathlib import Path
+
+sys.path.append(str(Path(__file__).resolve().parents[1] / "e2e"))
+
+from images import busybox_sandbox
+from many_pods import churn, scale, throughput
+from runner_alone import runner
+from running_pods import big_log, busy, exits
+
+PARTS = {part.__name__: part for part in (throughput, busy, exits, runner, scale, churn, big_log)}
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
+    parser.add_argument("parts", nargs="*", choices=PARTS, help="all of them if none is named")
+    for name in parser.parse_args().parts or PARTS:
+        print(f"{name}: {PARTS[name].__doc__}", flush=True)
+        with tempfile.TemporaryDirectory(prefix="bench-") as folder:
+            PARTS[name](Path(folder) / name, busybox_sandbox(Path(folder) / "image"))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,44 @@
+"""What each measurement starts from."""
+
+import contextlib
+import re
+import time
+
+from condor import Pool
+from images import BUSYBOX, runtime
+from plugin import Plugin
+from processes import status_of
+
+
+@contextlib.contextmanager
+def daemon(folder, image, idle, **config):
+    """A daemon with default settings on a pool of its own. With `idle` no job starts, and none is matched."""
+    extra = "START = false\nDAEMON_LIST = MASTER COLLECTOR SCHEDD STARTD\nSCHEDD_INTERVAL = 300" if idle else ""
+    with contextlib.closing(Pool(extra)) as pool:
+        plugin = Plugin(folder, pool, {"SingularityPath": runtime(), "ImageOverrides": {BUSYBOX: str(image)}, **config})
+        try:
+            yield plugin.start()
+        finally:
+            plugin.stop()
+
+
+def seconds_of(action):
+    began = time.perf_counter()
+    action()
+    return time.perf_counter() - began
+
+
+def megabytes(pid, field="VmRSS"):
+    return int(status_of(pid, field)) * 1024 / 1e6
+
+
+def tool_calls(plugin):
+    text = plugin.call("GET", "/metrics")[1].decode()
+    return sum(map(int, re.findall(r"^interlink_tool_duration_seconds_count\S* (\d+)", text, re.MULTILINE)))
+
+
+def show(measure, value, unit, beside=None):
+    """`beside` maps names to figures of the same unit, and each is printed with our ratio to it."""
+    ratios = "".join(f"; {name} {other:,.4g}, ratio {value / other:.3g}" for name, other in (beside or {}).items())
+    figure = f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
+    print(f"  {measure:<52} {figure:>8} {unit}{ratios}", flush=True)
