@@ -82,7 +82,8 @@ bool is_outage(std::string_view complaint) {
 }
 
 bool keeps_no_history(std::string_view complaint) {
-  return mentions(complaint, {"no history file", "history file not", "history is not", "not enabled"});
+  return mentions(complaint,
+                  {"no history file", "history file not", "history is not", "history undefined", "not enabled"});
 }
 
 }  // namespace interlink::condor

@@ -15,6 +15,13 @@ constexpr std::size_t first_tail = 64 << 10;
 /// How often a job without chirp is asked for its state.
 constexpr duration blind_period = 10s;
 constexpr int fetches_to_try = 5;
+/// condor_tail hangs until the starter's first report, some 8 s into the job.
+constexpr int tails_to_try = 4;
+
+/// For any job that is not running, condor_tail hangs.
+bool can_tail(const entry* self) {
+  return self != nullptr && self->pod.spec.spooled && self->pod.status == job_status::running && !self->fetched;
+}
 
 }  // namespace
 
@@ -88,11 +95,10 @@ void journals::read_attribute(entry& self, std::string_view word) {
 
 void journals::request_tail(const std::string& uid, duration age) {
   const auto* self = shared_->pods.find(uid);
-  // For any job that is not running, condor_tail hangs.
-  if (self == nullptr || !self->pod.spec.spooled || self->pod.status != job_status::running || self->fetched) return;
+  if (!can_tail(self)) return;
   auto& last = transfers_[uid];
-  if (last.busy || (last.began != instant() && steady_now() < last.began + age)) return;
-  last.busy = true;
+  if (last.tailing || (last.began != instant() && steady_now() < last.began + age)) return;
+  last.tailing = true;
   os::spawn(run_tail(uid, self->pod.progress.job));
 }
 
@@ -106,14 +112,30 @@ task<result<>> journals::tail(std::string uid) {
     if (last != transfers_.end() && last->second.began >= asked && self->pod.status == job_status::running)
       co_return last->second.outcome;
     request_tail(uid, 0s);
-    if (!transfers_.contains(uid) || !transfers_[uid].busy) co_return result<>();
+    if (!transfers_.contains(uid) || !(transfers_[uid].tailing || transfers_[uid].fetching)) co_return result<>();
   }
   co_return fail("condor_tail did not finish in time");
 }
 
 task<> journals::run_tail(std::string uid, std::string job) {
-  const auto permit = co_await tails_.acquire();
-  const auto began = steady_now();
+  auto began = steady_now();
+  result<> outcome;
+  for (int tries = 0; tries < tails_to_try; ++tries) {
+    const auto permit = co_await tails_.acquire();
+    if (!can_tail(shared_->pods.find(uid))) break;
+    began = steady_now();
+    outcome = co_await copy_tail(uid, job);
+    if (outcome || outcome.error().kind != fault::unavailable) break;
+  }
+  const auto last = transfers_.find(uid);
+  if (last == transfers_.end()) co_return;
+  last->second.tailing = false;
+  last->second.began = began;
+  last->second.outcome = outcome;
+  shared_->pods.touched(uid);
+}
+
+task<result<>> journals::copy_tail(std::string uid, std::string job) {
   const auto path = shared_->disk.pod_folder(uid) + "/tail";
   const auto most = static_cast<std::size_t>(shared_->site.max_log_bytes);
   result<bool> merged = false;
@@ -130,16 +152,16 @@ task<> journals::run_tail(std::string uid, std::string job) {
       merged = std::unexpected(copied.error());
     }
   }
-  end_transfer(uid, began, merged.transform([](bool /*whole*/) {}));
+  co_return merged.transform([](bool /*whole*/) {});
 }
 
 void journals::request_fetch(const std::string& uid) {
-  if (!std::exchange(transfers_[uid].busy, true)) os::spawn(run_fetch(uid, shared_->pods.find(uid)->pod.progress.job));
+  if (!std::exchange(transfers_[uid].fetching, true))
+    os::spawn(run_fetch(uid, shared_->pods.find(uid)->pod.progress.job));
 }
 
 task<> journals::run_fetch(std::string uid, std::string job) {
   const auto permit = co_await fetches_.acquire();
-  const auto began = steady_now();
   auto outcome = co_await shared_->tools.fetch_output(job);
   const bool refused =
       !outcome && outcome.error().kind == fault::refused && !condor::is_outage(outcome.error().message);
@@ -148,13 +170,14 @@ task<> journals::run_fetch(std::string uid, std::string job) {
     if (!merged) outcome = std::unexpected(merged.error());
   }
   auto* self = shared_->pods.find(uid);
-  if (self == nullptr) co_return;
+  if (self == nullptr || !transfers_.contains(uid)) co_return;
   if (!outcome) log::warning("pod ", uid, ": could not fetch its journal: ", outcome.error().message);
   // An outage, or a full disk here, is no reason to give up on the pod's result.
   const bool hopeless = !outcome && (refused || outcome.error().kind == fault::not_found) && shared_->schedd.reachable;
   self->fetched = outcome || (hopeless && ++transfers_[uid].failed_fetches >= fetches_to_try);
   if (self->fetched) shared_->query_soon.ring();
-  end_transfer(uid, began, outcome);
+  transfers_[uid].fetching = false;
+  shared_->pods.touched(uid);
 }
 
 task<result<bool>> journals::merge(std::string uid, std::string path, bool whole) {
@@ -168,13 +191,6 @@ task<result<bool>> journals::merge(std::string uid, std::string path, bool whole
     read(*self);
   }
   co_return reached->has_value();
-}
-
-void journals::end_transfer(const std::string& uid, instant began, const result<>& outcome) {
-  if (shared_->pods.find(uid) == nullptr) return;
-  auto& last = transfers_[uid];
-  last = {.began = began, .outcome = outcome, .failed_fetches = last.failed_fetches};
-  shared_->pods.touched(uid);
 }
 
 }  // namespace interlink::pods

@@ -26,18 +26,20 @@ class journals {
 
  private:
   struct transfer {
-    bool busy = false;
-    instant began;  // the last that has ended
+    bool tailing = false;
+    bool fetching = false;
+    instant began;  // the last tail that has ended
     result<> outcome;
     int failed_fetches = 0;
   };
 
   task<> run_tail(std::string uid, std::string job);
+  task<result<>> copy_tail(std::string uid, std::string job);
   task<> run_fetch(std::string uid, std::string job);
   /// Appends what is new in the file, and removes it. False, with nothing done, if that would leave a gap and `whole`
   /// is not set.
   task<result<bool>> merge(std::string uid, std::string path, bool whole);
-  void end_transfer(const std::string& uid, instant began, const result<>& outcome);
+
   void trim(const os::file& journal, const std::string& path);
 
   context* shared_;

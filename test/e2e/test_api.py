@@ -185,7 +185,7 @@ def test_pods_of_one_image_convert_it_once_and_say_so_meanwhile(start, tmp_path)
     counting.write_text(f"""#!/bin/sh
         case "$*" in *" build "*) echo "$*" >> {tmp_path}/builds
           while [ ! -e {tmp_path}/go ]; do sleep 0.1; done;; esac
-        exec {runtime()} "$@"
+        PATH=$PATH:`dirname {runtime()}` exec {runtime()} "$@"
     """)
     counting.chmod(0o755)
     plugin = start(SingularityPath=str(counting), ImageCacheFolder=str(tmp_path / "cache"))

@@ -96,9 +96,9 @@ def test_creates_and_deletes_outlast_a_schedd_outage(start, own_pool, outage):
 
 def test_a_refused_job_gives_502_and_does_not_sink_its_batch(start, own_pool):
     pool = own_pool("""
-        SUBMIT_REQUIREMENT_NAMES = Names
-        SUBMIT_REQUIREMENT_Names = InterlinkPodName =!= "unwelcome"
-        SUBMIT_REQUIREMENT_Names_REASON = "not by that name"
+        SUBMIT_REQUIREMENT_NAMES = Welcome
+        SUBMIT_REQUIREMENT_Welcome = InterlinkPodName =!= "unwelcome"
+        SUBMIT_REQUIREMENT_Welcome_REASON = "not by that name"
     """)
     plugin = start(pool)
     bodies = [pod_request(shell("true", resources=UNPLACEABLE)) for _ in range(12)]
