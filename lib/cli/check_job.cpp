@@ -1,7 +1,7 @@
 #include "cli/check_job.hpp"
 
 #include "os/files.hpp"
-#include "plan/hardware.hpp"
+#include "plan/policy.hpp"
 
 namespace interlink::cli {
 namespace {
@@ -28,7 +28,8 @@ std::string single_quoted(std::string_view text) { return cat("'", replace_all(t
 /// puts the runtime on PATH.
 result<std::string> prepare_check_job(const check_job& job) {
   const auto& site = *job.site;
-  const auto& flavor = site.default_flavor.empty() ? site.job : site.flavors.at(site.default_flavor);
+  const kube::pod plain{.id = {.space = "default"}};
+  const auto& flavor = plan::choose_flavor(plain.id, site);
   const bool sent = flavor.runner_path.empty();
   const auto& runtime = site.runtime.path.empty() ? site.runtime.name : site.runtime.path;
   const auto script = cat("#!/bin/sh\n", R"([ -n "$BASH_VERSION" ] || [ ! -x /bin/bash ] || exec /bin/bash "$0")", "\n",
@@ -49,7 +50,8 @@ result<std::string> prepare_check_job(const check_job& job) {
           "universe = vanilla\nexecutable = check-runtime\n", sent ? "transfer_input_files = runner\n" : "",
           "should_transfer_files = YES\nwhen_to_transfer_output = ON_EXIT\ntransfer_output_files = \"\"\n"
           "output = check.out\nerror = check.err\nrequest_cpus = 1\nrequest_memory = 128\nnotification = never\n",
-          /*SITE*/ "", "\nperiodic_remove = time() - QDate > ", lifetime,
+          plan::submit_lines(plain.id, flavor, plan::plan_hardware(plain, {}, site)),
+          "\nperiodic_remove = time() - QDate > ", lifetime,
           "\nleave_in_queue = JobStatus == 4 && time() - QDate <= ", lifetime, "\nqueue\n");
     });
   });
@@ -89,7 +91,8 @@ result<std::string> judge_check_job(const check_job& job, const std::string& id,
   if (seen.exit_code == 0 && !output.empty()) return cat(output, " on ", machine);
   if (!output.empty()) {
     return fail(cat("on ", machine, ": ", output,
-                    "\nInstall Apptainer on the execute machines, or set SingularityPath or CommandPrefix."));
+                    "\nInstall Apptainer on the execute machines, with user namespaces or setuid, or set "
+                    "SingularityPath or CommandPrefix."));
   }
   return fail(cat("the runner did not start on ", machine, ": ",
                   one_line(os::read_file(job.folder + "/check.err").value_or("")),

@@ -21,17 +21,32 @@ constexpr int failure_code = 125;
 
 constexpr const char* usage =
     "usage: interlink-pod-runner                      run the pod planned in this folder (HTCondor does this)\n"
-    "       interlink-pod-runner check-runtime NAME   print the version of the container runtime\n";
+    "       interlink-pod-runner check-runtime NAME   try the container runtime, and print its version\n";
 
-task<int> check_runtime(std::string name) {
-  const auto program = find_runtime(name);
-  os::finished_command asked{.code = 1, .errors = program ? "" : program.error().message};
-  if (program) {
-    const os::command version{.arguments = {*program, "--version"}};
-    asked = co_await os::run_command(version, {});
+/// The runtime's version, once it has run this program in an empty container. A runtime can be there and yet start
+/// nothing, as on a machine without user namespaces.
+task<result<std::string>> try_runtime(std::string name) {
+  const job self{.folder = os::absolute(".")};
+  const container_launch launch{.image = self.work("image"), .folder = self.work("run"), .writable = layer::none};
+  for (const auto* folder :
+       {"run", "image/dev", "image/etc", "image/proc", "image/sys", "image/tmp", "image/var/tmp"}) {
+    if (const auto made = os::make_folders(self.work(folder)); !made) co_return std::unexpected(made.error());
   }
-  (void)std::puts(asked.succeeded() ? one_line(asked.output).c_str() : asked.complaint().c_str());
-  co_return asked.succeeded() ? 0 : 1;
+  const auto program = find_runtime(name);
+  if (!program) co_return std::unexpected(program.error());
+  auto arguments = exec_arguments(launch, os::own_program());
+  arguments.back() = "--help";
+  const auto trial = co_await os::run_command(runtime_command(self, *program, std::move(arguments)), {});
+  if (!trial.succeeded()) co_return fail(cat(*program, " cannot start a container: ", trial.complaint()));
+  const os::command version{.arguments = {*program, "--version"}};
+  const auto asked = co_await os::run_command(version, {});
+  co_return asked.succeeded() ? one_line(asked.output) : *program;
+}
+
+int check_runtime(const std::string& name) {
+  const auto version = os::run(try_runtime(name));
+  (void)std::puts((version ? *version : version.error().message).c_str());
+  return version ? 0 : 1;
 }
 
 /// Tells the daemon why no container is going to run. With no `failure`, it is because they have run already.
@@ -76,7 +91,7 @@ int main(int argc, char** argv) {
   (void)std::signal(SIGPIPE, SIG_IGN);
   prctl(PR_SET_CHILD_SUBREAPER, 1);
   if (arguments == strings{"shim"}) return run_shim();
-  if (arguments.size() == 2 && arguments[0] == "check-runtime") return os::run(check_runtime(arguments[1]));
+  if (arguments.size() == 2 && arguments[0] == "check-runtime") return check_runtime(arguments[1]);
   const bool resumes = arguments == strings{"resume"};
   if (!arguments.empty() && !resumes) {
     (void)std::fputs(usage, stdout);
