@@ -99,7 +99,7 @@ strings progress_lines(const pod_view& pod) {
   strings lines{with_colons({"pod " + pod.name, pod.state + place, pod.reason, pod.message})};
   for (const auto& each : pod.containers) {
     // While the job is queued, each container only repeats the pod's reason.
-    if (each.state == "waiting" && !each.has_log() && (each.message.empty() || each.message == pod.message)) {
+    if (each.state == "waiting" && each.logged_run() < 0 && (each.message.empty() || each.message == pod.message)) {
       lines.emplace_back();
       continue;
     }

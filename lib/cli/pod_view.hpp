@@ -21,8 +21,11 @@ struct container_view {
   std::string probed_by;
   std::string probe_failure;
 
-  /// Whether it has started at least once, or never will.
-  [[nodiscard]] bool has_log() const { return state != "waiting" || restarts > 0 || reason == "CrashLoopBackOff"; }
+  /// The number, from 0, of the last run that has a log. A restart is counted before its process starts.
+  [[nodiscard]] int logged_run() const {
+    const bool begun = state != "waiting" || reason == "CrashLoopBackOff" || reason == "NotYetReady";
+    return begun ? restarts : restarts - 1;
+  }
 };
 
 struct pod_view {

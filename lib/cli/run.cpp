@@ -121,7 +121,7 @@ class pod_run {
     for (const auto& each : pod.containers) {
       const auto label = pod.containers.size() > 1 ? cat("[", each.name, "] ") : "";
       auto& log = logs_.try_emplace(each.name, log_joiner(label)).first->second;
-      if (!log.busy && each.has_log() && log.shown_run < each.restarts) {
+      if (!log.busy && log.shown_run < each.logged_run()) {
         log.busy = true;
         os::spawn(fetch_log(each, pod.ended(), &log));
       }
@@ -147,12 +147,13 @@ class pod_run {
   }
 
   task<> fetch_log(container_view container, bool pod_ended, container_log* log) {
-    if (container.restarts > log->shown_run + 1) co_await fetch_run(container.name, true, log);
+    // Whatever the count says, since the container may have restarted after it was taken.
+    co_await fetch_run(container.name, true, log);
     const auto outcome = co_await fetch_run(container.name, false, log);
     // A container that ended without ever starting has no log, and the daemon says so.
     const bool hopeless = !outcome && (pod_ended || container.state == "terminated") && ++log->failures >= 3;
     if (hopeless && container.exit_code == 0) tell(cat("container ", container.name, ": ", outcome.error().message));
-    if (outcome || hopeless) log->shown_run = container.restarts;
+    if (outcome || hopeless) log->shown_run = container.logged_run();
     log->busy = false;
     if (outcome) news_.ring();
   }

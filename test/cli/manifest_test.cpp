@@ -41,7 +41,7 @@ plan::pod_plan plan_for(const std::string& pod) {
 }  // namespace
 
 TEST_CASE("variables are resolved in the kubelet's order, and expanded once") {
-  const auto plan = plan_for(pod_with(R"(
+  const auto plan = plan_for(pod_with(R"yaml(
       resources: {limits: {cpu: 0.5, memory: 1Gi}},
       envFrom: [{configMapRef: {name: settings}}, {secretRef: {name: login}, prefix: L_},
                 {secretRef: {name: none, optional: true}}],
@@ -49,10 +49,17 @@ TEST_CASE("variables are resolved in the kubelet's order, and expanded once") {
             {name: B, valueFrom: {configMapKeyRef: {name: settings, key: raw}}},
             {name: C, valueFrom: {secretKeyRef: {name: login, key: none, optional: true}}},
             {name: D, valueFrom: {fieldRef: {fieldPath: metadata.namespace}}},
-            {name: E, valueFrom: {resourceFieldRef: {resource: limits.memory, divisor: 1Mi}}}])"));
-  CHECK(plan.containers.at(0).env == string_map{{"A", "fast $(mode) $(mode) $(B)"}, {"B", "$(mode)"}, {"D", "default"},
-                                                {"E", "1024"}, {"EMPTY", ""}, {"HOSTNAME", "p"}, {"L_password", "new"},
-                                                {"L_user", "alice"}, {"mode", "slow"}, {"raw", "$(mode)"}});
+            {name: E, valueFrom: {resourceFieldRef: {resource: limits.memory, divisor: 1Mi}}}])yaml"));
+  CHECK(plan.containers.at(0).env == string_map{{"A", "fast $(mode) $(mode) $(B)"},
+                                                {"B", "$(mode)"},
+                                                {"D", "default"},
+                                                {"E", "1024"},
+                                                {"EMPTY", ""},
+                                                {"HOSTNAME", "p"},
+                                                {"L_password", "new"},
+                                                {"L_user", "alice"},
+                                                {"mode", "slow"},
+                                                {"raw", "$(mode)"}});
 }
 
 TEST_CASE("volumes get their objects, and a Secret that none uses is not sent") {
@@ -122,8 +129,8 @@ TEST_CASE("a damaged manifest gives a request or a refusal") {
         text.replace(*rc::gen::resize(100, rc::gen::inRange<std::size_t>(0, text.size())), *rc::gen::inRange(0, 30),
                      *rc::gen::elementOf(damage));
         const auto request = request_for(text);
-        RC_ASSERT(request ? request->at("pod").at("metadata").at("uid") == "12345678"
-                          : request.error().kind == fault::malformed);
+        RC_ASSERT((request ? request->at("pod").at("metadata").at("uid") == "12345678"
+                           : request.error().kind == fault::malformed));
       },
       500);
 }

@@ -44,6 +44,15 @@ TEST_CASE("a failed pod's code is that of its first failed container, sidecars a
   CHECK(cli::exit_code_of(pod) == 0);
 }
 
+TEST_CASE("a restart has no log until its process starts") {
+  const auto logged = [](const std::string& state, const std::string& reason) {
+    return cli::container_view{.state = state, .reason = reason, .restarts = 1}.logged_run();
+  };
+  CHECK(logged("waiting", "ContainerCreating") == 0);
+  CHECK((logged("waiting", "CrashLoopBackOff") == 1 && logged("waiting", "NotYetReady") == 1));
+  CHECK((logged("running", "") == 1 && logged("terminated", "Error") == 1));
+}
+
 TEST_CASE("a run that is fetched twice is shown once") {
   cli::log_joiner joiner("");
   const auto first = stamped(5, "a\n") + stamped(5, "b\n");

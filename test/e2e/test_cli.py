@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 import yaml
+from condor import wrap_tool
 from images import runtime
 from plugin import CHECKOUT, DAEMON
 from specs import await_file, pod_request, sharing, shell
@@ -49,10 +50,7 @@ def test_run_hands_over_objects_shows_each_log_and_exits_with_the_result(plugin)
         'cat /c/note /s/password; echo "$GREETING"; exit 7',
         envFrom=[{"secretRef": {"name": "login"}}],
         env=[{"name": "GREETING", "value": " $(password)"}],
-        volumeMounts=[
-            {"name": "c", "mountPath": "/c"},
-            {"name": "s", "mountPath": "/s"},
-        ],
+        volumeMounts=[{"name": "c", "mountPath": "/c"}, {"name": "s", "mountPath": "/s"}],
     )
     volumes = [
         {"name": "c", "configMap": {"name": "notes"}},
@@ -61,22 +59,11 @@ def test_run_hands_over_objects_shows_each_log_and_exits_with_the_result(plugin)
     path = manifest(
         plugin,
         pod_request(main, initContainers=[shell("printf first", "init")], volumes=volumes),
-        {
-            "kind": "ConfigMap",
-            "metadata": {"name": "notes"},
-            "data": {"note": "a note\n"},
-        },
-        {
-            "kind": "Secret",
-            "metadata": {"name": "login"},
-            "stringData": {"password": "sesame"},
-        },
+        {"kind": "ConfigMap", "metadata": {"name": "notes"}, "data": {"note": "a note\n"}},
+        {"kind": "Secret", "metadata": {"name": "login"}, "stringData": {"password": "sesame"}},
     )
     code, output, errors = command(plugin, "run", path)
-    assert (code, output) == (
-        7,
-        "[init] first\n[main] a note\n[main] sesame sesame\n",
-    ), errors
+    assert (code, output) == (7, "[init] first\n[main] a note\n[main] sesame sesame\n"), errors
     assert "container main: exited with code 7" in errors and ": Failed" in errors.splitlines()[-1]
     assert all_gone(plugin)
 
@@ -89,28 +76,17 @@ def test_run_ends_when_an_init_container_fails(plugin):
 def test_run_shows_each_run_of_a_container_once(either_plugin, share):
     script = "[ -e /share/ran ] && { echo second; exit 0; }; touch /share/ran; echo first; exit 1"
     body = sharing(share, pod_request(shell(script), restartPolicy="OnFailure"))
-    assert command(either_plugin, "run", manifest(either_plugin, body))[:2] == (
-        0,
-        "first\nsecond\n",
-    )
+    code, output, errors = command(either_plugin, "run", manifest(either_plugin, body))
+    assert (code, output) == (0, "first\nsecond\n"), errors
 
 
 def test_run_outlasts_a_restart_of_the_daemon_and_deletes_the_pod_on_ctrl_c(plugin, share):
-    body = sharing(
-        share,
-        pod_request(shell(f"echo before; {await_file('go')}; echo after; sleep 600")),
-    )
+    body = sharing(share, pod_request(shell(f"echo before; {await_file('go')}; echo after; sleep 600")))
     with launched(plugin, "run", manifest(plugin, body)) as run:
         assert run.stdout.readline() == "before\n"
         (listed,) = json.loads(command(plugin, "pods", "--json")[1])["pods"]
         row = command(plugin, "pods")[1].splitlines()[1].split()
-        assert row[:5] == [
-            "tests",
-            listed["name"],
-            listed["job"],
-            listed["machine"],
-            "Running",
-        ]
+        assert row[:5] == ["tests", listed["name"], listed["job"], listed["machine"], "Running"]
         plugin.crash()
         (share / "go").touch()
         plugin.start()
@@ -127,20 +103,12 @@ def test_run_says_why_it_cannot(start):
     plugin.stop()
     for words in (["run", HELLO], ["pods"]):
         code, output, errors = command(plugin, *words)
-        assert (code, output) == (
-            1,
-            "",
-        ) and f"127.0.0.1 port {plugin.port}: connection refused" in errors
+        assert (code, output) == (1, "") and f"127.0.0.1 port {plugin.port}: connection refused" in errors
 
 
 def test_a_personal_pool_runs_the_sample_over_a_socket_and_ends_with_the_daemon(start, tmp_path_factory):
     socket = tmp_path_factory.mktemp("socket") / "s"
-    plugin = start(
-        launch=False,
-        flags=["--personal-pool"],
-        Socket=str(socket),
-        DataRootFolder="my data",
-    )
+    plugin = start(launch=False, flags=["--personal-pool"], Socket=str(socket), DataRootFolder="my data")
 
     def pool_processes():
         """Those that write their logs in the pool's folder."""
@@ -162,10 +130,7 @@ def test_a_personal_pool_runs_the_sample_over_a_socket_and_ends_with_the_daemon(
     plugin.crash()
     plugin.launch()
     eventually(lambda: command(plugin, "pods")[0] == 0)
-    eventually(
-        lambda: pool_processes() and not pool_processes() & first,
-        "the first pool to end",
-    )
+    eventually(lambda: pool_processes() and not pool_processes() & first, "the first pool to end")
     assert plugin.stop() == 0
     eventually(lambda: not pool_processes(), "the second pool to end")
 
@@ -180,12 +145,7 @@ def test_a_personal_pool_refuses_root(start):
 def test_check_tries_the_runtime_in_a_job_and_leaves_nothing(start, pool, remote, tmp_path):
     (tmp_path / "it's here").symlink_to(runtime())
     job = {"Attributes": {"CheckedBy": str(tmp_path)}}
-    plugin = start(
-        launch=False,
-        SingularityPath="it's here",
-        CommandPrefix=f"PATH={tmp_path}:$PATH",
-        Job=job,
-    )
+    plugin = start(launch=False, SingularityPath="it's here", CommandPrefix=f"PATH={tmp_path}:$PATH", Job=job)
     flags = pool.remote_flags() if remote else []
     code, output, _ = command(plugin, "check", "--job", *flags)
     version = subprocess.check_output([runtime(), "--version"], text=True).strip()
@@ -194,7 +154,7 @@ def test_check_tries_the_runtime_in_a_job_and_leaves_nothing(start, pool, remote
     assert not pool.ads("condor_q", f'CheckedBy == "{tmp_path}"') and not plugin.data.exists()
 
 
-def test_check_says_what_to_do(start, pool):
+def test_check_says_what_to_do(start, pool, tmp_path):
     plugin = start(launch=False, SingularityPath="/no/such/runtime")
 
     def failures(*flags):
@@ -203,25 +163,20 @@ def test_check_says_what_to_do(start, pool):
         return output
 
     assert "/no/such/runtime" in (found := failures("--job")) and "set SingularityPath" in found
-    plugin.write_config(Job={"Requirements": "false"})
-    assert "got no machine within 1 s" in failures("--job", "--timeout", "1")
+    wrap_tool(tmp_path, "apptainer", '[ "$1" = --version ] && exec $real "$@"; echo no namespaces >&2; exit 255')
+    plugin.write_config(SingularityPath=str(tmp_path / "apptainer"))
+    assert "cannot start a container: no namespaces" in failures("--job")
+    plugin.write_config(Inventory={"Exclude": {"Nodes": ["."]}})
+    assert "got no machine within 3 s" in failures("--job", "--timeout", "3")
+    plugin.write_config(Inventory=None)
     plugin.write_config(Job={"SubmitLines": ["hold = true"]})
     assert "was held" in failures("--job")
     assert "FAIL  credential" in (found := failures("--token-file", "lost")) and "Renew it" in found
-    found = failures(
-        "--collector-host",
-        f"127.0.0.1:{plugin.port}",
-        "--schedd-host",
-        pool.schedd,
-        "--job",
-    )
+    found = failures("--collector-host", f"127.0.0.1:{plugin.port}", "--schedd-host", pool.schedd, "--job")
     assert "that the collector is running" in found and "that the schedd is running" in found
     assert "skip  runtime" in found
     assert "does not accept this user" in failures("--auth-method", "CLAIMTOBE")
-    plugin.write_config(
-        ClusterResourcesScript="echo many",
-        DataRootFolder=str(plugin.folder / "SidecarConfig.yaml/a"),
-    )
+    plugin.write_config(ClusterResourcesScript="echo many", DataRootFolder=str(plugin.folder / "SidecarConfig.yaml/a"))
     assert "FAIL  script" in (found := failures()) and "FAIL  data folder" in found
     plugin.env["PATH"] = str(plugin.folder)
     assert "not on PATH: condor_submit" in failures()
