@@ -20,7 +20,7 @@ void add_daemon_flags(CLI::App& command, config::flags& flags) {
   command
       .add_option_function<int>(
           "--port", [&flags](int port) { flags.port = port; }, "The daemon's port, over SIDECARPORT and SidecarPort")
-      ->check(CLI::Range(0, 65535).description(""))
+      ->check(CLI::Range(1, 65535).description(""))
       ->type_name("PORT");
 }
 

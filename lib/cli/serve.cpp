@@ -19,6 +19,7 @@ result<config::settings> load_site(const config::flags& flags) {
   auto& site = loaded->values;
   start_logging(site);
   for (const auto& warning : loaded->warnings) log::warning(warning);
+  if (!site.policy) log::warning(config::no_policy_warning);
   if (!site.probes.daemon_networks) site.probes.daemon_networks = os::own_addresses();
   return std::move(site);
 }
@@ -111,7 +112,6 @@ task<result<>> run_daemon(serve_options options) {
 
   auto site = load_site(options.flags);
   if (!site) co_return std::unexpected(site.error());
-  if (!site->policy) log::warning("there is no Policy, so pods may use host mode, shell annotations and any host path");
   const auto runner = os::parent_of(os::own_program()) + "/interlink-pod-runner";
   if (site->job.runner_path.empty() && !os::exists(runner))
     co_return fail(runner + " is missing; it belongs beside the daemon");

@@ -55,15 +55,11 @@ job_attribute read_attribute(const entry& source) {
   return {.text = text, .literal = value && value->is_number()};
 }
 
-kube::quantity read_default(const entry& source, kube::quantity fallback) {
-  const auto amount = source.amount().value_or(fallback);
-  if (amount == kube::quantity()) source.refuse("must be more than zero");
-  return amount;
-}
-
 job_settings read_job(const entry& source, job_settings job) {
-  job.default_cpu = read_default(source["DefaultCPU"], job.default_cpu);
-  job.default_memory = read_default(source["DefaultMemory"], job.default_memory);
+  job.default_cpu = source["DefaultCPU"].amount().value_or(job.default_cpu);
+  job.default_memory = read_memory(source["DefaultMemory"]).value_or(job.default_memory);
+  if (job.default_cpu == kube::quantity()) source["DefaultCPU"].refuse("must be more than zero");
+  if (job.default_memory == kube::quantity()) source["DefaultMemory"].refuse("must be more than zero");
   job.requirements = read_submit_line(source["Requirements"], job.requirements);
   if (!is_balanced(job.requirements)) source["Requirements"].refuse("has unbalanced parentheses or quotation marks");
   for (const auto& [name, value] : source["Attributes"].members()) {
@@ -117,10 +113,18 @@ std::string read_remote_path(const entry& source) {
   return "/" + join(parts, "/");
 }
 
+std::optional<kube::quantity> read_memory(const entry& source) {
+  const auto amount = source.amount();
+  if (amount > kube::quantity() && amount < kube::quantity::of(1'000'000)) {
+    source.warn(cat(quote(source.line()), " is less than a megabyte; give it a unit such as Mi or Gi"));
+  }
+  return amount;
+}
+
 std::string read_submit_text(const entry& source) {
   auto text = source.line();
-  if (text.contains("$$(") || text.contains("\\\"") || text.ends_with('\\')) {
-    source.refuse("a submit file cannot carry `$$(`, or a backslash at the end or before a quotation mark");
+  if (!fits_submit_file(text)) {
+    source.refuse("a submit file cannot carry `$$`, `$(DOLLAR`, or a backslash at the end or before a quotation mark");
   }
   return text;
 }

@@ -32,6 +32,12 @@ bool is_attribute_name(std::string_view text) {
          std::ranges::find(keywords, lowercase(text)) == keywords.end();
 }
 
+bool fits_submit_file(std::string_view text) {
+  // HTCondor reads the text again after it has replaced $(DOLLAR).
+  const bool expands = text.contains("$$") || lowercase(text).contains("$(dollar");
+  return !expands && !has_control_characters(text) && !text.contains("\\\"") && !text.ends_with('\\');
+}
+
 std::optional<std::string> taint_problem(const taint& given) {
   if (!is_qualified_name(given.key)) return cat("the key ", quote(given.key), " is not a name such as example.com/gpu");
   if (!is_label_value(given.value)) {

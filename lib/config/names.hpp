@@ -13,6 +13,8 @@ bool is_qualified_name(std::string_view text);
 bool is_label_value(std::string_view text);
 /// The name of a ClassAd attribute.
 bool is_attribute_name(std::string_view text);
+/// Whether a submit file can carry the text as a string in which no macro is expanded.
+bool fits_submit_file(std::string_view text);
 /// What Kubernetes would have against the taint.
 std::optional<std::string> taint_problem(const taint& given);
 

@@ -30,9 +30,9 @@ capacity_settings read_capacity(const entry& source) {
   capacity.total = source["Mode"].choice({"available", "total"}) == "total";
   capacity.refresh_seconds = source["RefreshSeconds"].number(capacity.refresh_seconds, 1, 86400);
   capacity.minimum_cpu = source["Minimum"]["CPU"].amount().value_or(capacity.minimum_cpu);
-  capacity.minimum_memory = source["Minimum"]["Memory"].amount().value_or(capacity.minimum_memory);
+  capacity.minimum_memory = read_memory(source["Minimum"]["Memory"]).value_or(capacity.minimum_memory);
   const auto quota = source["Quota"];
-  capacity.quota = {quota["CPU"].amount(), quota["Memory"].amount(), quota["Pods"].amount(), quota["GPU"].amount()};
+  capacity.quota = {quota["CPU"].amount(), read_memory(quota["Memory"]), quota["Pods"].amount(), quota["GPU"].amount()};
   return capacity;
 }
 
@@ -133,7 +133,7 @@ result<gpu_models> parse_gpu_registry(std::string_view yaml, std::string_view na
             .vendor = vendor_name,
             .model = device["Model"].required_line(),
             .interface = device["Interface"].line(),
-            .memory_mib = device["Memory"].amount().value_or(kube::quantity()).floor(kube::mebibyte)};
+            .memory_mib = read_memory(device["Memory"]).value_or(kube::quantity()).floor(kube::mebibyte)};
       }
     }
     std::ranges::move(file.warnings(), std::back_inserter(warnings));

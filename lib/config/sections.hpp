@@ -15,5 +15,7 @@ void read_job_sections(const entry& root, settings& site);
 std::string read_remote_path(const entry& source);
 /// A line that is to become a ClassAd string in a submit file.
 std::string read_submit_text(const entry& source);
+/// Warns of an amount so small that its unit must be missing, as in 4096, or wrong, as in 512m.
+std::optional<kube::quantity> read_memory(const entry& source);
 
 }  // namespace interlink::config

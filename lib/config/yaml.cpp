@@ -14,6 +14,10 @@ namespace {
 
 using shape = yaml_node::shape;
 
+/// Text from a web page or a word processor has these, and YAML takes them for letters.
+constexpr std::string_view no_break_space = "\u00a0";
+constexpr std::string_view no_break_advice = "the line has a no-break space; type a plain one";
+
 /// Builds the trees within a budget, which every copy of an anchored value is charged to.
 class tree_builder : public YAML::EventHandler {
  public:
@@ -94,6 +98,7 @@ class tree_builder : public YAML::EventHandler {
       const auto& key = flat[at];
       auto& value = flat[at + 1];
       if (key.kind != shape::scalar) reject(key.line, "a key must be plain text");
+      if (key.plain && key.text.contains(no_break_space)) reject(key.line, std::string(no_break_advice));
       value.key = key.text;
       value.line = key.line;
       if (key.plain && key.text == "<<") {
@@ -146,6 +151,20 @@ std::string normalised_yaml(std::string_view text) {
   return parse_json(lines) ? join_surrogates(lines) : lines;
 }
 
+/// The parser's own words, such as "illegal map value", seldom name a cause that cannot be seen. It may notice the
+/// fault a line late.
+std::string syntax_problem(std::string_view text, int line, const std::string& words) {
+  std::string_view before;
+  for (int skipped = 1; skipped < line; ++skipped) before = take_until(text, '\n');
+  for (const auto& [number, suspect] : {std::pair{line, take_until(text, '\n')}, {line - 1, before}}) {
+    const auto indent = suspect.substr(0, suspect.find_first_not_of(" \t"));
+    if (indent.contains('\t')) return cat(number, ": the line is indented with a tab; use spaces");
+    if (suspect.contains(no_break_space)) return cat(number, ": ", no_break_advice);
+    if (suspect.starts_with("```")) return cat(number, ": this is Markdown's code fence; remove it");
+  }
+  return cat(line, ": ", one_line(words));
+}
+
 std::optional<std::int64_t> yaml_integer(std::string_view text) {
   if (text.starts_with("0x")) return to_number(text.substr(2), 16);
   if (text.starts_with("0o")) return to_number(text.substr(2), 8);
@@ -166,15 +185,17 @@ json::value typed_scalar(const std::string& text) {
 
 result<std::vector<yaml_node>> parse_yaml(std::string_view text, std::string_view name) {
   if (text.size() > max_yaml_bytes) return fail(cat(name, ": the file is larger than 4 MiB"), fault::malformed);
+  const auto lines = normalised_yaml(text);
   try {
-    std::istringstream input(normalised_yaml(text));
+    std::istringstream input(lines);
     YAML::Parser parser(input);
     tree_builder builder;
     while (parser.HandleNextDocument(builder)) {
     }
     return builder.take();
   } catch (const YAML::Exception& problem) {
-    return fail(cat(name, ":", std::max(problem.mark.line, 0) + 1, ": ", one_line(problem.msg)), fault::malformed);
+    const int line = std::max(problem.mark.line, 0) + 1;
+    return fail(cat(name, ":", syntax_problem(lines, line, problem.msg)), fault::malformed);
   }
 }
 

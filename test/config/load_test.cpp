@@ -189,6 +189,8 @@ TEST_CASE("a wrong value names its file, line and key") {
       {"Job: {SubmitLines: ['a = b\\']}", "2: Job.SubmitLines[0]: must not end in a backslash"},
       {"Job: {Attributes: {1st: a}}", "2: Job.Attributes.1st"},
       {"Job: {Attributes: {A: '$$(Name)'}}", "2: Job.Attributes.A: a submit file cannot"},
+      {"Job: {Attributes: {A: 'a $(Dollar)'}}", "2: Job.Attributes.A: a submit file cannot"},
+      {"Job: {RunnerPath: /a$$b}", "2: Job.RunnerPath: a submit file cannot"},
       {"Job: {AllowedAttributes: [interlinkinstance]}", "2: Job.AllowedAttributes[0]"},
       {"Job: {AccountingGroups: {a: b c}}", "2: Job.AccountingGroups.a"},
       {"Flavors: {big: {RunnerPath: runner}}", "2: Flavors.big.RunnerPath"},
@@ -221,6 +223,13 @@ TEST_CASE("an unknown key is a warning with the nearest known name") {
 
 TEST_CASE("a submit line that takes over one of the daemon's is a warning") {
   CHECK(config::parse("Job: {SubmitLines: ['Output = a', 'requirements = b']}", "c.yaml")->warnings.size() == 2);
+}
+
+TEST_CASE("memory that seems to lack its unit is a warning") {
+  const auto* yaml = "Job: {DefaultMemory: 512m}\nCapacity: {Minimum: {Memory: 0}, Quota: {Memory: 4096}}";
+  CHECK(config::parse(yaml, "c")->warnings ==
+        strings{R"(c:2: Capacity.Quota.Memory: "4096" is less than a megabyte; give it a unit such as Mi or Gi)",
+                R"(c:1: Job.DefaultMemory: "512m" is less than a megabyte; give it a unit such as Mi or Gi)"});
 }
 
 TEST_CASE("interLink's own keys may share the file") {

@@ -43,6 +43,10 @@ TEST_CASE("a fault in the YAML names its line") {
       {"a: 1\n<<: 2\n", "f:2: << must name a map"},
       {"a: 1\nb: caf\xe9\n", "f:2: the text is not UTF-8"},
       {"a: 1\nb: c: d\n", "f:2: "},
+      {"a:\n\tb: 1\n", "f:2: the line is indented with a tab"},
+      {"a:\u00a01\nb: 2\n", "f:1: the line has a no-break space"},
+      {"a:\n\u00a0\u00a0b: 1\n", "f:2: the line has a no-break space"},
+      {"```yaml\na: 1\n```\n", "f:1: this is Markdown's code fence"},
       {",", "f:1: unexpected text"},
   }));
   CAPTURE(text, yaml_as_json(text));

@@ -11,25 +11,13 @@ PYTHON_PLUGIN_FILE = 'CommandPrefix: ""\nExportPodData: true\nDataRootFolder: ".
 
 
 def run_daemon(folder, *flags):
-    return subprocess.run(
-        [DAEMON, *flags],
-        cwd=folder,
-        text=True,
-        capture_output=True,
-        timeout=60,
-        check=False,
-    )
+    return subprocess.run([DAEMON, *flags], cwd=folder, text=True, capture_output=True, timeout=60, check=False)
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_a_file_of_the_python_plugin_works_with_its_flags(start, pool, encoding):
     flags = ["--condor-config", str(pool.config), "--auth-method", "FS", "--dummy-job"]
-    plugin = start(
-        launch=False,
-        flags=flags,
-        env={"CONDOR_CONFIG": "/dev/null"},
-        Capacity={"Mode": "total"},
-    )
+    plugin = start(launch=False, flags=flags, env={"CONDOR_CONFIG": "/dev/null"}, Capacity={"Mode": "total"})
     plugin.command += ["--port", str(plugin.port)]
     text = PYTHON_PLUGIN_FILE + "Capacity: {Mode: total}\nTaints:\n  - {key: a, value: true, effect: NoSchedule}\n"
     (plugin.folder / "SidecarConfig.yaml").write_text(text, encoding=encoding, newline="\r\n")
@@ -40,10 +28,7 @@ def test_a_file_of_the_python_plugin_works_with_its_flags(start, pool, encoding)
 
 
 def test_the_shipped_sample_starts_without_a_warning(start):
-    plugin = start(
-        launch=False,
-        flags=["serve", "--config", str(CHECKOUT / "conf/SidecarConfig.yaml")],
-    )
+    plugin = start(launch=False, flags=["serve", "--config", str(CHECKOUT / "conf/SidecarConfig.yaml")])
     plugin.env["SIDECARPORT"] = str(plugin.port)
     assert plugin.start().ping()["status"] == "ok"
     assert "unknown key" not in plugin.log() and "Policy" not in plugin.log()
@@ -75,6 +60,6 @@ def test_a_wrong_value_or_file_stops_the_start(tmp_path):
 def test_help_version_and_usage(tmp_path):
     assert run_daemon(tmp_path, "--version").stdout.startswith("interlink-htcondor 1.")
     assert "--collector-host" in run_daemon(tmp_path, "--help").stdout
-    for wrong in (["--colector-host", "a"], ["--port", "70000"], ["run"], ["pod"]):
+    for wrong in (["--colector-host", "a"], ["--port", "70000"], ["--port", "0"], ["run"], ["pod"]):
         done = run_daemon(tmp_path, *wrong)
         assert done.returncode == 2 and "--help" in done.stderr
