@@ -100,6 +100,15 @@ figures within_quota(figures given, const config::quota_settings& quota) {
   return given;
 }
 
+void zero_vanished(figures& now, string_map& reported) {
+  constexpr std::size_t max_remembered = 256;
+  if (now == figures()) return;
+  now.accelerators.insert(reported.begin(), reported.end());
+  for (const auto& each : now.accelerators) {
+    if (reported.size() < max_remembered) reported.emplace(each.first, "0");
+  }
+}
+
 json::array taints_json(const std::vector<config::taint>& taints) {
   json::array list;
   for (const auto& taint : taints) {

@@ -26,6 +26,9 @@ figures pool_figures(const snapshot& pool, const config::capacity_settings& rule
 /// Checks what ClusterResourcesScript printed.
 result<report> read_report(std::string_view output);
 figures within_quota(figures given, const config::quota_settings& quota);
+/// Kubernetes keeps a figure that is left out, so accelerators that have left the pool must read as zero.
+/// `reported` remembers them from one ping to the next.
+void zero_vanished(figures& now, string_map& reported);
 
 json::array taints_json(const std::vector<config::taint>& taints);
 std::string ping_json(const report& content);

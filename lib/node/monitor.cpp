@@ -67,6 +67,7 @@ struct monitor::state {
   routine host_routine;
   std::shared_ptr<const snapshot> pool;  // the last good one
   report scripted;
+  string_map pinged_accelerators;
   condition network{.type = "NetworkUnavailable"};
   condition memory{.type = "MemoryPressure"};
   condition disk{.type = "DiskPressure"};
@@ -160,6 +161,7 @@ task<result<std::string>> monitor::ping() {
   }
   auto content = self.current(false);
   content.resources = within_quota(content.resources, self.site->capacity.quota);
+  zero_vanished(content.resources, self.pinged_accelerators);
   co_return ping_json(content);
 }
 

@@ -107,7 +107,7 @@ class survey {
   snapshot found_;
 };
 
-/// Why a job with these needs has no slot; empty if one is free.
+/// Why a job with these needs has no slot; empty if the snapshot cannot tell.
 std::string explain_wait(const snapshot& pool, const plan::resources& needs);
 
 }  // namespace interlink::node

@@ -35,7 +35,7 @@ std::string explain_wait(const snapshot& pool, const plan::resources& needs) {
   if (needs.gpus > most.gpus) return lacking(counted(needs.gpus, "GPU"), cat(most.gpus));
   if (!pool.largest.fit(needs)) return cat("no machine has ", describe_needs(needs), " together");
   if (!pool.largest_free.fit(needs)) return cat("the machines that have ", describe_needs(needs), " are busy");
-  return {};
+  return "a slot of its size is free, so it awaits its turn or a machine that meets its requirements";
 }
 
 }  // namespace interlink::node

@@ -32,7 +32,7 @@ struct gpu_vendor {
 inline constexpr std::array<gpu_vendor, 3> gpu_vendors{{
     {"nvidia", "10de", "nvidia.com/gpu", "--nv", "10de:|nvidia"},
     {"amd", "1002", "amd.com/gpu", "--rocm", "1002:|amd|radeon|instinct"},
-    {"intel", "8086", "intel.com/gpu", "", "8086:|intel"},
+    {"intel", "8086", "intel.com/gpu", "--bind=/dev/dri", "8086:|intel"},
 }};
 
 /// Takes the values of `gpu_devices_attribute` and `gpu_name_attribute`. Without a sign, it is NVIDIA.

@@ -58,8 +58,8 @@ start_order container_run::base_order() const {
   if (pod_->self->plan.interconnect && !pod_->self->hca_families.empty())
     start.env.emplace("NCCL_IB_HCA", pod_->self->hca_families);
   // HTCondor names the job's devices in these. The pod's own values would point at those of other jobs.
-  for (const auto* name :
-       {"CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL"}) {
+  for (const auto* name : {"CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL",
+                           "ZE_AFFINITY_MASK"}) {
     if (const auto devices = os::variable(name); !devices.empty() && !spec_->gpu_flag.empty())
       start.env[name] = devices;
   }

@@ -15,11 +15,7 @@ class ApiServer:
         folder.mkdir(parents=True, exist_ok=True)
         self.folder, self.processes = folder, []
         self.kubeconfig = folder / "kubeconfig"
-        self.env = {
-            **os.environ,
-            "KUBECONFIG": str(self.kubeconfig),
-            "KUBECACHEDIR": str(folder / "cache"),
-        }
+        self.env = {**os.environ, "KUBECONFIG": str(self.kubeconfig), "KUBECACHEDIR": str(folder / "cache")}
         try:
             self._start()
         except BaseException:
@@ -33,11 +29,7 @@ class ApiServer:
         store, peer, secure = ports
         token = secrets.token_hex(16)
         (self.folder / "users.csv").write_text(f"{token},tester,tester,system:masters\n")
-        subprocess.run(
-            ["openssl", "genrsa", "-out", self.folder / "accounts.key"],
-            check=True,
-            capture_output=True,
-        )
+        subprocess.run(["openssl", "genrsa", "-out", self.folder / "accounts.key"], check=True, capture_output=True)
         self.launch(
             "etcd",
             "--data-dir=store",
@@ -60,10 +52,7 @@ class ApiServer:
             "--service-account-key-file=accounts.key",
             "--service-account-signing-key-file=accounts.key",
         )
-        cluster = {
-            "server": f"https://127.0.0.1:{secure}",
-            "certificate-authority": "tls/apiserver.crt",
-        }
+        cluster = {"server": f"https://127.0.0.1:{secure}", "certificate-authority": "tls/apiserver.crt"}
         config = {
             "apiVersion": "v1",
             "kind": "Config",
@@ -96,13 +85,7 @@ class ApiServer:
     def run(self, *words, stdin=None):
         command = ["kubectl", *words]
         return subprocess.run(
-            command,
-            env=self.env,
-            input=stdin,
-            text=True,
-            capture_output=True,
-            timeout=90,
-            check=False,
+            command, env=self.env, input=stdin, text=True, capture_output=True, timeout=90, check=False
         )
 
     def kubectl(self, *words, stdin=None):

@@ -2,10 +2,12 @@
 
 import contextlib
 import json
+import re
+import signal
 import subprocess
 
 import pytest
-from condor import Pool
+from condor import Pool, wrap_tool
 from kube import ApiServer
 from plugin import CHECKOUT, DAEMON
 from specs import pod_request, shell
@@ -22,10 +24,7 @@ SYSFS = {
 INVENTORY = {
     "GPURegistry": str(CHECKOUT / "conf/gpu-registry.yaml"),
     "Interconnect": {"ResourcePatterns": ["hca"]},
-    "Exclude": {
-        "Nodes": [r"^login\d+$"],
-        "NodeStorage": [{"NodeFilter": "^127", "Classes": ["tape"]}],
-    },
+    "Exclude": {"Nodes": [r"^login\d+$"], "NodeStorage": [{"NodeFilter": "^127", "Classes": ["tape"]}]},
 }
 
 
@@ -47,10 +46,7 @@ def fitted_pool(tmp_path_factory):
         STARTD_ATTRS = GPUs_DeviceName
     """
     with contextlib.closing(Pool(extra)) as pool:
-        eventually(
-            lambda: pool.tool("condor_status", "-af", "InterlinkFabric") == "roce",
-            "the discovered attributes",
-        )
+        eventually(lambda: pool.tool("condor_status", "-af", "InterlinkFabric") == "roce", "the discovered attributes")
         yield pool
 
 
@@ -61,11 +57,7 @@ def conditions(plugin):
 def test_discovery_reaches_the_inventory(start, fitted_pool):
     plugin = start(fitted_pool, Inventory=INVENTORY)
     (machine,) = plugin.get("/inventory")["nodes"]
-    assert (
-        machine["cpu"]["total"],
-        machine["memoryMiB"]["total"],
-        machine["gpu"]["total"],
-    ) == (32, 32768, 2)
+    assert (machine["cpu"]["total"], machine["memoryMiB"]["total"], machine["gpu"]["total"]) == (32, 32768, 2)
     assert machine["gpuModels"] == [{"vendor": "nvidia", "model": "A100", "interface": "SXM4", "memoryMiB": 81920}]
     assert machine["storageClasses"] == ["nvme"]
     network = machine["interconnect"]
@@ -73,27 +65,27 @@ def test_discovery_reaches_the_inventory(start, fitted_pool):
     assert network["resources"]["rdma/hca_fast"]["total"] == 4
 
     def table():
-        done = subprocess.run(
-            [DAEMON, "inventory"],
-            cwd=plugin.folder,
-            env=plugin.env,
-            capture_output=True,
-            check=True,
-        )
+        done = subprocess.run([DAEMON, "inventory"], cwd=plugin.folder, env=plugin.env, capture_output=True, check=True)
         return done.stdout.decode().splitlines()[1]
 
     assert "nvidia A100 SXM4 81920Mi" in table()
+    plugin.write_config(Inventory={**INVENTORY, "Exclude": None, "ClusterStorage": ["tape"]})
+    plugin.process.send_signal(signal.SIGHUP)
+    eventually(lambda: plugin.get("/inventory")["cluster"]["storageClasses"] == ["tape"])
     plugin.stop()
     assert "roce bnxt_re,mlx5 rdma/hca_fast=" in table()
 
 
-def test_pods_get_the_hardware_that_they_ask_for_and_no_other(start, fitted_pool):
-    plugin = start(fitted_pool, Inventory=INVENTORY, Capacity={"RefreshSeconds": 1})
+def test_pods_get_the_hardware_that_they_ask_for_and_no_other(start, fitted_pool, tmp_path):
+    wrap_tool(tmp_path, "apptainer", f'echo "$*" >> {tmp_path}/calls; exec $real "$@"')
+    noting = str(tmp_path / "apptainer")
+    plugin = start(fitted_pool, SingularityPath=noting, Inventory=INVENTORY, Capacity={"RefreshSeconds": 1})
     excluding = start(fitted_pool, Inventory={"Exclude": {"Nodes": [r"^\d+-0-0-1\.(localhost)$"]}})
 
-    def create(limits=None, script="true", through=plugin, **pins):
+    def create(limits=None, env=None, through=plugin, **pins):
         annotations = {"htcondor-job.vk.io/" + name.replace("_", "-"): value for name, value in pins.items()}
-        return through.create(pod_request(shell(script, resources={"limits": limits}), annotations=annotations))
+        main = shell('echo "$CUDA_VISIBLE_DEVICES|$NCCL_IB_HCA"', resources={"limits": limits}, env=env)
+        return through.create(pod_request(main, annotations=annotations))
 
     # These come first in the queue, so the negotiator has passed them over by the time the others have run.
     misfits = [
@@ -106,20 +98,15 @@ def test_pods_get_the_hardware_that_they_ask_for_and_no_other(start, fitted_pool
         create({"nvidia.com/gpu": "3"}),
     ]
     devices = {"nvidia.com/gpu": "1", "rdma/hca_fast": "2"}
-    fitting = create(
-        devices,
-        "echo $CUDA_VISIBLE_DEVICES $NCCL_IB_HCA",
-        fabric="roce",
-        gpu_model="a100",
-    )
+    own = [{"name": "CUDA_VISIBLE_DEVICES", "value": "0,1"}, {"name": "NCCL_IB_HCA", "value": "mine"}]
+    fitting, opinionated = create(devices, fabric="roce", gpu_model="a100"), create(devices, own)
     by_name = create(gpu_model="sim9.1")
-    assert fitting.output().splitlines()[-1] in (
-        "GPU-11111111 bnxt_re,mlx5",
-        "GPU-22222222 bnxt_re,mlx5",
-    )
-    assert by_name.output() == ""
+    assert re.fullmatch(r"GPU-(1+|2+)\|bnxt_re,mlx5\n", fitting.output())
+    assert re.fullmatch(r"GPU-(1+|2+)\|mine\n", opinionated.output())
+    assert by_name.output() == "|\n" and (tmp_path / "calls").read_text().count(" --nv ") == 2
     assert [[job["JobStatus"] for job in fitted_pool.queued(pod)] for pod in misfits] == [[1]] * len(misfits)
 
+    misfits[0].when(lambda status: "meets its requirements" in status["state"]["waiting"]["message"])
     misfits[-1].when(lambda status: "no machine has 3 GPUs" in status["state"]["waiting"]["message"])
     misfits[-2].when(lambda status: "Inventory.Exclude.Nodes" in status["state"]["waiting"]["message"])
     assert excluding.get("/inventory")["nodes"] == [] and excluding.ping()["resources"]["cpu"] == "1"
@@ -129,54 +116,38 @@ def test_pods_get_the_hardware_that_they_ask_for_and_no_other(start, fitted_pool
 
 def test_kubernetes_accepts_the_node(start, fitted_pool, tmp_path):
     taints = [{"key": "example.com/batch", "value": "true", "effect": "NoSchedule"}]
-    identity = {
-        "Name": "pool.example",
-        "InternalIP": "127.0.0.7",
-        "KubeletPort": 10251,
-        "Labels": {"site": "test"},
-    }
+    identity = {"Name": "pool.example", "InternalIP": "127.0.0.7", "KubeletPort": 10251, "Labels": {"site": "test"}}
     capacity = {"Mode": "total", "Quota": {"Memory": "1.5Gi"}}
-    plugin = start(
-        fitted_pool,
-        Inventory=INVENTORY,
-        Taints=taints,
-        Node=identity,
-        Capacity=capacity,
-    )
+    plugin = start(fitted_pool, Inventory=INVENTORY, Taints=taints, Node=identity, Capacity=capacity)
     eventually(lambda: conditions(plugin)["Ready"]["status"] == "True")
     sent = plugin.get("/node")
     with contextlib.closing(ApiServer(tmp_path / "kube")) as cluster:
         cluster.kubectl("create", "--validate=strict", "-f", "-", stdin=json.dumps(sent))
         kept = cluster.get("node", "pool.example")
 
-    amounts = {
-        "cpu": "32",
-        "memory": "1536Mi",
-        "pods": "32",
-        "nvidia.com/gpu": "2",
-        "rdma/hca_fast": "4",
-    }
+    amounts = {"cpu": "32", "memory": "1536Mi", "pods": "32", "nvidia.com/gpu": "2", "rdma/hca_fast": "4"}
     status = kept["status"]
     assert status["capacity"] == status["allocatable"] == amounts
     assert status["conditions"] == sent["status"]["conditions"] and len(status["conditions"]) == 5
     assert status["addresses"] == [{"type": "InternalIP", "address": "127.0.0.7"}]
     assert status["daemonEndpoints"]["kubeletEndpoint"]["Port"] == 10251
-    assert status["nodeInfo"]["operatingSystem"] == kept["metadata"]["labels"]["kubernetes.io/os"] == "linux"
-    assert taints[0] in kept["spec"]["taints"] and kept["metadata"]["labels"]["site"] == "test"
+    assert status["nodeInfo"]["operatingSystem"] == "linux" and taints[0] in kept["spec"]["taints"]
+    assert kept["metadata"]["labels"] == {
+        "kubernetes.io/hostname": "pool.example",
+        "kubernetes.io/os": "linux",
+        "beta.kubernetes.io/os": "linux",
+        "alpha.service-controller.kubernetes.io/exclude-balancer": "true",
+        "node.kubernetes.io/exclude-from-external-load-balancers": "true",
+        "site": "test",
+    }
 
 
 def test_conditions_follow_the_schedd_and_the_collector(start, own_pool):
     pool = own_pool()
-    patient, hasty = (
-        start(pool, Capacity={"RefreshSeconds": 1}),
-        start(pool, Node={"NotReadyAfterSeconds": 1}),
-    )
+    patient, hasty = (start(pool, Capacity={"RefreshSeconds": 1}), start(pool, Node={"NotReadyAfterSeconds": 1}))
 
     def once(kind, status):
-        return eventually(
-            lambda: (found := conditions(patient)[kind])["status"] == status and found,
-            (kind, status),
-        )
+        return eventually(lambda: (found := conditions(patient)[kind])["status"] == status and found, (kind, status))
 
     ready = once("Ready", "True")
     eventually(lambda: conditions(patient)["Ready"]["lastHeartbeatTime"] > ready["lastHeartbeatTime"])

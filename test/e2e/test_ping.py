@@ -1,11 +1,10 @@
 """The ping: the pool's capacity, the resource script, quotas and taints."""
 
 import json
-import os
-import shutil
 import signal
 from pathlib import Path
 
+from condor import wrap_tool
 from specs import pod_request, shell
 from waiting import eventually
 
@@ -43,12 +42,7 @@ def test_capacity_follows_the_pool_and_our_own_jobs_are_added_back(start, own_po
     waiting.when(lambda status: "30 CPUs and 8192Mi of memory are busy" in status["state"]["waiting"]["message"])
     waiting.delete()
 
-    pool.tool(
-        "condor_drain",
-        "-graceful",
-        pool.tool("condor_status", "-af", "Machine").split()[0],
-        check=True,
-    )
+    pool.tool("condor_drain", "-graceful", pool.tool("condor_status", "-af", "Machine").split()[0], check=True)
     reports(theirs, cpu="1", memory="1024Mi")
     theirs.write_config(Capacity={"Mode": "total", "RefreshSeconds": 3600}, Taints=[TAINT])
     theirs.process.send_signal(signal.SIGHUP)
@@ -56,13 +50,9 @@ def test_capacity_follows_the_pool_and_our_own_jobs_are_added_back(start, own_po
 
 
 def test_totals_stand_in_for_broken_json_and_nothing_for_a_broken_tool(start, tmp_path):
-    tool = tmp_path / "condor_status"
-    tool.write_text(
-        f"#!/bin/sh\n[ ! -e {tmp_path}/down ] || {{ echo out of order >&2; exit 1; }}\n"
-        f'case "$*" in *-json*) echo "[{{"; exit;; esac\nexec {shutil.which("condor_status")} "$@"\n'
-    )
-    tool.chmod(0o755)
-    plugin = start(env={"PATH": f"{tmp_path}:{os.environ['PATH']}"}, Capacity=QUICK, Taints=[])
+    faulty = f"""[ ! -e {tmp_path}/down ] || {{ echo out of order >&2; exit 1; }}
+        case "$*" in *-json*) echo "[{{";; *) exec $real "$@";; esac"""
+    plugin = start(env=wrap_tool(tmp_path, "condor_status", faulty), Capacity=QUICK, Taints=[])
     assert plugin.ping() == {"status": "ok", "resources": WHOLE_POOL, "taints": []}
 
     (tmp_path / "down").touch()
@@ -87,16 +77,14 @@ def test_the_script_is_the_answer_within_the_quotas(start, tmp_path):
         ClusterResourcesScript=f'[ "$_condor_TOOL_DEBUG" = D_ALWAYS ] && cat {answer}',
         Capacity={**QUICK, "Quota": {"CPU": 10, "GPU": 2}},
     )
-    capped = {
-        "cpu": "12",
-        "memory": "192000Mi",
-        "accelerators": [{**gpus, "available": "2"}],
-    }
+    capped = {"cpu": "12", "memory": "192000Mi", "accelerators": [{**gpus, "available": "2"}]}
     assert plugin.ping() == {"status": "ok", "resources": capped, "taints": [TAINT]}
 
     plugin.write_config(Taints=[])
     plugin.process.send_signal(signal.SIGHUP)
     eventually(lambda: plugin.ping()["taints"] == [])
+    script_prints('{"resources": {"memory": "192000Mi"}}')
+    reports(plugin, accelerators=[{**gpus, "available": "0"}])
     script_prints('{"resources": {"cpu": "plenty"}}')
     eventually(lambda: plugin.ping() == {"status": "ok", "taints": []})
     assert 'resources.cpu: "plenty"' in plugin.log()
@@ -105,10 +93,7 @@ def test_the_script_is_the_answer_within_the_quotas(start, tmp_path):
 
 def test_a_hung_script_is_killed_with_its_children_and_holds_up_nothing_else(start, tmp_path):
     child = tmp_path / "child"
-    plugin = start(
-        ClusterResourcesScript=f"sleep 600 & echo $! > {child}; wait",
-        Capacity={"RefreshSeconds": 3600},
-    )
+    plugin = start(ClusterResourcesScript=f"sleep 600 & echo $! > {child}; wait", Capacity={"RefreshSeconds": 3600})
     assert plugin.get("/inventory")["cluster"]["cpu"]["total"] == 32
     assert plugin.get("/node")["status"]["capacity"]["cpu"] == "10000"
     assert "ClusterResourcesScript failed" not in plugin.log()

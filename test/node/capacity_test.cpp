@@ -47,6 +47,18 @@ TEST_CASE("quotas cap each figure, and make none up for a silent source") {
   CHECK(node::within_quota({}, quota) == node::figures{});
 }
 
+TEST_CASE("accelerators that have left the pool read as zero, unless the source is silent") {
+  string_map reported;
+  const auto pinged = [&](node::figures given) {
+    node::zero_vanished(given, reported);
+    return given.accelerators;
+  };
+  CHECK(pinged({"1", "", "", {{"amd.com/gpu", "4"}}}) == string_map{{"amd.com/gpu", "4"}});
+  CHECK(pinged({}).empty());
+  CHECK(pinged({"1"}) == string_map{{"amd.com/gpu", "0"}});
+  CHECK(pinged({"1", "", "", {{"amd.com/gpu", "2"}}}) == string_map{{"amd.com/gpu", "2"}});
+}
+
 TEST_CASE("a script's figure comes out as the lesser of itself and its quota") {
   for_all([](std::uint32_t given, std::uint32_t most) {
     const auto cpu = cat(given, *rc::gen::element<std::string>("", "m", "k"));

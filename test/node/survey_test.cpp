@@ -66,7 +66,7 @@ TEST_CASE("a waiting job is told what the pool lacks") {
   CHECK(explain_wait(pool, {1, 1, 0, 3}) == "no machine has 3 GPUs; the largest slot has 2");
   CHECK(explain_wait(pool, {2, 20000}) == "no machine has 2 CPUs and 20000Mi of memory together");
   CHECK(explain_wait(pool, {1, 1, 0, 1}) == "the machines that have 1 CPU, 1Mi of memory and 1 GPU are busy");
-  CHECK(explain_wait(pool, {6, 6000}).empty());
+  CHECK(explain_wait(pool, {6, 6000}).starts_with("a slot of its size is free"));
   CHECK(explain_wait(surveyed({}), {1, 1}) == "the pool has no machines");
   CHECK(explain_wait(surveyed(mixed_pool(), {.excluded_nodes = {"."}}), {1, 1}).contains("Inventory.Exclude.Nodes"));
 }

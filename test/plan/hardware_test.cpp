@@ -91,5 +91,6 @@ TEST_CASE("only a container that asks for GPUs gets the runtime's flag") {
   const auto one = kube::quantity::of(1);
   CHECK(plan::gpu_flag({.limits = {{"nvidia.com/gpu", one}}}) == "--nv");
   CHECK(plan::gpu_flag({.requests = {{"amd.com/gpu", one}}}) == "--rocm");
+  CHECK(plan::gpu_flag({.limits = {{"intel.com/gpu", one}}}) == "--bind=/dev/dri");
   CHECK(plan::gpu_flag({.limits = {{"cpu", one}, {"nvidia.com/gpu", {}}}}).empty());
 }
