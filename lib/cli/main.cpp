@@ -4,6 +4,7 @@
 #include <csignal>
 
 #include "cli/commands.hpp"
+#include "cli/pool_command.hpp"
 #include "cli/serve.hpp"
 #include "cli/terminal.hpp"
 #include "node/discover.hpp"
@@ -55,6 +56,7 @@ struct invocation {
   serve_options serving;
   run_options running;
   check_options checking;
+  pool_options pooling;
   bool as_json = false;
   std::string sysfs = "/sys";
   strings storage_classes;
@@ -126,6 +128,34 @@ void add_inventory_command(CLI::App& app, invocation& call) {
   });
 }
 
+void add_pool_spec_flags(CLI::App& command, pool_options& options) {
+  auto& flags = options.flags;
+  command.add_option("--spec", options.spec_file, "The pool's spec; the flags below override it")->type_name("FILE");
+  command.add_option("--name", flags.name, "The pool's name")->type_name("NAME");
+  command.add_option("--size", flags.size, "How many execute nodes (default: 1)")->type_name("COUNT");
+  command.add_option("--namespace", flags.space, "Its namespace (default: kubectl's)")->type_name("NAME");
+  command.add_option("--image", flags.image, "The image of the roles that name none")->type_name("IMAGE");
+  command.add_option("--workload", flags.workload, "jobset (the default) or statefulset")->type_name("KIND");
+}
+
+void add_pool_command(CLI::App& app, invocation& call) {
+  auto& command = *app.add_subcommand("pool", "Run an HTCondor pool on Kubernetes")->require_subcommand(1);
+  auto& manifests = *command.add_subcommand("manifests", "Print the pool's manifests, without its Secret");
+  add_pool_spec_flags(manifests, call.pooling);
+  manifests.callback([&call] { call.action = [&call] { return print_pool_manifests(call.pooling); }; });
+
+  auto& ensure = *command.add_subcommand("ensure", "Make the cluster match the spec, through kubectl");
+  add_pool_spec_flags(ensure, call.pooling);
+  auto* wait = ensure.add_flag("--wait", call.pooling.wait, "Show progress until the pool is ready");
+  ensure.add_option("--timeout", call.pooling.timeout_seconds, "How long --wait waits (default: 600)")
+      ->check(CLI::Range(1, 86400).description(""))
+      ->type_name("SECONDS");
+  ensure
+      .add_flag("--secret-only", call.pooling.secret_only, "Make only the Secret, for use with the printed manifests")
+      ->excludes(wait);
+  ensure.callback([&call] { call.action = [&call] { return ensure_pool(call.pooling); }; });
+}
+
 }  // namespace
 
 int main(int argc, char** argv) {
@@ -143,6 +173,7 @@ int main(int argc, char** argv) {
   add_pods_command(app, call);
   add_check_command(app, call);
   add_inventory_command(app, call);
+  add_pool_command(app, call);
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& problem) {

@@ -130,6 +130,12 @@ std::optional<kube::quantity> entry::amount() const {
   return found;
 }
 
+json::object entry::object() const {
+  if (node_ == nullptr) return {};
+  expect_map();
+  return node_->kind == yaml_node::shape::map ? to_json(*node_).as_object() : json::object();
+}
+
 std::string entry::located(std::string_view why) const {
   return cat(file_->name_, ":", std::max(line_, 1), ": ", path_.empty() ? "the file" : one_line(path_, 200), ": ", why);
 }

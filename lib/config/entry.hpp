@@ -32,6 +32,8 @@ class entry {
   [[nodiscard]] bool flag(bool fallback) const;
   [[nodiscard]] int number(int fallback, int least, int most) const;
   [[nodiscard]] std::optional<kube::quantity> amount() const;
+  /// A map that is passed on to Kubernetes as it is.
+  [[nodiscard]] json::object object() const;
   [[nodiscard]] bool is_plain() const { return node_ != nullptr && node_->plain; }
 
   void warn(std::string_view why) const;

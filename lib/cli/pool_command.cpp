@@ -1,0 +1,51 @@
+#include "cli/pool_command.hpp"
+
+#include "cli/terminal.hpp"
+#include "config/yaml.hpp"
+#include "os/files.hpp"
+#include "pool/ensure.hpp"
+#include "pool/manifests.hpp"
+#include "pool/yaml_text.hpp"
+
+namespace interlink::cli {
+namespace {
+
+result<pool::spec> load_pool_spec(const pool_options& options) {
+  const auto& path = options.spec_file;
+  const auto text = path.empty() ? result<std::string>() : os::read_file(path, config::max_yaml_bytes);
+  if (!text) return std::unexpected(text.error());
+  auto parsed = pool::parse_spec(*text, path, options.flags);
+  if (!parsed) return std::unexpected(parsed.error());
+  for (const auto& warning : parsed->warnings) tell(warning);
+  return std::move(parsed->values);
+}
+
+void print_step(std::string_view line) { print(cat(line, "\n")); }
+
+}  // namespace
+
+int print_pool_manifests(const pool_options& options) {
+  const auto wanted = load_pool_spec(options);
+  if (!wanted) return complain(wanted.error().message);
+  print(cat("# The pods also need the Secret ", wanted->name,
+            ", which `interlink-htcondor pool ensure --secret-only` makes.\n"));
+  for (const auto& object : pool::manifests(*wanted)) print("---\n" + pool::to_yaml(object));
+  return 0;
+}
+
+int ensure_pool(const pool_options& options) {
+  const auto wanted = load_pool_spec(options);
+  if (!wanted) return complain(wanted.error().message);
+  auto outcome =
+      os::run(options.secret_only ? pool::ensure_secret(&*wanted, print_step) : pool::ensure(&*wanted, print_step));
+  if (outcome && options.wait) {
+    outcome = os::run(pool::wait_until_ready(&*wanted, options.timeout_seconds * 1s, print_step));
+  }
+  if (!outcome) return complain(outcome.error().message);
+  print(cat("the daemon's flags: --collector-host ", pool::collector_host(*wanted), " --schedd-host ",
+            pool::schedd_name(*wanted), " --token-file FILE\n", "FILE is the key `token` of the Secret ", wanted->name,
+            "\n"));
+  return 0;
+}
+
+}  // namespace interlink::cli
