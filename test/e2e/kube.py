@@ -1,4 +1,4 @@
-"""A real kube-apiserver and its etcd, on loopback. There are no controllers, so objects stay as they are written."""
+"""A real kube-apiserver and its etcd, on loopback. Controllers run only if a test starts them."""
 
 import json
 import os
@@ -48,6 +48,8 @@ class ApiServer:
             "--service-cluster-ip-range=127.96.0.0/24",
             "--cert-dir=tls",
             "--token-auth-file=users.csv",
+            "--authorization-mode=RBAC",
+            "--kubelet-preferred-address-types=InternalIP",
             "--service-account-issuer=https://localhost",
             "--service-account-key-file=accounts.key",
             "--service-account-signing-key-file=accounts.key",
@@ -69,12 +71,24 @@ class ApiServer:
             assert process.poll() is None, log.read_text()[-3000:]
         return self.run("get", "--raw", "/api/v1/namespaces/default").returncode == 0
 
-    def launch(self, program, *flags):
+    def start_controllers(self, *names):
+        """`*` stands for all the usual ones."""
+        self.launch(
+            "kube-controller-manager",
+            "--kubeconfig=kubeconfig",
+            "--leader-elect=false",
+            "--secure-port=0",
+            "--root-ca-file=tls/apiserver.crt",
+            "--controllers=" + ",".join(["serviceaccount-controller", *names]),
+        )
+        eventually(lambda: self.run("get", "serviceaccount/default").returncode == 0, "the controllers", 180)
+
+    def launch(self, program, *flags, env=None):
         """Runs a program in the folder until `close`."""
-        log = self.folder / f"{program}.log"
+        log = self.folder / f"{os.path.basename(program)}.log"
         with open(log, "wb") as output:
             command = ["setpriv", "--pdeathsig", "KILL", program, *flags]
-            process = subprocess.Popen(command, cwd=self.folder, env=self.env, stdout=output, stderr=output)
+            process = subprocess.Popen(command, cwd=self.folder, env={**self.env, **(env or {})}, stdout=output, stderr=output)
         self.processes.append((process, log))
 
     def close(self):
@@ -96,3 +110,6 @@ class ApiServer:
 
     def get(self, *words):
         return json.loads(self.kubectl("get", *words, "-o", "json"))
+
+    def create(self, *objects):
+        self.kubectl("create", "--filename=-", stdin="\n".join(map(json.dumps, objects)))

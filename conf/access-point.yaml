@@ -1,0 +1,8 @@
+# The configuration of the systemd service. docs/configuration.md describes every key.
+
+# Only the user interlink can open it. Run interLink's API server as that user, with
+# SidecarURL: unix:///run/interlink-htcondor/plugin.sock
+Socket: /run/interlink-htcondor/plugin.sock
+DataRootFolder: /var/lib/interlink-htcondor/data
+ContainerRuntime: apptainer
+Policy: {} # no host mode, no shell annotations, and no host path outside /cvmfs

@@ -1,0 +1,7 @@
+# The daemon's configuration in a container. docs/configuration.md describes every key.
+# interLink shares the pod's loopback, and nothing else should reach the daemon.
+SidecarAddress: 127.0.0.1
+SidecarPort: 8000
+DataRootFolder: /var/lib/interlink-htcondor/data
+ContainerRuntime: apptainer
+Policy: {} # no host mode, no shell annotations, and no host path outside /cvmfs

@@ -1,0 +1,127 @@
+"""Hosts on a network of their own, made of namespaces. They share /usr and /etc with this machine, and no other files."""
+
+import os
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+
+USER = 1000  # as in docker/Dockerfile
+PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+
+# Each namespace lasts until the test closes its stdin, or dies.
+HOLD = "echo up; cat; exit"
+SWITCH = f"ip link add switch type bridge; ip link set switch up; {HOLD}"
+CABLE = """
+ip link add eth0 type veth peer name "$port" netns "$switch"
+nsenter --target "$switch" --net ip link set "$port" master switch up
+ip address add "$address/24" dev eth0
+ip link set eth0 addrgenmode none
+ip link set eth0 up
+ip link set lo up
+exec unshare --mount --uts --ipc --pid --fork bash -ec "$@"
+"""
+BOOT = f"""
+hostname "$name"
+mount --bind "$root" "$root"
+cd "$root"
+for folder; do mkdir -p ".$folder" && mount --rbind "$folder" ".$folder"; done
+for file in own/*; do mount --bind "$file" "etc/${{file#own/}}"; done
+mount -t proc proc proc
+pivot_root . mnt
+umount --lazy /mnt
+{HOLD}
+"""
+
+
+def hold(command, **variables):
+    env = {"PATH": PATH, **{name: str(value) for name, value in variables.items()}}
+    process = subprocess.Popen(command, env=env, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+    assert process.stdout.readline() == b"up\n", "the namespaces could not be made"
+    return process
+
+
+class Network:
+    """`names` lists each host's names, the full one first. A host's own name is the first label of that."""
+
+    def __init__(self, names):
+        # Not under pytest's folders: the paths of sockets must be short.
+        self.folder = Path(tempfile.mkdtemp(prefix="hosts-"))
+        self.names, self.hosts = names, []
+        self.switch = hold(["unshare", "--map-root-user", "--net", "sh", "-ec", SWITCH])
+
+    def boot(self, name, shared=()):
+        """`shared` lists more folders of this machine for the host to see."""
+        number = next(at for at, names in enumerate(self.names) if names[0].split(".")[0] == name)
+        self.hosts.append(Host(self, name, number, shared))
+        return self.hosts[-1]
+
+    def address(self, number):
+        return f"10.0.0.{number + 1}"
+
+    def close(self):
+        for host in self.hosts:
+            host.close()
+        self.switch.communicate(timeout=60)
+        subprocess.run(["chmod", "-R", "u+rwX", self.folder], check=False)
+        shutil.rmtree(self.folder, ignore_errors=True)
+
+
+class Host:
+    """`root` is its file system, as the test sees it. Its programs run as an ordinary user who can gain no rights."""
+
+    def __init__(self, network, name, number, shared):
+        self.name, self.root, self.processes = name, network.folder / str(number), []
+        for folder in ("home", "mnt", "proc", "tmp", "var/tmp"):
+            (self.root / folder).mkdir(parents=True)
+        for link in ("bin", "sbin", "lib", "lib64"):
+            (self.root / link).symlink_to(f"usr/{link}")
+        known = [f"{network.address(at)} {' '.join(names)}\n" for at, names in enumerate(network.names)]
+        self.write("/own/hosts", "127.0.0.1 localhost\n" + "".join(known))
+        self.write("/own/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files\n")
+        self.write("/own/passwd", f"root:x:0:0::/:/bin/sh\ninterlink:x:{USER}:{USER}::/home:/bin/sh\n")
+        self.write("/own/group", f"root:x:0:\ninterlink:x:{USER}:\n")
+        switch = network.switch.pid
+        self.holder = hold(
+            ["nsenter", f"--target={switch}", "--user", "--preserve-credentials", "unshare", "--net"]
+            + ["sh", "-ec", CABLE, "sh", BOOT, "bash", "/usr", "/etc", "/dev", "/sys", *shared],
+            switch=switch,
+            port=f"port{number}",
+            address=network.address(number),
+            name=name,
+            root=self.root,
+        )
+        self.init = int(subprocess.check_output(["pgrep", "-P", str(self.holder.pid)]))
+
+    def file(self, path):
+        return self.root / os.path.relpath(path, "/")
+
+    def write(self, path, content):
+        self.file(path).parent.mkdir(parents=True, exist_ok=True)
+        self.file(path).write_bytes(content if isinstance(content, bytes) else content.encode())
+
+    def inside(self, words, env=None, folder="/"):
+        variables = [f"{name}={value}" for name, value in {"PATH": PATH, "HOME": "/home", **(env or {})}.items()]
+        return [
+            *("nsenter", f"--target={self.init}", "--user", "--net", "--mount", "--uts", "--ipc", "--pid"),
+            *("--preserve-credentials", "unshare", f"--map-user={USER}", f"--map-group={USER}"),
+            *("setpriv", "--no-new-privs", "env", "--ignore-environment", f"--chdir={folder}", *variables, *words),
+        ]
+
+    def launch(self, words, env=None, folder="/"):
+        """Runs a program until the host closes, with its output in `log()`."""
+        with open(self.root / "log", "ab") as log:
+            self.processes.append(subprocess.Popen(self.inside(words, env, folder), stdout=log, stderr=log))
+        return self.processes[-1]
+
+    def run(self, words, env=None, stdin=""):
+        return subprocess.run(self.inside(words, env), input=stdin, text=True, capture_output=True, timeout=90)
+
+    def log(self):
+        return (self.root / "log").read_text(errors="replace") if self.processes else ""
+
+    def close(self):
+        print(f"--- {self.name}\n{self.log()[-5000:]}")
+        self.holder.communicate(timeout=60)
+        for process in self.processes:
+            process.wait(60)

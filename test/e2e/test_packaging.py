@@ -1,0 +1,76 @@
+"""The packages, made from the programs under test and used away from the checkout."""
+
+import configparser
+import json
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+import yaml
+from images import BUSYBOX, runtime
+from plugin import CHECKOUT, PROGRAMS, Plugin
+from specs import pod_request, shell
+
+BUILD = PROGRAMS.parent
+
+
+def output_of(*words, **options):
+    done = subprocess.run(words, text=True, capture_output=True, timeout=300, **options)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def package(generator, pattern, folder):
+    output_of("cpack", "--config", BUILD / "CPackConfig.cmake", "-G", generator, "-B", folder)
+    (made,) = folder.glob(pattern)
+    return made
+
+
+@pytest.fixture
+def containers(busybox):
+    return {"SingularityPath": runtime(), "ImageOverrides": {BUSYBOX: str(busybox)}}
+
+
+def test_the_tarball_runs_a_pod_from_any_folder_and_through_a_link(tmp_path, pool, containers):
+    output_of("tar", "-xf", package("TGZ", "*.tar.gz", tmp_path), "-C", tmp_path)
+    (unpacked,) = (path.parent for path in tmp_path.glob("interlink-htcondor-*/bin"))
+    prefix = unpacked.rename(tmp_path / "moved, and with spaces")
+    assert sorted(path.name for path in prefix.iterdir()) == ["bin", "lib", "share"]
+    (tmp_path / "link").symlink_to(prefix / "bin/interlink-htcondor")
+    plugin = Plugin(tmp_path / "daemon", pool, containers, program=tmp_path / "link").start()
+    try:
+        assert plugin.create(pod_request(shell("echo unpacked"))).output() == "unpacked\n"
+    finally:
+        plugin.stop()
+
+
+def test_the_debs_service_runs_the_sample_pod_over_its_socket(tmp_path, tmp_path_factory, pool, containers):
+    """The unit's command and the packaged configuration, with their paths moved into a folder."""
+    root, deb = tmp_path_factory.mktemp("r"), package("DEB", "*.deb", tmp_path)
+    output_of("dpkg-deb", "--raw-extract", deb, root)
+    assert {line.split()[1] for line in output_of("dpkg-deb", "--contents", deb).splitlines()} == {"root/root"}
+    output_of("shellcheck", root / "DEBIAN/postinst", root / "DEBIAN/prerm")
+    unit = configparser.ConfigParser(interpolation=None)
+    unit.read(root / "usr/lib/systemd/system/interlink-htcondor.service")
+    service = unit["Service"]
+    assert (root / "usr/lib/sysusers.d/interlink-htcondor.conf").read_text().split()[1] == service["User"]
+    program, flag, path, _ = service["ExecStart"].split()
+    assert (root / "DEBIAN/conffiles").read_text().split() == [path]
+
+    config_file = Path(f"{root}{path}")
+    config = yaml.safe_load(config_file.read_text()) | containers
+    writable = {"Socket": "/run/" + service["RuntimeDirectory"], "DataRootFolder": "/var/lib/" + service["StateDirectory"]}
+    for key, folder in writable.items():
+        assert config[key].startswith(folder + "/"), "the service may write nowhere else"
+        Path(f"{root}{folder}").mkdir(parents=True)
+        config[key] = f"{root}{config[key]}"
+    config_file.write_text(yaml.safe_dump(config))
+    program = root / "usr/bin" / program
+    with subprocess.Popen([program, flag, config_file], env=pool.env, cwd="/") as daemon:
+        try:
+            sample = root / "usr/share/interlink-htcondor/conf/hello-pod.yaml"
+            assert "step 3 of 3" in output_of(program, "run", flag, config_file, "--wait-for-daemon=60", sample)
+        finally:
+            daemon.terminate()
+    assert daemon.returncode == 0

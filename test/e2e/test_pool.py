@@ -1,0 +1,308 @@
+"""`pool manifests` and `pool ensure` on a real kube-apiserver, and the pool's pods on hosts of their own."""
+
+import base64
+import contextlib
+import http.client
+import json
+import re
+import shutil
+import socket
+import subprocess
+import uuid
+from pathlib import Path
+
+import pytest
+import yaml
+from condor import wrap_tool
+from hosts import Network
+from images import BUSYBOX, runtime
+from kube import ApiServer
+from plugin import CHECKOUT, DAEMON, PROGRAMS, Plugin
+from specs import pod_request, shell
+from virtual_node import VirtualNode
+from waiting import eventually
+
+# Stands in for JobSet's API, of which `ensure` relies on the name and on the refusal to change the jobs.
+JOBSET_API = yaml.safe_load("""
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata: {name: jobsets.jobset.x-k8s.io}
+spec:
+  group: jobset.x-k8s.io
+  scope: Namespaced
+  names: {kind: JobSet, plural: jobsets}
+  versions:
+    - name: v1alpha2
+      served: true
+      storage: true
+      schema:
+        openAPIV3Schema:
+          type: object
+          properties:
+            status: {type: object, x-kubernetes-preserve-unknown-fields: true}
+            spec:
+              type: object
+              x-kubernetes-preserve-unknown-fields: true
+              x-kubernetes-validations: [{rule: self == oldSelf, message: field is immutable}]
+""")
+KINDS = "configmaps,secrets,services,statefulsets,jobsets,pods"
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
+    with contextlib.closing(ApiServer(tmp_path_factory.mktemp("cluster"))) as server:
+        server.without_jobset = pool(server, "ensure", "--name=early")
+        server.create(JOBSET_API)
+        server.kubectl("wait", "--for=condition=Established", "crd/jobsets.jobset.x-k8s.io")
+        server.start_controllers("garbage-collector-controller", "statefulset-controller")
+        yield server
+
+
+@pytest.fixture
+def name():
+    return "p" + uuid.uuid4().hex[:6]
+
+
+def pool(cluster, *words, env=None):
+    command = [DAEMON, "pool", *words]
+    return subprocess.run(command, env={**cluster.env, **(env or {})}, text=True, capture_output=True, timeout=300)
+
+
+def ensure(cluster, *words):
+    """Its steps, such as "secret created"."""
+    done = pool(cluster, "ensure", *words)
+    assert done.returncode == 0, done.stderr
+    return [" ".join(step) for step in re.findall(r"^([a-z]+)\S*/\S+ (\w+)$", done.stdout, re.MULTILINE)]
+
+
+def objects_of(cluster, name, kinds=KINDS):
+    found = cluster.get(kinds, f"--selector=htcondor.vk.io/pool={name}")["items"]
+    return {f"{each['kind']}/{each['metadata']['name']}": each for each in found}
+
+
+def test_ensure_creates_in_order_repeats_resizes_and_one_delete_removes_it_all(cluster, name):
+    assert ensure(cluster, "--name", name) == [f"{kind} created" for kind in ("configmap", "secret", "service", "jobset")]
+    first = objects_of(cluster, name)
+    assert {step.split()[1] for step in ensure(cluster, "--name", name)} == {"unchanged"}
+    assert objects_of(cluster, name) == first
+
+    assert ensure(cluster, "--name", name, "--size=3")[-1] == "jobset replaced"
+    jobs = objects_of(cluster, name)[f"JobSet/{name}"]["spec"]["replicatedJobs"]
+    assert [job["template"]["spec"]["parallelism"] for job in jobs] == [1, 1, 3]
+
+    stateful = ["--name", name, "--workload=statefulset"]
+    assert ensure(cluster, *stateful)[3:] == ["statefulset created"] * 3 + ["jobset deleted"]
+    assert ensure(cluster, *stateful, "--size=2")[3:] == ["statefulset unchanged"] * 2 + ["statefulset updated"]
+    eventually(lambda: len(objects_of(cluster, name, "pods")) == 4, "the pods")
+    assert objects_of(cluster, name)[f"Secret/{name}"] == first[f"Secret/{name}"]
+
+    cluster.kubectl("delete", f"configmap/{name}")
+    eventually(lambda: not objects_of(cluster, name), "the garbage collector")
+
+
+def test_the_printed_manifests_are_accepted_hold_no_credential_and_can_be_taken_over(cluster, name):
+    flags = ["--spec", CHECKOUT / "conf/pool.yaml", "--name", name]
+    secret = pool(cluster, "ensure", "--secret-only", *flags)
+    printed = pool(cluster, "manifests", *flags)
+    assert (secret.returncode, printed.returncode, printed.stderr) == (0, 0, "")
+    cluster.kubectl("apply", "--filename=-", stdin=printed.stdout)
+    made = objects_of(cluster, name)
+    assert {"start-manager", "start-submit", "start-execute"} <= set(made[f"ConfigMap/{name}"]["data"])
+    assert made[f"Service/{name}"]["spec"]["clusterIP"] == "None"
+
+    # The JobSet's controller would create these.
+    for job in made[f"JobSet/{name}"]["spec"]["replicatedJobs"]:
+        body = {"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": job["name"]}, **job["template"]}
+        cluster.kubectl("create", "--dry-run=server", "--filename=-", stdin=json.dumps(body))
+
+    shown = secret.stdout + secret.stderr + printed.stdout
+    credentials = made[f"Secret/{name}"]["data"].values()
+    assert len(credentials) == 4
+    assert not [each for each in credentials if each in shown or base64.b64decode(each).decode().strip() in shown]
+    assert ensure(cluster, *flags) == ["configmap unchanged", "secret updated", "service updated", "jobset updated"]
+
+
+def test_ensure_says_what_is_in_its_way_and_then_writes_nothing(cluster, name, tmp_path):
+    def refusal(*words, env=None):
+        done = pool(cluster, "ensure", "--name", name, *words, env=env)
+        assert done.returncode == 1 and not objects_of(cluster, name)
+        return done.stderr
+
+    assert "--workload statefulset" in cluster.without_jobset.stderr and not objects_of(cluster, "early")
+    assert "--size" in refusal("--size=0")
+    assert "kubectl" in refusal(env={"PATH": str(tmp_path)})
+    assert "Forbidden" in refusal(env=wrap_tool(tmp_path, "kubectl", 'exec "$real" --as=nobody "$@"'))
+    cluster.kubectl("create", "service", "clusterip", name, "--tcp=80")
+    assert f"service/{name} exists" in refusal()
+
+
+def test_waiting_ends_with_the_timeout_or_with_the_pools_deadline(cluster, name):
+    late = pool(cluster, "ensure", "--name", name, "--wait", "--timeout=1")
+    assert late.returncode == 1 and "waiting: manager 0/1, submit 0/1, execute 0/1" in late.stdout
+    status = {"conditions": [{"type": "Failed", "status": "True", "message": "past its deadline"}]}
+    cluster.kubectl("patch", f"jobset/{name}", "--type=merge", "--patch", json.dumps({"status": status}))
+    assert "has ended (past its deadline)" in pool(cluster, "ensure", "--name", name, "--wait").stderr
+
+
+class PoolNode:
+    """Does a kubelet's work for one pod of the pool."""
+
+    def __init__(self, cluster, network, pod, objects, shared=()):
+        self.cluster, self.pod, (self.container,) = cluster, pod["metadata"]["name"], pod["spec"]["containers"]
+        self.host = network.boot(pod["spec"]["hostname"], shared)
+        self.env = {each["name"]: each["value"].replace("$$", "$") for each in self.container["env"]}
+        volumes = {volume["name"]: volume for volume in pod["spec"]["volumes"]}
+        for mount in self.container["volumeMounts"]:
+            self.host.file(mount["mountPath"]).mkdir(parents=True)
+            for path, content in self.files_of(volumes[mount["name"]], objects).items():
+                self.host.write(f"{mount['mountPath']}/{path}", content)
+
+    @staticmethod
+    def files_of(volume, objects):
+        if secret := volume.get("secret"):
+            data = objects[f"Secret/{secret['secretName']}"]["data"]
+            return {item["path"]: base64.b64decode(data[item["key"]]) for item in secret["items"]}
+        return objects[f"ConfigMap/{volume['configMap']['name']}"]["data"] if "configMap" in volume else {}
+
+    def start(self):
+        self.process = self.host.launch(self.container["command"], self.env, self.container.get("workingDir", "/"))
+
+    def probe(self):
+        return self.host.run(self.container["readinessProbe"]["exec"]["command"], self.env).returncode == 0
+
+    def report_when_ready(self):
+        eventually(lambda: self.process.poll() is not None or self.probe(), f"{self.pod} to be ready", 120)
+        assert self.process.poll() is None, self.host.log()
+        status = {"status": {"conditions": [{"type": "Ready", "status": "True"}]}}
+        self.cluster.kubectl("patch", f"pod/{self.pod}", "--subresource=status", "--patch", json.dumps(status))
+
+
+class HostedPlugin(Plugin):
+    """A daemon on a host, which the test reaches through a socket in the host's file system."""
+
+    def __init__(self, host, config, flags):
+        config = {"DataRootFolder": "/home/data", "Socket": "/home/socket", **config}
+        super().__init__(host.file("/home"), None, config)
+        self.host, self.command = host, [DAEMON, *flags]
+
+    def launch(self):
+        self.process = self.host.launch(self.command, folder="/home")
+        eventually(lambda: self.process.poll() is not None or (self.folder / "socket").exists(), "the socket")
+
+    def log(self):
+        return self.host.log()
+
+    def send(self, method, path, body=None, headers=None):
+        connection = http.client.HTTPConnection("localhost")
+        connection.sock = socket.socket(socket.AF_UNIX)
+        connection.sock.settimeout(120)
+        connection.sock.connect(str(self.folder / "socket"))
+        connection.request(method, path, None if body is None else json.dumps(body), {"Connection": "close"})
+        return connection.getresponse()
+
+
+def test_the_entrypoints_form_an_authenticated_pool_on_which_a_fourth_host_runs_pods(cluster, name, busybox, tmp_path):
+    execute = {
+        "Resources": {"Limits": {"cpu": 3, "memory": "3Gi"}},
+        "Environment": {"GREETING": "it's $(HOME) `id`"},
+        "WorkingFolder": "/tmp",
+        "Init": 'echo "$GREETING in $PWD" >/tmp/greeting',
+    }
+    spec = tmp_path / "pool.yaml"
+    spec.write_text(yaml.safe_dump({"Name": name, "Workload": "statefulset", "Execute": execute}))
+    advice = pool(cluster, "ensure", "--spec", spec).stdout
+    flags = re.search("the daemon's flags: (.*) FILE", advice)[1].split()
+    eventually(lambda: len(objects_of(cluster, name, "pods")) == 3, "the pods")
+    objects = objects_of(cluster, name)
+    pods = [objects[f"Pod/{name}-{role}-0"] for role in ("manager", "submit", "execute")]
+    names = ["{hostname}.{subdomain}".format(**pod["spec"]) for pod in pods]
+    names = [[f"{each}.default.svc.cluster.local", each, each.split(".")[0]] for each in names]
+
+    with contextlib.closing(Network([*names, ["plugin"]])) as network:
+        apptainer = Path(runtime()).resolve()
+        manager, submit = (PoolNode(cluster, network, pod, objects) for pod in pods[:2])
+        execute = PoolNode(cluster, network, pods[2], objects, {str(apptainer.parents[1])} - {"/usr", "/usr/local"})
+        shutil.copytree(busybox, execute.host.file("/image"), symlinks=True)
+        for node in (manager, submit, execute):
+            assert not node.probe()
+            node.start()
+        for node in (manager, submit, execute):
+            node.report_when_ready()
+        assert "ready: manager 1/1, submit 1/1, execute 1/1" in pool(cluster, "ensure", "--spec", spec, "--wait").stdout
+        assert execute.host.file("/tmp/greeting").read_text() == "it's $(HOME) `id` in /tmp\n"
+
+        host = network.boot("plugin", [PROGRAMS.resolve()])
+        credentials = {key: base64.b64decode(text) for key, text in objects[f"Secret/{name}"]["data"].items()}
+        host.write("/token", credentials["token"])
+        config = {"SingularityPath": str(apptainer), "ImageOverrides": {BUSYBOX: "/image"}, "QueuePollSeconds": 1}
+        plugin = HostedPlugin(host, config, [*flags, "/token"]).start()
+        assert plugin.ping()["resources"] == {"cpu": "3", "memory": "3072Mi", "pods": "3"}
+        run_pods(plugin, execute.host)
+        refuse_other_tokens(cluster, host, flags, credentials)
+
+        logs = "".join(each.log() for each in network.hosts)
+        assert not [key for key, content in credentials.items() if content.decode().strip() in logs]
+        assert [path.name for path in execute.host.file("/pool/credentials").iterdir()] == ["token"]
+
+
+def run_pods(plugin, machine):
+    secret = {"metadata": {"name": "s"}, "data": {"word": base64.b64encode(b"carried over\n").decode()}}
+    short = plugin.create(
+        pod_request(
+            shell("cat /s/word; exit 3", volumeMounts=[{"name": "s", "mountPath": "/s"}]),
+            volumes=[{"name": "s", "secret": {"secretName": "s"}}],
+            objects={"secrets": [secret]},
+        )
+    )
+    probe = {"httpGet": {"port": 8080, "path": "/passwd"}, "periodSeconds": 1}
+    server = plugin.create(pod_request(shell("echo serving; exec httpd -f -p 8080 -h /etc", readinessProbe=probe)))
+    server.when(lambda main: main["ready"])
+    assert server.summary()["machine"].startswith(machine.name)
+    assert server.summary()["containers"][0]["probedBy"] == "runner"
+    eventually(lambda: server.log() == "serving\n", "the live log")
+    server.delete()
+    assert (short.end()["exitCode"], short.log()) == (3, "carried over\n")
+    eventually(lambda: machine.run(["pgrep", "-x", "httpd"]).returncode == 1, "the container to stop")
+
+
+def refuse_other_tokens(cluster, host, flags, credentials):
+    """The stranger's token is of a pool with the same name and another key."""
+    name = flags[3].split("@")[1]
+    ensure(cluster, "--name", name, "--namespace=kube-public", "--secret-only")
+    stranger = base64.b64decode(cluster.get(f"secret/{name}", "--namespace=kube-public")["data"]["token"])
+
+    def allowed(token, *words, stdin=""):
+        host.write("/tokens/token", token)
+        host.file("/tokens/token").chmod(0o600)
+        return host.run([*words, "-pool", flags[1]], {"_condor_SEC_TOKEN_DIRECTORY": "/tokens"}, stdin).returncode == 0
+
+    tokens = (credentials["token"], credentials["execute-token"], stranger, b"")
+    assert [allowed(token, "condor_status") for token in tokens] == [True, True, False, False]
+    submit = ["condor_submit", "-", "-remote", flags[3]]
+    job = "executable = /bin/true\nqueue\n"
+    assert [allowed(token, *submit, stdin=job) for token in tokens] == [True, False, False, False]
+
+
+def test_the_virtual_nodes_manifests_are_restricted_and_fit_the_pool_that_they_name(cluster):
+    node = VirtualNode(cluster)
+    cluster.kubectl("label", "namespace/interlink", "pod-security.kubernetes.io/enforce=restricted")
+    pod = {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "node", "namespace": "interlink"}}
+    cluster.create({**pod, "spec": node.template["spec"]})
+
+    advice = pool(cluster, "ensure", "--name=htcondor", "--namespace=interlink").stdout
+    arguments = node.arguments("plugin")
+    assert " ".join(arguments[:2]).replace("=", " ") in advice
+    (secret,) = (each["secret"] for each in node.template["spec"]["volumes"] if "secret" in each)
+    assert secret["items"][0]["key"] in node.get(f"secret/{secret['secretName']}")["data"]
+
+    # With no pool to reach, the daemon is alive but not ready.
+    with contextlib.closing(Network([["plugin"]])) as network:
+        host = network.boot("plugin", [PROGRAMS.resolve()])
+        host.write("/home/SidecarConfig.yaml", yaml.safe_dump(node.config("SidecarConfig.yaml")))
+        host.launch([DAEMON, *arguments], folder="/home")
+
+        def probe(kind):
+            return host.run(node.containers["plugin"][kind]["exec"]["command"])
+
+        eventually(lambda: probe("startupProbe").returncode == 0, "the startup probe")
+        assert probe("livenessProbe").returncode == 0 and "503" in probe("readinessProbe").stderr
