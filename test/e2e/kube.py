@@ -88,7 +88,9 @@ class ApiServer:
         log = self.folder / f"{os.path.basename(program)}.log"
         with open(log, "wb") as output:
             command = ["setpriv", "--pdeathsig", "KILL", program, *flags]
-            process = subprocess.Popen(command, cwd=self.folder, env={**self.env, **(env or {})}, stdout=output, stderr=output)
+            process = subprocess.Popen(
+                command, cwd=self.folder, env={**self.env, **(env or {})}, stdout=output, stderr=output
+            )
         self.processes.append((process, log))
 
     def close(self):

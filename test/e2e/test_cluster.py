@@ -198,7 +198,9 @@ def test_a_delete_stops_the_container_and_removes_the_job(chain):
 
 def test_the_nodes_capacity_follows_the_pool(chain):
     def offers(cpu, memory):
-        chain.status("node/htcondor", lambda node: (node["capacity"]["cpu"], node["capacity"]["memory"]) == (cpu, memory))
+        chain.status(
+            "node/htcondor", lambda node: (node["capacity"]["cpu"], node["capacity"]["memory"]) == (cpu, memory)
+        )
 
     offers("32", "32Gi")
     another = "executable = /bin/sleep\narguments = 600\nrequest_cpus = 12\nrequest_memory = 8192\nqueue\n"

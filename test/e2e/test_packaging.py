@@ -1,15 +1,13 @@
 """The packages, made from the programs under test and used away from the checkout."""
 
 import configparser
-import json
-import shutil
 import subprocess
 from pathlib import Path
 
 import pytest
 import yaml
 from images import BUSYBOX, runtime
-from plugin import CHECKOUT, PROGRAMS, Plugin
+from plugin import PROGRAMS, Plugin
 from specs import pod_request, shell
 
 BUILD = PROGRAMS.parent
@@ -60,7 +58,10 @@ def test_the_debs_service_runs_the_sample_pod_over_its_socket(tmp_path, tmp_path
 
     config_file = Path(f"{root}{path}")
     config = yaml.safe_load(config_file.read_text()) | containers
-    writable = {"Socket": "/run/" + service["RuntimeDirectory"], "DataRootFolder": "/var/lib/" + service["StateDirectory"]}
+    writable = {
+        "Socket": "/run/" + service["RuntimeDirectory"],
+        "DataRootFolder": "/var/lib/" + service["StateDirectory"],
+    }
     for key, folder in writable.items():
         assert config[key].startswith(folder + "/"), "the service may write nowhere else"
         Path(f"{root}{folder}").mkdir(parents=True)

@@ -81,7 +81,9 @@ def objects_of(cluster, name, kinds=KINDS):
 
 
 def test_ensure_creates_in_order_repeats_resizes_and_one_delete_removes_it_all(cluster, name):
-    assert ensure(cluster, "--name", name) == [f"{kind} created" for kind in ("configmap", "secret", "service", "jobset")]
+    assert ensure(cluster, "--name", name) == [
+        f"{kind} created" for kind in ("configmap", "secret", "service", "jobset")
+    ]
     first = objects_of(cluster, name)
     assert {step.split()[1] for step in ensure(cluster, "--name", name)} == {"unchanged"}
     assert objects_of(cluster, name) == first

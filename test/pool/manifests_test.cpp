@@ -10,7 +10,9 @@ using namespace interlink;
 
 namespace {
 
-pool::spec demo_pool(const std::string& more = "") { return pool::parse_spec("Name: demo\n" + more, "f").value().values; }
+pool::spec demo_pool(const std::string& more = "") {
+  return pool::parse_spec("Name: demo\n" + more, "f").value().values;
+}
 
 std::string listed_pod(const pool::spec& wanted, std::size_t role, std::string_view rest) {
   const auto& part = wanted.roles.at(role);
@@ -53,7 +55,8 @@ TEST_CASE("a new init command restarts its role alone, and a new size restarts n
 
 TEST_CASE("only ready pods of this revision that are not being deleted count as progress") {
   const auto wanted = demo_pool("Size: 2");
-  const auto three = listed_pod(wanted, 0, "|True||") + listed_pod(wanted, 1, "|True||") + listed_pod(wanted, 2, "|True||");
+  const auto three =
+      listed_pod(wanted, 0, "|True||") + listed_pod(wanted, 1, "|True||") + listed_pod(wanted, 2, "|True||");
   const auto others = "execute|old||True||\n" + listed_pod(wanted, 2, "2026-01-01T00:00:00Z|True||") +
                       listed_pod(wanted, 2, "|False||ErrImagePull");
   CHECK(pool::read_progress(wanted, three + others).summary == "manager 1/1, submit 1/1, execute 1/2 (ErrImagePull)");

@@ -80,7 +80,8 @@ TEST_CASE("any spec is refused in one line, or gives manifests that read back fr
 }
 
 TEST_CASE("any string reads back from YAML as that string") {
-  const strings pieces{"a", "no", "null", "1", "e3", "~", " ", "\n", "\t", "\r", "#", ": ", "- ", "\"", "\\", "é", "---"};
+  const strings pieces{"a",  "no", "null", "1",  "e3", "~",  " ", "\n", "\t",
+                       "\r", "#",  ": ",   "- ", "\"", "\\", "é", "---"};
   for_all(
       [&] {
         const auto text = *rc::gen::resize(6, text_of(pieces));
