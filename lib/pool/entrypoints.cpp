@@ -124,7 +124,9 @@ role_script script_of(const spec& pool, const role& part) {
                 "\nSCHEDD_INTERVAL = 20\nSCHEDD_MIN_INTERVAL = 2\n")};
   }
   return {"StartLog", R"x(-constraint "Machine == \"$(condor_config_val FULL_HOSTNAME)\"" -autoformat Name)x",
-          "DAEMON_LIST = MASTER, STARTD\nSTART = true\nRUNBENCHMARKS = false\nuse feature : PartitionableSlot\n" +
+          "DAEMON_LIST = MASTER, STARTD\nSTART = true\nRUNBENCHMARKS = false\nuse feature : PartitionableSlot\n"
+          "# condor_tail cannot find a job's starter before this update.\n"
+          "STARTER_INITIAL_UPDATE_INTERVAL = 1\n" +
               slot_settings(part)};
 }
 

@@ -1,4 +1,4 @@
-"""Hosts on a network of their own, made of namespaces. They share /usr and /etc with this machine, and no other files."""
+"""Hosts on a network of their own, made of namespaces. Of the files here, they see only the system's."""
 
 import os
 import shutil
@@ -121,7 +121,7 @@ class Host:
         return (self.root / "log").read_text(errors="replace") if self.processes else ""
 
     def close(self):
-        print(f"--- {self.name}\n{self.log()[-5000:]}")
+        print(f"--- {self.name}\n{self.log()[-2500:]}")
         self.holder.communicate(timeout=60)
         for process in self.processes:
             process.wait(60)

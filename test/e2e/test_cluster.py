@@ -1,4 +1,4 @@
-"""The whole chain: kubectl, a control plane, interLink's Virtual Kubelet and API server, the daemon, HTCondor, Apptainer.
+"""The whole chain: kubectl, Kubernetes, interLink's Virtual Kubelet and API server, the daemon, HTCondor, Apptainer.
 
 INTERLINK_BIN names a folder with the programs `interlink` and `virtual-kubelet`. They get the configuration and the
 service account of conf/kubernetes.
@@ -166,7 +166,7 @@ def test_a_native_sidecar_serves_the_pod_and_ends_with_it(chain):
 def test_a_startup_probe_holds_ready_back(chain):
     probe = {"exec": {"command": ["test", "-e", "/share/warm"]}, "periodSeconds": 1, "failureThreshold": 600}
     chain.pod("slow", shell("echo warming; exec sleep 600", startupProbe=probe))
-    held = chain.status("pod/slow", lambda status: "NotReady" in json.dumps(status.get("containerStatuses")))
+    held = chain.status("pod/slow", lambda status: "NotYetReady" in json.dumps(status.get("containerStatuses")))
     assert not has("Ready")(held)
     eventually(lambda: chain.logs("slow") == "warming\n", "the container's first line")
     assert not has("Ready")(chain.cluster.get("pod/slow")["status"])
