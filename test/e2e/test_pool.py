@@ -53,7 +53,7 @@ def cluster(tmp_path_factory):
     with contextlib.closing(ApiServer(tmp_path_factory.mktemp("cluster"))) as server:
         server.without_jobset = pool(server, "ensure", "--name=early")
         server.create(JOBSET_API)
-        server.kubectl("wait", "--for=condition=Established", "crd/jobsets.jobset.x-k8s.io")
+        eventually(lambda: server.run("get", "jobsets").returncode == 0, "the JobSet API")
         server.start_controllers("garbage-collector-controller", "statefulset-controller")
         yield server
 
