@@ -89,7 +89,7 @@ TEST_CASE("any text gives documents or a failure that names the file") {
       [&] {
         const auto documents =
             config::parse_yaml(join(*rc::gen::container<strings>(rc::gen::elementOf(pieces)), ""), "f");
-        RC_ASSERT(documents || documents.error().message.starts_with("f:"));
+        if (!documents) RC_ASSERT(documents.error().message.starts_with("f:"));
       },
       1000);
 }

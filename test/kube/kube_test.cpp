@@ -63,7 +63,7 @@ TEST_CASE("no contained path leaves its folder") {
   CHECK(kube::contained_path("./a//b..c/") == "a/b..c");
   for_all([] {
     const auto path = kube::contained_path(*rc::gen::container<std::string>(rc::gen::elementOf(std::string("../a"))));
-    RC_ASSERT(!path || (!path->starts_with('/') && !cat("/", *path, "/").contains("/../")));
+    if (path) RC_ASSERT(!path->starts_with('/') && !cat("/", *path, "/").contains("/../"));
   });
 }
 

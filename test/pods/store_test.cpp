@@ -64,16 +64,16 @@ TEST_CASE("a record stays small however often it is saved, and a torn save costs
   REQUIRE(os::run(disk->add(
       "u", pods::to_line(pods::pod_spec{.uid = "u", .name = "n", .space = "s", .containers = {{}}}), "plan")));
   pods::pod_progress progress{.state = {.machine = std::string(5000, 'm')}};
-  for (int count = 0; count < 40; ++count) {
+  for (int count = 0; count < 45; ++count) {
     progress.job = cat(count, ".0");
     REQUIRE(os::run(disk->save("u", pods::to_line(progress), false)));
   }
   const auto text = os::read_file(disk->pod_folder("u") + "/record", 80'000).value();
-  CHECK(load_all(*disk).at("u").progress.job == "39.0");
+  CHECK(load_all(*disk).at("u").progress.job == "44.0");
   for_all(
       [&] {
         const auto torn = text.substr(0, text.size() - *rc::gen::inRange<std::size_t>(1, 5000));
-        RC_ASSERT(pods::read_record(torn).value().progress.job == "38.0");
+        RC_ASSERT(pods::read_record(torn).value().progress.job == "43.0");
       },
       20);
   os::run(os::sleep_for(1ms));

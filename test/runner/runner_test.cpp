@@ -1,3 +1,5 @@
+#include <csignal>
+
 #include <fcntl.h>
 
 #include "runner/image_config.hpp"
