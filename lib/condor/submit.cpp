@@ -36,16 +36,17 @@ bool mentions(std::string_view text, std::initializer_list<std::string_view> phr
 std::string describe_jobs(const submit_context& context, const plan::job_request& job,
                           std::span<const submission> pods) {
   const auto& runner = job.runner_path.empty() ? context.runner : job.runner_path;
-  auto text = cat("universe = vanilla\n",                                                      //
-                  "executable = ", replace_all(runner, "$", "$(DOLLAR)"), "\n",                //
-                  "transfer_executable = ", job.runner_path.empty() ? "true" : "false", "\n",  //
-                  "initialdir = pods/$(pod_uid)\n",                                            //
-                  "should_transfer_files = YES\n",                                             //
-                  "transfer_input_files = ", plan::plan_file, "\n",                            //
-                  transport_lines(context.remote),                                             //
-                  "request_cpus = ", job.needs.cpus, "\n",                                     //
-                  "request_memory = ", job.needs.memory_mib, "\n",                             //
-                  "job_max_vacate_time = ", job.grace_period + vacate_margin, "\n");
+  auto text =
+      cat("universe = vanilla\n",                                                                                  //
+          "executable = ", replace_all(runner, "$", "$(DOLLAR)"), "\n",                                            //
+          "transfer_executable = ", job.runner_path.empty() ? "true" : "false", "\n",                              //
+          "initialdir = pods/$(pod_uid)\n",                                                                        //
+          "should_transfer_files = YES\n",                                                                         //
+          "transfer_input_files = ", plan::plan_file, context.remote ? cat(", ../../", blank_journal) : "", "\n",  //
+          transport_lines(context.remote),                                                                         //
+          "request_cpus = ", job.needs.cpus, "\n",                                                                 //
+          "request_memory = ", job.needs.memory_mib, "\n",                                                         //
+          "job_max_vacate_time = ", job.grace_period + vacate_margin, "\n");
   if (job.needs.disk_kib > 0) text += cat("request_disk = ", job.needs.disk_kib, "\n");
   if (job.needs.gpus > 0) text += cat("request_gpus = ", job.needs.gpus, "\n");
   text += "want_graceful_removal = true\nnotification = never\nMY.WantRemoteUpdates = true\n";
@@ -76,7 +77,7 @@ result<strings> read_job_ids(std::string_view output, std::size_t count) {
 }
 
 bool is_outage(std::string_view complaint) {
-  return !mentions(complaint, {"authenticate:", "denied", "not authorized", "unauthorized"}) &&
+  return !mentions(complaint, {"authenticate:", "denied", "not authorized", "unauthorized", "(errno 2)"}) &&
          mentions(complaint, {"can't find address", "failed to connect", "cedar:", "secman:", "unable to locate",
                               "couldn't contact", "timed out", "failed to spool"});
 }

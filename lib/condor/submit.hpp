@@ -11,6 +11,13 @@ namespace interlink::condor {
 /// The reason given whenever the daemon removes a job. A spooled job removed for any other stays in the queue.
 inline constexpr std::string_view our_removal = "interlink-htcondor has finished with this job";
 
+/// The reason that the schedd gives when it removes the jobs of a spooled submit that broke off.
+inline constexpr std::string_view staging_removal = "Staging of job files failed";
+
+/// An empty file below the data folder that goes with each spooled job. HTCondor holds a job whose output file is
+/// missing, and it may be evicted before the runner has made one.
+inline constexpr std::string_view blank_journal = "blank/interlink-journal";
+
 /// Every name is `kube::is_safe_name`.
 struct submission {
   std::string uid;

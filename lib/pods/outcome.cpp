@@ -103,7 +103,12 @@ bool job_ad::removed_by_us() const {
   return status == job_status::removed && remove_reason.contains(condor::our_removal);
 }
 
-bool job_ad::half_submitted() const { return status == job_status::held && hold_code == spooling_input && !staged; }
+bool job_ad::awaits_input() const { return status == job_status::held && hold_code == spooling_input; }
+
+bool job_ad::half_submitted() const {
+  return !staged &&
+         (awaits_input() || (status == job_status::removed && remove_reason.contains(condor::staging_removal)));
+}
 
 strings job_attributes() {
   return {"ClusterId",
@@ -246,7 +251,8 @@ disposal dispose_stray(const job_ad& job, timestamp now, int grace_period) {
   if (job.status != job_status::removed) return disposal::remove;
   // Forcing a job out while it is still on its machine would cut its grace period short.
   const bool overdue = now > job.entered + ((grace_period + 60L) * one_second);
-  return overdue || (job.staged && !job.on_machine && !job.removed_by_us()) ? disposal::force_out : disposal::keep;
+  const bool left_in_spool = (job.staged && !job.on_machine && !job.removed_by_us()) || job.half_submitted();
+  return overdue || left_in_spool ? disposal::force_out : disposal::keep;
 }
 
 disposal dispose(const record& pod, const job_ad& job, bool deleted, bool fetched, timestamp now) {

@@ -27,6 +27,7 @@ struct job_ad {
   std::string state_word;
 
   [[nodiscard]] bool removed_by_us() const;
+  [[nodiscard]] bool awaits_input() const;
   /// A spooled submit that broke off leaves a job that will never run.
   [[nodiscard]] bool half_submitted() const;
 };

@@ -96,13 +96,15 @@ task<result<std::string>> service::await_job(std::string uid) {
 task<result<>> service::remove(std::string uid) {
   // From here on a create for this pod makes no job, even if the disk fails.
   shared_.pods.remember_deletion(uid, wall_now());
+  bool submitting = false;
   if (auto* self = shared_.pods.find(uid)) {
+    submitting = self->step == stage::submitting;
     self->deleted = true;
     self->answer.clear();
     probing_.follow(uid);
     shared_.pods.touched(uid);
   }
-  auto marked = co_await shared_.disk.mark_deleted(uid);
+  auto marked = co_await shared_.disk.mark_deleted(uid, submitting);
   if (const auto* self = shared_.pods.find(uid); self != nullptr && self->pod.progress.settled) {
     shared_.pods.erase(uid);
   } else if (self != nullptr) {

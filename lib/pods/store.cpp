@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "base/log.hpp"
+#include "condor/submit.hpp"
 #include "os/system.hpp"
 #include "pods/adoption.hpp"
 
@@ -53,7 +54,7 @@ struct store::change {
 result<std::unique_ptr<store>> store::open(std::string root) {
   std::unique_ptr<store> opened(new store(std::move(root)));
   const auto& top = opened->root_;
-  for (const auto* name : {"/pods", "/journals", "/deleted"}) {
+  for (const auto* name : {"/pods", "/journals", "/deleted", "/blank"}) {
     if (const auto made = os::make_folders(top + name); !made) return std::unexpected(made.error());
   }
   // A shared folder such as /tmp, or a volume that is another user's, keeps its mode. Ours inside it are private.
@@ -63,7 +64,9 @@ result<std::unique_ptr<store>> store::open(std::string root) {
   if (!lock && lock.error().kind == fault::unavailable) return fail("another daemon is using the data folder " + top);
   if (!lock) return std::unexpected(lock.error());
   opened->lock_ = std::move(*lock);
-  return opened->read_instance().transform([&] { return std::move(opened); });
+  return opened->read_instance()
+      .and_then([&] { return os::write_file(cat(top, "/", condor::blank_journal), ""); })
+      .transform([&] { return std::move(opened); });
 }
 
 result<> store::read_instance() {
@@ -152,12 +155,12 @@ task<result<>> store::add(std::string uid, std::string spec_line, std::string pl
       std::move(paths)));
 }
 
-task<result<>> store::mark_deleted(std::string uid) {
+task<result<>> store::mark_deleted(std::string uid, bool submitting) {
   // The mark is an empty file, which a disk without free blocks can still take.
   return wait_for(queue(
-      [this, uid = std::move(uid)] {
+      [this, uid = std::move(uid), submitting] {
         auto marked = os::write_file(cat(root_, "/deleted/", uid), "");
-        unlink(plan_path(uid).c_str());
+        if (!submitting || !os::replace_file(plan_path(uid), "")) unlink(plan_path(uid).c_str());
         return marked ? marked : os::write_file(cat(root_, "/deleted/", uid), "");
       },
       {root_ + "/deleted"}));

@@ -35,8 +35,9 @@ class store {
 
   /// These two are on the disk when they return.
   task<result<>> add(std::string uid, std::string spec_line, std::string plan);
-  /// Also erases the plan, which holds the pod's secrets.
-  task<result<>> mark_deleted(std::string uid);
+  /// Also erases the plan, which holds the pod's secrets. `submitting` leaves an empty file in its place, since a
+  /// missing one would fail the submit for the whole batch.
+  task<result<>> mark_deleted(std::string uid, bool submitting = false);
 
   /// `drop_plan`: no job will read it again.
   task<result<>> save(std::string uid, std::string progress_line, bool drop_plan);

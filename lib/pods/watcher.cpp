@@ -9,6 +9,9 @@ namespace {
 /// Keeps a command line well under the kernel's limit.
 constexpr std::size_t most_per_call = 500;
 
+/// The schedd releases a spooled job a second after its submit. If it dies in that second, nothing ever can.
+constexpr duration release_patience = 15s;
+
 std::string cluster_of(std::string_view job) { return std::string(take_until(job, '.')); }
 
 }  // namespace
@@ -51,6 +54,7 @@ task<> watcher::query() {
   if (outcome) {
     std::ranges::sort(found.global_ids);
     global_ids_ = std::move(found.global_ids);
+    unreleased_ = std::move(found.unreleased);
   }
   auto unexplained = settle_absent();
   if (!outcome) co_return;
@@ -94,6 +98,8 @@ void watcher::take_ad(const job_ad& job, round& found) {
     shared_->pods.changed(*self);
   }
 
+  if (self != nullptr && self->pod.progress.job == job.id) disown_if_stuck(*self, job, found);
+
   const auto now = wall_now();
   auto action = dispose_stray(job, now);
   if (self != nullptr && self->pod.progress.job == job.id) {
@@ -108,6 +114,17 @@ void watcher::take_ad(const job_ad& job, round& found) {
   if (action == disposal::fetch) journals_->request_fetch(job.uid);
   if (action == disposal::remove) found.to_remove.push_back(job.id);
   if (action == disposal::force_out) found.to_force_out.push_back(job.id);
+}
+
+void watcher::disown_if_stuck(entry& self, const job_ad& job, round& found) {
+  if (!job.awaits_input() || !self.pod.spec.spooled || job.attempts > 0 || self.pod.adopted()) return;
+  const auto seen = unreleased_.find(job.id);
+  const auto since = found.unreleased[job.id] = seen != unreleased_.end() ? seen->second : steady_now();
+  if (steady_now() < since + release_patience) return;
+  self.pod.progress.job.clear();
+  self.pod.status = job_status::unknown;
+  self.step = stage::uncertain;
+  shared_->pods.changed(self);
 }
 
 void watcher::apply(entry& self, const job_ad& job) {
@@ -168,9 +185,11 @@ task<> watcher::consult_history(strings uids, const round* found) {
   }
   // Of the jobs that the daemon removed, those of a pod without a result were left over from failed submits.
   const auto wanted = cat(" && member(InterlinkPodUID, {", join(ours, ","), "}) && !regexp(\"", condor::our_removal,
-                          "\", RemoveReason ?: \"\")");
+                          "|", condor::staging_removal, "\", RemoveReason ?: \"\")");
   std::map<std::string, job_ad> ended;
+  std::size_t matches = 0;
   const auto take = [&](const condor::ad& ad) {
+    ++matches;
     auto job = read_job_ad(ad, shared_->disk.instance());
     const auto* self = owner_of(job, *found);
     if (self != nullptr && (self->pod.progress.job.empty() || self->pod.progress.job == job.id))
@@ -178,6 +197,8 @@ task<> watcher::consult_history(strings uids, const round* found) {
   };
   const auto outcome =
       co_await shared_->tools.history(constraint(wanted, clusters), job_attributes(), uids.size(), take);
+  // A schedd that crashes can write a job twice, and the search may then have stopped short of another.
+  const bool cut_short = matches >= uids.size() && !ended.empty();
   if (!outcome) co_return log::error("cannot tell what became of ", uids.size(), " job(s): ", outcome.error().message);
 
   const auto now = wall_now();
@@ -186,6 +207,7 @@ task<> watcher::consult_history(strings uids, const round* found) {
     if (self == nullptr || self->deleted) continue;
     auto& pod = self->pod;
     const auto job = ended.find(uid);
+    if (job == ended.end() && cut_short) continue;
     // A journal proves that there was a job, whatever the history has kept.
     if (job == ended.end() && self->step == stage::uncertain && pod.progress.state.at.attempt == 0 &&
         !has_result(pod)) {

@@ -23,11 +23,14 @@ class watcher {
     strings to_remove;
     strings to_force_out;
     std::vector<std::uint64_t> global_ids;
+    std::map<std::string, instant> unreleased;  // jobs on the spooling hold after their submit, and since when
   };
 
   task<> query();
   entry* owner_of(const job_ad& job, const round& found);
   void take_ad(const job_ad& job, round& found);
+  /// Takes its job from a pod if the schedd has forgotten to release it, so that the pod is submitted again.
+  void disown_if_stuck(entry& self, const job_ad& job, round& found);
   void apply(entry& self, const job_ad& job);
   void note_contact(const result<>& outcome);
   /// Deals with the pods that have no job in the queue, and returns those that only the history can explain.
@@ -41,6 +44,7 @@ class watcher {
   submitter* submits_;
   journals* journals_;
   std::vector<std::uint64_t> global_ids_;  // hashes, sorted
+  std::map<std::string, instant> unreleased_;
 };
 
 }  // namespace interlink::pods

@@ -1,6 +1,5 @@
 #include "runner/main.hpp"
 
-#include <fcntl.h>
 #include <sys/prctl.h>
 #include <unistd.h>
 
@@ -61,8 +60,7 @@ task<int> give_up(job* self, os::file streamed, std::string failure) {
 task<int> run_job() {
   auto self = read_job(os::absolute("."));
   os::file streamed(dup(STDOUT_FILENO));
-  // First of all: HTCondor holds a job whose output file is missing.
-  if (self.plan.spooled) (void)os::open(self.journal_path(), O_WRONLY | O_CREAT);
+
   if (!self.problem.empty()) co_return co_await give_up(&self, std::move(streamed), self.problem);
   auto starter = co_await connect_chirp(&self);
   if (self.plan.restart == kube::restart_policy::never) {

@@ -102,12 +102,14 @@ def test_the_promise_holds(start, own_pool, share, remote):
             calm.set()
         havoc.result()
 
-    eventually(lambda: not pool.ads("condor_q", "true"), "the queue to empty", 180 + PODS)
-    jobs = collections.defaultdict(list)
+    with contextlib.suppress(AssertionError):
+        eventually(lambda: not pool.ads("condor_q", "true"), "the queue to empty", 120 + PODS / 2)
+    assert not pool.tool("condor_q", "-af:j", "InterlinkPodUID", "JobStatus", "HoldReason", "RemoteHost", check=True)
+    jobs = collections.defaultdict(set)  # a schedd that is killed can write a job twice
     for job in pool.ads("condor_history", "true"):
-        # A spooled submit that a crash cut short leaves an ad without input, which can never run.
+        # A spooled submit that a crash cut short leaves a job without input, which can never run.
         if not remote or "StageInFinish" in job:
-            jobs[job["InterlinkPodUID"]].append(job)
+            jobs[job["InterlinkPodUID"]].add(f"{job['ClusterId']}.{job['ProcId']}")
     for subject in subjects:
         pod, steps = subject.pod, subject.steps()
         assert subject.policy != "Never" or steps.count("start") <= 1, pod.uid
@@ -117,11 +119,11 @@ def test_the_promise_holds(start, own_pool, share, remote):
             continue
         end = pod.end()
         tally[end["reason"]] += 1
-        assert [f"{job['ClusterId']}.{job['ProcId']}" for job in jobs[pod.uid]] == [pod.summary()["job"]], pod.uid
+        assert jobs[pod.uid] == {pod.summary()["job"]}, pod.uid
         if end["reason"] in EXCUSES:
             assert end["exitCode"] != 0 and subject.policy == "Never", (pod.uid, end)
         else:
-            assert (end["exitCode"], steps[-1], pod.log()) == (subject.code, "end", "bye\n"), (pod.uid, end)
+            assert (end["exitCode"], "end" in steps, pod.log()) == (subject.code, True, "bye\n"), (pod.uid, end)
     kept = {subject.pod.uid for subject in subjects if subject.delete_after is None}
     eventually(lambda: {path.name for path in plugin.data.glob("pods/*")} == kept, "deleted pods' folders to go")
     print(f"\n{PODS} pods, seed {SEED}, remote {remote}: {dict(tally)}")

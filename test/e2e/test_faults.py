@@ -50,14 +50,57 @@ def test_a_crash_around_condor_submit_neither_loses_nor_doubles_the_job(start, t
     eventually(lambda: pod.summary()["job"] == f"{job['ClusterId']}.{job['ProcId']}")
 
 
-def test_a_spooled_submit_that_breaks_off_is_cleared_and_repeated(start, tmp_path):
+@pytest.mark.parametrize("afterwards", ["", "condor_rm -reason 'Staging of job files failed' $job"])
+def test_a_spooled_submit_that_breaks_off_is_cleared_and_repeated(start, tmp_path, afterwards):
+    """Depending on where the transfer stops, the schedd leaves the job on hold or removes it."""
     hide = f"""[ -e {tmp_path}/broke ] && exec $real "$@"; touch {tmp_path}/broke
-        chmod 0 pods/*/*plan*; $real "$@"; chmod 600 pods/*/*plan*; exit 1"""
+        chmod 0 pods/*/*plan*; job=$($real "$@" | cut -d' ' -f1); chmod 600 pods/*/*plan*; {afterwards}
+        exit 1"""
     plugin = start(remote=True, env=wrap_tool(tmp_path, "condor_submit", hide))
     pod = plugin.create(pod_request(shell("echo once")))
     assert pod.output() == "once\n"
     eventually(lambda: not plugin.pool.queued(pod))
     assert [job.get("NumShadowStarts", 0) for job in plugin.pool.history(pod)].count(1) == 1
+
+
+def test_a_delete_during_a_spooled_submit_does_not_fail_it(start, tmp_path):
+    pause = f"""touch {tmp_path}/begun; until [ -e {tmp_path}/go ]; do sleep 0.1; done
+        $real "$@"; echo $? >>{tmp_path}/codes"""
+    plugin = start(remote=True, env=wrap_tool(tmp_path, "condor_submit", pause))
+    with ThreadPoolExecutor() as threads:
+        creating = threads.submit(plugin.create, body := pod_request(shell("echo confidential")))
+        eventually((tmp_path / "begun").exists)
+        plugin.ask("POST", "/delete", body["pod"])
+    assert not [path for path in plugin.data.glob("pods/*/*") if b"confidential" in path.read_bytes()]
+    (tmp_path / "go").touch()
+    eventually(lambda: plugin.pool.history(creating.result()))
+    assert (tmp_path / "codes").read_text() == "0\n"
+
+
+def test_a_job_twice_in_the_history_hides_no_other(start, own_pool):
+    plugin = start(own_pool())
+    pods = [plugin.create(pod_request(shell("true", resources=UNPLACEABLE))) for _ in range(2)]
+    plugin.crash()
+    history = plugin.pool.folder / "spool/history"
+    plugin.pool.tool("condor_rm", pods[0].job, check=True)
+    eventually(lambda: plugin.pool.history(pods[0]))
+    before = history.stat().st_size
+    plugin.pool.tool("condor_rm", pods[1].job, check=True)
+    eventually(lambda: plugin.pool.history(pods[1]))
+    with history.open("ab") as file:
+        file.write(history.read_bytes()[before:])
+    assert len(plugin.pool.history(pods[1])) == 2
+    plugin.start()
+    assert [pod.end()["reason"] for pod in pods] == ["JobRemoved"] * 2
+
+
+def test_a_job_that_a_dying_schedd_leaves_on_the_spooling_hold_is_replaced(start, own_pool, tmp_path):
+    pool = own_pool()
+    kill = f'$real "$@" || exit; mkdir {tmp_path}/killed 2>/dev/null && kill -9 {pool.schedd_pid()}; exit 0'
+    pod = start(pool, remote=True, env=wrap_tool(tmp_path, "condor_submit", kill)).create(pod_request(shell("echo hi")))
+    assert pod.end(seconds=120)["exitCode"] == 0 and pod.log() == "hi\n"
+    eventually(lambda: not pool.queued(pod))
+    assert [job.get("NumShadowStarts", 0) for job in pool.history(pod)].count(1) == 1
 
 
 def test_a_pod_that_ends_while_the_daemon_is_down_keeps_its_result(either_plugin, share):

@@ -3,7 +3,9 @@
 import base64
 import json
 import subprocess
+from pathlib import Path
 
+from plugin import PROGRAMS
 from specs import await_file, pod_request, sharing, shell
 from targets import self_signed, web_server
 from waiting import eventually
@@ -15,6 +17,30 @@ def test_a_finished_job_leaves_the_schedds_spool_before_its_pod_is_deleted(start
     assert "StageInStart" in plugin.pool.queued(pod)[0]
     eventually(lambda: not plugin.pool.queued(pod), "the job to leave")
     assert (pod.end()["exitCode"], pod.log(), pod.output("other")) == (3, "out\n", "err\n")
+
+
+def test_a_job_evicted_before_its_runner_has_started_runs_again(start, tmp_path):
+    slow = tmp_path / "runner"
+    slow.write_text(f"#!/bin/sh\nmkdir {tmp_path}/first && exec sleep 600\nexec {PROGRAMS}/interlink-pod-runner\n")
+    slow.chmod(0o755)
+    plugin = start(remote=True, Job={"RunnerPath": str(slow)})
+    pod = plugin.create(pod_request(shell("echo at last"), restartPolicy="OnFailure"))
+    eventually((tmp_path / "first").exists)
+    plugin.pool.tool("condor_vacate_job", pod.job, check=True)
+    assert pod.output() == "at last\n"
+
+
+def test_a_job_whose_journal_is_gone_from_the_spool_fails_its_pod_and_leaves(start, share):
+    plugin = start(remote=True)
+    pod = plugin.create(sharing(share, pod_request(shell(await_file("go")))))
+    pod.running()
+    plugin.crash()
+    (share / "go").touch()
+    eventually(lambda: plugin.pool.queued(pod)[0]["JobStatus"] == 4)
+    Path(plugin.pool.queued(pod)[0]["Iwd"], "interlink-journal").unlink()
+    plugin.start()
+    assert pod.end()["exitCode"] != 0
+    eventually(lambda: not plugin.pool.queued(pod))
 
 
 def test_a_state_too_large_for_the_job_ad_is_live_all_the_same(start):
