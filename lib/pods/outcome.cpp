@@ -214,7 +214,9 @@ bool observe(record& pod, const job_ad& job, timestamp now) {
   if (pod.adopted() && !has_result(pod)) mirror_job(pod, job, now);
 
   const bool waiting = job.status == job_status::idle || job.status == job_status::held;
-  const bool evicted = (waiting && has_run(pod, job)) || (state.at.attempt > 0 && job.attempts > state.at.attempt);
+  // More attempts prove no eviction, since a schedd that restarts counts one for each job that it reconnects to.
+  // If the job has really started again, its new runner says so.
+  const bool evicted = waiting && has_run(pod, job);
   if (evicted && state.at.attempt > 0 && !state.done) state.interrupted = true;
   if (job.status == job_status::removed) {
     fail_pod(pod, "JobRemoved", "the job was removed from HTCondor's queue: " + job.remove_reason, now);

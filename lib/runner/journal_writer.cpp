@@ -1,7 +1,9 @@
 #include "runner/journal_writer.hpp"
 
 #include <fcntl.h>
+#include <poll.h>
 #include <sys/ioctl.h>
+#include <sys/stat.h>
 
 namespace interlink::runner {
 namespace {
@@ -11,6 +13,15 @@ constexpr std::size_t backlog = 64 << 10;
 constexpr std::size_t stalled_backlog = 2 << 20;
 constexpr duration stall = 3s;
 constexpr int append_flags = O_RDWR | O_CREAT | O_APPEND;
+
+/// Whether the pipe holds bytes that someone may still read.
+bool awaits_reader(int pipe) {
+  pollfd state{.fd = pipe};
+  struct stat status{};
+  int unread = 0;
+  return fstat(pipe, &status) == 0 && S_ISFIFO(status.st_mode) && poll(&state, 1, 0) == 0 &&
+         ioctl(pipe, FIONREAD, &unread) == 0 && unread > 0;
+}
 
 }  // namespace
 
@@ -95,10 +106,8 @@ task<> journal_writer::flush() {
   while (sending_ && steady_now() < deadline) co_await progressed_.wait_until(deadline);
   pipe_.close_at(deadline);
   // The starter may not empty the pipe once the job has gone.
-  int unread = 0;
-  for (int polls = 0; polls < 5000 && ioctl(pipe_.descriptor(), FIONREAD, &unread) == 0 && unread > 0; ++polls) {
-    co_await os::sleep_for(2ms);
-  }
+  for (duration pause = 500us; awaits_reader(pipe_.descriptor()); pause = std::min<duration>(2 * pause, 200ms))
+    co_await os::sleep_for(pause);
 }
 
 }  // namespace interlink::runner

@@ -4,6 +4,7 @@ import base64
 import os
 import shutil
 import signal
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -135,6 +136,25 @@ def test_creates_and_deletes_outlast_a_schedd_outage(start, own_pool, outage):
     assert late.end(seconds=90)["exitCode"] == 4
     eventually(lambda: not pool.queued(doomed) and not pool.queued(late))
     assert len(pool.history(late)) == 1 and "waiting" in bystander.containers()["main"]["state"]
+
+
+@pytest.mark.parametrize("remote", [False, True])
+def test_running_pods_outlast_a_restart_of_the_schedd(start, own_pool, share, remote):
+    plugin = start(own_pool(), remote)
+    early, late = (
+        plugin.create(sharing(share, pod_request(shell(f"echo a; {await_file(name)}; echo b; sleep 0.5; echo c"))))
+        for name in ("early", "late")
+    )
+    assert early.running() and late.running()
+    plugin.pool.stop_schedd()
+    (share / "early").touch()
+    time.sleep(13)  # in which nobody takes the output of the pod that has ended
+    plugin.pool.start_schedd()
+    assert early.output() == "a\nb\nc\n"
+    assert plugin.pool.queued(late)[0]["NumShadowStarts"] == 2
+    assert "running" in late.containers()["main"]["state"]
+    (share / "late").touch()
+    assert late.output() == "a\nb\nc\n"
 
 
 def test_a_refused_job_gives_502_and_does_not_sink_its_batch(start, own_pool):

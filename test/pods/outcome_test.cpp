@@ -45,7 +45,7 @@ TEST_CASE("every outcome of a running job has a truthful state") {
            {{.status = running, .attempts = 1}, "running", "running"},
            {{.status = idle, .attempts = 0}, "running", "running"},
            {{.status = idle, .attempts = 1}, "137 Evicted", "JobQueued"},
-           {{.status = running, .attempts = 2}, "137 Evicted", "JobInterrupted"},
+           {{.status = running, .attempts = 2}, "running", "running"},
            {{.status = suspended, .attempts = 1}, "JobSuspended", "JobSuspended"},
            {{.status = removed, .attempts = 1}, "137 JobRemoved", "137 JobRemoved"},
            {{.status = held, .attempts = 1, .hold_code = 1}, "137 Evicted", "JobHeld"},
