@@ -56,7 +56,7 @@ struct invocation {
   serve_options serving;
   run_options running;
   check_options checking;
-  pool_options pooling;
+  pool_request pooling;
   bool as_json = false;
   std::string sysfs = "/sys";
   strings storage_classes;
@@ -128,7 +128,7 @@ void add_inventory_command(CLI::App& app, invocation& call) {
   });
 }
 
-void add_pool_spec_flags(CLI::App& command, pool_options& options) {
+void add_pool_spec_flags(CLI::App& command, pool_request& options) {
   auto& flags = options.flags;
   command.add_option("--spec", options.spec_file, "The pool's spec; the flags below override it")->type_name("FILE");
   command.add_option("--name", flags.name, "The pool's name")->type_name("NAME");

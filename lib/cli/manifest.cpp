@@ -45,7 +45,7 @@ class manifests {
   }
 
   /// Counts a copy of an entry, of which a small file could ask for any number.
-  const std::string& copied(const std::string& text, const field& where) {
+  std::string copied(const std::string& text, const field& where) {
     resolved_bytes_ += text.size() + 64;
     if (resolved_bytes_ > max_resolved_bytes) where.refuse("the pod's variables and volumes exceed 32 MiB");
     return text;

@@ -10,7 +10,7 @@
 namespace interlink::cli {
 namespace {
 
-result<pool::spec> load_pool_spec(const pool_options& options) {
+result<pool::spec> load_pool_spec(const pool_request& options) {
   const auto& path = options.spec_file;
   const auto text = path.empty() ? result<std::string>() : os::read_file(path, config::max_yaml_bytes);
   if (!text) return std::unexpected(text.error());
@@ -24,7 +24,7 @@ void print_step(std::string_view line) { print(cat(line, "\n")); }
 
 }  // namespace
 
-int print_pool_manifests(const pool_options& options) {
+int print_pool_manifests(const pool_request& options) {
   const auto wanted = load_pool_spec(options);
   if (!wanted) return complain(wanted.error().message);
   print(cat("# The pods also need the Secret ", wanted->name,
@@ -33,7 +33,7 @@ int print_pool_manifests(const pool_options& options) {
   return 0;
 }
 
-int ensure_pool(const pool_options& options) {
+int ensure_pool(const pool_request& options) {
   const auto wanted = load_pool_spec(options);
   if (!wanted) return complain(wanted.error().message);
   auto outcome =

@@ -4,7 +4,7 @@
 
 namespace interlink::cli {
 
-struct pool_options {
+struct pool_request {
   std::string spec_file;
   pool::spec_flags flags;
   bool wait = false;
@@ -12,7 +12,7 @@ struct pool_options {
   int timeout_seconds = 600;
 };
 
-int print_pool_manifests(const pool_options& options);
-int ensure_pool(const pool_options& options);
+int print_pool_manifests(const pool_request& options);
+int ensure_pool(const pool_request& options);
 
 }  // namespace interlink::cli

@@ -1,5 +1,6 @@
 #include "cli/serve.hpp"
 
+#include <fcntl.h>
 #include <sys/resource.h>
 
 #include "api/router.hpp"
@@ -30,6 +31,8 @@ void raise_file_limit() {
   getrlimit(RLIMIT_NOFILE, &limit);
   limit.rlim_cur = std::max(limit.rlim_cur, std::min<rlim_t>(limit.rlim_max, 16384));
   setrlimit(RLIMIT_NOFILE, &limit);
+  // Once there is a second thread, the kernel stops the loop for some 20 ms each time the descriptor table grows.
+  const os::file last(fcntl(STDERR_FILENO, F_DUPFD, std::min<rlim_t>(limit.rlim_cur, 16384) - 1));
 }
 
 task<> measure_loop_lag() {
@@ -144,6 +147,7 @@ task<result<>> run_daemon(serve_options options) {
 
 int serve(const serve_options& options) {
   raise_file_limit();
+  os::prefer_short_turns();
   const auto outcome = os::run(run_daemon(options));
   if (!outcome) log::error(outcome.error().message);
   return outcome ? 0 : 1;

@@ -180,7 +180,7 @@ void pod_machine::drive_stop(std::size_t index, timestamp now, std::vector<actio
   if (!self.stop) return;
   auto& stop = *self.stop;
   const bool late = now >= stop.deadline;
-  if (stop.step == stop_step::begin && self.at == stage::launching) {
+  if ((stop.step == stop_step::begin && self.at == stage::launching) || (stop.step == stop_step::signalled && late)) {
     stop.step = stop_step::killed;
     actions.push_back({verb::kill, index});
   } else if (stop.step == stop_step::begin) {
@@ -188,9 +188,6 @@ void pod_machine::drive_stop(std::size_t index, timestamp now, std::vector<actio
     stop.step = hook ? stop_step::hook : stop_step::turn;
     actions.push_back({verb::stop_probes, index});
     if (hook) actions.push_back({verb::pre_stop, index});
-  } else if (stop.step == stop_step::signalled && late) {
-    stop.step = stop_step::killed;
-    actions.push_back({verb::kill, index});
   }
   if ((stop.step == stop_step::hook && late) || (stop.step == stop_step::turn && (late || may_signal(index)))) {
     stop.step = stop_step::signalled;

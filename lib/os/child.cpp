@@ -133,7 +133,7 @@ result<child> child::start(const command& what, std::vector<int> descriptors) {
   return child(pid);
 }
 
-child::~child() {
+child::~child() {  // NOLINT(bugprone-exception-escape): only for want of memory
   if (pid_ == 0) return;
   signal_group(SIGKILL);
   spawn(reap(pid_));

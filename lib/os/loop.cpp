@@ -8,6 +8,9 @@
 #include <boost/asio/steady_timer.hpp>
 #include <boost/asio/thread_pool.hpp>
 #include <boost/asio/use_awaitable.hpp>
+#include <ranges>
+
+#include "os/system.hpp"
 
 namespace interlink::os {
 namespace asio = boost::asio;
@@ -62,7 +65,11 @@ task<> sleep_for(duration time) {
 task<> yield() { co_await asio::post(loop(), asio::use_awaitable); }
 
 task<> offload(std::function<void()> work) {
-  static auto* const helper = new asio::thread_pool(1);
+  static auto* const helper = [] {
+    auto* const thread = new asio::thread_pool(1);
+    asio::post(*thread, lower_thread_priority);
+    return thread;
+  }();
   co_await asio::co_spawn(helper->get_executor(), call(std::move(work)), asio::use_awaitable);
 }
 
@@ -73,6 +80,7 @@ void on_signal(int number, std::function<void()> handler) {
 struct event::waiter {
   asio::steady_timer timer{loop()};
   bool notified = false;
+  std::shared_ptr<waiter> next;  // notified with this one, and woken by it
 };
 
 task<bool> event::wait_until(instant deadline) {
@@ -82,6 +90,7 @@ task<bool> event::wait_until(instant deadline) {
   boost::system::error_code cancelled;
   co_await self->timer.async_wait(asio::redirect_error(asio::use_awaitable, cancelled));
   if (!self->notified) std::erase(waiters_, self);
+  if (const auto next = std::exchange(self->next, nullptr)) next->timer.cancel();
   co_return self->notified;
 }
 
@@ -93,7 +102,14 @@ void event::notify_one() {
 }
 
 void event::notify_all() {
-  while (!waiters_.empty()) notify_one();
+  // One on each turn of the loop, so that a crowd of log followers or creates does not keep /status waiting.
+  std::shared_ptr<waiter> first;
+  for (auto& each : waiters_ | std::views::reverse) {
+    each->notified = true;
+    each->next = std::exchange(first, each);
+  }
+  waiters_.clear();
+  if (first) first->timer.cancel();
 }
 
 void bell::ring() {

@@ -40,7 +40,7 @@ T run(task<T> work) {
 task<> sleep_for(duration time);
 /// Lets everything else that is ready run first.
 task<> yield();
-/// Runs blocking file work on the one helper thread, in the order of the calls.
+/// Runs blocking file work on the one helper thread, which gives way to the loop, in the order of the calls.
 task<> offload(std::function<void()> work);
 /// Calls `handler` on the loop each time the signal arrives.
 void on_signal(int number, std::function<void()> handler);

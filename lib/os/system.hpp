@@ -32,6 +32,12 @@ std::string random_hex(std::size_t digits);
 /// Tells systemd, if it started this process, a state such as READY=1.
 void notify_service_manager(std::string_view state);
 
+/// Asks for short time slices for this thread, so that it runs soon after it wakes. Its share of the processor stays
+/// the same, and its children do not inherit this. Linux before 6.12 ignores it.
+void prefer_short_turns();
+/// Has this thread give way to others.
+void lower_thread_priority();
+
 /// Default dispositions and an empty mask, for a program about to be executed. Safe after vfork.
 void reset_signals();
 /// Closes `first` and all higher descriptors, on kernels without close_range too. Safe after vfork.

@@ -39,13 +39,13 @@ task<result<std::string>> kubectl::list_pods(std::string selector, std::string f
   return run({"get", "pods", "--selector=" + std::move(selector), "--output=" + std::move(format)}, "");
 }
 
-task<result<json::value>> kubectl::apply(json::value object) const {
+task<result<json::value>> kubectl::apply(const json::value& object) const {
   return run_for_object(
       {"apply", "--server-side", "--force-conflicts", "--field-manager=interlink-htcondor", "--filename=-"},
       to_text(object));
 }
 
-task<result<json::value>> kubectl::create(json::value object) const {
+task<result<json::value>> kubectl::create(const json::value& object) const {
   return run_for_object({"create", "--filename=-"}, to_text(object));
 }
 

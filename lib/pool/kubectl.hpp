@@ -15,8 +15,8 @@ class kubectl {
   [[nodiscard]] task<result<json::value>> get(std::string reference) const;
   [[nodiscard]] task<result<std::string>> list_pods(std::string selector, std::string format) const;
   /// These three give the object as the cluster then has it.
-  [[nodiscard]] task<result<json::value>> apply(json::value object) const;
-  [[nodiscard]] task<result<json::value>> create(json::value object) const;
+  [[nodiscard]] task<result<json::value>> apply(const json::value& object) const;
+  [[nodiscard]] task<result<json::value>> create(const json::value& object) const;
   [[nodiscard]] task<result<json::value>> set_owners(std::string reference, json::array owners) const;
   /// Succeeds if the cluster would create the object, were its name free.
   [[nodiscard]] task<result<>> validate(json::value object) const;

@@ -10,8 +10,8 @@ namespace {
 
 std::uint64_t little_endian(std::string_view bytes, std::size_t at) {
   std::uint64_t value = 0;
-  for (std::size_t index = 8; index-- > 0 && at + index < bytes.size();)
-    value = value << 8 | static_cast<unsigned char>(bytes[at + index]);
+  for (std::size_t index = 0; index < 8 && at + 8 <= bytes.size(); ++index)
+    value |= std::uint64_t{static_cast<unsigned char>(bytes[at + index])} << (8 * index);
   return value;
 }
 

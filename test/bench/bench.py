@@ -8,11 +8,12 @@ from pathlib import Path
 sys.path.append(str(Path(__file__).resolve().parents[1] / "e2e"))
 
 from images import busybox_sandbox
+from large_pool import large_pool
 from many_pods import churn, scale, throughput
 from runner_alone import runner
 from running_pods import big_log, busy, exits
 
-PARTS = {part.__name__: part for part in (throughput, busy, exits, runner, scale, churn, big_log)}
+PARTS = {part.__name__: part for part in (throughput, busy, exits, runner, scale, churn, big_log, large_pool)}
 
 
 def main():

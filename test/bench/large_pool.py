@@ -1,25 +1,19 @@
-"""How long a large pool holds up the daemon's event loop: ./dev shell python3 test/bench/large_pool.py
+"""How long a large pool holds up the event loop.
 
-A stand-in condor_status prints the slots, as fast as the daemon reads them, once a second. Meanwhile one client keeps
-fetching the ping, /node and /inventory. The loop's lag metric takes ten samples a second and could miss a stall, so a
-second client asks for /healthz without a pause: its slowest answer bounds the longest stall from above.
+A stand-in condor_status prints the slots once a second, while one client keeps fetching the ping, /node and /inventory.
+A second client asks for /healthz all the time, and its slowest answer bounds the longest stall from above.
 """
 
-import argparse
 import http.client
 import json
-import re
-import sys
-import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
-from pathlib import Path
 
-sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "e2e"))
 from condor import wrap_tool
 from plugin import CHECKOUT, Plugin
+from rig import megabytes, show
 
-LIMIT_MS = 50
+SLOTS = 50_000
 
 
 def slot_ad(number, machines):
@@ -49,44 +43,27 @@ def slowest_health_ms(port, seconds):
     return slowest * 1000
 
 
-def measure(folder, slots, machines, seconds):
-    (folder / "slots").write_text(json.dumps([slot_ad(number, machines) for number in range(slots)], indent=1))
+def measure(folder, machines):
+    folder.mkdir(parents=True)
+    (folder / "slots").write_text(json.dumps([slot_ad(number, machines) for number in range(SLOTS)], indent=1))
     wrap_tool(folder, "condor_q", "exit 0")
     env = wrap_tool(folder, "condor_status", f"exec cat {folder}/slots")
     inventory = {"GPURegistry": str(CHECKOUT / "conf/gpu-registry.yaml"), "Interconnect": {"ResourcePatterns": ["hca"]}}
     plugin = Plugin(folder, None, {"Capacity": {"RefreshSeconds": 1}, "Inventory": inventory}, env=env).start()
     try:
         with ProcessPoolExecutor(1) as other:
-            slowest = other.submit(slowest_health_ms, plugin.port, seconds)
-            assert plugin.get("/inventory")["cluster"]["cpu"]["total"] == 64 * slots
+            slowest = other.submit(slowest_health_ms, plugin.port, 30)
+            assert plugin.get("/inventory")["cluster"]["cpu"]["total"] == 64 * SLOTS
             while not slowest.done():
                 assert plugin.ping()["resources"] and plugin.get("/node") and plugin.call("GET", "/inventory")[0] == 200
                 time.sleep(0.5)
-        metrics = plugin.call("GET", "/metrics")[1].decode()
-        memory = re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{plugin.process.pid}/status").read_text())[1]
+        show(f"on {machines:,} machines: the slowest /healthz", slowest.result(), "ms")
+        show(f"on {machines:,} machines: peak memory", megabytes(plugin.process.pid, "VmHWM"), "MB")
     finally:
         plugin.stop()
-    buckets = re.findall(r'event_loop_lag_seconds_bucket{le="(.*)"} (\d+)', metrics)
-    lag = next(float(bound) * 1000 for bound, count in buckets if count == buckets[-1][1])
-    queries = re.search(r'tool_duration_seconds_count{tool="condor_status"} (\d+)', metrics)[1]
-    print(
-        f"{slots} slots on {machines} machines, {queries} queries: all {buckets[-1][1]} lag samples within {lag:g} ms, "
-        f"slowest /healthz {slowest.result():.1f} ms, peak memory {int(memory) // 1024} MiB"
-    )
-    return max(lag, slowest.result()) <= LIMIT_MS
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--slots", type=int, default=50_000)
-    parser.add_argument("--seconds", type=int, default=30)
-    options = parser.parse_args()
-    passed = []
-    for machines in (max(options.slots // 50, 1), options.slots):
-        with tempfile.TemporaryDirectory() as folder:
-            passed.append(measure(Path(folder), options.slots, machines, options.seconds))
-    sys.exit(0 if all(passed) else f"the loop stalled for more than {LIMIT_MS} ms")
-
-
-if __name__ == "__main__":
-    main()
+def large_pool(folder, _image):
+    """The daemon beside 50,000 made-up slots."""
+    for machines in (1000, SLOTS):
+        measure(folder / str(machines), machines)

@@ -4,6 +4,7 @@ import json
 import shutil
 import statistics
 import subprocess
+import tempfile
 
 from images import runtime
 from plugin import PROGRAMS
@@ -28,8 +29,7 @@ def runner(folder, image):
         probed = plugin.create(pod_request(shell("sleep 600", readinessProbe={"exec": {"command": ["true"]}})))
 
     def launch(pod):
-        shutil.rmtree(job := folder / "job", ignore_errors=True)
-        shutil.copytree(plugin.data / "pods" / pod.uid, job)
+        job = shutil.copytree(plugin.data / "pods" / pod.uid, tempfile.mkdtemp(dir=folder), dirs_exist_ok=True)
         return subprocess.Popen([RUNNER], cwd=job, stdout=subprocess.PIPE, text=True)
 
     def ours():

@@ -64,3 +64,18 @@ TEST_CASE("a tree is removed whatever its modes, and what it links to stays") {
   CHECK(os::remove_tree(folder / "tree"));
   CHECK((os::list_folder(folder.path()) == strings{"kept"} && os::exists(folder / "kept/file")));
 }
+
+TEST_CASE("a crowd of waiters wakes in order, and lets other work in between") {
+  os::event news;
+  std::vector<int> order;
+  const auto wait = [](os::event* awaited, std::vector<int>* woken, int number) -> task<> {
+    if (co_await awaited->wait_until()) woken->push_back(number);
+  };
+  for (int number = 0; number < 50; ++number) os::spawn(wait(&news, &order, number));
+  os::run(os::sleep_for(1ms));
+  news.notify_all();
+  os::run(os::yield());
+  CHECK(order.size() < 25);
+  while (order.size() < 50) os::run(os::yield());
+  CHECK(std::ranges::is_sorted(order));
+}
