@@ -30,4 +30,8 @@ endif()
 if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
   # GCC mistakes the way Asio recycles coroutine frames for a mismatch.
   add_compile_options(-Wno-mismatched-new-delete)
+  if(CMAKE_UNITY_BUILD)
+    # It takes the joined sources for headers.
+    add_compile_options(-Wno-subobject-linkage)
+  endif()
 endif()

@@ -1,6 +1,6 @@
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
-find_package(Boost 1.83 CONFIG REQUIRED OPTIONAL_COMPONENTS process)
+find_package(Boost 1.83 CONFIG REQUIRED)
 find_package(CLI11 CONFIG REQUIRED)
 find_package(spdlog CONFIG REQUIRED)
 
@@ -47,10 +47,10 @@ endif()
 
 # The runner travels to machines that have none of these libraries.
 set(runner_is_static OFF)
-if(openssl_HAS_ARCHIVES AND nghttp2_HAS_ARCHIVES AND NOT TARGET Boost::process)
+if(openssl_HAS_ARCHIVES AND nghttp2_HAS_ARCHIVES)
   set(runner_is_static ON)
 elseif(INTERLINK_STATIC)
-  message(FATAL_ERROR "A static build needs the archives of OpenSSL and nghttp2, and a header-only Boost.Process")
+  message(FATAL_ERROR "A static build needs the archives of OpenSSL and nghttp2")
 elseif(NOT INTERLINK_SANITIZE)
   message(WARNING "No static libraries here: this runner cannot start inside containers. "
                   "Point Job.RunnerPath at a static one.")

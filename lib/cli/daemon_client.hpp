@@ -2,8 +2,8 @@
 
 #include <functional>
 
-#include "config/settings.hpp"
 #include "os/loop.hpp"
+#include "settings/settings.hpp"
 
 namespace interlink::cli {
 

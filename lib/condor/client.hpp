@@ -1,8 +1,8 @@
 #pragma once
 
 #include "condor/ads.hpp"
-#include "config/settings.hpp"
 #include "os/child.hpp"
+#include "settings/settings.hpp"
 
 namespace interlink::condor {
 

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "base/time.hpp"
-#include "config/settings.hpp"
+#include "settings/settings.hpp"
 
 namespace interlink::condor {
 

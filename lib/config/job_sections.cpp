@@ -1,8 +1,8 @@
 #include <algorithm>
 #include <array>
 
-#include "config/names.hpp"
 #include "config/sections.hpp"
+#include "settings/names.hpp"
 
 namespace interlink::config {
 namespace {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "base/result.hpp"
-#include "config/settings.hpp"
+#include "settings/settings.hpp"
 
 namespace interlink::config {
 

@@ -4,8 +4,8 @@
 
 #include "base/network.hpp"
 #include "config/load.hpp"
-#include "config/names.hpp"
 #include "config/sections.hpp"
+#include "settings/names.hpp"
 
 namespace interlink::config {
 namespace {

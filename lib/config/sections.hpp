@@ -1,7 +1,7 @@
 #pragma once
 
 #include "config/entry.hpp"
-#include "config/settings.hpp"
+#include "settings/settings.hpp"
 
 /// The readers of the config file's larger parts. Each takes the file's root, and throws `refusal`.
 namespace interlink::config {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "config/names.hpp"
+#include "settings/names.hpp"
 
 namespace interlink::node {
 namespace {

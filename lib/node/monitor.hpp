@@ -5,8 +5,8 @@
 
 #include "base/time.hpp"
 #include "condor/client.hpp"
-#include "config/settings.hpp"
 #include "plan/job.hpp"
+#include "settings/settings.hpp"
 
 namespace interlink::node {
 

@@ -1,6 +1,7 @@
 #include "os/stream.hpp"
 
 #include <fcntl.h>
+#include <nss.h>
 #include <unistd.h>
 
 #include <boost/asio/io_context.hpp>
@@ -21,6 +22,9 @@ task<endpoints> resolve(std::string host, std::uint16_t port, instant deadline) 
   boost::system::error_code not_numeric;
   const auto address = asio::ip::make_address(host, not_numeric);
   if (!not_numeric) co_return endpoints(1, asio::ip::tcp::endpoint(address, port));
+
+  // A static program cannot safely load the modules that the machine's nsswitch.conf may name.
+  [[maybe_unused]] static const int pinned = __nss_configure_lookup("hosts", "files dns");
 
   struct lookup {
     asio::ip::tcp::resolver resolver{loop()};

@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
-#include "config/names.hpp"
 #include "plan/job.hpp"
+#include "settings/names.hpp"
 
 namespace interlink::plan {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <array>
 
-#include "config/settings.hpp"
 #include "kube/pod.hpp"
+#include "settings/settings.hpp"
 
 /// Which machines a pod may run on, and the devices that it takes there.
 namespace interlink::plan {

@@ -1,6 +1,6 @@
 #include "plan/job.hpp"
 
-#include "config/names.hpp"
+#include "settings/names.hpp"
 
 namespace interlink::plan {
 

@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <map>
 
-#include "config/settings.hpp"
+#include "settings/settings.hpp"
 
 /// What a pod asks of HTCondor.
 namespace interlink::plan {

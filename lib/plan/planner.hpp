@@ -1,8 +1,8 @@
 #pragma once
 
-#include "config/settings.hpp"
 #include "plan/job.hpp"
 #include "plan/plan.hpp"
+#include "settings/settings.hpp"
 
 namespace interlink::plan {
 

@@ -1,8 +1,8 @@
 #pragma once
 
-#include "config/settings.hpp"
 #include "kube/pod.hpp"
 #include "plan/hardware.hpp"
+#include "settings/settings.hpp"
 
 /// What the site allows a pod to ask for, and what it adds to every job. These throw `refusal`.
 namespace interlink::plan {

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "config/settings.hpp"
 #include "plan/plan.hpp"
+#include "settings/settings.hpp"
 
 namespace interlink::plan {
 

@@ -1,7 +1,7 @@
 #include "pool/spec.hpp"
 
 #include "config/entry.hpp"
-#include "config/names.hpp"
+#include "settings/names.hpp"
 
 namespace interlink::pool {
 namespace {

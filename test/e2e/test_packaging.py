@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 import yaml
 from images import BUSYBOX, runtime
-from plugin import PROGRAMS, Plugin
+from plugin import CHECKOUT, PROGRAMS, Plugin
 from specs import pod_request, shell
 
 BUILD = PROGRAMS.parent
@@ -28,6 +28,12 @@ def package(generator, pattern, folder):
 @pytest.fixture
 def containers(busybox):
     return {"SingularityPath": runtime(), "ImageOverrides": {BUSYBOX: str(busybox)}}
+
+
+def test_a_plain_build_links_the_runner_statically(tmp_path):
+    output_of("cmake", "-S", CHECKOUT, "-B", tmp_path, "-G", "Ninja")
+    link = output_of("ninja", "-C", tmp_path, "-t", "commands", "interlink-pod-runner").splitlines()[-1].split()
+    assert "-static" in link and not [word for word in link if ".so" in Path(word).suffixes]
 
 
 def test_the_tarball_runs_a_pod_from_any_folder_and_through_a_link(tmp_path, pool, containers):

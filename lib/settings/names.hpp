@@ -1,6 +1,6 @@
 #pragma once
 
-#include "config/settings.hpp"
+#include "settings/settings.hpp"
 
 /// What Kubernetes and HTCondor accept as names.
 namespace interlink::config {

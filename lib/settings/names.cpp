@@ -1,4 +1,4 @@
-#include "config/names.hpp"
+#include "settings/names.hpp"
 
 #include <algorithm>
 #include <array>
