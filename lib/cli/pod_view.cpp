@@ -27,6 +27,8 @@ container_view read_container_view(const field& source) {
 
 std::string with_colons(strings parts) {
   std::erase(parts, "");
+  // A message may begin with its reason, since interLink passes on only the message.
+  if (parts.size() > 1 && parts.back().starts_with(parts[parts.size() - 2] + ":")) parts.erase(parts.end() - 2);
   return one_line(join(parts, ": "), 2000);
 }
 

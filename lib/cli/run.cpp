@@ -105,7 +105,8 @@ class pod_run {
   }
 
   void show_progress(const pod_view& pod) {
-    if (progress_.empty()) tell(cat("pod ", pod.name, ": submitted as job ", pod.job));
+    if (std::exchange(job_, pod.job) != pod.job && !pod.job.empty())
+      tell(cat("pod ", pod.name, ": submitted as job ", pod.job));
     auto lines = progress_lines(pod);
     progress_.resize(lines.size());
     for (std::size_t step = 0; step < lines.size(); ++step) {
@@ -162,6 +163,7 @@ class pod_run {
   json::value request_;
   std::string uid_;
   std::map<std::string, container_log> logs_;
+  std::string job_;
   strings progress_;
   os::bell news_;
   int signal_ = 0;

@@ -115,6 +115,8 @@ task<journal::ending> container_run::run_contained() {
   if (self.plan.interconnect && os::exists("/dev/infiniband"))
     launch.binds.push_back({"/dev/infiniband", "/dev/infiniband"});
 
+  claim_folders(launch, start.working_dir);
+
   std::optional<error> first_failure;
   for (const auto writable : {layer::disk, layer::memory, layer::none}) {
     if (writable < pod_->best_layer || (killed_ && first_failure)) continue;

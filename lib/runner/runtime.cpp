@@ -1,5 +1,6 @@
 #include "runner/runtime.hpp"
 
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "os/files.hpp"
@@ -44,6 +45,24 @@ os::command runtime_command(const job& self, const std::string& program, strings
     if (os::make_folders(folder)) call.environment.push_back(cat(family, name, "=", folder));
   }
   return call;
+}
+
+void claim_folders(const container_launch& launch, const std::string& working_dir) {
+  // A SIF cannot be looked into from here.
+  const auto paths = os::is_folder(launch.image) ? strings{"tmp", "var/tmp", "run", working_dir} : strings{"tmp"};
+  for (const auto& path : paths) {
+    std::string walked;
+    for (const auto& name : split(path, "/")) {
+      walked += "/" + name;
+      struct stat original{};
+      original.st_mode = S_IFDIR | 0755;
+      lstat((launch.image + walked).c_str(), &original);
+      // A folder in the layer would hide the image's link.
+      if (name == ".." || !S_ISDIR(original.st_mode)) break;
+      const auto copy = cat(launch.folder, "/upper", walked);
+      if (os::make_folders(copy, 0755)) chmod(copy.c_str(), (original.st_mode & 01777) | 0700);
+    }
+  }
 }
 
 strings exec_arguments(const container_launch& launch, const std::string& runner) {

@@ -23,6 +23,10 @@ struct container_launch {
   strings options;
 };
 
+/// Puts the folders that programs expect to write to into the disk layer. In an image that belongs to another user,
+/// as those in CVMFS do, the kernel cannot copy a folder there itself, even one that is open to all.
+void claim_folders(const container_launch& launch, const std::string& working_dir);
+
 /// The arguments that start the shim in a container. None of the pod's variables or commands is among them.
 strings exec_arguments(const container_launch& launch, const std::string& runner);
 

@@ -31,6 +31,8 @@ TEST_CASE("the table of pods gives state, restarts, verdicts and reasons") {
         "n          web  2.0  m1       Running  1/2    3         a not ready (daemon)  a: status 500\n");
   CHECK(cli::progress_lines(pods->back()) == strings{"pod big: Pending: Queued: no machine", ""});
   CHECK(cli::progress_lines(pods->front()).at(2) == "container a: running (restart 2): not ready");
+  CHECK(cli::progress_lines({.name = "p", .state = "Failed", .reason = "OOMKilled", .message = "OOMKilled: 1Mi"}) ==
+        strings{"pod p: Failed: OOMKilled: 1Mi"});
   CHECK(!cli::read_pod_views(json::object()));
 }
 

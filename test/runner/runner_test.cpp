@@ -4,7 +4,9 @@
 
 #include "runner/image_config.hpp"
 #include "runner/journal_writer.hpp"
+#include "runner/runtime.hpp"
 #include "support/property.hpp"
+#include "support/scratch.hpp"
 
 using namespace interlink;
 
@@ -57,4 +59,21 @@ TEST_CASE("behind a stalled stream the oldest output is dropped, and the state s
   const auto before = std::signal(SIGPIPE, SIG_IGN);
   os::run(os::sleep_for(20ms));
   (void)std::signal(SIGPIPE, before);
+}
+
+TEST_CASE("the layer gets its own temporary and working folders, and hides none of the image's links") {
+  namespace fs = std::filesystem;
+  const scratch folder;
+  fs::create_directories(folder / "image/tmp");
+  fs::create_directories(folder / "image/var");
+  fs::permissions(folder / "image/tmp", fs::perms::all | fs::perms::sticky_bit);
+  fs::create_directory_symlink("../tmp", folder / "image/var/tmp");
+  runner::claim_folders({.image = folder / "image", .folder = folder / "run"}, "/opt/app/../../../escape");
+
+  strings made;
+  for (const auto& each : fs::recursive_directory_iterator(folder / "run"))
+    made.push_back(fs::relative(each, folder / "run"));
+  std::ranges::sort(made);
+  CHECK(made == strings{"upper", "upper/opt", "upper/opt/app", "upper/run", "upper/tmp", "upper/var"});
+  CHECK(fs::status(folder / "run/upper/tmp").permissions() == (fs::perms::all | fs::perms::sticky_bit));
 }
