@@ -1,11 +1,15 @@
 """Container images, made offline from the static busybox."""
 
+import contextlib
+import gzip
 import hashlib
 import io
 import json
 import shutil
 import subprocess
 import tarfile
+
+from targets import web_server
 
 BUSYBOX = "busybox:1.36"
 
@@ -26,22 +30,27 @@ def busybox_sandbox(folder):
     return folder
 
 
-def docker_archive(path, **config):
-    """An image with /bin/busybox and nothing else, not even a shell. `config` is its OCI configuration."""
+def digest_of(content):
+    return "sha256:" + hashlib.sha256(content).hexdigest()
+
+
+def bare_image(config):
+    """The layer and the description of an image with /bin/busybox and nothing else, not even a shell."""
     layer = io.BytesIO()
     with tarfile.open(fileobj=layer, mode="w") as files:
         files.add(shutil.which("busybox"), "bin/busybox")
-    digest = "sha256:" + hashlib.sha256(layer.getvalue()).hexdigest()
-    image = {
-        "architecture": "amd64",
-        "os": "linux",
-        "config": config,
-        "rootfs": {"type": "layers", "diff_ids": [digest]},
-    }
+    rootfs = {"type": "layers", "diff_ids": [digest_of(layer.getvalue())]}
+    image = {"architecture": "amd64", "os": "linux", "config": config, "rootfs": rootfs}
+    return layer.getvalue(), json.dumps(image).encode()
+
+
+def docker_archive(path, **config):
+    """A file with the bare image. `config` is its OCI configuration."""
+    layer, image = bare_image(config)
     manifest = [{"Config": "image.json", "RepoTags": ["test:1"], "Layers": ["layer.tar"]}]
     members = {
-        "layer.tar": layer.getvalue(),
-        "image.json": json.dumps(image).encode(),
+        "layer.tar": layer,
+        "image.json": image,
         "manifest.json": json.dumps(manifest).encode(),
     }
     with tarfile.open(path, "w") as archive:
@@ -50,3 +59,26 @@ def docker_archive(path, **config):
             member.size = len(content)
             archive.addfile(member, io.BytesIO(content))
     return f"docker-archive:{path}"
+
+
+@contextlib.contextmanager
+def registry(**config):
+    """A registry on loopback that has the bare image as test:1. Yields its address."""
+    layer, image = bare_image(config)
+    layer, prefix = gzip.compress(layer, 1), "application/vnd.oci.image."
+
+    def described(kind, content):
+        return {"mediaType": prefix + kind, "digest": digest_of(content), "size": len(content)}
+
+    parts = {"config": described("config.v1+json", image), "layers": [described("layer.v1.tar+gzip", layer)]}
+    manifest = json.dumps({"schemaVersion": 2, "mediaType": prefix + "manifest.v1+json", **parts}).encode()
+    files = {"/v2/": b"{}", **{f"/v2/test/blobs/{digest_of(each)}": each for each in (layer, image)}}
+    files |= {f"/v2/test/manifests/{name}": manifest for name in ("1", digest_of(manifest))}
+
+    def answer(path):
+        content = files.get(path, b"")
+        headers = {"Content-Type": prefix + "manifest.v1+json", "Docker-Content-Digest": digest_of(content)}
+        return 200 if content else 404, headers | {"Content-Length": len(content)}, content
+
+    with web_server(answer) as (port, _):
+        yield f"localhost:{port}"

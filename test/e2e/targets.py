@@ -14,17 +14,20 @@ from waiting import unused_port
 
 @contextlib.contextmanager
 def web_server(answer, certificate=None):
-    """`answer(path)` gives a status and headers. Yields the port, and the list of requests so far."""
+    """`answer(path)` gives a status, headers and maybe a body. Yields the port, and the list of requests so far."""
     seen = []
 
     class Handler(http.server.BaseHTTPRequestHandler):
         def do_GET(self):
             seen.append((self.path, self.headers))
-            status, headers = answer(self.path)
+            status, headers, *body = answer(self.path)
             self.send_response(status)
             for header in headers.items():
                 self.send_header(*header)
             self.end_headers()
+            self.wfile.writelines(body if self.command == "GET" else [])
+
+        do_HEAD = do_GET
 
         def log_message(self, *_):
             pass
