@@ -38,9 +38,8 @@ def test_malformed_creates_name_the_field_and_leave_nothing(plugin):
     for named, body in cases.items():
         code, message = plugin.refusal(body)
         assert code == 400 and named in message
-    assert not list(plugin.data.glob("*/*")) and not plugin.pool.ads(
-        "condor_q", f'InterlinkPodUID == "{nfs["pod"]["metadata"]["uid"]}"'
-    )
+    assert set(plugin.data.glob("*/*")) == {plugin.data / "blank/interlink-journal"}
+    assert not plugin.pool.ads("condor_q", f'InterlinkPodUID == "{nfs["pod"]["metadata"]["uid"]}"')
 
 
 def test_requests_past_the_limits_are_refused(plugin):

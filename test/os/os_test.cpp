@@ -1,5 +1,7 @@
 #include <sys/stat.h>
 
+#include <algorithm>
+
 #include <catch2/catch_test_macros.hpp>
 
 #include "os/child.hpp"
