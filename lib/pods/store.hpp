@@ -33,6 +33,8 @@ class store {
   /// Whether the pod's record was found unreadable.
   [[nodiscard]] bool is_damaged(std::string_view uid) const { return std::ranges::contains(damaged_, uid); }
 
+  [[nodiscard]] bool busy() const { return applying_; }
+
   /// These two are on the disk when they return.
   task<result<>> add(std::string uid, std::string spec_line, std::string plan);
   /// Also erases the plan, which holds the pod's secrets. `submitting` leaves an empty file in its place, since a

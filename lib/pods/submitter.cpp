@@ -10,6 +10,8 @@ namespace {
 constexpr std::size_t most_in_batch = 1000;
 /// Each spooled job is sent its own copy of the runner before any of them can start.
 constexpr std::size_t most_in_spooled_batch = 20;
+/// A call of condor_submit costs as much as some 50 jobs in it.
+constexpr std::size_t worth_a_call = 100;
 /// One refusal could be a schedd that died in the middle of the submit.
 constexpr int refusals_to_believe = 2;
 
@@ -79,6 +81,13 @@ void submitter::record_outcome(const strings& batch, const result<strings>& jobs
   }
 }
 
+task<> submitter::gather() {
+  const auto deadline = steady_now() + 60ms;
+  for (std::size_t before = 0; queue_.size() < worth_a_call && steady_now() < deadline; co_await os::sleep_for(8ms)) {
+    if (std::exchange(before, queue_.size()) == queue_.size() && !shared_->disk.busy()) break;
+  }
+}
+
 task<> submitter::submit_queued() {
   const condor::submit_context where{shared_->disk.instance(), runner_, shared_->tools.remote()};
   while (shared_->schedd.reachable && !shared_->stopping) {
@@ -95,6 +104,7 @@ task<> submitter::submit_queued() {
     // A submit that fails for no fault of the pod's is not repeated as fast as the queue can be read.
     if (!jobs && (jobs.error().kind != fault::refused || condor::is_outage(jobs.error().message)))
       co_await os::sleep_for(2s);
+    if (batch.size() > 1) co_await gather();
   }
   busy_ = false;
 }

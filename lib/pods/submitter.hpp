@@ -18,6 +18,8 @@ class submitter {
   [[nodiscard]] bool busy() const { return busy_; }
 
  private:
+  /// In a burst, waits a moment for the creates that are still arriving.
+  task<> gather();
   task<> submit_queued();
   std::vector<std::string> take_batch();
   void record_outcome(const strings& batch, const result<strings>& jobs);
