@@ -31,7 +31,7 @@ void raise_file_limit() {
   getrlimit(RLIMIT_NOFILE, &limit);
   limit.rlim_cur = std::max(limit.rlim_cur, std::min<rlim_t>(limit.rlim_max, 16384));
   setrlimit(RLIMIT_NOFILE, &limit);
-  // Once there is a second thread, the kernel stops the loop for some 20 ms each time the descriptor table grows.
+  // Once there is a second thread, the kernel makes the loop wait each time the descriptor table grows.
   const os::file last(fcntl(STDERR_FILENO, F_DUPFD, std::min<rlim_t>(limit.rlim_cur, 16384) - 1));
 }
 
