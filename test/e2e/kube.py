@@ -23,10 +23,7 @@ class ApiServer:
             raise
 
     def _start(self):
-        ports = set()
-        while len(ports) < 3:
-            ports.add(unused_port())
-        store, peer, secure = ports
+        store, peer, secure = unused_port(), unused_port(), unused_port()
         token = secrets.token_hex(16)
         (self.folder / "users.csv").write_text(f"{token},tester,tester,system:masters\n")
         subprocess.run(["openssl", "genrsa", "-out", self.folder / "accounts.key"], check=True, capture_output=True)

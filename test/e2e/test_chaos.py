@@ -16,7 +16,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from plugin import Pod
 from specs import pod_request, sharing, shell
-from waiting import eventually
+from waiting import eventually, eventually_none
 
 PODS = int(os.environ.get("CHAOS_PODS", 24))
 SEED = int(os.environ.get("CHAOS_SEED", 1))
@@ -82,6 +82,12 @@ def wreak_havoc(plugin, pool, dice, calm, tally):
             tally[event.__name__] += 1
 
 
+def unfinished(plugin, pool):
+    """The pods come first: one that has yet to end may be between two submits, with nothing in the queue."""
+    pods = [pod for pod in plugin.get("/pods")["pods"] if pod["state"] not in ("Succeeded", "Failed")]
+    return pods or pool.tool("condor_q", "-af:j", "InterlinkPodUID", "JobStatus", "HoldReason", check=True)
+
+
 @pytest.mark.parametrize("remote", [False, True])
 def test_the_promise_holds(start, own_pool, share, remote):
     pool = own_pool("JOB_DEFAULT_LEASE_DURATION = 30\nMAX_HISTORY_LOG = 500000000\nNUM_CPUS = 12")
@@ -102,9 +108,7 @@ def test_the_promise_holds(start, own_pool, share, remote):
             calm.set()
         havoc.result()
 
-    with contextlib.suppress(AssertionError):
-        eventually(lambda: not pool.ads("condor_q", "true"), "the queue to empty", 120 + PODS / 2)
-    assert not pool.tool("condor_q", "-af:j", "InterlinkPodUID", "JobStatus", "HoldReason", "RemoteHost", check=True)
+    eventually_none(lambda: unfinished(plugin, pool), "all pods and jobs to end", 120 + PODS / 2)
     jobs = collections.defaultdict(set)  # a schedd that is killed can write a job twice
     for job in pool.ads("condor_history", "true"):
         # A spooled submit that a crash cut short leaves a job without input, which can never run.

@@ -14,7 +14,9 @@ from specs import await_file, pod_request, sharing, shell
 from waiting import eventually
 
 UNPLACEABLE = {"requests": {"cpu": "999"}}
-POLITE = "trap 'exit 0' TERM; echo run >> /share/runs; echo log `wc -l < /share/runs`; sleep 600 & wait"
+# Its log is complete by the time it shows in /share/runs.
+POLITE = """trap 'exit 0' TERM; echo log `echo | cat - /share/runs 2>&- | wc -l`
+    echo run >> /share/runs; sleep 600 & wait"""
 
 
 def test_overlapping_creates_make_one_job(plugin):

@@ -3,7 +3,7 @@
 import contextlib
 
 import pytest
-from specs import captured, pod_request, sharing, shell
+from specs import await_file, captured, pod_request, sharing, shell
 from targets import Door, health_server, self_signed, web_server
 from waiting import eventually, unused_port
 
@@ -116,10 +116,13 @@ def test_an_exec_probe_that_times_out_leaves_no_process(plugin):
     assert int(pod.output()) <= 1 and "timed out" in pod.summary()["containers"][0]["lastProbeFailure"]
 
 
-def test_probes_can_be_switched_off(start):
+def test_probes_can_be_switched_off(start, share):
     never = {"exec": {"command": ["false"]}, "failureThreshold": 1, **EACH_SECOND}
-    pod = start(EnableProbes=False).create(pod_request(shell("sleep 3", startupProbe=never, readinessProbe=never)))
-    assert pod.running()["ready"] and pod.output() == ""
+    main = shell(f"sleep 3; {await_file('go')}", startupProbe=never, readinessProbe=never)
+    pod = start(EnableProbes=False).create(sharing(share, pod_request(main)))
+    assert pod.running()["ready"]
+    (share / "go").touch()
+    assert pod.output() == ""
 
 
 def test_a_container_can_be_reported_as_waiting_until_it_is_first_ready(start, share):

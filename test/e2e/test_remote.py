@@ -11,10 +11,12 @@ from targets import self_signed, web_server
 from waiting import eventually
 
 
-def test_a_finished_job_leaves_the_schedds_spool_before_its_pod_is_deleted(start):
+def test_a_finished_job_leaves_the_schedds_spool_before_its_pod_is_deleted(start, share):
     plugin = start(remote=True)
-    pod = plugin.create(pod_request(shell("echo out; exit 3"), shell("sleep 1; echo err >&2", "other")))
+    other = shell(f"{await_file('go')}; echo err >&2", "other")
+    pod = plugin.create(sharing(share, pod_request(shell("echo out; exit 3"), other)))
     assert "StageInStart" in plugin.pool.queued(pod)[0]
+    (share / "go").touch()
     eventually(lambda: not plugin.pool.queued(pod), "the job to leave")
     assert (pod.end()["exitCode"], pod.log(), pod.output("other")) == (3, "out\n", "err\n")
 

@@ -18,13 +18,36 @@ def eventually(look, what="", seconds=60):
         pause = min(pause * 1.5, 0.4)
 
 
+def eventually_none(look, what, seconds=60):
+    """Waits until `look` finds nothing, and fails with what it found last."""
+    found = None
+
+    def is_clear():
+        nonlocal found
+        return not (found := look())
+
+    try:
+        eventually(is_clear, what, seconds)
+    except AssertionError as late:
+        raise AssertionError(f"{late}; last seen: {found}") from None
+
+
+def claim_port(port):
+    """Whether the port is free and no test worker has had it. The claim lasts as long as this process."""
+    claim = socket.socket(socket.AF_UNIX)
+    try:
+        claim.bind(f"\0interlink-test-port-{port}")
+        with socket.socket() as trial:
+            trial.bind(("127.0.0.1", port))
+    except OSError:
+        claim.close()
+        return False
+    claim.detach()
+    return True
+
+
 def unused_port():
     """Below the kernel's range for outgoing connections, so that it is still free when a pod comes to use it."""
-    while True:
-        port = random.SystemRandom().randrange(12000, 32000)
-        with socket.socket() as trial:
-            try:
-                trial.bind(("127.0.0.1", port))
-            except OSError:
-                continue
-        return port
+    while not claim_port(port := random.SystemRandom().randrange(12000, 32000)):
+        pass
+    return port
