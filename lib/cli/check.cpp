@@ -6,7 +6,6 @@
 #include "cli/commands.hpp"
 #include "cli/terminal.hpp"
 #include "cli/workspace.hpp"
-#include "condor/submit.hpp"
 #include "node/collector.hpp"
 #include "node/script.hpp"
 
@@ -72,7 +71,7 @@ verdict check_credential(const condor::client& tools, const config::htcondor_set
 
 std::unexpected<error> daemon_failure(const error& problem, std::string_view daemon, std::string_view flags) {
   const auto lower = lowercase(problem.message);
-  if (!condor::is_outage(lower) && (lower.contains("authenticat") || lower.contains("denied"))) {
+  if (problem.kind == fault::refused && (lower.contains("authenticat") || lower.contains("denied"))) {
     return fail(
         cat(problem.message, "\nThe ", daemon, " does not accept this user: check --auth-method and the credential."));
   }

@@ -27,12 +27,13 @@ result<config::settings> load_site(const config::flags& flags) {
 
 /// Each connection takes a descriptor, and each log that is being read another.
 void raise_file_limit() {
+  constexpr rlim_t wanted = 16384;
   rlimit limit{};
   getrlimit(RLIMIT_NOFILE, &limit);
-  limit.rlim_cur = std::max(limit.rlim_cur, std::min<rlim_t>(limit.rlim_max, 16384));
+  limit.rlim_cur = std::max(limit.rlim_cur, std::min(limit.rlim_max, wanted));
   setrlimit(RLIMIT_NOFILE, &limit);
   // Once there is a second thread, the kernel makes the loop wait each time the descriptor table grows.
-  const os::file last(fcntl(STDERR_FILENO, F_DUPFD, std::min<rlim_t>(limit.rlim_cur, 16384) - 1));
+  const os::file last(fcntl(STDERR_FILENO, F_DUPFD, std::min(limit.rlim_cur, wanted) - 1));
 }
 
 task<> measure_loop_lag() {

@@ -76,7 +76,9 @@ task<result<std::string>> client::run(std::string tool, strings arguments, os::r
   metrics::counter(tool_failures, label) += outcome.succeeded() ? 0 : 1;
   log::debug(tool, " ended with ", outcome.code, " after ", (steady_now() - began) / 1ms, " ms");
   if (outcome.succeeded()) co_return std::move(outcome.output);
-  co_return fail(cat(tool, ": ", outcome.complaint()), outcome.code >= 127 ? fault::unavailable : fault::refused);
+  const auto complaint = outcome.complaint();
+  const bool refused = outcome.code < 127 && !is_outage(complaint);
+  co_return fail(cat(tool, ": ", complaint), refused ? fault::refused : fault::unavailable);
 }
 
 task<result<>> client::query(std::string tool, strings arguments, strings attributes, ad_sink sink, duration limit) {

@@ -6,7 +6,8 @@
 
 namespace interlink::condor {
 
-/// Runs HTCondor's tools, each with a deadline. A failure carries the tool's own words.
+/// Runs HTCondor's tools, each with a deadline. A failure carries the tool's own words: as `fault::refused` if HTCondor
+/// said no, and as `fault::unavailable` if the tool did not start, finish or reach its daemon.
 /// After a failed query, the ads that reached the sink are only a part and must be dropped.
 class client {
  public:

@@ -4,6 +4,7 @@
 
 #include "base/result.hpp"
 #include "plan/job.hpp"
+#include "plan/plan.hpp"
 
 /// The text that goes to condor_submit, and what comes back.
 namespace interlink::condor {
@@ -17,6 +18,7 @@ inline constexpr std::string_view staging_removal = "Staging of job files failed
 /// An empty file below the data folder that goes with each spooled job. HTCondor holds a job whose output file is
 /// missing, and it may be evicted before the runner has made one.
 inline constexpr std::string_view blank_journal = "blank/interlink-journal";
+static_assert(blank_journal.ends_with(plan::journal_file));
 
 /// Every name is `kube::is_safe_name`.
 struct submission {

@@ -3,7 +3,6 @@
 #include <fcntl.h>
 
 #include "base/log.hpp"
-#include "condor/submit.hpp"
 #include "os/watch.hpp"
 #include "pods/journal_file.hpp"
 #include "pods/outcome.hpp"
@@ -125,7 +124,7 @@ task<> journals::run_tail(std::string uid, std::string job) {
     if (!can_tail(shared_->pods.find(uid))) break;
     began = steady_now();
     outcome = co_await copy_tail(uid, job);
-    if (outcome || outcome.error().kind != fault::unavailable) break;
+    if (outcome || outcome.error().kind != fault::unavailable || !shared_->schedd.reachable) break;
   }
   const auto last = transfers_.find(uid);
   if (last == transfers_.end()) co_return;
@@ -163,8 +162,6 @@ void journals::request_fetch(const std::string& uid) {
 task<> journals::run_fetch(std::string uid, std::string job) {
   const auto permit = co_await fetches_.acquire();
   auto outcome = co_await shared_->tools.fetch_output(job);
-  const bool refused =
-      !outcome && outcome.error().kind == fault::refused && !condor::is_outage(outcome.error().message);
   if (outcome) {
     const auto merged = co_await merge(uid, cat(shared_->disk.pod_folder(uid), "/", plan::journal_file), true);
     if (!merged) outcome = std::unexpected(merged.error());
@@ -173,7 +170,8 @@ task<> journals::run_fetch(std::string uid, std::string job) {
   if (self == nullptr || !transfers_.contains(uid)) co_return;
   if (!outcome) log::warning("pod ", uid, ": could not fetch its journal: ", outcome.error().message);
   // An outage, or a full disk here, is no reason to give up on the pod's result.
-  const bool hopeless = !outcome && (refused || outcome.error().kind == fault::not_found) && shared_->schedd.reachable;
+  const bool hopeless = !outcome && shared_->schedd.reachable &&
+                        (outcome.error().kind == fault::refused || outcome.error().kind == fault::not_found);
   self->fetched = outcome || (hopeless && ++transfers_[uid].failed_fetches >= fetches_to_try);
   if (self->fetched) shared_->query_soon.ring();
   transfers_[uid].fetching = false;

@@ -39,6 +39,8 @@ void submitter::retry(const std::string& uid) {
   shared_->pods.changed(*self);
 }
 
+std::size_t submitter::largest_batch() const { return shared_->tools.remote() ? most_in_spooled_batch : most_in_batch; }
+
 strings submitter::take_batch() {
   strings batch;
   const entry* first = nullptr;
@@ -46,8 +48,7 @@ strings submitter::take_batch() {
     auto* self = shared_->pods.find(uid);
     if (self == nullptr || self->step != stage::queued || self->deleted || has_result(self->pod)) return true;
     if (first == nullptr) first = self;
-    const auto limit =
-        std::min<std::size_t>(first->batch_limit, first->pod.spec.spooled ? most_in_spooled_batch : most_in_batch);
+    const auto limit = std::min<std::size_t>(first->batch_limit, largest_batch());
     if (batch.size() >= limit || self->batch_limit != first->batch_limit || first->pod.spec.job != self->pod.spec.job) {
       return false;
     }
@@ -59,7 +60,7 @@ strings submitter::take_batch() {
 }
 
 void submitter::record_outcome(const strings& batch, const result<strings>& jobs) {
-  const bool refused = !jobs && jobs.error().kind == fault::refused && !condor::is_outage(jobs.error().message);
+  const bool refused = !jobs && jobs.error().kind == fault::refused;
   if (!jobs)
     log::warning("could not submit ", batch.size(), " job(s), the first for pod ", batch.front(), ": ",
                  jobs.error().message);
@@ -83,7 +84,8 @@ void submitter::record_outcome(const strings& batch, const result<strings>& jobs
 
 task<> submitter::gather() {
   const auto deadline = steady_now() + 60ms;
-  for (std::size_t before = 0; queue_.size() < worth_a_call && steady_now() < deadline; co_await os::sleep_for(8ms)) {
+  const auto enough = std::min(worth_a_call, largest_batch());
+  for (std::size_t before = 0; queue_.size() < enough && steady_now() < deadline; co_await os::sleep_for(8ms)) {
     if (std::exchange(before, queue_.size()) == queue_.size() && !shared_->disk.busy()) break;
   }
 }
@@ -102,8 +104,7 @@ task<> submitter::submit_queued() {
     const auto jobs = co_await shared_->tools.submit(std::move(description), batch.size());
     record_outcome(batch, jobs);
     // A submit that fails for no fault of the pod's is not repeated as fast as the queue can be read.
-    if (!jobs && (jobs.error().kind != fault::refused || condor::is_outage(jobs.error().message)))
-      co_await os::sleep_for(2s);
+    if (!jobs && jobs.error().kind != fault::refused) co_await os::sleep_for(2s);
     if (batch.size() > 1) co_await gather();
   }
   busy_ = false;

@@ -21,7 +21,8 @@ class submitter {
   /// In a burst, waits a moment for the creates that are still arriving.
   task<> gather();
   task<> submit_queued();
-  std::vector<std::string> take_batch();
+  [[nodiscard]] std::size_t largest_batch() const;
+  strings take_batch();
   void record_outcome(const strings& batch, const result<strings>& jobs);
 
   context* shared_;
