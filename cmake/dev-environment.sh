@@ -143,6 +143,8 @@ enter_environment() {
   fi
   provide_tools "$1"
   provide_user "$prefix"
+  # The account interlink-dev can write only to build/.
+  [[ $1 != format || $EUID != 0 ]] || read -r uid gid < <(stat -c '%u %g' "$checkout")
   exec 9>&-
 
   command=(/usr/bin/env -u PYTHONPATH -u PYTHONHOME INTERLINK_DEV_INSIDE=1 PATH="$tool_path" HOME="$cache/home"

@@ -7,7 +7,7 @@ mapfile -t cpp < <(find app lib test -name '*.[ch]pp')
 case $1 in
   fix)
     clang-format-19 -i "${cpp[@]}"
-    ruff check --no-cache --fix test
+    ruff check --no-cache --fix-only test
     ruff format --no-cache test
     ;;
   style)
