@@ -115,7 +115,7 @@ task<result<std::string>> run_check_job(condor::client* tools, check_job job) {
     if (!fetched) seen = std::unexpected(fetched.error());
   }
   const std::string reason = "the check of interlink-htcondor is over";
-  co_await tools->remove(*ids, reason, false);
+  co_await tools->remove(*ids, reason, condor::removal::plain);
   co_return seen.and_then([&](const job_sighting& last) { return judge_check_job(job, id, last); });
 }
 

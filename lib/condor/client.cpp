@@ -123,9 +123,13 @@ task<result<strings>> client::submit(std::string description, std::size_t count)
   co_return printed.and_then([count](const std::string& text) { return read_job_ids(text, count); });
 }
 
-task<result<>> client::remove(strings jobs, std::string reason, bool force) {
+task<result<>> client::remove(strings jobs, std::string reason, removal how) {
+  if (how == removal::if_spooling) {
+    jobs = {"-constraint", cat("JobStatus == 5 && HoldReasonCode == ", spooling_hold,
+                               R"( && member(strcat(ClusterId, ".", ProcId), {")", join(jobs, R"(",")"), "\"})")};
+  }
   jobs.insert(jobs.begin(), {"-reason", std::move(reason)});
-  if (force) jobs.insert(jobs.begin(), "-forcex");
+  if (how == removal::forced) jobs.insert(jobs.begin(), "-forcex");
   co_return without_output(co_await run("condor_rm", addressed(std::move(jobs)), {}));
 }
 

@@ -6,6 +6,12 @@
 
 namespace interlink::condor {
 
+enum class removal : std::uint8_t {
+  plain,
+  if_spooling,  // only those that are still on the spooling hold when the schedd comes to it
+  forced,       // takes jobs that are already removed out of the queue
+};
+
 /// Runs HTCondor's tools, each with a deadline. A failure carries the tool's own words: as `fault::refused` if HTCondor
 /// said no, and as `fault::unavailable` if the tool did not start, finish or reach its daemon.
 /// After a failed query, the ads that reached the sink are only a part and must be dropped.
@@ -30,8 +36,7 @@ class client {
 
   /// Returns the ids of the `count` jobs, in order. After a failure the jobs may exist all the same.
   task<result<strings>> submit(std::string description, std::size_t count);
-  /// `force` takes jobs that are already removed out of the queue.
-  task<result<>> remove(strings jobs, std::string reason, bool force);
+  task<result<>> remove(strings jobs, std::string reason, removal how);
   /// Sets a string attribute, and has it forwarded to the running job. `word` needs no escaping.
   task<result<>> set_attribute(std::string job, std::string name, std::string word);
   /// The last bytes of a running job's output file, piece by piece.

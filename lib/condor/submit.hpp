@@ -15,6 +15,9 @@ inline constexpr std::string_view our_removal = "interlink-htcondor has finished
 /// The reason that the schedd gives when it removes the jobs of a spooled submit that broke off.
 inline constexpr std::string_view staging_removal = "Staging of job files failed";
 
+/// The HoldReasonCode of a spooled job from its submit until a second after its input has arrived.
+inline constexpr int spooling_hold = 16;
+
 /// An empty file below the data folder that goes with each spooled job. HTCondor holds a job whose output file is
 /// missing, and it may be evicted before the runner has made one.
 inline constexpr std::string_view blank_journal = "blank/interlink-journal";

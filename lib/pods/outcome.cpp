@@ -12,7 +12,6 @@ using journal::phase;
 // HTCondor's HoldReasonCode.
 constexpr int held_by_user = 1;
 constexpr int submitted_on_hold = 15;
-constexpr int spooling_input = 16;
 constexpr int out_of_resources = 34;
 
 bool is_active(job_status status) {
@@ -65,7 +64,7 @@ void keep_daemon_verdicts(const journal::snapshot& old, journal::snapshot& fresh
 void observe_hold(record& pod, const job_ad& job, timestamp now) {
   const auto message = "HTCondor put the job on hold: " + job.hold_reason;
   const bool waits = job.hold_code == held_by_user || job.hold_code == submitted_on_hold ||
-                     (job.hold_code == spooling_input && now < job.entered + (3600 * one_second));
+                     (job.hold_code == condor::spooling_hold && now < job.entered + (3600 * one_second));
   if (job.hold_code == out_of_resources && lowercase(job.hold_reason).contains("memory")) {
     fail_pod(pod, "OOMKilled", "OOMKilled: " + message, now);
   } else if (!waits) {
@@ -103,7 +102,7 @@ bool job_ad::removed_by_us() const {
   return status == job_status::removed && remove_reason.contains(condor::our_removal);
 }
 
-bool job_ad::awaits_input() const { return status == job_status::held && hold_code == spooling_input; }
+bool job_ad::awaits_input() const { return status == job_status::held && hold_code == condor::spooling_hold; }
 
 bool job_ad::half_submitted() const {
   return !staged &&

@@ -59,9 +59,8 @@ task<> watcher::query() {
   auto unexplained = settle_absent();
   if (!outcome) co_return;
   // Why a pod failed is on the disk before its job goes.
-  if (!found.to_remove.empty() || !found.to_force_out.empty()) co_await shared_->pods.flush();
-  co_await remove(std::move(found.to_remove), false);
-  co_await remove(std::move(found.to_force_out), true);
+  if (!found.to_remove.empty()) co_await shared_->pods.flush();
+  for (auto& [how, jobs] : found.to_remove) co_await remove(std::move(jobs), how);
   if (!unexplained.empty()) co_await consult_history(std::move(unexplained), &found);
 }
 
@@ -102,6 +101,7 @@ void watcher::take_ad(const job_ad& job, round& found) {
 
   const auto now = wall_now();
   auto action = dispose_stray(job, now);
+  auto how = condor::removal::plain;
   if (self != nullptr && self->pod.progress.job == job.id) {
     self->last_query = shared_->queries;
     found.global_ids.push_back(stable_hash(job.global_id));
@@ -110,10 +110,15 @@ void watcher::take_ad(const job_ad& job, round& found) {
   } else if (action == disposal::remove) {
     log::warning("pod ", one_line(job.uid), ": removing job ", job.id, ", which is ",
                  self != nullptr ? "left over from a failed submit" : "an orphan");
+    // The schedd may yet release this job, which is then the pod's. So there is no other until a query shows it gone.
+    if (self != nullptr && self->step == stage::uncertain) {
+      self->last_query = shared_->queries;
+      how = condor::removal::if_spooling;
+    }
   }
   if (action == disposal::fetch) journals_->request_fetch(job.uid);
-  if (action == disposal::remove) found.to_remove.push_back(job.id);
-  if (action == disposal::force_out) found.to_force_out.push_back(job.id);
+  if (action == disposal::remove) found.to_remove[how].push_back(job.id);
+  if (action == disposal::force_out) found.to_remove[condor::removal::forced].push_back(job.id);
 }
 
 void watcher::disown_if_stuck(entry& self, const job_ad& job, round& found) {
@@ -224,11 +229,11 @@ task<> watcher::consult_history(strings uids, const round* found) {
   }
 }
 
-task<> watcher::remove(strings jobs, bool force) {
+task<> watcher::remove(strings jobs, condor::removal how) {
   for (std::size_t first = 0; first < jobs.size(); first += most_per_call) {
     const auto some = std::span(jobs).subspan(first, std::min(most_per_call, jobs.size() - first));
     const auto outcome =
-        co_await shared_->tools.remove(strings(some.begin(), some.end()), std::string(condor::our_removal), force);
+        co_await shared_->tools.remove(strings(some.begin(), some.end()), std::string(condor::our_removal), how);
     // The next query shows what is left to do.
     if (outcome) shared_->query_soon.ring();
     if (!outcome) log::warning("could not remove ", some.size(), " job(s): ", outcome.error().message);

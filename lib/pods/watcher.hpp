@@ -20,8 +20,7 @@ class watcher {
   /// What one query has found.
   struct round {
     std::map<std::string, std::string> adopted;  // pod by job
-    strings to_remove;
-    strings to_force_out;
+    std::map<condor::removal, strings> to_remove;
     std::vector<std::uint64_t> global_ids;
     std::map<std::string, instant> unreleased;  // jobs on the spooling hold after their submit, and since when
   };
@@ -37,7 +36,7 @@ class watcher {
   strings settle_absent();
   void settle(const std::string& uid);
   task<> consult_history(strings uids, const round* found);
-  task<> remove(strings jobs, bool force);
+  task<> remove(strings jobs, condor::removal how);
   [[nodiscard]] std::string constraint(const std::string& ours, const strings& clusters) const;
 
   context* shared_;

@@ -111,8 +111,8 @@ def test_the_promise_holds(start, own_pool, share, remote):
     eventually_none(lambda: unfinished(plugin, pool), "all pods and jobs to end", 120 + PODS / 2)
     jobs = collections.defaultdict(set)  # a schedd that is killed can write a job twice
     for job in pool.ads("condor_history", "true"):
-        # A spooled submit that a crash cut short leaves a job without input, which can never run.
-        if not remote or "StageInFinish" in job:
+        # A spooled submit that a crash cut short leaves a job that is never released from its hold.
+        if not remote or "ReleaseReason" in job:
             jobs[job["InterlinkPodUID"]].add(f"{job['ClusterId']}.{job['ProcId']}")
     for subject in subjects:
         pod, steps = subject.pod, subject.steps()

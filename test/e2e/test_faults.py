@@ -66,6 +66,18 @@ def test_a_spooled_submit_that_breaks_off_is_cleared_and_repeated(start, tmp_pat
     assert [job.get("NumShadowStarts", 0) for job in plugin.pool.history(pod)].count(1) == 1
 
 
+@pytest.mark.parametrize("until_it_runs", ["sleep 0.1", "exit 1"], ids=["late", "failing"])
+def test_a_spooled_job_that_is_released_before_it_can_be_cleared_stays_the_only_one(start, share, until_it_runs):
+    """For a second after its transfer, a whole job looks like one whose submit broke off."""
+    wrap_tool(share, "condor_submit", f'$real "$@" && ! mkdir {share}/lost-its-answer 2>/dev/null')
+    tools = wrap_tool(share, "condor_rm", f'until [ -e {share}/runs ]; do {until_it_runs}; done; exec $real "$@"')
+    plugin = start(remote=True, env=tools)
+    pod = plugin.create(sharing(share, pod_request(shell("echo run >> /share/runs; sleep 2"))))
+    assert pod.end()["exitCode"] == 0 and (share / "runs").read_text() == "run\n"
+    eventually(lambda: not plugin.pool.queued(pod))
+    assert len(plugin.pool.history(pod)) == 1
+
+
 def test_a_delete_during_a_spooled_submit_does_not_fail_it(start, tmp_path):
     pause = f"""touch {tmp_path}/begun; until [ -e {tmp_path}/go ]; do sleep 0.1; done
         $real "$@"; echo $? >>{tmp_path}/codes"""
