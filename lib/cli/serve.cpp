@@ -119,7 +119,7 @@ task<result<>> run_daemon(serve_options options) {
   const auto runner = os::parent_of(os::own_program()) + "/interlink-pod-runner";
   if (site->job.runner_path.empty() && !os::exists(runner))
     co_return fail(runner + " is missing; it belongs beside the daemon");
-  auto disk = pods::store::open(site->data_folder);
+  auto disk = co_await pods::store::open(site->data_folder);
   if (!disk) co_return std::unexpected(disk.error());
 
   result<std::unique_ptr<pool::personal>> own_pool;

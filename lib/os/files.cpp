@@ -2,7 +2,6 @@
 
 #include <dirent.h>
 #include <fcntl.h>
-#include <sys/file.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -182,15 +181,6 @@ result<std::string> real_path(const std::string& path) {
   std::array<char, PATH_MAX> resolved{};
   if (realpath(path.c_str(), resolved.data()) == nullptr) return system_failure("find", path);
   return resolved.data();
-}
-
-result<file> try_lock(const std::string& path) {
-  auto opened = open(path, O_RDWR | O_CREAT);
-  if (opened && flock(opened->get(), LOCK_EX | LOCK_NB) != 0) {
-    if (errno == EWOULDBLOCK) return fail(path + " is locked by another process", fault::unavailable);
-    return system_failure("lock", path);
-  }
-  return opened;
 }
 
 }  // namespace interlink::os

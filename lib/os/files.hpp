@@ -69,7 +69,5 @@ std::string parent_of(std::string_view path);
 std::string absolute(std::string_view path);
 /// With every link resolved.
 result<std::string> real_path(const std::string& path);
-/// Takes an exclusive lock that lasts while the file is open. `fault::unavailable` if another process has it.
-result<file> try_lock(const std::string& path);
 
 }  // namespace interlink::os

@@ -6,6 +6,7 @@
 
 #include "base/log.hpp"
 #include "condor/submit.hpp"
+#include "os/lock.hpp"
 #include "os/system.hpp"
 #include "pods/adoption.hpp"
 
@@ -18,6 +19,8 @@ constexpr std::size_t max_record_size = 16 << 20;
 constexpr std::size_t compact_size = 64 << 10;
 /// For more paths than this, one flush of the file system costs less than one for each.
 constexpr std::size_t most_single_flushes = 24;
+/// A daemon that is killed as it starts a tool leaves the lock with that child for a moment.
+constexpr duration lock_patience = 3s;
 
 result<> flush_paths(strings paths, int any_file) {
   std::ranges::sort(paths);
@@ -51,20 +54,21 @@ struct store::change {
   os::bell done;
 };
 
-result<std::unique_ptr<store>> store::open(std::string root) {
+task<result<std::unique_ptr<store>>> store::open(std::string root) {
   std::unique_ptr<store> opened(new store(std::move(root)));
   const auto& top = opened->root_;
   for (const auto* name : {"/pods", "/journals", "/deleted", "/blank"}) {
-    if (const auto made = os::make_folders(top + name); !made) return std::unexpected(made.error());
+    if (const auto made = os::make_folders(top + name); !made) co_return std::unexpected(made.error());
   }
   // A shared folder such as /tmp, or a volume that is another user's, keeps its mode. Ours inside it are private.
   if (struct stat status{}; stat(top.c_str(), &status) == 0 && (status.st_mode & S_ISVTX) == 0)
     chmod(top.c_str(), 0700);
-  auto lock = os::try_lock(top + "/lock");
-  if (!lock && lock.error().kind == fault::unavailable) return fail("another daemon is using the data folder " + top);
-  if (!lock) return std::unexpected(lock.error());
+  auto lock = co_await os::lock_file(top + "/lock", steady_now() + lock_patience);
+  if (!lock && lock.error().kind == fault::unavailable)
+    co_return fail("another daemon is using the data folder " + top);
+  if (!lock) co_return std::unexpected(lock.error());
   opened->lock_ = std::move(*lock);
-  return opened->read_instance()
+  co_return opened->read_instance()
       .and_then([&] { return os::write_file(cat(top, "/", condor::blank_journal), ""); })
       .transform([&] { return std::move(opened); });
 }

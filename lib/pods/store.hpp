@@ -19,7 +19,7 @@ class store {
   };
 
   /// Refuses a folder that another daemon uses, or that a later release has written.
-  static result<std::unique_ptr<store>> open(std::string root);
+  static task<result<std::unique_ptr<store>>> open(std::string root);
 
   [[nodiscard]] const std::string& instance() const { return instance_; }
   [[nodiscard]] std::string pod_folder(std::string_view uid) const { return cat(root_, "/pods/", uid); }

@@ -4,7 +4,7 @@
 #include <unistd.h>
 
 #include "os/child.hpp"
-#include "os/files.hpp"
+#include "os/lock.hpp"
 #include "os/system.hpp"
 
 namespace interlink::pool {
@@ -87,13 +87,9 @@ result<> write_personal_config(const std::string& folder, const std::string& mas
 
 /// The master inherits this lock, so the pool of a daemon that was killed holds it until it has shut down.
 task<result<os::file>> lock_personal_folder(std::string folder) {
-  const auto deadline = steady_now() + personal_stop_limit;
-  for (;;) {
-    auto lock = os::try_lock(folder + "/pool.lock");
-    if (lock || lock.error().kind != fault::unavailable) co_return lock;
-    if (steady_now() >= deadline) co_return fail("another personal pool is running in " + folder);
-    co_await os::sleep_for(100ms);
-  }
+  auto lock = co_await os::lock_file(folder + "/pool.lock", steady_now() + personal_stop_limit);
+  if (!lock && lock.error().kind == fault::unavailable) co_return fail("another personal pool is running in " + folder);
+  co_return lock;
 }
 
 task<bool> is_advertised(std::string config_file, std::string kind) {

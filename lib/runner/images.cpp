@@ -3,7 +3,7 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
-#include "os/files.hpp"
+#include "os/lock.hpp"
 #include "os/system.hpp"
 #include "runner/runtime.hpp"
 
@@ -57,12 +57,7 @@ result<std::string> image_store::shelf_for(const std::string& source) const {
 }
 
 task<result<>> image_store::build_once(std::string runtime, std::string source, std::string target, bool sandbox) {
-  const auto deadline = steady_now() + build_limit;
-  auto lock = os::try_lock(target + ".lock");
-  while (!lock && lock.error().kind == fault::unavailable && steady_now() < deadline) {
-    co_await os::sleep_for(200ms);
-    lock = os::try_lock(target + ".lock");
-  }
+  const auto lock = co_await os::lock_file(target + ".lock", steady_now() + build_limit);
   if (!lock) co_return std::unexpected(lock.error());
   if (os::exists(target)) co_return result<>();
 

@@ -39,12 +39,15 @@ class Plugin:
             self.process = subprocess.Popen(self.command, cwd=self.folder, env=self.env, stdout=log, stderr=log)
 
     def start(self):
+        self.launch()
+        return self.await_health()
+
+    def await_health(self):
         def healthy():
             assert self.process.poll() is None, self.log()
             with contextlib.suppress(ConnectionError):
                 return self.call("GET", "/healthz")[0] == 200
 
-        self.launch()
         eventually(healthy, "the daemon to listen")
         return self
 

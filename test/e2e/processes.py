@@ -1,6 +1,7 @@
 """Finding the processes of one test's pods."""
 
 import contextlib
+import os
 from pathlib import Path
 
 
@@ -24,6 +25,10 @@ def runner_above(pid):
     while status_of(parent := int(status_of(pid, "PPid")), "Name") != "condor_starter":
         pid = parent
     return pid
+
+
+def open_paths(pid):
+    return [Path(os.path.realpath(link)) for link in Path(f"/proc/{pid}/fd").iterdir()]
 
 
 def open_files(pid):

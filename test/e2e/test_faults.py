@@ -1,6 +1,7 @@
 """Each accepted pod gets one job, each deleted pod ends with none, and no failure reads as success."""
 
 import base64
+import fcntl
 import os
 import shutil
 import signal
@@ -10,6 +11,7 @@ from pathlib import Path
 
 import pytest
 from condor import wrap_tool
+from processes import open_paths
 from specs import await_file, pod_request, sharing, shell
 from waiting import eventually
 
@@ -298,6 +300,15 @@ def test_a_second_daemon_on_the_folder_is_refused(start, plugin):
     second = start(launch=False, DataRootFolder=str(plugin.data))
     second.launch()
     assert second.process.wait(60) == 1 and "another daemon" in second.log()
+
+
+def test_a_daemon_waits_for_the_lock_that_the_last_ones_child_still_holds(plugin):
+    plugin.crash()
+    with open(plugin.data / "lock") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        plugin.launch()
+        eventually(lambda: plugin.data / "lock" in open_paths(plugin.process.pid), "the daemon to come to the lock")
+    plugin.await_health()
 
 
 def test_a_full_disk_refuses_the_create_and_harms_no_other_pod(start, tmp_path):

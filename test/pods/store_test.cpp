@@ -28,7 +28,7 @@ std::string numbered_records(std::uint64_t first, std::uint64_t last) {
 TEST_CASE("a data folder of format 1 opens whole") {
   const scratch folder;
   std::filesystem::copy(SOURCE_FOLDER "/test/formats/1", folder.path(), std::filesystem::copy_options::recursive);
-  const auto disk = pods::store::open(folder.path()).value();
+  const auto disk = os::run(pods::store::open(folder.path())).value();
   const auto pod = load_all(*disk).at("running");
   const auto stored = source_file("test/formats/1/pods/running/record");
   CHECK(stored.starts_with(pods::to_line(pod.spec) + "\n"));
@@ -48,19 +48,19 @@ TEST_CASE("a data folder of format 1 opens whole") {
 
 TEST_CASE("a later release's data is refused and left alone") {
   const scratch folder;
-  auto disk = pods::store::open(folder.path()).value();
+  auto disk = os::run(pods::store::open(folder.path())).value();
   REQUIRE(os::run(disk->add("u", R"({"version":2,"containers":{"of":"another shape"}})", "plan")));
   CHECK(disk->load({}).error().message.contains("format 2"));
   CHECK(os::exists(disk->pod_folder("u")));
   os::run(os::sleep_for(1ms));
   disk.reset();
   REQUIRE(os::write_file(folder / "instance.json", R"({"version":2,"id":"a"})"));
-  CHECK(pods::store::open(folder.path()).error().message.contains("version"));
+  CHECK(os::run(pods::store::open(folder.path())).error().message.contains("version"));
 }
 
 TEST_CASE("a record stays small however often it is saved, and a torn save costs only itself") {
   const scratch folder;
-  const auto disk = pods::store::open(folder.path()).value();
+  const auto disk = os::run(pods::store::open(folder.path())).value();
   REQUIRE(os::run(disk->add(
       "u", pods::to_line(pods::pod_spec{.uid = "u", .name = "n", .space = "s", .containers = {{}}}), "plan")));
   pods::pod_progress progress{.state = {.machine = std::string(5000, 'm')}};
