@@ -3,14 +3,17 @@
 #include "os/stream.hpp"
 #include "runner/job.hpp"
 
-/// HTCondor's channel between a job and its ad in the queue. A site may switch it off.
+/// HTCondor's channel between a job and its ad in the queue. A failure is `fault::forbidden` where the site has
+/// switched it off, and `fault::unavailable` where it may pass, as when the access point is away.
 namespace interlink::runner {
 
-/// A connection to the starter, if the pod has a use for one and the site allows it; else a closed stream.
-task<os::stream> connect_chirp(const job* self);
+/// A connection to the starter. `fault::forbidden` also for a pod that has no use for one.
+task<result<os::stream>> connect_chirp(const job* self);
+/// Connects, and sets `started_attribute`. Waits for the access point if that is away.
+task<result<os::stream>> mark_as_started(const job* self);
 /// `word` needs no escaping.
-task<bool> set_job_attribute(os::stream starter, std::string name, std::string word);
-/// The string's value; nothing if there is no such attribute, or no answer.
-task<std::optional<std::string>> get_job_attribute(os::stream starter, std::string name);
+task<result<>> set_job_attribute(os::stream starter, std::string name, std::string word);
+/// The string's value. An attribute that is not there is a failure.
+task<result<std::string>> get_job_attribute(os::stream starter, std::string name);
 
 }  // namespace interlink::runner

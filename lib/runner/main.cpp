@@ -62,13 +62,17 @@ task<int> run_job() {
   os::file streamed(dup(STDOUT_FILENO));
 
   if (!self.problem.empty()) co_return co_await give_up(&self, std::move(streamed), self.problem);
-  auto starter = co_await connect_chirp(&self);
-  if (self.plan.restart == kube::restart_policy::never) {
-    // Many attempts end before the job starts. HTCondor counts the others, but loses the count if the shadow dies,
-    // so the runner leaves a mark of its own. Where it cannot, any earlier attempt may have run the pod.
-    const bool marks = co_await set_job_attribute(starter, std::string(started_attribute), "yes");
-    if (self.attempt > 1 && (self.started_before || !marks)) co_return co_await give_up(&self, std::move(streamed), "");
+  // Many attempts end before the job starts. HTCondor counts the others, but loses the count if the shadow dies,
+  // so a pod that must run only once leaves a mark first. Where the site forbids it, any attempt may have run the pod.
+  const bool once = self.plan.restart == kube::restart_policy::never;
+  const auto chirp = co_await (once ? mark_as_started(&self) : connect_chirp(&self));
+  if (once && self.attempt > 1 && (self.started_before || !chirp))
+    co_return co_await give_up(&self, std::move(streamed), "");
+  if (once && !chirp && chirp.error().kind != fault::forbidden) {
+    co_return co_await give_up(&self, std::move(streamed),
+                               "the job could not be marked as started: " + chirp.error().message);
   }
+  auto starter = chirp.value_or(os::stream());
   if (self.plan.prelude.empty()) co_return co_await supervise(&self, std::move(streamed), std::move(starter), {});
   const auto code = co_await run_behind_prelude(&self, streamed.get(), starter.descriptor());
   if (code) co_return *code;

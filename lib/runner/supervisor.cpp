@@ -200,7 +200,7 @@ class supervisor {
   /// Keeps a spooled job's ad up to date, and looks for the daemon's orders to kill.
   task<> talk_to_schedd() {
     for (journal::position sent;; co_await for_schedd_.wait_until(steady_now() + 1s)) {
-      if (!starter_.is_open()) starter_ = co_await connect_chirp(job_);
+      if (!starter_.is_open()) starter_ = (co_await connect_chirp(job_)).value_or(os::stream());
       if (const auto at = published_.at; job_->plan.spooled && at != sent) {
         if (co_await set_job_attribute(starter_, std::string(journal::state_attribute),
                                        journal::to_attribute(published_)))

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 from condor import wrap_tool
+from plugin import PROGRAMS
 from processes import open_paths
 from specs import await_file, pod_request, sharing, shell
 from waiting import eventually
@@ -228,6 +229,29 @@ def test_a_never_pod_does_not_run_twice_even_with_the_daemon_down(plugin, share)
     eventually(lambda: plugin.pool.history(pod), "the second attempt to end")
     plugin.start()
     assert pod.end()["reason"] == "Evicted" and (share / "runs").read_text() == "run\n"
+
+
+def test_a_never_pod_starts_only_when_the_schedd_can_note_it(start, own_pool, share):
+    """A schedd that knew nothing of the first run would allow a second."""
+    gated = share / "runner"
+    gated.write_text(f"""#!/bin/sh
+        touch {share}/begun; until [ -e {share}/go ]; do sleep 0.1; done; exec {PROGRAMS}/interlink-pod-runner""")
+    gated.chmod(0o755)
+    plugin = start(own_pool(), Job={"RunnerPath": str(gated)})
+    pod = plugin.create(sharing(share, pod_request(shell("echo run >> /share/runs"))))
+    eventually((share / "begun").exists)
+    plugin.pool.stop_schedd()
+    (share / "go").touch()
+    time.sleep(4)  # in which the pod could run
+    assert not (share / "runs").exists()
+    plugin.pool.start_schedd()
+    assert pod.end()["exitCode"] == 0 and (share / "runs").read_text() == "run\n"
+    assert "InterlinkStarted" in eventually(lambda: plugin.pool.history(pod))[0]
+
+
+def test_a_never_pod_runs_where_the_site_lets_no_job_write_to_its_ad(start, own_pool):
+    pod = start(own_pool("ENABLE_CHIRP_UPDATES = false")).create(pod_request(shell("echo ran")))
+    assert pod.output() == "ran\n"
 
 
 def test_a_machine_that_turns_the_job_down_does_not_evict_the_pod(start, own_pool):
