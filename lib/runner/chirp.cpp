@@ -9,8 +9,6 @@ namespace interlink::runner {
 namespace {
 
 constexpr duration patience = 30s;
-/// Longer than a job's usual lease, after which the starter ends a job that nobody has reconnected to.
-constexpr duration longest_absence = 2h;
 /// Chirp's codes for "not authenticated", "not authorized" and "invalid request".
 constexpr std::array lasting_refusals{-1, -2, -8};
 

@@ -13,7 +13,7 @@ task<result<os::stream>> connect_chirp(const job* self);
 task<result<os::stream>> mark_as_started(const job* self);
 /// `word` needs no escaping.
 task<result<>> set_job_attribute(os::stream starter, std::string name, std::string word);
-/// The string's value. An attribute that is not there is a failure.
+/// The string's value; UNDEFINED if there is no such attribute.
 task<result<std::string>> get_job_attribute(os::stream starter, std::string name);
 
 }  // namespace interlink::runner

@@ -4,6 +4,9 @@
 
 namespace interlink::runner {
 
+/// The access point may be away for as long as the job's lease; past that the starter ends the job itself.
+inline constexpr duration longest_absence = 2h;
+
 /// The job attribute that the runner sets before it starts a pod that must not run twice.
 inline constexpr std::string_view started_attribute = "InterlinkStarted";
 

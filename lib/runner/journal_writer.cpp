@@ -101,8 +101,7 @@ task<> journal_writer::room() {
 }
 
 task<> journal_writer::flush() {
-  // The access point may be away for as long as the job's lease; past that the starter ends the job itself.
-  const auto deadline = steady_now() + 2h;
+  const auto deadline = steady_now() + longest_absence;
   while (sending_ && steady_now() < deadline) co_await progressed_.wait_until(deadline);
   pipe_.close_at(deadline);
   // The starter may not empty the pipe once the job has gone.

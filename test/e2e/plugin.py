@@ -124,10 +124,7 @@ class Pod:
             last.update(self.containers()[name])
             return holds(last)
 
-        try:
-            eventually(look, name, seconds)
-        except AssertionError as late:
-            raise AssertionError(f"{late}; last seen: {last}") from None
+        eventually(look, name, seconds, seen=last)
         return last
 
     def running(self, name="main"):

@@ -16,7 +16,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from plugin import Pod
 from specs import pod_request, sharing, shell
-from waiting import eventually, eventually_none
+from waiting import eventually
 
 PODS = int(os.environ.get("CHAOS_PODS", 24))
 SEED = int(os.environ.get("CHAOS_SEED", 1))
@@ -82,10 +82,16 @@ def wreak_havoc(plugin, pool, dice, calm, tally):
             tally[event.__name__] += 1
 
 
-def unfinished(plugin, pool):
+def await_the_end(plugin, pool):
     """The pods come first: one that has yet to end may be between two submits, with nothing in the queue."""
-    pods = [pod for pod in plugin.get("/pods")["pods"] if pod["state"] not in ("Succeeded", "Failed")]
-    return pods or pool.tool("condor_q", "-af:j", "InterlinkPodUID", "JobStatus", "HoldReason", check=True)
+    left = {}
+
+    def nothing_left():
+        left["pods"] = [pod for pod in plugin.get("/pods")["pods"] if pod["state"] not in ("Succeeded", "Failed")]
+        left["jobs"] = pool.tool("condor_q", "-af:j", "InterlinkPodUID", "JobStatus", "HoldReason", check=True)
+        return not any(left.values())
+
+    eventually(nothing_left, "all pods and jobs to end", 120 + PODS / 2, seen=left)
 
 
 @pytest.mark.parametrize("remote", [False, True])
@@ -108,7 +114,7 @@ def test_the_promise_holds(start, own_pool, share, remote):
             calm.set()
         havoc.result()
 
-    eventually_none(lambda: unfinished(plugin, pool), "all pods and jobs to end", 120 + PODS / 2)
+    await_the_end(plugin, pool)
     jobs = collections.defaultdict(set)  # a schedd that is killed can write a job twice
     for job in pool.ads("condor_history", "true"):
         # A spooled submit that a crash cut short leaves a job that is never released from its hold.

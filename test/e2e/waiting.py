@@ -5,31 +5,20 @@ import socket
 import time
 
 
-def eventually(look, what="", seconds=60):
-    """The first truthy result of `look`. The limit is a generous bound on a hang, not a measure of speed."""
+def eventually(look, what="", seconds=60, seen=None):
+    """The first truthy result of `look`. The limit is a generous bound on a hang, not a measure of speed.
+
+    `seen` is a dict that `look` keeps up to date, for the failure's message.
+    """
     give_up = time.monotonic() + seconds
     pause = 0.02
     while True:
         found = look()
         if found:
             return found
-        assert time.monotonic() < give_up, f"gave up after {seconds} s waiting for {what or look}"
+        assert time.monotonic() < give_up, f"gave up after {seconds} s waiting for {what or look}; last seen: {seen}"
         time.sleep(pause)
         pause = min(pause * 1.5, 0.4)
-
-
-def eventually_none(look, what, seconds=60):
-    """Waits until `look` finds nothing, and fails with what it found last."""
-    found = None
-
-    def is_clear():
-        nonlocal found
-        return not (found := look())
-
-    try:
-        eventually(is_clear, what, seconds)
-    except AssertionError as late:
-        raise AssertionError(f"{late}; last seen: {found}") from None
 
 
 def claim_port(port):
