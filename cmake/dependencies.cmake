@@ -1,12 +1,24 @@
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
-find_package(Boost 1.83 CONFIG REQUIRED)
+# An archive of Boost.URL is preferred, since the runner needs one.
+set(Boost_USE_STATIC_LIBS ON)
+find_package(Boost 1.83 CONFIG REQUIRED OPTIONAL_COMPONENTS url)
+set(url_HAS_ARCHIVES ${Boost_url_FOUND})
+if(NOT url_HAS_ARCHIVES)
+  set(Boost_USE_STATIC_LIBS OFF)
+  find_package(Boost 1.83 CONFIG REQUIRED COMPONENTS url)
+endif()
 find_package(CLI11 CONFIG REQUIRED)
 find_package(spdlog CONFIG REQUIRED)
 
 # Defines NAME::shared and NAME::static from pkg-config modules. Without archives, NAME::static is shared too.
+# ONLY names the archives to link, where we use too little of a library to need all that it lists.
 function(interlink_find name)
-  pkg_check_modules(${name} REQUIRED IMPORTED_TARGET ${ARGN})
+  cmake_parse_arguments(PARSE_ARGV 1 find "" "" ONLY)
+  pkg_check_modules(${name} REQUIRED IMPORTED_TARGET ${find_UNPARSED_ARGUMENTS})
+  if(find_ONLY)
+    set(${name}_STATIC_LIBRARIES ${find_ONLY})
+  endif()
   add_library(${name}::shared INTERFACE IMPORTED)
   target_link_libraries(${name}::shared INTERFACE PkgConfig::${name})
   add_library(${name}::static INTERFACE IMPORTED)
@@ -29,6 +41,8 @@ function(interlink_find name)
 endfunction()
 
 interlink_find(openssl libssl libcrypto)
+interlink_find(mbedtls mbedtls mbedx509 mbedcrypto)
+interlink_find(archive libarchive ONLY archive z zstd)
 interlink_find(nghttp2 libnghttp2)
 interlink_find(yaml yaml-cpp)
 # pkg-config takes half a minute to walk Abseil, which RE2 needs, so both are found directly.
@@ -47,10 +61,10 @@ endif()
 
 # The runner travels to machines that have none of these libraries.
 set(runner_is_static OFF)
-if(openssl_HAS_ARCHIVES AND nghttp2_HAS_ARCHIVES)
+if(mbedtls_HAS_ARCHIVES AND nghttp2_HAS_ARCHIVES AND archive_HAS_ARCHIVES AND url_HAS_ARCHIVES)
   set(runner_is_static ON)
 elseif(INTERLINK_STATIC)
-  message(FATAL_ERROR "A static build needs the archives of OpenSSL and nghttp2")
+  message(FATAL_ERROR "A static build needs the archives of Mbed TLS, nghttp2, libarchive, zlib, zstd and Boost.URL")
 elseif(NOT INTERLINK_SANITIZE)
   message(WARNING "No static libraries here: this runner cannot start inside containers. "
                   "Point Job.RunnerPath at a static one.")

@@ -6,8 +6,11 @@ interlink_module(settings USES kube)
 interlink_module(config USES settings LIBRARIES os yaml::${linkage} re2)
 interlink_module(plan USES settings)
 interlink_module(lifecycle USES plan journal)
-interlink_module(probe USES journal os LIBRARIES openssl::static nghttp2::static)
-interlink_module(runner USES lifecycle probe)
+interlink_module(web USES os LIBRARIES mbedtls::static Boost::url)
+interlink_module(probe USES journal web LIBRARIES nghttp2::static)
+interlink_module(image USES journal web LIBRARIES archive::static mbedtls::static)
+interlink_module(container USES kube os)
+interlink_module(runner USES lifecycle probe image container)
 interlink_module(condor USES plan os LIBRARIES openssl::static)
 interlink_module(pods USES condor journal probe)
 interlink_module(http USES os)
@@ -21,7 +24,7 @@ target_include_directories(cli SYSTEM PRIVATE $<TARGET_PROPERTY:spdlog::spdlog,I
 target_compile_definitions(cli PRIVATE SPDLOG_USE_STD_FORMAT INTERLINK_VERSION="${PROJECT_VERSION}")
 
 # Beast 1.83 asserts, wrongly, that the end of a chunked body arrives in one piece.
-foreach(module http probe cli)
+foreach(module http web cli)
   target_compile_definitions(${module} PRIVATE BOOST_DISABLE_ASSERTS)
 endforeach()
 

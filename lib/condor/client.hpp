@@ -37,6 +37,7 @@ class client {
   /// Returns the ids of the `count` jobs, in order. After a failure the jobs may exist all the same.
   task<result<strings>> submit(std::string description, std::size_t count);
   task<result<>> remove(strings jobs, std::string reason, removal how);
+  task<result<>> release(strings jobs);
   /// Sets a string attribute, and has it forwarded to the running job. `word` needs no escaping.
   task<result<>> set_attribute(std::string job, std::string name, std::string word);
   /// The last bytes of a running job's output file, piece by piece.

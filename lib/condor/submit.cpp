@@ -48,6 +48,9 @@ std::string describe_jobs(const submit_context& context, const plan::job_request
   if (job.needs.disk_kib > 0) text += cat("request_disk = ", job.needs.disk_kib, "\n");
   if (job.needs.gpus > 0) text += cat("request_gpus = ", job.needs.gpus, "\n");
   text += "want_graceful_removal = true\nnotification = never\nMY.WantRemoteUpdates = true\n";
+  text += cat("on_exit_remove = ExitBySignal =!= true || ExitSignal =!= ", plan::requeue_signal, "\n",
+              "job_machine_attrs = Machine\n"
+              "rank = TARGET.HasSingularity =?= true\n");
   text += job.submit_lines;
   // Last, so that nothing above can replace them.
   text += cat("\nMY.InterlinkInstance = \"", context.instance, "\"\n",

@@ -60,6 +60,7 @@ job_settings read_job(const entry& source, job_settings job) {
   job.default_memory = read_memory(source["DefaultMemory"]).value_or(job.default_memory);
   if (job.default_cpu == kube::quantity()) source["DefaultCPU"].refuse("must be more than zero");
   if (job.default_memory == kube::quantity()) source["DefaultMemory"].refuse("must be more than zero");
+  if (const auto disk = read_memory(source["DefaultDisk"])) job.default_disk = disk;
   job.requirements = read_submit_line(source["Requirements"], job.requirements);
   if (!is_balanced(job.requirements)) source["Requirements"].refuse("has unbalanced parentheses or quotation marks");
   for (const auto& [name, value] : source["Attributes"].members()) {
@@ -80,6 +81,8 @@ job_settings read_job(const entry& source, job_settings job) {
   if (source["SubmitLines"]) job.submit_lines.clear();
   for (const auto& item : source["SubmitLines"].items()) job.submit_lines.push_back(read_submit_command(item));
   job.queue_timeout_seconds = source["QueueTimeoutSeconds"].number(job.queue_timeout_seconds, 0, INT32_MAX);
+  job.image_pull_timeout_seconds =
+      source["ImagePullTimeoutSeconds"].number(job.image_pull_timeout_seconds, 1, INT32_MAX);
   if (const auto runner = source["RunnerPath"]) {
     read_submit_text(runner);
     job.runner_path = read_remote_path(runner);
@@ -96,6 +99,12 @@ policy_settings read_policy(const entry& source) {
   }
   for (const auto& [claim, value] : source["Claims"].members()) {
     if (auto path = read_remote_path(value); !path.empty()) policy.claims[claim] = std::move(path);
+  }
+  for (const auto& [name, value] : source["NFS"].members()) {
+    const auto colon = name.find(":/");
+    if (colon == 0 || colon == std::string::npos) value.refuse("an export is named as SERVER:/PATH");
+    const auto exported = cat(lowercase(name.substr(0, colon)), ":/", join(split(name.substr(colon + 1), "/"), "/"));
+    if (auto path = read_remote_path(value); !path.empty()) policy.nfs[exported] = std::move(path);
   }
   return policy;
 }

@@ -3,6 +3,7 @@
 #include <sys/un.h>
 
 #include "base/network.hpp"
+#include "config/docker_config.hpp"
 #include "config/sections.hpp"
 #include "os/files.hpp"
 
@@ -48,6 +49,12 @@ runtime_settings read_runtime(const entry& root) {
     if (auto text = target.line(); !text.empty()) runtime.image_overrides[image] = std::move(text);
   }
   runtime.image_cache = read_remote_path(root["ImageCacheFolder"]);
+  const auto cache = runtime.image_cache + "/";
+  if (cache.starts_with("/tmp/") || cache.starts_with("/var/tmp/")) {
+    root["ImageCacheFolder"].warn("HTCondor usually gives each job its own /tmp and /var/tmp, so nothing is shared");
+  }
+  if (const auto size = read_memory(root["ImageCacheSize"])) runtime.image_cache_bytes = size->floor();
+  runtime.registry_auth_file = root["RegistryAuthFile"].line();
   return runtime;
 }
 
@@ -90,7 +97,7 @@ void apply_environment(const string_map& environment, settings& site) {
 void make_paths_absolute(const std::string& home, settings& site) {
   auto& pool = site.htcondor;
   for (auto* path :
-       {&site.data_folder, &site.socket, &site.inventory.gpu_registry, &pool.config_file, &pool.ca_folder,
+       {&site.data_folder, &site.socket, &site.inventory.gpu_registry, &site.runtime.registry_auth_file, &pool.config_file, &pool.ca_folder,
         &pool.certificate_file, &pool.key_file, &pool.proxy_file, &pool.token_file, &pool.bearer_token_file}) {
     // To HTCondor, ONLY_ENV means that there is no config file.
     if (path->empty() || *path == "ONLY_ENV") continue;
@@ -139,6 +146,10 @@ result<loaded> load(const flags& given, const string_map& environment) {
     if (const auto& path = site.inventory.gpu_registry; !path.empty()) {
       const auto registry = or_refuse(os::read_file(path, max_yaml_bytes), name + ": Inventory.GPURegistry: ");
       site.inventory.gpus = or_refuse(parse_gpu_registry(registry, path, found.warnings));
+    }
+    if (const auto& path = site.runtime.registry_auth_file; !path.empty()) {
+      const auto logins = or_refuse(os::read_file(path, max_yaml_bytes), name + ": RegistryAuthFile: ");
+      site.runtime.logins = or_refuse(parse_docker_config(logins, path, found.warnings));
     }
     return found;
   });

@@ -1,5 +1,7 @@
 #include "journal/state.hpp"
 
+#include <algorithm>
+
 #include "base/stored.hpp"
 
 namespace interlink::journal {
@@ -21,6 +23,12 @@ result<T> from_word(std::string_view word) {
 }
 
 }  // namespace
+
+bool has_begun(const snapshot& state) {
+  return std::ranges::any_of(state.containers, [](const container_state& each) {
+    return each.started != 0 || each.previous || (each.ended && !each.ended->interrupted);
+  });
+}
 
 std::string encode(const snapshot& state) { return stored::encode(state); }
 

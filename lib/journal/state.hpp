@@ -70,9 +70,14 @@ struct snapshot {
   bool done = false;         // the pod has its result, and this attempt's logs are complete
   bool abridged = false;     // the journal has more to say than this copy
   std::string failure;       // why the runner could not run the pod at all
+  std::string requeued;      // why the runner has started nothing here, and put the job back in the queue
+  strings notices;           // what the pod asks for and does not get
   bool operator==(const snapshot&) const = default;
 };
-BOOST_DESCRIBE_STRUCT(snapshot, (), (at, containers, machine, address, interrupted, done, abridged, failure))
+BOOST_DESCRIBE_STRUCT(snapshot, (), (at, containers, machine, address, interrupted, done, abridged, failure, requeued, notices))
+
+/// Whether a container's process was started in the attempt, or failed to start. Waiting for an image is neither.
+bool has_begun(const snapshot& state);
 
 std::string encode(const snapshot& state);
 result<snapshot> decode(std::string_view text);

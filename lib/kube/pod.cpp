@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "base/network.hpp"
 #include "kube/expand.hpp"
 #include "kube/handlers.hpp"
 
@@ -83,6 +84,38 @@ mount read_mount(const field& source, expander& expanded) {
   return found;
 }
 
+pull_policy read_pull_policy(const field& container) {
+  const auto policy = container["imagePullPolicy"].choice({"", "Always", "IfNotPresent", "Never"});
+  if (policy == "Always") return pull_policy::always;
+  if (policy == "Never") return pull_policy::never;
+  if (policy == "IfNotPresent") return pull_policy::if_not_present;
+  const auto name = image_name::parse(container["image"].text());
+  const bool follows_latest = name && name->tag == "latest" && name->digest.empty();
+  return follows_latest ? pull_policy::always : pull_policy::if_not_present;
+}
+
+std::vector<port> read_ports(const field& source) {
+  std::vector<port> ports;
+  for (const auto& item : source.items()) {
+    const auto number = static_cast<std::uint16_t>(item["containerPort"].number(0, 0, UINT16_MAX));
+    const auto protocol = item["protocol"].choice({"TCP", "UDP", "SCTP"});
+    if (number != 0 && protocol != "SCTP") ports.push_back({.number = number, .udp = protocol == "UDP"});
+  }
+  return ports;
+}
+
+std::vector<host_alias> read_host_aliases(const field& source) {
+  std::vector<host_alias> aliases;
+  for (const auto& item : source.items()) {
+    host_alias alias{.address = item["ip"].required_text()};
+    const bool is_address = !alias.address.contains('/') && network::parse(alias.address);
+    if (!is_address) item["ip"].refuse(quote(alias.address) + " is not an IP address");
+    for (const auto& name : item["hostnames"].items()) alias.names.push_back(read_name(name));
+    aliases.push_back(std::move(alias));
+  }
+  return aliases;
+}
+
 container read_container(const field& source, role part, const field& pod) {
   container found{.where = source.path(), .name = read_name(source["name"]), .part = part};
   if (part == role::init && source["restartPolicy"].text() == "Always") found.part = role::sidecar;
@@ -92,6 +125,9 @@ container read_container(const field& source, role part, const field& pod) {
   }
   if (!source["volumeDevices"].items().empty()) source["volumeDevices"].refuse("block devices are not supported");
 
+  found.pull = read_pull_policy(source);
+  found.ports = read_ports(source["ports"]);
+  found.security = read_security_context(source, pod["spec"]);
   found.env = read_env(source, pod);
   expander expanded(found.env);
   found.command = expanded.all(source["command"]);
@@ -133,14 +169,17 @@ std::optional<std::string> contained_path(std::string_view path) {
 
 std::string read_uid(const field& pod) { return read_name(pod["metadata"]["uid"]); }
 
+quantity read_quantity(const field& source) {
+  const auto text = source.value()->is_number() ? to_text(*source.value()) : source.text();
+  const auto amount = quantity::parse(text);
+  if (!amount) source.refuse(quote(text) + " is not a quantity such as 2, 500m or 1.5Gi");
+  return *amount;
+}
+
 resource_list read_resources(const field& source) {
   resource_list amounts;
   for (const auto& [name, value] : source.members()) {
-    if (!value) continue;
-    const auto text = value.value()->is_number() ? to_text(*value.value()) : value.text();
-    const auto amount = quantity::parse(text);
-    if (!amount) value.refuse(quote(text) + " is not a quantity such as 2, 500m or 1.5Gi");
-    amounts[name] = *amount;
+    if (value) amounts[name] = read_quantity(value);
   }
   return amounts;
 }
@@ -169,6 +208,10 @@ pod read_pod(const field& source) {
   const auto policy = spec["restartPolicy"].choice({"Always", "OnFailure", "Never"});
   if (policy != "Always") found.restart = policy == "Never" ? restart_policy::never : restart_policy::on_failure;
   found.hostname = read_name(spec["hostname"], found.id.name);
+  if (!spec["subdomain"].text().empty()) found.subdomain = read_name(spec["subdomain"]);
+  found.host_aliases = read_host_aliases(spec["hostAliases"]);
+  found.host_network = spec["hostNetwork"].flag();
+  found.notices = settings_not_kept(spec);
   found.grace_period = static_cast<int>(spec["terminationGracePeriodSeconds"].number(30));
   found.deadline = static_cast<int>(spec["activeDeadlineSeconds"].number(0));
   found.overhead = read_resources(spec["overhead"]);

@@ -4,8 +4,10 @@
 #include <optional>
 
 #include "base/json.hpp"
+#include "kube/image_name.hpp"
 #include "kube/probe.hpp"
 #include "kube/quantity.hpp"
+#include "kube/security.hpp"
 
 /// A Pod as interLink sends it, checked and with Kubernetes' defaults applied.
 /// The readers throw `refusal`, naming the field.
@@ -36,11 +38,26 @@ struct mount {
 };
 BOOST_DESCRIBE_STRUCT(mount, (), (volume, path, sub_path, read_only))
 
+struct port {
+  std::uint16_t number = 0;
+  bool udp = false;
+  auto operator<=>(const port&) const = default;
+};
+BOOST_DESCRIBE_STRUCT(port, (), (number, udp))
+
+/// A line of /etc/hosts.
+struct host_alias {
+  std::string address;
+  strings names;
+};
+BOOST_DESCRIBE_STRUCT(host_alias, (), (address, names))
+
 struct container {
   std::string where;  // its path in the request, for messages
   std::string name;
   role part = role::main;
   std::string image;
+  pull_policy pull = pull_policy::if_not_present;
   strings command;  // with $(VAR) expanded, like args, exec probes and sub-paths
   strings args;
   string_map env;
@@ -54,6 +71,8 @@ struct container {
   std::string stop_signal;
   std::string termination_path;
   bool logs_as_message = false;
+  std::vector<port> ports;
+  security_context security;
 };
 
 struct pod {
@@ -61,6 +80,10 @@ struct pod {
   std::vector<container> containers;  // init containers and sidecars first
   restart_policy restart = restart_policy::always;
   std::string hostname;
+  std::string subdomain;
+  std::vector<host_alias> host_aliases;
+  bool host_network = false;
+  strings notices;  // the settings that no execute machine can keep, each in a sentence
   int grace_period = 30;
   int deadline = 0;  // activeDeadlineSeconds, or 0
   resource_list overhead;
@@ -73,6 +96,8 @@ std::optional<std::string> contained_path(std::string_view path);
 
 std::string read_uid(const field& pod);
 pod read_pod(const field& source);
+/// `source` must be present.
+quantity read_quantity(const field& source);
 resource_list read_resources(const field& source);
 /// The value of a downward API `fieldRef` or `resourceFieldRef` in `source`, if it has one.
 /// `container` is whose resources are meant where the reference names none.

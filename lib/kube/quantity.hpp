@@ -9,6 +9,7 @@ namespace interlink::kube {
 
 inline constexpr std::int64_t kibibyte = 1024;
 inline constexpr std::int64_t mebibyte = 1024 * kibibyte;
+inline constexpr std::int64_t gibibyte = 1024 * mebibyte;
 
 /// A non-negative Kubernetes resource amount, exact to the billionth, so that sums are rounded only once.
 class quantity {

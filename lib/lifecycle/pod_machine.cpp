@@ -20,7 +20,21 @@ pod_machine::pod_machine(const plan::pod_plan& plan)
   for (auto& state : states_) state.reason = initialises ? "PodInitializing" : "ContainerCreating";
 }
 
-void pod_machine::preparing(std::size_t index, std::string message) { states_[index].message = std::move(message); }
+void pod_machine::preparing(std::size_t index, std::string reason, std::string message) {
+  if (slots_[index].at != stage::launching) return;
+  states_[index].reason = std::move(reason);
+  states_[index].message = std::move(message);
+}
+
+void pod_machine::abandon(std::size_t index, timestamp now) {
+  if (shutdown_ != cause::none) return;
+  const auto why = cat("the container ", plan_->containers[index].name, " could not be started");
+  // The others are stopped short, so their runs are failures however they exit.
+  for (std::size_t other = 0; other < slots_.size(); ++other) {
+    if (other != index && slots_[other].live()) begin_stop(other, plan_->grace_period, now, "stopped because " + why);
+  }
+  shut_down(cause::abandoned, now, "not started because " + why);
+}
 
 void pod_machine::started(std::size_t index, bool daemon_probes, timestamp now) {
   states_[index].started = now;
@@ -29,6 +43,7 @@ void pod_machine::started(std::size_t index, bool daemon_probes, timestamp now) 
   if (!plan_->containers[index].post_start) return begin_running(index);
   slots_[index].at = stage::post_start;
   slots_[index].announce = true;
+  states_[index].reason = "ContainerCreating";
   states_[index].message = "the postStart hook is running";
 }
 
@@ -82,8 +97,9 @@ void pod_machine::blame_shutdown(journal::ending& end) const {
   end.interrupted = shutdown_ == cause::interrupted;
   if (shutdown_ != cause::deadline) return;
   if (end.code == 0) end.code = stopped_code;
+  const auto last_pull = end.reason == "ErrImagePull" ? "; " + end.message : "";
   end.reason = "DeadlineExceeded";
-  end.message = "the pod was active for longer than its deadline (activeDeadlineSeconds)";
+  end.message = "the pod was active for longer than its deadline (activeDeadlineSeconds)" + last_pull;
 }
 
 void pod_machine::exited(std::size_t index, journal::ending end, timestamp now) {

@@ -21,8 +21,10 @@ class pod_machine {
  public:
   explicit pod_machine(const plan::pod_plan& plan);
 
-  /// What a launch is busy with.
-  void preparing(std::size_t index, std::string message);
+  /// What a launch is busy with, or waits for. It is no restart, however long it takes.
+  void preparing(std::size_t index, std::string reason, std::string message);
+  /// The container can never start, so the pod ends whatever its restart policy. `exited` must follow.
+  void abandon(std::size_t index, timestamp now);
   void started(std::size_t index, bool daemon_probes, timestamp now);
   /// Only the code, the reason if it is special, the texts and the log size are read from `end`.
   void exited(std::size_t index, journal::ending end, timestamp now);
@@ -47,7 +49,7 @@ class pod_machine {
 
  private:
   enum class stage : std::uint8_t { unstarted, launching, post_start, running, backing_off, finished };
-  enum class cause : std::uint8_t { none, complete, init_failed, deadline, interrupted };
+  enum class cause : std::uint8_t { none, complete, init_failed, abandoned, deadline, interrupted };
   enum class stop_step : std::uint8_t { begin, hook, turn, signalled, killed };
 
   struct stopping {

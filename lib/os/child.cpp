@@ -1,6 +1,7 @@
 #include "os/child.hpp"
 
 #include <fcntl.h>
+#include <sched.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
@@ -36,6 +37,7 @@ struct child_setup {
     reset_signals();
     const int count = static_cast<int>(descriptors->size());
     bool done = setpgid(0, 0) == 0 && prctl(PR_SET_PDEATHSIG, what->orphan_signal) == 0 && getppid() == parent;
+    done = done && (what->network < 0 || setns(what->network, CLONE_NEWNET) == 0);
     // Out of the way first, since a source may be another's target.
     for (int& source : *descriptors) source = fcntl(source, F_DUPFD, count);
     for (int target = 0; const int source : *descriptors) done = done && dup2(source, target++) >= 0;

@@ -17,6 +17,7 @@ struct command {
   strings environment;          // NAME=VALUE, on top of this process's own
   std::string folder;           // empty: this process's own
   int orphan_signal = SIGKILL;  // what the child gets if this process dies; 0 for nothing
+  int network = -1;             // a network namespace for it to join
 };
 
 /// A running program in a process group of its own. Destroying it kills the group.

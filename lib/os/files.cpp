@@ -183,4 +183,29 @@ result<std::string> real_path(const std::string& path) {
   return resolved.data();
 }
 
+result<std::string> resolve_inside(const std::string& root, std::string_view path) {
+  constexpr int most_links = 40;
+  auto ahead = split(path, "/");
+  std::ranges::reverse(ahead);
+  std::string walked;
+  for (int links = 0; !ahead.empty();) {
+    const auto name = std::move(ahead.back());
+    ahead.pop_back();
+    if (name == "..") walked.erase(std::min(walked.rfind('/'), walked.size()));
+    if (name == "." || name == "..") continue;
+
+    std::array<char, PATH_MAX> target;
+    const auto size = readlink(cat(root, walked, "/", name).c_str(), target.data(), target.size());
+    if (size <= 0) {
+      walked += "/" + name;
+      continue;
+    }
+    if (++links > most_links) return system_failure("follow", path, ELOOP);
+    if (target[0] == '/') walked.clear();
+    const auto parts = split({target.data(), static_cast<std::size_t>(size)}, "/");
+    ahead.insert(ahead.end(), parts.rbegin(), parts.rend());
+  }
+  return walked;
+}
+
 }  // namespace interlink::os

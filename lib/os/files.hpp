@@ -69,5 +69,8 @@ std::string parent_of(std::string_view path);
 std::string absolute(std::string_view path);
 /// With every link resolved.
 result<std::string> real_path(const std::string& path);
+/// Where `path` leads for a process whose root is `root`: links are followed, and neither they nor ".." leave it.
+/// The answer has no links, is empty or starts with a slash, and is to be put behind `root`. It need not exist.
+result<std::string> resolve_inside(const std::string& root, std::string_view path);
 
 }  // namespace interlink::os

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <nss.h>
+#include <sched.h>
 #include <unistd.h>
 
 #include <boost/asio/io_context.hpp>
@@ -10,6 +11,7 @@
 #include <boost/asio/redirect_error.hpp>
 #include <boost/asio/steady_timer.hpp>
 #include <boost/asio/use_awaitable.hpp>
+#include <thread>
 
 namespace interlink::os {
 namespace asio = boost::asio;
@@ -40,6 +42,17 @@ task<endpoints> resolve(std::string host, std::uint16_t port, instant deadline) 
   co_return pending->found;
 }
 
+/// A socket stays in the network namespace that it was made in, and a thread can join one without the others.
+file make_socket(int family, int network) {
+  const auto make = [family] { return file(socket(family, SOCK_STREAM | SOCK_CLOEXEC, 0)); };
+  if (network < 0) return make();
+  file made;
+  std::thread([&] {
+    if (setns(network, CLONE_NEWNET) == 0) made = make();
+  }).join();
+  return made;
+}
+
 task<bool> wait_for(asio::posix::stream_descriptor* descriptor, asio::posix::descriptor_base::wait_type what) {
   boost::system::error_code problem;
   co_await descriptor->async_wait(what, asio::redirect_error(asio::use_awaitable, problem));
@@ -61,11 +74,11 @@ stream::stream(file descriptor) : state_(std::make_shared<state>()) {
   if (!problem) descriptor.release();
 }
 
-task<result<stream>> stream::connect(std::string host, std::uint16_t port, instant deadline) {
+task<result<stream>> stream::connect(std::string host, std::uint16_t port, instant deadline, int network) {
   std::string cause = "no such host";
   const auto candidates = co_await resolve(host, port, deadline);
   for (const auto& endpoint : candidates) {
-    const stream connection(file(socket(endpoint.protocol().family(), SOCK_STREAM | SOCK_CLOEXEC, 0)));
+    const stream connection(make_socket(endpoint.protocol().family(), network));
     int code = ::connect(connection.descriptor(), endpoint.data(), endpoint.size()) == 0 ? 0 : errno;
     connection.close_at(deadline);
     if (code == EINPROGRESS) {

@@ -16,8 +16,8 @@ class stream {
   stream() = default;
   explicit stream(file descriptor);
 
-  /// Connects by TCP; the error holds the cause alone.
-  static task<result<stream>> connect(std::string host, std::uint16_t port, instant deadline);
+  /// Connects by TCP; the error holds the cause alone. `network` is a network namespace to connect in.
+  static task<result<stream>> connect(std::string host, std::uint16_t port, instant deadline, int network = -1);
 
   [[nodiscard]] bool is_open() const;
   [[nodiscard]] int descriptor() const;

@@ -19,6 +19,14 @@ bool daemon_may_probe(const pod_plan& plan, const container& probed) {
          !probes.empty() && suits(probes.startup) && suits(probes.readiness) && suits(probes.liveness);
 }
 
+std::optional<std::string_view> local_source(std::string_view image) {
+  for (const std::string_view scheme : {"docker-archive:", "oci-archive:", "oci:", "docker-daemon:", "file:"}) {
+    if (image.starts_with(scheme)) return image.substr(scheme.size());
+  }
+  if (image.starts_with('/')) return image;
+  return std::nullopt;
+}
+
 bool lies_below(std::string_view path, const strings& roots) {
   return std::ranges::any_of(roots, [&](std::string_view root) {
     return cat(path, "/").starts_with(cat(root.substr(0, root.find_last_not_of('/') + 1), "/"));

@@ -12,6 +12,10 @@ inline constexpr int format_version = 1;
 inline constexpr std::string_view plan_file = "interlink-plan.json";
 inline constexpr std::string_view journal_file = "interlink-journal";
 
+/// The signal (SIGUSR2) by which a runner that has started nothing ends itself, to get another machine. Any exit code
+/// could be a container's.
+inline constexpr int requeue_signal = 12;
+
 struct file {
   std::string path;
   std::string content;  // base64
@@ -27,8 +31,10 @@ struct volume {
   std::string host_path;
   std::string host_type;  // Kubernetes' hostPath.type
   strings allowed_roots;  // if any, the path with its links resolved must lie below one
+  bool in_memory = false;
+  std::int64_t size_limit = 0;
 };
-BOOST_DESCRIBE_STRUCT(volume, (), (name, files, read_only, host_path, host_type, allowed_roots))
+BOOST_DESCRIBE_STRUCT(volume, (), (name, files, read_only, host_path, host_type, allowed_roots, in_memory, size_limit))
 
 struct container {
   std::string name;
@@ -48,10 +54,15 @@ struct container {
   bool logs_as_message = false;
   std::int64_t memory_limit = 0;
   std::string gpu_flag;
+  kube::pull_policy pull = kube::pull_policy::if_not_present;
+  std::string login;    // for the image's registry, as USER:PASSWORD in base64
+  strings image_roots;  // if any, a local image with its links resolved must lie below one
+  std::optional<kube::security_context> security;
+  bool process_one = false;  // the command is process 1, in place of the shim
 };
 BOOST_DESCRIBE_STRUCT(container, (),
                       (name, part, image, script, command, args, env, working_dir, mounts, probes, post_start, pre_stop,
-                       stop_signal, termination_path, logs_as_message, memory_limit, gpu_flag))
+                       stop_signal, termination_path, logs_as_message, memory_limit, gpu_flag, pull, login, image_roots, security, process_one))
 
 struct pod_plan {
   int version = format_version;
@@ -74,11 +85,20 @@ struct pod_plan {
 
   bool spooled = false;  // the journal is a file in the job's folder in place of stdout
   std::int64_t max_log_bytes = 0;
+
+  std::string hostname;  // empty: the machine's
+  std::string full_hostname;
+  std::vector<kube::host_alias> host_aliases;
+  std::vector<kube::port> ports;  // those to be had on the machine's network
+  std::int64_t image_cache_bytes = 0;
+  int pull_timeout = 0;
+  bool may_requeue = false;  // HTCondor puts the job back in the queue if the runner ends by `requeue_signal`
+  strings notices;           // what the pod asks for and will not get
 };
 BOOST_DESCRIBE_STRUCT(pod_plan, (),
                       (version, name, restart, grace_period, deadline, containers, volumes, runtime, runtime_options,
                        image_cache, prelude, prelude_env, mesh, private_network, interconnect, daemon_networks, spooled,
-                       max_log_bytes))
+                       max_log_bytes, hostname, full_hostname, host_aliases, ports, image_cache_bytes, pull_timeout, may_requeue, notices))
 
 std::string encode(const pod_plan& plan);
 result<pod_plan> decode(std::string_view text);
@@ -86,6 +106,8 @@ result<pod_plan> decode(std::string_view text);
 /// Whether the daemon may run the container's probes, provided that it can reach the machine: they are all network
 /// probes of the pod's own address, and nothing in the job waits for their verdict.
 bool daemon_may_probe(const pod_plan& plan, const container& probed);
+/// The file or folder that an image source reads on the execute machine, if it is one.
+std::optional<std::string_view> local_source(std::string_view image);
 /// Whether `path` is one of `roots` or lies below one.
 bool lies_below(std::string_view path, const strings& roots);
 

@@ -1,6 +1,7 @@
 #include "plan/planner.hpp"
 
 #include <algorithm>
+#include <set>
 
 #include "plan/hardware.hpp"
 #include "plan/policy.hpp"
@@ -11,15 +12,6 @@ namespace interlink::plan {
 namespace {
 
 bool is_host_image(std::string_view image) { return image == "host" || image.starts_with("host:"); }
-
-/// The file or folder that an image name reads on the execute machine, if it is one.
-std::optional<std::string_view> local_source(std::string_view image) {
-  for (const std::string_view scheme : {"docker-archive:", "oci-archive:", "oci:", "docker-daemon:", "file:"}) {
-    if (image.starts_with(scheme)) return image.substr(scheme.size());
-  }
-  if (image.starts_with('/')) return image;
-  return std::nullopt;
-}
 
 std::string resolve_image(const kube::container& source, const kube::identity& id, const config::settings& site) {
   if (const auto found = site.runtime.image_overrides.find(source.image); found != site.runtime.image_overrides.end()) {
@@ -36,6 +28,17 @@ std::string resolve_image(const kube::container& source, const kube::identity& i
     return image;
   }
   return image.contains("://") ? image : site.runtime.image_prefix + image;
+}
+
+void plan_image(container& planned, const kube::container& source, const config::settings& site) {
+  planned.pull = source.pull;
+  const bool named_by_site = site.runtime.image_overrides.contains(source.image);
+  if (site.policy && !named_by_site && local_source(planned.image)) planned.image_roots = site.policy->host_paths;
+  for (const std::string_view scheme : {"docker://", "oras://"}) {
+    if (!planned.image.starts_with(scheme)) continue;
+    const auto name = kube::image_name::parse(planned.image.substr(scheme.size()));
+    if (name) planned.login = kube::login_for(*name, site.runtime.logins);
+  }
 }
 
 /// The last word of `command` interprets the last of `args`. A command such as `sh -c` needs no such help.
@@ -71,6 +74,8 @@ container plan_container(const kube::container& source, const kube::pod& pod, co
   if (const auto limit = source.limits.find("memory"); limit != source.limits.end()) {
     planned.memory_limit = limit->second.ceil();
   }
+  plan_image(planned, source, site);
+  if (source.security != kube::security_context{}) planned.security = source.security;
   planned.env.emplace("HOSTNAME", pod.hostname);
   if (const auto address = annotation(pod.id, "interlink.eu/pod-ip"); is_word(address, ".:")) {
     planned.env.emplace("POD_IP", address);
@@ -82,12 +87,13 @@ container plan_container(const kube::container& source, const kube::pod& pod, co
 void plan_runtime(pod_plan& plan, const kube::identity& id, const config::settings& site) {
   plan.runtime = site.runtime.path.empty() ? site.runtime.name : site.runtime.path;
   plan.image_cache = site.runtime.image_cache;
+  plan.image_cache_bytes = site.runtime.image_cache_bytes;
   for (const auto& option : site.runtime.options) {
     const bool holds_its_value = option.starts_with('-') && option.find(' ') < option.find('=');
     const auto words = holds_its_value ? shell_words(option).value_or(strings{option}) : strings{option};
     plan.runtime_options.insert(plan.runtime_options.end(), words.begin(), words.end());
   }
-  for (const auto* key : {"slurm-job.vk.io/singularity-options", "htcondor-job.vk.io/singularity-options"}) {
+  for (const auto* key : {"slurm-job.vk.io/singularity-mounts", "slurm-job.vk.io/singularity-options", "htcondor-job.vk.io/singularity-options"}) {
     const auto words = shell_words(shell_annotation(id, key, site));
     if (!words) refuse_annotation(key, "leaves a quotation open");
     plan.runtime_options.insert(plan.runtime_options.end(), words->begin(), words->end());
@@ -109,11 +115,44 @@ void plan_runtime(pod_plan& plan, const kube::identity& id, const config::settin
   plan.private_network = network == "private";
 }
 
+/// The pod's name and ports on its network.
+void plan_network(pod_plan& plan, const kube::pod& pod) {
+  constexpr std::size_t longest_hostname = 63;
+  plan.host_aliases = pod.host_aliases;
+  if (!pod.host_network) {
+    plan.hostname = pod.hostname.substr(0, longest_hostname);
+    plan.hostname.erase(plan.hostname.find_last_not_of("-.") + 1);
+    if (!pod.subdomain.empty())
+      plan.full_hostname = cat(plan.hostname, ".", pod.subdomain, ".", pod.id.space, ".svc.cluster.local");
+  }
+  if (plan.private_network || plan.mesh) return;
+  std::set<kube::port> ports;
+  for (const auto& each : pod.containers) ports.insert(each.ports.begin(), each.ports.end());
+  plan.ports.assign(ports.begin(), ports.end());
+}
+
+void plan_process_one(pod_plan& plan, const kube::identity& id) {
+  constexpr std::string_view key = "htcondor-job.vk.io/process-one";
+  for (const auto& name : split(annotation(id, key), ", \t\n")) {
+    const auto named = std::ranges::find(plan.containers, name, &container::name);
+    if (named == plan.containers.end()) refuse_annotation(key, cat("there is no container ", quote(name)));
+    if (named->image.empty()) refuse_annotation(key, cat(quote(name), " runs in host mode"));
+    named->process_one = true;
+  }
+}
+
 void plan_containers(planned_pod& planned, const field& request, const config::settings& site) {
   auto& plan = planned.plan;
   plan.restart = planned.pod.restart;
   for (const auto& each : planned.pod.containers) plan.containers.push_back(plan_container(each, planned.pod, site));
   plan.volumes = plan_volumes(request, planned.pod, site);
+  plan.notices = planned.pod.notices;
+  plan_network(plan, planned.pod);
+  plan_process_one(plan, planned.pod.id);
+  for (const auto& each : plan.containers) {
+    if (each.image.empty() && each.security)
+      plan.notices.push_back(cat("the securityContext of ", each.name, " does not apply in host mode"));
+  }
   // Without ExportPodData some volumes stay behind, and their mounts with them.
   for (auto& each : plan.containers) {
     std::erase_if(each.mounts, [&](const kube::mount& mount) {
@@ -157,10 +196,13 @@ result<planned_pod> plan_pod(const json::value& request, const config::settings&
     const auto hardware = plan_hardware(pod, totals, site);
     plan.interconnect = hardware.interconnect;
     planned.queue_timeout = flavor.queue_timeout_seconds;
+    plan.pull_timeout = flavor.image_pull_timeout_seconds;
+    plan.may_requeue = true;
     planned.job = {.needs = job_resources(totals, hardware.gpus, flavor),
                    .grace_period = pod.grace_period,
                    .submit_lines = submit_lines(pod.id, flavor, hardware),
                    .runner_path = flavor.runner_path};
+    planned.job.needs.disk_kib = job_disk_kib(totals, plan, flavor);
     return planned;
   });
 }

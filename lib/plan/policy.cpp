@@ -8,6 +8,11 @@
 namespace interlink::plan {
 namespace {
 
+/// A job that its runner has put back in the queue keeps off that machine for a while, longer each time.
+constexpr std::string_view avoids_last_machine =
+    "(MY.NumJobCompletions ?: 0) == 0 || TARGET.Machine =!= MY.MachineAttrMachine0 || "
+    "time() - MY.JobCurrentStartDate > min({10 * MY.NumJobCompletions, 300})";
+
 /// Whether the text reads the same as a ClassAd number. "007" and "1e3" do not, so they stay strings.
 bool is_plain_number(std::string_view text) {
   const auto digits = [](std::string_view part) { return part.size() <= 15 && to_number<std::uint64_t>(part); };
@@ -77,7 +82,8 @@ std::string submit_lines(const kube::identity& id, const config::job_settings& f
   auto lines = hardware.submit_lines;
   auto requirements = hardware.requirements;
   if (!flavor.requirements.empty()) requirements.push_back(flavor.requirements);
-  if (!requirements.empty()) lines.push_back(cat("requirements = (", join(requirements, ") && ("), ")"));
+  requirements.emplace_back(avoids_last_machine);
+  lines.push_back(cat("requirements = (", join(requirements, ") && ("), ")"));
   if (const auto group = flavor.accounting_groups.find(id.space); group != flavor.accounting_groups.end()) {
     lines.push_back("accounting_group = " + group->second);
   }

@@ -1,9 +1,25 @@
 #include "plan/resources.hpp"
 
 #include <algorithm>
+#include <set>
 
 namespace interlink::plan {
 namespace {
+
+// Without Job.DefaultDisk. An image's size is known only once a machine has pulled it.
+constexpr std::int64_t usual_image_bytes = 4 * kube::gibibyte;
+constexpr std::int64_t usual_layer_bytes = 256 * kube::mebibyte;
+
+/// How many images the job may have to unpack on its own disk.
+std::int64_t images_in_job_folder(const pod_plan& plan) {
+  if (!plan.image_cache.empty()) return 0;
+  std::set<std::string_view> images;
+  for (const auto& each : plan.containers) {
+    const bool is_sandbox = each.image.starts_with('/') && !each.image.ends_with(".sif");
+    if (!each.image.empty() && !is_sandbox) images.insert(each.image);
+  }
+  return std::ssize(images);
+}
 
 kube::resource_list needs_of(const kube::container& container) {
   auto needs = container.limits;
@@ -37,14 +53,32 @@ resources job_resources(const kube::resource_list& totals, std::int64_t gpus, co
     const auto count =
         (found != totals.end() && found->second > kube::quantity() ? found->second : fallback).ceil(unit);
     // HTCondor counts CPUs and memory in 32 bits.
-    if (count > INT32_MAX && unit != kube::kibibyte)
+    if (count > INT32_MAX)
       throw refusal(cat("pod.spec: the total of resources.", name, " is too large"));
     return count;
   };
   return {.cpus = amount("cpu", flavor.default_cpu, 1),
           .memory_mib = amount("memory", flavor.default_memory, kube::mebibyte),
-          .disk_kib = amount("ephemeral-storage", {}, kube::kibibyte),
           .gpus = gpus};
+}
+
+std::int64_t job_disk_kib(const kube::resource_list& totals, const pod_plan& plan, const config::job_settings& flavor) {
+  using kube::quantity;
+  const auto images = images_in_job_folder(plan);
+  const auto for_images = flavor.default_disk.value_or(quantity::of(images * usual_image_bytes));
+  quantity empty_dirs;
+  for (const auto& each : plan.volumes) {
+    if (!each.in_memory) empty_dirs = empty_dirs + quantity::of(each.size_limit);
+  }
+
+  // As in Kubernetes, ephemeral storage covers the writable layers and the emptyDirs, but not the images.
+  if (const auto stated = totals.find("ephemeral-storage"); stated != totals.end() && stated->second > quantity()) {
+    const auto written = std::max(stated->second, empty_dirs);
+    return (images > 0 ? written + for_images : written).ceil(kube::kibibyte);
+  }
+  const bool has_layers = !std::ranges::all_of(plan.containers, &std::string::empty, &container::image);
+  const auto for_layers = has_layers && !flavor.default_disk ? quantity::of(usual_layer_bytes) : quantity();
+  return (for_images + for_layers + empty_dirs).ceil(kube::kibibyte);
 }
 
 }  // namespace interlink::plan

@@ -2,6 +2,7 @@
 
 #include "kube/pod.hpp"
 #include "plan/job.hpp"
+#include "plan/plan.hpp"
 
 namespace interlink::plan {
 
@@ -10,5 +11,7 @@ namespace interlink::plan {
 kube::resource_list effective_resources(const kube::pod& pod);
 /// Rounds the totals up to HTCondor's units, and fills in the defaults.
 resources job_resources(const kube::resource_list& totals, std::int64_t gpus, const config::job_settings& flavor);
+/// The disk for the pod's images, writable layers and emptyDirs. 0 leaves it to HTCondor.
+std::int64_t job_disk_kib(const kube::resource_list& totals, const pod_plan& plan, const config::job_settings& flavor);
 
 }  // namespace interlink::plan

@@ -146,6 +146,33 @@ void plan_claim(volume& planned, const field& source, const config::settings& si
   planned.read_only = source["readOnly"].flag();
 }
 
+/// The site's machines have mounted the export already, so the volume is a folder of that mount.
+void plan_nfs(volume& planned, const field& source, const config::settings& site) {
+  const auto path = source["path"].required_text();
+  const auto inside = path.starts_with('/') ? kube::contained_path(path.substr(1)) : std::nullopt;
+  if (!inside) source["path"].refuse("must be an absolute path without '..'");
+  const auto wanted = cat(lowercase(source["server"].required_text()), ":/", *inside);
+  if (site.policy) {
+    // Sorted by name, so the last export that holds the path is the closest.
+    for (const auto& [exported, mounted] : site.policy->nfs) {
+      if (!lies_below(wanted, {exported})) continue;
+      planned.host_path = cat(mounted, "/", wanted.substr(exported.size()));
+      planned.allowed_roots = {mounted};
+    }
+  }
+  if (planned.host_path.empty()) {
+    source.refuse(cat(quote(wanted), " of volume ", quote(planned.name), " is in no export of Policy.NFS"),
+                  site.policy ? fault::forbidden : fault::malformed);
+  }
+  planned.host_type = "Directory";
+  planned.read_only = source["readOnly"].flag();
+}
+
+void plan_empty_dir(volume& planned, const field& source) {
+  planned.in_memory = source["medium"].choice({"", "Memory"}) == "Memory";
+  if (const auto limit = source["sizeLimit"]) planned.size_limit = kube::read_quantity(limit).ceil();
+}
+
 /// The member that gives a volume's source. With none, Kubernetes makes an emptyDir.
 std::string type_of(const field& item) {
   for (const auto& [key, value] : item.members()) {
@@ -167,19 +194,24 @@ std::vector<volume> plan_volumes(const field& request, const kube::pod& pod, con
   for (const auto& item : request["pod"]["spec"]["volumes"].items()) {
     volume planned{.name = item["name"].required_text()};
     if (!declared.insert(planned.name).second) item["name"].refuse(quote(planned.name) + " is used twice");
+    if (!mounted.contains(planned.name)) continue;
     const auto type = type_of(item);
     if (type == "configMap" || type == "secret" || type == "projected" || type == "downwardAPI") {
-      if (!site.runtime.export_pod_data || !mounted.contains(planned.name)) continue;
+      if (!site.runtime.export_pod_data) continue;
       planned.files = projection.files_of(planned.name, type, item[type]);
       planned.read_only = true;
     } else if (type == "hostPath") {
       plan_host_path(planned, item[type], site);
     } else if (type == "persistentVolumeClaim") {
       plan_claim(planned, item[type], site);
-    } else if (type != "emptyDir") {
+    } else if (type == "nfs") {
+      plan_nfs(planned, item[type], site);
+    } else if (type == "emptyDir") {
+      plan_empty_dir(planned, item[type]);
+    } else {
       item[type].refuse(cat("volume ", quote(planned.name), " is of a type that is not supported"));
     }
-    if (mounted.contains(planned.name)) volumes.push_back(std::move(planned));
+    volumes.push_back(std::move(planned));
   }
   for (const auto& container : pod.containers) {
     for (const auto& mount : container.mounts) {

@@ -88,7 +88,7 @@ void journals::read_attribute(entry& self, std::string_view word) {
   const auto last = transfers_.find(uid);
   const bool tail_fails = last != transfers_.end() && !last->second.outcome;
   if (state->abridged) request_tail(uid, tail_fails ? blind_period : 0s);
-  if (state->containers.empty() || (state->abridged && !tail_fails)) return;
+  if ((state->containers.empty() && state->requeued.empty()) || (state->abridged && !tail_fails)) return;
   if (absorb(self.pod, std::move(*state), wall_now())) shared_->pods.changed(self);
 }
 

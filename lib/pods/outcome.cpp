@@ -20,8 +20,14 @@ bool is_active(job_status status) {
 
 bool never_reruns(const record& pod) { return pod.spec.restart == kube::restart_policy::never && !pod.adopted(); }
 
-/// An attempt alone proves nothing: a machine may turn the job down before it starts.
-bool has_run(const record& pod, const job_ad& job) { return job.has_started || pod.progress.state.at.attempt > 0; }
+/// An attempt alone proves nothing: it may end before any container starts. If one did start unseen, the next runner
+/// finds that out, and starts nothing.
+bool has_run(const record& pod, const job_ad& job) { return job.marked || journal::has_begun(pod.progress.state); }
+
+bool held_for_memory(const job_ad& job) {
+  return job.status == job_status::held && (job.hold_code == out_of_resources || job.hold_code == 21) &&
+         lowercase(job.hold_reason).contains("memory");
+}
 
 void fail_evicted(record& pod, timestamp now) {
   const auto& machine = pod.progress.state.machine;
@@ -34,10 +40,12 @@ void fail_evicted(record& pod, timestamp now) {
 /// Adds the attempt that has ended to what the containers did earlier.
 void carry_over(pod_progress& progress, timestamp now) {
   const auto& state = progress.state;
-  progress.earlier.resize(std::max(progress.earlier.size(), state.containers.size()));
+  if (journal::has_begun(state)) progress.earlier.resize(std::max(progress.earlier.size(), state.containers.size()));
   for (std::uint32_t index = 0; index < state.containers.size(); ++index) {
     const auto& container = state.containers[index];
-    if (container.runs == 0) continue;
+    const bool last_never_started = container.started == 0 && (!container.ended || container.ended->interrupted);
+    const auto runs = container.runs - (container.runs > 0 && last_never_started ? 1 : 0);
+    if (runs == 0) continue;
     auto end =
         container.ended.value_or(journal::ending{.started = container.started, .finished = now, .interrupted = true});
     if (end.interrupted) {
@@ -45,9 +53,15 @@ void carry_over(pod_progress& progress, timestamp now) {
       end.reason = "Evicted";
       end.message = "HTCondor evicted the job from " + state.machine;
     }
+    if (end.interrupted && !progress.memory_kill.empty()) {
+      end.code = 137;
+      end.reason = "OOMKilled";
+      end.message = progress.memory_kill;
+    }
     auto& earlier = progress.earlier[index];
-    earlier = {earlier.count + container.runs, {state.at.attempt, index, container.runs}, std::move(end)};
+    earlier = {earlier.count + runs, {state.at.attempt, index, runs}, std::move(end)};
   }
+  progress.memory_kill.clear();
 }
 
 /// The verdicts of the probes that the daemon runs are not in the runner's snapshots.
@@ -65,7 +79,9 @@ void observe_hold(record& pod, const job_ad& job, timestamp now) {
   const auto message = "HTCondor put the job on hold: " + job.hold_reason;
   const bool waits = job.hold_code == held_by_user || job.hold_code == submitted_on_hold ||
                      (job.hold_code == condor::spooling_hold && now < job.entered + (3600 * one_second));
-  if (job.hold_code == out_of_resources && lowercase(job.hold_reason).contains("memory")) {
+  if (held_for_memory(job) && !never_reruns(pod) && !pod.adopted()) {
+    pod.progress.memory_kill = "OOMKilled: " + message;
+  } else if (held_for_memory(job)) {
     fail_pod(pod, "OOMKilled", "OOMKilled: " + message, now);
   } else if (!waits) {
     fail_pod(pod, "JobHeld", message, now);
@@ -117,7 +133,9 @@ strings job_attributes() {
           "InterlinkPodUID",
           "JobStatus",
           "NumShadowStarts",
-          "NumJobStarts",
+          "InterlinkStarted",
+          "VacateReason",
+          "NumHolds",
           "RemoteHost",
           "StageInFinish",
           "HoldReasonCode",
@@ -142,11 +160,13 @@ job_ad read_job_ad(const condor::ad& ad, std::string_view instance) {
              .global_id = ad.text("GlobalJobId"),
              .status = static_cast<job_status>(bounded("JobStatus", 8) % 8),
              .attempts = static_cast<std::uint32_t>(bounded("NumShadowStarts", INT32_MAX)),
-             .has_started = bounded("NumJobStarts", 1) > 0,
+             .marked = !ad.text("InterlinkStarted").empty(),
              .on_machine = !ad.text("RemoteHost").empty(),
              .staged = bounded("StageInFinish", 1) > 0,
              .hold_code = static_cast<int>(bounded("HoldReasonCode", INT32_MAX)),
              .hold_reason = one_line(ad.text("HoldReason")),
+             .holds = static_cast<int>(bounded("NumHolds", 100)),
+             .vacate_reason = one_line(ad.text("VacateReason")),
              .remove_reason = one_line(ad.text("RemoveReason")),
              .queued = time("QDate"),
              .started = time("JobCurrentStartDate"),
@@ -179,9 +199,9 @@ bool absorb(record& pod, journal::snapshot state, timestamp now) {
   auto& known = pod.progress.state;
   if (state.at < known.at || (state.at == known.at && (state.abridged || !known.abridged))) return false;
   if (state.at.attempt > known.at.attempt) {
-    const bool rerun = known.at.attempt > 0 || (state.interrupted && state.containers.empty());
-    if (rerun && has_result(pod)) return false;
-    if (rerun && never_reruns(pod)) {
+    const bool declined = state.interrupted && state.containers.empty() && state.requeued.empty();
+    if ((declined || known.at.attempt > 0) && has_result(pod)) return false;
+    if ((declined || journal::has_begun(known)) && never_reruns(pod)) {
       fail_evicted(pod, now);
       return true;
     }
@@ -208,6 +228,7 @@ bool observe(record& pod, const job_ad& job, timestamp now) {
       job.status != job_status::completed)
     return false;
   const auto before = std::tuple(pod.status, pod.hold_reason, state.interrupted, has_result(pod), state.at);
+  pod.vacate_reason = job.vacate_reason;
   pod.status = job.status;
   pod.hold_reason = job.status == job_status::held ? job.hold_reason : "";
   if (pod.adopted() && !has_result(pod)) mirror_job(pod, job, now);
@@ -216,7 +237,7 @@ bool observe(record& pod, const job_ad& job, timestamp now) {
   // More attempts prove no eviction, since a schedd that restarts counts one for each job that it reconnects to.
   // If the job has really started again, its new runner says so.
   const bool evicted = waiting && has_run(pod, job);
-  if (evicted && state.at.attempt > 0 && !state.done) state.interrupted = true;
+  if (waiting && state.at.attempt > 0 && !state.done) state.interrupted = true;
   if (job.status == job_status::removed) {
     fail_pod(pod, "JobRemoved", "the job was removed from HTCondor's queue: " + job.remove_reason, now);
   } else if (job.status == job_status::held) {
@@ -240,7 +261,7 @@ bool expire(record& pod, timestamp now) {
   if (spec.deadline != 0 && now >= spec.deadline) {
     fail_pod(pod, "DeadlineExceeded", "the pod's deadline (activeDeadlineSeconds) passed while its job was waiting",
              now);
-  } else if (spec.queue_timeout > 0 && pod.progress.state.at.attempt == 0 &&
+  } else if (spec.queue_timeout > 0 && !journal::has_begun(pod.progress.state) && pod.progress.earlier.empty() &&
              now >= spec.created + (spec.queue_timeout * one_second)) {
     fail_pod(pod, "QueueTimeout",
              cat("the job did not start within ", spec.queue_timeout, " s (Job.QueueTimeoutSeconds)"), now);
@@ -265,6 +286,8 @@ disposal dispose(const record& pod, const job_ad& job, bool deleted, bool fetche
       !is_active(job.status) && (!job.on_machine || job.status != job_status::removed || way_out != disposal::keep);
   const bool ends = has_result(pod) || job.status == job_status::completed;
   if (pod.spec.spooled && !fetched && job.attempts > 0 && ends) return stopped ? disposal::fetch : disposal::keep;
+  const auto back_off = std::min(10L << std::clamp(job.holds - 1, 0, 5), 300L) * one_second;
+  if (!has_result(pod) && held_for_memory(job) && now >= job.entered + back_off) return disposal::release;
   if (!has_result(pod)) return disposal::keep;
   // A job that is ending by itself is left to, so that HTCondor's history shows it as completed.
   const bool finishing = !pod.progress.failed && job.attempts == pod.progress.state.at.attempt && is_active(job.status);

@@ -13,11 +13,13 @@ struct job_ad {
   std::string global_id;
   job_status status = job_status::unknown;
   std::uint32_t attempts = 0;
-  bool has_started = false;  // an attempt got as far as the runner; it may be false for a while after that
+  bool marked = false;  // a runner was about to start a pod that must run only once
   bool on_machine = false;   // it still has a shadow
   bool staged = false;       // its input has been spooled
   int hold_code = 0;
   std::string hold_reason;
+  int holds = 0;
+  std::string vacate_reason;
   std::string remove_reason;
   std::optional<int> exit_code;
   std::optional<int> exit_signal;
@@ -49,7 +51,7 @@ bool observe(record& pod, const job_ad& job, timestamp now);
 /// Fails a pod that is not running, if it has waited past its deadline or the queue timeout.
 bool expire(record& pod, timestamp now);
 
-enum class disposal : std::uint8_t { keep, fetch, remove, force_out };
+enum class disposal : std::uint8_t { keep, fetch, remove, force_out, release };
 
 /// What to do about the job in the queue. `fetched`: a spooled job's journal is here, or cannot be had.
 disposal dispose(const record& pod, const job_ad& job, bool deleted, bool fetched, timestamp now);

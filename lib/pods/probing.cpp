@@ -44,7 +44,7 @@ std::unique_ptr<probe::prober> probing::start(const record& pod, const journal::
   const auto uid = pod.spec.uid;
   probe::prober::host callbacks{.check =
                                     [address = pod.progress.state.address](kube::handler action, instant deadline) {
-                                      return probe::check_network(std::move(action), address, deadline);
+                                      return probe::check_network(std::move(action), {address}, deadline);
                                     },
                                 .on_change =
                                     [this, uid, run](const journal::verdicts& found) {

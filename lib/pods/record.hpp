@@ -61,8 +61,9 @@ struct pod_progress {
   std::vector<earlier_runs> earlier;
   std::optional<failure> failed;
   bool settled = false;  // the job has left the queue, or there will never be one
+  std::string memory_kill;  // how HTCondor stopped the last attempt, if that was for its memory
 };
-BOOST_DESCRIBE_STRUCT(pod_progress, (), (job, state, earlier, failed, settled))
+BOOST_DESCRIBE_STRUCT(pod_progress, (), (job, state, earlier, failed, settled, memory_kill))
 
 /// HTCondor's JobStatus.
 enum class job_status : std::uint8_t { unknown, idle, running, removed, completed, held, transferring, suspended };
@@ -73,6 +74,7 @@ struct record {
   // From the last queue query, and not stored.
   job_status status = job_status::unknown;
   std::string hold_reason;
+  std::string vacate_reason;
 
   [[nodiscard]] bool adopted() const { return !spec.adopted_from.empty(); }
 };

@@ -23,18 +23,23 @@ const earlier_runs* earlier_of(const record& pod, std::uint32_t index) {
 /// Why the job is not running the pod.
 std::pair<std::string, std::string> job_wait(const record& pod, const surroundings& around) {
   const auto& job = pod.progress.job;
-  const bool was_running = pod.progress.state.interrupted;
+  const auto& state = pod.progress.state;
+  const bool was_running = state.interrupted && journal::has_begun(state);
   if (job.empty() && !around.schedd_problem.empty()) {
     return {"ScheddUnavailable", cat("the job will be submitted when the schedd answers: ", around.schedd_problem)};
   }
   if (job.empty()) return {"Submitting", "waiting for the schedd to take the job"};
+  if (!state.requeued.empty() && pod.status != job_status::held)
+    return {"JobQueued", cat("job ", job, " went back to HTCondor's queue: ", state.requeued)};
+  if (pod.status == job_status::held && !pod.progress.memory_kill.empty())
+    return {"CrashLoopBackOff", cat("back-off before job ", job, " runs again: ", pod.progress.memory_kill)};
   if (pod.status == job_status::held) return {"JobHeld", cat("job ", job, " is on hold: ", pod.hold_reason)};
   if (pod.status == job_status::suspended) return {"JobSuspended", cat("HTCondor has suspended job ", job)};
   if (pod.status == job_status::idle || (pod.status == job_status::unknown && !was_running)) {
     const auto& why =
         around.schedd_problem.empty() ? around.idle_reason : cat("the schedd does not answer: ", around.schedd_problem);
     return {"JobQueued", cat("job ", job, was_running ? " was evicted and" : "", " waits in HTCondor's queue",
-                             why.empty() ? "" : ": ", why)};
+                             why.empty() ? "" : ": ", why, pod.vacate_reason.empty() ? "" : "; its last start ended: ", pod.vacate_reason)};
   }
   if (was_running) return {"JobInterrupted", cat("HTCondor has stopped job ", job, " on ", pod.progress.state.machine)};
   return {"ContainerCreating", cat("job ", job, " is starting")};
@@ -114,10 +119,17 @@ std::string status_json(const record& pod, const surroundings& around) {
   for (const auto& container : pod.spec.containers) {
     // interLink would keep the pod Pending while a sidecar runs, and fail it when one is stopped.
     if (container.part == kube::role::sidecar) continue;
-    const auto view = view_of(pod, container, around);
+    auto view = view_of(pod, container, around);
+    // A running container has no message, so the notices stand where `kubectl describe` shows its last state.
+    const auto notices = join(pod.progress.state.notices, "; ");
+    for (auto* end : {&view.end, &view.last}) {
+      const bool has_room = *end && ((*end)->output.empty() || (*end)->code != 0);
+      if (has_room && !notices.empty()) (*end)->message += cat((*end)->message.empty() ? "" : "; ", notices);
+    }
+    const auto no_last = notices.empty() ? "{}" : cat(R"({"waiting":{"reason":"SettingsNotKept","message":)", json_string(notices), "}}");
     auto& list = container.part == kube::role::main ? mains : inits;
     list += cat(list.empty() ? "" : ",", R"({"name":)", json_string(container.name), R"(,"state":)", state_json(view),
-                R"(,"lastState":)", view.last ? terminated_json(*view.last) : "{}", R"(,"ready":)",
+                R"(,"lastState":)", view.last ? terminated_json(*view.last) : no_last, R"(,"ready":)",
                 boolean(view.probes.ready), R"(,"started":)", boolean(view.probes.started), R"(,"restartCount":)",
                 view.restarts, R"(,"image":)", json_string(container.image), R"(,"imageID":""})");
   }
@@ -165,7 +177,7 @@ std::string summary_json(const record& pod, const surroundings& around, bool del
   return cat(R"({"uid":)", json_string(pod.spec.uid), R"(,"name":)", json_string(pod.spec.name), R"(,"namespace":)",
              json_string(pod.spec.space), R"(,"job":)", json_string(pod.progress.job), R"(,"machine":)",
              json_string(pod.progress.state.machine), R"(,"state":")", deleted ? "Deleting" : phase_of(pod), "\",",
-             cause.empty() ? R"("reason":"","message":"")" : cause, R"(,"containers":[)", containers, "]}");
+             cause.empty() ? R"("reason":"","message":"")" : cause, R"(,"notices":)", to_text(json::array(pod.progress.state.notices.begin(), pod.progress.state.notices.end())), R"(,"containers":[)", containers, "]}");
 }
 
 std::optional<journal::run_id> choose_run(const record& pod, std::uint32_t container, bool previous) {

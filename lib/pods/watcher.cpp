@@ -61,6 +61,7 @@ task<> watcher::query() {
   // Why a pod failed is on the disk before its job goes.
   if (!found.to_remove.empty()) co_await shared_->pods.flush();
   for (auto& [how, jobs] : found.to_remove) co_await remove(std::move(jobs), how);
+  if (!found.to_release.empty()) co_await shared_->tools.release(std::move(found.to_release));
   if (!unexplained.empty()) co_await consult_history(std::move(unexplained), &found);
 }
 
@@ -117,6 +118,7 @@ void watcher::take_ad(const job_ad& job, round& found) {
     }
   }
   if (action == disposal::fetch) journals_->request_fetch(job.uid);
+  if (action == disposal::release) found.to_release.push_back(job.id);
   if (action == disposal::remove) found.to_remove[how].push_back(job.id);
   if (action == disposal::force_out) found.to_remove[condor::removal::forced].push_back(job.id);
 }
@@ -146,7 +148,7 @@ void watcher::apply(entry& self, const job_ad& job) {
     if (job.attempts > 0 || before != std::pair(self.pod.progress.state.interrupted, has_result(self.pod)))
       shared_->pods.changed(self);
   }
-  if (spooled && job.status == job_status::running) journals_->read_attribute(self, job.state_word);
+  if (spooled && (job.status == job_status::running || job.status == job_status::idle)) journals_->read_attribute(self, job.state_word);
 }
 
 strings watcher::settle_absent() {

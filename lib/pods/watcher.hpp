@@ -21,6 +21,7 @@ class watcher {
   struct round {
     std::map<std::string, std::string> adopted;  // pod by job
     std::map<condor::removal, strings> to_remove;
+    strings to_release;
     std::vector<std::uint64_t> global_ids;
     std::map<std::string, instant> unreleased;  // jobs on the spooling hold after their submit, and since when
   };

@@ -1,46 +1,110 @@
 #include "probe/checks.hpp"
 
-#include "os/stream.hpp"
+#include <algorithm>
+
 #include "probe/grpc.hpp"
-#include "probe/http.hpp"
+#include "web/client.hpp"
 
 namespace interlink::probe {
 namespace {
 
-url first_url(const kube::handler& action, const std::string& address) {
+// The kubelet's limits.
+constexpr std::size_t max_body = 10 << 10;
+constexpr int max_redirects = 10;
+
+struct http_answer {
+  unsigned status = 0;  // 0: there was none, and `problem` says why
+  outcome problem;
+  bool plain_text_peer = false;  // HTTPS was answered in plain HTTP
+};
+
+outcome unknown_port() { return {grade::error, "the container declares no port of that name"}; }
+
+web::url first_url(const kube::handler& action, const pod_address& pod) {
   return {.secure = action.kind == kube::mechanism::https,
-          .host = action.host.empty() ? address : action.host,
+          .host = action.host.empty() ? pod.host : action.host,
           .port = action.port,
           .target = action.path.starts_with('/') ? action.path : "/" + action.path};
 }
 
-outcome unknown_port() { return {grade::error, "the container declares no port of that name"}; }
+/// The pod's headers replace the defaults, and an empty Accept removes that one.
+web::header_list headers_of(const kube::handler& action, std::string_view agent) {
+  web::header_list headers;
+  const auto add_default = [&](std::string_view name, std::string_view value) {
+    const auto replaces = [&](const kube::header& each) { return lowercase(each.name) == lowercase(name); };
+    if (std::ranges::none_of(action.headers, replaces)) headers.emplace_back(name, value);
+  };
+  add_default("User-Agent", agent);
+  add_default("Accept", "*/*");
+  for (const auto& [name, value] : action.headers) {
+    const bool removes_accept = value.empty() && lowercase(name) == "accept";
+    if (!removes_accept) headers.emplace_back(name, value);
+  }
+  return headers;
+}
+
+web::request first_request(const kube::handler& action, const pod_address& pod, std::string_view agent,
+                           instant deadline) {
+  return {.where = first_url(action, pod),
+          .headers = headers_of(action, agent),
+          .whom = web::trust::anyone,
+          .network = pod.network,
+          .deadline = deadline,
+          .longest_silence = deadline - steady_now()};
+}
+
+http_answer no_answer(grade result, std::string message) { return {.problem = {result, std::move(message)}}; }
+
+/// A GET as the kubelet makes it: redirects are followed on the same host, and one to another host is the answer.
+task<http_answer> http_get(web::request asked) {
+  for (int redirects = 0; redirects < max_redirects; ++redirects) {
+    auto answer = co_await web::response::fetch(asked);
+    if (!answer) {
+      auto failed = no_answer(grade::failure, answer.error().message);
+      failed.plain_text_peer = answer.error().kind == fault::malformed;
+      co_return failed;
+    }
+    if (const auto body = co_await answer->read_up_to(max_body); !body) {
+      const bool timed_out = body.error().kind == fault::unavailable;
+      co_return no_answer(timed_out ? grade::failure : grade::error, body.error().message);
+    }
+    const auto location = answer->header("Location");
+    const bool is_redirect = answer->status() / 100 == 3 && !location.empty();
+    if (!is_redirect) co_return http_answer{.status = answer->status()};
+    const auto next = web::follow(asked.where, location);
+    if (!next) co_return no_answer(grade::failure, "the redirect's Location is not an HTTP URL");
+    if (lowercase(next->host) != lowercase(asked.where.host)) co_return http_answer{.status = answer->status()};
+    asked.where = *next;
+  }
+  co_return no_answer(grade::failure, cat("stopped after ", max_redirects, " redirects"));
+}
 
 }  // namespace
 
-task<outcome> check_network(kube::handler action, std::string address, instant deadline) {
+task<outcome> check_network(kube::handler action, pod_address pod, instant deadline) {
   if (action.port == 0) co_return unknown_port();
-  const auto where = first_url(action, address);
   if (action.kind == kube::mechanism::http || action.kind == kube::mechanism::https) {
-    const auto answer = co_await http_get(where, action.headers, "kube-probe/1.34", deadline);
+    const auto answer = co_await http_get(first_request(action, pod, "kube-probe/1.34", deadline));
     if (answer.status == 0) co_return answer.problem;
     if (answer.status >= 200 && answer.status < 400) co_return outcome{};
     co_return outcome{grade::failure, cat("HTTP probe failed with statuscode: ", answer.status)};
   }
-  const auto connection = co_await os::stream::connect(where.host, where.port, deadline);
-  if (!connection) co_return connect_failure(where, connection.error());
+  const auto where = first_url(action, pod);
+  const auto socket = co_await os::stream::connect(where.host, where.port, deadline, pod.network);
+  if (!socket)
+    co_return outcome{grade::failure, cat("cannot connect to ", authority(where), ": ", socket.error().message)};
   if (action.kind == kube::mechanism::tcp) co_return outcome{};
-  co_return co_await check_health(*connection, authority(where), action.path);
+  co_return co_await check_health(*socket, authority(where), action.path);
 }
 
-task<outcome> call_http_hook(kube::handler action, std::string address, instant deadline) {
+task<outcome> call_http_hook(kube::handler action, pod_address pod, instant deadline) {
   if (action.port == 0) co_return unknown_port();
-  auto where = first_url(action, address);
-  auto answer = co_await http_get(where, action.headers, "kube-lifecycle/1.34", deadline);
+  auto asked = first_request(action, pod, "kube-lifecycle/1.34", deadline);
+  auto answer = co_await http_get(asked);
   if (answer.plain_text_peer) {
-    where.secure = false;
-    std::erase_if(action.headers, [](const kube::header& each) { return lowercase(each.name) == "authorization"; });
-    answer = co_await http_get(where, action.headers, "kube-lifecycle/1.34", deadline);
+    asked.where.secure = false;
+    std::erase_if(asked.headers, [](const auto& header) { return lowercase(header.first) == "authorization"; });
+    answer = co_await http_get(asked);
   }
   if (answer.status == 0) co_return answer.problem;
   co_return outcome{};

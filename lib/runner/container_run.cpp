@@ -1,15 +1,23 @@
 #include "runner/container_run.hpp"
 
 #include "base/stored.hpp"
+#include "lifecycle/backoff.hpp"
 #include "os/system.hpp"
 
 namespace interlink::runner {
 namespace {
 
+using container::event;
+using container::order;
+using container::report;
+using container::start_order;
+
 constexpr int start_error_code = 128;
 constexpr int killed_code = 128 + SIGKILL;
 constexpr duration launch_limit = 10min;
 constexpr duration kill_limit = 10s;
+/// How long a failed pull shows as ErrImagePull, before it shows as ImagePullBackOff.
+constexpr duration error_shown_for = 6s;
 constexpr std::size_t log_chunk = 32 << 10;
 // The kubelet's limits for termination messages.
 constexpr std::size_t pod_message_budget = 12 << 10;
@@ -35,100 +43,130 @@ container_run::container_run(pod_facilities& pod, std::uint32_t index, std::uint
       number_(number),
       watcher_(std::move(watcher)),
       folder_(pod.self->work(cat("run-", index))),
-      stop_signal_(signal_number(spec_->stop_signal)) {}
+      stop_signal_(image::signal_number(spec_->stop_signal)) {}
 
-task<journal::ending> container_run::run() {
+task<run_end> container_run::run() {
   // Each run starts from the image. The last one's layer goes now, so that its exit was not kept waiting.
-  const auto fresh = os::remove_tree(folder_).and_then([&] { return os::make_folders(folder_); });
-  if (!fresh) co_return start_error(fresh.error());
-  auto end = co_await (spec_->image.empty() ? run_on_host() : run_contained());
+  result<> fresh;
+  if (os::exists(folder_)) co_await os::offload([&] { fresh = os::remove_tree(folder_); });
+  if (fresh) fresh = os::make_folders(folder_);
+  if (!fresh) co_return run_end{start_error(fresh.error())};
+
+  const auto kills_before = pod_->memory.kills();
+  auto finished = co_await (spec_->image.empty() ? run_on_host() : run_contained());
+  auto& end = finished.ending;
+  const bool killed_by_another = end.code == killed_code && !killed_ && end.reason.empty();
+  if (killed_by_another && pod_->memory.kills() > kills_before) {
+    auto output = std::move(end.output);
+    end = killed_for_memory(true);
+    end.output = std::move(output);
+  }
   end.log_size = log_size_;
   if (spec_->logs_as_message && end.output.empty() && end.code != 0) end.output = last_lines(log_end_, fallback_lines);
   keep_end(end.output, pod_message_budget / pod_->self->plan.containers.size());
-  co_return end;
+  co_return finished;
 }
 
-start_order container_run::base_order() const {
-  start_order start{.command = spec_->command,
-                    .args = spec_->args,
-                    .env = spec_->env,
-                    .working_dir = spec_->working_dir,
-                    .termination_path = spec_->termination_path,
-                    .memory_limit = spec_->memory_limit};
-  if (pod_->self->plan.interconnect && !pod_->self->hca_families.empty())
-    start.env.emplace("NCCL_IB_HCA", pod_->self->hca_families);
-  // HTCondor names the job's devices in these. The pod's own values would point at those of other jobs.
-  for (const auto* name : {"CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL",
-                           "ZE_AFFINITY_MASK"}) {
-    if (const auto devices = os::variable(name); !devices.empty() && !spec_->gpu_flag.empty())
-      start.env[name] = devices;
-  }
-  return start;
-}
-
-task<journal::ending> container_run::run_on_host() {
-  auto start = base_order();
+task<run_end> container_run::run_on_host() {
+  auto start = base_order(*pod_->self, *spec_);
   start.env.emplace("INTERLINK_VOLUMES", pod_->self->work("volumes"));
   if (start.termination_path.starts_with("/dev/")) start.termination_path.clear();
   if (!spec_->script.empty()) {
     const auto script = folder_ + "/script";
     if (const auto written = os::write_file(script, spec_->script, 0700); !written)
-      co_return start_error(written.error());
+      co_return run_end{start_error(written.error())};
     if (start.command.empty() && !spec_->script.starts_with("#!"))
       start.command = {os::find_program("bash").value_or("sh")};
     start.command.push_back(script);
   }
+  if (const auto allowed = co_await pod_->permission(); !allowed)
+    co_return run_end{start_error(allowed.error()), run_end::blame::pod};
+  pod_->has_started_any = true;
   const os::command shim{.arguments = {os::own_program(), "shim"}, .folder = pod_->self->folder};
   const auto end = co_await follow_shim(shim, std::move(start));
-  co_return end ? *end : start_error(end.error());
+  co_return run_end{end ? *end : start_error(end.error())};
 }
 
 /// Stops waiting for the image if the run is killed. The fetch goes on alone, and ends with the runner.
-task<result<image>> container_run::find_image(std::string runtime) {
-  const auto found = std::make_shared<std::optional<result<image>>>();
-  os::spawn([](std::shared_ptr<container_run> self, std::string program, auto out) -> task<> {
-    *out = co_await self->pod_->images.get(self->spec_->image, std::move(program), self->watcher_.preparing);
+task<result<local_image>> container_run::try_image() {
+  const auto found = std::make_shared<std::optional<result<local_image>>>();
+  os::spawn([](std::shared_ptr<container_run> self, auto out) -> task<> {
+    const image_store::progress tell = [self](std::string message) {
+      if (!self->killed_) self->watcher_.preparing("ContainerCreating", std::move(message));
+    };
+    *out = co_await self->pod_->images.get(self->spec_, self->pod_->runtime, tell);
     self->changed_.notify_all();
-  }(shared_from_this(), std::move(runtime), found));
+  }(shared_from_this(), found));
   while (!*found && !killed_) co_await changed_.wait_until();
   co_return found->value_or(fail("stopped while its image was being fetched"));
 }
 
-task<journal::ending> container_run::run_contained() {
-  const auto& self = *pod_->self;
-  const auto runtime = find_runtime(self.plan.runtime);
-  if (!runtime) co_return start_error(runtime.error());
-  const auto found = co_await find_image(*runtime);
-  if (!found) co_return start_error(found.error(), "ErrImagePull");
-  const auto binds = resolve_mounts(self, *spec_);
-  if (!binds) co_return start_error(binds.error());
-
-  auto start = base_order();
-  start.contained = true;
-  start.gpus = !spec_->gpu_flag.empty();
-  start.home = found->config.home;
-  if (start.working_dir.empty()) start.working_dir = found->config.working_dir;
-  if (spec_->stop_signal.empty()) stop_signal_ = signal_number(found->config.stop_signal);
-  container_launch launch{
-      .image = found->path, .folder = folder_, .binds = *binds, .options = self.plan.runtime_options};
-  if (start.gpus) launch.options.push_back(spec_->gpu_flag);
-  if (self.plan.interconnect && os::exists("/dev/infiniband"))
-    launch.binds.push_back({"/dev/infiniband", "/dev/infiniband"});
-
-  claim_folders(launch, start.working_dir);
-
-  std::optional<error> first_failure;
-  for (const auto writable : {layer::disk, layer::memory, layer::none}) {
-    if (writable < pod_->best_layer || (killed_ && first_failure)) continue;
-    launch.writable = writable;
-    const auto end =
-        co_await follow_shim(runtime_command(self, *runtime, exec_arguments(launch, os::own_program())), start);
-    if (end) pod_->best_layer = writable;
-    if (end) co_return *end;
-    if (!first_failure) first_failure = end.error();
+task<result<local_image>> container_run::await_image() {
+  const std::chrono::seconds limit(pod_->self->plan.pull_timeout > 0 ? pod_->self->plan.pull_timeout : 900);
+  auto found = co_await try_image();
+  const auto give_up = steady_now() + limit;
+  lifecycle::backoff waits;
+  waits.next(0);
+  while (!found && !killed_) {
+    const bool may_not_pull = found.error().kind == fault::not_found;
+    if (!may_not_pull && found.error().kind != fault::unavailable) break;
+    const auto why = one_line(found.error().message, 800);
+    if (steady_now() >= give_up) {
+      co_return fail(cat("gave up after ", limit.count(), " s (Job.ImagePullTimeoutSeconds): ", why), fault::refused);
+    }
+    const duration wait(waits.next(0));
+    const auto next_try = std::min(steady_now() + wait, give_up);
+    watcher_.preparing(may_not_pull ? "ErrImageNeverPull" : "ErrImagePull", why);
+    co_await changed_.wait_until(std::min(steady_now() + error_shown_for, next_try));
+    if (!may_not_pull && !killed_) watcher_.preparing("ImagePullBackOff", cat("back-off ", wait / 1s, "s: ", why));
+    while (!killed_ && steady_now() < next_try) co_await changed_.wait_until(next_try);
+    if (!killed_) found = co_await try_image();
   }
-  co_return start_error(
-      {cat("the runtime could not start ", spec_->image, ": ", first_failure.value_or(error{}).message)});
+  co_return found;
+}
+
+task<run_end> container_run::run_contained() {
+  const auto found = co_await await_image();
+  if (!found) {
+    const bool timed_out = found.error().kind == fault::refused;
+    co_return run_end{start_error(found.error(), "ErrImagePull"), timed_out ? run_end::blame::pod : run_end::blame::container};
+  }
+  if (spec_->stop_signal.empty()) stop_signal_ = image::signal_number(found->settings.stop_signal);
+  auto prepared = prepare_launch(*pod_->self, pod_->shared, *spec_, *found, folder_);
+  if (!prepared) co_return run_end{start_error(prepared.error())};
+  if (const auto allowed = co_await pod_->permission(); !allowed)
+    co_return run_end{start_error(allowed.error()), run_end::blame::pod};
+  co_return co_await run_in_best_mode(std::move(*prepared));
+}
+
+task<run_end> container_run::run_in_best_mode(contained_launch prepared) {
+  auto& launch = prepared.launch;
+  auto modes = launch_modes(pod_->shared.has_namespaces, launch.read_only_root);
+  if (const auto known = pod_->working_modes.find(launch.image); known != pod_->working_modes.end()) {
+    const auto first = std::ranges::find(modes, known->second);
+    if (first != modes.end()) modes.erase(modes.begin(), first);
+  }
+  std::string first_failure;
+  for (const auto mode : modes) {
+    launch.mode = mode;
+    // A failed try may have left a layer of another kind.
+    for (const auto* part : {"/upper", "/work"}) (void)os::remove_tree(folder_ + part);
+    claim_folders(launch, prepared.start.working_dir);
+    prepared.start.lower_layer = mode.writable == layer::own ? lower_layer_of(launch) : "";
+    mode_notices_ = notices_for(mode, launch.read_only_root);
+    if (!first_failure.empty()) mode_notices_.push_back("the usual way to start failed: " + one_line(first_failure, 200));
+
+    const auto call = runtime_command(*pod_->self, pod_->runtime, exec_arguments(launch, os::own_program()));
+    const auto end = co_await follow_shim(call, prepared.start);
+    if (end && !launch.read_only_root) pod_->working_modes[launch.image] = mode;
+    if (end) co_return run_end{*end};
+    if (first_failure.empty()) first_failure = end.error().message;
+    if (killed_) break;
+  }
+  const auto failure = start_error({cat("the runtime could not start ", spec_->image, ": ", first_failure)});
+  if (killed_) co_return run_end{failure};
+  const auto trial = co_await try_runtime(pod_->self, pod_->runtime, "");
+  co_return run_end{failure, trial ? run_end::blame::container : run_end::blame::machine};
 }
 
 task<result<journal::ending>> container_run::follow_shim(os::command launch, start_order start) {
@@ -139,6 +177,7 @@ task<result<journal::ending>> container_run::follow_shim(os::command launch, sta
   if (!link || !output || !errors) co_return fail("no file descriptors are left");
   // The shim must outlive this process for a moment, to kill what it has started.
   launch.orphan_signal = 0;
+  launch.network = pod_->shared.network.get();
   auto process = os::child::start(launch, {link->reader.get(), output->writer.get(), errors->writer.get()});
   if (!process) co_return std::unexpected(process.error());
   for (auto* theirs : {&link->reader, &output->writer, &errors->writer}) *theirs = os::file();
@@ -179,30 +218,42 @@ task<std::optional<report>> container_run::take_reports() {
     if (!line) co_return std::nullopt;
     auto heard = stored::decode<report>(*line);
     if (!heard) continue;
+    pod_->has_started_any = true;
     if (heard->id != 0) {
       if (commands_.contains(heard->id)) commands_[heard->id] = std::move(*heard);
       changed_.notify_all();
-    } else if (heard->what != news::started) {
+    } else if (heard->what != event::started) {
       co_return std::move(*heard);
     } else if (!std::exchange(started_, true) && !killed_) {
       link_.close_at(instant::max());
-      watcher_.started();
+      heard->notices.insert(heard->notices.end(), mode_notices_.begin(), mode_notices_.end());
+      watcher_.started(heard->notices);
     }
   }
 }
 
 journal::ending container_run::to_ending(const report& last) const {
-  if (last.what == news::not_started)
+  if (last.what == event::not_started)
     return {.code = start_error_code,
             .reason = "StartError",
             .message = "the command could not be started",
             .output = last.text};
-  if (last.what == news::exited) return {.code = last.code, .output = last.text};
-  return {.code = killed_code,
-          .reason = "OOMKilled",
-          .message = cat("OOMKilled: the container used more than its memory limit of ",
-                         spec_->memory_limit / kube::mebibyte, "Mi"),
-          .output = last.text};
+  if (last.what == event::misconfigured) return start_error({last.text}, "CreateContainerConfigError");
+  auto end = last.what == event::exited ? journal::ending{.code = last.code} : killed_for_memory(false);
+  end.output = last.text;
+  return end;
+}
+
+journal::ending container_run::killed_for_memory(bool by_kernel) const {
+  const auto limit_mib = spec_->memory_limit / kube::mebibyte;
+  const auto slot_mib = pod_->self->slot_memory_mib;
+  const auto own_limit = cat("its memory limit of ", limit_mib, "Mi");
+  auto message = "OOMKilled: the container used more than " + own_limit;
+  if (by_kernel) {
+    message = cat("OOMKilled: the kernel killed the container when the job used more than its slot's ", slot_mib, "Mi");
+    message += limit_mib > 0 ? ", with " + own_limit : "; it has no memory limit, so the pod's requests size the slot";
+  }
+  return {.code = killed_code, .reason = "OOMKilled", .message = std::move(message)};
 }
 
 task<> container_run::copy_log(std::shared_ptr<container_run> self, os::stream output) {
@@ -252,9 +303,9 @@ task<probe::outcome> container_run::exec(strings command, instant deadline) {
     send({.id = id, .signal = SIGKILL});
     co_return probe::outcome{probe::grade::failure, "the command timed out"};
   }
-  if (answer->what == news::exited && answer->code == 0) co_return probe::outcome{};
+  if (answer->what == event::exited && answer->code == 0) co_return probe::outcome{};
   co_return probe::outcome{probe::grade::failure,
-                           answer->what == news::exited ? cat("the command exited with code ", answer->code)
+                           answer->what == event::exited ? cat("the command exited with code ", answer->code)
                                                         : "the command could not be started",
                            one_line(answer->text, 400)};
 }

@@ -3,110 +3,195 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
-#include "os/lock.hpp"
+#include "image/digest.hpp"
+#include "image/manifest.hpp"
+#include "image/pull.hpp"
+#include "image/registry.hpp"
 #include "os/system.hpp"
 #include "runner/runtime.hpp"
 
 namespace interlink::runner {
 namespace {
 
-constexpr duration build_limit = 2h;
+constexpr std::string_view docker_scheme = "docker://";
 
-image_config config_of(const std::string& sif) {
-  const auto file = os::open(sif, O_RDONLY);
-  if (!file) return {};
-  return read_sif_config([&](std::uint64_t offset, std::size_t count) { return file->read_at(offset, count); });
+/// Whoever has another login, or none, has other keys, and so gets nothing from the cache that this login opened.
+std::string key_of(std::string_view what, std::string_view login) {
+  return image::sha256(cat(image::own_architecture(), " ", login, " ", what));
 }
 
-bool is_image_file(const std::string& path) {
-  const auto file = os::open(path, O_RDONLY | O_NONBLOCK);
-  return file && (file->read_at(32, 9) == "SIF_MAGIC" || file->read_at(0, 4) == "hsqs");
+/// A file that changes gets another key.
+std::optional<std::string> key_of_file(const std::string& source, const std::string& path) {
+  struct stat status{};
+  if (stat(path.c_str(), &status) != 0) return std::nullopt;
+  return key_of(cat(source, " ", status.st_size, " ", status.st_mtim.tv_sec, " ", status.st_mtim.tv_nsec), "");
 }
 
-/// Whether a SIF can be mounted here, which takes FUSE or a setuid runtime.
-task<bool> can_mount(const job* self, std::string runtime, std::string sif) {
-  const container_launch launch{.image = sif, .folder = self->work(""), .writable = layer::none};
-  auto arguments = exec_arguments(launch, os::own_program());
-  arguments.back() = "--help";
-  os::run_options options{.limit = 60s};
-  const auto trial = co_await os::run_command(runtime_command(*self, runtime, arguments), std::move(options));
-  co_return trial.succeeded();
+std::unexpected<error> missing_here() {
+  return fail(cat("there is no such file or folder on ", os::host_name()), fault::malformed);
+}
+
+local_image sandbox_image(const std::string& folder, const std::optional<image::config>& known) {
+  local_image found{.path = folder, .settings = known.value_or(image::config{})};
+  const auto script = folder + os::resolve_inside(folder, image::variables_script).value_or("");
+  const auto file = os::open(script, O_RDONLY | O_NONBLOCK);
+  if (!file) return found;
+  const auto recovered = known ? known->env : image::read_variables_script(file->read_at(0, 1 << 20));
+  found.has_variables_script = recovered.has_value();
+  found.settings.env = recovered.value_or(strings{});
+  return found;
+}
+
+local_image cached_image(const std::string& entry) {
+  std::optional<image::config> known;
+  if (auto settings = os::read_file(entry + image::config_name, 4 << 20).and_then(image::read_config))
+    known = std::move(*settings);
+  auto found = sandbox_image(entry + image::root_name, known);
+  if (os::exists(entry + image::owners_name)) found.owners_file = entry + image::owners_name;
+  return found;
 }
 
 }  // namespace
 
-/// The path, less its ending, of what is made from `source`. A local file that changes gets a new one.
-result<std::string> image_store::shelf_for(const std::string& source) const {
-  const auto& cache = job_->plan.image_cache;
-  // Each user has a folder of their own, so that nobody runs what another has put there.
-  const auto folder = cache.empty() ? job_->work("images") : cat(cache, "/", geteuid());
-  if (const auto made = os::make_folders(folder); !made) return std::unexpected(made.error());
-  struct stat status{};
-  if (lstat(folder.c_str(), &status) != 0 || status.st_uid != geteuid())
-    return fail(folder + " belongs to another user");
-
-  auto identity = source;
-  const auto path = source.substr(source.starts_with('/') ? 0 : source.find(':') + 1);
-  if (stat(path.c_str(), &status) == 0)
-    identity += cat(" ", status.st_size, " ", status.st_mtim.tv_sec, " ", status.st_mtim.tv_nsec);
-  // The name spells the source out, so that no two images can be made to share it.
-  auto name = replace_all(to_base64(identity), "/", "_");
-  for (std::size_t at = 200; at < name.size(); at += 201) name.insert(at, "/");
-  const auto shelf = cat(folder, "/", name);
-  return os::make_folders(shelf).transform([&] { return shelf + "/image"; });
+result<> image_store::open_cache() {
+  if (cache_) return {};
+  const auto& shared = job_->plan.image_cache;
+  auto opened = image::cache::open(shared.empty() ? job_->work("images") : cat(shared, "/", job_->account.user));
+  if (!opened) return std::unexpected(opened.error());
+  cache_ = std::move(*opened);
+  this_job_ = os::random_hex(16);
+  return {};
 }
 
-task<result<>> image_store::build_once(std::string runtime, std::string source, std::string target, bool sandbox) {
-  const auto lock = co_await os::lock_file(target + ".lock", steady_now() + build_limit);
-  if (!lock) co_return std::unexpected(lock.error());
-  if (os::exists(target)) co_return result<>();
-
-  const auto draft = target + ".new";
-  (void)os::remove_tree(draft);
-  strings arguments{"build", draft, source};
-  if (sandbox) arguments.insert(arguments.begin() + 1, {"--sandbox", "--fix-perms"});
-  os::run_options options{
-      .limit = build_limit, .output_limit = SIZE_MAX, .on_output = [](std::string_view /*progress*/) {}};
-  const auto built = co_await os::run_command(runtime_command(*job_, runtime, arguments), std::move(options));
-  if (!built.succeeded()) co_return fail(built.complaint());
-  if (rename(draft.c_str(), target.c_str()) != 0) co_return os::system_failure("rename", draft);
+task<result<>> image_store::hold(std::string key) {
+  if (held_.contains(key)) co_return result<>();
+  auto held = co_await cache_->hold(key);
+  if (!held) co_return std::unexpected(held.error());
+  held_.emplace(key, std::move(*held));
   co_return result<>();
 }
 
-task<result<image>> image_store::prepare(std::string source, std::string runtime,
-                                         std::function<void(std::string)> progress) {
-  const bool is_path = source.starts_with('/');
-  if (is_path && os::is_folder(source)) co_return image{.path = source};
-  if (is_path && !os::exists(source)) co_return fail(cat("there is no such file or folder on ", os::host_name()));
-  // `build` would run any other file as a definition.
-  if (is_path && !is_image_file(source)) co_return fail("the file is neither a SIF nor a SquashFS image");
-  const auto shelf = shelf_for(source);
-  if (!shelf) co_return std::unexpected(shelf.error());
-
-  // By way of a SIF even where that must be unpacked, because a sandbox loses the image's working folder.
-  const auto sif = is_path ? source : *shelf + ".sif";
-  if (!is_path) {
-    progress("fetching the image " + source);
-    const auto fetched = co_await build_once(runtime, source, sif, false);
-    if (!fetched) co_return std::unexpected(fetched.error());
-  }
-  const auto sandbox = *shelf + ".sandbox";
-  if (!os::exists(sandbox)) {
-    if (co_await can_mount(job_, runtime, sif)) co_return image{sif, config_of(sif)};
-    progress("unpacking the image " + source);
-    const auto unpacked = co_await build_once(runtime, sif, sandbox, true);
-    if (!unpacked) co_return std::unexpected(unpacked.error());
-  }
-  co_return image{sandbox, config_of(sif)};
+task<result<>> image_store::provide(request asked, std::string key, std::string source, converter convert) {
+  const auto held = co_await hold(key);
+  if (!held || os::exists(cache_->path_of(key))) co_return held;
+  asked.tell(cat(source.starts_with('/') ? "unpacking" : "fetching", " the image ", asked.wanted->image));
+  const std::function<task<result<>>(std::string)> fill = [&](std::string folder) {
+    return convert({job_, asked.runtime, source, asked.wanted->login, std::move(folder)});
+  };
+  const auto made = co_await cache_->make_once(key, fill);
+  const auto& plan = job_->plan;
+  if (!plan.image_cache.empty() && plan.image_cache_bytes > 0)
+    co_await os::offload([&] { cache_->evict(plan.image_cache_bytes); });
+  co_return made;
 }
 
-task<result<image>> image_store::get(std::string source, std::string runtime,
-                                     std::function<void(std::string)> progress) {
-  if (ready_.contains(source)) co_return ready_.at(source);
-  auto prepared = co_await prepare(source, std::move(runtime), std::move(progress));
-  if (!prepared) co_return fail(cat("cannot use the image ", source, ": ", prepared.error().message));
-  ready_[source] = *prepared;
-  co_return prepared;
+task<result<local_image>> image_store::from_sif(request asked, std::string path) {
+  const auto file = os::open(path, O_RDONLY | O_NONBLOCK);
+  if (!file) co_return fail(file.error().message, fault::malformed);
+  const auto contents =
+      image::read_sif([&](std::uint64_t offset, std::size_t count) { return file->read_at(offset, count); });
+  // The runtime would run any other file as a definition.
+  if (!contents) co_return fail("the file is neither a SIF nor a SquashFS image", fault::malformed);
+
+  const auto key = key_of_file(path, path).value_or("");
+  const auto opened = open_cache();
+  const bool is_unpacked = opened && os::exists(cache_->path_of(key));
+  // Mounting takes FUSE or a setuid runtime.
+  if (!is_unpacked && !mountable_.contains(path)) {
+    const auto trial = co_await try_runtime(job_, asked.runtime, path);
+    mountable_[path] = trial.has_value();
+  }
+  if (!is_unpacked && mountable_[path]) {
+    co_return local_image{.path = path,
+                          .settings = contents->settings.value_or(image::config{}),
+                          .has_variables_script = contents->settings.has_value()};
+  }
+  if (!opened) co_return std::unexpected(opened.error());
+  const converter unpack = [&contents](conversion work) { return unpack_sif(std::move(work), contents->squashfs_offset); };
+  const auto unpacked = co_await provide(asked, key, path, unpack);
+  if (!unpacked) co_return std::unexpected(unpacked.error());
+  co_return sandbox_image(cache_->path_of(key) + image::root_name, contents->settings);
+}
+
+task<result<local_image>> image_store::from_this_machine(request asked) {
+  const auto& source = asked.wanted->image;
+  const bool is_path = source.starts_with('/');
+  // An archive's path may be followed by the name of an image in it.
+  auto named = *plan::local_source(source);
+  const std::string path(is_path ? named : take_until(named, ':'));
+  const auto real = confined(os::absolute(path), asked.wanted->image_roots);
+  if (!real && real.error().kind == fault::forbidden) co_return fail(real.error().message, fault::malformed);
+  if (!real || !os::exists(*real)) co_return missing_here();
+  if (is_path && os::is_folder(*real)) co_return sandbox_image(*real, std::nullopt);
+  if (is_path) co_return co_await from_sif(asked, *real);
+
+  const auto key = key_of_file(source, os::is_folder(*real) ? *real + "/index.json" : *real);
+  if (!key) co_return missing_here();
+  auto done = open_cache();
+  if (done) done = co_await provide(asked, *key, source, unpack_with_runtime);
+  if (!done) co_return std::unexpected(done.error());
+  co_return cached_image(cache_->path_of(*key));
+}
+
+task<result<std::string>> image_store::pull(request asked, std::string name_key) {
+  const auto& wanted = *asked.wanted;
+  const bool is_docker = wanted.image.starts_with(docker_scheme);
+  auto name = is_docker ? kube::image_name::parse(wanted.image.substr(docker_scheme.size())) : std::nullopt;
+  if (is_docker && !name) co_return fail("that is not a valid image name", fault::malformed);
+
+  std::string key = name_key;
+  result<> done;
+  if (is_docker && !runtime_must_pull(!wanted.login.empty())) {
+    image::registry source(*name, wanted.login);
+    const auto digest = co_await source.resolve();
+    if (!digest) co_return fail(digest.error().message, fault::unavailable);
+    name->digest = *digest;
+    key = key_of(name->text(), wanted.login);
+    done = co_await provide(asked, key, name->text(), pull_image);
+  } else {
+    // The runtime cannot be asked whether a name has moved, so each job that must know fetches it anew.
+    const bool may_have_moved = wanted.pull == kube::pull_policy::always && !wanted.image.contains("@sha256:");
+    if (may_have_moved) key = key_of(name_key + this_job_, "");
+    const bool is_oci = is_docker || wanted.image.starts_with("docker-daemon:");
+    const auto source = is_docker ? cat(docker_scheme, name->text()) : wanted.image;
+    const converter convert = is_oci ? unpack_with_runtime : download_sif;
+    done = co_await provide(asked, key, source, convert);
+  }
+  if (!done) co_return fail(done.error().message, fault::unavailable);
+  cache_->remember(name_key, key);
+  co_return key;
+}
+
+task<result<std::string>> image_store::from_remote(request asked) {
+  const auto& wanted = *asked.wanted;
+  if (const auto opened = open_cache(); !opened) co_return std::unexpected(opened.error());
+  const auto name_key = key_of(wanted.image, wanted.login);
+  const auto known = wanted.pull == kube::pull_policy::always ? "" : cache_->look_up(name_key);
+  if (!known.empty()) {
+    const auto held = co_await hold(known);
+    if (held && os::exists(cache_->path_of(known))) co_return known;
+  }
+  if (wanted.pull == kube::pull_policy::never)
+    co_return fail("it is not in this machine's cache, and imagePullPolicy is Never", fault::not_found);
+  co_return co_await pull(std::move(asked), name_key);
+}
+
+task<result<local_image>> image_store::get(const plan::container* wanted, std::string runtime, progress tell) {
+  const request asked{wanted, std::move(runtime), std::move(tell)};
+  const bool is_local = plan::local_source(wanted->image) && !wanted->image.starts_with("docker-daemon:");
+  result<local_image> found;
+  if (is_local) {
+    found = co_await from_this_machine(asked);
+    if (!found) found = fail(found.error().message, fault::malformed);
+  } else if (const auto key = co_await from_remote(asked); !key) {
+    found = std::unexpected(key.error());
+  } else if (const auto sif = cache_->path_of(*key) + sif_name; os::exists(sif)) {
+    found = co_await from_sif(asked, sif);
+  } else {
+    found = cached_image(cache_->path_of(*key));
+  }
+  if (!found) found.error().message = cat("cannot use the image ", wanted->image, ": ", found.error().message);
+  co_return found;
 }
 
 }  // namespace interlink::runner

@@ -2,33 +2,53 @@
 
 #include <map>
 
-#include "os/loop.hpp"
-#include "runner/image_config.hpp"
-#include "runner/job.hpp"
+#include "image/cache.hpp"
+#include "image/config.hpp"
+#include "runner/conversion.hpp"
 
 namespace interlink::runner {
 
-struct image {
-  std::string path;  // a sandbox or a SIF file that this machine can run
-  image_config config;
+struct local_image {
+  std::string path;  // a folder, or a SIF file that this machine can mount
+  image::config settings;
+  bool has_variables_script = false;  // and `settings.env` has all that it would set
+  std::string owners_file;            // see `layer_stack::owners`
 };
 
-/// Fetches and converts each of the pod's images once, and with ImageCacheFolder once for all of the user's jobs.
+/// Brings the pod's images to this machine: once for the job, and with ImageCacheFolder once for all of the user's.
 class image_store {
  public:
+  using progress = std::function<void(std::string)>;
+
   explicit image_store(const job& self) : job_(&self) {}
 
-  /// `progress` is told of each slow step. After a failure, the next call tries again.
-  task<result<image>> get(std::string source, std::string runtime, std::function<void(std::string)> progress);
+  /// `tell` is told of each slow step. The failure is `fault::unavailable` if a later call may succeed, and
+  /// `fault::not_found` if imagePullPolicy: Never stands in the way.
+  task<result<local_image>> get(const plan::container* wanted, std::string runtime, progress tell);
 
  private:
-  task<result<image>> prepare(std::string source, std::string runtime, std::function<void(std::string)> progress);
-  /// Runs `build` unless `target` exists, under a lock that other jobs respect.
-  task<result<>> build_once(std::string runtime, std::string source, std::string target, bool sandbox);
-  [[nodiscard]] result<std::string> shelf_for(const std::string& source) const;
+  struct request {
+    const plan::container* wanted;
+    std::string runtime;
+    progress tell;
+  };
+  using converter = std::function<task<result<>>(conversion)>;
+
+  task<result<local_image>> from_this_machine(request asked);
+  task<result<local_image>> from_sif(request asked, std::string path);
+  /// Returns the key of the entry.
+  task<result<std::string>> from_remote(request asked);
+  task<result<std::string>> pull(request asked, std::string name_key);
+  /// Holds the entry until the job ends, and has `convert` make it if it is missing.
+  task<result<>> provide(request asked, std::string key, std::string source, converter convert);
+  task<result<>> hold(std::string key);
+  result<> open_cache();
 
   const job* job_;
-  std::map<std::string, image> ready_;
+  std::optional<image::cache> cache_;
+  std::map<std::string, os::file> held_;
+  std::map<std::string, bool> mountable_;  // by a SIF's path
+  std::string this_job_;                   // makes a key that no other job has
 };
 
 }  // namespace interlink::runner

@@ -1,10 +1,25 @@
 #include "runner/job.hpp"
 
+#include <unistd.h>
+
 #include "os/files.hpp"
 #include "os/system.hpp"
 #include "plan/hardware.hpp"
 
 namespace interlink::runner {
+namespace {
+
+job_history read_history(std::string_view job_ad) {
+  const auto count = [&](std::string_view name) { return to_number<std::uint32_t>(ad_value(job_ad, name)).value_or(0); };
+  const bool was_requeued = std::cmp_equal(count("ExitSignal"), plan::requeue_signal);
+  return {.starts = count("NumJobStarts"),
+          .requeues = was_requeued ? count("NumJobCompletions") : 0,
+          .watched_starts = count(watched_starts_attribute),
+          .marked = !ad_value(job_ad, started_attribute).empty(),
+          .last_slot = ad_value(job_ad, "LastRemoteHost")};
+}
+
+}  // namespace
 
 std::string ad_value(std::string_view ad, std::string_view name) {
   while (!ad.empty()) {
@@ -28,7 +43,10 @@ job read_job(std::string folder) {
   const auto machine_ad = os::read_file(os::variable("_CONDOR_MACHINE_AD")).value_or("");
   // NumJobStarts lags behind, but the schedd counts a shadow before it starts it.
   self.attempt = std::max(to_number<std::uint32_t>(ad_value(job_ad, "NumShadowStarts")).value_or(1), 1U);
-  self.started_before = to_number(ad_value(job_ad, "NumJobStarts")) > 0 || !ad_value(job_ad, started_attribute).empty();
+  self.earlier = read_history(job_ad);
+  self.account = {.user = geteuid(), .group = getegid(), .name = ad_value(job_ad, "Owner")};
+  self.submitted_environment = replace_all(ad_value(job_ad, "Environment"), "'", "");
+  self.slot_memory_mib = to_number(ad_value(machine_ad, "Memory")).value_or(0);
   self.machine = ad_value(machine_ad, "Machine");
   self.address = address_in(ad_value(machine_ad, "MyAddress"));
   self.hca_families = ad_value(machine_ad, plan::hca_families_attribute);
@@ -41,6 +59,23 @@ job read_job(std::string folder) {
     self.plan.spooled = ad_value(job_ad, "TransferOutput") == plan::journal_file;
   }
   return self;
+}
+
+bool may_have_run(const job& self, bool has_chirp) {
+  const auto& earlier = self.earlier;
+  if (self.attempt == 1) return false;
+  if (earlier.marked) return true;
+  if (earlier.requeues >= self.attempt - 1) return false;
+  // Many attempts end before the runner starts. HTCondor counts the others, but loses the count if the shadow dies,
+  // so only the absence of a mark proves anything. A start on a machine without chirp could not have left one.
+  return !has_chirp || earlier.starts > std::max(earlier.watched_starts, earlier.requeues);
+}
+
+bool may_try_another_machine(const job& self) {
+  constexpr std::uint32_t most_machines = 5;
+  // The job keeps off its last machine for a while, so it is back there only if no other took it.
+  const bool is_back = self.earlier.requeues > 0 && self.earlier.last_slot.ends_with("@" + self.machine);
+  return self.plan.may_requeue && !is_back && self.earlier.requeues + 1 < most_machines;
 }
 
 }  // namespace interlink::runner

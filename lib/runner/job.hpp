@@ -1,5 +1,6 @@
 #pragma once
 
+#include "container/protocol.hpp"
 #include "plan/plan.hpp"
 
 namespace interlink::runner {
@@ -10,13 +11,28 @@ inline constexpr duration longest_absence = 2h;
 /// The job attribute that the runner sets before it starts a pod that must not run twice.
 inline constexpr std::string_view started_attribute = "InterlinkStarted";
 
+/// How many starts of the runner, up to the one that sets it, had started no container unless they left that mark.
+inline constexpr std::string_view watched_starts_attribute = "InterlinkWatchedStarts";
+
+/// What the job's ad says of its earlier attempts.
+struct job_history {
+  std::uint32_t starts = 0;    // of the runner, as far as HTCondor has kept count
+  std::uint32_t requeues = 0;  // runners that started nothing, and put the job back in the queue
+  std::uint32_t watched_starts = 0;
+  bool marked = false;
+  std::string last_slot;
+};
+
 /// The plan, and what HTCondor tells a job about itself.
 struct job {
   std::string folder;
   plan::pod_plan plan;
   std::string problem;  // why there is no plan
   std::uint32_t attempt = 1;
-  bool started_before = false;
+  job_history earlier;
+  container::account account;
+  std::string submitted_environment;
+  std::int64_t slot_memory_mib = 0;
   std::string machine;
   std::string address;
   std::string hca_families;
@@ -27,6 +43,11 @@ struct job {
 };
 
 job read_job(std::string folder);
+
+/// Whether an earlier attempt may have started a container. Where the site forbids chirp, no attempt leaves a mark.
+bool may_have_run(const job& self, bool has_chirp);
+/// Whether to look for another machine, if this one cannot start containers.
+bool may_try_another_machine(const job& self);
 
 /// An attribute of an ad in HTCondor's `Name = value` form, without the quotation marks of a string.
 std::string ad_value(std::string_view ad, std::string_view name);

@@ -6,11 +6,15 @@
 #include <csignal>
 #include <cstdio>
 
+#include "base/stored.hpp"
+#include "container/privileges.hpp"
+#include "container/shim.hpp"
+#include "image/pull.hpp"
 #include "os/child.hpp"
 #include "os/system.hpp"
 #include "runner/prelude.hpp"
 #include "runner/runtime.hpp"
-#include "runner/shim.hpp"
+#include "runner/sandbox.hpp"
 #include "runner/supervisor.hpp"
 
 namespace interlink::runner {
@@ -22,28 +26,40 @@ constexpr const char* usage =
     "usage: interlink-pod-runner                      run the pod planned in this folder (HTCondor does this)\n"
     "       interlink-pod-runner check-runtime NAME   try the container runtime, and print its version\n";
 
-/// The runtime's version, once it has run this program in an empty container. A runtime can be there and yet start
-/// nothing, as on a machine without user namespaces.
-task<result<std::string>> try_runtime(std::string name) {
+/// The runtime's version, once it has run this program in an empty container.
+task<result<std::string>> runtime_version(std::string name) {
   const job self{.folder = os::absolute(".")};
-  const container_launch launch{.image = self.work("image"), .folder = self.work("run"), .writable = layer::none};
-  for (const auto* folder :
-       {"run", "image/dev", "image/etc", "image/proc", "image/sys", "image/tmp", "image/var/tmp"}) {
-    if (const auto made = os::make_folders(self.work(folder)); !made) co_return std::unexpected(made.error());
-  }
+  forget_outer_container(self);
   const auto program = find_runtime(name);
   if (!program) co_return std::unexpected(program.error());
-  auto arguments = exec_arguments(launch, os::own_program());
-  arguments.back() = "--help";
-  const auto trial = co_await os::run_command(runtime_command(self, *program, std::move(arguments)), {});
-  if (!trial.succeeded()) co_return fail(cat(*program, " cannot start a container: ", trial.complaint()));
+  if (const auto trial = co_await try_runtime(&self, *program, ""); !trial) co_return std::unexpected(trial.error());
   const os::command version{.arguments = {*program, "--version"}};
   const auto asked = co_await os::run_command(version, {});
   co_return asked.succeeded() ? one_line(asked.output) : *program;
 }
 
+int complain(const error& problem) {
+  (void)std::fputs(problem.message.c_str(), stderr);
+  return 1;
+}
+
+int pull_from_stdin() {
+  const auto pulled = os::read_file("/dev/stdin").and_then(stored::decode<image::pull_order>).and_then(image::pull);
+  return pulled ? 0 : complain(pulled.error());
+}
+
+/// as-user USER GROUP PROGRAM...
+int execute_as_user(const strings& arguments) {
+  const auto taken = container::take_ids(to_number<std::uint32_t>(arguments[1]).value_or(0),
+                                         to_number<std::uint32_t>(arguments[2]).value_or(0));
+  if (!taken) return complain(taken.error());
+  const strings words(arguments.begin() + 3, arguments.end());
+  execv(words[0].c_str(), os::c_strings(words).data());
+  return complain(os::system_failure("execute", words[0]).error());
+}
+
 int check_runtime(const std::string& name) {
-  const auto version = os::run(try_runtime(name));
+  const auto version = os::run(runtime_version(name));
   (void)std::puts((version ? *version : version.error().message).c_str());
   return version ? 0 : 1;
 }
@@ -62,17 +78,14 @@ task<int> run_job() {
   os::file streamed(dup(STDOUT_FILENO));
 
   if (!self.problem.empty()) co_return co_await give_up(&self, std::move(streamed), self.problem);
-  // Many attempts end before the job starts. HTCondor counts the others, but loses the count if the shadow dies,
-  // so a pod that must run only once leaves a mark first. Where the site forbids it, any attempt may have run the pod.
-  const bool once = self.plan.restart == kube::restart_policy::never;
-  const auto chirp = co_await (once ? mark_as_started(&self) : connect_chirp(&self));
-  if (once && self.attempt > 1 && (self.started_before || !chirp))
-    co_return co_await give_up(&self, std::move(streamed), "");
-  if (once && !chirp && chirp.error().kind != fault::forbidden) {
-    co_return co_await give_up(&self, std::move(streamed),
-                               "the job could not be marked as started: " + chirp.error().message);
-  }
+  forget_outer_container(self);
+  const auto chirp = co_await connect_chirp(&self);
   auto starter = chirp.value_or(os::stream());
+  if (self.plan.restart == kube::restart_policy::never) {
+    const bool has_chirp = chirp || chirp.error().kind != fault::forbidden;
+    if (may_have_run(self, has_chirp)) co_return co_await give_up(&self, std::move(streamed), "");
+    if (chirp) co_await set_job_attribute(starter, std::string(watched_starts_attribute), cat(self.earlier.starts + 1));
+  }
   if (self.plan.prelude.empty()) co_return co_await supervise(&self, std::move(streamed), std::move(starter), {});
   const auto code = co_await run_behind_prelude(&self, streamed.get(), starter.descriptor());
   if (code) co_return *code;
@@ -92,8 +105,13 @@ int main(int argc, char** argv) {
   const strings arguments(argv + 1, argv + argc);
   (void)std::signal(SIGPIPE, SIG_IGN);
   prctl(PR_SET_CHILD_SUBREAPER, 1);
-  if (arguments == strings{"shim"}) return run_shim();
-  if (arguments.size() == 2 && arguments[0] == "check-runtime") return check_runtime(arguments[1]);
+  // All but check-runtime are the runner's calls of itself.
+  const auto is_call = [&](std::string_view name, std::size_t words) { return arguments.size() >= words && arguments[0] == name; };
+  if (is_call("shim", 1)) return container::run_shim();
+  if (is_call("pull", 1)) return pull_from_stdin();
+  if (is_call("as-user", 4)) return execute_as_user(arguments);
+  if (is_call("make-namespaces", 3)) return make_namespaces(arguments[1], arguments[2] == "private");
+  if (is_call("check-runtime", 2)) return check_runtime(arguments[1]);
   const bool resumes = arguments == strings{"resume"};
   if (!arguments.empty() && !resumes) {
     (void)std::fputs(usage, stdout);
@@ -103,6 +121,10 @@ int main(int argc, char** argv) {
   setenv("PATH", "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin", 0);
   const int code = os::run(resumes ? resume_job() : run_job());
   os::kill_descendants();
+  if (code == back_to_the_queue && !resumes) {
+    os::reset_signals();
+    (void)raise(plan::requeue_signal);
+  }
   return code;
 }
 

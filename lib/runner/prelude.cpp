@@ -20,6 +20,7 @@ struct guard {
   std::string said;  // the end of the shell's output
   bool resumed = false;
   bool stopping = false;
+  bool requeue = false;
 };
 
 task<> keep_last_words(os::stream output, std::shared_ptr<guard> watch) {
@@ -31,8 +32,12 @@ task<> keep_last_words(os::stream output, std::shared_ptr<guard> watch) {
 }
 
 task<> await_supervisor(std::shared_ptr<guard> watch) {
-  const auto greeting = co_await watch->supervisor.read();
-  watch->resumed = !greeting.empty();
+  for (;;) {
+    const auto words = co_await watch->supervisor.read();
+    if (words.empty()) co_return;
+    watch->resumed = true;
+    watch->requeue = watch->requeue || words.contains(requeue_word);
+  }
 }
 
 std::string shell_script(const plan::pod_plan& plan) {
@@ -78,6 +83,7 @@ task<result<int>> run_behind_prelude(const job* self, int streamed, int starter)
     code = co_await process->wait_until(steady_now() + 1s);
   }
   co_await os::sleep_for(10ms);
+  if (watch->requeue) co_return back_to_the_queue;
   if (watch->resumed || watch->stopping) co_return code.value_or(128 + SIGTERM);
   co_return fail(cat("the commands that run before the containers (CommandPrefix, pre-exec) ",
                      code ? cat("exited with code ", *code) : "did not end within an hour", ": ",

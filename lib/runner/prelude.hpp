@@ -7,6 +7,10 @@
 /// then becomes the second, the supervisor, which so has the prelude's variables and maybe the mesh's namespaces.
 namespace interlink::runner {
 
+/// In place of an exit code: the job is to go back to the queue. The supervisor tells the guardian by `requeue_word`.
+inline constexpr int back_to_the_queue = -1;
+inline constexpr std::string_view requeue_word = "Q";
+
 /// The guardian's part. Returns the supervisor's exit code, or what the prelude said if it never started one.
 task<result<int>> run_behind_prelude(const job* self, int streamed, int starter);
 

@@ -8,14 +8,15 @@
 #include "probe/checks.hpp"
 #include "probe/prober.hpp"
 #include "runner/container_run.hpp"
-#include "runner/network.hpp"
+#include "runner/hosts.hpp"
+#include "runner/prelude.hpp"
 
 namespace interlink::runner {
 namespace {
 
 using lifecycle::verb;
 
-constexpr const char* pod_address = "127.0.0.1";
+constexpr std::size_t most_notices = 40;
 
 class supervisor {
  public:
@@ -26,21 +27,34 @@ class supervisor {
         machine_(self.plan),
         starter_(std::move(starter)),
         has_chirp_(starter_.is_open()),
-        slots_(self.plan.containers.size()) {}
+        slots_(self.plan.containers.size()),
+        notices_(self.plan.notices) {
+    pod_.permission = [this] { return mark_once(); };
+  }
 
   task<int> run(os::stream guardian) {
     os::on_signal(SIGTERM, [this] { interrupt(); });
-    if (guardian.is_open()) os::spawn(obey_guardian(std::move(guardian)));
-    if (has_chirp_) os::spawn(talk_to_schedd());
-    os::spawn(prepare());
-    for (;; co_await wake_.wait_until(next_wake())) {
-      if (prepared_) {
-        for (const auto& next : machine_.advance(now())) carry_out(next);
-      }
+    if (guardian.is_open()) os::spawn(obey_guardian(guardian));
+    co_await prepare();
+    if (has_chirp_ && !has_given_up()) os::spawn(talk_to_schedd());
+    while (!has_given_up()) {
+      for (const auto& next : machine_.advance(now())) carry_out(next);
+      if (machine_.finished()) break;
       publish();
-      if (machine_.finished() || !failure_.empty()) break;
+      co_await wake_.wait_until(next_wake());
     }
+    const bool requeues = !requeue_reason_.empty();
+    if (requeues) co_await take_mark_back();
+    publish();
+    if (requeues && job_->plan.spooled) co_await send_last_state();
     co_await journal_.flush();
+    if (requeues) co_await guardian.write(std::string(requeue_word));
+    // Only this namespace can remove what root has given to other users.
+    if (pod_.shared.subordinate_ids) {
+      os::kill_descendants();
+      (void)os::remove_tree(job_->work(""));
+    }
+    if (requeues) co_return back_to_the_queue;
     co_return failure_.empty() ? machine_.exit_code() : 125;
   }
 
@@ -50,11 +64,14 @@ class supervisor {
     std::unique_ptr<probe::prober> probes;
   };
 
+  [[nodiscard]] bool has_given_up() const { return !failure_.empty() || !requeue_reason_.empty(); }
+  [[nodiscard]] probe::pod_address address() const { return {"127.0.0.1", pod_.shared.network.get()}; }
+
   /// The time of day at the start, moved on by a clock that takes no steps.
   [[nodiscard]] timestamp now() const { return began_wall_ + (steady_now() - began_).count(); }
 
   [[nodiscard]] instant next_wake() const {
-    const auto time = prepared_ ? machine_.next_wake() : std::nullopt;
+    const auto time = machine_.next_wake();
     return time ? began_ + duration(*time - began_wall_) : instant::max();
   }
 
@@ -74,24 +91,57 @@ class supervisor {
   }
 
   task<> prepare() {
-    auto ready = lay_out_volumes(*job_);
-    const auto runtime = find_runtime(job_->plan.runtime);
-    // Nothing can be fetched from inside a private network. A failure shows when the container starts.
-    for (std::size_t index = 0; ready && runtime && job_->plan.private_network && index < slots_.size(); ++index) {
-      const auto& image = job_->plan.containers[index].image;
-      if (!image.empty()) co_await pod_.images.get(image, *runtime, progress_of(index));
+    const auto& plan = job_->plan;
+    auto claims = claim_ports(plan.ports);
+    if (!claims) {
+      requeue_reason_ = cat(claims.error().message, " on ", job_->machine);
+      co_return;
     }
-    if (ready && job_->plan.private_network) ready = enter_private_network();
-    if (!ready) failure_ = ready.error().message;
-    prepared_ = ready.has_value();
-    wake_.ring();
+    ports_ = std::move(claims->held);
+    add_notices(claims->notices);
+
+    const bool has_images = !std::ranges::all_of(plan.containers, &std::string::empty, &plan::container::image);
+    const auto runtime = has_images ? find_runtime(plan.runtime) : "";
+    if (!runtime) co_return blame_machine(runtime.error().message);
+    pod_.runtime = *runtime;
+
+    auto done = os::make_folders(job_->work("shm"));
+    if (done && (has_images || plan.private_network)) pod_.shared = co_await enter_sandbox(job_);
+    if (done && plan.private_network && !pod_.shared.has_namespaces)
+      co_return blame_machine("there can be no private network: " + pod_.shared.problem);
+    const auto missing = done.and_then([this] { return lay_out_pod(*job_, pod_.shared); });
+    if (!missing) co_return blame_machine(missing.error().message);
+    add_notices(*missing);
   }
 
-  std::function<void(std::string)> progress_of(std::size_t index) {
-    return [this, index](std::string message) {
-      machine_.preparing(index, std::move(message));
-      wake_.ring();
-    };
+  void blame_machine(const std::string& problem) {
+    if (!may_try_another_machine(*job_)) failure_ = problem;
+    if (failure_.empty()) requeue_reason_ = cat(job_->machine, " cannot run the pod: ", one_line(problem));
+  }
+
+  void add_notices(const strings& more) {
+    for (const auto& notice : more) {
+      const bool is_new = !std::ranges::contains(notices_, notice);
+      if (is_new && notices_.size() < most_notices) notices_.push_back(one_line(notice, 300));
+    }
+  }
+
+  /// A pod that must run only once leaves a mark on its job before its first process starts.
+  task<result<>> mark_once() {
+    const auto turn = co_await marking_.acquire();
+    if (job_->plan.restart != kube::restart_policy::never || marked_) co_return result<>();
+    auto starter = co_await mark_as_started(job_);
+    if (!starter && starter.error().kind != fault::forbidden)
+      co_return fail("the job could not be marked as started: " + starter.error().message);
+    marked_ = true;
+    if (starter && !std::exchange(has_chirp_, true)) os::spawn(talk_to_schedd());
+    co_return result<>();
+  }
+
+  /// If this fails, the next attempt takes the pod for evicted, which is safe.
+  task<> take_mark_back() {
+    const auto starter = co_await connect_chirp(job_);
+    if (marked_ && starter) co_await set_job_attribute(*starter, std::string(started_attribute), "");
   }
 
   void carry_out(const lifecycle::action& next) {
@@ -110,19 +160,27 @@ class supervisor {
   }
 
   void launch(std::size_t index) {
-    const auto started = [this, index] {
+    const auto preparing = [this, index](std::string reason, std::string message) {
+      machine_.preparing(index, std::move(reason), std::move(message));
+      wake_.ring();
+    };
+    const auto started = [this, index](const strings& notices) {
+      add_notices(notices);
       machine_.started(index, daemon_probes(index), now());
       wake_.ring();
     };
     slots_[index].run = std::make_shared<container_run>(pod_, index, machine_.states()[index].runs,
-                                                        container_run::observer{progress_of(index), started});
+                                                        container_run::observer{preparing, started});
     os::spawn(follow_run(index, slots_[index].run));
   }
 
   task<> follow_run(std::size_t index, std::shared_ptr<container_run> run) {
     auto end = co_await run->run();
     slots_[index] = {};
-    machine_.exited(index, std::move(end), now());
+    const bool looks_elsewhere = end.on == run_end::blame::machine && !pod_.has_started_any && !machine_.interrupted();
+    if (looks_elsewhere) blame_machine(end.ending.message);
+    if (end.on == run_end::blame::pod) machine_.abandon(index, now());
+    if (!looks_elsewhere) machine_.exited(index, std::move(end.ending), now());
     wake_.ring();
   }
 
@@ -137,7 +195,7 @@ class supervisor {
     } else if (hook.kind == kube::mechanism::exec) {
       done = co_await run->exec(hook.command, deadline);
     } else {
-      done = co_await probe::call_http_hook(hook, pod_address, deadline);
+      done = co_await probe::call_http_hook(hook, address(), deadline);
     }
     if (slots_[next.container].run != run || !run->alive()) co_return;
     if (next.what == verb::pre_stop) {
@@ -162,10 +220,10 @@ class supervisor {
   void start_probes(std::size_t index) {
     const auto& state = machine_.states()[index];
     probe::prober::host callbacks{.check =
-                                      [run = slots_[index].run](kube::handler action, instant deadline) {
+                                      [run = slots_[index].run, pod = address()](kube::handler action, instant deadline) {
                                         if (action.kind == kube::mechanism::exec)
                                           return run->exec(std::move(action.command), deadline);
-                                        return probe::check_network(std::move(action), pod_address, deadline);
+                                        return probe::check_network(std::move(action), pod, deadline);
                                       },
                                   .on_change =
                                       [this, index](const journal::verdicts& found) {
@@ -191,10 +249,20 @@ class supervisor {
                             .address = job_->address,
                             .interrupted = machine_.interrupted(),
                             .done = !failure_.empty() || (machine_.finished() && !machine_.interrupted()),
-                            .failure = failure_};
+                            .failure = failure_,
+                            .requeued = requeue_reason_,
+                            .notices = notices_};
+    if (!requeue_reason_.empty()) state.containers.clear();
     if (state == published_) return;
     published_ = journal_.add_state(std::move(state));
     for_schedd_.ring();
+  }
+
+  /// A spooled job that goes back to the queue is not fetched, so only its ad can say why.
+  task<> send_last_state() {
+    const auto starter = co_await connect_chirp(job_);
+    if (starter)
+      co_await set_job_attribute(*starter, std::string(journal::state_attribute), journal::to_attribute(published_));
   }
 
   /// Keeps a spooled job's ad up to date, and looks for the daemon's orders to kill.
@@ -228,8 +296,12 @@ class supervisor {
   os::stream starter_;
   bool has_chirp_;
   std::vector<slot> slots_;
-  bool prepared_ = false;
+  strings notices_;
+  std::vector<os::file> ports_;
+  os::semaphore marking_{1};
+  bool marked_ = false;
   std::string failure_;
+  std::string requeue_reason_;
   journal::snapshot published_;
   os::bell wake_;
   os::bell for_schedd_;

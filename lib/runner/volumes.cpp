@@ -5,26 +5,12 @@
 #include <algorithm>
 
 #include "os/files.hpp"
+#include "runner/sandbox.hpp"
 
 namespace interlink::runner {
 namespace {
 
 std::string folder_of(const job& self, const plan::volume& volume) { return self.work("volumes/" + volume.name); }
-
-/// Resolves `path`, of which only a leading part need exist, and checks that its links lead to below one of `roots`.
-result<std::string> confined(const std::string& path, const strings& roots) {
-  auto existing = path;
-  struct stat status{};
-  while (lstat(existing.c_str(), &status) != 0 && existing != "/") existing = os::parent_of(existing);
-  const auto real = os::real_path(existing);
-  if (!real) return real;
-  auto resolved = os::absolute(*real + "/" + path.substr(existing.size()));
-  strings real_roots;
-  for (const auto& root : roots) real_roots.push_back(os::real_path(root).value_or(root));
-  if (!roots.empty() && !plan::lies_below(resolved, real_roots))
-    return fail(path + " leads out of the folders that the pod may use");
-  return resolved;
-}
 
 result<> make_like(const std::string& path, bool folder) {
   if (os::exists(path)) return {};
@@ -60,12 +46,28 @@ result<bind> resolve(const job& self, const plan::volume& volume, const kube::mo
 
 }  // namespace
 
-result<> lay_out_volumes(const job& self) {
+result<std::string> confined(const std::string& path, const strings& roots) {
+  auto existing = path;
+  struct stat status{};
+  while (lstat(existing.c_str(), &status) != 0 && existing != "/") existing = os::parent_of(existing);
+  const auto real = os::real_path(existing);
+  if (!real) return real;
+  auto resolved = os::absolute(*real + "/" + path.substr(existing.size()));
+  strings real_roots;
+  for (const auto& root : roots) real_roots.push_back(os::real_path(root).value_or(root));
+  if (!roots.empty() && !plan::lies_below(resolved, real_roots))
+    return fail(path + " leads out of the folders that the pod may use", fault::forbidden);
+  return resolved;
+}
+
+result<> lay_out_volumes(const job& self, bool may_mount) {
   auto done = os::make_folders(self.work(""));
   for (const auto& volume : self.plan.volumes) {
     if (!done || !volume.host_path.empty()) continue;
     const auto folder = folder_of(self, volume);
     done = os::make_folders(folder, 0755);
+    if (done && is_empty_dir(volume)) chmod(folder.c_str(), 0777);
+    if (done && volume.in_memory && may_mount) done = mount_memory(folder, volume.size_limit);
     for (const auto& file : volume.files) {
       const auto path = folder + "/" + file.path;
       if (done) done = os::make_folders(os::parent_of(path), 0755);

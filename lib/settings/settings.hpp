@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "base/json.hpp"
+#include "kube/image_name.hpp"
 #include "kube/quantity.hpp"
 
 /// The daemon's validated configuration. docs/configuration.md describes each key.
@@ -44,6 +45,9 @@ struct runtime_settings {
   std::string image_prefix = "docker://";
   string_map image_overrides;
   std::string image_cache;
+  std::int64_t image_cache_bytes = 20 * kube::gibibyte;
+  std::string registry_auth_file;
+  kube::registry_logins logins;  // what that file holds
 };
 
 struct quota_settings {
@@ -110,12 +114,15 @@ struct job_attribute {
 struct job_settings {
   kube::quantity default_cpu = kube::quantity::of(1);
   kube::quantity default_memory = kube::quantity::of(512 * kube::mebibyte);
+  std::optional<kube::quantity> default_disk;
   std::string requirements;
   std::map<std::string, job_attribute> attributes;
   strings allowed_attributes;
   string_map accounting_groups;
   strings submit_lines;
   int queue_timeout_seconds = 0;
+  int image_pull_timeout_seconds = 900;
+  int hold_timeout_seconds = 600;
   std::string runner_path;
 };
 
@@ -123,7 +130,9 @@ struct policy_settings {
   bool host_mode = false;
   bool shell_annotations = false;
   strings host_paths{"/cvmfs"};
-  string_map claims;
+  string_map claims;  // by NAMESPACE/NAME, or by NAME for every namespace
+  string_map nfs;     // by SERVER:/EXPORT
+  strings transfer_urls;
 };
 
 struct settings {

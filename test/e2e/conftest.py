@@ -7,6 +7,7 @@ import pytest
 from condor import Pool
 from images import BUSYBOX, busybox_sandbox, runtime
 from plugin import Plugin
+from registry import Registry
 
 
 @pytest.fixture(scope="session")
@@ -27,6 +28,13 @@ def own_pool():
 @pytest.fixture(scope="session")
 def busybox(tmp_path_factory):
     return busybox_sandbox(tmp_path_factory.mktemp("busybox"))
+
+
+@pytest.fixture
+def registry():
+    """registry(**options) starts a `registry.Registry` for this test."""
+    with contextlib.ExitStack() as started:
+        yield lambda **options: Registry(started, **options)
 
 
 @pytest.fixture

@@ -1,15 +1,11 @@
 """Container images, made offline from the static busybox."""
 
-import contextlib
-import gzip
 import hashlib
 import io
 import json
 import shutil
 import subprocess
 import tarfile
-
-from targets import web_server
 
 BUSYBOX = "busybox:1.36"
 
@@ -59,26 +55,3 @@ def docker_archive(path, **config):
             member.size = len(content)
             archive.addfile(member, io.BytesIO(content))
     return f"docker-archive:{path}"
-
-
-@contextlib.contextmanager
-def registry(**config):
-    """A registry on loopback that has the bare image as test:1. Yields its address."""
-    layer, image = bare_image(config)
-    layer, prefix = gzip.compress(layer, 1), "application/vnd.oci.image."
-
-    def described(kind, content):
-        return {"mediaType": prefix + kind, "digest": digest_of(content), "size": len(content)}
-
-    parts = {"config": described("config.v1+json", image), "layers": [described("layer.v1.tar+gzip", layer)]}
-    manifest = json.dumps({"schemaVersion": 2, "mediaType": prefix + "manifest.v1+json", **parts}).encode()
-    files = {"/v2/": b"{}", **{f"/v2/test/blobs/{digest_of(each)}": each for each in (layer, image)}}
-    files |= {f"/v2/test/manifests/{name}": manifest for name in ("1", digest_of(manifest))}
-
-    def answer(path):
-        content = files.get(path, b"")
-        headers = {"Content-Type": prefix + "manifest.v1+json", "Docker-Content-Digest": digest_of(content)}
-        return 200 if content else 404, headers | {"Content-Length": len(content)}, content
-
-    with web_server(answer) as (port, _):
-        yield f"localhost:{port}"

@@ -13,14 +13,14 @@ from waiting import unused_port
 
 
 @contextlib.contextmanager
-def web_server(answer, certificate=None):
+def web_server(answer, certificate=None, with_headers=False):
     """`answer(path)` gives a status, headers and maybe a body. Yields the port, and the list of requests so far."""
     seen = []
 
     class Handler(http.server.BaseHTTPRequestHandler):
         def do_GET(self):
             seen.append((self.path, self.headers))
-            status, headers, *body = answer(self.path)
+            status, headers, *body = answer(self.path, self.headers) if with_headers else answer(self.path)
             self.send_response(status)
             for header in headers.items():
                 self.send_header(*header)
@@ -42,7 +42,7 @@ def web_server(answer, certificate=None):
         server.shutdown()
 
 
-def self_signed(path):
+def self_signed(path, name="elsewhere"):
     make = [
         "openssl",
         "req",
@@ -53,7 +53,9 @@ def self_signed(path):
         "ec_paramgen_curve:prime256v1",
         "-nodes",
         "-subj",
-        "/CN=elsewhere",
+        f"/CN={name}",
+        "-addext",
+        f"subjectAltName=DNS:{name}",
     ]
     path.write_bytes(subprocess.run([*make, "-keyout", "-"], check=True, capture_output=True).stdout)
     return path

@@ -197,12 +197,3 @@ def test_pods_of_one_image_convert_it_once_and_say_so_meanwhile(start, tmp_path)
     assert builds.count(image) == 1 and builds.count("--sandbox") <= 1
 
 
-@pytest.mark.parametrize("denied", ["--overlay", "--overlay|--writable-tmpfs"])
-def test_a_machine_that_denies_the_writable_layer_still_runs_the_pod(start, tmp_path, denied):
-    strict = tmp_path / "apptainer"
-    strict.write_text(f'#!/bin/sh\nfor word; do case $word in {denied}) exit 255;; esac; done\nexec {runtime()} "$@"\n')
-    strict.chmod(0o755)
-    pod = start(SingularityPath=str(strict)).create(
-        pod_request(shell("touch /tmp/x && echo tmp; touch /x 2>&- && echo root; true"))
-    )
-    assert pod.output() == ("tmp\n" if "tmpfs" in denied else "tmp\nroot\n")

@@ -5,7 +5,7 @@ import json
 import subprocess
 
 import pytest
-from images import BUSYBOX, docker_archive, registry, runtime
+from images import BUSYBOX, docker_archive, runtime
 from specs import await_file, captured, pod_request, sharing, shell
 from waiting import eventually
 
@@ -62,13 +62,6 @@ def test_variables_and_arguments_arrive_byte_for_byte(plugin):
     found = dict(entry.split("=", 1) for entry in pod.output().split("\0")[:-1])
     assert found.items() >= {**values, "HOSTNAME": "short"}.items()
     assert pod.output("words") == f"|*|{awkward}|$(V)|$(NO)|"
-
-
-def test_a_plain_name_is_pulled_from_its_registry(plugin):
-    with registry(Entrypoint=["/bin/busybox", "pwd"], WorkingDir="/app") as address:
-        pod = plugin.create(pod_request(*({"name": f"tag{tag}", "image": f"{address}/test:{tag}"} for tag in (1, 2))))
-        assert pod.output("tag1") == "/app\n"
-        assert pod.end("tag2")["exitCode"] != 0 and f"{address}/test:2" in pod.end("tag2")["message"]
 
 
 @pytest.mark.parametrize("form", ["archive", "sif", "sandbox"])

@@ -1,72 +1,30 @@
-#include "runner/shim.hpp"
+#include "container/shim.hpp"
 
 #include <fcntl.h>
 #include <poll.h>
-#include <spawn.h>
-#include <sys/prctl.h>
+#include <sched.h>
+#include <sys/mount.h>
 #include <sys/signalfd.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 
 #include <array>
 
 #include "base/stored.hpp"
 #include "base/time.hpp"
+#include "container/command.hpp"
+#include "container/memory.hpp"
+#include "container/process.hpp"
+#include "container/setup.hpp"
 #include "os/files.hpp"
 #include "os/system.hpp"
-#include "runner/image_config.hpp"
-#include "runner/memory.hpp"
-#include "runner/shim_protocol.hpp"
 
-namespace interlink::runner {
+namespace interlink::container {
 namespace {
 
 constexpr std::size_t max_exec_output = 10 << 10;
 constexpr std::size_t max_termination_message = 4096;
 constexpr duration memory_period = 200ms;
-
-/// The image's variables, as the runtime has set them, beneath the pod's.
-os::variables container_environment(const start_order& start) {
-  auto all = os::environment();
-  if (start.contained) {
-    for (const auto* name : {"APPTAINER_BIND", "SINGULARITY_BIND", "PROMPT_COMMAND", "PS1"}) all.erase(name);
-    all["HOME"] = !start.home.empty() ? start.home : (access("/root", W_OK) == 0 ? "/root" : "/tmp");
-  }
-  all["PWD"] = os::absolute(".");
-  for (const auto& [name, value] : start.env) all[name] = value;
-  // This is where the runtime puts the driver's libraries.
-  if (start.gpus && start.env.contains("LD_LIBRARY_PATH")) all["LD_LIBRARY_PATH"] += ":/.singularity.d/libs";
-  return all;
-}
-
-result<int> start_process(const strings& words, const os::variables& environment, int output) {
-  if (words.empty()) return fail("neither the pod nor the image names a command");
-  const auto path = environment.find("PATH");
-  const auto program = os::find_program(words[0], path != environment.end() ? path->second : "");
-  if (!program) return std::unexpected(program.error());
-
-  posix_spawn_file_actions_t files;
-  posix_spawn_file_actions_init(&files);
-  posix_spawn_file_actions_addopen(&files, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
-  posix_spawn_file_actions_adddup2(&files, output, STDOUT_FILENO);
-  posix_spawn_file_actions_adddup2(&files, output, STDERR_FILENO);
-  posix_spawnattr_t attributes;
-  posix_spawnattr_init(&attributes);
-  sigset_t signals;
-  sigemptyset(&signals);
-  posix_spawnattr_setsigmask(&attributes, &signals);
-  sigfillset(&signals);
-  posix_spawnattr_setsigdefault(&attributes, &signals);
-  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);
-
-  const auto variables = os::assignments(environment);
-  int pid = 0;
-  const int problem = posix_spawn(&pid, program->c_str(), &files, &attributes, os::c_strings(words).data(),
-                                  os::c_strings(variables).data());
-  posix_spawn_file_actions_destroy(&files);
-  posix_spawnattr_destroy(&attributes);
-  if (problem != 0) return os::system_failure("execute", quote(*program), problem);
-  return pid;
-}
 
 std::string read_some(const os::file& source) {
   std::array<char, 16384> block;
@@ -79,13 +37,23 @@ class shim {
     while (!unread_.contains('\n')) {
       if (!receive()) return 1;
     }
-    auto start = stored::decode<start_order>(take_line());
-    const auto main = start.and_then([&](start_order& given) { return start_main(std::move(given)); });
-    if (!main) return tell({.what = news::not_started, .text = main.error().message}) ? 0 : 1;
-    main_ = *main;
-    tell({.what = news::started});
+    start_ = stored::decode<start_order>(take_line()).value_or(start_order{});
+    setup container(start_);
+    if (const auto rooted = container.make_root(); !rooted) {
+      // With no word on the link, the supervisor tries another kind of layer.
+      (void)os::file(STDERR_FILENO).write(rooted.error().message);
+      return 1;
+    }
+    if (const auto started = start_main(container); !started) {
+      const bool misconfigured = started.error().kind == fault::forbidden;
+      tell({.what = misconfigured ? event::misconfigured : event::not_started, .text = started.error().message});
+      return 0;
+    }
+    tell({.what = event::started, .notices = container.notices()});
     for (obey(); !end_ && wait(); obey()) check_memory();
-    os::kill_descendants();
+    // The end of a PID namespace's first process is the end of all in it.
+    if (!start_.process_one) os::kill_descendants();
+    if (start_.process_one && !main_has_ended_) kill(main_, SIGKILL);
     if (end_) {
       end_->text = termination_message();
       tell(*end_);
@@ -114,23 +82,47 @@ class shim {
     return line;
   }
 
-  result<int> start_main(start_order given) {
-    start_ = std::move(given);
+  result<> start_main(setup& container) {
     sigset_t all;
     sigfillset(&all);
     sigprocmask(SIG_BLOCK, &all, nullptr);
     signals_ = os::file(signalfd(-1, &all, SFD_CLOEXEC | SFD_NONBLOCK));
+    // Programs open /proc/1/fd/1 and 2, or /dev/stderr as another user, to reach the log.
+    dup2(STDOUT_FILENO, STDERR_FILENO);
+    fchmod(STDOUT_FILENO, 0666);
 
-    const auto& folder = start_.working_dir;
-    if (!folder.empty() && (!os::make_folders(folder, 0755) || chdir(folder.c_str()) != 0)) {
-      return os::system_failure("enter the working folder", folder);
+    if (auto furnished = container.furnish(); !furnished) return furnished;
+    environment_ = resolve_environment(start_, os::environment(), container.home());
+    if (!start_.env.contains("PWD")) environment_["PWD"] = os::absolute(".");
+    const auto words = resolve_command(start_, start_.contained ? os::read_file(runscript_path).value_or("") : "");
+    auto dropped = container.drop_privilege([this] { return fork_process_one(); });
+    if (complaint_) {
+      // This is process 1, and `main_` is 0 in it.
+      if (main_ == 0) become_main(dropped, words);
+      const auto words_of_failure = read_some(complaint_);
+      if (!words_of_failure.empty()) return fail(words_of_failure);
     }
-    if (!start_.termination_path.empty() && os::make_folders(os::parent_of(start_.termination_path), 0755)) {
-      (void)os::open(start_.termination_path, O_WRONLY | O_CREAT | O_TRUNC | O_NONBLOCK, 0666);
-    }
-    environment_ = container_environment(start_);
-    const auto runscript = start_.contained ? os::read_file(runscript_path).value_or("") : "";
-    return start_process(resolve_command(start_.command, start_.args, runscript), environment_, STDOUT_FILENO);
+    if (!dropped || start_.process_one) return dropped;
+    return start_process(words, environment_, STDOUT_FILENO).transform([this](int pid) { main_ = pid; });
+  }
+
+  /// Both processes return, and go on to give up the same privileges. Probes and hooks will join the new namespace.
+  result<> fork_process_one() {
+    constexpr std::string_view what = "the PID namespace that htcondor-job.vk.io/process-one needs";
+    auto ends = os::make_pipe();
+    if (!ends || unshare(CLONE_NEWPID | CLONE_NEWNS) != 0) return os::system_failure("make", what);
+    main_ = fork();
+    if (main_ < 0) return os::system_failure("enter", what);
+    complaint_ = std::move(main_ == 0 ? ends->writer : ends->reader);
+    if (main_ == 0 && mount("proc", "/proc", "proc", MS_NOSUID | MS_NODEV | MS_NOEXEC, nullptr) != 0)
+      return os::system_failure("mount /proc for", what);
+    return {};
+  }
+
+  [[noreturn]] void become_main(const result<>& prepared, const strings& words) const {
+    const auto problem = prepared ? become_process(words, environment_) : prepared.error();
+    (void)complaint_.write(problem.message);
+    _exit(127);
   }
 
   void obey() {
@@ -151,7 +143,7 @@ class shim {
     const auto pid = output.and_then(
         [&](os::pipe_ends& ends) { return start_process(next.command, environment_, ends.writer.get()); });
     if (!pid) {
-      tell({.id = next.id, .what = news::not_started, .text = pid.error().message});
+      tell({.id = next.id, .what = event::not_started, .text = pid.error().message});
       return;
     }
     fcntl(output->reader.get(), F_SETFL, O_NONBLOCK);
@@ -163,7 +155,7 @@ class shim {
     std::vector<pollfd> watched{{link_.get(), POLLIN, 0}, {signals_.get(), POLLIN, 0}};
     for (const auto& [id, each] : commands_) watched.push_back({each.output.get(), POLLIN, 0});
     for (const auto& each : leftovers_) watched.push_back({each.get(), POLLIN, 0});
-    poll(watched.data(), watched.size(), start_.memory_limit > 0 ? static_cast<int>(memory_period / 1ms) : -1);
+    poll(watched.data(), watched.size(), start_.memory.limit > 0 ? static_cast<int>(memory_period / 1ms) : -1);
     auto entry = watched.begin() + 2;
     for (auto& [id, each] : commands_) {
       if ((entry++)->revents != 0 && !collect(each)) each.output = os::file();
@@ -190,12 +182,13 @@ class shim {
     int status = 0;
     for (int pid = 0; (pid = waitpid(-1, &status, WNOHANG)) > 0;) {
       const int code = WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
-      if (pid == main_) end_ = {.what = news::exited, .code = code};
+      main_has_ended_ = main_has_ended_ || pid == main_;
+      if (pid == main_) end_ = {.what = event::exited, .code = code};
       const auto found = std::ranges::find_if(commands_, [&](const auto& entry) { return entry.second.pid == pid; });
       if (found == commands_.end()) continue;
       auto& ended = found->second;
       collect(ended);
-      tell({.id = found->first, .what = news::exited, .code = code, .text = ended.said});
+      tell({.id = found->first, .what = event::exited, .code = code, .text = ended.said});
       // What a hook has left in the background must not die of a closed pipe.
       if (ended.output && leftovers_.size() < 64) leftovers_.push_back(std::move(ended.output));
       commands_.erase(found);
@@ -203,10 +196,10 @@ class shim {
   }
 
   void check_memory() {
-    if (end_ || start_.memory_limit == 0 || steady_now() < next_memory_check_) return;
+    if (end_ || start_.memory.limit == 0 || steady_now() < next_memory_check_) return;
     next_memory_check_ = steady_now() + memory_period / 2;
-    if (uses_more_than(os::descendants(), start_.memory_limit))
-      end_ = {.what = news::out_of_memory, .code = 128 + SIGKILL};
+    if (exceeds(container_processes(start_.process_one), start_.memory))
+      end_ = {.what = event::out_of_memory, .code = 128 + SIGKILL};
   }
 
   [[nodiscard]] std::string termination_message() const {
@@ -222,6 +215,8 @@ class shim {
   start_order start_;
   os::variables environment_;
   int main_ = 0;
+  bool main_has_ended_ = false;
+  os::file complaint_;  // a pipe from a process 1 that could not execute the command
   std::map<std::uint32_t, command> commands_;
   std::vector<os::file> leftovers_;
   instant next_memory_check_;
@@ -232,9 +227,7 @@ class shim {
 
 int run_shim() {
   os::close_from(3);
-  // Keeps the container's processes from tracing the shim, or taking its descriptors.
-  prctl(PR_SET_DUMPABLE, 0);
   return shim().run();
 }
 
-}  // namespace interlink::runner
+}  // namespace interlink::container

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "kube/image_name.hpp"
+
+namespace interlink::config {
+
+/// The logins of a Docker config.json called `name`. What it holds that cannot be used is added to `warnings`.
+/// No message repeats a password.
+result<kube::registry_logins> parse_docker_config(std::string_view text, std::string_view name, strings& warnings);
+
+}  // namespace interlink::config

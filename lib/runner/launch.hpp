@@ -1,0 +1,24 @@
+#pragma once
+
+#include "runner/images.hpp"
+#include "runner/runtime.hpp"
+#include "runner/sandbox.hpp"
+
+/// From a container of the plan to what the runtime and the shim are told.
+namespace interlink::runner {
+
+/// The part that does not depend on an image, which is all for a container in host mode.
+container::start_order base_order(const job& self, const plan::container& spec);
+
+struct contained_launch {
+  container_launch launch;
+  container::start_order start;
+};
+
+/// Writes what the container needs into `folder`.
+result<contained_launch> prepare_launch(const job& self, const sandbox& shared, const plan::container& spec,
+                                        const local_image& image, const std::string& folder);
+/// Makes the files that all of the pod's containers are given, and says what is missing from them.
+result<strings> lay_out_pod(const job& self, const sandbox& shared);
+
+}  // namespace interlink::runner

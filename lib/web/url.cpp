@@ -1,0 +1,62 @@
+#include "web/url.hpp"
+
+#include <boost/url/encode.hpp>
+#include <boost/url/parse.hpp>
+#include <boost/url/rfc/pchars.hpp>
+#include <boost/url/rfc/unreserved_chars.hpp>
+#include <boost/url/url.hpp>
+
+namespace interlink::web {
+namespace {
+
+namespace urls = boost::urls;
+
+std::optional<url> from_boost(const urls::url_view_base& parsed) {
+  const bool secure = parsed.scheme_id() == urls::scheme::https;
+  if (!secure && parsed.scheme_id() != urls::scheme::http) return std::nullopt;
+  url found{.secure = secure, .host = parsed.host_address(), .target = std::string(parsed.encoded_target())};
+  found.port = secure ? 443 : 80;
+  if (parsed.has_port()) found.port = parsed.port_number();
+  if (!found.target.starts_with('/')) found.target.insert(0, "/");
+  if (found.port == 0 || !is_word(found.host, ".-_:")) return std::nullopt;
+  return found;
+}
+
+}  // namespace
+
+std::string authority(const url& where) {
+  return where.host.contains(':') ? cat("[", where.host, "]:", where.port) : cat(where.host, ":", where.port);
+}
+
+std::optional<url> parse_url(std::string_view text) {
+  const auto parsed = urls::parse_uri(text);
+  if (!parsed) return std::nullopt;
+  return from_boost(*parsed);
+}
+
+std::optional<url> follow(const url& base, std::string_view location) {
+  const auto base_text = cat(base.secure ? "https://" : "http://", authority(base), escape_illegal(base.target));
+  const auto location_text = escape_illegal(location);
+  const auto from = urls::parse_uri(base_text);
+  const auto step = urls::parse_uri_reference(location_text);
+  if (!from || !step) return std::nullopt;
+  // A full URL is taken as it is, since it may be signed.
+  if (step->has_scheme()) return from_boost(*step);
+  urls::url resolved;
+  if (!urls::resolve(*from, *step, resolved)) return std::nullopt;
+  return from_boost(resolved);
+}
+
+std::string escape_illegal(std::string_view text) {
+  constexpr auto legal = urls::pchars + urls::grammar::lut_chars("/?#[]%");
+  return urls::encode(text, legal);
+}
+
+std::string escape(std::string_view text) { return urls::encode(text, urls::unreserved_chars); }
+
+std::string user_info(std::string_view text) {
+  const auto parsed = urls::parse_uri(text);
+  return parsed ? parsed->userinfo() : "";
+}
+
+}  // namespace interlink::web
