@@ -59,7 +59,11 @@ result<std::string> find_program(const std::string& name, std::string_view searc
   return fail(cat(quote(name), " was not found on PATH"), fault::not_found);
 }
 
-std::string own_program() { return real_path("/proc/self/exe").value_or("/proc/self/exe"); }
+std::string own_program() {
+  // Found once: the link leads nowhere after this process has left its mount namespace.
+  static const auto path = real_path("/proc/self/exe").value_or("/proc/self/exe");
+  return path;
+}
 
 std::string host_name() {
   std::array<char, 256> name{};

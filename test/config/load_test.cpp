@@ -2,6 +2,7 @@
 
 #include <catch2/generators/catch_generators.hpp>
 
+#include "config/docker_config.hpp"
 #include "support/property.hpp"
 #include "support/scratch.hpp"
 
@@ -304,4 +305,15 @@ TEST_CASE("a damaged file is read or refused with a line, and nothing unfit for 
     lines.push_back(loaded->values.job.requirements);
     for (const auto& line : lines) RC_ASSERT(!has_control_characters(line) && !line.ends_with('\\'));
   });
+}
+
+TEST_CASE("a Docker config.json gives its logins, and says what it cannot give") {
+  strings warnings;
+  const auto logins = config::parse_docker_config("\xEF\xBB\xBF" R"({"credsStore": "desktop", "auths": {
+      "https://index.docker.io/v1/": {"auth": "dTpwCg=="}, "reg.example/team": {"username": "u", "password": "q"},
+      "helped.example": {}}})", "auth.json", warnings);
+  CHECK(logins.value() == string_map{{"docker.io", to_base64("u:p")}, {"reg.example/team", to_base64("u:q")}});
+  CHECK((warnings.size() == 2 && warnings[0].contains("helped.example") && warnings[1].contains("helpers")));
+  const auto bad = config::parse_docker_config(R"({"auths": {"r": {"auth": "u:secret"}}})", "auth.json", warnings);
+  CHECK((bad.error().message.contains("base64") && !bad.error().message.contains("secret")));
 }

@@ -5,12 +5,15 @@
 #include "api/requests.hpp"
 #include "condor/submit.hpp"
 #include "config/load.hpp"
+#include "container/account.hpp"
+#include "container/command.hpp"
 #include "http/reader.hpp"
+#include "image/config.hpp"
+#include "image/manifest.hpp"
 #include "os/system.hpp"
 #include "pods/outcome.hpp"
 #include "pods/view.hpp"
-#include "probe/http.hpp"
-#include "runner/image_config.hpp"
+#include "web/url.hpp"
 
 namespace {
 
@@ -37,7 +40,7 @@ void fuzz_http(std::string_view bytes) {
   http::request request;
   http::request_reader reader(request);
   require(reader.take(bytes).value_or(0) <= bytes.size());
-  (void)probe::follow({.host = "h", .port = 1, .target = "/a/b?c"}, bytes);
+  (void)web::follow({.host = "h", .port = 1, .target = "/a/b?c"}, bytes);
 }
 
 void fuzz_bodies(std::string_view bytes) {
@@ -93,8 +96,15 @@ void fuzz_condor(std::string_view bytes) {
 void fuzz_config(std::string_view bytes) { (void)config::parse(bytes, "fuzzed"); }
 
 void fuzz_image(std::string_view bytes) {
-  (void)runner::read_sif_config(reader_of(bytes));
-  (void)runner::resolve_command({}, {}, cat("\nOCI_ENTRYPOINT=", bytes));
+  (void)image::read_sif(reader_of(bytes));
+  (void)image::read_config(bytes);
+  (void)image::read_variables_script(bytes);
+  (void)image::read_manifest(bytes, "amd64");
+  (void)image::read_challenge(bytes);
+  (void)image::registry_words(bytes);
+  (void)kube::image_name::parse(bytes);
+  (void)container::resolve_command({}, cat("\nOCI_ENTRYPOINT=", bytes));
+  (void)container::choose_account({.image_user = "a:b"}, {std::string(bytes), std::string(bytes)});
 }
 
 }  // namespace

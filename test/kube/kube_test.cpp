@@ -1,5 +1,6 @@
 #include "kube/expand.hpp"
 #include "kube/pod.hpp"
+#include "kube/image_name.hpp"
 #include "kube/quantity.hpp"
 #include "support/property.hpp"
 
@@ -77,4 +78,22 @@ TEST_CASE("what interLink leaves unresolved is taken from the pod") {
   const auto pod = kube::read_pod(field(document, ""));
   CHECK(pod.containers.at(0).env == string_map{{"LABEL", "d"}, {"MEMORY", "1536"}, {"CPU", "250"}});
   CHECK(pod.restart == kube::restart_policy::always);
+}
+
+TEST_CASE("image names get Docker's defaults, and a digest overrules the tag") {
+  const auto digest = "sha256:" + std::string(64, 'a');
+  const string_map expected{{"nginx", "docker.io/library/nginx:latest"},
+                            {"index.docker.io/team/app:v1.2", "docker.io/team/app:v1.2"},
+                            {"localhost/a", "localhost/a:latest"},
+                            {"Reg.example:5000/a/b:1@" + digest, "reg.example:5000/a/b@" + digest}};
+  for (const auto& [name, full] : expected) CHECK(kube::image_name::parse(name).value().text() == full);
+  for (const auto* bad : {"", "Nginx", "a//b", "a/../b", "a:", "a:b?c", "a@sha256:12", "r.example#/a", "a b"})
+    CHECK_FALSE(kube::image_name::parse(bad));
+  CHECK(kube::login_scope("https://index.docker.io/v1/") == "docker.io");
+
+  for_all([] {
+    const auto text = *rc::gen::container<std::string>(rc::gen::elementOf(std::string("aab1./:-_? ")));
+    const auto name = kube::image_name::parse(text.substr(0, 9));
+    RC_ASSERT(!name || (kube::image_name::parse(name->text()) == name && is_word(name->text(), "./:-_")));
+  });
 }

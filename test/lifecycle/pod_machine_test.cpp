@@ -128,6 +128,16 @@ TEST_CASE("the deadline fails what runs, what backs off and what never started")
   CHECK((pod.machine.finished() && !pod.machine.interrupted()));
 }
 
+TEST_CASE("a container that can never start fails the pod, whatever its restart policy") {
+  rehearsal pod(restart_policy::always, {{}, {}});
+  CHECK(pod.step() == "launch 0, launch 1");
+  pod.start(1);
+  pod.machine.abandon(0, pod.now);
+  CHECK(pod.exit(0, 128) == "signal 1");
+  CHECK(pod.exit(1, 0).empty());
+  CHECK((pod.machine.finished() && pod.machine.exit_code() == 128 && pod.end(1).code != 0));
+}
+
 TEST_CASE("a result stands if the job is stopped while only sidecars remain") {
   rehearsal pod(restart_policy::never, {{.part = role::sidecar}, {}});
   pod.step();

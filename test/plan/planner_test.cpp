@@ -41,7 +41,7 @@ TEST_CASE("an init container's needs count with the sidecars before it") {
   CHECK(cpus(cpu("side", "2", "Always") + "," + cpu("init", "4", "")) == 6);
   CHECK(cpus(cpu("init", "4", "") + "," + cpu("side", "2", "Always")) == 4);
   CHECK(cpus(cpu("side", "2.1", "Always")) == 4);
-  CHECK(plan_from("").value().job.needs == plan::resources{.cpus = 1, .memory_mib = 512});
+  CHECK(plan_from("").value().job.needs == plan::resources{.cpus = 1, .memory_mib = 512, .disk_kib = 4352 << 10});
 }
 
 TEST_CASE("image names become paths or URLs") {
@@ -68,6 +68,10 @@ TEST_CASE("what cannot be run is refused by its field") {
     return plan_from(mount, cat(R"("volumes":[{"name":"v",)", source, "}]"));
   };
   check_refusal(plan_from(mount), "no volume \"v\"");
+  CHECK(plan_from("", R"("volumes":[{"name":"unused","csi":{}}])"));
+  check_refusal(plan_from(R"("securityContext":{"runAsUser":0})", R"("securityContext":{"runAsNonRoot":true})"), "runAsNonRoot");
+  check_refusal(plan_from("", R"("hostAliases":[{"ip":"::1","hostnames":["a\nb"]}])"), "hostnames[0]");
+  check_refusal(plan_from("", "", R"("htcondor-job.vk.io/process-one":"other")"), "no container");
   check_refusal(volume(R"("csi":{})"), "volumes[0].csi");
   check_refusal(volume(R"("persistentVolumeClaim":{"claimName":"pvc"})"), "Policy.Claims");
   check_refusal(volume(R"("secret":{"secretName":"s"})"), "secretName");
@@ -94,7 +98,7 @@ TEST_CASE("a policy switches off whatever reaches outside the container") {
   config::settings site;
   site.policy.emplace();
   const auto host_path = [&](std::string_view path) {
-    return plan_from("", cat(R"("volumes":[{"name":"v","hostPath":{"path":")", path, "\"}}]"), "", site);
+    return plan_from(R"("volumeMounts":[{"name":"v","mountPath":"/v"}])", cat(R"("volumes":[{"name":"v","hostPath":{"path":")", path, "\"}}]"), "", site);
   };
   CHECK(host_path("/cvmfs/a"));
   check_refusal(host_path("/cvmfs-other"), "Policy.HostPaths", fault::forbidden);
@@ -103,7 +107,7 @@ TEST_CASE("a policy switches off whatever reaches outside the container") {
     check_refusal(plan_from(cat(R"("image":")", image, "\""), "", "", site), "Policy.HostPaths", fault::forbidden);
   }
   check_refusal(plan_from(R"("image":"host","command":["sh"])", "", "", site), "Policy.HostMode", fault::forbidden);
-  for (const auto* key : {"slurm-job.vk.io/pre-exec", "interlink.eu/wstunnel-client-commands",
+  for (const auto* key : {"slurm-job.vk.io/pre-exec", "slurm-job.vk.io/singularity-mounts", "interlink.eu/wstunnel-client-commands",
                           "slurm-job.vk.io/singularity-options", "htcondor-job.vk.io/singularity-options"}) {
     check_refusal(plan_from("", "", cat("\"", key, R"(":"x")"), site), key, fault::forbidden);
   }
@@ -121,7 +125,8 @@ TEST_CASE("a pod's attribute is one line of a submit file with no live macro, or
                                                         rc::gen::elementOf(std::string("$()\"\\\n a1")));
     const auto planned = plan_from("", "", R"("htcondor-job.vk.io/attr.Project":)" + json_string(value), site);
     if (!planned) RC_SUCCEED("refused");
-    const auto text = replace_all(replace_all(planned->job.submit_lines, "$(DOLLAR)", ""), "\\\"", "");
+    const auto& lines = planned->job.submit_lines;
+    const auto text = replace_all(replace_all(lines.substr(lines.find('\n') + 1), "$(DOLLAR)", ""), "\\\"", "");
     RC_ASSERT(!text.contains('\n') && !text.contains('$'));
     RC_ASSERT(to_number(value) || (text.starts_with("MY.Project = \"") && text.find('"', 14) == text.size() - 1));
   });
@@ -145,4 +150,48 @@ TEST_CASE("a plan of format 1 opens whole, and a later format does not open") {
   const auto stored = source_file("test/formats/1/pods/running/interlink-plan.json");
   CHECK(plan::encode(plan::decode(stored).value()) == trim(stored));
   CHECK(plan::decode(R"({"version":2})").error().message.contains("format 2"));
+}
+
+TEST_CASE("the job asks for the disk of its images, layers and emptyDirs") {
+  config::settings site;
+  const auto mib = [&](std::string_view container) {
+    const auto* const volumes = R"("volumes":[{"name":"d","emptyDir":{"sizeLimit":"100Mi"}},
+                                              {"name":"m","emptyDir":{"sizeLimit":"1Gi","medium":"Memory"}}])";
+    const auto mounts = cat(R"("volumeMounts":[{"name":"d","mountPath":"/d"},{"name":"m","mountPath":"/m"}],)", container);
+    return plan_from(mounts, volumes, "", site).value().job.needs.disk_kib / 1024;
+  };
+  const auto* const stated = R"("resources":{"limits":{"ephemeral-storage":"500Mi"}})";
+  CHECK(mib(R"("image":"/cvmfs/folder")") == 256 + 100);
+  CHECK(mib(R"("image":"/images/a.sif")") == 4096 + 256 + 100);
+  CHECK(mib(stated) == 4096 + 500);
+  site.job.default_disk = kube::quantity::of(kube::gibibyte);
+  CHECK(mib(R"("image":"i")") == 1024 + 100);
+  site.runtime.image_cache = "/cache";
+  CHECK(mib(stated) == 500);
+}
+
+TEST_CASE("an nfs volume is a folder of the closest export") {
+  config::settings site;
+  site.policy.emplace().nfs = {{"store:/", "/mnt/all"}, {"store:/data", "/mnt/data"}};
+  const auto planned = [&](std::string_view server, std::string_view path) {
+    return plan_from(R"("volumeMounts":[{"name":"v","mountPath":"/v"}])",
+                     cat(R"("volumes":[{"name":"v","nfs":{"server":")", server, R"(","path":")", path, "\"}}]"), "", site);
+  };
+  const auto folder = [&](std::string_view path) { return split(planned("Store", path).value().plan.volumes[0].host_path, "/"); };
+  CHECK(folder("/data/run7/") == strings{"mnt", "data", "run7"});
+  CHECK(folder("/database") == strings{"mnt", "all", "database"});
+  check_refusal(planned("other", "/data"), "Policy.NFS", fault::forbidden);
+  check_refusal(planned("store", "/data/../etc"), "nfs.path");
+}
+
+TEST_CASE("a plan carries only the logins of its own registries") {
+  config::settings site;
+  site.runtime.logins = {{"docker.io", "hub"}, {"reg.example", "all"}, {"reg.example/team", "team"}};
+  const auto login = [&](std::string_view image) {
+    return plan_from(cat(R"("image":")", image, "\""), "", "", site).value().plan.containers[0].login;
+  };
+  CHECK(login("nginx") == "hub");
+  CHECK(login("reg.example/team/app:1") == "team");
+  CHECK(login("oras://reg.example/teammate/app") == "all");
+  CHECK(login("reg.example.evil/team/app").empty());
 }

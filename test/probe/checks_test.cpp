@@ -26,7 +26,8 @@ class canned_server {
       while (const os::file peer{accept(listener_.get(), nullptr, nullptr)}) {
         ++requests;
         std::array<char, 4096> request{};
-        recv(peer.get(), request.data(), request.size(), 0);
+        recv(peer.get(), request.data(), request.size() - 1, 0);
+        last_request = request.data();
         send(peer.get(), answer.data(), answer.size(), MSG_NOSIGNAL);
         if (hang_up) shutdown(peer.get(), SHUT_WR);
         while (recv(peer.get(), request.data(), request.size(), 0) > 0) continue;
@@ -37,6 +38,7 @@ class canned_server {
 
   std::uint16_t port;
   std::atomic<int> requests = 0;
+  std::string last_request;
 
  private:
   os::file listener_{socket(AF_INET, SOCK_STREAM, 0)};
@@ -46,7 +48,7 @@ class canned_server {
 probe::outcome probe_against(const std::string& answer, bool hang_up = false, duration limit = 60s) {
   const canned_server server(answer, hang_up);
   return os::run(
-      probe::check_network({.kind = kube::mechanism::http, .port = server.port}, "127.0.0.1", steady_now() + limit));
+      probe::check_network({.kind = kube::mechanism::http, .port = server.port}, {"127.0.0.1"}, steady_now() + limit));
 }
 
 task<probe::outcome> fail_at_once(kube::handler /*action*/, instant /*deadline*/) {
@@ -73,10 +75,19 @@ TEST_CASE("an HTTP probe grades answers as the kubelet does") {
   CHECK(probe_against("", false, 50ms).result == grade::failure);
 }
 
+TEST_CASE("a probe's headers replace the defaults") {
+  const canned_server server("HTTP/1.1 204 None\r\n\r\n", false);
+  const kube::handler action{.kind = kube::mechanism::http, .port = server.port, .path = "/a b#c",
+                             .headers = {{"accept", ""}, {"X", "1"}, {"X", "2"}, {"user-agent", "me"}}};
+  os::run(probe::check_network(action, {"127.0.0.1"}, steady_now() + 60s));
+  CHECK(server.last_request == cat("GET /a%20b HTTP/1.1\r\nHost: 127.0.0.1:", server.port,
+                                   "\r\nX: 1\r\nX: 2\r\nuser-agent: me\r\nConnection: close\r\n\r\n"));
+}
+
 TEST_CASE("an HTTPS hook that is answered in plain HTTP tries that, and takes any status") {
   const canned_server server("HTTP/1.1 500 Oops\r\nContent-Length: 0\r\n\r\n", false);
   const kube::handler hook{.kind = kube::mechanism::https, .port = server.port};
-  CHECK(os::run(probe::call_http_hook(hook, "127.0.0.1", steady_now() + 60s)).result == probe::grade::success);
+  CHECK(os::run(probe::call_http_hook(hook, {"127.0.0.1"}, steady_now() + 60s)).result == probe::grade::success);
   CHECK(server.requests == 2);
 }
 

@@ -1,6 +1,5 @@
 #include "probe/gate.hpp"
 
-#include "probe/http.hpp"
 #include "support/property.hpp"
 
 using namespace interlink;
@@ -95,24 +94,3 @@ TEST_CASE("whatever the results, the gate's order and thresholds hold") {
   });
 }
 
-TEST_CASE("redirects are resolved against the request") {
-  const probe::url base{false, "::1", 8080, "/a/b?c=/d"};
-  const std::map<std::string, probe::url> expected{{"/x", {false, "::1", 8080, "/x"}},
-                                                   {"x", {false, "::1", 8080, "/a/x"}},
-                                                   {"../../x/./y?../z", {false, "::1", 8080, "/x/y?../z"}},
-                                                   {"?q", {false, "::1", 8080, "/a/b?q"}},
-                                                   {"HTTPS://[::1]", {true, "::1", 443, "/"}},
-                                                   {"//other:81?q", {false, "other", 81, "/?q"}},
-                                                   {"..", {false, "::1", 8080, "/"}}};
-  for (const auto& [location, next] : expected) {
-    INFO(location);
-    CHECK(probe::follow(base, location) == next);
-  }
-  for (const auto* bad : {"ftp://h/", "http://h:x/", "http:///"}) CHECK_FALSE(probe::follow(base, bad));
-}
-
-TEST_CASE("a probe's headers replace the defaults") {
-  CHECK(probe::request_text({false, "::1", 80, "/a b#c"},
-                            {{"accept", ""}, {"X", "1"}, {"X", "2"}, {"user-agent", "me"}}, "kube") ==
-        "GET /a%20b HTTP/1.1\r\nConnection: close\r\nHost: [::1]:80\r\nX: 1\r\nX: 2\r\nuser-agent: me\r\n\r\n");
-}
