@@ -42,29 +42,57 @@ bool skip(std::string_view& text, std::string_view prefix) {
   return found;
 }
 
-/// Reads up to and past the closing quotation mark.
-std::optional<std::string> take_double_quoted(std::string_view& text) {
-  std::string value;
-  for (std::size_t at = 0; at < text.size(); ++at) {
-    if (text[at] == '"') {
-      text.remove_prefix(at + 1);
-      return value;
-    }
-    if (text[at] == '$' || text[at] == '`') return std::nullopt;
-    const bool escapes = text[at] == '\\' && at + 1 < text.size() && std::string_view("\\\"`$").contains(text[at + 1]);
-    if (escapes) ++at;
-    value += text[at];
+/// Reads up to and past the closing quotation mark, and leaves the escapes in.
+std::optional<std::string_view> take_double_quoted(std::string_view& text) {
+  for (std::size_t at = 0; at < text.size(); at += text[at] == '\\' ? 2 : 1) {
+    if (text[at] != '"') continue;
+    const auto inside = text.substr(0, at);
+    text.remove_prefix(at + 1);
+    return inside;
   }
   return std::nullopt;
 }
 
 /// The right side of `export NAME=`: "VALUE", "${NAME:-"VALUE"}" or "${NAME:-}".
-std::optional<std::string> take_value(std::string_view& text, std::string_view name) {
+std::optional<std::string_view> take_value(std::string_view& text, std::string_view name) {
   if (!skip(text, "\"")) return std::nullopt;
   if (!skip(text, cat("${", name, ":-"))) return take_double_quoted(text);
-  auto value = skip(text, "\"") ? take_double_quoted(text) : std::string();
+  const auto value = skip(text, "\"") ? take_double_quoted(text) : std::string_view();
   if (!skip(text, "}\"")) return std::nullopt;
   return value;
+}
+
+/// Nothing unless a backslash stands before each character that a shell would act on, and before no other.
+std::optional<std::string> without_shell_escapes(std::string_view text) {
+  constexpr std::string_view special = "\\\"`$";
+  std::string value;
+  for (std::size_t at = 0; at < text.size(); ++at) {
+    const bool is_escaped = text[at] == '\\' && at + 1 < text.size();
+    if (is_escaped) ++at;
+    if (special.contains(text[at]) != is_escaped) return std::nullopt;
+    value += text[at];
+  }
+  return value;
+}
+
+/// Before 1.5, Apptainer put Go's escapes on top of the shell's. They are JSON's, but for some control characters.
+std::optional<std::string> without_go_escapes(std::string_view text) {
+  const auto parsed = parse_json(cat("\"", text, "\""));
+  if (!parsed || !parsed->is_string()) return std::nullopt;
+  return without_shell_escapes(parsed->get_string());
+}
+
+std::optional<strings> read_exports(std::string_view script, std::optional<std::string> (*unescape)(std::string_view)) {
+  strings env;
+  if (script.starts_with("#!")) take_until(script, '\n');
+  while (!trim(script).empty()) {
+    if (!skip(script, "export ")) return std::nullopt;
+    const auto name = take_until(script, '=');
+    const auto value = take_value(script, name).and_then(unescape);
+    if (!is_word(name, "_") || !value || !skip(script, "\n")) return std::nullopt;
+    env.push_back(cat(name, "=", *value));
+  }
+  return env;
 }
 
 bool suits_a_shell(std::string_view name, std::string_view value) {
@@ -111,16 +139,8 @@ std::optional<sif_contents> read_sif(const journal::source& read) {
 }
 
 std::optional<strings> read_variables_script(std::string_view script) {
-  strings env;
-  if (script.starts_with("#!")) take_until(script, '\n');
-  while (!trim(script).empty()) {
-    if (!skip(script, "export ")) return std::nullopt;
-    const auto name = take_until(script, '=');
-    const auto value = take_value(script, name);
-    if (!is_word(name, "_") || !value || !skip(script, "\n")) return std::nullopt;
-    env.push_back(cat(name, "=", *value));
-  }
-  return env;
+  if (auto env = read_exports(script, without_go_escapes)) return env;
+  return read_exports(script, without_shell_escapes);
 }
 
 std::string write_variables_script(const strings& env) {

@@ -22,7 +22,8 @@ def raw(plugin, request):
 
 
 def test_malformed_creates_name_the_field_and_leave_nothing(plugin):
-    nfs = pod_request(shell("true"), volumes=[{"name": "home", "nfs": {"server": "s"}}])
+    main = shell("true", volumeMounts=[{"name": "home", "mountPath": "/home"}])
+    nfs = pod_request(main, volumes=[{"name": "home", "nfs": {"server": "s"}}])
     escape = pod_request(shell("true"))
     escape["pod"]["metadata"]["uid"] = "../up"
     cases = {

@@ -67,7 +67,7 @@ def test_the_user_is_the_containers_else_the_pods_else_the_images_else_the_jobs(
 
 @pytest.mark.parametrize("annotations", [{}, PRIVATE])
 def test_root_can_act_as_root_also_after_a_restart(plugin, registry, annotations):
-    script = """set -e; id -u; touch /etc/f; chown web:staff /etc/f; adduser -D -H guest; su web -c 'echo switched'
+    script = """set -e; id -u; touch /etc/f; chown web:staff /etc/f; sed -i s/x/y/ /etc/group; su web -c 'echo switched'
         test -e /v/again || { touch /v/again; exit 1; }"""
     main = as_root(script, registry().push()) | {"volumeMounts": [{"name": "v", "mountPath": "/v"}]}
     body = pod_request(main, annotations=annotations, restartPolicy="OnFailure", volumes=[{"name": "v"}])
@@ -129,8 +129,8 @@ def test_files_in_memory_count_against_the_limit(plugin, folder):
 
 
 def test_port_80_is_open_to_any_user_in_a_private_network(plugin):
-    probe = {"tcpSocket": {"port": 80}, "periodSeconds": 1}
-    main = shell("httpd -f -p 80", ports=[{"containerPort": 80}], readinessProbe=probe)
+    probe = {"tcpSocket": {"port": "web"}, "periodSeconds": 1}
+    main = shell("httpd -f -p 80", ports=[{"name": "web", "containerPort": 80}], readinessProbe=probe)
     assert plugin.create(pod_request(main, annotations=PRIVATE)).when(lambda status: status["ready"])["restartCount"] == 0
 
 

@@ -25,9 +25,9 @@ def test_layers_are_laid_over_each_other(plugin, registry):
         "app/café": "é",
         "app/twin": {"type": tarfile.LNKTYPE, "linkname": "app/kept"},
     }
-    image = registry().push(lower, upper, Entrypoint=["sh", "-c"], Cmd=["ls . /emptied /usr/lib; cat twin"], WorkingDir="/app")
+    image = registry().push(lower, upper, Entrypoint=["sh", "-c"], Cmd=["echo * /emptied/* /usr/lib/*; cat twin"], WorkingDir="/app")
     listed = plugin.create(pod_request({"name": "main", "image": image})).output().split()
-    assert listed == [".:", "café", "kept", "twin", "/emptied:", "new", "/usr/lib:", "one", "two", "lower"]
+    assert listed == ["café", "kept", "twin", "/emptied/new", "/usr/lib/one", "/usr/lib/two", "lower"]
 
 
 @pytest.mark.parametrize("policy", ["Never", "Always"])

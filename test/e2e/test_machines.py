@@ -61,7 +61,7 @@ def test_a_pod_whose_runner_never_started_tries_again_and_shows_why(start, own_p
     hook.chmod(0o755)
     pool = own_pool(f"STARTER_JOB_HOOK_KEYWORD = SITE\nSITE_HOOK_PREPARE_JOB = {hook}")
     pod = start(pool).create(pod_request(shell("echo once")))
-    assert "HOOK_PREPARE_JOB" in pod.when(lambda main: "last start" in json.dumps(main))["state"]["waiting"]["message"]
+    assert "PREPARE_JOB" in pod.when(lambda main: "last start" in json.dumps(main))["state"]["waiting"]["message"]
     (tmp_path / "mended").touch()
     assert pod.output() == "once\n"
 

@@ -26,14 +26,13 @@ def test_every_network_probe_follows_its_target(start, tmp_path, place):
     ):
         headers = [{"name": "X-Probe", "value": "yes"}, {"name": "Host", "value": "example.test"}]
         actions = {
-            "http": {"httpGet": {"path": "/a/moved", "port": "web", "httpHeaders": headers}},
+            "http": {"httpGet": {"path": "/a/moved", "port": plain, "httpHeaders": headers}},
             "https": {"httpGet": {"port": secure, "scheme": "HTTPS"}},
             "tcp": {"tcpSocket": {"port": door.port}},
             "grpc": {"grpc": {"port": health, "service": "db"}},
         }
-        ports = [{"name": "web", "containerPort": plain}]
         containers = [
-            shell("sleep 600", name, ports=ports, readinessProbe={**action, **EACH_SECOND, "failureThreshold": 1})
+            shell("sleep 600", name, readinessProbe={**action, **EACH_SECOND, "failureThreshold": 1})
             for name, action in actions.items()
         ]
         pod = start(Probes=NETWORKS[place]).create(pod_request(*containers))

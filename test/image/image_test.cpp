@@ -89,8 +89,14 @@ TEST_CASE("an image's variables are recovered from Apptainer's script, whatever 
     const auto value = *rc::gen::container<std::string>(rc::gen::elementOf(std::string("a '\"\\$`\n{}")));
     auto escaped = value;
     for (const auto* special : {"\\", "\"", "`", "$"}) escaped = replace_all(escaped, special, cat("\\", special));
-    const auto script = cat("#!/bin/sh\nexport PATH=\"", escaped, "\"\nexport A=\"${A:-\"", escaped, "\"}\"\nexport B=\"${B:-}\"\n");
-    RC_ASSERT(image::read_variables_script(script) == (strings{"PATH=" + value, "A=" + value, "B="}));
+    const auto recovered = [](const std::string& quoted) {
+      return image::read_variables_script(
+          cat("#!/bin/sh\nexport PATH=", quoted, "\nexport A=\"${A:-", quoted, "}\"\nexport B=\"${B:-}\"\n"));
+    };
+    const strings expected{"PATH=" + value, "A=" + value, "B="};
+    RC_ASSERT(recovered(json_string(escaped)) == expected);
+    // With nothing but backslashes to go by, the form of Apptainer 1.5 cannot be told from the earlier one.
+    if (value.find_first_of("$`\n") != std::string::npos) RC_ASSERT(recovered(cat("\"", escaped, "\"")) == expected);
     const auto safe = image::write_variables_script({"A=" + value});
     RC_ASSERT(safe.empty() || shell_words(safe) == (strings{"export", "A=" + value}));
   });
