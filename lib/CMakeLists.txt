@@ -12,16 +12,22 @@ interlink_module(image USES journal web LIBRARIES archive::static mbedtls::stati
 interlink_module(container USES kube os)
 interlink_module(runner USES lifecycle probe image container)
 interlink_module(condor USES plan os LIBRARIES openssl::static)
-interlink_module(pods USES condor journal probe)
+interlink_module(tracking USES plan journal)
+interlink_module(schedd USES tracking condor)
+interlink_module(store USES tracking os)
+interlink_module(transport USES schedd store)
+interlink_module(pods USES transport probe)
 interlink_module(http USES os)
 interlink_module(node USES condor config LIBRARIES yaml::${linkage} re2)
 interlink_module(api USES http pods node)
 interlink_module(pool USES config os LIBRARIES yaml::${linkage} openssl::static)
-interlink_module(cli USES api pool LIBRARIES CLI11::CLI11 yaml::${linkage})
+interlink_module(daemon USES api pool)
+interlink_module(cli USES daemon LIBRARIES CLI11::CLI11 yaml::${linkage})
 
 # spdlog and fmt are used as headers, since distributions ship no archives of them.
-target_include_directories(cli SYSTEM PRIVATE $<TARGET_PROPERTY:spdlog::spdlog,INTERFACE_INCLUDE_DIRECTORIES>)
-target_compile_definitions(cli PRIVATE SPDLOG_USE_STD_FORMAT INTERLINK_VERSION="${PROJECT_VERSION}")
+target_include_directories(daemon SYSTEM PRIVATE $<TARGET_PROPERTY:spdlog::spdlog,INTERFACE_INCLUDE_DIRECTORIES>)
+target_compile_definitions(daemon PRIVATE SPDLOG_USE_STD_FORMAT)
+target_compile_definitions(cli PRIVATE INTERLINK_VERSION="${PROJECT_VERSION}")
 
 # Beast 1.83 asserts, wrongly, that the end of a chunked body arrives in one piece.
 foreach(module http web cli)

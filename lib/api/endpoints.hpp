@@ -5,6 +5,8 @@
 /// docs/openapi.yaml describes each of these.
 namespace interlink::api {
 
+inline http::reply json_reply(const json::object& body) { return {.body = to_text(body)}; }
+
 // interLink's, in interlink.cpp.
 task<http::reply> handle_create(backend* parts, http::request* request);
 task<http::reply> handle_delete(backend* parts, http::request* request);

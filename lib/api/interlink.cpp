@@ -1,6 +1,7 @@
 #include <boost/json/monotonic_resource.hpp>
 
 #include "api/endpoints.hpp"
+#include "api/pod_json.hpp"
 #include "api/requests.hpp"
 #include "base/log.hpp"
 
@@ -23,19 +24,89 @@ result<task<result<std::string>>> begin_create(backend& parts, std::string_view 
   if (parts.pods.knows(uid)) return parts.pods.await_job(uid);
   const auto now = wall_now();
   return plan::plan_pod(*document, parts.site, now).transform([&](const plan::planned_pod& planned) {
-    return parts.pods.create(pods::make_spec(planned, now), plan::encode(planned.plan));
+    return parts.pods.create(tracking::make_spec(planned, now), plan::encode(planned.plan));
   });
 }
 
+/// The Pod as the request has it, with no state.
+pods::pod_status named_in(const field& pod) {
+  const auto meta = pod["metadata"];
+  pods::pod_status named{.uid = meta["uid"].text(),
+                         .name = meta["name"].text(),
+                         .space = meta["namespace"].text("default"),
+                         .job = meta["annotations"]["JobID"].text()};
+  const auto containers = pod["spec"]["containers"];
+  for (const auto& each : containers.items()) named.containers.push_back({.spec = {each["name"].text(), each["image"].text()}});
+  if (named.containers.empty()) containers.refuse("must list at least one container");
+  return named;
+}
+
+/// Nothing while the pod's create may be under way.
+std::optional<pods::pod_status> status_of_any_pod(pods::service& pods, const field& pod) {
+  const auto uid = pod["metadata"]["uid"].text();
+  auto known = pods.status(uid);
+  if (!known && !pod["metadata"]["annotations"]["JobID"]) return std::nullopt;
+  if (known && !known->deleted && !known->adopted) return known;
+
+  auto named = named_in(pod);
+  if (!known || known->deleted) return unknown_pod(std::move(named), pods.why_unknown(uid), wall_now());
+  std::vector<tracking::container_spec> containers;
+  for (auto& each : named.containers) containers.push_back(std::move(each.spec));
+  known = pods.status(uid, containers);
+  known->name = named.name;
+  known->space = named.space;
+  return known;
+}
+
 /// For pods that the table alone cannot answer for.
-result<std::string> statuses_from_pods(pods::service& pods, std::string_view body) {
+result<std::string> statuses_from_pods(backend& parts, std::string_view body) {
   return parse_json(body).and_then([&](const json::value& document) {
     return reading([&] {
-      strings items;
-      for (std::size_t index = 0; const auto& pod : document.get_array())
-        items.push_back(pods.status(field(pod, cat("[", index++, "]"))));
-      std::erase(items, "");
-      return cat("[", join(items, ","), "]");
+      json::array items;
+      for (std::size_t index = 0; const auto& pod : document.get_array()) {
+        auto status = status_of_any_pod(parts.pods, field(pod, cat("[", index++, "]")));
+        if (status) items.push_back(interlink_status(std::move(*status), parts.site.probes.report_waiting_until_ready));
+      }
+      return to_text(items);
+    });
+  });
+}
+
+/// Each item is kept as Boost.JSON wrote it, so an answer costs a copy. Nothing if a pod has none.
+std::optional<std::string> statuses_from_table(backend& parts, const strings& uids) {
+  const auto render = [&parts](pods::pod_status status) {
+    return to_text(interlink_status(std::move(status), parts.site.probes.report_waiting_until_ready));
+  };
+  std::string list;
+  bool has_all = true;
+  for (const auto& uid : uids) {
+    const auto* item = parts.pods.rendered_status(uid, render);
+    has_all = has_all && item != nullptr;
+    if (!has_all) continue;
+    if (list.empty()) list.reserve(item->size() + 2);
+    list += list.empty() ? '[' : ',';
+    list += *item;
+  }
+  if (!has_all) return std::nullopt;
+  list += ']';
+  return list;
+}
+
+struct delete_request {
+  std::string uid;
+  std::optional<int> grace_period;
+};
+
+result<delete_request> read_delete_request(std::string_view body) {
+  return parse_json(body).and_then([](const json::value& document) {
+    return reading([&] {
+      const field pod(document, "");
+      delete_request asked{.uid = kube::read_uid(pod)};
+      const auto grace = pod["metadata"]["deletionGracePeriodSeconds"];
+      // A delete is sent only once, so an odd value is no reason to refuse it.
+      if (grace && grace.value()->is_int64())
+        asked.grace_period = static_cast<int>(std::clamp<std::int64_t>(grace.value()->get_int64(), 0, INT32_MAX));
+      return asked;
     });
   });
 }
@@ -54,33 +125,28 @@ task<http::reply> handle_create(backend* parts, http::request* request) {
   const auto job = co_await std::move(*begun);
   if (!job) co_return refuse_pod("create", uid, *request, job.error());
   log::info("pod ", uid, " [", request->session, "]: created", job->empty() ? ", with no job yet" : " as job ", *job);
-  co_return http::reply{.body = cat(R"({"PodUID":")", uid, R"(","PodJID":")", *job, "\"}")};
+  co_return json_reply({{"PodUID", uid}, {"PodJID", *job}});
 }
 
 task<http::reply> handle_delete(backend* parts, http::request* request) {
-  const auto uid = parse_json(request->body).and_then([](const json::value& pod) {
-    return reading([&] { return kube::read_uid(field(pod, "")); });
-  });
-  if (!uid) co_return refuse_pod("delete", "", *request, uid.error());
-  const auto removed = co_await parts->pods.remove(*uid);
-  if (!removed) co_return refuse_pod("delete", *uid, *request, removed.error());
-  log::info("pod ", *uid, " [", request->session, "]: deleted");
-  co_return http::reply{.body = cat(R"({"PodUID":")", *uid, "\"}")};
+  const auto asked = read_delete_request(request->body);
+  if (!asked) co_return refuse_pod("delete", "", *request, asked.error());
+  const auto removed = co_await parts->pods.remove(asked->uid, asked->grace_period);
+  if (!removed) co_return refuse_pod("delete", asked->uid, *request, removed.error());
+  log::info("pod ", asked->uid, " [", request->session, "]: deleted");
+  co_return json_reply({{"PodUID", asked->uid}});
 }
 
 task<http::reply> handle_status(backend* parts, http::request* request) {
   const auto uids = read_status_uids(request->body);
   if (!uids) co_return http::refusal_reply(uids.error());
-  result<std::string> body = std::string();
-  if (uids->empty()) body = co_await parts->node.ping();
-  for (const auto& uid : *uids) {
-    const auto* item = parts->pods.status(uid);
-    if (item == nullptr) {
-      body = statuses_from_pods(parts->pods, request->body);
-      break;
-    }
-    if (body->empty()) body->reserve(item->size() + 2);
-    body->append(body->empty() ? "[" : ",").append(*item).append(&uid == &uids->back() ? "]" : "");
+  result<std::string> body;
+  if (uids->empty()) {
+    body = co_await parts->node.ping();
+  } else if (auto known = statuses_from_table(*parts, *uids)) {
+    body = std::move(*known);
+  } else {
+    body = statuses_from_pods(*parts, request->body);
   }
   if (!body) co_return http::refusal_reply(body.error());
   co_return http::reply{.body = std::move(*body)};
@@ -102,9 +168,9 @@ task<http::reply> handle_system_info(backend* parts, http::request* /*request*/)
     co_await os::sleep_for(20ms);
   const auto ready = parts->node.ready();
   const bool connected = parts->pods.schedd().reachable && parts->pods.schedd().checked != 0;
-  co_return http::reply{.body = cat(R"({"status":")", ready ? "ok" : "warning", R"(","timestamp":")",
-                                    format_time(wall_now()), R"(","htcondor_connected":)", connected ? "true" : "false",
-                                    ready ? "" : R"(,"error":)" + json_string(ready.error().message), "}")};
+  json::object info{{"status", ready ? "ok" : "warning"}, {"timestamp", format_time(wall_now())}, {"htcondor_connected", connected}};
+  if (!ready) info["error"] = valid_utf8(ready.error().message);
+  co_return json_reply(info);
 }
 
 }  // namespace interlink::api

@@ -1,4 +1,5 @@
 #include "api/endpoints.hpp"
+#include "api/pod_json.hpp"
 #include "base/metrics.hpp"
 
 namespace interlink::api {
@@ -7,29 +8,53 @@ namespace {
 constexpr metrics::family pod_count{"interlink_pods", "Pods by state."};
 constexpr metrics::family schedd_up{"interlink_schedd_up", "Whether the last queue query succeeded."};
 
+constexpr metrics::family pods_in_doubt{"interlink_pods_in_doubt", "Pods that wait because something about them cannot be told."};
+constexpr metrics::family pods_unasked{"interlink_pods_unasked", "Pods that nobody has asked about for a while."};
+constexpr metrics::family disk_full{"interlink_data_disk_full", "Whether the data folder's reserve has been given back."};
+
+std::string gauge(const metrics::family& kind, std::size_t value) {
+  return cat(metrics::heading(kind, "gauge"), kind.name, " ", value, "\n");
+}
+
 /// /pods, a few at a time, since all of a large table would hold up the loop.
-struct pod_listing {
-  pods::service* pods;
-  strings uids;
-  bool begun = false;
-  bool ended = false;
+class pod_listing {
+ public:
+  pod_listing(backend& parts, strings uids) : parts_(&parts), uids_(std::move(uids)) {}
 
   task<std::optional<std::string>> next() {
-    if (ended) co_return std::nullopt;
+    constexpr int pods_in_a_piece = 64;
+    if (has_ended_) co_return std::nullopt;
     co_await os::yield();
-    const auto rest = uids.size() - std::min<std::size_t>(uids.size(), 64);
-    auto piece = pods->summaries(std::span(uids).subspan(rest));
-    uids.resize(rest);
-    if (!piece.empty() && !std::exchange(begun, true)) piece.erase(0, 1);
-    ended = uids.empty();
-    co_return ended ? piece + "]}" : piece;
+    std::string piece;
+    for (int count = 0; count < pods_in_a_piece && !uids_.empty(); ++count) {
+      add_pod(uids_.back(), piece);
+      uids_.pop_back();
+    }
+    has_ended_ = uids_.empty();
+    if (has_ended_) piece += "]}";
+    co_return piece;
   }
+
+ private:
+  void add_pod(const std::string& uid, std::string& piece) {
+    auto status = parts_->pods.status(uid);
+    if (!status) return;
+    auto summary = pod_summary(std::move(*status), parts_->site.probes.report_waiting_until_ready);
+    if (const auto neglect = parts_->pods.unasked_for(uid)) summary["unaskedSeconds"] = *neglect / 1s;
+    if (std::exchange(has_begun_, true)) piece += ',';
+    piece += to_text(summary);
+  }
+
+  backend* parts_;
+  strings uids_;
+  bool has_begun_ = false;
+  bool has_ended_ = false;
 };
 
 }  // namespace
 
 task<http::reply> handle_health(backend* /*parts*/, http::request* /*request*/) {
-  co_return http::reply{.body = R"({"status":"ok"})"};
+  co_return json_reply({{"status", "ok"}});
 }
 
 task<http::reply> handle_readiness(backend* parts, http::request* request) {
@@ -38,22 +63,23 @@ task<http::reply> handle_readiness(backend* parts, http::request* request) {
 }
 
 task<http::reply> handle_metrics(backend* parts, http::request* /*request*/) {
+  const auto counts = parts->pods.take_census();
   auto text = metrics::heading(pod_count, "gauge");
-  for (const auto& [state, count] : parts->pods.count_by_state())
-    text += cat(pod_count.name, "{state=\"", state, "\"} ", count, "\n");
-  text += cat(metrics::heading(schedd_up, "gauge"), schedd_up.name, parts->pods.schedd().reachable ? " 1\n" : " 0\n",
-              metrics::render());
+  for (const auto& [state, count] : counts.by_state) text += cat(pod_count.name, "{state=\"", state, "\"} ", count, "\n");
+  text += gauge(pods_in_doubt, counts.in_doubt);
+  text += gauge(pods_unasked, counts.unasked);
+  text += gauge(schedd_up, parts->pods.schedd().reachable ? 1 : 0);
+  text += gauge(disk_full, parts->pods.disk_problem().empty() ? 0 : 1);
+  text += metrics::render();
   co_return http::reply{.content_type = "text/plain; version=0.0.4", .body = std::move(text)};
 }
 
 task<http::reply> handle_pods(backend* parts, http::request* request) {
   constexpr std::string_view filter = "uid=";
-  const auto listing = std::make_shared<pod_listing>(&parts->pods);
-  if (request->query.starts_with(filter)) {
-    listing->uids.push_back(request->query.substr(filter.size()));
-  } else {
-    listing->uids = parts->pods.uids();
-  }
+  const bool asks_for_one = request->query.starts_with(filter);
+  auto uids = asks_for_one ? strings{request->query.substr(filter.size())} : parts->pods.uids();
+  if (asks_for_one) parts->pods.note_interest(uids.front());
+  const auto listing = std::make_shared<pod_listing>(*parts, std::move(uids));
   http::reply answer{.body = R"({"pods":[)"};
   answer.more = [listing] { return listing->next(); };
   co_return answer;

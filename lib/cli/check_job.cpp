@@ -1,122 +1,111 @@
 #include "cli/check_job.hpp"
 
-#include "os/files.hpp"
-#include "plan/policy.hpp"
+#include "base/log.hpp"
+#include "os/system.hpp"
+#include "pods/service.hpp"
+#include "schedd/condor_connection.hpp"
 
 namespace interlink::cli {
 namespace {
 
-enum job_status : std::uint8_t { job_gone = 0, job_idle = 1, job_removed = 3, job_completed = 4, job_held = 5 };
-constexpr std::int64_t spooling_hold = 16;
+constexpr const char* container_name = "check";
+constexpr std::string_view runtime_advice =
+    "\nInstall Apptainer on the execute machines, with user namespaces or setuid, or set SingularityPath or CommandPrefix.";
 
-struct job_sighting {
-  std::int64_t status = job_gone;
-  std::int64_t hold_code = 0;
-  std::optional<std::int64_t> exit_code;
-  std::string hold_reason;
-  std::string machine;
-
-  [[nodiscard]] bool settled() const {
-    return status == job_gone || status == job_removed || status == job_completed ||
-           (status == job_held && hold_code != spooling_hold);
-  }
-};
-
-std::string single_quoted(std::string_view text) { return cat("'", replace_all(text, "'", "'\\''"), "'"); }
-
-/// Writes the job's script, and returns its description. The script is there for CommandPrefix, which is often what
-/// puts the runtime on PATH.
-result<std::string> prepare_check_job(const check_job& job) {
-  const auto& site = *job.site;
-  const kube::pod plain{.id = {.space = "default"}};
-  const auto& flavor = plan::choose_flavor(plain.id, site);
-  const bool sent = flavor.runner_path.empty();
-  const auto& runtime = site.runtime.path.empty() ? site.runtime.name : site.runtime.path;
-  const auto script = cat("#!/bin/sh\n", R"([ -n "$BASH_VERSION" ] || [ ! -x /bin/bash ] || exec /bin/bash "$0")", "\n",
-                          "export PATH\ninterlink_runner=", sent ? "$PWD/runner" : single_quoted(flavor.runner_path),
-                          "\n{ :\n", site.runtime.command_prefix, "\n} >&2\n",  //
-                          R"(exec "$interlink_runner" check-runtime )", single_quoted(runtime), "\n");
-  auto written = os::write_file(job.folder + "/check-runtime", script, 0755);
-  if (sent) {
-    written = written.and_then([&] { return os::read_file(job.runner, 256 << 20); }).and_then([&](const auto& bytes) {
-      return os::write_file(job.folder + "/runner", bytes, 0755);
-    });
-  }
-  // The last two lines clear the job away even if this program is killed.
+/// The site's settings, as far as they can hold for a pod in host mode whose job must not outlast this program long.
+config::settings settings_for_check(const check_job& job) {
+  auto site = *job.site;
+  site.policy.reset();
+  site.queue_poll_seconds = 1;
+  site.delete_unasked_seconds = 0;
   const auto lifetime = job.limit / 1s + 60;
-  return written.and_then([&] {
-    return reading([&] {
-      return cat(
-          "universe = vanilla\nexecutable = check-runtime\n", sent ? "transfer_input_files = runner\n" : "",
-          "should_transfer_files = YES\nwhen_to_transfer_output = ON_EXIT\ntransfer_output_files = \"\"\n"
-          "output = check.out\nerror = check.err\nrequest_cpus = 1\nrequest_memory = 128\nnotification = never\n",
-          plan::submit_lines(plain.id, flavor, plan::plan_hardware(plain, {}, site)),
-          "\nperiodic_remove = time() - QDate > ", lifetime,
-          "\nleave_in_queue = JobStatus == 4 && time() - QDate <= ", lifetime, "\nqueue\n");
-    });
-  });
+  auto& flavor = site.default_flavor.empty() ? site.job : site.flavors.at(site.default_flavor);
+  flavor.submit_lines.push_back(cat("periodic_remove = time() - QDate > ", lifetime));
+  flavor.submit_lines.push_back(cat("leave_in_queue = ($(leave_in_queue:false)) && time() - QDate <= ", lifetime));
+  return site;
 }
 
-task<result<job_sighting>> await_check_job(condor::client* tools, const check_job* job, std::string id) {
-  const auto constraint = "ClusterId == " + id.substr(0, id.find('.'));
-  const strings attributes{"JobStatus", "ExitCode", "HoldReason", "HoldReasonCode", "LastRemoteHost"};
-  for (const auto deadline = steady_now() + job->limit;;) {
-    job_sighting seen;
-    const condor::ad_sink sink = [&seen](const condor::ad& ad) {
-      seen = {ad.number("JobStatus").value_or(job_gone), ad.number("HoldReasonCode").value_or(0), ad.number("ExitCode"),
-              ad.text("HoldReason"), ad.text("LastRemoteHost")};
-    };
-    const auto asked = co_await tools->queue(constraint, attributes, sink);
+/// A pod that has the runner try the runtime. Its parent is the runner, wherever the site keeps that.
+result<plan::planned_pod> plan_check(const config::settings& site) {
+  const auto& runtime = site.runtime.path.empty() ? site.runtime.name : site.runtime.path;
+  const json::object container{{"name", container_name},
+                               {"image", "host"},
+                               {"env", json::array{json::object{{"name", "RUNTIME"}, {"value", runtime}}}},
+                               {"command", json::array{"/bin/sh", "-c"}},
+                               {"args", json::array{R"(exec /proc/$PPID/exe check-runtime "$RUNTIME")"}}};
+  const json::object pod{{"metadata", json::object{{"uid", os::random_hex(32)}, {"name", "interlink-check"}}},
+                         {"spec", json::object{{"restartPolicy", "Never"}, {"containers", json::array{container}}}}};
+  auto unmapped = site;
+  unmapped.runtime.image_overrides.clear();
+  return plan::plan_pod(json::object{{"pod", pod}}, unmapped, wall_now());
+}
+
+task<std::string> log_of(pods::service* pods, std::string uid) {
+  pods::log_request request{.uid = std::move(uid), .container = container_name, .options = {.bytes = 4096}};
+  const auto stream = co_await pods->logs(std::move(request));
+  std::string text;
+  while (stream) {
+    const auto piece = co_await (*stream)->next();
+    if (!piece) break;
+    text += *piece;
+  }
+  co_return one_line(text);
+}
+
+bool is_over(const pods::container_status& container) {
+  const bool is_spooling = container.message.contains("Spooling input");
+  return container.end || container.reason == "JobLimitReached" || (container.reason == "JobHeld" && !is_spooling);
+}
+
+result<std::string> judge(const pods::pod_status& pod, const std::string& output, duration limit) {
+  const auto& container = pod.containers.front();
+  const auto words = one_line(container.end ? pods::words_of(*container.end) : container.message);
+  const auto reason = container.end ? container.end->reason : container.reason;
+  if (pod.phase == pods::pod_phase::succeeded) {
+    return cat(output, " on ", pod.machine, pod.spooled ? "; the job was spooled" : "");
+  }
+  if (container.end && !output.empty()) return fail(cat("on ", pod.machine, ": ", output, runtime_advice));
+  if (reason == "JobHeld") return fail(cat("the job was held: ", words, "\nCheck Job.SubmitLines, Job.RunnerPath and the site's rules."));
+  if (container.end)
+    return fail(cat(reason, ": ", words, "\nCheck CommandPrefix and Job.RunnerPath; the runner must be built for that machine's processor."));
+  if (pod.job.empty()) return fail(words + "\nCheck that this user may submit, and has room under the schedd's limits.");
+  return fail(cat("job ", pod.job, reason == "JobQueued" ? " got no machine" : " did not end", " within ", limit / 1s, " s: ", words,
+                  "\nCheck Job.Requirements and Inventory.Exclude.Nodes, or give a busy pool a longer --timeout."));
+}
+
+task<result<std::string>> run_pod(pods::service* pods, const check_job* job, plan::planned_pod planned) {
+  const auto uid = planned.pod.id.uid;
+  const auto deadline = steady_now() + job->limit;
+  const auto created = co_await pods->create(tracking::make_spec(planned, wall_now()), plan::encode(planned.plan));
+  if (!created) co_return fail(created.error().message + "\nCheck that this user may submit, and the keys under Job in the config.");
+  while (!is_over(pods->status(uid)->containers.front()) && steady_now() < deadline) {
     if (job->interrupted()) co_return fail("interrupted");
-    if ((asked && seen.settled()) || steady_now() >= deadline) co_return asked.transform([&] { return seen; });
-    co_await os::sleep_for(500ms);
+    co_await os::sleep_for(100ms);
   }
-}
-
-result<std::string> judge_check_job(const check_job& job, const std::string& id, const job_sighting& seen) {
-  if (seen.status == job_held) {
-    return fail(
-        cat("job ", id, " was held: ", one_line(seen.hold_reason), "\nCheck Job.SubmitLines and the site's rules."));
-  }
-  if (seen.status == job_gone || seen.status == job_removed) {
-    return fail(cat("job ", id, " was removed\nAsk `condor_history -long ", id, "` for its RemoveReason."));
-  }
-  if (seen.status != job_completed) {
-    return fail(cat("job ", id, seen.status == job_idle ? " got no machine" : " did not end", " within ",
-                    job.limit / 1s,
-                    " s\nCheck Job.Requirements and Inventory.Exclude.Nodes, or give a busy pool a longer --timeout."));
-  }
-  const auto output = one_line(os::read_file(job.folder + "/check.out").value_or(""));
-  const auto machine = one_line(seen.machine.substr(seen.machine.find('@') + 1));
-  if (seen.exit_code == 0 && !output.empty()) return cat(output, " on ", machine);
-  if (!output.empty()) {
-    return fail(cat("on ", machine, ": ", output,
-                    "\nInstall Apptainer on the execute machines, with user namespaces or setuid, or set "
-                    "SingularityPath or CommandPrefix."));
-  }
-  return fail(cat("the runner did not start on ", machine, ": ",
-                  one_line(os::read_file(job.folder + "/check.err").value_or("")),
-                  "\nCheck CommandPrefix and Job.RunnerPath; the runner must be built for that machine's processor."));
+  const auto status = *pods->status(uid);
+  const auto output = co_await log_of(pods, uid);
+  co_return judge(status, output, job->limit);
 }
 
 }  // namespace
 
 task<result<std::string>> run_check_job(condor::client* tools, check_job job) {
-  const auto description = prepare_check_job(job);
-  if (!description) co_return std::unexpected(description.error());
-  const auto ids = co_await tools->submit(*description, 1);
-  if (!ids) {
-    co_return fail(ids.error().message + "\nCheck that this user may submit, and the keys under Job in the config.");
-  }
-  const auto& id = ids->front();
-  auto seen = co_await await_check_job(tools, &job, id);
-  if (seen && seen->status == job_completed && tools->remote()) {
-    const auto fetched = co_await tools->fetch_output(id);
-    if (!fetched) seen = std::unexpected(fetched.error());
-  }
-  const std::string reason = "the check of interlink-htcondor is over";
-  co_await tools->remove(*ids, reason, condor::removal::plain);
-  co_return seen.and_then([&](const job_sighting& last) { return judge_check_job(job, id, last); });
+  log::set_threshold(log::level::error);
+  // Never destroyed, like the loop: their coroutines are still suspended when the process exits.
+  static const auto* const site = new config::settings(settings_for_check(job));
+  auto opened = co_await store::data_folder::open(job.folder);
+  if (!opened) co_return std::unexpected(opened.error());
+  auto* const disk = opened->release();
+  static auto* const pods = new pods::service(*site, *disk, schedd::connect_through(*tools, {.instance = disk->instance(), .runner = job.runner}));
+  const auto planned = pods->start().and_then([] { return plan_check(*site); });
+  if (!planned) co_return std::unexpected(planned.error());
+
+  const auto verdict = co_await run_pod(pods, &job, *planned);
+  const auto& uid = planned->pod.id.uid;
+  co_await pods->remove(uid, 0);
+  for (const auto deadline = steady_now() + 30s; pods->status(uid) && steady_now() < deadline;) co_await os::sleep_for(50ms);
+  co_await pods->stop();
+  co_return verdict;
 }
 
 }  // namespace interlink::cli

@@ -12,7 +12,7 @@ struct check_job {
   std::function<bool()> interrupted;
 };
 
-/// Has the runner look for the container runtime on an execute machine, in a job that is placed as a pod's would be.
+/// Runs a pod as the daemon would, with `folder` as its data folder, and has it try the container runtime. Once a process.
 /// Gives the runtime's version, or what went wrong and what to do. The job is removed either way.
 task<result<std::string>> run_check_job(condor::client* tools, check_job job);
 

@@ -15,6 +15,14 @@ int run_pod(const config::settings& site, const run_options& options);
 int list_pods(const config::settings& site, bool as_json);
 int show_inventory(const config::settings& site, bool as_json);
 
+struct delete_options {
+  strings pods;
+  bool unasked = false;
+};
+
+/// Deletes none unless each name stands for exactly one pod.
+int delete_pods(const config::settings& site, const delete_options& options);
+
 struct check_options {
   bool job = false;
   int timeout_seconds = 300;

@@ -5,7 +5,7 @@
 
 #include "cli/commands.hpp"
 #include "cli/pool_command.hpp"
-#include "cli/serve.hpp"
+#include "daemon/serve.hpp"
 #include "cli/terminal.hpp"
 #include "node/discover.hpp"
 #include "os/system.hpp"
@@ -43,7 +43,7 @@ void add_htcondor_flags(CLI::App& command, config::htcondor_settings& pool) {
   add("--debug", "LEVEL", pool.tool_debug, "The tools' debug level (TOOL_DEBUG)");
 }
 
-void add_serve_flags(CLI::App& command, serve_options& options) {
+void add_serve_flags(CLI::App& command, daemon::serve_options& options) {
   add_daemon_flags(command, options.flags);
   command.add_flag("--personal-pool", options.personal_pool,
                    "Run jobs on a one-machine pool that ends with the daemon");
@@ -53,10 +53,11 @@ void add_serve_flags(CLI::App& command, serve_options& options) {
 
 /// What the command line has chosen. CLI11 fills the options, then calls the callback that sets `action`.
 struct invocation {
-  serve_options serving;
+  daemon::serve_options serving;
   run_options running;
   check_options checking;
   pool_request pooling;
+  delete_options deleting;
   bool as_json = false;
   std::string sysfs = "/sys";
   strings storage_classes;
@@ -91,6 +92,14 @@ void add_pods_command(CLI::App& app, invocation& call) {
   command.add_flag("--json", call.as_json, "Print the answer of GET /pods");
   command.callback(
       [&call] { call.act_with_settings([&call](const auto& site) { return list_pods(site, call.as_json); }); });
+}
+
+void add_delete_command(CLI::App& app, invocation& call) {
+  auto& command = *app.add_subcommand("delete", "Delete pods whose delete interLink has lost, with their jobs");
+  auto* named = command.add_option("pods", call.deleting.pods, "Each as NAMESPACE/NAME or by its UID")->take_all()->type_name("POD");
+  command.add_flag("--unasked", call.deleting.unasked, "All that nobody has asked about for a while")->excludes(named);
+  add_daemon_flags(command, call.serving.flags);
+  command.callback([&call] { call.act_with_settings([&call](const auto& site) { return delete_pods(site, call.deleting); }); });
 }
 
 void add_check_command(CLI::App& app, invocation& call) {
@@ -166,11 +175,12 @@ int main(int argc, char** argv) {
   app.require_subcommand(0, 1);
 
   invocation call;
-  call.action = [&call] { return serve(call.serving); };
+  call.action = [&call] { return daemon::serve(call.serving); };
   add_serve_flags(app, call.serving);
   add_serve_flags(*app.add_subcommand("serve", "Run the daemon (the default)"), call.serving);
   add_run_command(app, call);
   add_pods_command(app, call);
+  add_delete_command(app, call);
   add_check_command(app, call);
   add_inventory_command(app, call);
   add_pool_command(app, call);

@@ -55,6 +55,14 @@ std::string pod_trouble(const pod_view& pod) {
   return {};
 }
 
+std::string remarks_on(const pod_view& pod) {
+  strings remarks{pod_trouble(pod)};
+  if (pod.unasked_seconds > 0) remarks.push_back(cat("nobody has asked about it for ", pod.unasked_seconds, " s"));
+  remarks.insert(remarks.end(), pod.notices.begin(), pod.notices.end());
+  std::erase(remarks, "");
+  return one_line(join(remarks, "; "), 2000);
+}
+
 }  // namespace
 
 result<std::vector<pod_view>> read_pod_views(const json::value& answer) {
@@ -67,6 +75,9 @@ result<std::vector<pod_view>> read_pod_views(const json::value& answer) {
       auto& pod = pods.emplace_back(source["name"].text(), source["namespace"].text(), source["job"].text(),
                                     source["machine"].text(), source["state"].text(), source["reason"].text(),
                                     source["message"].text());
+      pod.uid = source["uid"].text();
+      pod.notices = source["notices"].texts();
+      pod.unasked_seconds = source["unaskedSeconds"].number(0);
       for (const auto& each : source["containers"].items()) pod.containers.push_back(read_container_view(each));
     }
     return pods;
@@ -89,7 +100,7 @@ std::string pods_table(const std::vector<pod_view>& pods) {
       }
     }
     rows.push_back({pod.space, pod.name, pod.job, pod.machine, pod.state, cat(ready, "/", counted), cat(restarts),
-                    join(verdicts, ", "), pod_trouble(pod)});
+                    join(verdicts, ", "), remarks_on(pod)});
   }
   std::ranges::sort(rows);
   rows.insert(rows.begin(), {"NAMESPACE", "POD", "JOB", "MACHINE", "STATE", "READY", "RESTARTS", "PROBES", "WHY"});

@@ -37,6 +37,9 @@ struct pod_view {
   std::string reason;
   std::string message;
   std::vector<container_view> containers;
+  std::string uid;
+  strings notices;
+  std::int64_t unasked_seconds = 0;
 
   [[nodiscard]] bool ended() const { return state == "Succeeded" || state == "Failed"; }
 };

@@ -3,7 +3,7 @@
 #include "base/log.hpp"
 #include "base/metrics.hpp"
 #include "condor/credential.hpp"
-#include "condor/submit.hpp"
+#include "condor/output.hpp"
 #include "os/files.hpp"
 
 namespace interlink::condor {
@@ -43,19 +43,22 @@ result<> without_output(const result<std::string>& outcome) {
 client::client(config::htcondor_settings settings, std::string folder)
     : settings_(std::move(settings)),
       folder_(std::move(folder)),
-      environment_(tool_environment(settings_, folder_ + "/tokens")) {}
+      token_folder_(folder_ + "/tokens"),
+      environment_(tool_environment(settings_, token_folder_)) {}
 
 std::optional<std::string> client::credential_problem() const { return check_credential(settings_, wall_now()); }
 
 // HTCondor reads a token only from a folder, and only if the file is private to the user. A mounted Secret is not.
-void client::refresh_token() {
-  if (settings_.token_file.empty()) return;
-  const auto token = os::read_file(settings_.token_file);
-  if (!token || *token == token_) return;
-  const auto copied = os::make_folders(folder_ + "/tokens").and_then([&] {
-    return os::replace_file(folder_ + "/tokens/token", *token);
+task<> client::refresh_token() {
+  if (settings_.token_file.empty()) co_return;
+  result<> copied;
+  // Only that thread touches `token_`.
+  co_await os::offload_reading([&] {
+    const auto token = os::read_file(settings_.token_file);
+    if (!token || *token == token_) return;
+    copied = os::make_folders(token_folder_).and_then([&] { return os::replace_file(token_folder_ + "/token", *token); });
+    if (copied) token_ = *token;
   });
-  if (copied) token_ = *token;
   if (!copied) log::error(copied.error().message);
 }
 
@@ -66,7 +69,7 @@ strings client::addressed(strings arguments) const {
 }
 
 task<result<std::string>> client::run(std::string tool, strings arguments, os::run_options options) {
-  refresh_token();
+  co_await refresh_token();
   arguments.insert(arguments.begin(), tool);
   const os::command what{.arguments = std::move(arguments), .environment = environment_, .folder = folder_};
   const auto began = steady_now();
@@ -77,7 +80,7 @@ task<result<std::string>> client::run(std::string tool, strings arguments, os::r
   log::debug(tool, " ended with ", outcome.code, " after ", (steady_now() - began) / 1ms, " ms");
   if (outcome.succeeded()) co_return std::move(outcome.output);
   const auto complaint = outcome.complaint();
-  const bool refused = outcome.code < 127 && !is_outage(complaint);
+  const bool refused = outcome.code < 127 && !is_outage(complaint) && !is_refused_credential(complaint);
   co_return fail(cat(tool, ": ", complaint), refused ? fault::refused : fault::unavailable);
 }
 
@@ -101,8 +104,12 @@ task<result<std::string>> client::slots_as_text(strings attributes) {
 }
 
 task<result<>> client::queue(std::string constraint, strings attributes, ad_sink sink) {
-  return query("condor_q", addressed({"-constraint", std::move(constraint)}), std::move(attributes), std::move(sink),
-               30s);
+  return query("condor_q", addressed({"-allusers", "-constraint", std::move(constraint)}), std::move(attributes), std::move(sink), 30s);
+}
+
+task<result<>> client::factories(std::string constraint, strings attributes, ad_sink sink) {
+  auto arguments = addressed({"-allusers", "-factory", "-constraint", std::move(constraint)});
+  return query("condor_q", std::move(arguments), std::move(attributes), std::move(sink), 30s);
 }
 
 task<result<>> client::history(std::string constraint, strings attributes, std::size_t matches, ad_sink sink) {
@@ -112,25 +119,18 @@ task<result<>> client::history(std::string constraint, strings attributes, std::
   co_return outcome;
 }
 
-task<result<strings>> client::submit(std::string description, std::size_t count) {
+task<result<strings>> client::submit(std::string description, std::size_t count, bool spool) {
   strings arguments{"-terse", "-"};
-  if (remote()) {
-    arguments.insert(arguments.begin(),
-                     {"-pool", settings_.collector_host, "-remote", settings_.schedd_host, "-spool"});
-  }
-  os::run_options options{.limit = remote() ? 300s : 60s, .input = std::move(description)};
+  if (spool) arguments.insert(arguments.begin(), "-spool");
+  if (remote()) arguments.insert(arguments.begin(), {"-pool", settings_.collector_host, "-remote", settings_.schedd_host});
+  os::run_options options{.limit = spool ? 300s : 60s, .input = std::move(description)};
   const auto printed = co_await run("condor_submit", std::move(arguments), std::move(options));
   co_return printed.and_then([count](const std::string& text) { return read_job_ids(text, count); });
 }
 
-task<result<>> client::remove(strings jobs, std::string reason, removal how) {
-  if (how == removal::if_spooling) {
-    jobs = {"-constraint", cat("JobStatus == 5 && HoldReasonCode == ", spooling_hold,
-                               R"( && member(strcat(ClusterId, ".", ProcId), {")", join(jobs, R"(",")"), "\"})")};
-  }
-  jobs.insert(jobs.begin(), {"-reason", std::move(reason)});
-  if (how == removal::forced) jobs.insert(jobs.begin(), "-forcex");
-  co_return without_output(co_await run("condor_rm", addressed(std::move(jobs)), {}));
+task<result<>> client::remove(strings which, std::string reason) {
+  which.insert(which.begin(), {"-reason", std::move(reason)});
+  co_return without_output(co_await run("condor_rm", addressed(std::move(which)), {}));
 }
 
 task<result<>> client::release(strings jobs) {
@@ -150,8 +150,8 @@ task<result<>> client::tail(std::string job, std::string file, std::size_t bytes
   co_return without_output(co_await run("condor_tail", std::move(arguments), std::move(options)));
 }
 
-task<result<>> client::fetch_output(std::string job) {
-  auto arguments = addressed({std::move(job)});
+task<result<>> client::fetch_output(strings jobs) {
+  auto arguments = addressed(std::move(jobs));
   os::run_options options{.limit = 300s};
   co_return without_output(co_await run("condor_transfer_data", std::move(arguments), std::move(options)));
 }

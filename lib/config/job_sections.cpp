@@ -83,6 +83,7 @@ job_settings read_job(const entry& source, job_settings job) {
   job.queue_timeout_seconds = source["QueueTimeoutSeconds"].number(job.queue_timeout_seconds, 0, INT32_MAX);
   job.image_pull_timeout_seconds =
       source["ImagePullTimeoutSeconds"].number(job.image_pull_timeout_seconds, 1, INT32_MAX);
+  job.hold_timeout_seconds = source["HoldTimeoutSeconds"].number(job.hold_timeout_seconds, 1, INT32_MAX);
   if (const auto runner = source["RunnerPath"]) {
     read_submit_text(runner);
     job.runner_path = read_remote_path(runner);

@@ -33,6 +33,11 @@ void read_daemon(const entry& root, settings& site) {
   if (site.max_log_bytes < 2 * kube::mebibyte || site.max_log_bytes > kube::mebibyte * kube::mebibyte) {
     root["MaxPodLogSize"].refuse("must be from 2Mi to 1Ti");
   }
+  if (const auto size = root["MaxTotalLogSize"].amount()) site.max_total_log_bytes = size->floor();
+  if (site.max_total_log_bytes < 2 * kube::mebibyte) root["MaxTotalLogSize"].refuse("must be at least 2Mi");
+  site.delete_unasked_seconds = root["DeleteUnaskedAfterSeconds"].number(0, 0, INT32_MAX);
+  if (site.delete_unasked_seconds > 0 && site.delete_unasked_seconds < 300)
+    root["DeleteUnaskedAfterSeconds"].warn("interLink can take minutes to ask about each of many pods");
   site.queue_poll_seconds = root["QueuePollSeconds"].number(0, 0, 3600);
   for (const auto& key : split(interlink_keys, " ")) root[key];
 }

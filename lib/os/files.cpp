@@ -10,23 +10,25 @@
 #include <array>
 #include <climits>
 #include <filesystem>
+#include <memory>
 #include <system_error>
 
 namespace interlink::os {
 namespace {
 
-strings list_at(int parent, const char* name, int flags) {
-  strings names;
+result<strings> list_at(int parent, const char* name, int flags) {
   file opened(openat(parent, name, O_RDONLY | O_DIRECTORY | O_CLOEXEC | flags));
-  DIR* folder = opened ? fdopendir(opened.get()) : nullptr;
-  if (folder == nullptr) return names;
+  const std::unique_ptr<DIR, int (*)(DIR*)> folder(opened ? fdopendir(opened.get()) : nullptr, closedir);
+  if (!folder) return system_failure("list", name);
   opened.release();
-  while (const dirent* entry = readdir(folder)) {
+  for (strings names;;) {
+    errno = 0;
+    const dirent* entry = readdir(folder.get());
+    if (entry == nullptr && errno != 0) return system_failure("list", name);
+    if (entry == nullptr) return names;
     const std::string_view found = entry->d_name;
     if (found != "." && found != "..") names.emplace_back(found);
   }
-  closedir(folder);
-  return names;
 }
 
 bool remove_at(int parent, const char* name, int depth_left) {
@@ -34,7 +36,7 @@ bool remove_at(int parent, const char* name, int depth_left) {
   if (errno != EISDIR || depth_left == 0) return false;
   fchmodat(parent, name, 0700, 0);
   const file folder(openat(parent, name, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC));
-  for (const auto& child : list_at(parent, name, O_NOFOLLOW)) remove_at(folder.get(), child.c_str(), depth_left - 1);
+  for (const auto& child : list_at(parent, name, O_NOFOLLOW).value_or(strings{})) remove_at(folder.get(), child.c_str(), depth_left - 1);
   return unlinkat(parent, name, AT_REMOVEDIR) == 0;
 }
 
@@ -147,11 +149,13 @@ result<> remove_tree(const std::string& path) {
   return {};
 }
 
-strings list_folder(const std::string& path) {
+result<strings> read_folder(const std::string& path) {
   auto names = list_at(AT_FDCWD, path.c_str(), 0);
-  std::ranges::sort(names);
+  if (names) std::ranges::sort(*names);
   return names;
 }
+
+strings list_folder(const std::string& path) { return read_folder(path).value_or(strings{}); }
 
 bool exists(const std::string& path) { return access(path.c_str(), F_OK) == 0; }
 

@@ -57,7 +57,9 @@ result<> sync(const std::string& path);
 result<> make_folders(const std::string& path, unsigned mode = 0700);
 /// Removes a file or tree whatever its modes, following no links. A missing path is no error.
 result<> remove_tree(const std::string& path);
-/// The names in a folder, sorted; none if it cannot be read.
+/// The names in a folder, sorted.
+result<strings> read_folder(const std::string& path);
+/// The same, for callers to whom a folder that cannot be read is as good as an empty one.
 strings list_folder(const std::string& path);
 
 bool exists(const std::string& path);

@@ -73,6 +73,11 @@ task<> offload(std::function<void()> work) {
   co_await asio::co_spawn(helper->get_executor(), call(std::move(work)), asio::use_awaitable);
 }
 
+task<> offload_reading(std::function<void()> work) {
+  static auto* const helper = new asio::thread_pool(1);
+  co_await asio::co_spawn(helper->get_executor(), call(std::move(work)), asio::use_awaitable);
+}
+
 void on_signal(int number, std::function<void()> handler) {
   spawn(relay_signals(std::make_unique<asio::signal_set>(loop(), number), std::move(handler)));
 }

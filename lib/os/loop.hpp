@@ -40,8 +40,10 @@ T run(task<T> work) {
 task<> sleep_for(duration time);
 /// Lets everything else that is ready run first.
 task<> yield();
-/// Runs blocking file work on the one helper thread, which gives way to the loop, in the order of the calls.
+/// Runs blocking file work on a helper thread, which gives way to the loop, in the order of the calls.
 task<> offload(std::function<void()> work);
+/// The same on a second helper thread, for reads that must not wait behind a flush.
+task<> offload_reading(std::function<void()> work);
 /// Calls `handler` on the loop each time the signal arrives.
 void on_signal(int number, std::function<void()> handler);
 

@@ -11,6 +11,10 @@ inline constexpr int format_version = 1;
 /// File names in the job's folder.
 inline constexpr std::string_view plan_file = "interlink-plan.json";
 inline constexpr std::string_view journal_file = "interlink-journal";
+/// An empty file below the data folder that goes with each spooled job. HTCondor holds a job whose output file is
+/// missing, and it may be evicted before the runner has made one.
+inline constexpr std::string_view blank_journal = "blank/interlink-journal";
+static_assert(blank_journal.ends_with(journal_file));
 
 /// The signal (SIGUSR2) by which a runner that has started nothing ends itself, to get another machine. Any exit code
 /// could be a container's.

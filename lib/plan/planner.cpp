@@ -198,10 +198,14 @@ result<planned_pod> plan_pod(const json::value& request, const config::settings&
     planned.queue_timeout = flavor.queue_timeout_seconds;
     plan.pull_timeout = flavor.image_pull_timeout_seconds;
     plan.may_requeue = true;
+    planned.hold_timeout = flavor.hold_timeout_seconds;
     planned.job = {.needs = job_resources(totals, hardware.gpus, flavor),
                    .grace_period = pod.grace_period,
                    .submit_lines = submit_lines(pod.id, flavor, hardware),
                    .runner_path = flavor.runner_path};
+    // An HTCondor-CE gives its copy of the job this many minutes. The site's own lines come later, and so win.
+    const auto minutes = (std::int64_t{pod.deadline} + pod.grace_period + 119) / 60;
+    if (pod.deadline > 0) planned.job.submit_lines.insert(0, cat("MY.maxWallTime = ", minutes, "\n"));
     planned.job.needs.disk_kib = job_disk_kib(totals, plan, flavor);
     return planned;
   });

@@ -11,6 +11,7 @@ struct planned_pod {
   pod_plan plan;
   job_request job;
   int queue_timeout = 0;
+  int hold_timeout = 0;
   /// interLink sent a script for the whole pod, which the plan runs in place of the containers.
   bool scripted = false;
 };

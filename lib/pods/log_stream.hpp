@@ -1,7 +1,8 @@
 #pragma once
 
 #include "journal/log_view.hpp"
-#include "pods/journals.hpp"
+#include "pods/table.hpp"
+#include "transport/journals.hpp"
 
 namespace interlink::pods {
 
@@ -13,23 +14,29 @@ struct log_request {
   bool follow = false;
 };
 
-/// One run's log, read from the journal only as fast as it is taken.
+/// One run's log, read from the journal only as fast as it is taken, and never on the loop.
 class log_stream {
  public:
-  static task<result<std::shared_ptr<log_stream>>> open(context* shared, journals* reader, log_request request);
+  static task<result<std::shared_ptr<log_stream>>> open(store::data_folder* disk, table* pods, transport::journals* journals, log_request request);
 
   /// The next piece; nothing at the end. An empty piece comes every few seconds while a followed run is silent.
   task<std::optional<std::string>> next();
 
  private:
-  log_stream(context& shared, journals& reader, log_request request, journal::run_id run);
-  task<> seek();
+  log_stream(std::string path, table& pods, transport::journals& journals, log_request request, journal::run_id run);
   /// Whether everything that is to be sent is in the file by now.
   bool complete();
   std::string last_piece();
 
-  context* shared_;
-  journals* journals_;
+  // These three block.
+  result<> open_file();
+  result<> seek();
+  /// False if it has come to the present end of the file.
+  bool read_on(std::string& piece);
+
+  std::string path_;
+  table* pods_;
+  transport::journals* journals_;
   log_request request_;
   journal::run_id run_;
   os::file file_;

@@ -1,20 +1,19 @@
 #include "pods/probing.hpp"
 
 #include "base/log.hpp"
-#include "base/network.hpp"
-#include "pods/outcome.hpp"
 #include "probe/checks.hpp"
 
 namespace interlink::pods {
 namespace {
 
 /// The container's run, if the daemon is to probe it now.
-std::optional<journal::run_id> run_to_probe(const entry& self, const container_spec& container) {
-  const auto& state = self.pod.progress.state;
-  if (self.deleted || state.interrupted || self.pod.progress.failed || self.pod.status == job_status::suspended ||
-      container.index >= state.containers.size() || !self.pod.spec.probes.contains(container.name)) {
-    return std::nullopt;
-  }
+std::optional<journal::run_id> run_to_probe(const entry& self, const tracking::container_spec& container) {
+  const auto& [spec, progress] = self.pod();
+  const auto& state = progress.state;
+  const bool is_stopping = self.machine.is_deleted() || state.interrupted || progress.failed;
+  const bool is_suspended = self.machine.sighting().status == tracking::job_status::suspended;
+  const bool has_probes = container.index < state.containers.size() && spec.probes.contains(container.name);
+  if (is_stopping || is_suspended || !has_probes) return std::nullopt;
   const auto& current = state.containers[container.index];
   if (!current.daemon_probes || current.now != journal::phase::running) return std::nullopt;
   return journal::run_id{state.at.attempt, container.index, current.runs};
@@ -23,10 +22,10 @@ std::optional<journal::run_id> run_to_probe(const entry& self, const container_s
 }  // namespace
 
 void probing::follow(const std::string& uid) {
-  const auto* self = shared_->pods.find(uid);
+  const auto* self = pods_->find(uid);
   auto before = by_pod_.extract(uid);
   if (self == nullptr) return;
-  for (const auto& container : self->pod.spec.containers) {
+  for (const auto& container : self->pod().spec.containers) {
     const auto run = run_to_probe(*self, container);
     if (!run) continue;
     std::unique_ptr<probe::prober> prober;
@@ -34,30 +33,28 @@ void probing::follow(const std::string& uid) {
       if (each.run == *run) prober = std::move(each.prober);
     }
     by_pod_[uid].push_back(
-        {*run, prober ? std::move(prober) : start(self->pod, *run, self->pod.spec.probes.at(container.name))});
+        {*run, prober ? std::move(prober) : start(self->pod(), *run, self->pod().spec.probes.at(container.name))});
   }
 }
 
-std::unique_ptr<probe::prober> probing::start(const record& pod, const journal::run_id& run,
+std::unique_ptr<probe::prober> probing::start(const tracking::record& pod, const journal::run_id& run,
                                               const kube::probe_set& probes) {
   const auto& state = pod.progress.state.containers[run.container];
   const auto uid = pod.spec.uid;
-  probe::prober::host callbacks{.check =
-                                    [address = pod.progress.state.address](kube::handler action, instant deadline) {
-                                      return probe::check_network(std::move(action), {address}, deadline);
-                                    },
-                                .on_change =
-                                    [this, uid, run](const journal::verdicts& found) {
-                                      auto& self = *shared_->pods.find(uid);
-                                      self.pod.progress.state.containers[run.container].probes = found;
-                                      shared_->pods.changed(self);
-                                    },
-                                .on_fatal =
-                                    [this, uid, run](kube::probe_kind kind, const probe::outcome& found) {
-                                      log::info("pod ", uid, ": its ", kube::name_of(kind), " probe failed (",
-                                                found.message, "); asking the runner for a kill");
-                                      os::spawn(order_kill(uid, run, {run.attempt, run.run, kind, found.message}));
-                                    }};
+  probe::prober::host callbacks;
+  callbacks.check = [address = pod.progress.state.address](kube::handler action, instant deadline) {
+    return probe::check_network(std::move(action), {address}, deadline);
+  };
+  callbacks.on_change = [this, uid, run](const journal::verdicts& found) {
+    auto& self = *pods_->find(uid);
+    self.machine.probes_of(run.container) = found;
+    self.rendered.clear();
+    pods_->save(uid, false);
+  };
+  callbacks.on_fatal = [this, uid, run](kube::probe_kind kind, const probe::outcome& found) {
+    log::info("pod ", uid, ": its ", kube::name_of(kind), " probe failed (", found.message, "); asking the runner for a kill");
+    os::spawn(order_kill(uid, run, {run.attempt, run.run, kind, found.message}));
+  };
   // The start is by the execute machine's clock, which may be ahead.
   const auto now = steady_now();
   const duration age(std::max<timestamp>(wall_now() - state.started, 0));
@@ -74,9 +71,7 @@ task<> probing::order_kill(std::string uid, journal::run_id run, journal::kill_o
   for (;; co_await os::sleep_for(15s)) {
     const auto permit = co_await edits_.acquire();
     if (!is_probed(uid, run)) co_return;
-    const auto job = shared_->pods.find(uid)->pod.progress.job;
-    const auto sent = co_await shared_->tools.set_attribute(job, journal::kill_attribute(run.container),
-                                                            journal::to_attribute(order));
+    const auto sent = co_await runners_->order_kill(uid, run.container, order);
     if (!sent) log::warning("pod ", uid, ": ", sent.error().message);
   }
 }

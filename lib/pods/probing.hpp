@@ -1,7 +1,8 @@
 #pragma once
 
-#include "pods/context.hpp"
+#include "pods/table.hpp"
 #include "probe/prober.hpp"
+#include "transport/journals.hpp"
 
 namespace interlink::pods {
 
@@ -9,7 +10,7 @@ namespace interlink::pods {
 /// from which they resume after a restart.
 class probing {
  public:
-  explicit probing(context& shared) : shared_(&shared) {}
+  probing(table& pods, transport::journals& runners) : pods_(&pods), runners_(&runners) {}
 
   /// Starts and stops probes to match the pod as it is now.
   void follow(const std::string& uid);
@@ -20,11 +21,12 @@ class probing {
     std::unique_ptr<probe::prober> prober;
   };
 
-  std::unique_ptr<probe::prober> start(const record& pod, const journal::run_id& run, const kube::probe_set& probes);
+  std::unique_ptr<probe::prober> start(const tracking::record& pod, const journal::run_id& run, const kube::probe_set& probes);
   [[nodiscard]] bool is_probed(const std::string& uid, const journal::run_id& run) const;
   task<> order_kill(std::string uid, journal::run_id run, journal::kill_order order);
 
-  context* shared_;
+  table* pods_;
+  transport::journals* runners_;
   std::map<std::string, std::vector<active>> by_pod_;
   os::semaphore edits_{4};
 };

@@ -1,21 +1,26 @@
 #pragma once
 
+#include "pods/dispatcher.hpp"
 #include "pods/log_stream.hpp"
-#include "pods/probing.hpp"
-#include "pods/view.hpp"
-#include "pods/watcher.hpp"
+#include "pods/status.hpp"
 
 namespace interlink::pods {
 
 inline constexpr std::size_t max_pods = 100'000;
 inline constexpr std::size_t max_waiting_creates = 2048;
 
+/// How many pods there are of each kind.
+struct census {
+  std::map<std::string_view, std::size_t> by_state;
+  std::size_t in_doubt = 0;
+  std::size_t unasked = 0;
+};
+
 /// The daemon's pods: each accepted pod gets exactly one job, and each deleted pod ends with none.
 /// It lives as long as the loop runs.
 class service {
  public:
-  /// `runner` is the program to send with each job.
-  service(const config::settings& site, condor::client& tools, store& disk, std::string runner);
+  service(const config::settings& site, store::data_folder& disk, std::unique_ptr<schedd::connection> schedd);
 
   /// Loads the data folder, and starts to follow the jobs.
   result<> start();
@@ -24,40 +29,54 @@ class service {
 
   /// Returns the job's id once the pod is on the disk and submitted. If the schedd keeps it waiting, or the pod has
   /// been deleted already, the id is empty.
-  task<result<std::string>> create(pod_spec spec, std::string plan);
+  task<result<std::string>> create(tracking::pod_spec spec, std::string plan);
   [[nodiscard]] bool knows(std::string_view uid);
   /// Like `create`, for a pod that the service `knows`.
-  task<result<std::string>> await_job(std::string uid);
+  task<result<std::string>> await_job(std::string uid, instant deadline = steady_now() + patience);
   /// Returns once the deletion is on the disk.
-  task<result<>> remove(std::string uid);
+  task<result<>> remove(std::string uid, std::optional<int> grace_period);
 
-  /// The pod's item of /status, valid until the next call. Null if the answer needs the Pod itself.
-  const std::string* status(std::string_view uid);
-  /// The item for any Pod; empty while its create may be under way. Throws `refusal`.
-  std::string status(const field& pod);
-  /// The items of /pods for these pods, each after a comma.
-  std::string summaries(std::span<const std::string> uids);
+  /// The pod as `render` gives it, kept until the pod changes, and valid until the next call. Null if the pod is
+  /// unknown or deleted, or its containers are not known. This counts as interLink asking about the pod.
+  const std::string* rendered_status(std::string_view uid, const std::function<std::string(pod_status)>& render);
+  /// `containers` stand in for those that are not known.
+  std::optional<pod_status> status(std::string_view uid, const std::vector<tracking::container_spec>& containers = {{.name = "job"}});
+  /// Why there is no status for a pod that was once created.
+  [[nodiscard]] std::string why_unknown(std::string_view uid) const;
   strings uids();
-  std::map<std::string_view, std::size_t> count_by_state();
+  census take_census();
   task<result<std::shared_ptr<log_stream>>> logs(log_request request) {
-    return log_stream::open(&shared_, &journals_, std::move(request));
+    return log_stream::open(disk_, &pods_, &dispatcher_.journals(), std::move(request));
   }
 
-  [[nodiscard]] const schedd_state& schedd() const { return shared_.schedd; }
-  [[nodiscard]] bool owns(std::string_view global_job_id) const { return watcher_.includes(global_job_id); }
+  /// Somebody other than interLink still cares about the pod.
+  void note_interest(std::string_view uid);
+  /// For how long nobody has asked about the pod, if that is long enough to suggest that its delete was lost.
+  std::optional<duration> unasked_for(std::string_view uid);
+
+  [[nodiscard]] const schedd::contact& schedd() const { return dispatcher_.driver_of({}).last_contact(); }
+  [[nodiscard]] bool owns(std::string_view global_job_id) const { return dispatcher_.driver_of({}).has_job(global_job_id); }
+  [[nodiscard]] const std::string& disk_problem() const { return disk_->problem(); }
   /// Why no machine takes a job with these needs.
   std::function<std::string(const plan::resources&)> explain_wait;
 
  private:
-  [[nodiscard]] surroundings around(const entry& self) const;
+  /// For a create or a delete, with time to spare for the answer to arrive within ten seconds.
+  static constexpr duration patience = 9s;
 
-  context shared_;
-  submitter submitter_;
-  journals journals_{shared_};
-  watcher watcher_{shared_, submitter_, journals_};
-  probing probing_{shared_};
+  [[nodiscard]] surroundings around(const entry& self) const;
+  [[nodiscard]] bool is_waiting_in_vain(const entry& self, timestamp asked) const;
+  [[nodiscard]] std::optional<duration> unasked_for(const entry& self) const;
+  task<> delete_unasked_pods();
+
+  const config::settings* site_;
+  store::data_folder* disk_;
+  table pods_{*disk_};
+  dispatcher dispatcher_{*site_, *disk_, pods_};
   std::size_t waiting_creates_ = 0;
   bool stopped_ = false;
+  instant last_poll_;      // interLink's last question about any pod
+  instant polling_since_;  // with no long pause between its questions
 };
 
 }  // namespace interlink::pods

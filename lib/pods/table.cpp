@@ -11,16 +11,13 @@ constexpr timestamp deletion_memory = 3600 * one_second;
 }  // namespace
 
 result<> table::load() {
-  auto loaded = disk_->load([this](record pod) {
-    auto& self = insert(std::move(pod));
-    self.accepted = true;
-    self.step = self.pod.progress.job.empty() ? stage::uncertain : stage::submitted;
+  const auto deletions = disk_->load_deletions();
+  if (!deletions) return std::unexpected(deletions.error());
+  for (const auto& [uid, time] : *deletions) remember_deletion(uid, time);
+  return disk_->load([this](tracking::record pod) {
+    const bool deleted = was_deleted(pod.spec.uid);
+    insert(tracking::machine::loaded(std::move(pod), deleted));
   });
-  for (const auto& [uid, time] : disk_->load_deletions()) {
-    remember_deletion(uid, time);
-    if (auto* self = find(uid)) self->deleted = true;
-  }
-  return loaded;
 }
 
 entry* table::find(std::string_view uid) {
@@ -28,38 +25,34 @@ entry* table::find(std::string_view uid) {
   return found != entries_.end() ? found->second.get() : nullptr;
 }
 
-entry& table::insert(record pod) {
+entry& table::insert(tracking::machine pod) {
   auto self = std::make_unique<entry>(std::move(pod));
-  const std::string_view uid = self->pod.spec.uid;
+  const std::string_view uid = self->pod().spec.uid;
   return *entries_.emplace(uid, std::move(self)).first->second;
 }
 
 void table::erase(const std::string& uid, const error& why) {
   const auto gone = entries_.extract(uid);
   if (!gone) return;
-  disk_->erase(gone.mapped()->pod.spec);
+  disk_->erase(gone.mapped()->pod().spec);
   unsaved_.erase(uid);
   if (const auto waiters = waiting_.extract(uid)) {
     waiters.mapped()->erased = why;
     waiters.mapped()->event.notify_all();
   }
-  if (on_change) on_change(uid);
 }
 
 void table::for_each(const std::function<void(entry&)>& visit) {
   for (const auto& [uid, self] : entries_) visit(*self);
 }
 
-void table::changed(entry& self) {
-  const auto& uid = self.pod.spec.uid;
-  self.answer.clear();
-  unsaved_.insert(uid);
+void table::save(const std::string& uid, bool durably) {
+  unsaved_[uid] |= durably;
   if (!std::exchange(saving_, true)) os::spawn(save_changes());
-  touched(uid);
-  if (on_change) on_change(uid);
 }
 
-void table::touched(std::string_view uid) {
+void table::touch(std::string_view uid) {
+  if (auto* self = find(uid)) ++self->touches;
   if (const auto found = waiting_.find(uid); found != waiting_.end()) found->second->event.notify_all();
 }
 
@@ -74,19 +67,27 @@ task<std::optional<error>> table::wait_for_change(std::string uid, instant deadl
   co_return waiters->erased;
 }
 
-task<result<>> table::save(std::set<std::string> uids) {
+task<result<>> table::save_all(save_list uids) {
+  struct write {
+    std::string uid;
+    bool durably;
+    task<result<>> done;
+  };
+  constexpr std::size_t most_at_once = 128;
   result<> outcome;
   while (!uids.empty()) {
-    std::vector<std::pair<std::string, task<result<>>>> writes;
-    while (!uids.empty() && writes.size() < 128) {
-      const auto uid = std::move(uids.extract(uids.begin()).value());
-      if (const auto* self = find(uid))
-        writes.emplace_back(uid, disk_->save(uid, to_line(self->pod.progress), self->pod.progress.settled));
+    std::vector<write> writes;
+    while (!uids.empty() && writes.size() < most_at_once) {
+      const auto next = uids.extract(uids.begin());
+      if (const auto* self = find(next.key())) writes.emplace_back(next.key(), next.mapped(), disk_->save(self->pod(), next.mapped()));
     }
-    for (auto& [uid, write] : writes) {
-      const auto saved = co_await std::move(write);
-      if (saved || saved.error().kind == fault::not_found || find(uid) == nullptr) continue;
-      unsaved_.insert(uid);
+    for (auto& each : writes) {
+      auto saved = co_await std::move(each.done);
+      // Somebody has removed the pod's folder, and no later try would find it.
+      if (!saved && saved.error().kind == fault::not_found) saved = {};
+      if (each.durably) on_flush(each.uid, saved);
+      if (saved || find(each.uid) == nullptr) continue;
+      unsaved_[each.uid] |= each.durably;
       outcome = saved;
     }
   }
@@ -95,7 +96,7 @@ task<result<>> table::save(std::set<std::string> uids) {
 
 task<> table::save_changes() {
   while (!unsaved_.empty()) {
-    const auto saved = co_await save(std::exchange(unsaved_, {}));
+    const auto saved = co_await save_all(std::exchange(unsaved_, {}));
     // After a failure nobody is kept waiting for the next round.
     save_rounds_ += saved ? 1 : 2;
     saved_.notify_all();
@@ -106,7 +107,7 @@ task<> table::save_changes() {
   saving_ = false;
 }
 
-task<> table::flush() {
+task<> table::await_saves() {
   // The round that is under way may have begun before the last change.
   const auto wanted = save_rounds_ + 2;
   const auto deadline = steady_now() + 800ms;

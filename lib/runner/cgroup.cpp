@@ -43,12 +43,10 @@ strings oom_counter_files(std::string_view cgroups, std::string_view mountinfo) 
   return files;
 }
 
-oom_watch::oom_watch()
-    : files_(oom_counter_files(os::read_file("/proc/self/cgroup").value_or(""),
-                               os::read_file("/proc/self/mountinfo", 16 << 20).value_or(""))) {}
-
-std::int64_t oom_watch::kills() const {
-  for (const auto& path : files_) {
+std::int64_t oom_kills() {
+  const auto cgroups = os::read_file("/proc/self/cgroup").value_or("");
+  const auto mounts = os::read_file("/proc/self/mountinfo", 16 << 20).value_or("");
+  for (const auto& path : oom_counter_files(cgroups, mounts)) {
     const auto text = os::read_file(path).value_or("");
     for (std::string_view rest = text; !rest.empty();) {
       auto line = take_until(rest, '\n');

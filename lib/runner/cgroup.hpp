@@ -4,17 +4,8 @@
 
 namespace interlink::runner {
 
-/// Notices when the kernel kills a process of the job's cgroup for its memory.
-class oom_watch {
- public:
-  oom_watch();
-
-  /// How many processes it has killed so far; 0 if the job has no cgroup that tells.
-  [[nodiscard]] std::int64_t kills() const;
-
- private:
-  strings files_;
-};
+/// How many processes of the job's cgroup the kernel has killed for their memory; 0 if there is no cgroup that tells.
+std::int64_t oom_kills();
 
 /// The files that may count the kills, from a process's /proc/self/cgroup and /proc/self/mountinfo.
 strings oom_counter_files(std::string_view cgroups, std::string_view mountinfo);

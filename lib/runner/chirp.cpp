@@ -41,12 +41,13 @@ task<result<os::stream>> connect_chirp(const job* self) {
                         return plan::daemon_may_probe(plan, each);
                       });
   const auto words = split(os::read_file(os::variable("_CONDOR_CHIRP_CONFIG")).value_or(""), " \n");
-  if (!wanted || words.size() != 3) co_return fail("the job has no chirp", fault::forbidden);
+  if (words.size() != 3) co_return fail("the job has no chirp", fault::forbidden);
   const auto starter =
       co_await os::stream::connect(words[0], to_number<std::uint16_t>(words[1]).value_or(0), steady_now() + 5s);
   if (!starter) co_return fail(starter.error().message, fault::forbidden);
   const auto welcome = co_await call(*starter, "cookie " + words[2], false);
   if (!welcome) co_return std::unexpected(welcome.error());
+  if (!wanted) co_return fail("the pod has no use for chirp", fault::forbidden);
   const auto trial = co_await get_job_attribute(*starter, "ClusterId");
   if (!trial && trial.error().kind == fault::forbidden) co_return std::unexpected(trial.error());
   co_return starter;

@@ -8,6 +8,7 @@
 namespace interlink::runner {
 
 /// A connection to the starter. `fault::forbidden` also for a pod that has no use for one.
+/// The starter answers only once it has moved the job into its cgroup, so nothing is to be started before this.
 task<result<os::stream>> connect_chirp(const job* self);
 /// Connects, and sets `started_attribute`. Waits for the access point if that is away.
 task<result<os::stream>> mark_as_started(const job* self);

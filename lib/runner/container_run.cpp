@@ -3,6 +3,7 @@
 #include "base/stored.hpp"
 #include "lifecycle/backoff.hpp"
 #include "os/system.hpp"
+#include "runner/cgroup.hpp"
 
 namespace interlink::runner {
 namespace {
@@ -52,11 +53,11 @@ task<run_end> container_run::run() {
   if (fresh) fresh = os::make_folders(folder_);
   if (!fresh) co_return run_end{start_error(fresh.error())};
 
-  const auto kills_before = pod_->memory.kills();
+  const auto kills_before = oom_kills();
   auto finished = co_await (spec_->image.empty() ? run_on_host() : run_contained());
   auto& end = finished.ending;
   const bool killed_by_another = end.code == killed_code && !killed_ && end.reason.empty();
-  if (killed_by_another && pod_->memory.kills() > kills_before) {
+  if (killed_by_another && oom_kills() > kills_before) {
     auto output = std::move(end.output);
     end = killed_for_memory(true);
     end.output = std::move(output);

@@ -5,7 +5,6 @@
 #include "os/child.hpp"
 #include "os/stream.hpp"
 #include "probe/gate.hpp"
-#include "runner/cgroup.hpp"
 #include "runner/journal_writer.hpp"
 #include "runner/launch.hpp"
 
@@ -17,7 +16,6 @@ struct pod_facilities {
   journal_writer* journal;
   image_store images;
   sandbox shared;
-  oom_watch memory;
   std::string runtime;
   /// To be awaited before a container's process is started.
   std::function<task<result<>>()> permission;

@@ -56,8 +56,9 @@ job read_job(std::string folder) {
     self.plan = std::move(*plan);
   } else {
     self.problem = "the runner cannot read its plan: " + plan.error().message;
-    self.plan.spooled = ad_value(job_ad, "TransferOutput") == plan::journal_file;
   }
+  // The daemon turns to spooling where a site refuses streams, and leaves the plan as it is.
+  if (ad_value(job_ad, "TransferOutput").contains(plan::journal_file)) self.plan.spooled = true;
   return self;
 }
 

@@ -46,7 +46,7 @@ class supervisor {
     const bool requeues = !requeue_reason_.empty();
     if (requeues) co_await take_mark_back();
     publish();
-    if (requeues && job_->plan.spooled) co_await send_last_state();
+    if (job_->plan.spooled && has_chirp_) co_await send_last_state();
     co_await journal_.flush();
     if (requeues) co_await guardian.write(std::string(requeue_word));
     // Only this namespace can remove what root has given to other users.
@@ -258,7 +258,7 @@ class supervisor {
     for_schedd_.ring();
   }
 
-  /// A spooled job that goes back to the queue is not fetched, so only its ad can say why.
+  /// The ad says why a job went back to the queue, and keeps the result if the spool loses the journal.
   task<> send_last_state() {
     const auto starter = co_await connect_chirp(job_);
     if (starter)

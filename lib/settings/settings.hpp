@@ -122,7 +122,8 @@ struct job_settings {
   strings submit_lines;
   int queue_timeout_seconds = 0;
   int image_pull_timeout_seconds = 900;
-  int hold_timeout_seconds = 600;
+  static constexpr int default_hold_timeout = 600;
+  int hold_timeout_seconds = default_hold_timeout;
   std::string runner_path;
 };
 
@@ -143,6 +144,8 @@ struct settings {
   bool verbose = false;
   bool errors_only = false;
   std::int64_t max_log_bytes = 64 * kube::mebibyte;  // MaxPodLogSize, a quantity of at least 2Mi
+  std::int64_t max_total_log_bytes = 10 * kube::gibibyte;
+  int delete_unasked_seconds = 0;  // 0: never
   int queue_poll_seconds = 0;                        // QueuePollSeconds; 0: 5, or 2 with a remote schedd
 
   htcondor_settings htcondor;

@@ -1,0 +1,141 @@
+#include "api/pod_json.hpp"
+
+#include <array>
+
+namespace interlink::api {
+namespace {
+
+using journal::phase;
+using pods::container_status;
+
+/// Boost.JSON would write bytes that are not UTF-8 as they are.
+json::string text(std::string_view bytes) { return json::string(valid_utf8(bytes)); }
+
+/// interLink shows every running container as Ready.
+void hold_back_until_ready(pods::pod_status& status) {
+  for (auto& container : status.containers) {
+    const bool is_held_back = container.now == phase::running && container.spec.part == kube::role::main && !container.probes.was_ready;
+    if (!is_held_back) continue;
+    const auto failure = pods::last_failure(container.probes);
+    container.now = phase::waiting;
+    container.reason = "NotYetReady";
+    container.message = cat("the container runs, but has not been ready yet", failure.empty() ? "" : ": ", failure);
+    container.probes.started = false;
+  }
+}
+
+json::object terminated_state(journal::ending end, const std::string& notices) {
+  // A successful container's own message may be read by a program.
+  const bool has_room = end.output.empty() || end.code != 0;
+  if (has_room && !notices.empty()) end.message += cat(end.message.empty() ? "" : "; ", notices);
+  json::object details{{"exitCode", end.code}, {"reason", text(end.reason)}};
+  if (const auto message = pods::words_of(end); !message.empty()) details["message"] = text(message);
+  details["startedAt"] = format_time(end.started != 0 ? end.started : end.finished);
+  details["finishedAt"] = format_time(end.finished);
+  return {{"terminated", std::move(details)}};
+}
+
+json::object waiting_state(std::string_view reason, std::string_view message) {
+  return {{"waiting", json::object{{"reason", text(reason)}, {"message", text(message)}}}};
+}
+
+json::object present_state(const container_status& container, const std::string& notices) {
+  if (container.end) return terminated_state(*container.end, notices);
+  if (container.now != phase::running) return waiting_state(container.reason, container.message);
+  return {{"running", json::object{{"startedAt", format_time(container.started)}}}};
+}
+
+/// A running container has no message, so the notices stand where `kubectl describe` shows its last state.
+json::object last_state(const container_status& container, const std::string& notices) {
+  if (container.last) return terminated_state(*container.last, notices);
+  if (notices.empty()) return {};
+  return waiting_state("SeeMessage", notices);
+}
+
+json::object container_item(const container_status& container, const std::string& notices) {
+  return {{"name", container.spec.name},
+          {"state", present_state(container, notices)},
+          {"lastState", last_state(container, notices)},
+          {"ready", container.probes.ready},
+          {"started", container.probes.started},
+          {"restartCount", container.restarts},
+          {"image", text(container.spec.image)},
+          {"imageID", ""}};
+}
+
+json::object container_summary(const container_status& container) {
+  constexpr std::array roles{"main", "init", "sidecar"};
+  constexpr std::array states{"waiting", "running", "terminated"};
+  constexpr std::array probers{"", "daemon", "runner"};
+  const auto& end = container.end;
+  json::object summary{{"name", container.spec.name},
+                       {"role", roles.at(std::to_underlying(container.spec.part))},
+                       {"state", states.at(std::to_underlying(container.now))},
+                       {"reason", text(end ? end->reason : container.reason)},
+                       {"message", text(end ? pods::words_of(*end) : container.message)}};
+  if (end) summary["exitCode"] = end->code;
+  summary["restarts"] = container.restarts;
+  summary["started"] = container.probes.started;
+  summary["ready"] = container.probes.ready;
+  summary["probedBy"] = probers.at(std::to_underlying(container.probed_by));
+  summary["lastProbeFailure"] = text(pods::last_failure(container.probes));
+  return summary;
+}
+
+bool has_something_to_explain(const container_status& container) {
+  if (!container.end) return container.now == phase::waiting;
+  return container.end->code != 0 && container.spec.part != kube::role::sidecar;
+}
+
+}  // namespace
+
+json::object interlink_status(pods::pod_status status, bool waiting_until_ready) {
+  if (waiting_until_ready) hold_back_until_ready(status);
+  const auto notices = join(status.notices, "; ");
+  json::array mains;
+  json::array inits;
+  for (const auto& container : status.containers) {
+    // interLink would keep the pod Pending while a sidecar or an init container runs, and fail it when one is stopped.
+    const bool is_main = container.spec.part == kube::role::main;
+    const bool is_left_out = container.spec.part == kube::role::sidecar || (status.presumed && !is_main);
+    if (!is_left_out) (is_main ? mains : inits).push_back(container_item(container, notices));
+  }
+  return {{"name", status.name}, {"UID", status.uid},             {"namespace", status.space},
+          {"JID", status.job},   {"containers", std::move(mains)}, {"initContainers", std::move(inits)}};
+}
+
+json::object pod_summary(pods::pod_status status, bool waiting_until_ready) {
+  if (waiting_until_ready) hold_back_until_ready(status);
+  json::object summary{{"uid", status.uid},
+                       {"name", status.name},
+                       {"namespace", status.space},
+                       {"job", status.job},
+                       {"machine", text(status.machine)},
+                       {"state", status.deleted ? "Deleting" : pods::name_of(status.phase)},
+                       {"reason", ""},
+                       {"message", ""}};
+  json::array containers;
+  bool is_explained = false;
+  for (const auto& container : status.containers) {
+    const auto& item = containers.emplace_back(container_summary(container));
+    if (is_explained || !has_something_to_explain(container)) continue;
+    summary["reason"] = item.at("reason");
+    summary["message"] = item.at("message");
+    is_explained = true;
+  }
+  auto& notices = summary["notices"].emplace_array();
+  for (const auto& notice : status.notices) notices.push_back(text(notice));
+  summary["containers"] = std::move(containers);
+  return summary;
+}
+
+pods::pod_status unknown_pod(pods::pod_status named, const std::string& why, timestamp now) {
+  named.phase = pods::pod_phase::failed;
+  for (auto& container : named.containers) {
+    container.now = phase::terminated;
+    container.end = {.code = tracking::killed_code, .reason = "ContainerStatusUnknown", .message = why, .finished = now};
+  }
+  return named;
+}
+
+}  // namespace interlink::api

@@ -1,0 +1,158 @@
+#include "daemon/serve.hpp"
+
+#include <fcntl.h>
+#include <sys/resource.h>
+
+#include "api/router.hpp"
+#include "base/log.hpp"
+#include "base/metrics.hpp"
+#include "daemon/logging.hpp"
+#include "http/server.hpp"
+#include "os/system.hpp"
+#include "pool/personal.hpp"
+#include "schedd/condor_connection.hpp"
+
+namespace interlink::daemon {
+namespace {
+
+result<config::settings> load_site(const config::flags& flags) {
+  auto loaded = config::load(flags, os::environment());
+  if (!loaded) return std::unexpected(loaded.error());
+  auto& site = loaded->values;
+  start_logging(site);
+  for (const auto& warning : loaded->warnings) log::warning(warning);
+  if (!site.policy) log::warning(config::no_policy_warning);
+  if (!site.probes.daemon_networks) site.probes.daemon_networks = os::own_addresses();
+  return std::move(site);
+}
+
+/// Each connection takes a descriptor, and each log that is being read another.
+void raise_file_limit() {
+  constexpr rlim_t wanted = 16384;
+  rlimit limit{};
+  getrlimit(RLIMIT_NOFILE, &limit);
+  limit.rlim_cur = std::max(limit.rlim_cur, std::min(limit.rlim_max, wanted));
+  setrlimit(RLIMIT_NOFILE, &limit);
+  // Once there is a second thread, the kernel makes the loop wait each time the descriptor table grows.
+  const os::file last(fcntl(STDERR_FILENO, F_DUPFD, std::min(limit.rlim_cur, wanted) - 1));
+}
+
+task<> measure_loop_lag() {
+  static constexpr metrics::family lag{"interlink_event_loop_lag_seconds", "How late the event loop ran a timer."};
+  for (auto& series = metrics::latency(lag);;) {
+    const auto due = steady_now() + 100ms;
+    co_await os::sleep_for(100ms);
+    series.observe(steady_now() - due);
+  }
+}
+
+/// The daemon's parts, wired together.
+class plugin {
+ public:
+  plugin(config::settings site, config::flags flags, std::unique_ptr<store::data_folder> disk, std::string runner)
+      : site_(std::move(site)),
+        flags_(std::move(flags)),
+        disk_(std::move(disk)),
+        pods_(site_, *disk_, schedd::connect_through(tools_, {.instance = disk_->instance(), .runner = std::move(runner)})) {
+    pods_.explain_wait = [this](const plan::resources& needs) { return node_.explain_wait(needs); };
+  }
+
+  result<> start() {
+    auto started = site_.socket.empty() ? server_.listen(site_.address, site_.port).transform([](int /*port*/) {})
+                                        : server_.listen(site_.socket);
+    started = started.and_then([this] { return pods_.start(); });
+    if (!started) return started;
+    node_.start();
+    os::spawn(measure_loop_lag());
+    log::info("listening on ", site_.socket.empty() ? cat(site_.address, ":", site_.port) : site_.socket);
+    return {};
+  }
+
+  /// Where the daemon listens, its data folder and its schedd stay as they are.
+  void reload() {
+    auto fresh = load_site(flags_);
+    if (!fresh) return log::error("the settings stay as they were: ", fresh.error().message);
+    if (std::tie(fresh->address, fresh->port, fresh->socket, fresh->data_folder) !=
+        std::tie(site_.address, site_.port, site_.socket, site_.data_folder)) {
+      log::warning("a new address, port, socket or data folder takes effect only after a restart");
+    }
+    std::tie(fresh->address, fresh->port, fresh->socket, fresh->data_folder, fresh->htcondor) =
+        std::tie(site_.address, site_.port, site_.socket, site_.data_folder, site_.htcondor);
+    site_ = std::move(*fresh);
+    node_.reload();
+    log::info("reloaded the settings");
+  }
+
+  task<> stop() {
+    server_.close();
+    co_await pods_.stop();
+    co_await server_.drain(steady_now() + 2s);
+  }
+
+ private:
+  [[nodiscard]] node::schedd_contact contact() const {
+    const auto& schedd = pods_.schedd();
+    return {schedd.reachable && schedd.checked != 0, schedd.checked, schedd.since, schedd.problem};
+  }
+
+  config::settings site_;
+  config::flags flags_;
+  std::unique_ptr<store::data_folder> disk_;
+  condor::client tools_{site_.htcondor, site_.data_folder};
+  pods::service pods_;
+  node::monitor node_{
+      site_, tools_, {[this](std::string_view job) { return pods_.owns(job); }, [this] { return contact(); }}};
+  api::backend backend_{site_, pods_, node_};
+  http::server server_{api::make_router(backend_)};
+};
+
+task<result<>> run_daemon(serve_options options) {
+  // Never destroyed, like the loop: their coroutines are still suspended when the process exits.
+  static auto* const stop_asked = new os::bell;
+  static plugin* running = nullptr;
+  for (const int number : {SIGTERM, SIGINT}) os::on_signal(number, [] { stop_asked->ring(); });
+  os::on_signal(SIGHUP, [] {
+    if (running != nullptr) running->reload();
+  });
+
+  auto site = load_site(options.flags);
+  if (!site) co_return std::unexpected(site.error());
+  const auto runner = os::parent_of(os::own_program()) + "/interlink-pod-runner";
+  if (site->job.runner_path.empty() && !os::exists(runner))
+    co_return fail(runner + " is missing; it belongs beside the daemon");
+  auto disk = co_await store::data_folder::open(site->data_folder);
+  if (!disk) co_return std::unexpected(disk.error());
+
+  result<std::unique_ptr<pool::personal>> own_pool;
+  if (options.personal_pool) {
+    if (site->htcondor.remote()) co_return fail("--personal-pool cannot go with --collector-host and --schedd-host");
+    own_pool = co_await pool::personal::start(site->data_folder + "/pool");
+    if (!own_pool) co_return std::unexpected(own_pool.error());
+    site->htcondor.config_file = (*own_pool)->config_file();
+    log::info("the personal pool is up; its tools need CONDOR_CONFIG=", site->htcondor.config_file);
+  }
+
+  running = new plugin(std::move(*site), options.flags, std::move(*disk), runner);
+  auto outcome = running->start();
+  if (outcome) {
+    os::notify_service_manager("READY=1");
+    co_await stop_asked->wait_until();
+    os::notify_service_manager("STOPPING=1");
+    log::info("stopping; jobs ", *own_pool ? "stop with the personal pool" : "keep running");
+    co_await running->stop();
+  }
+  if (*own_pool) co_await (*own_pool)->stop();
+  co_return outcome;
+}
+
+}  // namespace
+
+int serve(const serve_options& options) {
+  raise_file_limit();
+  os::prefer_short_turns();
+  const auto outcome = os::run(run_daemon(options));
+  if (!outcome) log::error(outcome.error().message);
+  return outcome ? 0 : 1;
+}
+
+}  // namespace interlink::daemon

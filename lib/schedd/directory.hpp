@@ -1,0 +1,29 @@
+#pragma once
+
+#include <map>
+
+#include "tracking/machine.hpp"
+
+namespace interlink::schedd {
+
+/// The pod table, as a driver and a transport see it. A pointer is good until the next `co_await` or `tell`.
+class directory {
+ public:
+  directory() = default;
+  directory(const directory&) = delete;
+  directory& operator=(const directory&) = delete;
+  virtual ~directory() = default;
+
+  virtual const tracking::machine* find(std::string_view uid) = 0;
+  /// Nothing happens if the pod has gone.
+  virtual void tell(std::string_view uid, const tracking::any_event& happened) = 0;
+  virtual void tell_all(std::string_view access_point, const tracking::any_event& happened) = 0;
+  /// The pods that the Python plugin submitted and that may still have a job, by that job.
+  virtual std::map<std::string, std::string> adopted_jobs() = 0;
+  /// Whether pods are on their way to the disk, and so to a submit.
+  virtual bool is_storing() = 0;
+  /// Wakes whoever waits for the pod, after a change that is not to its machine, such as more log.
+  virtual void touch(std::string_view uid) = 0;
+};
+
+}  // namespace interlink::schedd

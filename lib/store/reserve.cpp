@@ -1,0 +1,44 @@
+#include "store/reserve.hpp"
+
+#include <fcntl.h>
+#include <sys/statvfs.h>
+#include <unistd.h>
+
+#include "os/files.hpp"
+
+namespace interlink::store {
+namespace {
+
+constexpr std::uint64_t largest_reserve = 32 << 20;
+
+}  // namespace
+
+void reserve::adjust() {
+  struct statvfs disk{};
+  const bool tells_its_size = statvfs(folder_.c_str(), &disk) == 0 && disk.f_blocks > 0;
+  if (!tells_its_size) return;
+  const auto size = std::min<std::uint64_t>(largest_reserve, disk.f_blocks * disk.f_frsize / 8);
+  const auto room = disk.f_bavail * disk.f_frsize;
+  if (is_held_ && room < size / 4) return give_back();
+  if (is_held_) return;
+
+  const auto file = os::open(folder_ + "/reserve", O_WRONLY | O_CREAT);
+  const auto had = file ? file->size() : 0;
+  is_held_ = file && room + had >= 2 * size && posix_fallocate(file->get(), 0, static_cast<off_t>(2 * size)) == 0 &&
+             ftruncate(file->get(), static_cast<off_t>(size)) == 0;
+  if (is_held_) problem_.clear();
+  if (!is_held_) give_back();
+}
+
+void reserve::give_back() {
+  unlink((folder_ + "/reserve").c_str());
+  is_held_ = false;
+  problem_ = cat("No space left on the disk of the data folder ", folder_);
+}
+
+result<> reserve::status() const {
+  if (problem_.empty()) return {};
+  return fail(problem_, fault::unavailable);
+}
+
+}  // namespace interlink::store

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <cstdint>
+
+#include "base/result.hpp"
+
+namespace interlink::store {
+
+/// A file that takes up room, so that a disk which others have filled can be given some back for the pods that run.
+/// Its calls block, and are for one thread at a time.
+class reserve {
+ public:
+  explicit reserve(std::string folder) : folder_(std::move(folder)) {}
+
+  /// Gives the room back if the disk is nearly full, and takes it again once there is twice as much.
+  void adjust();
+  /// For a write that has failed. A quota does not show in the disk's free room.
+  void give_back();
+  /// Fails, naming the disk, while the room is given back.
+  [[nodiscard]] result<> status() const;
+
+ private:
+  std::string folder_;
+  bool is_held_ = false;
+  std::string problem_;
+};
+
+}  // namespace interlink::store

@@ -1,0 +1,24 @@
+#pragma once
+
+#include "tracking/job_ad.hpp"
+#include "tracking/record.hpp"
+
+/// What the runner's snapshots mean for a pod.
+namespace interlink::tracking {
+
+/// Whether the runner has reported how each container ended.
+bool containers_have_ended(const record& pod);
+/// Whether they all did so with 0. Sidecars do not count.
+bool containers_have_succeeded(const record& pod);
+/// Whether the pod's result is known. It never changes after that.
+bool has_result(const record& pod);
+/// Does nothing if the pod has a result already.
+void fail_pod(record& pod, failure why);
+failure eviction(const record& pod, timestamp now);
+
+/// Takes in a snapshot, unless it is out of date. Returns whether anything changed.
+bool take_snapshot(record& pod, journal::snapshot state, timestamp now);
+/// A job of the Python plugin has no journal, so its ad stands in for every container.
+void mirror_adopted_job(record& pod, const job_ad& job, timestamp now);
+
+}  // namespace interlink::tracking

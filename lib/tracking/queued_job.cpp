@@ -1,0 +1,200 @@
+// The machine's part for a job that a query shows.
+#include "tracking/machine.hpp"
+#include "tracking/progress.hpp"
+
+namespace interlink::tracking {
+namespace {
+
+/// The schedd releases a spooled job a second after its submit. If it dies in that second, nothing ever can.
+constexpr timestamp release_patience = 15 * one_second;
+/// Past its grace period, a job has this many seconds to leave its machine by itself.
+constexpr std::int64_t stopping_margin = 60;
+/// What the kubelet leaves between the stop signal and the kill, however short the grace period.
+constexpr std::int64_t least_grace = 2;
+constexpr std::int64_t grace_of_adopted_job = 600;
+
+}  // namespace
+
+void machine::on(const event::job_seen& happened) {
+  const auto& job = *happened.job;
+  if (!job.copy_of.empty()) {
+    if (job.copy_of != pod_.progress.job || stage_ != stage::submitted || deleted_) return;
+    sighting_.copy = job.id;
+    if (job.status == job_status::running) take_state_attribute(job);
+    return;
+  }
+  // The ad may be older than the outcome of a submit.
+  if (stage_ == stage::storing || stage_ == stage::submitting || happened.query <= blind_until_) return;
+
+  const bool lacks_a_job = stage_ == stage::uncertain || stage_ == stage::unsubmitted;
+  if (lacks_a_job && !job.half_submitted() && !job.removed_by_daemon()) adopt(job);
+  if (job.id == pod_.progress.job && is_stuck_spooling(job)) {
+    pod_.progress.job.clear();
+    sighting_ = {};
+    stage_ = stage::uncertain;
+    ask(action::kind::save);
+  }
+  if (job.id != pod_.progress.job) return remove_stray(job, happened.query);
+
+  last_seen_ = happened.query;
+  if (lookup_ != lookup::asked) lookup_ = lookup::none;
+  if (deleted_) return remove(job);
+  note_status(job);
+  if (has_result(pod_)) return let_go(job);
+  follow(job);
+}
+
+void machine::adopt(const job_ad& job) {
+  pod_.progress.job = job.id;
+  stage_ = stage::submitted;
+  complaint_ = std::string();
+  ask(action::kind::save);
+}
+
+bool machine::is_stuck_spooling(const job_ad& job) {
+  const bool may_be_stuck = job.awaits_input() && job.attempts == 0 && pod_.is_spooled() && !pod_.adopted() &&
+                            stage_ == stage::submitted && !deleted_;
+  if (!may_be_stuck) spooling_since_ = 0;
+  if (may_be_stuck && spooling_since_ == 0) spooling_since_ = now_;
+  return may_be_stuck && now_ >= spooling_since_ + release_patience;
+}
+
+void machine::remove_stray(const job_ad& job, tick query) {
+  auto how = way_out_for_stray(job, now_);
+  if (!how) return;
+  // The schedd may yet release this job, which is then the pod's. So there is no other until a query shows it gone.
+  const bool may_become_ours = *how == removal::plain && pod_.progress.job.empty() && stage_ != stage::settled;
+  if (may_become_ours) {
+    last_seen_ = query;
+    how = removal::if_spooling;
+  }
+  asked_->push_back({.what = action::kind::remove, .job = job.id, .how = *how});
+}
+
+void machine::note_status(const job_ad& job) {
+  const auto& reason = job.status == job_status::held ? job.hold_reason : job.vacate_reason;
+  const bool is_as_before = sighting_.status == job.status && sighting_.reason == reason &&
+                            sighting_.routed == job.routed && sighting_.transferring_input == job.transferring_input;
+  if (is_as_before) return;
+  const bool executes = job.status == job_status::running && !job.transferring_input;
+  sighting_ = {.status = job.status,
+               .routed = job.routed,
+               .transferring_input = job.transferring_input,
+               .running_since = executes ? now_ : 0,
+               .reason = reason,
+               .copy = job.routed ? std::move(sighting_.copy) : ""};
+  ask(action::kind::show);
+}
+
+void machine::take_state_attribute(const job_ad& job) {
+  auto state = journal::from_attribute(job.state_word);
+  const auto& known = pod_.progress.state;
+  const bool is_current = state && state->at.attempt >= known.at.attempt;
+  const bool lacks_something = !is_current || (state->abridged && (state->at > known.at || known.abridged));
+  if (lacks_something && job.status == job_status::running) ask(action::kind::watch_journal);
+  if (!is_current) return;
+
+  // The result is taken from the fetched journal, so that the logs are complete when it shows. An ending whose words
+  // are left out waits for the tail.
+  const bool is_a_mere_position = state->containers.empty() && state->requeued.empty();
+  if (state->done || is_a_mere_position) return;
+  if (state->abridged && state->at != std::exchange(abridged_at_, state->at)) return;
+  // An attempt that has been missed may have had a result.
+  const bool skips_an_attempt = state->at.attempt > std::max(known.at.attempt, 1U) && journal::has_begun(known);
+  if (skips_an_attempt && pod_.runs_only_once()) return;
+  take_snapshots({std::move(*state)});
+}
+
+bool machine::is_behind_the_journal(const job_ad& job) const {
+  // The journal can be ahead of a query that was under way when the job started.
+  return job.is_waiting() && !job.routed && !pod_.adopted() && job.attempts < pod_.progress.state.at.attempt;
+}
+
+bool machine::has_left_its_machine(const job_ad& job) const {
+  const bool is_stopping = job.on_machine && (job.status == job_status::removed || job.status == job_status::held);
+  const bool is_overdue = now_ >= job.entered + ((pod_.spec.job.grace_period + stopping_margin) * one_second);
+  return !job.is_active() && (!is_stopping || is_overdue);
+}
+
+void machine::follow(const job_ad& job) {
+  if (pod_.adopted()) {
+    judge(job);
+    return;
+  }
+  const bool may_have_state = job.status == job_status::running || job.status == job_status::idle;
+  if (pod_.is_spooled() && may_have_state && job.may_have_started()) take_state_attribute(job);
+  // In case the data folder is on a file system that reports no changes.
+  if (!pod_.is_spooled() && job.is_active()) ask(action::kind::watch_journal);
+  if (has_result(pod_) || is_behind_the_journal(job)) return;
+
+  auto& progress = pod_.progress;
+  const bool is_between_attempts = job.is_waiting() && progress.state.at.attempt > 0 && !job.routed;
+  if (is_between_attempts && !std::exchange(progress.state.interrupted, true)) ask(action::kind::save);
+
+  auto verdict = verdict_on(pod_, job, now_);
+  if (!verdict) {
+    if (std::exchange(likely_failure_, nullptr)) set_doubt("");
+    if (!held_for_memory(job)) return;
+    if (progress.memory_kill.empty()) ask(action::kind::save);
+    progress.memory_kill = "OOMKilled: HTCondor put the job on hold: " + job.hold_reason;
+    if (now_ >= release_time(job) && !job.on_machine) ask(action::kind::release, job.id);
+    return;
+  }
+  if (!job.may_have_started()) {
+    fail(std::move(*verdict));
+    return let_go(job);
+  }
+  // The journal may have the pod's own result.
+  likely_failure_ = std::make_unique<failure>(std::move(*verdict));
+  const auto how = pod_.is_spooled() ? action::kind::fetch_journal : action::kind::read_journal;
+  if (has_left_its_machine(job)) collect(how, {job, true});
+  if (!has_left_its_machine(job)) ask_for_query(now_ + one_second);
+}
+
+/// All of the journal that can be had has been taken in.
+void machine::judge(const job_ad& job) {
+  if (pod_.adopted() && !has_result(pod_)) {
+    const auto before = pod_.progress.state;
+    mirror_adopted_job(pod_, job, now_);
+    if (before != pod_.progress.state) ask(action::kind::save);
+  }
+  // Where the journal is lost, the job's ad may still have the result.
+  auto last_word = journal::from_attribute(job.state_word);
+  if (last_word && last_word->done && !last_word->containers.empty()) take_snapshots({std::move(*last_word)});
+  if (has_result(pod_) || is_behind_the_journal(job)) return;
+  if (auto verdict = verdict_on(pod_, job, now_)) fail(std::move(*verdict));
+}
+
+void machine::let_go(const job_ad& job) {
+  // The Python plugin's output is for its owner to fetch.
+  if (pod_.adopted() && job.status == job_status::completed) return;
+  if (pod_.is_spooled() && !journal_is_whole_ && job.may_have_started()) {
+    if (has_left_its_machine(job)) collect(action::kind::fetch_journal, {job, true});
+    return;
+  }
+  // A job that is ending by itself is left to, so that HTCondor's history shows it as completed.
+  const bool is_the_same_attempt = job.routed || job.attempts == pod_.progress.state.at.attempt;
+  const bool is_finishing = !pod_.progress.failed && job.is_active() && is_the_same_attempt;
+  const bool leaves_by_itself = job.status == job_status::completed && !pod_.is_spooled();
+  if (is_finishing || leaves_by_itself) return;
+
+  // The job is the evidence for the result, until that is on the disk.
+  if (result_ == durability::unflushed) {
+    result_ = durability::flushing;
+    ask(action::kind::flush);
+  }
+  if (result_ == durability::flushed) remove(job);
+}
+
+void machine::remove(const job_ad& job) {
+  auto patience = (pod_.adopted() ? grace_of_adopted_job : pod_.spec.job.grace_period) + stopping_margin;
+  // The runner knows only the grace period that the pod had at its create.
+  if (const auto& shorter = pod_.progress.deletion_grace) {
+    patience = std::max<std::int64_t>(*shorter, least_grace) + 1;
+    if (job.status == job_status::removed) ask_for_query(std::max(job.entered + (patience * one_second), now_ + one_second));
+  }
+  if (const auto how = way_out(job, patience, now_))
+    asked_->push_back({.what = action::kind::remove, .job = job.id, .how = *how});
+}
+
+}  // namespace interlink::tracking

@@ -1,0 +1,81 @@
+#pragma once
+
+#include <set>
+#include <unordered_map>
+
+#include "schedd/connection.hpp"
+#include "schedd/directory.hpp"
+#include "store/data_folder.hpp"
+#include "transport/log_budget.hpp"
+
+/// How a journal gets here, and a command gets there. The rest of the code does not ask which way that is.
+namespace interlink::transport {
+
+/// Turns the pods' journals into events. On an access point HTCondor streams them into the data folder. A spooled job's
+/// is copied there on demand while it runs, and whole at its end. No file is touched on the loop.
+class journals {
+ public:
+  using schedd_finder = std::function<schedd::connection*(const tracking::record&)>;
+
+  journals(const config::settings& site, store::data_folder& disk, schedd::directory& pods, schedd_finder schedd_of);
+  void start();
+
+  /// These carry out the machine's actions of the same names.
+  void watch(const std::string& uid);
+  void read(const std::string& uid) { queue_read(uid, true); }
+  void fetch(const std::string& uid);
+  void forget(const std::string& uid);
+
+  /// For a reader of the log: has the journal brought up to date, unless that was done within `age`.
+  void request_refresh(const std::string& uid, duration age);
+  /// The same, and waits for it.
+  task<result<>> refresh(std::string uid);
+  /// Whether the file here has all that the runner had written by that record.
+  [[nodiscard]] bool has_reached(const tracking::machine& pod, journal::position at) const;
+  /// Asks the runner to kill a container's run.
+  task<result<>> order_kill(std::string uid, std::uint32_t container, journal::kill_order order);
+
+ private:
+  struct spool_copy {
+    bool tailing = false;
+    bool fetching = false;
+    instant tailed;  // when the last tail that has ended began
+    result<> outcome;
+    journal::position reached;
+  };
+
+  // In journals.cpp.
+  void queue_read(const std::string& uid, bool answer);
+  task<> run_reads();
+  task<> read_now(std::string uid);
+  void take_reading(const std::string& uid, journal_reading found, bool answer);
+
+  // In spool.cpp.
+  [[nodiscard]] bool can_tail(std::string_view uid) const;
+  task<> run_tail(std::string uid);
+  task<result<>> copy_tail(std::string uid);
+  task<> run_fetches();
+  task<> fetch_together(strings uids);
+  task<> finish_fetch(std::string uid, result<> outcome);
+  /// Appends what is new in the file, and removes it. False, with nothing done, if that would leave a gap and `whole`
+  /// is not set.
+  task<result<bool>> merge(std::string uid, std::string path, bool whole);
+
+  const config::settings* site_;
+  store::data_folder* disk_;
+  schedd::directory* pods_;
+  schedd_finder schedd_of_;
+  log_budget budget_;
+
+  std::unordered_map<std::string, journal_cursor> cursors_;
+  std::map<std::string, bool> to_read_;  // and whether the machine waits for an answer
+  bool reading_ = false;
+  os::event batch_read_;
+  std::map<std::string, spool_copy> copies_;
+  os::event tail_ended_;
+  os::semaphore tails_{4};
+  std::set<std::string> to_fetch_;
+  int fetching_ = 0;
+};
+
+}  // namespace interlink::transport
