@@ -2,28 +2,95 @@
 
 #include <nghttp2/nghttp2.h>
 
-#include <cstring>
-
 namespace interlink::probe {
 namespace {
 
-/// A HealthCheckRequest in gRPC's framing: a flag, a length, and the service as field 1.
+// The two messages of the health protocol have one field each, which does not warrant a Protocol Buffers library.
+
+/// Before each gRPC message: a byte that says whether it is compressed, and its length in four, big-endian.
+constexpr std::size_t grpc_prefix_size = 5;
+/// The tag of HealthCheckRequest.service: field 1, with a length.
+constexpr std::string_view service_tag = "\x0a";
+/// HealthCheckResponse.status, which is field 1, with the value SERVING.
+constexpr std::string_view serving_status = "\x08\x01";
+constexpr std::size_t max_grpc_response = 1024;
+
+/// Seven bits to a byte, lowest first, with the top bit set on all but the last.
+std::string protobuf_varint(std::size_t value) {
+  std::string bytes;
+  while (value >= 0x80) {
+    bytes += static_cast<char>(value | 0x80);
+    value >>= 7;
+  }
+  bytes += static_cast<char>(value);
+  return bytes;
+}
+
 std::string health_request(std::string_view service) {
-  std::string message = "\x0a";
-  auto length = service.size();
-  for (; length >= 0x80; length >>= 7) message += static_cast<char>(length | 0x80);
-  message.append(1, static_cast<char>(length)).append(service);
-  return cat(std::string{0, 0, 0, static_cast<char>(message.size() >> 8), static_cast<char>(message.size())}, message);
+  const auto message = cat(service_tag, protobuf_varint(service.size()), service);
+  std::string prefix(1, '\0');  // not compressed
+  for (const int shift : {24, 16, 8, 0}) prefix += static_cast<char>(message.size() >> shift);
+  return prefix + message;
+}
+
+bool says_serving(std::string_view response) {
+  if (response.size() < grpc_prefix_size) return false;
+  return response.substr(grpc_prefix_size).starts_with(serving_status);
 }
 
 std::string_view as_text(const std::uint8_t* bytes, std::size_t size) {
   return {reinterpret_cast<const char*>(bytes), size};
 }
 
+/// It points into `field`.
+nghttp2_nv as_nghttp2_header(kube::header& field) {
+  return {.name = reinterpret_cast<std::uint8_t*>(field.name.data()),
+          .value = reinterpret_cast<std::uint8_t*>(field.value.data()),
+          .namelen = field.name.size(),
+          .valuelen = field.value.size(),
+          .flags = NGHTTP2_NV_FLAG_NONE};
+}
+
 /// One call on an HTTP/2 session that does no IO of its own.
 class health_call {
  public:
   health_call(std::string authority, std::string_view service) : request_(health_request(service)) {
+    open_session();
+    submit_request(std::move(authority));
+  }
+  health_call(const health_call&) = delete;
+  health_call& operator=(const health_call&) = delete;
+  ~health_call() { nghttp2_session_del(session_); }
+
+  /// What is to be written to the socket now.
+  std::string take_output() {
+    std::string bytes;
+    for (;;) {
+      const std::uint8_t* data = nullptr;
+      const auto size = nghttp2_session_mem_send(session_, &data);
+      if (size <= 0) return bytes;
+      bytes += as_text(data, static_cast<std::size_t>(size));
+    }
+  }
+
+  /// Takes what was read from the socket, which is nothing once it has closed.
+  void receive(std::string_view bytes) {
+    const auto* const data = reinterpret_cast<const std::uint8_t*>(bytes.data());
+    const auto used = nghttp2_session_mem_recv(session_, data, bytes.size());
+    if (used <= 0) finished_ = true;
+  }
+
+  [[nodiscard]] bool finished() const { return finished_; }
+
+  [[nodiscard]] outcome verdict() const {
+    if (status_.empty()) return {grade::failure, "no gRPC answer within the timeout"};
+    if (status_ != "0") return {grade::failure, "the health check failed with gRPC status " + one_line(status_, 8)};
+    if (!says_serving(response_)) return {grade::failure, "the service is not SERVING"};
+    return {grade::success};
+  }
+
+ private:
+  void open_session() {
     nghttp2_session_callbacks* callbacks = nullptr;
     nghttp2_session_callbacks_new(&callbacks);
     nghttp2_session_callbacks_set_on_header_callback(callbacks, on_header);
@@ -31,7 +98,10 @@ class health_call {
     nghttp2_session_callbacks_set_on_stream_close_callback(callbacks, on_close);
     nghttp2_session_client_new(&session_, callbacks, this);
     nghttp2_session_callbacks_del(callbacks);
+    nghttp2_submit_settings(session_, NGHTTP2_FLAG_NONE, nullptr, 0);
+  }
 
+  void submit_request(std::string authority) {
     std::vector<kube::header> fields{{":method", "POST"},
                                      {":scheme", "http"},
                                      {":path", "/grpc.health.v1.Health/Check"},
@@ -40,42 +110,13 @@ class health_call {
                                      {"te", "trailers"},
                                      {"user-agent", "kube-probe/1.34"}};
     std::vector<nghttp2_nv> headers;
-    for (auto& [name, value] : fields) {
-      headers.push_back({reinterpret_cast<std::uint8_t*>(name.data()), reinterpret_cast<std::uint8_t*>(value.data()),
-                         name.size(), value.size(), NGHTTP2_NV_FLAG_NONE});
-    }
+    for (auto& field : fields) headers.push_back(as_nghttp2_header(field));
     const nghttp2_data_provider body{.source = {}, .read_callback = read_request};
-    nghttp2_submit_settings(session_, NGHTTP2_FLAG_NONE, nullptr, 0);
     nghttp2_submit_request(session_, nullptr, headers.data(), headers.size(), &body, nullptr);
   }
-  health_call(const health_call&) = delete;
-  health_call& operator=(const health_call&) = delete;
-  ~health_call() { nghttp2_session_del(session_); }
 
-  std::string to_send() {
-    std::string bytes;
-    const std::uint8_t* data = nullptr;
-    for (ssize_t size = 0; (size = nghttp2_session_mem_send(session_, &data)) > 0;)
-      bytes += as_text(data, static_cast<std::size_t>(size));
-    return bytes;
-  }
+  // nghttp2's callbacks, whose `user` is the call.
 
-  /// Whether the call goes on.
-  bool received(std::string_view bytes) {
-    const auto used =
-        nghttp2_session_mem_recv(session_, reinterpret_cast<const std::uint8_t*>(bytes.data()), bytes.size());
-    return used > 0 && !closed_;
-  }
-
-  [[nodiscard]] outcome verdict() const {
-    if (status_.empty()) return {grade::failure, "no gRPC answer within the timeout"};
-    if (status_ != "0") return {grade::failure, "the health check failed with gRPC status " + one_line(status_, 8)};
-    // After the five bytes of framing: field 1, with the value SERVING.
-    if (response_.size() >= 7 && response_.substr(5, 2) == "\x08\x01") return {};
-    return {grade::failure, "the service is not SERVING"};
-  }
-
- private:
   static health_call& self(void* user) { return *static_cast<health_call*>(user); }
 
   static ssize_t read_request(nghttp2_session* /*session*/, std::int32_t /*stream*/, std::uint8_t* buffer,
@@ -96,29 +137,31 @@ class health_call {
 
   static int on_data(nghttp2_session* /*session*/, std::uint8_t /*flags*/, std::int32_t /*stream*/,
                      const std::uint8_t* data, std::size_t size, void* user) {
-    if (self(user).response_.size() < 1024) self(user).response_ += as_text(data, size);
+    auto& response = self(user).response_;
+    if (response.size() < max_grpc_response) response += as_text(data, size);
     return 0;
   }
 
   static int on_close(nghttp2_session* /*session*/, std::int32_t /*stream*/, std::uint32_t /*code*/, void* user) {
-    self(user).closed_ = true;
+    self(user).finished_ = true;
     return 0;
   }
 
   nghttp2_session* session_ = nullptr;
-  std::string request_;
+  std::string request_;  // what is still to be sent
   std::string response_;
-  std::string status_;
-  bool closed_ = false;
+  std::string status_;  // the trailer grpc-status
+  bool finished_ = false;
 };
 
 }  // namespace
 
 task<outcome> check_health(os::stream socket, std::string authority, std::string service) {
   health_call call(std::move(authority), service);
-  for (bool going = true; going;) {
-    co_await socket.write(call.to_send());
-    going = call.received(co_await socket.read());
+  while (!call.finished()) {
+    co_await socket.write(call.take_output());
+    const auto bytes = co_await socket.read();
+    call.receive(bytes);
   }
   co_return call.verdict();
 }

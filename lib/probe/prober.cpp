@@ -5,27 +5,46 @@
 namespace interlink::probe {
 namespace {
 
+/// As in the kubelet, a check that could not be made is repeated at once.
 constexpr int tries_on_error = 3;
 
-void count(kube::probe_kind kind, grade result) {
+void count_attempt(kube::probe_kind kind, grade result) {
   static constexpr metrics::family results{"interlink_probe_results_total",
                                            "Attempts of the probes that the daemon runs."};
-  constexpr std::array names{"success", "failure", "error"};
-  ++metrics::counter(results,
-                     cat("probe=\"", kube::name_of(kind), "\",result=\"", names.at(std::to_underlying(result)), "\""));
+  constexpr std::array grade_names{"success", "failure", "error"};
+  const auto* const grade_name = grade_names.at(std::to_underlying(result));
+  const auto labels = cat("probe=\"", kube::name_of(kind), "\",result=\"", grade_name, "\"");
+  ++metrics::counter(results, labels);
 }
 
 }  // namespace
 
 struct prober::state {
   state(gate given, host theirs) : rules(std::move(given)), callbacks(std::move(theirs)) {}
+
+  /// Whether that probe is still to run. It can change at every wait and in every callback.
   [[nodiscard]] bool wants(kube::probe_kind kind) const {
-    return !stopped && (!winding_down || kind == kube::probe_kind::readiness);
+    if (stopped) return false;
+    if (winding_down) return kind == kube::probe_kind::readiness;
+    return true;
+  }
+
+  /// Gives the outcome to the gate, and tells the host what follows from it.
+  void record(kube::probe_kind kind, const outcome& found) {
+    count_attempt(kind, found.result);
+    const auto before = rules.verdicts();
+    rules.record(kind, found, steady_now());
+    if (rules.verdicts() != before) {
+      changed.notify_all();
+      callbacks.on_change(rules.verdicts());
+    }
+    const bool is_fatal = rules.fatal() == kind;
+    if (is_fatal && wants(kind)) callbacks.on_fatal(kind, found);
   }
 
   gate rules;
   host callbacks;
-  os::event changed;
+  os::event changed;  // wakes the workers to look at their schedules again
   bool winding_down = false;
   bool stopped = false;
 };
@@ -53,19 +72,15 @@ task<> prober::run_worker(std::shared_ptr<state> self, kube::probe_kind kind, ku
       co_await self->changed.wait_until(due);
       continue;
     }
-    outcome found{.result = grade::error};
-    for (int tries = 0; tries < tries_on_error && found.result == grade::error && self->wants(kind); ++tries) {
-      found = co_await self->callbacks.check(spec.action, steady_now() + std::chrono::seconds(spec.timeout));
+
+    outcome found;
+    for (int tries = 0; tries < tries_on_error; ++tries) {
+      const auto deadline = steady_now() + std::chrono::seconds(spec.timeout);
+      found = co_await self->callbacks.check(spec.action, deadline);
+      if (!self->wants(kind)) co_return;
+      if (found.result != grade::error) break;
     }
-    if (!self->wants(kind)) break;
-    count(kind, found.result);
-    const auto before = self->rules.verdicts();
-    self->rules.record(kind, found, steady_now());
-    if (self->rules.verdicts() != before) {
-      self->changed.notify_all();
-      self->callbacks.on_change(self->rules.verdicts());
-    }
-    if (self->rules.fatal() == kind && self->wants(kind)) self->callbacks.on_fatal(kind, found);
+    self->record(kind, found);
   }
 }
 
