@@ -98,7 +98,14 @@ policy_settings read_policy(const entry& source) {
     if (auto path = read_remote_path(item); !path.empty()) policy.host_paths.push_back(std::move(path));
   }
   for (const auto& [claim, value] : source["Claims"].members()) {
-    if (auto path = read_remote_path(value); !path.empty()) policy.claims[claim] = std::move(path);
+    auto path = read_remote_path(value);
+    if (path.empty()) continue;
+    if (const auto slash = claim.find('/'); slash == std::string::npos) {
+      value.warn(cat("a claim of this name in any namespace gets the folder; write NAMESPACE/", one_line(claim)));
+    } else if (!is_dns_name(claim.substr(0, slash)) || !is_dns_name(claim.substr(slash + 1))) {
+      value.refuse("a claim is named as NAMESPACE/NAME, in lower case");
+    }
+    policy.claims[claim] = std::move(path);
   }
   for (const auto& [name, value] : source["NFS"].members()) {
     const auto colon = name.find(":/");

@@ -22,6 +22,14 @@ std::string field_value(const field& reference, const field& pod) {
   return source.text();
 }
 
+/// Reads only the one resource, since a pod may have as many references as resources.
+quantity stated_amount(const field& resources, std::string_view section, std::string_view name) {
+  if (const auto stated = resources[section][name]) return read_quantity(stated);
+  // Without a limit a kubelet gives the node's size. Here the request is what the job has.
+  if (const auto requested = resources["requests"][name]) return read_quantity(requested);
+  return {};
+}
+
 std::string resource_value(const field& reference, const field& pod, std::string_view container) {
   const auto resource = reference["resource"].required_text();
   std::string_view name = resource;
@@ -31,10 +39,7 @@ std::string resource_value(const field& reference, const field& pod, std::string
   for (const auto* list : {"containers", "initContainers"}) {
     for (const auto& item : pod["spec"][list].items()) {
       if (item["name"].text() != wanted) continue;
-      // Without a limit a kubelet gives the node's size. Here the request is what the job has.
-      auto amounts = read_resources(item["resources"][section]);
-      amounts.merge(read_resources(item["resources"]["requests"]));
-      const auto amount = amounts[std::string(name)];
+      const auto amount = stated_amount(item["resources"], section, name);
       if (divisor == quantity() || divisor >= quantity::of(1)) return cat(amount.ceil(std::max(divisor.floor(), 1L)));
       return cat(amount.thousandths());
     }

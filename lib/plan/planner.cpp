@@ -154,10 +154,10 @@ void plan_containers(planned_pod& planned, const field& request, const config::s
       plan.notices.push_back(cat("the securityContext of ", each.name, " does not apply in host mode"));
   }
   // Without ExportPodData some volumes stay behind, and their mounts with them.
+  std::set<std::string_view> planned_volumes;
+  for (const auto& each : plan.volumes) planned_volumes.insert(each.name);
   for (auto& each : plan.containers) {
-    std::erase_if(each.mounts, [&](const kube::mount& mount) {
-      return std::ranges::find(plan.volumes, mount.volume, &volume::name) == plan.volumes.end();
-    });
+    std::erase_if(each.mounts, [&](const kube::mount& mount) { return !planned_volumes.contains(mount.volume); });
   }
 }
 

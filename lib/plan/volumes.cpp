@@ -17,7 +17,7 @@ class projector {
     for (const auto& handed : request["container"].items()) {
       for (const auto* list : {"configMaps", "secrets", "projectedvolumemaps"}) {
         for (const auto& object : handed[list].items())
-          objects_.emplace(cat(list, "/", object["metadata"]["name"].text()), object);
+          objects_.emplace(cat(list, "/", object["metadata"]["name"].text()), handed_object{object});
       }
     }
   }
@@ -40,19 +40,33 @@ class projector {
   }
 
  private:
-  /// The object's entries, in base64.
-  std::optional<string_map> entries(std::string_view list, std::string_view name) const {
-    const auto found = objects_.find(cat(list, "/", name));
-    if (found == objects_.end()) return std::nullopt;
+  struct handed_object {
+    field source;
+    std::optional<string_map> entries;
+  };
+
+  static string_map read_entries(std::string_view list, const field& object) {
+    const std::string_view base64_section = list == "secrets" ? "data" : "binaryData";
     string_map all;
-    for (const auto* section : {"data", "binaryData", "stringData"}) {
-      const bool coded = std::string_view(section) == (list == "secrets" ? "data" : "binaryData");
-      for (const auto& [key, value] : found->second[section].members()) {
-        all[key] = coded ? value.text() : to_base64(value.text());
-        if (coded && !from_base64(all[key])) value.refuse("is not base64");
+    for (const std::string_view section : {"data", "binaryData", "stringData"}) {
+      const bool is_base64 = section == base64_section;
+      for (const auto& [key, value] : object[section].members()) {
+        const auto text = value.text();
+        if (is_base64 && !from_base64(text)) value.refuse("is not base64");
+        all[key] = is_base64 ? text : to_base64(text);
       }
     }
     return all;
+  }
+
+  /// The object's entries, in base64; null if it did not come with the request.
+  /// It is read once, since any number of volumes may each take one key of it.
+  const string_map* entries(std::string_view list, std::string_view name) {
+    const auto found = objects_.find(cat(list, "/", name));
+    if (found == objects_.end()) return nullptr;
+    auto& object = found->second;
+    if (!object.entries) object.entries = read_entries(list, object.source);
+    return &*object.entries;
   }
 
   static std::string checked_path(std::string_view path, const field& where) {
@@ -76,7 +90,7 @@ class projector {
   }
 
   void add_object(std::string_view list, const field& name, const field& source, bool must_be_handed) {
-    const auto object = entries(list, name.required_text());
+    const auto* const object = entries(list, name.required_text());
     const auto items = source["items"].items();
     const bool optional = source["optional"].flag();
     if (!object && !optional && must_be_handed) name.refuse(quote(name.text()) + " did not come with the request");
@@ -100,8 +114,9 @@ class projector {
 
   /// interLink has resolved most of these by final path. It leaves out Secrets, and sets no modes.
   void add_projection(std::string_view name, std::string_view type, const field& source) {
-    for (auto& [path, content] : entries("projectedvolumemaps", name).value_or(string_map{}))
-      add(path, std::move(content), source);
+    if (const auto* const by_path = entries("projectedvolumemaps", name)) {
+      for (const auto& [path, content] : *by_path) add(path, content, source);
+    }
     const bool resolved = !files_.empty();
     if (type == "downwardAPI") add_downward(source);
     const auto parts = source["sources"].items();
@@ -119,7 +134,7 @@ class projector {
   }
 
   field pod_;
-  std::map<std::string, field, std::less<>> objects_;
+  std::map<std::string, handed_object, std::less<>> objects_;  // by LIST/NAME
   std::map<std::string, file> files_;
   unsigned default_mode_ = 0;
   std::size_t total_ = 0;
@@ -136,13 +151,26 @@ void plan_host_path(volume& planned, const field& source, const config::settings
       {"", "DirectoryOrCreate", "Directory", "FileOrCreate", "File", "Socket", "CharDevice", "BlockDevice"});
 }
 
-void plan_claim(volume& planned, const field& source, const config::settings& site) {
+/// The entry for the pod's own namespace, or else the one for every namespace.
+std::optional<std::string> claim_path(const string_map& claims, std::string_view pod_namespace,
+                                      std::string_view claim) {
+  // Such a name would spell another namespace's entry.
+  if (claim.contains('/')) return std::nullopt;
+  if (const auto own = claims.find(cat(pod_namespace, "/", claim)); own != claims.end()) return own->second;
+  if (const auto common = claims.find(claim); common != claims.end()) return common->second;
+  return std::nullopt;
+}
+
+void plan_claim(volume& planned, const field& source, std::string_view pod_namespace, const config::settings& site) {
   const auto claim = source["claimName"].required_text();
-  if (!site.policy || !site.policy->claims.contains(claim)) {
-    source.refuse(cat("the claim ", quote(claim), " of volume ", quote(planned.name), " has no path in Policy.Claims"),
+  std::optional<std::string> path;
+  if (site.policy) path = claim_path(site.policy->claims, pod_namespace, claim);
+  if (!path) {
+    const auto named = quote(cat(pod_namespace, "/", claim));
+    source.refuse(cat("the claim ", named, " of volume ", quote(planned.name), " has no path in Policy.Claims"),
                   site.policy ? fault::forbidden : fault::malformed);
   }
-  planned.host_path = site.policy->claims.at(claim);
+  planned.host_path = *path;
   planned.read_only = source["readOnly"].flag();
 }
 
@@ -203,7 +231,7 @@ std::vector<volume> plan_volumes(const field& request, const kube::pod& pod, con
     } else if (type == "hostPath") {
       plan_host_path(planned, item[type], site);
     } else if (type == "persistentVolumeClaim") {
-      plan_claim(planned, item[type], site);
+      plan_claim(planned, item[type], pod.id.space, site);
     } else if (type == "nfs") {
       plan_nfs(planned, item[type], site);
     } else if (type == "emptyDir") {
