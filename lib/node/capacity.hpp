@@ -1,8 +1,8 @@
 #pragma once
 
-#include "node/survey.hpp"
+#include "node/snapshot.hpp"
 
-/// The figures that the node reports, and the ping that carries them.
+/// The figures that the node reports, and the ping that carries them. Pure functions.
 namespace interlink::node {
 
 /// Kubernetes quantities, as text. An unknown one is empty.
@@ -10,27 +10,32 @@ struct figures {
   std::string cpu;
   std::string memory;
   std::string pods;
-  string_map accelerators;
+  string_map accelerators;  // interLink's word for every other resource, ephemeral-storage included
+
   bool operator==(const figures&) const = default;
+  /// Whether nothing at all is known.
+  [[nodiscard]] bool empty() const { return *this == figures(); }
 };
 
 /// The content of a ping.
 struct report {
   std::string status = "ok";
   figures resources;
-  std::optional<std::vector<config::taint>> taints;
+  std::optional<std::vector<config::taint>> taints;  // an empty list is sent, and clears the taints
 };
 
 /// The pool's figures in the configured mode, raised to the minimum.
 figures pool_figures(const snapshot& pool, const config::capacity_settings& rules);
-/// Checks what ClusterResourcesScript printed.
+/// Checks what ClusterResourcesScript printed. A failure names the field.
 result<report> read_report(std::string_view output);
+/// Lowers each figure to its quota.
 figures within_quota(figures given, const config::quota_settings& quota);
 /// Kubernetes keeps a figure that is left out, so accelerators that have left the pool must read as zero.
 /// `reported` remembers them from one ping to the next.
 void zero_vanished(figures& now, string_map& reported);
 
 json::array taints_json(const std::vector<config::taint>& taints);
+/// Leaves out what is unknown.
 std::string ping_json(const report& content);
 
 }  // namespace interlink::node

@@ -7,6 +7,7 @@
 #include "base/log.hpp"
 #include "node/collector.hpp"
 #include "node/object.hpp"
+#include "node/pool_view.hpp"
 #include "node/script.hpp"
 #include "os/files.hpp"
 #include "os/system.hpp"
@@ -15,43 +16,95 @@ namespace interlink::node {
 namespace {
 
 /// interLink gives up on a request after two minutes, and a silent collector can take nearly as long to fail.
-constexpr duration first_look_patience = 30s;
+constexpr duration first_poll_timeout = 30s;
 /// For a source that is good to have, but must not hold up the others if it hangs.
-constexpr duration brief_patience = 2s;
+constexpr duration brief_timeout = 2s;
 
-/// One thing that is looked at again and again, by a coroutine of its own.
-struct routine {
-  os::bell wake;
-  os::event looked;
-  bool has_looked = false;
-  std::string problem;
+/// How the polling of one source goes. Each source has a coroutine of its own.
+class poller {
+ public:
+  explicit poller(std::string_view subject) : subject_(subject) {}
 
-  /// Logs a problem when it begins or changes, and when it ends.
-  void note(std::string_view subject, std::string found) {
-    if (found != problem && !found.empty()) log::warning(subject, " failed: ", found);
-    if (found != problem && found.empty()) log::info(subject, " works again");
-    problem = std::move(found);
-    has_looked = true;
-    looked.notify_all();
+  /// Ends a poll. Logs a problem when it begins or changes, and when it ends.
+  template <class T>
+  void record(const result<T>& outcome) {
+    if (outcome) {
+      if (failing()) log::info(subject_, " works again");
+      problem_.clear();
+    } else if (outcome.error().message != problem_) {
+      problem_ = outcome.error().message;
+      log::warning(subject_, " failed: ", problem_);
+    }
+    has_polled_ = true;
+    polled_.notify_all();
   }
 
-  task<> first_look(instant deadline) {
-    if (!has_looked) co_await looked.wait_until(deadline);
+  task<> wait_for_first_poll(instant deadline) {
+    if (!has_polled_) co_await polled_.wait_until(deadline);
   }
+  /// Sleeps until `due`, or until `poll_now`.
+  task<> wait_for_next_poll(instant due) { return wake_.wait_until(due); }
+  void poll_now() { wake_.ring(); }
+
+  [[nodiscard]] bool has_polled() const { return has_polled_; }
+  [[nodiscard]] bool failing() const { return !problem_.empty(); }
+  [[nodiscard]] const std::string& problem() const { return problem_; }
+
+ private:
+  std::string_view subject_;
+  os::bell wake_;
+  os::event polled_;
+  bool has_polled_ = false;
+  std::string problem_;
+};
+
+/// What is read from the daemon's own machine.
+struct host_readings {
+  std::string meminfo;
+  result<disk_space> data_disk;
+  strings addresses;
 };
 
 result<disk_space> measure_disk(const std::string& folder) {
   struct statvfs found{};
   if (statvfs(folder.c_str(), &found) != 0) return os::system_failure("measure", folder);
-  return disk_space{found.f_blocks * found.f_frsize, found.f_bavail * found.f_frsize, found.f_files, found.f_favail};
+  return disk_space{.bytes = found.f_blocks * found.f_frsize,
+                    .free_bytes = found.f_bavail * found.f_frsize,
+                    .inodes = found.f_files,
+                    .free_inodes = found.f_favail};
+}
+
+/// Each of these calls can block, so none is made on the loop.
+task<host_readings> read_host(std::string data_folder) {
+  host_readings readings;
+  std::function<void()> read = [&readings, &data_folder] {
+    readings.meminfo = os::read_file("/proc/meminfo").value_or("");
+    readings.data_disk = measure_disk(data_folder);
+    readings.addresses = os::own_addresses();
+  };
+  co_await os::offload(std::move(read));
+  co_return readings;
 }
 
 condition ready_condition(const schedd_contact& schedd) {
   condition ready{.type = "Ready", .heartbeat = schedd.checked, .transition = schedd.since};
   if (schedd.checked == 0) return ready;
-  ready.last = schedd.reachable ? finding{true, "ScheddReachable", "the schedd answers"}
-                                : finding{false, "ScheddUnreachable", "the schedd does not answer: " + schedd.problem};
+  if (schedd.reachable) {
+    ready.last = {true, "ScheddReachable", "the schedd answers"};
+  } else {
+    ready.last = {false, "ScheddUnreachable", "the schedd does not answer: " + schedd.problem};
+  }
   return ready;
+}
+
+finding network_unavailable(const result<snapshot>& listing) {
+  if (listing) return {false, "CollectorReachable", "the collector answers"};
+  return {true, "CollectorUnreachable", listing.error().message};
+}
+
+bool has_been_away(const schedd_contact& schedd, int seconds) {
+  if (schedd.checked == 0 || schedd.reachable) return false;
+  return (wall_now() - schedd.since) / one_second >= seconds;
 }
 
 }  // namespace
@@ -62,70 +115,95 @@ struct monitor::state {
   own_jobs jobs;
   collector source;
 
-  routine pool_routine;
-  routine script_routine;
-  routine host_routine;
-  std::shared_ptr<const snapshot> pool;  // the last good one
-  report scripted;
+  poller pool_poller{"the query of the collector"};
+  poller script_poller{"ClusterResourcesScript"};
+  poller host_poller{"measuring the data folder"};
+
+  pool_view pool;
+  report scripted;  // the script's last good answer
   string_map pinged_accelerators;
+  strings addresses = os::own_addresses();  // read before serving begins, in case the first poll of the host hangs
+
   condition network{.type = "NetworkUnavailable"};
   condition memory{.type = "MemoryPressure"};
   condition disk{.type = "DiskPressure"};
   condition full{.type = "OutOfDisk"};
 
   [[nodiscard]] bool has_script() const { return !site->capacity.script.empty(); }
-  [[nodiscard]] instant next_look() const { return steady_now() + 1s * site->capacity.refresh_seconds; }
+  [[nodiscard]] instant next_poll() const { return steady_now() + 1s * site->capacity.refresh_seconds; }
+  /// The one that the node's figures come from.
+  poller& capacity_poller() { return has_script() ? script_poller : pool_poller; }
 
-  /// Before the quotas. Without `last_good`, a source that is failing says nothing.
-  [[nodiscard]] report current(bool last_good) const {
+  /// The last figures that were known, before the quotas.
+  [[nodiscard]] report last_report() const {
     report content;
     if (has_script()) {
-      if (last_good || script_routine.problem.empty()) content = scripted;
-    } else if (pool && (last_good || pool_routine.problem.empty())) {
-      content.resources = pool_figures(*pool, site->capacity);
+      content = scripted;
+    } else if (pool.believed()) {
+      content.resources = pool_figures(*pool.believed(), site->capacity);
     }
     if (site->taints) content.taints = site->taints;
     return content;
   }
 
-  task<> follow_pool() {
-    // After a restart, only the first queue query tells which of the running jobs are ours.
-    for (const auto deadline = steady_now() + brief_patience; jobs.schedd().checked == 0 && steady_now() < deadline;) {
-      co_await os::sleep_for(10ms);
-    }
+  /// Why the believed snapshot may be out of date; empty if it is not.
+  [[nodiscard]] std::string pool_warning() const {
+    if (!pool_poller.has_polled()) return "the collector has not answered yet";
+    if (pool_poller.failing()) return pool_poller.problem();
+    return pool.doubt();
+  }
+
+  void record_listing(snapshot listed) {
+    const bool was_in_doubt = !pool.doubt().empty();
+    pool.record_listing(std::move(listed), steady_now());
+    const bool is_in_doubt = !pool.doubt().empty();
+    if (is_in_doubt && !was_in_doubt) log::warning(pool.doubt(), "; the node keeps its figures for now");
+    if (was_in_doubt && !is_in_doubt) log::info("the node follows the collector again");
+  }
+
+  /// After a restart, only the first queue query tells which of the running jobs are ours.
+  [[nodiscard]] task<> wait_for_queue() const {
+    const auto deadline = steady_now() + brief_timeout;
+    while (jobs.schedd().checked == 0 && steady_now() < deadline) co_await os::sleep_for(10ms);
+  }
+
+  task<> poll_pool() {
+    co_await wait_for_queue();
     for (;;) {
-      auto found = co_await source.look(site->inventory);
-      if (found) pool = std::make_shared<const snapshot>(std::move(*found));
-      network.observe(found ? finding{false, "CollectorReachable", "the collector answers"}
-                            : finding{true, "CollectorUnreachable", found.error().message},
-                      wall_now());
-      pool_routine.note("the query of the collector", found ? "" : found.error().message);
-      co_await pool_routine.wake.wait_until(next_look());
+      auto listing = co_await source.look(site->inventory);
+      network.update(network_unavailable(listing), wall_now());
+      // Those who wait for the first poll wake on a later turn of the loop, and so see the listing.
+      pool_poller.record(listing);
+      if (listing) {
+        record_listing(std::move(*listing));
+      } else {
+        pool.record_failure();
+      }
+      co_await pool_poller.wait_for_next_poll(next_poll());
     }
   }
 
-  task<> follow_script() {
+  task<> poll_script() {
     for (;;) {
       if (has_script()) {
-        const auto found = co_await run_resource_script(site->capacity.script, tools->environment());
-        if (found) scripted = *found;
-        script_routine.note("ClusterResourcesScript", found ? "" : found.error().message);
+        const auto answer = co_await run_resource_script(site->capacity.script, tools->environment());
+        if (answer) scripted = *answer;
+        script_poller.record(answer);
       }
-      co_await script_routine.wake.wait_until(next_look());
+      co_await script_poller.wait_for_next_poll(next_poll());
     }
   }
 
-  task<> follow_host() {
+  task<> poll_host() {
     for (;;) {
-      result<disk_space> space;
-      std::function<void()> measure = [&space, folder = site->data_folder] { space = measure_disk(folder); };
-      co_await os::offload(std::move(measure));
+      const auto readings = co_await read_host(site->data_folder);
       const auto now = wall_now();
-      memory.observe(memory_pressure(os::read_file("/proc/meminfo").value_or("")), now);
-      disk.observe(disk_pressure(space), now);
-      full.observe(out_of_disk(space), now);
-      host_routine.note("measuring the data folder", space ? "" : space.error().message);
-      co_await host_routine.wake.wait_until(next_look());
+      memory.update(memory_pressure(readings.meminfo), now);
+      disk.update(disk_pressure(readings.data_disk), now);
+      full.update(out_of_disk(readings.data_disk), now);
+      addresses = readings.addresses;
+      host_poller.record(readings.data_disk);
+      co_await host_poller.wait_for_next_poll(next_poll());
     }
   }
 };
@@ -138,28 +216,31 @@ monitor::monitor(const config::settings& site, condor::client& tools, own_jobs j
 monitor::~monitor() = default;
 
 void monitor::start() {
-  os::spawn(state_->follow_pool());
-  os::spawn(state_->follow_script());
-  os::spawn(state_->follow_host());
+  os::spawn(state_->poll_pool());
+  os::spawn(state_->poll_script());
+  os::spawn(state_->poll_host());
 }
 
 void monitor::reload() {
-  for (auto* each : {&state_->pool_routine, &state_->script_routine, &state_->host_routine}) each->wake.ring();
+  state_->pool_poller.poll_now();
+  state_->script_poller.poll_now();
+  state_->host_poller.poll_now();
 }
 
 task<result<std::string>> monitor::ping() {
   auto& self = *state_;
   if (const auto problem = self.tools->credential_problem()) co_return fail(*problem, fault::unavailable);
-  auto& source = self.has_script() ? self.script_routine : self.pool_routine;
-  co_await source.first_look(steady_now() + first_look_patience);
+  co_await self.capacity_poller().wait_for_first_poll(steady_now() + first_poll_timeout);
 
   const auto schedd = self.jobs.schedd();
-  if (schedd.checked != 0 && !schedd.reachable &&
-      (wall_now() - schedd.since) / one_second >= self.site->node.not_ready_after_seconds) {
-    co_return fail(cat("the schedd has not answered since ", format_time(schedd.since), ": ", schedd.problem),
-                   fault::unavailable);
+  if (has_been_away(schedd, self.site->node.not_ready_after_seconds)) {
+    const auto why = cat("the schedd has not answered since ", format_time(schedd.since), ": ", schedd.problem);
+    co_return fail(why, fault::unavailable);
   }
-  auto content = self.current(false);
+
+  auto content = self.last_report();
+  // A source that is failing says nothing, and Kubernetes keeps the figures that it has.
+  if (self.capacity_poller().failing()) content = report{.taints = self.site->taints};
   content.resources = within_quota(content.resources, self.site->capacity.quota);
   zero_vanished(content.resources, self.pinged_accelerators);
   co_return ping_json(content);
@@ -168,19 +249,23 @@ task<result<std::string>> monitor::ping() {
 task<std::string> monitor::node_json() {
   auto& self = *state_;
   const auto began = steady_now();
-  co_await self.pool_routine.first_look(began + first_look_patience);
-  co_await self.host_routine.first_look(began + brief_patience);
-  if (self.has_script()) co_await self.script_routine.first_look(began + brief_patience);
+  co_await self.pool_poller.wait_for_first_poll(began + first_poll_timeout);
+  co_await self.host_poller.wait_for_first_poll(began + brief_timeout);
+  if (self.has_script()) co_await self.script_poller.wait_for_first_poll(began + brief_timeout);
+
   const std::array conditions{ready_condition(self.jobs.schedd()), self.network, self.memory, self.disk, self.full};
-  co_return node_object(*self.site, self.current(true), internal_address(*self.site, os::own_addresses()), conditions);
+  const auto address = internal_address(*self.site, self.addresses);
+  co_return node_object(*self.site, self.last_report(), address, conditions);
 }
 
 task<std::string> monitor::inventory_json() {
   auto& self = *state_;
-  co_await self.pool_routine.first_look(steady_now() + first_look_patience);
-  auto pool = self.pool ? self.pool : std::make_shared<const snapshot>();
-  auto problem = self.pool_routine.has_looked ? self.pool_routine.problem : "the collector has not answered yet";
-  co_return co_await write_inventory(std::move(pool), std::move(problem));
+  co_await self.pool_poller.wait_for_first_poll(steady_now() + first_poll_timeout);
+
+  auto pool = self.pool.believed();
+  if (!pool) pool = std::make_shared<const snapshot>();
+  auto warning = self.pool_warning();
+  co_return co_await write_inventory(std::move(pool), std::move(warning));
 }
 
 result<> monitor::ready() const {
@@ -191,8 +276,12 @@ result<> monitor::ready() const {
 }
 
 std::string monitor::explain_wait(const plan::resources& needs) const {
-  if (!state_->pool || !state_->pool_routine.problem.empty()) return {};
-  return node::explain_wait(*state_->pool, needs);
+  const auto& pool = state_->pool;
+  if (state_->pool_poller.failing()) return {};
+  // The negotiator cannot match a slot that the collector does not list.
+  if (!pool.doubt().empty()) return pool.doubt();
+  if (!pool.believed()) return {};
+  return node::explain_wait(*pool.believed(), needs);
 }
 
 }  // namespace interlink::node

@@ -20,6 +20,7 @@ struct schedd_contact {
 
 /// What the node needs to know of this daemon's pods.
 struct own_jobs {
+  /// Whether a slot's job is one of ours.
   std::function<bool(std::string_view global_job_id)> includes;
   std::function<schedd_contact()> schedd;
 };
@@ -31,10 +32,12 @@ class monitor {
   monitor(const config::settings& site, condor::client& tools, own_jobs jobs);
   ~monitor();
 
+  /// Begins to poll the collector, the script and this machine.
   void start();
+  /// Polls them all at once.
   void reload();
 
-  /// The ping's JSON, or `fault::unavailable`. These three wait for the first look at the pool.
+  /// The ping's JSON, or `fault::unavailable`. These three wait for the first query of the pool.
   task<result<std::string>> ping();
   task<std::string> node_json();
   task<std::string> inventory_json();

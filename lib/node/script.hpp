@@ -5,7 +5,7 @@
 
 namespace interlink::node {
 
-/// Runs ClusterResourcesScript for at most 10 s, after which its process group is killed.
+/// Runs ClusterResourcesScript and checks what it prints. After 10 s its process group is killed.
 task<result<report>> run_resource_script(std::string script, strings environment);
 
 }  // namespace interlink::node

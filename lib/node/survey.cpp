@@ -10,34 +10,24 @@ namespace interlink::node {
 namespace {
 
 constexpr std::size_t max_machines = 500'000;
+constexpr std::size_t max_machine_name = 255;
 constexpr std::size_t max_adapter_kinds = 32;
-constexpr std::size_t max_slot_sizes = 256;
-constexpr std::size_t max_listed = 64;
+constexpr std::size_t max_list_items = 64;
+constexpr std::size_t max_list_bytes = 4096;
 /// Far above any real slot, and low enough that the sums over the largest pool cannot overflow.
 constexpr std::int64_t max_slot_amount = std::int64_t{1} << 38;
-
-void add_to(plan::resources& sum, const plan::resources& more) {
-  sum = {sum.cpus + more.cpus, sum.memory_mib + more.memory_mib, sum.disk_kib + more.disk_kib, sum.gpus + more.gpus};
-}
-
-plan::resources upper_bound_of(const plan::resources& left, const plan::resources& right) {
-  return {std::max(left.cpus, right.cpus), std::max(left.memory_mib, right.memory_mib),
-          std::max(left.disk_kib, right.disk_kib), std::max(left.gpus, right.gpus)};
-}
-
-bool covers(const plan::resources& slot, const plan::resources& needs) { return upper_bound_of(slot, needs) == slot; }
 
 std::int64_t slot_amount(std::optional<std::int64_t> value) {
   return std::clamp<std::int64_t>(value.value_or(0), 0, max_slot_amount);
 }
 
-bool has(const strings& list, const std::string& item) { return std::ranges::find(list, item) != list.end(); }
-
 /// The distinct items of a comma-separated attribute.
-strings listed(const condor::ad& slot, std::string_view attribute) {
+strings read_list(const condor::ad& slot, std::string_view attribute) {
+  const auto text = slot.text(attribute).substr(0, max_list_bytes);
   strings items;
-  for (auto& item : split(slot.text(attribute).substr(0, 4096), ", ")) {
-    if (items.size() < max_listed && !has(items, item)) items.push_back(std::move(item));
+  for (auto& item : split(text, ", ")) {
+    if (items.size() == max_list_items) break;
+    if (!std::ranges::contains(items, item)) items.push_back(std::move(item));
   }
   return items;
 }
@@ -46,53 +36,51 @@ const plan::gpu_vendor& slot_vendor(const condor::ad& slot) {
   return plan::vendor_of_machine(slot.text(plan::gpu_devices_attribute), slot.text(plan::gpu_name_attribute));
 }
 
+/// The registry describes the devices that it knows, and HTCondor's own properties fill in the rest.
 std::vector<config::gpu_model> read_gpus(const condor::ad& slot, const config::gpu_models& registry) {
   const auto& vendor = slot_vendor(slot);
-  const config::gpu_model reported{.vendor = std::string(vendor.name),
-                                   .model = one_line(slot.text(plan::gpu_name_attribute), 128),
-                                   .memory_mib = slot_amount(slot.number("GPUs_GlobalMemoryMb"))};
+  const config::gpu_model advertised{.vendor = std::string(vendor.name),
+                                     .model = one_line(slot.text(plan::gpu_name_attribute), 128),
+                                     .memory_mib = slot_amount(slot.number("GPUs_GlobalMemoryMb"))};
   std::vector<config::gpu_model> models;
-  for (const auto& id : listed(slot, plan::gpu_devices_attribute)) {
-    if (!id.starts_with(vendor.pci_id)) continue;
-    const auto known = registry.find(lowercase(id));
-    auto model = known != registry.end() ? known->second : reported;
-    if (model.model.empty()) model.model = id;
-    if (model.memory_mib == 0) model.memory_mib = reported.memory_mib;
-    if (std::ranges::find(models, model) == models.end()) models.push_back(std::move(model));
+  for (const auto& pci_id : read_list(slot, plan::gpu_devices_attribute)) {
+    if (!pci_id.starts_with(vendor.pci_id)) continue;
+    auto model = advertised;
+    if (const auto known = registry.find(lowercase(pci_id)); known != registry.end()) model = known->second;
+    if (model.model.empty()) model.model = pci_id;
+    if (model.memory_mib == 0) model.memory_mib = advertised.memory_mib;
+    if (!std::ranges::contains(models, model)) models.push_back(std::move(model));
   }
-  if (models.empty()) models.push_back(reported);
+  if (models.empty()) models.push_back(advertised);
   return models;
+}
+
+/// Dynamic and backfill slots are made of resources that another slot has counted already.
+bool borrows_resources(const condor::ad& slot) { return slot.flag("DynamicSlot") || slot.flag("BackfillSlot"); }
+
+bool is_unclaimed(const condor::ad& slot) { return slot.text("State") == "Unclaimed"; }
+
+bool accepts_jobs(const condor::ad& slot) {
+  return is_unclaimed(slot) && !slot.flag("Draining") && !slot.flag("Offline");
+}
+
+machine::adapter& adapter_of(machine& host, const std::string& resource) {
+  const auto known = std::ranges::find(host.adapters, resource, &machine::adapter::resource);
+  if (known != host.adapters.end()) return *known;
+  host.adapters.push_back({.resource = resource});
+  return host.adapters.back();
 }
 
 }  // namespace
 
-void supply::add(const supply& more) {
-  add_to(amounts, more.amounts);
-  for (const auto& [resource, count] : more.devices) devices[resource] += count;
-}
-
-void largest_slots::add(const plan::resources& slot) {
-  if (fit(slot)) return;
-  std::erase_if(sizes_, [&](const plan::resources& other) { return covers(slot, other); });
-  if (sizes_.size() < max_slot_sizes) sizes_.emplace_back();
-  sizes_.back() = upper_bound_of(sizes_.back(), slot);
-}
-
-bool largest_slots::fit(const plan::resources& needs) const {
-  return std::ranges::any_of(sizes_, [&](const plan::resources& slot) { return covers(slot, needs); });
-}
-
-plan::resources largest_slots::peak() const {
-  plan::resources most;
-  for (const auto& slot : sizes_) most = upper_bound_of(most, slot);
-  return most;
-}
-
 survey::survey(config::inventory_settings rules, strings adapters, std::function<bool(std::string_view)> is_our_job)
     : rules_(std::move(rules)), adapters_(std::move(adapters)), is_our_job_(std::move(is_our_job)) {
+  // The patterns may have been reloaded since these adapters were seen.
   std::erase_if(adapters_,
-                [&](const auto& name) { return !plan::is_interconnect(name, rules_.interconnect_patterns); });
-  for (const auto& text : rules_.excluded_nodes) excluded_.push_back(std::make_unique<RE2>(text, RE2::Quiet));
+                [&](const std::string& name) { return !plan::is_interconnect(name, rules_.interconnect_patterns); });
+  for (const auto& expression : rules_.excluded_nodes) {
+    excluded_machines_.push_back(std::make_unique<RE2>(expression, RE2::Quiet));
+  }
   for (const auto& rule : rules_.excluded_storage) {
     storage_filters_.push_back(std::make_unique<RE2>(rule.node_filter, RE2::Quiet));
   }
@@ -110,94 +98,36 @@ strings survey::attributes() const {
     names.emplace_back(name);
   }
   if (!rules_.interconnect_patterns.empty()) names.emplace_back("MachineResources");
-  for (const auto& name : adapters_) names.insert(names.end(), {name, "TotalSlot" + name});
+  for (const auto& name : adapters_) {
+    names.push_back(name);
+    names.push_back("TotalSlot" + name);
+  }
   return names;
 }
 
-machine* survey::find_machine(const std::string& name) {
-  if (const auto known = found_.machines.find(name); known != found_.machines.end()) return &known->second;
-  if (std::ranges::any_of(excluded_, [&](const pattern& each) { return RE2::PartialMatch(name, *each); })) {
-    ++found_.excluded_slots;
-    return nullptr;
-  }
-  return name.size() <= 255 && found_.machines.size() < max_machines ? &found_.machines[name] : nullptr;
-}
-
-equipment survey::read_equipment(const condor::ad& slot, const std::string& name, bool has_gpus) const {
-  equipment fitted{.storage_classes = listed(slot, plan::storage_classes_attribute),
-                   .fabric = one_line(slot.text(plan::fabric_attribute), 32),
-                   .hca_families = listed(slot, plan::hca_families_attribute)};
-  if (has_gpus) fitted.gpus = read_gpus(slot, rules_.gpus);
-  std::erase_if(fitted.storage_classes, [&](const std::string& storage) {
-    for (std::size_t rule = 0; rule < storage_filters_.size(); ++rule) {
-      if (has(rules_.excluded_storage[rule].classes, storage) && RE2::PartialMatch(name, *storage_filters_[rule])) {
-        return true;
-      }
-    }
-    return !rules_.cluster_storage.empty() && !has(rules_.cluster_storage, storage);
-  });
-  return fitted;
-}
-
-// On a partitionable slot, NAME is what is left and TotalSlotNAME what it began with.
-supply survey::read_supply(const condor::ad& slot, bool installed) const {
-  const auto amount = [&](std::string_view name) {
-    const auto whole = installed ? slot.number(cat("TotalSlot", name)) : std::nullopt;
-    return slot_amount(whole ? whole : slot.number(name));
-  };
-  supply found{.amounts = {amount("Cpus"), amount("Memory"), amount("Disk"), amount("GPUs")}};
-  if (found.amounts.gpus > 0) found.devices.emplace(slot_vendor(slot).resource, found.amounts.gpus);
-  for (const auto& name : adapters_) {
-    if (const auto count = amount(name); count > 0) found.devices[cat(plan::interconnect_prefix, name)] = count;
-  }
-  return found;
-}
-
-void survey::note_adapters(const std::string& resources) {
-  if (resources == last_resources_) return;
-  last_resources_ = resources;
-  for (const auto& name : split(lowercase(resources), ", ")) {
-    if (adapters_seen_.size() < max_adapter_kinds && plan::is_interconnect(name, rules_.interconnect_patterns)) {
-      adapters_seen_.insert(name);
-    }
-  }
-}
-
-void survey::count(machine& host, const supply& total, const supply& free) {
-  add_to(host.total, total.amounts);
-  add_to(host.free, free.amounts);
-  for (const auto& [resource, installed] : total.devices) {
-    if (!resource.starts_with(plan::interconnect_prefix)) continue;
-    auto adapter = std::ranges::find(host.adapters, resource, &machine::adapter::resource);
-    if (adapter == host.adapters.end()) adapter = host.adapters.insert(adapter, {.resource = resource});
-    adapter->total += installed;
-    if (const auto left = free.devices.find(resource); left != free.devices.end()) adapter->free += left->second;
-  }
-  found_.total.add(total);
-  found_.free.add(free);
-  found_.largest.add(total.amounts);
-  found_.largest_free.add(free.amounts);
-}
-
 void survey::add(const condor::ad& slot) {
-  const auto state = slot.text("State");
-  if (const auto job = slot.text("GlobalJobId"); !job.empty() && state != "Unclaimed" && is_our_job_(job)) {
-    found_.held.add(read_supply(slot, false));
-  }
-  // Both kinds are made of resources that another slot has counted already.
-  if (slot.flag("DynamicSlot") || slot.flag("BackfillSlot")) return;
-  const auto name = slot.text("Machine");
-  auto* const host = find_machine(name);
-  if (host == nullptr) return;
+  // Even on an excluded machine, since Kubernetes subtracts that pod's requests all the same.
+  if (runs_our_job(slot)) found_.held.add(read_supply(slot, measure::current));
+  if (borrows_resources(slot)) return;
 
+  const auto machine_name = slot.text("Machine");
+  auto* const host = admit_slot(machine_name);
+  if (host == nullptr) return;
   note_adapters(slot.text("MachineResources"));
-  const auto total = read_supply(slot, true);
+
+  const auto total = read_supply(slot, measure::installed);
+  supply free;
+  if (accepts_jobs(slot)) free = read_supply(slot, measure::current);
+  add_supply(*host, total, free);
+
+  // Any slot describes its machine, but only one that has GPUs describes those.
   const bool has_gpus = total.amounts.gpus > 0;
-  if (host->fitted == nullptr || (has_gpus && host->fitted->gpus.empty())) {
-    host->fitted = &*found_.equipment_kinds.insert(read_equipment(slot, name, has_gpus)).first;
+  const bool is_first_slot = host->fitted == nullptr;
+  const bool is_first_with_gpus = has_gpus && !is_first_slot && host->fitted->gpus.empty();
+  if (is_first_slot || is_first_with_gpus) {
+    const auto kind = found_.equipment_kinds.insert(read_equipment(slot, machine_name, has_gpus)).first;
+    host->fitted = &*kind;
   }
-  const bool open = state == "Unclaimed" && !slot.flag("Draining") && !slot.flag("Offline");
-  count(*host, total, open ? read_supply(slot, false) : supply());
 }
 
 strings survey::columns() {
@@ -208,14 +138,105 @@ strings survey::columns() {
 bool survey::add_line(std::string_view line) {
   found_.detailed = false;
   const auto words = split(line, " \r");
-  if (words.size() != 5 || (words[1] != "true" && words[1] != "false")) return words.empty();
-  auto* const host = words[1] == "false" ? find_machine(words[0]) : nullptr;
+  if (words.empty()) return true;
+  if (words.size() != 5) return false;
+
+  const auto& machine_name = words[0];
+  const auto& borrows = words[1];
+  if (borrows == "true") return true;
+  if (borrows != "false") return false;
+  auto* const host = admit_slot(machine_name);
   if (host == nullptr) return true;
-  const auto amount = [&](std::size_t column) { return slot_amount(to_number(words[column])); };
-  const supply total{.amounts = {amount(2), amount(3), amount(4)}};
-  host->fitted = &*found_.equipment_kinds.emplace().first;
-  count(*host, total, total);
+
+  const supply total{.amounts = {.cpus = slot_amount(to_number(words[2])),
+                                 .memory_mib = slot_amount(to_number(words[3])),
+                                 .disk_kib = slot_amount(to_number(words[4]))}};
+  add_supply(*host, total, total);
+  const auto unknown_equipment = found_.equipment_kinds.emplace().first;
+  host->fitted = &*unknown_equipment;
   return true;
+}
+
+machine* survey::admit_slot(const std::string& machine_name) {
+  ++found_.listed_slots;
+  const auto known = found_.machines.find(machine_name);
+  if (known != found_.machines.end()) return &known->second;
+
+  const auto names_it = [&](const pattern& each) { return RE2::PartialMatch(machine_name, *each); };
+  if (std::ranges::any_of(excluded_machines_, names_it)) {
+    ++found_.excluded_slots;
+    return nullptr;
+  }
+  if (machine_name.size() > max_machine_name || found_.machines.size() >= max_machines) return nullptr;
+  return &found_.machines[machine_name];
+}
+
+bool survey::runs_our_job(const condor::ad& slot) const {
+  const auto job = slot.text("GlobalJobId");
+  return !job.empty() && !is_unclaimed(slot) && is_our_job_(job);
+}
+
+bool survey::hides_storage(const std::string& machine_name, const std::string& storage_class) const {
+  for (std::size_t rule = 0; rule < storage_filters_.size(); ++rule) {
+    const bool names_class = std::ranges::contains(rules_.excluded_storage[rule].classes, storage_class);
+    if (names_class && RE2::PartialMatch(machine_name, *storage_filters_[rule])) return true;
+  }
+  const bool allows_every_class = rules_.cluster_storage.empty();
+  return !allows_every_class && !std::ranges::contains(rules_.cluster_storage, storage_class);
+}
+
+equipment survey::read_equipment(const condor::ad& slot, const std::string& machine_name, bool has_gpus) const {
+  equipment fitted{.storage_classes = read_list(slot, plan::storage_classes_attribute),
+                   .fabric = one_line(slot.text(plan::fabric_attribute), 32),
+                   .hca_families = read_list(slot, plan::hca_families_attribute)};
+  if (has_gpus) fitted.gpus = read_gpus(slot, rules_.gpus);
+  std::erase_if(fitted.storage_classes, [&](const std::string& each) { return hides_storage(machine_name, each); });
+  return fitted;
+}
+
+supply survey::read_supply(const condor::ad& slot, measure which) const {
+  // On a partitionable slot, NAME is what is left and TotalSlotNAME what it began with.
+  const auto amount = [&](std::string_view name) {
+    if (which == measure::installed) {
+      if (const auto whole = slot.number(cat("TotalSlot", name))) return slot_amount(whole);
+    }
+    return slot_amount(slot.number(name));
+  };
+
+  supply found{.amounts = {amount("Cpus"), amount("Memory"), amount("Disk"), amount("GPUs")}};
+  if (found.amounts.gpus > 0) found.devices.emplace(slot_vendor(slot).resource, found.amounts.gpus);
+  for (const auto& name : adapters_) {
+    const auto count = amount(name);
+    if (count > 0) found.devices[cat(plan::interconnect_prefix, name)] = count;
+  }
+  return found;
+}
+
+void survey::note_adapters(const std::string& machine_resources) {
+  // Most slots repeat the list of the one before.
+  if (machine_resources == last_machine_resources_) return;
+  last_machine_resources_ = machine_resources;
+
+  for (const auto& name : split(lowercase(machine_resources), ", ")) {
+    if (adapters_seen_.size() == max_adapter_kinds) break;
+    if (plan::is_interconnect(name, rules_.interconnect_patterns)) adapters_seen_.insert(name);
+  }
+}
+
+void survey::add_supply(machine& host, const supply& total, const supply& free) {
+  add_to(host.total, total.amounts);
+  add_to(host.free, free.amounts);
+  for (const auto& [resource, installed] : total.devices) {
+    if (!resource.starts_with(plan::interconnect_prefix)) continue;
+    auto& adapter = adapter_of(host, resource);
+    adapter.total += installed;
+    adapter.free += free.count_of(resource);
+  }
+
+  found_.total.add(total);
+  found_.free.add(free);
+  found_.largest.add(total.amounts);
+  found_.largest_free.add(free.amounts);
 }
 
 }  // namespace interlink::node

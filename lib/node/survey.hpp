@@ -2,74 +2,18 @@
 
 #include <functional>
 #include <memory>
-#include <set>
 
 #include "condor/ads.hpp"
-#include "plan/job.hpp"
+#include "node/snapshot.hpp"
 
 namespace re2 {
 class RE2;
 }
 
-/// One look at the pool: its slots' ads, summed by machine as they arrive.
 namespace interlink::node {
 
-/// Counts of devices, by the name of their Kubernetes resource.
-using device_counts = std::map<std::string, std::int64_t, std::less<>>;
-
-struct supply {
-  plan::resources amounts;
-  device_counts devices;  // GPUs by vendor, and interconnect adapters
-
-  void add(const supply& more);
-};
-
-/// What a machine is fitted with. Machines that are alike share one.
-struct equipment {
-  std::vector<config::gpu_model> gpus;
-  strings storage_classes;
-  std::string fabric;
-  strings hca_families;
-  auto operator<=>(const equipment&) const = default;
-};
-
-struct machine {
-  plan::resources total;
-  plan::resources free;
-  const equipment* fitted = nullptr;
-  struct adapter {
-    std::string resource;
-    std::int64_t total = 0;
-    std::int64_t free = 0;
-  };
-  std::vector<adapter> adapters;
-};
-
-/// The slot sizes that no other slot exceeds in every respect. Past a bound it errs towards "fits".
-class largest_slots {
- public:
-  void add(const plan::resources& slot);
-  [[nodiscard]] bool fit(const plan::resources& needs) const;
-  /// The most that any one slot has of each resource.
-  [[nodiscard]] plan::resources peak() const;
-
- private:
-  std::vector<plan::resources> sizes_;
-};
-
-struct snapshot {
-  bool detailed = true;  // false if only the installed totals are known, which then also stand for what is free
-  std::size_t excluded_slots = 0;
-  std::map<std::string, machine, std::less<>> machines;
-  std::set<equipment> equipment_kinds;
-  supply total;
-  supply free;
-  supply held;  // by this daemon's running jobs
-  largest_slots largest;
-  largest_slots largest_free;
-};
-
-/// Builds a snapshot, at a small and constant cost for each slot.
+/// Builds a snapshot from slot ads as they arrive, at a small and constant cost for each. An ad may hold anything:
+/// what is missing or absurd counts as zero, and every list is bounded.
 class survey {
  public:
   /// `adapters` are the interconnect resources that earlier surveys came across.
@@ -79,6 +23,7 @@ class survey {
   /// What to ask the collector for.
   [[nodiscard]] strings attributes() const;
   void add(const condor::ad& slot);
+
   /// The columns of the lines that `add_line` reads, for a pool whose JSON cannot be had.
   static strings columns();
   /// False if it is not such a line.
@@ -86,28 +31,31 @@ class survey {
 
   /// The interconnect resources that the slots have. If one was not asked for, its counts are missing.
   [[nodiscard]] const std::set<std::string>& adapters_seen() const { return adapters_seen_; }
+  /// Ends the survey.
   snapshot take() { return std::move(found_); }
 
  private:
   using pattern = std::unique_ptr<re2::RE2>;
+  /// A partitionable slot gives resources away to its dynamic slots, so it has two amounts of each.
+  enum class measure : std::uint8_t { installed, current };
 
-  machine* find_machine(const std::string& name);
-  [[nodiscard]] equipment read_equipment(const condor::ad& slot, const std::string& name, bool has_gpus) const;
-  [[nodiscard]] supply read_supply(const condor::ad& slot, bool installed) const;
-  void note_adapters(const std::string& resources);
-  void count(machine& host, const supply& total, const supply& free);
+  /// Counts a slot of this machine. Null if the machine is excluded, or beyond the bounds.
+  machine* admit_slot(const std::string& machine_name);
+  [[nodiscard]] bool runs_our_job(const condor::ad& slot) const;
+  [[nodiscard]] bool hides_storage(const std::string& machine_name, const std::string& storage_class) const;
+  [[nodiscard]] equipment read_equipment(const condor::ad& slot, const std::string& machine_name, bool has_gpus) const;
+  [[nodiscard]] supply read_supply(const condor::ad& slot, measure which) const;
+  void note_adapters(const std::string& machine_resources);
+  void add_supply(machine& host, const supply& total, const supply& free);
 
   config::inventory_settings rules_;
   strings adapters_;
   std::function<bool(std::string_view)> is_our_job_;
-  std::vector<pattern> excluded_;
-  std::vector<pattern> storage_filters_;
+  std::vector<pattern> excluded_machines_;
+  std::vector<pattern> storage_filters_;  // one for each of `rules_.excluded_storage`
   std::set<std::string> adapters_seen_;
-  std::string last_resources_;
+  std::string last_machine_resources_;
   snapshot found_;
 };
-
-/// Why a job with these needs has no slot; empty if the snapshot cannot tell.
-std::string explain_wait(const snapshot& pool, const plan::resources& needs);
 
 }  // namespace interlink::node

@@ -127,7 +127,8 @@ def test_kubernetes_accepts_the_node(start, fitted_pool, tmp_path):
 
     amounts = {"cpu": "32", "memory": "1536Mi", "pods": "32", "nvidia.com/gpu": "2", "rdma/hca_fast": "4"}
     status = kept["status"]
-    assert status["capacity"] == status["allocatable"] == amounts
+    assert status["capacity"] == status["allocatable"]
+    assert status["capacity"].pop("ephemeral-storage") != "0" and status["capacity"] == amounts
     assert status["conditions"] == sent["status"]["conditions"] and len(status["conditions"]) == 5
     assert status["addresses"] == [{"type": "InternalIP", "address": "127.0.0.7"}]
     assert status["daemonEndpoints"]["kubeletEndpoint"]["Port"] == 10251

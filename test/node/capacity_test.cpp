@@ -23,6 +23,18 @@ TEST_CASE("a script's numbers become the strings that interLink reads") {
         R"({"status":"ok","resources":{"cpu":"1500m","memory":"2048","pods":"3"}})");
 }
 
+TEST_CASE("a script may offer disk, which is sent in bytes") {
+  const auto report =
+      node::read_report(R"({"resources":{"accelerators":[{"resourceType":"ephemeral-storage","available":"1.5Gi"}]}})");
+  CHECK(report.value().resources.accelerators == string_map{{"ephemeral-storage", "1610612736"}});
+}
+
+TEST_CASE("more disk than 63 bits can count does not wrap round") {
+  node::snapshot pool;
+  pool.free.amounts.disk_kib = INT64_MAX / 2;
+  CHECK(node::pool_figures(pool, {}).accelerators.at("ephemeral-storage") == cat(INT64_MAX / 1024 * 1024));
+}
+
 TEST_CASE("a script's wrong output is refused by field") {
   const auto [output, start] = GENERATE(table<std::string, std::string>({
       {"", "not valid JSON"},
@@ -81,10 +93,10 @@ TEST_CASE("the Node has defaults where nothing is known, within the quotas") {
 
 TEST_CASE("a condition's transition time moves only when its status does") {
   node::condition disk{.type = "DiskPressure"};
-  disk.observe({false, "A", "a"}, 1);
-  disk.observe({false, "A", "b"}, 2);
+  disk.update({false, "A", "a"}, 1);
+  disk.update({false, "A", "b"}, 2);
   CHECK((disk.transition == 1 && disk.heartbeat == 2 && disk.last.message == "b"));
-  disk.observe({true, "B", "c"}, 3);
+  disk.update({true, "B", "c"}, 3);
   CHECK(disk.transition == 3);
 }
 

@@ -28,7 +28,8 @@ strings mixed_pool() {
   return {
       R"("Machine":"big","State":"Unclaimed","Cpus":6,"Memory":6000,"Disk":2048,"GPUs":0,"TotalSlotCpus":16.0,
          "TotalSlotMemory":16000,"TotalSlotDisk":4096.0,"TotalSlotGPUs":2)",
-      R"("Machine":"big","State":"Claimed","DynamicSlot":true,"Cpus":8,"Memory":8000,"GPUs":1,"GlobalJobId":"ours#1.0")",
+      R"("Machine":"big","State":"Claimed","DynamicSlot":true,"Cpus":8,"Memory":8000,"Disk":1024,"GPUs":1,
+         "GlobalJobId":"ours#1.0")",
       R"("Machine":"big","State":"Claimed","DynamicSlot":true,"Cpus":2,"Memory":2000,"GPUs":1,"GlobalJobId":"x#1.0")",
       R"("Machine":"big","State":"Unclaimed","BackfillSlot":true,"Cpus":16,"Memory":16000)",
       R"("Machine":"old","State":"Unclaimed","Cpus":1,"Memory":32000)",
@@ -42,20 +43,28 @@ strings mixed_pool() {
 TEST_CASE("available capacity is the open slots and what our own jobs hold; total is what is installed") {
   const auto pool = surveyed(mixed_pool());
   CHECK(pool.free.amounts == resources{7, 38000, 2048, 0});
-  CHECK(node::pool_figures(pool, {}) == node::figures{"15", "46000Mi", "15", {{"nvidia.com/gpu", "1"}}});
-  CHECK(node::pool_figures(pool, {.total = true}) == node::figures{"20", "51000Mi", "20", {{"nvidia.com/gpu", "2"}}});
+  CHECK(node::pool_figures(pool, {}) ==
+        node::figures{"15", "46000Mi", "15", {{"ephemeral-storage", "3145728"}, {"nvidia.com/gpu", "1"}}});
+  CHECK(node::pool_figures(pool, {.total = true}) ==
+        node::figures{"20", "51000Mi", "20", {{"ephemeral-storage", "4194304"}, {"nvidia.com/gpu", "2"}}});
 }
 
 TEST_CASE("a full pool reads as the minimum, and its GPUs as zero") {
   const auto pool = surveyed({R"("Machine":"a","State":"Claimed","Cpus":4,"Memory":4000,"GPUs":1)"});
-  CHECK(node::pool_figures(pool, {}) == node::figures{"1", "1024Mi", "1", {{"nvidia.com/gpu", "0"}}});
+  CHECK(node::pool_figures(pool, {}) ==
+        node::figures{"1", "1024Mi", "1", {{"ephemeral-storage", "0"}, {"nvidia.com/gpu", "0"}}});
   CHECK(node::pool_figures(surveyed({}), {.minimum_cpu = *kube::quantity::parse("2500m")}) ==
-        node::figures{"2500m", "1024Mi", "3"});
+        node::figures{"2500m", "1024Mi", "3", {{"ephemeral-storage", "0"}}});
 }
 
 TEST_CASE("an excluded machine is not counted, but a job of ours that is still there is") {
   const auto pool = surveyed(mixed_pool(), {.excluded_nodes = {"^x", "ig$"}});
   CHECK((pool.machines.size() == 1 && pool.total.amounts.cpus == 4 && pool.held.amounts.cpus == 8));
+}
+
+TEST_CASE("the listed slots depend neither on jobs nor on exclusions") {
+  CHECK(surveyed(mixed_pool()).listed_slots == 5);
+  CHECK(surveyed(mixed_pool(), {.excluded_nodes = {"."}}).listed_slots == 5);
 }
 
 TEST_CASE("a waiting job is told what the pool lacks") {
@@ -109,9 +118,16 @@ TEST_CASE("lines of text give the installed totals, and claim nothing about what
   }
   CHECK(!slots.add_line("Error: communication error with the"));
   const auto pool = slots.take();
-  CHECK(node::pool_figures(pool, {}) == node::figures{"17", "16010Mi", "17"});
+  CHECK(node::pool_figures(pool, {}) == node::figures{"17", "16010Mi", "17", {{"ephemeral-storage", "2097152"}}});
   CHECK(to_text(inventory_of(pool).at("nodes").at(1).at("cpu")) == R"({"total":1})");
   CHECK(explain_wait(pool, {1, 1, 0, 1}).empty());
+  CHECK(pool.listed_slots == 3);
+}
+
+TEST_CASE("a machine whose name is not UTF-8 leaves the inventory valid") {
+  node::survey slots({}, {}, {});
+  REQUIRE(slots.add_line("a\xff false 1 1 1"));
+  CHECK(inventory_of(slots.take()).at("nodes").at(0).at("name") == "a?");
 }
 
 TEST_CASE("the largest slots fit whatever one of the slots fits") {
