@@ -1,6 +1,6 @@
 # shellcheck shell=bash
 # The environment behind ./dev: Debian 13's packages, Apptainer, and an ordinary user.
-# `enter_environment ARGS` provides them and runs ./dev ARGS again inside.
+# `enter_environment ARGS` provides them and runs ./dev ARGS again inside. Only test-root stays root there.
 
 : "${checkout:?}"
 if [[ $EUID == 0 ]]; then
@@ -17,10 +17,13 @@ say() { echo "dev: $*" >&2; }
 
 on_debian13() { grep -qx 'VERSION_CODENAME=trixie' /etc/os-release; }
 
+# Packages that are only in the group $unwanted_group are left out.
 missing_packages() {
   local status=$1/var/lib/dpkg/status
-  awk 'NR == FNR { if ($1 == "Package:") name = $2; if ($0 == "Status: install ok installed") have[name]; next }
-       !/^#/ && NF && !($1 in have) { print $1 }' "$status" "$checkout/docker/packages.txt"
+  awk -v unwanted="$unwanted_group" '
+    NR == FNR { if ($1 == "Package:") name = $2; if ($0 == "Status: install ok installed") have[name]; next }
+    NF == 2 && $2 == unwanted { next }
+    !/^#/ && NF && !($1 in have) { print $1 }' "$status" "$checkout/docker/packages.txt"
 }
 
 # install_packages PREFIX [WRAPPER...]: HTCondor and nginx are wanted as programs, not as services.
@@ -95,6 +98,7 @@ provide_tools() {
   fi
   tool_path+=:$cache/checkers/bin
   [[ -z ${INTERLINK_BIN:-} ]] || tool_mounts+=("$INTERLINK_BIN")
+  [[ ! -d ${INTERLINK_PROGRAMS:-} ]] || tool_mounts+=("$(realpath "$INTERLINK_PROGRAMS")")
 }
 
 # Sets uid and gid. HTCondor takes no jobs from root, so root works as the account interlink-dev.
@@ -131,7 +135,11 @@ pivot() {
 }
 
 enter_environment() {
-  local prefix="" parent mounts command
+  local prefix="" unwanted_group=root parent mounts command
+  if [[ $1 == test-root ]]; then
+    [[ $EUID == 0 ]] || { say "test-root runs HTCondor as root: use sudo ./dev test-root" && exit 1; }
+    unwanted_group=""
+  fi
   mkdir -p "$cache"
   exec 9>"$cache/lock" && flock 9
   if on_debian13; then
@@ -150,7 +158,7 @@ enter_environment() {
   command=(/usr/bin/env -u PYTHONPATH -u PYTHONHOME INTERLINK_DEV_INSIDE=1 PATH="$tool_path" HOME="$cache/home"
     LANG=C.UTF-8 LC_ALL=C.UTF-8 TMPDIR=/tmp CCACHE_DIR="$cache/ccache" CCACHE_BASEDIR="$checkout"
     "CCACHE_SLOPPINESS=pch_defines,time_macros,include_file_mtime,include_file_ctime" bash "$checkout/dev" "$@")
-  if [[ $EUID == 0 || -n $prefix ]]; then
+  if [[ $1 != test-root ]] && [[ $EUID == 0 || -n $prefix ]]; then
     command=(/usr/bin/setpriv --reuid "$uid" --regid "$gid" --clear-groups "${command[@]}")
   fi
   [[ -n $prefix ]] || exec "${command[@]}"

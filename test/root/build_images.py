@@ -1,0 +1,90 @@
+"""Builds the images of images/ into the registry's store in the cache. One is built again only if its files change."""
+
+import hashlib
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+
+from docker_registry import CACHE, serve
+from images import runtime
+from podman import Podman
+
+SOURCES = Path(__file__).parent / "images"
+BIG_SIF = CACHE / "big.sif"
+
+# From each image to the one that it starts from, in the order of building.
+BASES = {
+    "small": None,
+    "app": "small",
+    "big": "small",
+    "debian": "base",
+    "nginx": "base",
+    "postgres": "base",
+    "dask": "base",
+}
+
+
+def fingerprint(name):
+    digest = hashlib.sha256()
+    for file in sorted((SOURCES / name).glob("*")):
+        digest.update(file.read_bytes())
+    if base := BASES.get(name):
+        digest.update(fingerprint(base).encode())
+    return digest.hexdigest()
+
+
+def quietly(*command):
+    done = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+    assert done.returncode == 0, done.stdout[-3000:]
+
+
+def bootstrap(podman, image):
+    """A minimal Debian, in which installing a package starts no service."""
+    folder = Path(tempfile.mkdtemp())
+    root = folder / "root"
+    quietly("debootstrap", "--variant=minbase", "trixie", root)
+    (root / "usr/sbin/policy-rc.d").write_text("#!/bin/sh\nexit 101\n")
+    (root / "usr/sbin/policy-rc.d").chmod(0o755)
+    left_out = ["--exclude=./dev/*", "--exclude=*.deb", "--exclude=./var/lib/apt/lists/*"]
+    quietly("tar", "--create", "--numeric-owner", "--file", folder / "root.tar", *left_out, "--directory", root, ".")
+    path = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+    podman.call("import", f"--change=ENV PATH={path}", folder / "root.tar", image)
+
+
+def build(podman, registry, name):
+    context = shutil.copytree(SOURCES / name, tempfile.mkdtemp(), dirs_exist_ok=True)
+    shutil.copy(shutil.which("busybox"), context)
+    flags = ["--isolation=chroot", "--network=host", "--http-proxy", "--format=docker", "--layers=false"]
+    if base := BASES[name]:
+        flags.append(f"--build-arg=BASE={registry}/{base}:1")
+    podman.call("build", *flags, f"--tag={registry}/{name}:1", context)
+
+
+def convert_to_sif(image, file):
+    fast = "--mksquashfs-args=-comp zstd -Xcompression-level 1"
+    quietly(runtime(), "build", "--force", "--no-https", "--disable-cache", fast, file, f"docker://{image}")
+
+
+def main():
+    with serve() as port:
+        registry = f"127.0.0.1:{port}"
+        podman = Podman(registry)
+        for name in ("base", *BASES):
+            stamp = CACHE / f"{name}.built"
+            if stamp.exists() and stamp.read_text() == fingerprint(name):
+                continue
+            print(f"building the image {name} into {CACHE}", flush=True)
+            image = f"{registry}/{name}:1"
+            if name == "base":
+                bootstrap(podman, image)
+            else:
+                build(podman, registry, name)
+            podman.call("push", image)
+            if name == "big":
+                convert_to_sif(image, BIG_SIF)
+            stamp.write_text(fingerprint(name))
+
+
+if __name__ == "__main__":
+    main()

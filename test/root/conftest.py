@@ -1,0 +1,98 @@
+"""Fixtures for the tests that need root. They run in bed.sh, through ./dev test-root."""
+
+import contextlib
+
+import pytest
+from docker_registry import serve
+from podman import Podman
+from root_pool import MAPPED, PLAIN, RootPool, add_accounts, open_folder, start_daemon
+from specs import shell
+
+
+@pytest.fixture(scope="session", autouse=True)
+def accounts():
+    add_accounts()
+
+
+@pytest.fixture(scope="session")
+def pool():
+    with contextlib.closing(RootPool()) as shared:
+        yield shared
+
+
+@pytest.fixture
+def own_pool():
+    """own_pool(extra_config) starts a pool for this test alone."""
+    with contextlib.ExitStack() as started:
+        yield lambda extra: started.enter_context(contextlib.closing(RootPool(extra)))
+
+
+@pytest.fixture(scope="session")
+def registry():
+    with serve() as port:
+        yield f"127.0.0.1:{port}"
+
+
+@pytest.fixture(scope="session")
+def podman(registry):
+    return Podman(registry)
+
+
+@pytest.fixture
+def container(registry):
+    """container(image, script=None, **fields) describes a container. With no script, the image's command runs."""
+
+    def described(image, script=None, name="main", **fields):
+        fields["image"] = f"{registry}/{image}:1"
+        return {"name": name, **fields} if script is None else shell(script, name, **fields)
+
+    return described
+
+
+@pytest.fixture(scope="session")
+def image_caches(accounts):
+    return {user: open_folder(user) for user in (PLAIN, MAPPED)}
+
+
+@pytest.fixture
+def share():
+    """The folder for `specs.sharing`."""
+    folder = open_folder()
+    folder.chmod(0o777)
+    return folder
+
+
+@pytest.fixture
+def start(request, image_caches):
+    """start(user=PLAIN, pool=None, cache=True, **config) runs a daemon until the test ends."""
+    started = []
+
+    def start_plugin(user=PLAIN, pool=None, cache=True, **config):
+        if cache:
+            config["ImageCacheFolder"] = str(image_caches[user])
+        started.append(start_daemon(pool or request.getfixturevalue("pool"), user, **config))
+        return started[-1]
+
+    # Asked for here so that a test's own pool outlasts its daemons.
+    request.getfixturevalue("own_pool")
+    yield start_plugin
+    for plugin in started:
+        for pod in plugin.pods:
+            print(pod.summary())
+            pod.delete()
+        code = plugin.stop()
+        print(plugin.log()[-3000:])
+        plugin.pool.tool("condor_rm", "-all")
+        assert code == 0, "the daemon did not stop cleanly"
+
+
+@pytest.fixture
+def plugin(start):
+    """A daemon whose jobs have no subordinate ids, as on most machines."""
+    return start()
+
+
+@pytest.fixture(params=[PLAIN, MAPPED])
+def user(request):
+    """The job's user: without subordinate ids, and then with them."""
+    return request.param
