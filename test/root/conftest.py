@@ -77,9 +77,9 @@ def start(request, image_caches):
     request.getfixturevalue("own_pool")
     yield start_plugin
     for plugin in started:
-        for pod in plugin.pods:
-            print(pod.summary())
-            pod.delete()
+        # Ctrl-C stops the daemon too.
+        with contextlib.suppress(ConnectionError):
+            print(plugin.get("/pods"))
         code = plugin.stop()
         print(plugin.log()[-3000:])
         plugin.pool.tool("condor_rm", "-all")

@@ -124,5 +124,4 @@ def test_the_scratch_folder_is_removed_after_real_chowns(start, container, endin
     assert eventually(pod.log, "its output") == "1234\n"
     if ending == "delete":
         pod.delete()
-        plugin.pods.remove(pod)
     eventually(lambda: not plugin.pool.scratch_folders(), "the scratch folder to go")
