@@ -12,6 +12,7 @@ hierarchies() {
 
 clean_up() {
   local cgroup
+  trap '' INT TERM HUP
   for cgroup in "${cgroups[@]}"; do
     find "$cgroup" -depth -type d -exec rmdir {} +
   done

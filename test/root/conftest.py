@@ -82,7 +82,7 @@ def start(request, image_caches):
             print(plugin.get("/pods"))
         code = plugin.stop()
         print(plugin.log()[-3000:])
-        plugin.pool.tool("condor_rm", "-all")
+        plugin.pool.tool("condor_rm", "-constraint", "true")
         assert code == 0, "the daemon did not stop cleanly"
 
 

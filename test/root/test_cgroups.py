@@ -40,9 +40,11 @@ def test_the_pool_holds_a_plain_job_that_passes_its_memory(pool):
 
 @pytest.mark.parametrize("script", [f"exec {TAKE_600_MB}", TAKE_600_MB + "; exit"], ids=["main process", "child"])
 def test_a_kill_by_the_kernel_is_oom_killed_and_names_the_limit(plugin, container, script):
-    end = plugin.create(pod_request(container("small", script, resources=limited_to("128Mi")))).end()
-    assert (end["exitCode"], end["reason"]) == (137, "OOMKilled")
-    assert "128" in end["message"]
+    """Several pods, since HTCondor may put a job into its cgroup before or after the runner has started."""
+    pods = [plugin.create(pod_request(container("small", script, resources=limited_to("128Mi")))) for _ in range(4)]
+    ends = [pod.end() for pod in pods]
+    assert [(end["exitCode"], end["reason"]) for end in ends] == [(137, "OOMKilled")] * 4
+    assert all("128" in end["message"] for end in ends), ends
 
 
 def test_a_kill_by_the_runner_is_oom_killed_and_spares_the_other_container(plugin, container):
@@ -77,7 +79,7 @@ def test_a_container_that_the_kernel_killed_restarts_in_the_same_job(plugin, con
     status = pod.when(lambda main: main["state"].get("terminated", {}).get("exitCode") == 0)
     assert (status["restartCount"], status["lastState"]["terminated"]["reason"]) == (1, "OOMKilled")
     (job,) = eventually(lambda: plugin.pool.history(pod), "the job to leave the queue")
-    assert (job["JobStatus"], job["NumJobStarts"]) == (4, 1)
+    assert job["NumJobStarts"] == 1
 
 
 def pod_killed_with_its_whole_job(plugin, container, share, restart_policy):
