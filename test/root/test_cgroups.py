@@ -3,6 +3,7 @@
 import contextlib
 import os
 import signal
+import uuid
 from pathlib import Path
 
 import pytest
@@ -38,9 +39,24 @@ def test_the_pool_holds_a_plain_job_that_passes_its_memory(pool):
     assert int(code) == OUT_OF_RESOURCES
 
 
+@pytest.mark.parametrize("restart_policy", ["Never", "Always"])
+def test_every_container_lies_in_the_jobs_cgroup(plugin, container, restart_policy):
+    """On cgroup v1, HTCondor moves a job there after it has started. What the job has forked by then stays outside."""
+    # With its image in the cache, a container starts soonest.
+    plugin.create(pod_request(container("small", "true"))).output()
+    for _ in range(3):
+        words = [str(uuid.uuid4()) for _ in range(4)]
+        mains = [container("small", "sleep 600; exit", args=[word]) for word in words]
+        for pod in [plugin.create(pod_request(main, restartPolicy=restart_policy)) for main in mains]:
+            pod.running()
+        for word in words:
+            process = with_word(word)[0]
+            assert memory_cgroup(process) == memory_cgroup(runner_above(process))
+
+
 @pytest.mark.parametrize("script", [f"exec {TAKE_600_MB}", TAKE_600_MB + "; exit"], ids=["main process", "child"])
 def test_a_kill_by_the_kernel_is_oom_killed_and_names_the_limit(plugin, container, script):
-    """Several pods, since HTCondor may put a job into its cgroup before or after the runner has started."""
+    """Several pods, since the kernel and the runner race."""
     pods = [plugin.create(pod_request(container("small", script, resources=limited_to("128Mi")))) for _ in range(4)]
     ends = [pod.end() for pod in pods]
     assert [(end["exitCode"], end["reason"]) for end in ends] == [(137, "OOMKilled")] * 4
