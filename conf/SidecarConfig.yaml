@@ -58,4 +58,4 @@ Policy:
   HostMode: false
   ShellAnnotations: false
   HostPaths: [/cvmfs]
-  # Claims: {datasets: /data/shared}
+  # Claims: {default/datasets: /data/shared}

@@ -20,13 +20,20 @@ foreach(module IN LISTS modules)
   # RapidCheck uses std::aligned_storage.
   target_compile_options(test-${module} PRIVATE -O0 -Wno-deprecated-declarations)
   add_dependencies(checks test-${module})
-  add_test(NAME unit.${module} COMMAND ${CMAKE_COMMAND} -E env ${checked}/bin/test-${module} --rng-seed 1)
+  add_test(NAME unit.${module} COMMAND ${CMAKE_COMMAND} -E env ${checked}/bin/test-${module})
   set_tests_properties(unit.${module} PROPERTIES FIXTURES_REQUIRED checked TIMEOUT 300)
 endforeach()
+# The contract is also checked on a personal pool.
+target_link_libraries(test-schedd PRIVATE pool)
+if(NOT INTERLINK_SANITIZE)
+  # For long runs of the simulation.
+  target_compile_options(test-tracking PRIVATE -O2)
+endif()
 
 if(INTERLINK_SANITIZE)
   add_executable(fuzz fuzz/targets.cpp)
   target_link_libraries(fuzz PRIVATE api runner)
+  target_include_directories(fuzz PRIVATE .)
   target_link_options(fuzz PRIVATE -fsanitize=fuzzer)
   add_dependencies(checks fuzz)
 endif()

@@ -137,8 +137,8 @@ task<result<>> client::release(strings jobs) {
   co_return without_output(co_await run("condor_release", addressed(std::move(jobs)), {}));
 }
 
-task<result<>> client::set_attribute(std::string job, std::string name, std::string word) {
-  auto arguments = addressed({"-forward", std::move(job), std::move(name), cat("\"", word, "\"")});
+task<result<>> client::set_attribute(std::string constraint, std::string name, std::string word) {
+  auto arguments = addressed({"-forward", "-constraint", std::move(constraint), std::move(name), cat("\"", word, "\"")});
   co_return without_output(co_await run("condor_qedit", std::move(arguments), {}));
 }
 

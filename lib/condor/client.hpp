@@ -37,7 +37,7 @@ class client {
   task<result<>> remove(strings which, std::string reason);
   task<result<>> release(strings jobs);
   /// Sets a string attribute, and has it forwarded to the running job. `word` needs no escaping.
-  task<result<>> set_attribute(std::string job, std::string name, std::string word);
+  task<result<>> set_attribute(std::string constraint, std::string name, std::string word);
   /// The last bytes of a running job's output file, piece by piece.
   task<result<>> tail(std::string job, std::string file, std::size_t bytes, std::function<void(std::string_view)> sink);
   /// Brings spooled jobs' output to the folders that they were submitted from.

@@ -88,6 +88,9 @@ inline constexpr std::string_view state_attribute = "InterlinkState";
 std::string to_attribute(snapshot state);
 result<snapshot> from_attribute(std::string_view word);
 
+/// The job attribute in which the daemon gives a deleted pod's grace period, in seconds, if that is not the plan's.
+inline constexpr std::string_view grace_attribute = "InterlinkGracePeriod";
+
 /// The daemon's request to kill a run whose probe failed. It travels in the job attribute `kill_attribute(index)`.
 struct kill_order {
   std::uint32_t attempt = 0;

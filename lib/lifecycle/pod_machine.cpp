@@ -138,6 +138,14 @@ void pod_machine::interrupt(timestamp now) {
   shut_down(cause::interrupted, now, "the job was stopped before this container started");
 }
 
+void pod_machine::shorten_grace(timestamp deadline, timestamp now) {
+  for (auto& self : slots_) {
+    if (!self.stop) continue;
+    const auto earliest = self.stop->step == stop_step::signalled ? self.stop->signalled_at + least_grace : now;
+    self.stop->deadline = std::min(self.stop->deadline, std::max(deadline, earliest));
+  }
+}
+
 void pod_machine::begin_stop(std::size_t index, int grace, timestamp now, std::string failure, std::string output) {
   auto& stop = slots_[index].stop;
   const auto deadline = now + (grace * one_second);
@@ -207,6 +215,7 @@ void pod_machine::drive_stop(std::size_t index, timestamp now, std::vector<actio
   }
   if ((stop.step == stop_step::hook && late) || (stop.step == stop_step::turn && (late || may_signal(index)))) {
     stop.step = stop_step::signalled;
+    stop.signalled_at = now;
     stop.deadline = std::max(stop.deadline, now + least_grace);
     actions.push_back({verb::signal, index});
   }

@@ -35,6 +35,8 @@ class pod_machine {
                     timestamp now);
   /// HTCondor is stopping the job.
   void interrupt(timestamp now);
+  /// The grace period of what is stopping ends at `deadline`, unless it ends sooner.
+  void shorten_grace(timestamp deadline, timestamp now);
 
   std::vector<action> advance(timestamp now);
   /// When `advance` has more to do even if nothing happens.
@@ -57,6 +59,7 @@ class pod_machine {
     std::string failure;  // why, if that makes the run a failure
     std::string output;
     stop_step step = stop_step::begin;
+    timestamp signalled_at = 0;
   };
 
   struct slot {

@@ -229,7 +229,9 @@ void monitor::reload() {
 
 task<result<std::string>> monitor::ping() {
   auto& self = *state_;
-  if (const auto problem = self.tools->credential_problem()) co_return fail(*problem, fault::unavailable);
+  std::optional<std::string> problem;
+  co_await os::offload_reading([&] { problem = self.tools->credential_problem(); });
+  if (problem) co_return fail(*problem, fault::unavailable);
   co_await self.capacity_poller().wait_for_first_poll(steady_now() + first_poll_timeout);
 
   const auto schedd = self.jobs.schedd();

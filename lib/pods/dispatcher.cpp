@@ -18,8 +18,8 @@ dispatcher::dispatcher(const config::settings& site, store::data_folder& disk, t
       disk_(&disk),
       pods_(&pods),
       journals_(site, disk, *this, [this](const tracking::record& pod) { return &driver_of(pod).schedd(); }) {
-  pods.on_flush = [this](const std::string& uid, const result<>& outcome) {
-    if (outcome) tell(uid, event::flushed{});
+  pods.on_flush = [this](const std::string& uid, std::uint32_t revision, const result<>& outcome) {
+    if (outcome) tell(uid, event::flushed{revision});
     if (!outcome) tell(uid, event::flush_failed{outcome.error().message});
   };
 }
@@ -129,6 +129,7 @@ void dispatcher::carry_out(entry& self, const tracking::action& next) {
     case kind::watch_journal: return journals_.watch(uid);
     case kind::read_journal: return journals_.read(uid);
     case kind::fetch_journal: return journals_.fetch(uid);
+    case kind::shorten_grace: return driver.shorten_grace(next.job, *self.pod().progress.deletion_grace);
     case kind::remove: return driver.remove(next.job, next.how);
     case kind::release: return driver.release(next.job);
     case kind::query: return driver.query_by(steady_now() + duration(next.due - wall_now()));

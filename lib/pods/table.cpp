@@ -71,6 +71,7 @@ task<result<>> table::save_all(save_list uids) {
   struct write {
     std::string uid;
     bool durably;
+    std::uint32_t revision;
     task<result<>> done;
   };
   constexpr std::size_t most_at_once = 128;
@@ -79,13 +80,13 @@ task<result<>> table::save_all(save_list uids) {
     std::vector<write> writes;
     while (!uids.empty() && writes.size() < most_at_once) {
       const auto next = uids.extract(uids.begin());
-      if (const auto* self = find(next.key())) writes.emplace_back(next.key(), next.mapped(), disk_->save(self->pod(), next.mapped()));
+      if (const auto* self = find(next.key())) writes.emplace_back(next.key(), next.mapped(), self->machine.revision(), disk_->save(self->pod(), next.mapped()));
     }
     for (auto& each : writes) {
       auto saved = co_await std::move(each.done);
       // Somebody has removed the pod's folder, and no later try would find it.
       if (!saved && saved.error().kind == fault::not_found) saved = {};
-      if (each.durably) on_flush(each.uid, saved);
+      if (each.durably) on_flush(each.uid, each.revision, saved);
       if (saved || find(each.uid) == nullptr) continue;
       unsaved_[each.uid] |= each.durably;
       outcome = saved;

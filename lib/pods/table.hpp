@@ -37,7 +37,7 @@ class table {
 
   /// Has the pod's record saved, again and again until that succeeds. `on_flush` hears of each try of a durable save.
   void save(const std::string& uid, bool durably);
-  std::function<void(const std::string& uid, const result<>& outcome)> on_flush;
+  std::function<void(const std::string& uid, std::uint32_t revision, const result<>& outcome)> on_flush;
   /// Waits a moment for all changes so far to be in their files.
   task<> await_saves();
 

@@ -1,5 +1,7 @@
 #include "runner/cgroup.hpp"
 
+#include <unistd.h>
+
 #include <algorithm>
 
 #include "os/files.hpp"
@@ -41,6 +43,12 @@ strings oom_counter_files(std::string_view cgroups, std::string_view mountinfo) 
     if (is_version_2) files.push_back(os::parent_of(folder) + "/memory.events");
   }
   return files;
+}
+
+task<> await_own_cgroup() {
+  const auto starters = os::read_file(cat("/proc/", getppid(), "/cgroup")).value_or("");
+  const auto may_yet_move = [&] { return starters.contains(":memory:") && os::read_file("/proc/self/cgroup") == starters; };
+  for (const auto deadline = steady_now() + 500ms; may_yet_move() && steady_now() < deadline;) co_await os::sleep_for(5ms);
 }
 
 std::int64_t oom_kills() {

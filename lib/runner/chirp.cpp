@@ -34,12 +34,7 @@ task<result<std::string>> call(os::stream starter, std::string request, bool has
 
 }  // namespace
 
-task<result<os::stream>> connect_chirp(const job* self) {
-  const auto& plan = self->plan;
-  const bool wanted = plan.spooled || plan.restart == kube::restart_policy::never ||
-                      std::ranges::any_of(plan.containers, [&](const plan::container& each) {
-                        return plan::daemon_may_probe(plan, each);
-                      });
+task<result<os::stream>> connect_chirp() {
   const auto words = split(os::read_file(os::variable("_CONDOR_CHIRP_CONFIG")).value_or(""), " \n");
   if (words.size() != 3) co_return fail("the job has no chirp", fault::forbidden);
   const auto starter =
@@ -47,15 +42,24 @@ task<result<os::stream>> connect_chirp(const job* self) {
   if (!starter) co_return fail(starter.error().message, fault::forbidden);
   const auto welcome = co_await call(*starter, "cookie " + words[2], false);
   if (!welcome) co_return std::unexpected(welcome.error());
-  if (!wanted) co_return fail("the pod has no use for chirp", fault::forbidden);
+  co_return starter;
+}
+
+task<result<os::stream>> connect_chirp_if_needed(const job* self) {
+  auto starter = co_await connect_chirp();
+  const auto& plan = self->plan;
+  const auto may_be_probed = [&](const plan::container& each) { return plan::daemon_may_probe(plan, each); };
+  const bool is_needed = plan.spooled || plan.restart == kube::restart_policy::never || std::ranges::any_of(plan.containers, may_be_probed);
+  if (!starter) co_return starter;
+  if (!is_needed) co_return fail("the pod has no use for chirp", fault::forbidden);
   const auto trial = co_await get_job_attribute(*starter, "ClusterId");
   if (!trial && trial.error().kind == fault::forbidden) co_return std::unexpected(trial.error());
   co_return starter;
 }
 
-task<result<os::stream>> mark_as_started(const job* self) {
+task<result<os::stream>> mark_as_started() {
   for (const auto deadline = steady_now() + longest_absence;; co_await os::sleep_for(1s)) {
-    auto starter = co_await connect_chirp(self);
+    auto starter = co_await connect_chirp();
     // The shadow reports a write whether or not the schedd lives to commit it. A second shows that it did.
     for (int writes = 0; starter && writes < 2; ++writes) {
       const auto marked = co_await set_job_attribute(*starter, std::string(started_attribute), "yes");

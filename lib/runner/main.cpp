@@ -12,6 +12,7 @@
 #include "image/pull.hpp"
 #include "os/child.hpp"
 #include "os/system.hpp"
+#include "runner/cgroup.hpp"
 #include "runner/prelude.hpp"
 #include "runner/runtime.hpp"
 #include "runner/sandbox.hpp"
@@ -79,7 +80,9 @@ task<int> run_job() {
 
   if (!self.problem.empty()) co_return co_await give_up(&self, std::move(streamed), self.problem);
   forget_outer_container(self);
-  const auto chirp = co_await connect_chirp(&self);
+  const auto chirp = co_await connect_chirp_if_needed(&self);
+  const bool is_a_job = !os::variable("_CONDOR_JOB_AD").empty();
+  if (is_a_job && !os::exists(os::variable("_CONDOR_CHIRP_CONFIG"))) co_await await_own_cgroup();
   auto starter = chirp.value_or(os::stream());
   if (self.plan.restart == kube::restart_policy::never) {
     const bool has_chirp = chirp || chirp.error().kind != fault::forbidden;

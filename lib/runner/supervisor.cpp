@@ -7,6 +7,7 @@
 #include "os/system.hpp"
 #include "probe/checks.hpp"
 #include "probe/prober.hpp"
+#include "runner/ad_link.hpp"
 #include "runner/container_run.hpp"
 #include "runner/hosts.hpp"
 #include "runner/prelude.hpp"
@@ -25,18 +26,17 @@ class supervisor {
         journal_(self, std::move(streamed)),
         pod_{&self, &journal_, image_store(self)},
         machine_(self.plan),
-        starter_(std::move(starter)),
-        has_chirp_(starter_.is_open()),
+        ad_(self, std::move(starter)),
         slots_(self.plan.containers.size()),
         notices_(self.plan.notices) {
-    pod_.permission = [this] { return mark_once(); };
+    pod_.permission = [this] { return ad_.mark_once(); };
   }
 
   task<int> run(os::stream guardian) {
     os::on_signal(SIGTERM, [this] { interrupt(); });
     if (guardian.is_open()) os::spawn(obey_guardian(guardian));
     co_await prepare();
-    if (has_chirp_ && !has_given_up()) os::spawn(talk_to_schedd());
+    if (!has_given_up()) ad_.start([this](std::size_t index, const journal::kill_order& order) { obey(index, order); });
     while (!has_given_up()) {
       for (const auto& next : machine_.advance(now())) carry_out(next);
       if (machine_.finished()) break;
@@ -44,9 +44,9 @@ class supervisor {
       co_await wake_.wait_until(next_wake());
     }
     const bool requeues = !requeue_reason_.empty();
-    if (requeues) co_await take_mark_back();
+    if (requeues) co_await ad_.take_mark_back();
     publish();
-    if (job_->plan.spooled && has_chirp_) co_await send_last_state();
+    co_await ad_.send_last_state();
     co_await journal_.flush();
     if (requeues) co_await guardian.write(std::string(requeue_word));
     // Only this namespace can remove what root has given to other users.
@@ -76,7 +76,20 @@ class supervisor {
   }
 
   void interrupt() {
+    if (!machine_.interrupted()) os::spawn(follow_deletion_grace(now()));
     machine_.interrupt(now());
+    wake_.ring();
+  }
+
+  task<> follow_deletion_grace(timestamp stopped) {
+    const auto seconds = co_await ad_link::deletion_grace();
+    if (seconds) machine_.shorten_grace(stopped + (*seconds * one_second), now());
+    wake_.ring();
+  }
+
+  void obey(std::size_t index, const journal::kill_order& order) {
+    if (order.run != machine_.states()[index].runs) return;
+    machine_.probe_failed(index, order.probe, order.failure, "", now());
     wake_.ring();
   }
 
@@ -124,24 +137,6 @@ class supervisor {
       const bool is_new = !std::ranges::contains(notices_, notice);
       if (is_new && notices_.size() < most_notices) notices_.push_back(one_line(notice, 300));
     }
-  }
-
-  /// A pod that must run only once leaves a mark on its job before its first process starts.
-  task<result<>> mark_once() {
-    const auto turn = co_await marking_.acquire();
-    if (job_->plan.restart != kube::restart_policy::never || marked_) co_return result<>();
-    auto starter = co_await mark_as_started(job_);
-    if (!starter && starter.error().kind != fault::forbidden)
-      co_return fail("the job could not be marked as started: " + starter.error().message);
-    marked_ = true;
-    if (starter && !std::exchange(has_chirp_, true)) os::spawn(talk_to_schedd());
-    co_return result<>();
-  }
-
-  /// If this fails, the next attempt takes the pod for evicted, which is safe.
-  task<> take_mark_back() {
-    const auto starter = co_await connect_chirp(job_);
-    if (marked_ && starter) co_await set_job_attribute(*starter, std::string(started_attribute), "");
   }
 
   void carry_out(const lifecycle::action& next) {
@@ -210,35 +205,31 @@ class supervisor {
   /// The daemon can have a container killed only through chirp.
   [[nodiscard]] bool daemon_probes(std::size_t index) const {
     const auto& plan = job_->plan;
-    return has_chirp_ && plan::daemon_may_probe(plan, plan.containers[index]) &&
-           std::ranges::any_of(plan.daemon_networks, [&](const std::string& range) {
-             const auto parsed = network::parse(range);
-             return parsed && parsed->contains(job_->address);
-           });
+    const auto holds_this_machine = [this](const std::string& range) {
+      const auto parsed = network::parse(range);
+      return parsed && parsed->contains(job_->address);
+    };
+    const bool is_reachable = std::ranges::any_of(plan.daemon_networks, holds_this_machine);
+    return ad_.has_chirp() && is_reachable && plan::daemon_may_probe(plan, plan.containers[index]);
   }
 
   void start_probes(std::size_t index) {
-    const auto& state = machine_.states()[index];
-    probe::prober::host callbacks{.check =
-                                      [run = slots_[index].run, pod = address()](kube::handler action, instant deadline) {
-                                        if (action.kind == kube::mechanism::exec)
-                                          return run->exec(std::move(action.command), deadline);
-                                        return probe::check_network(std::move(action), pod, deadline);
-                                      },
-                                  .on_change =
-                                      [this, index](const journal::verdicts& found) {
-                                        // A probe that the container's end cuts short says nothing about it.
-                                        if (slots_[index].run->alive()) machine_.probed(index, found);
-                                        wake_.ring();
-                                      },
-                                  .on_fatal =
-                                      [this, index](kube::probe_kind kind, const probe::outcome& found) {
-                                        if (slots_[index].run->alive())
-                                          machine_.probe_failed(index, kind, found.message, found.output, now());
-                                        wake_.ring();
-                                      }};
-    probe::gate rules(job_->plan.containers[index].probes, began_ + duration(state.started - began_wall_),
-                      steady_now());
+    probe::prober::host callbacks;
+    callbacks.check = [run = slots_[index].run, pod = address()](kube::handler action, instant deadline) {
+      if (action.kind == kube::mechanism::exec) return run->exec(std::move(action.command), deadline);
+      return probe::check_network(std::move(action), pod, deadline);
+    };
+    // A probe that the container's end cuts short says nothing about it.
+    callbacks.on_change = [this, index](const journal::verdicts& found) {
+      if (slots_[index].run->alive()) machine_.probed(index, found);
+      wake_.ring();
+    };
+    callbacks.on_fatal = [this, index](kube::probe_kind kind, const probe::outcome& found) {
+      if (slots_[index].run->alive()) machine_.probe_failed(index, kind, found.message, found.output, now());
+      wake_.ring();
+    };
+    const auto started = began_ + duration(machine_.states()[index].started - began_wall_);
+    probe::gate rules(job_->plan.containers[index].probes, started, steady_now());
     slots_[index].probes = std::make_unique<probe::prober>(std::move(rules), std::move(callbacks));
   }
 
@@ -255,36 +246,7 @@ class supervisor {
     if (!requeue_reason_.empty()) state.containers.clear();
     if (state == published_) return;
     published_ = journal_.add_state(std::move(state));
-    for_schedd_.ring();
-  }
-
-  /// The ad says why a job went back to the queue, and keeps the result if the spool loses the journal.
-  task<> send_last_state() {
-    const auto starter = co_await connect_chirp(job_);
-    if (starter)
-      co_await set_job_attribute(*starter, std::string(journal::state_attribute), journal::to_attribute(published_));
-  }
-
-  /// Keeps a spooled job's ad up to date, and looks for the daemon's orders to kill.
-  task<> talk_to_schedd() {
-    for (journal::position sent;; co_await for_schedd_.wait_until(steady_now() + 1s)) {
-      if (!starter_.is_open()) starter_ = (co_await connect_chirp(job_)).value_or(os::stream());
-      if (const auto at = published_.at; job_->plan.spooled && at != sent) {
-        if (co_await set_job_attribute(starter_, std::string(journal::state_attribute),
-                                       journal::to_attribute(published_)))
-          sent = at;
-        // Each update is a write to the schedd's queue.
-        co_await os::sleep_for(250ms);
-      }
-      for (std::size_t index = 0; index < slots_.size(); ++index) {
-        if (!machine_.states()[index].daemon_probes) continue;
-        const auto word = co_await get_job_attribute(starter_, journal::kill_attribute(index));
-        const auto order = journal::read_kill_order(word.value_or(""));
-        if (!order || order->attempt != job_->attempt || order->run != machine_.states()[index].runs) continue;
-        machine_.probe_failed(index, order->probe, order->failure, "", now());
-        wake_.ring();
-      }
-    }
+    ad_.publish(published_);
   }
 
   const job* job_;
@@ -293,18 +255,14 @@ class supervisor {
   journal_writer journal_;
   pod_facilities pod_;
   lifecycle::pod_machine machine_;
-  os::stream starter_;
-  bool has_chirp_;
+  ad_link ad_;
   std::vector<slot> slots_;
   strings notices_;
   std::vector<os::file> ports_;
-  os::semaphore marking_{1};
-  bool marked_ = false;
   std::string failure_;
   std::string requeue_reason_;
   journal::snapshot published_;
   os::bell wake_;
-  os::bell for_schedd_;
 };
 
 }  // namespace

@@ -78,8 +78,8 @@ class condor_connection final : public connection {
     return tools_->tail(std::move(job), std::string(plan::journal_file), bytes, std::move(sink));
   }
 
-  task<result<>> set_attribute(std::string job, std::string name, std::string word) override {
-    return tools_->set_attribute(std::move(job), std::move(name), std::move(word));
+  task<result<>> set_attribute(strings jobs, std::string name, std::string word) override {
+    return tools_->set_attribute(one_of_jobs(jobs), std::move(name), std::move(word));
   }
 
  private:
@@ -91,7 +91,11 @@ class condor_connection final : public connection {
   }
 
   [[nodiscard]] condor::ad_sink reading_into(job_sink sink) const {
-    return [this, sink = std::move(sink)](const condor::ad& ad) { sink(read_job(ad, from_.instance)); };
+    return [this, sink = std::move(sink), began = wall_now()](const condor::ad& ad) {
+      auto job = read_job(ad, from_.instance);
+      job.ad.as_of = began;
+      sink(job);
+    };
   }
 
   condor::client* tools_;

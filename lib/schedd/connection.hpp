@@ -65,8 +65,8 @@ class connection {
   virtual task<result<>> fetch(strings jobs) = 0;
   /// The last bytes of a running spooled job's journal, piece by piece.
   virtual task<result<>> tail(std::string job, std::size_t bytes, std::function<void(std::string_view)> sink) = 0;
-  /// Sets a string attribute, and has it forwarded to the running job. `word` needs no escaping.
-  virtual task<result<>> set_attribute(std::string job, std::string name, std::string word) = 0;
+  /// Sets a string attribute, and has it forwarded to the running jobs. `word` needs no escaping.
+  virtual task<result<>> set_attribute(strings jobs, std::string name, std::string word) = 0;
 };
 
 }  // namespace interlink::schedd

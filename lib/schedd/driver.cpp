@@ -116,9 +116,16 @@ void driver::note_contact(const result<>& outcome) {
 
 // Whatever fails here, the next query shows what is left to do.
 task<> driver::carry_out_removals() {
+  auto shortenings = std::exchange(to_shorten_, {});
   auto removals = std::exchange(to_remove_, {});
   auto releases = std::exchange(to_release_, {});
   if (!contact_.reachable) co_return;
+  for (auto& [seconds, jobs] : shortenings) {
+    while (!jobs.empty()) {
+      const auto outcome = co_await schedd_->set_attribute(take_some(jobs), std::string(journal::grace_attribute), cat(seconds));
+      if (!outcome) log::warning("could not shorten a grace period: ", outcome.error().message);
+    }
+  }
   for (auto& [how, jobs] : removals) {
     while (!jobs.empty()) {
       const auto some = take_some(jobs);

@@ -30,7 +30,8 @@ class driver {
 
   void submit(std::string uid);
   void look_up(std::string uid);
-  /// These two are carried out after the next query, or the one that is under way.
+  /// These three are carried out, in this order, after the next query or the one that is under way.
+  void shorten_grace(std::string job, int seconds) { to_shorten_[seconds].insert(std::move(job)); }
   void remove(std::string job, tracking::removal how) { to_remove_[how].insert(std::move(job)); }
   void release(std::string job) { to_release_.insert(std::move(job)); }
   void query_by(instant due);
@@ -79,6 +80,7 @@ class driver {
   std::set<std::string> to_look_up_;
   bool looking_up_ = false;
   std::map<tracking::removal, std::set<std::string>> to_remove_;
+  std::map<int, std::set<std::string>> to_shorten_;
   std::set<std::string> to_release_;
   instant next_query_ = instant::max();
   os::event query_moved_;

@@ -19,8 +19,10 @@ enum class submit_outcome : std::uint8_t {
 
 namespace event {
 
-/// The record, as it was when `action::flush` was asked for or the pod was created, is on the disk.
-struct flushed {};
+/// The record is on the disk, as it was when `machine::revision` had this value or a later one.
+struct flushed {
+  std::uint32_t revision = 0;
+};
 struct flush_failed {
   std::string why;
 };
@@ -84,6 +86,7 @@ struct action {
     watch_journal,  // there may be more in it: `journal_grew` if so
     read_journal,   // all that is on this machine, and answer
     fetch_journal,  // all that the schedd has for `job`, and answer
+    shorten_grace,  // tell the runner of `job` the record's `deletion_grace`, before any removal
     remove,         // `job`, in the way `how`
     release,        // `job`
     query,          // the queue again, by `due`

@@ -47,14 +47,24 @@ void machine::set_doubt(std::string why) {
   ask(action::kind::show);
 }
 
-void machine::on(const event::flushed& /*happened*/) {
+void machine::flush() {
+  ++revision_;
+  ask(action::kind::flush);
+}
+
+void machine::flush_result() {
+  if (!std::exchange(has_flushed_result_, true)) flush();
+}
+
+void machine::on(const event::flushed& happened) {
+  flushed_revision_ = std::max(flushed_revision_, happened.revision);
+  if (!is_flushed()) return;
   set_doubt("");
   if (stage_ == stage::storing) {
     stage_ = stage::unsubmitted;
     ask(deleted_ ? action::kind::forget : action::kind::submit);
-  } else if (result_ == durability::flushing) {
-    result_ = durability::flushed;
-    if (stage_ != stage::settled) ask_for_query(now_);
+  } else if (stage_ != stage::settled) {
+    ask_for_query(now_);
   }
 }
 
@@ -65,7 +75,7 @@ void machine::on(const event::rerouted& happened) {
   // After a crash, the job must be looked for where it may be.
   pod_.progress.rerouted = happened.to;
   stage_ = stage::storing;
-  ask(action::kind::flush);
+  flush();
 }
 
 void machine::on(const event::submit_began& /*happened*/) { stage_ = stage::submitting; }
@@ -175,7 +185,8 @@ void machine::settle() {
   stage_ = stage::settled;
   pod_.progress.settled = true;
   likely_failure_.reset();
-  ask(result_ == durability::unflushed ? action::kind::flush : action::kind::save);
+  flush_result();
+  ask(action::kind::save);
 }
 
 }  // namespace interlink::tracking

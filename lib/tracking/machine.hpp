@@ -47,6 +47,8 @@ class machine {
   [[nodiscard]] const record& pod() const { return pod_; }
   [[nodiscard]] stage at() const { return stage_; }
   [[nodiscard]] const job_sighting& sighting() const { return sighting_; }
+  /// Rises with each `action::flush`.
+  [[nodiscard]] std::uint32_t revision() const { return revision_; }
   [[nodiscard]] bool is_deleted() const { return deleted_; }
   [[nodiscard]] bool wants_a_job() const;
   /// The largest batch that the pod may be submitted in. Halving finds the pod that sinks a batch.
@@ -65,7 +67,6 @@ class machine {
   [[nodiscard]] bool has_whole_journal() const { return journal_is_whole_ || stage_ == stage::settled; }
 
  private:
-  enum class durability : std::uint8_t { unflushed, flushing, flushed };
   enum class lookup : std::uint8_t { none, asked, missed };
 
   /// What is to be judged when the journal has been collected.
@@ -87,6 +88,9 @@ class machine {
   void on(const event::journal_collected& happened);
   void ask(action::kind what, std::string job = {});
   void ask_for_query(timestamp due);
+  void flush();
+  void flush_result();
+  [[nodiscard]] bool is_flushed() const { return flushed_revision_ == revision_; }
   void set_doubt(std::string why);
   void take_snapshots(const std::vector<journal::snapshot>& snapshots);
   void collect(action::kind how, inquiry about);
@@ -97,6 +101,7 @@ class machine {
   // A job in the queue, in queued_job.cpp.
   void on(const event::job_seen& happened);
   void adopt(const job_ad& job);
+  void disown(const job_ad& job);
   [[nodiscard]] bool is_stuck_spooling(const job_ad& job);
   void remove_stray(const job_ad& job, tick query);
   void note_status(const job_ad& job);
@@ -120,7 +125,9 @@ class machine {
   bool deleted_ = false;
   bool over_the_limit_ = false;
   bool journal_is_whole_ = false;
-  durability result_ = durability::unflushed;
+  bool has_flushed_result_ = false;  // or has asked for that
+  std::uint32_t revision_ = 0;
+  std::uint32_t flushed_revision_ = 0;
   lookup lookup_ = lookup::none;
   bool is_looking_again_ = false;
   std::uint8_t refusals_ = 0;
@@ -130,6 +137,7 @@ class machine {
   tick absent_at_ = 0;    // the last that showed none
   timestamp spooling_since_ = 0;
   journal::position abridged_at_;  // of a state attribute that has been left one query's time to be tailed
+  std::string abandoned_job_;  // its removal has been asked for, on condition that it is still spooling
   std::string complaint_;
   std::string doubt_;
   std::unique_ptr<inquiry> inquiry_;

@@ -39,6 +39,14 @@ void carry_over(pod_progress& progress, timestamp now) {
   progress.memory_kill.clear();
 }
 
+/// Forgets that attempt and all later ones. The runs before them are counted with theirs, and so are forgotten too.
+void go_back_to(std::uint32_t attempt, pod_progress& progress) {
+  progress.state = {.at = {.attempt = attempt}};
+  for (auto& earlier : progress.earlier) {
+    if (earlier.last.attempt >= attempt) earlier = {};
+  }
+}
+
 /// The verdicts of the probes that the daemon runs are not in the runner's snapshots.
 void keep_daemon_verdicts(const journal::snapshot& old, journal::snapshot& fresh) {
   for (std::size_t index = 0; index < std::min(old.containers.size(), fresh.containers.size()); ++index) {
@@ -107,6 +115,9 @@ failure eviction(const record& pod, timestamp now) {
 
 bool take_snapshot(record& pod, journal::snapshot state, timestamp now) {
   auto& known = pod.progress.state;
+  // HTCondor runs a job again if it loses the end of an attempt. The result of that attempt stands all the same.
+  const bool is_an_earlier_result = state.done && state.at.attempt < known.at.attempt && !has_result(pod);
+  if (is_an_earlier_result) go_back_to(state.at.attempt, pod.progress);
   if (!is_newer(state, known)) return false;
   if (state.at.attempt == known.at.attempt) {
     keep_daemon_verdicts(known, state);

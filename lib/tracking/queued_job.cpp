@@ -9,8 +9,6 @@ namespace {
 constexpr timestamp release_patience = 15 * one_second;
 /// Past its grace period, a job has this many seconds to leave its machine by itself.
 constexpr std::int64_t stopping_margin = 60;
-/// What the kubelet leaves between the stop signal and the kill, however short the grace period.
-constexpr std::int64_t least_grace = 2;
 constexpr std::int64_t grace_of_adopted_job = 600;
 
 }  // namespace
@@ -27,13 +25,10 @@ void machine::on(const event::job_seen& happened) {
   if (stage_ == stage::storing || stage_ == stage::submitting || happened.query <= blind_until_) return;
 
   const bool lacks_a_job = stage_ == stage::uncertain || stage_ == stage::unsubmitted;
-  if (lacks_a_job && !job.half_submitted() && !job.removed_by_daemon()) adopt(job);
-  if (job.id == pod_.progress.job && is_stuck_spooling(job)) {
-    pod_.progress.job.clear();
-    sighting_ = {};
-    stage_ = stage::uncertain;
-    ask(action::kind::save);
-  }
+  const bool will_never_run = job.half_submitted() || job.removed_by_daemon();
+  const bool may_be_removed_any_moment = job.id == abandoned_job_ && job.awaits_input();
+  if (lacks_a_job && !will_never_run && !may_be_removed_any_moment) adopt(job);
+  if (job.id == pod_.progress.job && is_stuck_spooling(job)) disown(job);
   if (job.id != pod_.progress.job) return remove_stray(job, happened.query);
 
   last_seen_ = happened.query;
@@ -51,6 +46,15 @@ void machine::adopt(const job_ad& job) {
   ask(action::kind::save);
 }
 
+void machine::disown(const job_ad& job) {
+  abandoned_job_ = job.id;
+  pod_.progress.job.clear();
+  sighting_ = {};
+  stage_ = stage::uncertain;
+  // Otherwise the pod would take the job's removal for its loss, after a crash.
+  flush();
+}
+
 bool machine::is_stuck_spooling(const job_ad& job) {
   const bool may_be_stuck = job.awaits_input() && job.attempts == 0 && pod_.is_spooled() && !pod_.adopted() &&
                             stage_ == stage::submitted && !deleted_;
@@ -66,7 +70,9 @@ void machine::remove_stray(const job_ad& job, tick query) {
   const bool may_become_ours = *how == removal::plain && pod_.progress.job.empty() && stage_ != stage::settled;
   if (may_become_ours) {
     last_seen_ = query;
+    abandoned_job_ = job.id;
     how = removal::if_spooling;
+    if (!is_flushed()) return;
   }
   asked_->push_back({.what = action::kind::remove, .job = job.id, .how = *how});
 }
@@ -179,20 +185,14 @@ void machine::let_go(const job_ad& job) {
   if (is_finishing || leaves_by_itself) return;
 
   // The job is the evidence for the result, until that is on the disk.
-  if (result_ == durability::unflushed) {
-    result_ = durability::flushing;
-    ask(action::kind::flush);
-  }
-  if (result_ == durability::flushed) remove(job);
+  flush_result();
+  if (is_flushed()) remove(job);
 }
 
 void machine::remove(const job_ad& job) {
-  auto patience = (pod_.adopted() ? grace_of_adopted_job : pod_.spec.job.grace_period) + stopping_margin;
   // The runner knows only the grace period that the pod had at its create.
-  if (const auto& shorter = pod_.progress.deletion_grace) {
-    patience = std::max<std::int64_t>(*shorter, least_grace) + 1;
-    if (job.status == job_status::removed) ask_for_query(std::max(job.entered + (patience * one_second), now_ + one_second));
-  }
+  if (pod_.progress.deletion_grace && job.is_active()) ask(action::kind::shorten_grace, running_job());
+  const auto patience = (pod_.adopted() ? grace_of_adopted_job : pod_.spec.job.grace_period) + stopping_margin;
   if (const auto how = way_out(job, patience, now_))
     asked_->push_back({.what = action::kind::remove, .job = job.id, .how = *how});
 }

@@ -52,9 +52,12 @@ std::optional<failure> verdict_on_hold(const record& pod, const job_ad& job, tim
   }
   if (cannot_run_again || is_final_hold(job)) return failure{"JobHeld", message, killed_code, now};
 
+  // A job that stays on the spooling hold is replaced.
+  if (job.awaits_input() && !pod.adopted()) return std::nullopt;
+
   // Many sites lift a hold by themselves.
-  const std::int64_t patience = job.awaits_input() ? 3600 : pod.hold_timeout();
-  if (now < job.entered + (patience * one_second)) return std::nullopt;
+  const std::int64_t patience = pod.hold_timeout();
+  if (job.as_of < job.entered + (patience * one_second)) return std::nullopt;
   return failure{"JobHeld", cat(message, "; it was not released within ", patience, " s (Job.HoldTimeoutSeconds)"),
                  killed_code, now};
 }

@@ -1,5 +1,5 @@
 #include "condor/ads.hpp"
-#include "condor/submit.hpp"
+#include "condor/output.hpp"
 #include "support/property.hpp"
 
 using namespace interlink;

@@ -76,7 +76,7 @@ Flavors:
   long: {Attributes: {minutes: 900}, SubmitLines: [], QueueTimeoutSeconds: 0}
   plain:
 DefaultFlavor: plain
-Policy: {HostMode: true, ShellAnnotations: true, HostPaths: [/data/, /], Claims: {sets: /data/sets}}
+Policy: {HostMode: true, ShellAnnotations: true, HostPaths: [/data/, /], Claims: {ns/sets: /data/sets}}
 )yaml";
 
 }  // namespace
@@ -120,7 +120,7 @@ TEST_CASE("every key is read, however the file was saved") {
   CHECK((job.allowed_attributes == strings{"Project"} && job.accounting_groups.at("physics") == "group_physics.higgs"));
   CHECK(job.submit_lines == strings{"priority = 5", "+Rank2 = a == b"});
   CHECK((job.queue_timeout_seconds == 60 && job.runner_path == "/cvmfs/runner" && site.default_flavor == "plain"));
-  CHECK((site.policy->host_mode && site.policy->shell_annotations && site.policy->claims.at("sets") == "/data/sets"));
+  CHECK((site.policy->host_mode && site.policy->shell_annotations && site.policy->claims.at("ns/sets") == "/data/sets"));
   CHECK(site.policy->host_paths == strings{"/data", "/"});
 }
 

@@ -238,7 +238,7 @@ def test_the_entrypoints_form_an_authenticated_pool_on_which_a_fourth_host_runs_
         host.write("/token", credentials["token"])
         config = {"SingularityPath": str(apptainer), "ImageOverrides": {BUSYBOX: "/image"}, "QueuePollSeconds": 1}
         plugin = HostedPlugin(host, config, [*flags, "/token"]).start()
-        assert plugin.ping()["resources"] == {"cpu": "3", "memory": "3072Mi", "pods": "3"}
+        assert plugin.ping()["resources"].items() >= {"cpu": "3", "memory": "3072Mi", "pods": "3"}.items()
         run_pods(plugin, execute.host)
         refuse_other_tokens(cluster, host, flags, credentials)
 

@@ -2,8 +2,9 @@
 #include <cstdlib>
 #include <map>
 
+#include "api/pod_json.hpp"
 #include "api/requests.hpp"
-#include "condor/submit.hpp"
+#include "condor/output.hpp"
 #include "config/load.hpp"
 #include "container/account.hpp"
 #include "container/command.hpp"
@@ -11,8 +12,8 @@
 #include "image/config.hpp"
 #include "image/manifest.hpp"
 #include "os/system.hpp"
-#include "pods/outcome.hpp"
-#include "pods/view.hpp"
+#include "schedd/job_ads.hpp"
+#include "support/rehearsed_pod.hpp"
 #include "web/url.hpp"
 
 namespace {
@@ -30,10 +31,10 @@ journal::source reader_of(std::string_view bytes) {
 }
 
 /// Whatever a record holds, interLink must get JSON.
-void render(pods::record pod) {
-  if (pod.spec.containers.empty()) pod.spec.containers.push_back({.name = "main"});
-  require(parse_json(pods::status_json(pod, {})).has_value() &&
-          parse_json(pods::summary_json(pod, {}, false)).has_value());
+void render(const rehearsed_pod& pod) {
+  const auto status = pods::status_of(pod.machine, {});
+  require(parse_json(to_text(api::interlink_status(status, true))).has_value());
+  require(parse_json(to_text(api::pod_summary(status, false))).has_value());
 }
 
 void fuzz_http(std::string_view bytes) {
@@ -50,7 +51,7 @@ void fuzz_bodies(std::string_view bytes) {
   const auto planned = document.and_then([](const json::value& body) { return plan::plan_pod(body, {}, 0); });
   if (!planned) return;
   require(plan::decode(plan::encode(planned->plan)).has_value());
-  require(pods::read_record(pods::to_line(pods::make_spec(*planned, 0))).has_value());
+  require(tracking::read_record(tracking::to_line(tracking::make_spec(*planned, 0))).has_value());
 }
 
 void fuzz_quantity(std::string_view bytes) {
@@ -63,7 +64,7 @@ void fuzz_journal(std::string_view bytes) {
   journal::forward_reader lines(reader_of(bytes), 0);
   journal::log_formatter formatter({.timestamps = true}, 0);
   std::string log;
-  pods::record pod;
+  rehearsed_pod pod(kube::restart_policy::always);
   while (const auto line = lines.next()) {
     // The checksum would keep the fuzzer from what lies behind it.
     auto entry = journal::peek(*line);
@@ -73,20 +74,19 @@ void fuzz_journal(std::string_view bytes) {
     const auto written = journal::to_line(*entry);
     require(journal::from_line(std::string_view(written).substr(0, written.size() - 1)) == entry);
     formatter.take(*entry, log);
-    if (auto state = journal::decode(entry->payload)) pods::absorb(pod, std::move(*state), 0);
+    if (auto state = journal::decode(entry->payload)) pod.hear(std::move(*state));
   }
   render(pod);
   (void)journal::latest_snapshot(reader_of(bytes), 0, bytes.size());
-  if (auto stored = pods::read_record(bytes)) render(std::move(*stored));
+  if (auto stored = tracking::read_record(bytes)) render(rehearsed_pod(std::move(*stored)));
 }
 
 void fuzz_condor(std::string_view bytes) {
-  pods::record pod{.spec = {.containers = {{.name = "main"}}}};
+  rehearsed_pod pod(kube::restart_policy::never, true);
   condor::ad_reader reader([&](const condor::ad& ad) {
-    const auto job = pods::read_job_ad(ad, "i");
-    pods::observe(pod, job, 0);
-    (void)pods::dispose(pod, job, false, false, 0);
-    (void)journal::from_attribute(job.state_word);
+    auto job = schedd::read_job(ad, "i").ad;
+    job.id.clear();
+    pod.see(job);
   });
   reader.feed(bytes);
   render(pod);

@@ -115,6 +115,17 @@ TEST_CASE("a preStop hook may use up the grace period, but two seconds remain") 
   CHECK(pod.machine.states()[0].previous.value().code == 143);
 }
 
+TEST_CASE("a shorter grace period cuts a hook short, but leaves the two seconds") {
+  rehearsal pod(restart_policy::never, {{}, {.pre_stop = kube::handler{}}});
+  pod.step();
+  pod.start(0);
+  pod.start(1);
+  CHECK(pod.interrupt() == "signal 0, pre_stop 1");
+  pod.machine.shorten_grace(pod.now + one_second, pod.now);
+  CHECK(pod.sleep() == "1 s: signal 1");
+  CHECK(pod.sleep() == "1 s: kill 0");
+}
+
 TEST_CASE("the deadline fails what runs, what backs off and what never started") {
   rehearsal pod(restart_policy::always, {{}, {.post_start = kube::handler{}}, {}}, 6);
   CHECK(pod.step() == "launch 0, launch 1");

@@ -1,0 +1,70 @@
+#include "support/property.hpp"
+#include "support/rehearsed_pod.hpp"
+#include "tracking/progress.hpp"
+
+using namespace interlink;
+using kube::restart_policy;
+using tracking::job_ad;
+using enum tracking::job_status;
+
+TEST_CASE("a job leaves the queue only when nothing more is wanted of it") {
+  rehearsed_pod local(restart_policy::never);
+  local.hear(rehearsed_pod::ended(1, 0, false));
+  CHECK(local.see({.status = running, .attempts = 1}).empty());
+  CHECK(local.see({.status = idle, .attempts = 1}).empty());  // the result is flushed first
+  CHECK(local.see({.status = idle, .attempts = 1}) == "remove");
+
+  rehearsed_pod spooled(restart_policy::never, true);
+  job_ad stopping{.status = removed, .attempts = 1, .on_machine = true, .staged = true};
+  CHECK(spooled.see(stopping).empty());
+  stopping.on_machine = false;
+  CHECK(spooled.see(stopping) == "fetch");
+  CHECK(spooled.see(stopping) == "force out");
+}
+
+TEST_CASE("a deleted pod's runner hears of a shorter grace period, and its job is forced out only when overdue") {
+  const job_ad stopping{.status = removed, .attempts = 1, .on_machine = true, .removed_by = tracking::remover::daemon};
+  for (const auto& [grace, asked] : {std::pair(500, "remove"), std::pair(10, "shorten grace, remove")}) {
+    rehearsed_pod pod({.spec = {.containers = {{}}, .job = {.grace_period = 120}}, .progress = {.job = "1.0"}});
+    pod.tell(tracking::event::deleted{grace});
+    CHECK(pod.see({.status = running, .attempts = 1}) == asked);
+    pod.now += 179 * one_second;
+    CHECK(pod.see(stopping).empty());
+    pod.now += one_second;
+    CHECK(pod.see(stopping) == "force out");
+  }
+}
+
+TEST_CASE("a hold is waited out, unless it is plainly final") {
+  const auto fails_after = [](int code, int subcode, timestamp seconds) {
+    rehearsed_pod pod(restart_policy::never);
+    pod.now += seconds * one_second;
+    pod.see({.status = held, .hold_code = code, .hold_subcode = subcode});
+    return tracking::has_result(pod.machine.pod());
+  };
+  CHECK_FALSE(fails_after(26, 0, 599));
+  CHECK(fails_after(26, 0, 600));
+  CHECK_FALSE(fails_after(13, ECONNRESET, 0));
+  CHECK(fails_after(13, ENOENT, 0));
+  CHECK(fails_after(47, 0, 0));
+  CHECK_FALSE(fails_after(1, 0, 1'000'000));
+}
+
+TEST_CASE("a job that was killed for its memory is released after a back-off, if the pod may restart") {
+  rehearsed_pod pod(restart_policy::on_failure);
+  const job_ad killed{.status = held, .attempts = 1, .hold_code = 34, .holds = 2, .hold_reason = "over its memory"};
+  CHECK(pod.see(killed).empty());
+  pod.now += 20 * one_second;
+  CHECK(pod.see(killed) == "release");
+}
+
+TEST_CASE("a routed copy is never a stray, and its state is the pod's") {
+  rehearsed_pod pod(restart_policy::never, true);
+  const job_ad copy{.id = "2.0", .status = running, .copy_of = "1.0", .state_word = journal::to_attribute(rehearsed_pod::running(1))};
+  CHECK(pod.see(copy).empty());
+  CHECK(pod.see({.status = idle, .routed = true}).empty());
+  CHECK((journal::has_begun(pod.machine.pod().progress.state) && !tracking::has_result(pod.machine.pod())));
+  CHECK(pod.machine.running_job() == "2.0");
+  CHECK(pod.see({.id = "3.0", .status = idle}) == "remove");
+  CHECK_FALSE(tracking::way_out_for_stray(copy, 0));
+}

@@ -1,0 +1,202 @@
+#pragma once
+
+#include <random>
+
+#include "support/simulated_schedd.hpp"
+
+namespace simulation {
+
+using namespace interlink;
+using tracking::job_status;
+
+class dice {
+ public:
+  explicit dice(std::uint64_t seed) : source_(seed) {}
+  std::size_t below(std::size_t bound) { return source_() % bound; }
+  bool one_in(std::size_t odds) { return below(odds) == 0; }
+
+ private:
+  std::mt19937_64 source_;
+};
+
+/// What really happened to the pod, which the daemon has to work out.
+struct truth {
+  int runs = 0;
+  bool has_ended = false;  // its container has exited by itself
+  bool has_succeeded = false;
+  bool may_fail = false;  // something has happened for which it may be failed
+};
+
+/// A schedd, a machine and the runner of one pod's jobs.
+class pool {
+ public:
+  using job = simulated_schedd::job;
+
+  explicit pool(dice& chance) : chance_(&chance) {
+    once = chance.one_in(2);
+    exit_code_ = once && chance.one_in(3) ? 7 : 0;
+    schedd.keeps_history = !chance.one_in(4);
+    routed = chance.one_in(8);
+    has_chirp = !routed && !chance.one_in(6);
+  }
+
+  simulated_schedd schedd;
+  bool once;  // restartPolicy: Never
+  bool routed;
+  bool has_chirp;
+  truth really;
+  std::vector<journal::snapshot> streamed;  // the journal in the data folder
+
+  /// As a query shows it. A router mirrors little of its copy, and late.
+  tracking::job_ad ad_of(const job& each) {
+    auto ad = each.ad;
+    ad.as_of = schedd.now;
+    if (!routed || each.ad.attempts == 0) return ad;
+    if (ad.status == job_status::running && chance_->one_in(4)) ad.status = job_status::idle;
+    ad.routed = true;
+    ad.attempts = 0;
+    ad.marked = false;
+    return ad;
+  }
+
+  /// Whether the daemon could learn that the pod has succeeded.
+  [[nodiscard]] bool has_evidence_of_success() const {
+    const auto shows_it = [](const journal::snapshot& state) { return state.done; };
+    const auto has_it = [&](const job& each) { return std::ranges::any_of(each.spool, shows_it); };
+    return really.has_succeeded && (std::ranges::any_of(streamed, shows_it) || std::ranges::any_of(schedd.queue, has_it));
+  }
+
+  /// One thing happens, as on a good day.
+  void advance() {
+    const bool is_gone = !running_.empty() && schedd.find(running_) == nullptr;
+    if (is_gone) running_.clear();
+    if (chance_->one_in(2)) schedd.sweep();
+    for (auto& each : schedd.queue) {
+      if (advance(each)) return;
+    }
+  }
+
+  /// One thing goes wrong.
+  void upset() {
+    if (schedd.queue.empty() || schedd.queue.back().promised) return;
+    auto& each = schedd.queue.back();
+    const bool is_running = each.ad.status == job_status::running;
+    const bool is_alive = is_running || each.ad.status == job_status::idle;
+    const auto what = chance_->below(12);
+    if (each.ad.awaits_input()) {
+      // The schedd dies, or gives up on the transfer.
+      if (each.ad.staged) stuck_ = each.ad.id;
+      if (!each.ad.staged && what == 0) schedd.remove(each.ad.id, tracking::removal::plain, tracking::remover::failed_spooling);
+    } else if (what < 6 && is_running) {
+      leave_machine(each, what < 4);
+      schedd.enter(each, job_status::idle);
+    } else if (what < 8 && is_running) {
+      ++each.ad.attempts;  // a schedd that restarts and reconnects
+    } else if (what < 10 && is_alive) {
+      schedd.hold(each, 26, "the site lifts this by itself");
+      if (once && really.runs > 0 && !really.has_ended) really.may_fail = true;
+    } else if (what == 10 && is_alive) {
+      schedd.hold(each, 47, "it has run for too long");
+      really.may_fail = true;
+    } else if (what == 11 && is_alive) {
+      schedd.remove(each.ad.id, tracking::removal::plain, tracking::remover::someone_else);
+      really.may_fail = true;
+    }
+  }
+
+  void pass_time(timestamp time) {
+    schedd.now += time;
+    for (const auto& each : schedd.queue) {
+      const bool is_held = each.ad.status == job_status::held && !each.ad.awaits_input();
+      if (is_held && schedd.now >= each.ad.entered + (600 * one_second)) really.may_fail = true;
+    }
+  }
+
+ private:
+  enum class runner : std::uint8_t { pulling, running, ended, delivered };
+
+  bool advance(job& each) {
+    if (std::exchange(each.promised, false)) return true;
+    const auto status = each.ad.status;
+    if (each.ad.on_machine && status != job_status::running) {
+      leave_machine(each, true);
+    } else if (status == job_status::held) {
+      const bool is_released = each.ad.hold_code == 26 || (each.ad.awaits_input() && each.ad.staged && stuck_ != each.ad.id);
+      if (is_released) schedd.release(each);
+      return is_released;
+    } else if (status == job_status::idle && running_.empty()) {
+      start(each);
+    } else if (status == job_status::running) {
+      run(each);
+    } else {
+      return false;
+    }
+    return true;
+  }
+
+  void start(job& each) {
+    schedd.start(each);
+    running_ = each.ad.id;
+    sandbox_ = each.spool;
+    state_ = {.at = {.attempt = each.ad.attempts}};
+    const bool declines = once && (each.ad.marked || (!has_chirp && !routed && each.ad.attempts > 1));
+    stage_ = declines ? runner::ended : runner::pulling;
+    if (declines) really.may_fail = really.may_fail || !really.has_ended;
+    state_.interrupted = declines;
+    if (!declines) state_.containers = {{.runs = 1}};
+    publish(each, !declines);
+  }
+
+  void run(job& each) {
+    if (stage_ == runner::pulling) {
+      ++really.runs;
+      each.ad.marked = once && (has_chirp || routed);
+      state_.containers[0] = {.now = journal::phase::running, .runs = 1, .started = schedd.now};
+      publish(each, true);
+    } else if (stage_ == runner::running) {
+      really.has_ended = true;
+      really.has_succeeded = exit_code_ == 0;
+      end_container(each, {.code = exit_code_});
+    } else if (stage_ == runner::ended) {
+      each.spool = sandbox_;
+    } else {
+      schedd.complete(each, state_.done ? exit_code_ : 125);
+      running_.clear();
+    }
+    stage_ = static_cast<runner>(std::to_underlying(stage_) + 1);
+  }
+
+  void end_container(job& each, const journal::ending& end) {
+    state_.containers[0].now = journal::phase::terminated;
+    state_.containers[0].ended = end;
+    state_.interrupted = end.interrupted;
+    state_.done = !end.interrupted;
+    publish(each, true);
+  }
+
+  /// A container that is stopped answers with exit 0, which is no success.
+  void leave_machine(job& each, bool gracefully) {
+    if (gracefully && stage_ < runner::ended) end_container(each, {.interrupted = true});
+    if (gracefully) each.spool = sandbox_;
+    const bool result_is_kept = state_.done && (gracefully || !each.spooled || stage_ == runner::delivered);
+    if (once && really.runs > 0 && !result_is_kept) really.may_fail = true;
+    each.ad.on_machine = false;
+    running_.clear();
+  }
+
+  void publish(job& each, bool through_chirp) {
+    ++state_.at.sequence;
+    (each.spooled ? sandbox_ : streamed).push_back(state_);
+    if (each.spooled && has_chirp && through_chirp) each.ad.state_word = journal::to_attribute(state_);
+  }
+
+  dice* chance_;
+  int exit_code_;
+  std::string running_;
+  std::string stuck_;
+  runner stage_ = runner::pulling;
+  journal::snapshot state_;
+  std::vector<journal::snapshot> sandbox_;
+};
+
+}  // namespace simulation
