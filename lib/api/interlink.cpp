@@ -36,7 +36,8 @@ pods::pod_status named_in(const field& pod) {
                          .space = meta["namespace"].text("default"),
                          .job = meta["annotations"]["JobID"].text()};
   const auto containers = pod["spec"]["containers"];
-  for (const auto& each : containers.items()) named.containers.push_back({.spec = {each["name"].text(), each["image"].text()}});
+  for (const auto& each : containers.items())
+    named.containers.push_back({.spec = {each["name"].text(), each["image"].text()}});
   if (named.containers.empty()) containers.refuse("must list at least one container");
   return named;
 }
@@ -168,7 +169,8 @@ task<http::reply> handle_system_info(backend* parts, http::request* /*request*/)
     co_await os::sleep_for(20ms);
   const auto ready = parts->node.ready();
   const bool connected = parts->pods.schedd().reachable && parts->pods.schedd().checked != 0;
-  json::object info{{"status", ready ? "ok" : "warning"}, {"timestamp", format_time(wall_now())}, {"htcondor_connected", connected}};
+  json::object info{
+      {"status", ready ? "ok" : "warning"}, {"timestamp", format_time(wall_now())}, {"htcondor_connected", connected}};
   if (!ready) info["error"] = valid_utf8(ready.error().message);
   co_return json_reply(info);
 }

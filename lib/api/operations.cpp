@@ -8,9 +8,11 @@ namespace {
 constexpr metrics::family pod_count{"interlink_pods", "Pods by state."};
 constexpr metrics::family schedd_up{"interlink_schedd_up", "Whether the last queue query succeeded."};
 
-constexpr metrics::family pods_in_doubt{"interlink_pods_in_doubt", "Pods that wait because something about them cannot be told."};
+constexpr metrics::family pods_in_doubt{"interlink_pods_in_doubt",
+                                        "Pods that wait because something about them cannot be told."};
 constexpr metrics::family pods_unasked{"interlink_pods_unasked", "Pods that nobody has asked about for a while."};
-constexpr metrics::family disk_full{"interlink_data_disk_full", "Whether the data folder's reserve has been given back."};
+constexpr metrics::family disk_full{"interlink_data_disk_full",
+                                    "Whether the data folder's reserve has been given back."};
 
 std::string gauge(const metrics::family& kind, std::size_t value) {
   return cat(metrics::heading(kind, "gauge"), kind.name, " ", value, "\n");
@@ -65,7 +67,8 @@ task<http::reply> handle_readiness(backend* parts, http::request* request) {
 task<http::reply> handle_metrics(backend* parts, http::request* /*request*/) {
   const auto counts = parts->pods.take_census();
   auto text = metrics::heading(pod_count, "gauge");
-  for (const auto& [state, count] : counts.by_state) text += cat(pod_count.name, "{state=\"", state, "\"} ", count, "\n");
+  for (const auto& [state, count] : counts.by_state)
+    text += cat(pod_count.name, "{state=\"", state, "\"} ", count, "\n");
   text += gauge(pods_in_doubt, counts.in_doubt);
   text += gauge(pods_unasked, counts.unasked);
   text += gauge(schedd_up, parts->pods.schedd().reachable ? 1 : 0);

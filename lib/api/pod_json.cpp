@@ -14,7 +14,8 @@ json::string text(std::string_view bytes) { return json::string(valid_utf8(bytes
 /// interLink shows every running container as Ready.
 void hold_back_until_ready(pods::pod_status& status) {
   for (auto& container : status.containers) {
-    const bool is_held_back = container.now == phase::running && container.spec.part == kube::role::main && !container.probes.was_ready;
+    const bool is_held_back =
+        container.now == phase::running && container.spec.part == kube::role::main && !container.probes.was_ready;
     if (!is_held_back) continue;
     const auto failure = pods::last_failure(container.probes);
     container.now = phase::waiting;
@@ -100,8 +101,12 @@ json::object interlink_status(pods::pod_status status, bool waiting_until_ready)
     const bool is_left_out = container.spec.part == kube::role::sidecar || (status.presumed && !is_main);
     if (!is_left_out) (is_main ? mains : inits).push_back(container_item(container, notices));
   }
-  return {{"name", status.name}, {"UID", status.uid},             {"namespace", status.space},
-          {"JID", status.job},   {"containers", std::move(mains)}, {"initContainers", std::move(inits)}};
+  return {{"name", status.name},
+          {"UID", status.uid},
+          {"namespace", status.space},
+          {"JID", status.job},
+          {"containers", std::move(mains)},
+          {"initContainers", std::move(inits)}};
 }
 
 json::object pod_summary(pods::pod_status status, bool waiting_until_ready) {
@@ -133,7 +138,8 @@ pods::pod_status unknown_pod(pods::pod_status named, const std::string& why, tim
   named.phase = pods::pod_phase::failed;
   for (auto& container : named.containers) {
     container.now = phase::terminated;
-    container.end = {.code = tracking::killed_code, .reason = "ContainerStatusUnknown", .message = why, .finished = now};
+    container.end = {
+        .code = tracking::killed_code, .reason = "ContainerStatusUnknown", .message = why, .finished = now};
   }
   return named;
 }

@@ -10,7 +10,8 @@ namespace {
 
 constexpr const char* container_name = "check";
 constexpr std::string_view runtime_advice =
-    "\nInstall Apptainer on the execute machines, with user namespaces or setuid, or set SingularityPath or CommandPrefix.";
+    "\nInstall Apptainer on the execute machines, with user namespaces or setuid, or set SingularityPath or "
+    "CommandPrefix.";
 
 /// The site's settings, as far as they can hold for a pod in host mode whose job must not outlast this program long.
 config::settings settings_for_check(const check_job& job) {
@@ -65,11 +66,16 @@ result<std::string> judge(const pods::pod_status& pod, const std::string& output
     return cat(output, " on ", pod.machine, pod.spooled ? "; the job was spooled" : "");
   }
   if (container.end && !output.empty()) return fail(cat("on ", pod.machine, ": ", output, runtime_advice));
-  if (reason == "JobHeld") return fail(cat("the job was held: ", words, "\nCheck Job.SubmitLines, Job.RunnerPath and the site's rules."));
+  if (reason == "JobHeld")
+    return fail(cat("the job was held: ", words, "\nCheck Job.SubmitLines, Job.RunnerPath and the site's rules."));
   if (container.end)
-    return fail(cat(reason, ": ", words, "\nCheck CommandPrefix and Job.RunnerPath; the runner must be built for that machine's processor."));
-  if (pod.job.empty()) return fail(words + "\nCheck that this user may submit, and has room under the schedd's limits.");
-  return fail(cat("job ", pod.job, reason == "JobQueued" ? " got no machine" : " did not end", " within ", limit / 1s, " s: ", words,
+    return fail(
+        cat(reason, ": ", words,
+            "\nCheck CommandPrefix and Job.RunnerPath; the runner must be built for that machine's processor."));
+  if (pod.job.empty())
+    return fail(words + "\nCheck that this user may submit, and has room under the schedd's limits.");
+  return fail(cat("job ", pod.job, reason == "JobQueued" ? " got no machine" : " did not end", " within ", limit / 1s,
+                  " s: ", words,
                   "\nCheck Job.Requirements and Inventory.Exclude.Nodes, or give a busy pool a longer --timeout."));
 }
 
@@ -77,7 +83,9 @@ task<result<std::string>> run_pod(pods::service* pods, const check_job* job, pla
   const auto uid = planned.pod.id.uid;
   const auto deadline = steady_now() + job->limit;
   const auto created = co_await pods->create(tracking::make_spec(planned, wall_now()), plan::encode(planned.plan));
-  if (!created) co_return fail(created.error().message + "\nCheck that this user may submit, and the keys under Job in the config.");
+  if (!created)
+    co_return fail(created.error().message +
+                   "\nCheck that this user may submit, and the keys under Job in the config.");
   while (!is_over(pods->status(uid)->containers.front()) && steady_now() < deadline) {
     if (job->interrupted()) co_return fail("interrupted");
     co_await os::sleep_for(100ms);
@@ -96,14 +104,16 @@ task<result<std::string>> run_check_job(condor::client* tools, check_job job) {
   auto opened = co_await store::data_folder::open(job.folder);
   if (!opened) co_return std::unexpected(opened.error());
   auto* const disk = opened->release();
-  static auto* const pods = new pods::service(*site, *disk, schedd::connect_through(*tools, {.instance = disk->instance(), .runner = job.runner}));
+  static auto* const pods = new pods::service(
+      *site, *disk, schedd::connect_through(*tools, {.instance = disk->instance(), .runner = job.runner}));
   const auto planned = pods->start().and_then([] { return plan_check(*site); });
   if (!planned) co_return std::unexpected(planned.error());
 
   const auto verdict = co_await run_pod(pods, &job, *planned);
   const auto& uid = planned->pod.id.uid;
   co_await pods->remove(uid, 0);
-  for (const auto deadline = steady_now() + 30s; pods->status(uid) && steady_now() < deadline;) co_await os::sleep_for(50ms);
+  for (const auto deadline = steady_now() + 30s; pods->status(uid) && steady_now() < deadline;)
+    co_await os::sleep_for(50ms);
   co_await pods->stop();
   co_return verdict;
 }

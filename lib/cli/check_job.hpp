@@ -12,8 +12,8 @@ struct check_job {
   std::function<bool()> interrupted;
 };
 
-/// Runs a pod as the daemon would, with `folder` as its data folder, and has it try the container runtime. Once a process.
-/// Gives the runtime's version, or what went wrong and what to do. The job is removed either way.
+/// Runs a pod as the daemon would, with `folder` as its data folder, and has it try the container runtime. Once a
+/// process. Gives the runtime's version, or what went wrong and what to do. The job is removed either way.
 task<result<std::string>> run_check_job(condor::client* tools, check_job job);
 
 }  // namespace interlink::cli

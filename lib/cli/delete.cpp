@@ -39,9 +39,10 @@ result<std::vector<pod_view>> choose_pods(std::vector<pod_view> pods, const dele
 int delete_pods(const config::settings& site, const delete_options& options) {
   if (options.pods.empty() && !options.unasked) return complain("name the pods to delete, or give --unasked");
   const daemon_client daemon(site);
-  const auto chosen = os::run(daemon.get_json("/pods")).and_then(read_pod_views).and_then([&](std::vector<pod_view> pods) {
-    return choose_pods(std::move(pods), options);
-  });
+  const auto chosen =
+      os::run(daemon.get_json("/pods")).and_then(read_pod_views).and_then([&](std::vector<pod_view> pods) {
+        return choose_pods(std::move(pods), options);
+      });
   if (!chosen) return complain(chosen.error().message);
   for (const auto& pod : *chosen) {
     const json::object body{{"metadata", json::object{{"uid", pod.uid}}}};

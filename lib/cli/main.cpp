@@ -5,8 +5,8 @@
 
 #include "cli/commands.hpp"
 #include "cli/pool_command.hpp"
-#include "daemon/serve.hpp"
 #include "cli/terminal.hpp"
+#include "daemon/serve.hpp"
 #include "node/discover.hpp"
 #include "os/system.hpp"
 
@@ -96,10 +96,13 @@ void add_pods_command(CLI::App& app, invocation& call) {
 
 void add_delete_command(CLI::App& app, invocation& call) {
   auto& command = *app.add_subcommand("delete", "Delete pods whose delete interLink has lost, with their jobs");
-  auto* named = command.add_option("pods", call.deleting.pods, "Each as NAMESPACE/NAME or by its UID")->take_all()->type_name("POD");
+  auto* named = command.add_option("pods", call.deleting.pods, "Each as NAMESPACE/NAME or by its UID")
+                    ->take_all()
+                    ->type_name("POD");
   command.add_flag("--unasked", call.deleting.unasked, "All that nobody has asked about for a while")->excludes(named);
   add_daemon_flags(command, call.serving.flags);
-  command.callback([&call] { call.act_with_settings([&call](const auto& site) { return delete_pods(site, call.deleting); }); });
+  command.callback(
+      [&call] { call.act_with_settings([&call](const auto& site) { return delete_pods(site, call.deleting); }); });
 }
 
 void add_check_command(CLI::App& app, invocation& call) {

@@ -56,7 +56,8 @@ task<> client::refresh_token() {
   co_await os::offload_reading([&] {
     const auto token = os::read_file(settings_.token_file);
     if (!token || *token == token_) return;
-    copied = os::make_folders(token_folder_).and_then([&] { return os::replace_file(token_folder_ + "/token", *token); });
+    copied =
+        os::make_folders(token_folder_).and_then([&] { return os::replace_file(token_folder_ + "/token", *token); });
     if (copied) token_ = *token;
   });
   if (!copied) log::error(copied.error().message);
@@ -104,7 +105,8 @@ task<result<std::string>> client::slots_as_text(strings attributes) {
 }
 
 task<result<>> client::queue(std::string constraint, strings attributes, ad_sink sink) {
-  return query("condor_q", addressed({"-allusers", "-constraint", std::move(constraint)}), std::move(attributes), std::move(sink), 30s);
+  return query("condor_q", addressed({"-allusers", "-constraint", std::move(constraint)}), std::move(attributes),
+               std::move(sink), 30s);
 }
 
 task<result<>> client::factories(std::string constraint, strings attributes, ad_sink sink) {
@@ -122,7 +124,8 @@ task<result<>> client::history(std::string constraint, strings attributes, std::
 task<result<strings>> client::submit(std::string description, std::size_t count, bool spool) {
   strings arguments{"-terse", "-"};
   if (spool) arguments.insert(arguments.begin(), "-spool");
-  if (remote()) arguments.insert(arguments.begin(), {"-pool", settings_.collector_host, "-remote", settings_.schedd_host});
+  if (remote())
+    arguments.insert(arguments.begin(), {"-pool", settings_.collector_host, "-remote", settings_.schedd_host});
   os::run_options options{.limit = spool ? 300s : 60s, .input = std::move(description)};
   const auto printed = co_await run("condor_submit", std::move(arguments), std::move(options));
   co_return printed.and_then([count](const std::string& text) { return read_job_ids(text, count); });
@@ -138,7 +141,8 @@ task<result<>> client::release(strings jobs) {
 }
 
 task<result<>> client::set_attribute(std::string constraint, std::string name, std::string word) {
-  auto arguments = addressed({"-forward", "-constraint", std::move(constraint), std::move(name), cat("\"", word, "\"")});
+  auto arguments =
+      addressed({"-forward", "-constraint", std::move(constraint), std::move(name), cat("\"", word, "\"")});
   co_return without_output(co_await run("condor_qedit", std::move(arguments), {}));
 }
 

@@ -7,8 +7,8 @@
 namespace interlink::condor {
 
 /// Runs HTCondor's tools, each with a deadline. A failure carries the tool's own words: as `fault::refused` if HTCondor
-/// said no, and as `fault::unavailable` if the tool did not start, finish or reach its daemon, or the credential was refused.
-/// After a failed query, the ads that reached the sink are only a part and must be dropped.
+/// said no, and as `fault::unavailable` if the tool did not start, finish or reach its daemon, or the credential was
+/// refused. After a failed query, the ads that reached the sink are only a part and must be dropped.
 class client {
  public:
   /// Tools run in `folder`, and keep their copy of a token below it.

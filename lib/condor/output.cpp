@@ -28,8 +28,9 @@ result<strings> read_job_ids(std::string_view output, std::size_t count) {
 }
 
 bool is_outage(std::string_view complaint) {
-  const bool lost_contact = mentions(complaint, {"can't find address", "failed to connect", "cedar:", "secman:",
-                                                 "unable to locate", "couldn't contact", "timed out", "failed to spool"});
+  const bool lost_contact =
+      mentions(complaint, {"can't find address", "failed to connect", "cedar:", "secman:", "unable to locate",
+                           "couldn't contact", "timed out", "failed to spool"});
   return lost_contact && !is_refused_credential(complaint) && !is_missing_file(complaint);
 }
 

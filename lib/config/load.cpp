@@ -101,9 +101,9 @@ void apply_environment(const string_map& environment, settings& site) {
 
 void make_paths_absolute(const std::string& home, settings& site) {
   auto& pool = site.htcondor;
-  for (auto* path :
-       {&site.data_folder, &site.socket, &site.inventory.gpu_registry, &site.runtime.registry_auth_file, &pool.config_file, &pool.ca_folder,
-        &pool.certificate_file, &pool.key_file, &pool.proxy_file, &pool.token_file, &pool.bearer_token_file}) {
+  for (auto* path : {&site.data_folder, &site.socket, &site.inventory.gpu_registry, &site.runtime.registry_auth_file,
+                     &pool.config_file, &pool.ca_folder, &pool.certificate_file, &pool.key_file, &pool.proxy_file,
+                     &pool.token_file, &pool.bearer_token_file}) {
     // To HTCondor, ONLY_ENV means that there is no config file.
     if (path->empty() || *path == "ONLY_ENV") continue;
     if (path->starts_with("~/") && !home.empty()) path->replace(0, 1, home);

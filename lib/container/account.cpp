@@ -48,7 +48,8 @@ result<account> look_up_user(std::string_view user, std::string_view users) {
 result<std::uint32_t> look_up_group(std::string_view group, std::string_view groups) {
   if (const auto number = to_number<std::uint32_t>(group)) return *number;
   const auto line = line_with(groups, name_column, group);
-  if (line.empty() && group != "root") return fail(cat("the image's group ", quote(group), " is not in its /etc/group"));
+  if (line.empty() && group != "root")
+    return fail(cat("the image's group ", quote(group), " is not in its /etc/group"));
   return id_in(line, id_column);
 }
 

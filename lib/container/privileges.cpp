@@ -83,8 +83,8 @@ bool tell_kernel(std::string_view name, const std::string& text) {
 result<> take_ids(std::uint32_t user, std::uint32_t group) {
   const auto users = cat(user, " ", geteuid(), " 1");
   const auto groups = cat(group, " ", getegid(), " 1");
-  const bool taken = unshare(CLONE_NEWUSER) == 0 && tell_kernel("setgroups", "deny") &&
-                     tell_kernel("uid_map", users) && tell_kernel("gid_map", groups);
+  const bool taken = unshare(CLONE_NEWUSER) == 0 && tell_kernel("setgroups", "deny") && tell_kernel("uid_map", users) &&
+                     tell_kernel("gid_map", groups);
   if (!taken) return os::system_failure("make", "a user namespace");
   return {};
 }
@@ -119,8 +119,8 @@ result<> emulate_root() {
 }
 
 result<> apply_default_seccomp() {
-  constexpr std::uint32_t namespaces = CLONE_NEWNS | CLONE_NEWUSER | CLONE_NEWPID | CLONE_NEWNET | CLONE_NEWIPC |
-                                       CLONE_NEWUTS | CLONE_NEWCGROUP;
+  constexpr std::uint32_t namespaces =
+      CLONE_NEWNS | CLONE_NEWUSER | CLONE_NEWPID | CLONE_NEWNET | CLONE_NEWIPC | CLONE_NEWUTS | CLONE_NEWCGROUP;
   call_filter filter(SECCOMP_RET_ERRNO | ENOSYS);
   filter.answer({SYS_mount, SYS_umount2, SYS_pivot_root, SYS_fsopen, SYS_fsconfig, SYS_fsmount, SYS_fspick,
                  SYS_open_tree, SYS_move_mount, SYS_mount_setattr, SYS_open_by_handle_at, SYS_quotactl},

@@ -53,7 +53,8 @@ class plugin {
       : site_(std::move(site)),
         flags_(std::move(flags)),
         disk_(std::move(disk)),
-        pods_(site_, *disk_, schedd::connect_through(tools_, {.instance = disk_->instance(), .runner = std::move(runner)})) {
+        pods_(site_, *disk_,
+              schedd::connect_through(tools_, {.instance = disk_->instance(), .runner = std::move(runner)})) {
     pods_.explain_wait = [this](const plan::resources& needs) { return node_.explain_wait(needs); };
   }
 

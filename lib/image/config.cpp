@@ -28,8 +28,8 @@ void read_sif_descriptor(std::string_view descriptor, const journal::source& rea
   constexpr std::uint64_t primary = 2;
 
   const auto offset = little_endian(descriptor, offset_at);
-  const bool is_root = little_endian(descriptor, 0, 4) == partition &&
-                       little_endian(descriptor, partition_kind_at, 4) == primary;
+  const bool is_root =
+      little_endian(descriptor, 0, 4) == partition && little_endian(descriptor, partition_kind_at, 4) == primary;
   if (is_root && little_endian(descriptor, file_system_at, 4) == squashfs) found.squashfs_offset = offset;
   if (!descriptor.substr(name_at).starts_with("oci-config.json")) return;
   const auto size = std::min<std::uint64_t>(little_endian(descriptor, size_at), 1 << 20);

@@ -20,7 +20,7 @@ struct config {
 result<config> read_config(std::string_view text);
 
 struct sif_contents {
-  std::optional<config> settings;               // if it was made from an OCI image
+  std::optional<config> settings;                // if it was made from an OCI image
   std::optional<std::uint64_t> squashfs_offset;  // if its root is a plain SquashFS
 };
 

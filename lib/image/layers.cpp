@@ -160,7 +160,8 @@ result<> layer_stack::create(archive* reader, archive_entry* entry, const std::s
   } else if (type == AE_IFREG) {
     return write_contents(reader, entry, whole);
   } else if (type == AE_IFDIR) {
-    made = (merges || mkdir(whole.c_str(), 0700) == 0) && chmod(whole.c_str(), archive_entry_perm(entry) | S_IRWXU) == 0;
+    made =
+        (merges || mkdir(whole.c_str(), 0700) == 0) && chmod(whole.c_str(), archive_entry_perm(entry) | S_IRWXU) == 0;
   } else if (type == AE_IFLNK) {
     last_folder_name_.clear();
     made = symlink(std::string(or_empty(archive_entry_symlink(entry))).c_str(), whole.c_str()) == 0;

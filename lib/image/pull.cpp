@@ -52,7 +52,8 @@ result<> fit_for_apptainer(const std::string& root) {
     done = os::make_folders(path, 0755);
     if (name.ends_with("/tmp")) chmod(path.c_str(), 01777);
   }
-  const auto* const gpu_libraries = "export LD_LIBRARY_PATH=\"${LD_LIBRARY_PATH:+$LD_LIBRARY_PATH:}/.singularity.d/libs\"\n";
+  const auto* const gpu_libraries =
+      "export LD_LIBRARY_PATH=\"${LD_LIBRARY_PATH:+$LD_LIBRARY_PATH:}/.singularity.d/libs\"\n";
   if (done) done = os::write_file(cat(root, variables_script), "", 0755);
   if (done) done = os::write_file(settings + "/env/99-base.sh", gpu_libraries, 0755);
   return done;

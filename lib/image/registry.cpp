@@ -73,8 +73,9 @@ task<result<>> registry::log_in(std::string challenge_header) {
   if (!service) co_return fail(name_.registry + " names a token service that is no HTTP URL");
   if (!service->secure && !web::is_loopback(base_.host))
     co_return fail(name_.registry + " names a token service without TLS");
-  service->target += cat(service->target.contains('?') ? "&" : "?", "service=", web::escape(asked.parameters["service"]),
-                         "&scope=", web::escape(cat("repository:", name_.repository, ":pull")));
+  service->target +=
+      cat(service->target.contains('?') ? "&" : "?", "service=", web::escape(asked.parameters["service"]),
+          "&scope=", web::escape(cat("repository:", name_.repository, ":pull")));
 
   auto answer = co_await send(*service, false, basic, longest_question);
   if (!answer) co_return std::unexpected(answer.error());

@@ -74,7 +74,8 @@ struct snapshot {
   strings notices;           // what the pod asks for and does not get
   bool operator==(const snapshot&) const = default;
 };
-BOOST_DESCRIBE_STRUCT(snapshot, (), (at, containers, machine, address, interrupted, done, abridged, failure, requeued, notices))
+BOOST_DESCRIBE_STRUCT(snapshot, (),
+                      (at, containers, machine, address, interrupted, done, abridged, failure, requeued, notices))
 
 /// Whether a container's process was started in the attempt, or failed to start. Waiting for an image is neither.
 bool has_begun(const snapshot& state);

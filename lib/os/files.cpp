@@ -36,7 +36,8 @@ bool remove_at(int parent, const char* name, int depth_left) {
   if (errno != EISDIR || depth_left == 0) return false;
   fchmodat(parent, name, 0700, 0);
   const file folder(openat(parent, name, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC));
-  for (const auto& child : list_at(parent, name, O_NOFOLLOW).value_or(strings{})) remove_at(folder.get(), child.c_str(), depth_left - 1);
+  for (const auto& child : list_at(parent, name, O_NOFOLLOW).value_or(strings{}))
+    remove_at(folder.get(), child.c_str(), depth_left - 1);
   return unlinkat(parent, name, AT_REMOVEDIR) == 0;
 }
 

@@ -66,7 +66,8 @@ struct container {
 };
 BOOST_DESCRIBE_STRUCT(container, (),
                       (name, part, image, script, command, args, env, working_dir, mounts, probes, post_start, pre_stop,
-                       stop_signal, termination_path, logs_as_message, memory_limit, gpu_flag, pull, login, image_roots, security, process_one))
+                       stop_signal, termination_path, logs_as_message, memory_limit, gpu_flag, pull, login, image_roots,
+                       security, process_one))
 
 struct pod_plan {
   int version = format_version;
@@ -102,7 +103,8 @@ struct pod_plan {
 BOOST_DESCRIBE_STRUCT(pod_plan, (),
                       (version, name, restart, grace_period, deadline, containers, volumes, runtime, runtime_options,
                        image_cache, prelude, prelude_env, mesh, private_network, interconnect, daemon_networks, spooled,
-                       max_log_bytes, hostname, full_hostname, host_aliases, ports, image_cache_bytes, pull_timeout, may_requeue, notices))
+                       max_log_bytes, hostname, full_hostname, host_aliases, ports, image_cache_bytes, pull_timeout,
+                       may_requeue, notices))
 
 std::string encode(const pod_plan& plan);
 result<pod_plan> decode(std::string_view text);

@@ -93,7 +93,8 @@ void plan_runtime(pod_plan& plan, const kube::identity& id, const config::settin
     const auto words = holds_its_value ? shell_words(option).value_or(strings{option}) : strings{option};
     plan.runtime_options.insert(plan.runtime_options.end(), words.begin(), words.end());
   }
-  for (const auto* key : {"slurm-job.vk.io/singularity-mounts", "slurm-job.vk.io/singularity-options", "htcondor-job.vk.io/singularity-options"}) {
+  for (const auto* key : {"slurm-job.vk.io/singularity-mounts", "slurm-job.vk.io/singularity-options",
+                          "htcondor-job.vk.io/singularity-options"}) {
     const auto words = shell_words(shell_annotation(id, key, site));
     if (!words) refuse_annotation(key, "leaves a quotation open");
     plan.runtime_options.insert(plan.runtime_options.end(), words->begin(), words->end());

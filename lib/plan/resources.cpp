@@ -53,8 +53,7 @@ resources job_resources(const kube::resource_list& totals, std::int64_t gpus, co
     const auto count =
         (found != totals.end() && found->second > kube::quantity() ? found->second : fallback).ceil(unit);
     // HTCondor counts CPUs and memory in 32 bits.
-    if (count > INT32_MAX)
-      throw refusal(cat("pod.spec: the total of resources.", name, " is too large"));
+    if (count > INT32_MAX) throw refusal(cat("pod.spec: the total of resources.", name, " is too large"));
     return count;
   };
   return {.cpus = amount("cpu", flavor.default_cpu, 1),

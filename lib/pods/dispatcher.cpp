@@ -41,7 +41,8 @@ result<> dispatcher::start() {
     if (pod.adopted()) adopted_.insert(pod.spec.uid);
     const bool needs_its_schedd = !pod.adopted() && !pod.progress.settled;
     const bool was_remote = pod.spec.spooled;
-    if (needs_its_schedd && was_remote != access_points_.at(pod.access_point()).remote) misfit = was_remote ? "with" : "without";
+    if (needs_its_schedd && was_remote != access_points_.at(pod.access_point()).remote)
+      misfit = was_remote ? "with" : "without";
   });
   if (!misfit.empty()) {
     return fail(cat("the data folder has running pods that were submitted ", misfit,
@@ -102,7 +103,8 @@ void dispatcher::tell_all(std::string_view access_point, const tracking::any_eve
   std::vector<std::pair<std::string, tracking::actions>> asked;
   pods_->for_each([&](entry& self) {
     if (self.pod().access_point() != access_point) return;
-    if (auto some = self.machine.step(happened, now); !some.empty()) asked.emplace_back(self.pod().spec.uid, std::move(some));
+    if (auto some = self.machine.step(happened, now); !some.empty())
+      asked.emplace_back(self.pod().spec.uid, std::move(some));
   });
   for (const auto& [uid, some] : asked) carry_out(uid, some);
   pods_->forget_old_deletions(now);

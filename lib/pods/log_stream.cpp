@@ -23,7 +23,8 @@ result<journal::run_id> find_run(const entry* self, const log_request& request) 
   if (request.previous) return fail("there is no previous terminated " + name, fault::malformed);
 
   const auto whole = status_of(self->machine, {.now = wall_now()});
-  if (whole.presumed) return fail("the running job's log cannot be reached; it comes at the job's end", fault::unavailable);
+  if (whole.presumed)
+    return fail("the running job's log cannot be reached; it comes at the job's end", fault::unavailable);
   const auto& status = whole.containers.at(container - pod.spec.containers.begin());
   // It ended without ever starting. No record has run 0, so its log is empty.
   if (status.end) return journal::run_id{};
@@ -32,7 +33,8 @@ result<journal::run_id> find_run(const entry* self, const log_request& request) 
 
 }  // namespace
 
-log_stream::log_stream(std::string path, table& pods, transport::journals& journals, log_request request, journal::run_id run)
+log_stream::log_stream(std::string path, table& pods, transport::journals& journals, log_request request,
+                       journal::run_id run)
     : path_(std::move(path)),
       pods_(&pods),
       journals_(&journals),
@@ -42,7 +44,8 @@ log_stream::log_stream(std::string path, table& pods, transport::journals& journ
       formatter_(request_.options, 0),
       finished_(run.run == 0) {}
 
-task<result<std::shared_ptr<log_stream>>> log_stream::open(store::data_folder* disk, table* pods, transport::journals* journals, log_request request) {
+task<result<std::shared_ptr<log_stream>>> log_stream::open(store::data_folder* disk, table* pods,
+                                                           transport::journals* journals, log_request request) {
   const auto fresh = co_await journals->refresh(request.uid);
   const auto run = find_run(pods->find(request.uid), request);
   if (!run) co_return std::unexpected(run.error());

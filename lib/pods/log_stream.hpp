@@ -17,7 +17,8 @@ struct log_request {
 /// One run's log, read from the journal only as fast as it is taken, and never on the loop.
 class log_stream {
  public:
-  static task<result<std::shared_ptr<log_stream>>> open(store::data_folder* disk, table* pods, transport::journals* journals, log_request request);
+  static task<result<std::shared_ptr<log_stream>>> open(store::data_folder* disk, table* pods,
+                                                        transport::journals* journals, log_request request);
 
   /// The next piece; nothing at the end. An empty piece comes every few seconds while a followed run is silent.
   task<std::optional<std::string>> next();

@@ -52,7 +52,8 @@ std::unique_ptr<probe::prober> probing::start(const tracking::record& pod, const
     pods_->save(uid, false);
   };
   callbacks.on_fatal = [this, uid, run](kube::probe_kind kind, const probe::outcome& found) {
-    log::info("pod ", uid, ": its ", kube::name_of(kind), " probe failed (", found.message, "); asking the runner for a kill");
+    log::info("pod ", uid, ": its ", kube::name_of(kind), " probe failed (", found.message,
+              "); asking the runner for a kill");
     os::spawn(order_kill(uid, run, {run.attempt, run.run, kind, found.message}));
   };
   // The start is by the execute machine's clock, which may be ahead.

@@ -21,7 +21,8 @@ class probing {
     std::unique_ptr<probe::prober> prober;
   };
 
-  std::unique_ptr<probe::prober> start(const tracking::record& pod, const journal::run_id& run, const kube::probe_set& probes);
+  std::unique_ptr<probe::prober> start(const tracking::record& pod, const journal::run_id& run,
+                                       const kube::probe_set& probes);
   [[nodiscard]] bool is_probed(const std::string& uid, const journal::run_id& run) const;
   task<> order_kill(std::string uid, journal::run_id run, journal::kill_order order);
 

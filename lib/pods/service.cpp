@@ -35,7 +35,8 @@ task<> service::stop() {
     dispatcher_.for_each_driver([&any](const schedd::driver& each) { any = any || each.is_submitting(); });
     return any;
   };
-  for (const auto deadline = steady_now() + 5s; is_submitting() && steady_now() < deadline;) co_await os::sleep_for(10ms);
+  for (const auto deadline = steady_now() + 5s; is_submitting() && steady_now() < deadline;)
+    co_await os::sleep_for(10ms);
   stopped_ = true;
   pods_.wake_all();
   co_await pods_.await_saves();
@@ -116,7 +117,8 @@ surroundings service::around(const entry& self) const {
           .now = wall_now()};
 }
 
-const std::string* service::rendered_status(std::string_view uid, const std::function<std::string(pod_status)>& render) {
+const std::string* service::rendered_status(std::string_view uid,
+                                            const std::function<std::string(pod_status)>& render) {
   const auto now = steady_now();
   if (now > last_poll_ + longest_polling_pause) polling_since_ = now;
   last_poll_ = now;
@@ -134,7 +136,8 @@ const std::string* service::rendered_status(std::string_view uid, const std::fun
   return &self->rendered;
 }
 
-std::optional<pod_status> service::status(std::string_view uid, const std::vector<tracking::container_spec>& containers) {
+std::optional<pod_status> service::status(std::string_view uid,
+                                          const std::vector<tracking::container_spec>& containers) {
   const auto* self = pods_.find(uid);
   if (self == nullptr) return std::nullopt;
   return status_of(self->machine, around(*self), containers);

@@ -40,7 +40,8 @@ class service {
   /// unknown or deleted, or its containers are not known. This counts as interLink asking about the pod.
   const std::string* rendered_status(std::string_view uid, const std::function<std::string(pod_status)>& render);
   /// `containers` stand in for those that are not known.
-  std::optional<pod_status> status(std::string_view uid, const std::vector<tracking::container_spec>& containers = {{.name = "job"}});
+  std::optional<pod_status> status(std::string_view uid,
+                                   const std::vector<tracking::container_spec>& containers = {{.name = "job"}});
   /// Why there is no status for a pod that was once created.
   [[nodiscard]] std::string why_unknown(std::string_view uid) const;
   strings uids();
@@ -55,7 +56,9 @@ class service {
   std::optional<duration> unasked_for(std::string_view uid);
 
   [[nodiscard]] const schedd::contact& schedd() const { return dispatcher_.driver_of({}).last_contact(); }
-  [[nodiscard]] bool owns(std::string_view global_job_id) const { return dispatcher_.driver_of({}).has_job(global_job_id); }
+  [[nodiscard]] bool owns(std::string_view global_job_id) const {
+    return dispatcher_.driver_of({}).has_job(global_job_id);
+  }
   [[nodiscard]] const std::string& disk_problem() const { return disk_->problem(); }
   /// Why no machine takes a job with these needs.
   std::function<std::string(const plan::resources&)> explain_wait;

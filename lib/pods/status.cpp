@@ -30,7 +30,8 @@ const tracking::earlier_runs* earlier_of(const record& pod, std::uint32_t index)
 }
 
 /// `text`, and then each of the others that is not empty.
-std::string with_remarks(std::string text, std::string_view separator, std::initializer_list<std::string_view> remarks) {
+std::string with_remarks(std::string text, std::string_view separator,
+                         std::initializer_list<std::string_view> remarks) {
   for (const auto remark : remarks) {
     if (!remark.empty()) text += cat(text.empty() ? "" : separator, remark);
   }
@@ -56,7 +57,8 @@ wait_reason wait_in_the_queue(const machine& self, const surroundings& around) {
   const auto& progress = self.pod().progress;
   const bool was_evicted = progress.state.interrupted && journal::has_begun(progress.state);
   auto message = cat("job ", progress.job, was_evicted ? " was evicted and" : "", " waits in HTCondor's queue");
-  const auto why = around.schedd_problem.empty() ? around.idle_reason : cat("the schedd does not answer: ", around.schedd_problem);
+  const auto why =
+      around.schedd_problem.empty() ? around.idle_reason : cat("the schedd does not answer: ", around.schedd_problem);
   message = with_remarks(std::move(message), ": ", {why});
   if (const auto& last = self.sighting().reason; !last.empty()) message += "; its last start ended: " + last;
   return {"JobQueued", std::move(message)};
@@ -115,10 +117,15 @@ container_status status_of_container(const machine& self, const tracking::contai
   }
 
   const auto& snapshot = pod.progress.state;
-  const bool job_runs_it = !snapshot.containers.empty() && !snapshot.interrupted && self.sighting().status != job_status::suspended;
+  const bool job_runs_it =
+      !snapshot.containers.empty() && !snapshot.interrupted && self.sighting().status != job_status::suspended;
   if (const auto& failed = pod.progress.failed) {
     status.now = phase::terminated;
-    status.end = {.code = failed->code, .reason = failed->reason, .message = failed->message, .started = state.started, .finished = failed->time};
+    status.end = {.code = failed->code,
+                  .reason = failed->reason,
+                  .message = failed->message,
+                  .started = state.started,
+                  .finished = failed->time};
   } else if (is_presumed_running(self, around.now)) {
     status.now = phase::running;
     status.started = self.sighting().running_since;
@@ -143,7 +150,8 @@ std::string_view name_of(pod_phase phase) {
   return names.at(std::to_underlying(phase));
 }
 
-pod_status status_of(const machine& pod, const surroundings& around, const std::vector<tracking::container_spec>& containers) {
+pod_status status_of(const machine& pod, const surroundings& around,
+                     const std::vector<tracking::container_spec>& containers) {
   const auto& [spec, progress] = pod.pod();
   pod_status status{.uid = spec.uid,
                     .name = spec.name,
@@ -166,7 +174,8 @@ pod_status status_of(const machine& pod, const surroundings& around, const std::
 pod_phase phase_of(const machine& pod, timestamp now) {
   const auto& kept = pod.pod();
   if (kept.progress.failed) return pod_phase::failed;
-  if (tracking::has_result(kept)) return tracking::containers_have_succeeded(kept) ? pod_phase::succeeded : pod_phase::failed;
+  if (tracking::has_result(kept))
+    return tracking::containers_have_succeeded(kept) ? pod_phase::succeeded : pod_phase::failed;
   if (kept.progress.state.interrupted) return pod_phase::pending;
 
   const auto has_run = [&](const tracking::container_spec& container) {
@@ -174,7 +183,8 @@ pod_phase phase_of(const machine& pod, timestamp now) {
     return container.part == kube::role::main && (state.started != 0 || state.ended || state.previous);
   };
   const bool adopted_job_runs = kept.adopted() && !kept.progress.state.containers.empty();
-  const bool runs = adopted_job_runs || is_presumed_running(pod, now) || std::ranges::any_of(kept.spec.containers, has_run);
+  const bool runs =
+      adopted_job_runs || is_presumed_running(pod, now) || std::ranges::any_of(kept.spec.containers, has_run);
   return runs ? pod_phase::running : pod_phase::pending;
 }
 
@@ -185,7 +195,9 @@ bool depends_on_surroundings(const machine& pod) {
 
 std::string words_of(const journal::ending& end) { return with_remarks(end.message, ": ", {end.output}); }
 
-std::string last_failure(const journal::verdicts& probes) { return with_remarks(probes.failure, ": ", {probes.output}); }
+std::string last_failure(const journal::verdicts& probes) {
+  return with_remarks(probes.failure, ": ", {probes.output});
+}
 
 std::optional<journal::run_id> choose_run(const record& pod, std::uint32_t container, bool previous) {
   const auto& state = state_of(pod, container);
@@ -211,7 +223,8 @@ bool is_over(const machine& pod, const journal::run_id& run) {
   const auto& progress = pod.pod().progress;
   const auto status = pod.sighting().status;
   const bool off_machine = progress.state.interrupted && (status == job_status::idle || status == job_status::held);
-  const bool has_a_successor = run.attempt < progress.state.at.attempt || run.run < state_of(pod.pod(), run.container).runs;
+  const bool has_a_successor =
+      run.attempt < progress.state.at.attempt || run.run < state_of(pod.pod(), run.container).runs;
   return progress.settled || off_machine || has_a_successor || ending_of(pod.pod(), run) != nullptr;
 }
 

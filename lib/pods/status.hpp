@@ -41,7 +41,7 @@ struct pod_status {
   pod_phase phase = pod_phase::pending;
   bool deleted = false;
   bool spooled = false;
-  bool adopted = false;  // from the Python plugin
+  bool adopted = false;   // from the Python plugin
   bool presumed = false;  // the job runs, but no word comes from its runner, so every container is taken to run
   strings notices;        // what the pod asks for and does not get, and what the daemon cannot tell about it
   std::vector<container_status> containers;

@@ -80,7 +80,9 @@ task<result<>> table::save_all(save_list uids) {
     std::vector<write> writes;
     while (!uids.empty() && writes.size() < most_at_once) {
       const auto next = uids.extract(uids.begin());
-      if (const auto* self = find(next.key())) writes.emplace_back(next.key(), next.mapped(), self->machine.revision(), disk_->save(self->pod(), next.mapped()));
+      if (const auto* self = find(next.key()))
+        writes.emplace_back(next.key(), next.mapped(), self->machine.revision(),
+                            disk_->save(self->pod(), next.mapped()));
     }
     for (auto& each : writes) {
       auto saved = co_await std::move(each.done);

@@ -16,7 +16,8 @@ task<> ad_link::keep_in_touch() {
   for (journal::position sent;; co_await changed_.wait_until(steady_now() + 1s)) {
     if (!starter_.is_open()) starter_ = (co_await connect_chirp()).value_or(os::stream());
     if (const auto at = state_.at; job_->plan.spooled && at != sent) {
-      const auto written = co_await set_job_attribute(starter_, std::string(journal::state_attribute), journal::to_attribute(state_));
+      const auto written =
+          co_await set_job_attribute(starter_, std::string(journal::state_attribute), journal::to_attribute(state_));
       if (written) sent = at;
       // Each update is a write to the schedd's queue.
       co_await os::sleep_for(250ms);
@@ -37,7 +38,8 @@ task<> ad_link::look_for_kill_orders() {
 task<> ad_link::send_last_state() {
   if (!job_->plan.spooled || !has_chirp_) co_return;
   const auto starter = co_await connect_chirp();
-  if (starter) co_await set_job_attribute(*starter, std::string(journal::state_attribute), journal::to_attribute(state_));
+  if (starter)
+    co_await set_job_attribute(*starter, std::string(journal::state_attribute), journal::to_attribute(state_));
 }
 
 task<result<>> ad_link::mark_once() {

@@ -9,7 +9,8 @@ namespace interlink::runner {
 class ad_link {
  public:
   /// `starter` may be a closed stream.
-  ad_link(const job& self, os::stream starter) : job_(&self), has_chirp_(starter.is_open()), starter_(std::move(starter)) {}
+  ad_link(const job& self, os::stream starter)
+      : job_(&self), has_chirp_(starter.is_open()), starter_(std::move(starter)) {}
 
   /// Begins to keep a spooled job's ad up to date, and to look for orders to kill the runs that the daemon probes.
   void start(std::function<void(std::size_t container, const journal::kill_order&)> on_kill);

@@ -32,7 +32,8 @@ strings oom_counter_files(std::string_view cgroups, std::string_view mountinfo) 
     const auto columns = split(line, " ");
     if (columns.size() <= point_column) continue;
     const bool is_version_2 = line.contains(" - cgroup2 ");
-    const bool is_version_1 = line.contains(" - cgroup ") && std::ranges::contains(split(columns.back(), ","), "memory");
+    const bool is_version_1 =
+        line.contains(" - cgroup ") && std::ranges::contains(split(columns.back(), ","), "memory");
     if (!is_version_1 && !is_version_2) continue;
     const auto place = own_cgroup(cgroups, is_version_2 ? "" : "memory");
     const auto root = columns[root_column] == "/" ? "" : columns[root_column];
@@ -47,8 +48,11 @@ strings oom_counter_files(std::string_view cgroups, std::string_view mountinfo) 
 
 task<> await_own_cgroup() {
   const auto starters = os::read_file(cat("/proc/", getppid(), "/cgroup")).value_or("");
-  const auto may_yet_move = [&] { return starters.contains(":memory:") && os::read_file("/proc/self/cgroup") == starters; };
-  for (const auto deadline = steady_now() + 500ms; may_yet_move() && steady_now() < deadline;) co_await os::sleep_for(5ms);
+  const auto may_yet_move = [&] {
+    return starters.contains(":memory:") && os::read_file("/proc/self/cgroup") == starters;
+  };
+  for (const auto deadline = steady_now() + 500ms; may_yet_move() && steady_now() < deadline;)
+    co_await os::sleep_for(5ms);
 }
 
 std::int64_t oom_kills() {

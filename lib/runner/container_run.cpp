@@ -130,7 +130,8 @@ task<run_end> container_run::run_contained() {
   const auto found = co_await await_image();
   if (!found) {
     const bool timed_out = found.error().kind == fault::refused;
-    co_return run_end{start_error(found.error(), "ErrImagePull"), timed_out ? run_end::blame::pod : run_end::blame::container};
+    co_return run_end{start_error(found.error(), "ErrImagePull"),
+                      timed_out ? run_end::blame::pod : run_end::blame::container};
   }
   if (spec_->stop_signal.empty()) stop_signal_ = image::signal_number(found->settings.stop_signal);
   auto prepared = prepare_launch(*pod_->self, pod_->shared, *spec_, *found, folder_);
@@ -155,7 +156,8 @@ task<run_end> container_run::run_in_best_mode(contained_launch prepared) {
     claim_folders(launch, prepared.start.working_dir);
     prepared.start.lower_layer = mode.writable == layer::own ? lower_layer_of(launch) : "";
     mode_notices_ = notices_for(mode, launch.read_only_root);
-    if (!first_failure.empty()) mode_notices_.push_back("the usual way to start failed: " + one_line(first_failure, 200));
+    if (!first_failure.empty())
+      mode_notices_.push_back("the usual way to start failed: " + one_line(first_failure, 200));
 
     const auto call = runtime_command(*pod_->self, pod_->runtime, exec_arguments(launch, os::own_program()));
     const auto end = co_await follow_shim(call, prepared.start);
@@ -307,7 +309,7 @@ task<probe::outcome> container_run::exec(strings command, instant deadline) {
   if (answer->what == event::exited && answer->code == 0) co_return probe::outcome{};
   co_return probe::outcome{probe::grade::failure,
                            answer->what == event::exited ? cat("the command exited with code ", answer->code)
-                                                        : "the command could not be started",
+                                                         : "the command could not be started",
                            one_line(answer->text, 400)};
 }
 

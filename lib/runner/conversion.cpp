@@ -108,8 +108,8 @@ task<result<>> unpack_sif(conversion work, std::optional<std::uint64_t> squashfs
   const auto program = os::find_program("unsquashfs", places);
   if (squashfs_offset && program) {
     // Left to itself, as the runtime leaves it, unsquashfs takes half a gigabyte for its queues.
-    const os::command call{.arguments = {*program, "-no-progress", "-no-xattrs", "-o", cat(*squashfs_offset), "-da", "16",
-                                         "-fr", "16", "-p", "1", "-d", root, work.source}};
+    const os::command call{.arguments = {*program, "-no-progress", "-no-xattrs", "-o", cat(*squashfs_offset), "-da",
+                                         "16", "-fr", "16", "-p", "1", "-d", root, work.source}};
     const auto unpacked = co_await run_converter(without_root(call, *work.self), "");
     const bool only_devices_are_missing = unpacked.code == 2 && unpacked.errors.contains("not superuser");
     if (unpacked.succeeded() || only_devices_are_missing) co_return result<>();
@@ -120,7 +120,8 @@ task<result<>> unpack_sif(conversion work, std::optional<std::uint64_t> squashfs
 
 bool runtime_must_pull(bool has_login) {
   const auto is_set = [](std::string_view name) {
-    return !os::variable(cat("APPTAINER_", name).c_str()).empty() || !os::variable(cat("SINGULARITY_", name).c_str()).empty();
+    return !os::variable(cat("APPTAINER_", name).c_str()).empty() ||
+           !os::variable(cat("SINGULARITY_", name).c_str()).empty();
   };
   const auto home = os::variable("HOME");
   strings rule_files{"/etc/containers/registries.conf", home + "/.config/containers/registries.conf"};

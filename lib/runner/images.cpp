@@ -107,7 +107,9 @@ task<result<local_image>> image_store::from_sif(request asked, std::string path)
                           .has_variables_script = contents->settings.has_value()};
   }
   if (!opened) co_return std::unexpected(opened.error());
-  const converter unpack = [&contents](conversion work) { return unpack_sif(std::move(work), contents->squashfs_offset); };
+  const converter unpack = [&contents](conversion work) {
+    return unpack_sif(std::move(work), contents->squashfs_offset);
+  };
   const auto unpacked = co_await provide(asked, key, path, unpack);
   if (!unpacked) co_return std::unexpected(unpacked.error());
   co_return sandbox_image(cache_->path_of(key) + image::root_name, contents->settings);

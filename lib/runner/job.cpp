@@ -10,7 +10,9 @@ namespace interlink::runner {
 namespace {
 
 job_history read_history(std::string_view job_ad) {
-  const auto count = [&](std::string_view name) { return to_number<std::uint32_t>(ad_value(job_ad, name)).value_or(0); };
+  const auto count = [&](std::string_view name) {
+    return to_number<std::uint32_t>(ad_value(job_ad, name)).value_or(0);
+  };
   const bool was_requeued = std::cmp_equal(count("ExitSignal"), plan::requeue_signal);
   return {.starts = count("NumJobStarts"),
           .requeues = was_requeued ? count("NumJobCompletions") : 0,

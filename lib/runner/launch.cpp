@@ -14,10 +14,18 @@ namespace {
 constexpr const char* credentials_path = "/run/secrets/htcondor";
 
 /// HTCondor sets these to the slot's CPUs.
-constexpr std::array thread_counts{"CUBACORES",         "GOMAXPROCS",          "JULIA_NUM_THREADS",
-                                   "MKL_NUM_THREADS",   "NUMEXPR_NUM_THREADS", "OMP_NUM_THREADS",
-                                   "OMP_THREAD_LIMIT",  "OPENBLAS_NUM_THREADS", "PYTHON_CPU_COUNT",
-                                   "ROOT_MAX_THREADS",  "TF_LOOP_PARALLEL_ITERATIONS", "TF_NUM_THREADS"};
+constexpr std::array thread_counts{"CUBACORES",
+                                   "GOMAXPROCS",
+                                   "JULIA_NUM_THREADS",
+                                   "MKL_NUM_THREADS",
+                                   "NUMEXPR_NUM_THREADS",
+                                   "OMP_NUM_THREADS",
+                                   "OMP_THREAD_LIMIT",
+                                   "OPENBLAS_NUM_THREADS",
+                                   "PYTHON_CPU_COUNT",
+                                   "ROOT_MAX_THREADS",
+                                   "TF_LOOP_PARALLEL_ITERATIONS",
+                                   "TF_NUM_THREADS"};
 /// HTCondor names the job's devices in these. The pod's own values would point at those of other jobs.
 constexpr std::array device_lists{"CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES",
                                   "GPU_DEVICE_ORDINAL", "ZE_AFFINITY_MASK"};
@@ -71,7 +79,8 @@ void add_pod_files(const job& self, const sandbox& shared, contained_launch& pre
   if (shared.has_namespaces) add({self.work("hostname"), "/etc/hostname"});
   add({"/dev/full", "/dev/full"});
   if (self.plan.interconnect) add({"/dev/infiniband", "/dev/infiniband"});
-  const bool shares_shm = (shared.has_namespaces || has_several_containers(self.plan)) && add({self.work("shm"), "/dev/shm"});
+  const bool shares_shm =
+      (shared.has_namespaces || has_several_containers(self.plan)) && add({self.work("shm"), "/dev/shm"});
   if (shares_shm && shared.has_namespaces) prepared.start.memory.shared_folders.emplace_back("/dev/shm");
 
   // A glidein's own credentials lie outside the job's folder.
@@ -108,9 +117,11 @@ result<contained_launch> prepare_launch(const job& self, const sandbox& shared, 
                                         const local_image& image, const std::string& folder) {
   auto binds = resolve_mounts(self, spec);
   if (!binds) return std::unexpected(binds.error());
-  contained_launch prepared{
-      .launch = {.image = image.path, .folder = folder, .binds = std::move(*binds), .options = self.plan.runtime_options},
-      .start = base_order(self, spec)};
+  contained_launch prepared{.launch = {.image = image.path,
+                                       .folder = folder,
+                                       .binds = std::move(*binds),
+                                       .options = self.plan.runtime_options},
+                            .start = base_order(self, spec)};
   auto& [launch, start] = prepared;
   if (!spec.gpu_flag.empty()) launch.options.push_back(spec.gpu_flag);
   if (!shared.has_namespaces) launch.hostname = self.plan.hostname;

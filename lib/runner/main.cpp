@@ -109,7 +109,9 @@ int main(int argc, char** argv) {
   (void)std::signal(SIGPIPE, SIG_IGN);
   prctl(PR_SET_CHILD_SUBREAPER, 1);
   // All but check-runtime are the runner's calls of itself.
-  const auto is_call = [&](std::string_view name, std::size_t words) { return arguments.size() >= words && arguments[0] == name; };
+  const auto is_call = [&](std::string_view name, std::size_t words) {
+    return arguments.size() >= words && arguments[0] == name;
+  };
   if (is_call("shim", 1)) return container::run_shim();
   if (is_call("pull", 1)) return pull_from_stdin();
   if (is_call("as-user", 4)) return execute_as_user(arguments);

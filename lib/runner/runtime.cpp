@@ -90,8 +90,8 @@ os::command runtime_command(const job& self, const std::string& program, strings
   // A runtime from a conda or Spack prefix has its SquashFS tools beside it.
   call.environment.push_back(cat("PATH=", os::variable("PATH"), ":", os::parent_of(program)));
   for (const std::string_view name : {"CACHEDIR", "TMPDIR"}) {
-    const bool site_has_set_it =
-        !os::variable(cat("APPTAINER_", name).c_str()).empty() || !os::variable(cat("SINGULARITY_", name).c_str()).empty();
+    const bool site_has_set_it = !os::variable(cat("APPTAINER_", name).c_str()).empty() ||
+                                 !os::variable(cat("SINGULARITY_", name).c_str()).empty();
     const auto folder = self.work(lowercase(name));
     if (!site_has_set_it && os::make_folders(folder))
       call.environment.push_back(cat(variable_prefix(program), name, "=", folder));
@@ -101,8 +101,8 @@ os::command runtime_command(const job& self, const std::string& program, strings
 
 void forget_outer_container(const job& self) {
   for (const std::string_view prefix : {"APPTAINER_", "SINGULARITY_"}) {
-    for (const std::string_view setting :
-         {"BIND", "BINDPATH", "MOUNT", "FUSEMOUNT", "HOME", "OVERLAY", "OVERLAYIMAGE", "SCRATCH", "SCRATCHDIR", "WORKDIR"}) {
+    for (const std::string_view setting : {"BIND", "BINDPATH", "MOUNT", "FUSEMOUNT", "HOME", "OVERLAY", "OVERLAYIMAGE",
+                                           "SCRATCH", "SCRATCHDIR", "WORKDIR"}) {
       const auto name = cat(prefix, setting);
       const bool is_the_sites = self.submitted_environment.contains(cat(name, "=", os::variable(name.c_str())));
       if (!is_the_sites) unsetenv(name.c_str());
@@ -143,7 +143,9 @@ void claim_folders(const container_launch& launch, const std::string& working_di
 }
 
 std::string lower_layer_of(const container_launch& launch) {
-  const auto adds_an_overlay = [](const std::string& option) { return option == "-o" || option.starts_with("--overlay"); };
+  const auto adds_an_overlay = [](const std::string& option) {
+    return option == "-o" || option.starts_with("--overlay");
+  };
   const bool root_is_the_folder = os::is_folder(launch.image) && std::ranges::none_of(launch.options, adds_an_overlay);
   return root_is_the_folder ? container::image_path : "/";
 }
@@ -164,7 +166,8 @@ strings exec_arguments(const container_launch& launch, const std::string& runner
 task<result<>> try_runtime(const job* self, std::string program, std::string image) {
   container_launch launch{.image = std::move(image), .folder = self->work("trial/run")};
   if (launch.image.empty()) launch.image = self->work("trial/image");
-  for (const auto* folder : {"run", "image/dev", "image/etc", "image/proc", "image/sys", "image/tmp", "image/var/tmp"}) {
+  for (const auto* folder :
+       {"run", "image/dev", "image/etc", "image/proc", "image/sys", "image/tmp", "image/var/tmp"}) {
     if (const auto made = os::make_folders(self->work(cat("trial/", folder))); !made) co_return made;
   }
   std::string first_complaint;

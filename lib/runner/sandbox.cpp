@@ -56,8 +56,8 @@ task<bool> map_with_subordinates(int pid, std::string kind, std::uint32_t own_id
   if (ranges.empty()) co_return false;
   const auto range = subordinate_range(ranges, os::read_file("/etc/passwd", 64 << 20).value_or(""), geteuid());
   if (!range) co_return false;
-  const os::command mapper{
-      .arguments = {cat("new", kind, "map"), cat(pid), "0", cat(own_id), "1", "1", cat(range->first), cat(range->count)}};
+  const os::command mapper{.arguments = {cat("new", kind, "map"), cat(pid), "0", cat(own_id), "1", "1",
+                                         cat(range->first), cat(range->count)}};
   const auto mapped = co_await os::run_command(mapper, {});
   co_return mapped.succeeded();
 }
@@ -75,7 +75,9 @@ task<result<bool>> map_ids(int pid) {
 }
 
 result<> join_namespaces(int pid, const job& self, sandbox& joined) {
-  const auto open_namespace = [pid](std::string_view kind) { return os::open(cat("/proc/", pid, "/ns/", kind), O_RDONLY); };
+  const auto open_namespace = [pid](std::string_view kind) {
+    return os::open(cat("/proc/", pid, "/ns/", kind), O_RDONLY);
+  };
   const auto users = open_namespace("user");
   const auto mounts = open_namespace("mnt");
   auto network = open_namespace("net");

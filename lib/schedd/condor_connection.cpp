@@ -39,7 +39,8 @@ class condor_connection final : public connection {
   task<result<factories>> list_factories() override {
     factories found;
     const condor::ad_sink note = [&found](const condor::ad& ad) {
-      found[cat(ad.number("ClusterId").value_or(0))] = {.made = ad.number("JobMaterializeNextProcId").value_or(0), .promised = ad.number("TotalSubmitProcs").value_or(INT32_MAX)};
+      found[cat(ad.number("ClusterId").value_or(0))] = {.made = ad.number("JobMaterializeNextProcId").value_or(0),
+                                                        .promised = ad.number("TotalSubmitProcs").value_or(INT32_MAX)};
     };
     const strings attributes{"ClusterId", "JobMaterializeNextProcId", "TotalSubmitProcs"};
     const auto asked = co_await tools_->factories(ours("true", {}), attributes, note);
@@ -54,14 +55,16 @@ class condor_connection final : public connection {
       ++matches;
       sink(job);
     };
-    const auto asked = co_await tools_->history(ours(wanted, clusters), job_attributes(), uids.size(), reading_into(count));
+    const auto asked =
+        co_await tools_->history(ours(wanted, clusters), job_attributes(), uids.size(), reading_into(count));
     // A schedd that crashes can write a job twice, and the search then stops short of another.
     co_return asked.transform([&] { return matches < uids.size(); });
   }
 
   task<result<>> remove(strings jobs, removal how) override {
     if (how == removal::if_spooling)
-      jobs = {"-constraint", cat("JobStatus == 5 && HoldReasonCode == ", tracking::spooling_hold, " && ", one_of_jobs(jobs))};
+      jobs = {"-constraint",
+              cat("JobStatus == 5 && HoldReasonCode == ", tracking::spooling_hold, " && ", one_of_jobs(jobs))};
     if (how == removal::forced) jobs.insert(jobs.begin(), "-forcex");
     return tools_->remove(std::move(jobs), std::string(our_removal));
   }

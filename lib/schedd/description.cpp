@@ -21,9 +21,10 @@ strings streaming_lines() {
 strings spooling_lines() {
   // An ended job waits, for ten days at most, until the daemon has fetched its journal.
   const auto removed_by_another = cat("JobStatus == 3 && !regexp(\"", our_removal, "\", RemoveReason ?: \"\")");
-  return {cat("transfer_input_files = ", plan::plan_file, ", ../../", plan::blank_journal),
-          cat("transfer_output_files = ", plan::journal_file), "when_to_transfer_output = ON_EXIT_OR_EVICT",
-          cat("leave_in_queue = (JobStatus == 4 || (", removed_by_another, ")) && time() - EnteredCurrentStatus < 864000")};
+  return {
+      cat("transfer_input_files = ", plan::plan_file, ", ../../", plan::blank_journal),
+      cat("transfer_output_files = ", plan::journal_file), "when_to_transfer_output = ON_EXIT_OR_EVICT",
+      cat("leave_in_queue = (JobStatus == 4 || (", removed_by_another, ")) && time() - EnteredCurrentStatus < 864000")};
 }
 
 /// Some sites refuse a size without its unit. An HTCondor-CE sizes its copy of the job by the last two.

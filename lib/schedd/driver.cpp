@@ -16,7 +16,8 @@ std::string cluster_of(std::string_view job) { return std::string(take_until(job
 
 strings take_some(std::set<std::string>& waiting) {
   strings some;
-  while (!waiting.empty() && some.size() < most_per_call) some.push_back(std::move(waiting.extract(waiting.begin()).value()));
+  while (!waiting.empty() && some.size() < most_per_call)
+    some.push_back(std::move(waiting.extract(waiting.begin()).value()));
   return some;
 }
 
@@ -35,7 +36,8 @@ tracking::tick next_tick() {
   return ++last;
 }
 
-driver::driver(std::string name, std::unique_ptr<connection> schedd, directory& pods, std::function<duration()> poll_period)
+driver::driver(std::string name, std::unique_ptr<connection> schedd, directory& pods,
+               std::function<duration()> poll_period)
     : name_(std::move(name)), schedd_(std::move(schedd)), pods_(&pods), poll_period_(std::move(poll_period)) {}
 
 void driver::start() { os::spawn(run_queries()); }
@@ -122,7 +124,8 @@ task<> driver::carry_out_removals() {
   if (!contact_.reachable) co_return;
   for (auto& [seconds, jobs] : shortenings) {
     while (!jobs.empty()) {
-      const auto outcome = co_await schedd_->set_attribute(take_some(jobs), std::string(journal::grace_attribute), cat(seconds));
+      const auto outcome =
+          co_await schedd_->set_attribute(take_some(jobs), std::string(journal::grace_attribute), cat(seconds));
       if (!outcome) log::warning("could not shorten a grace period: ", outcome.error().message);
     }
   }

@@ -69,11 +69,13 @@ task<> driver::run_submits() {
 
     const bool succeeded = answer.outcome == submit_outcome::submitted;
     if (!succeeded)
-      log::warning("could not submit ", uids.size(), " job(s), the first for pod ", uids.front(), ": ", answer.complaint);
+      log::warning("could not submit ", uids.size(), " job(s), the first for pod ", uids.front(), ": ",
+                   answer.complaint);
     const auto ended = next_tick();
     for (std::size_t index = 0; index < uids.size(); ++index) {
       const auto job = succeeded ? answer.jobs.at(index) : "";
-      pods_->tell(uids[index], tracking::event::submit_ended{answer.outcome, job, answer.complaint, uids.size(), ended});
+      pods_->tell(uids[index],
+                  tracking::event::submit_ended{answer.outcome, job, answer.complaint, uids.size(), ended});
     }
     // A submit that fails for no fault of the pod's is not repeated as fast as the queue can be read.
     const bool queue_is_full = answer.outcome == submit_outcome::over_limit && uids.size() == 1;

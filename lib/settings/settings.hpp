@@ -146,7 +146,7 @@ struct settings {
   std::int64_t max_log_bytes = 64 * kube::mebibyte;  // MaxPodLogSize, a quantity of at least 2Mi
   std::int64_t max_total_log_bytes = 10 * kube::gibibyte;
   int delete_unasked_seconds = 0;  // 0: never
-  int queue_poll_seconds = 0;                        // QueuePollSeconds; 0: 5, or 2 with a remote schedd
+  int queue_poll_seconds = 0;      // QueuePollSeconds; 0: 5, or 2 with a remote schedd
 
   htcondor_settings htcondor;
   runtime_settings runtime;

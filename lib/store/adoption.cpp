@@ -17,9 +17,9 @@ std::vector<tracking::record> find_python_jobs(const std::string& root) {
     const auto stem = entry.substr(0, entry.size() - (is_file ? jid_suffix.size() : 0));
     if (stem.size() < uid_length + 2 || stem[stem.size() - uid_length - 1] != '-') continue;
     tracking::pod_spec spec{.uid = stem.substr(stem.size() - uid_length),
-                  .name = stem.substr(0, stem.size() - uid_length - 1),
-                  .space = "unknown",
-                  .adopted_from = is_file ? entry : cat(entry, "/", entry, jid_suffix)};
+                            .name = stem.substr(0, stem.size() - uid_length - 1),
+                            .space = "unknown",
+                            .adopted_from = is_file ? entry : cat(entry, "/", entry, jid_suffix)};
     const auto path = cat(root, "/", spec.adopted_from);
     const auto content = os::read_file(path, 256).value_or("");
     auto id = trim(content);

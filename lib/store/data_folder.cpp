@@ -37,7 +37,8 @@ result<> flush_paths(strings paths, int any_file) {
 
 /// The room that a streamed journal has been given beyond its end.
 void free_room_ahead(const std::string& path) {
-  if (const auto file = os::open(path, O_WRONLY)) std::ignore = ftruncate(file->get(), static_cast<off_t>(file->size()));
+  if (const auto file = os::open(path, O_WRONLY))
+    std::ignore = ftruncate(file->get(), static_cast<off_t>(file->size()));
 }
 
 result<> append_progress(const std::string& path, const std::string& line) {
@@ -84,8 +85,7 @@ result<> data_folder::read_instance() {
     // Under a new id the stored pods' jobs would be nobody's.
     const auto stored = os::read_folder(root_ + "/pods");
     if (!stored) return std::unexpected(stored.error());
-    if (!stored->empty())
-      return fail(path + " is missing; its id is the InterlinkInstance of the jobs");
+    if (!stored->empty()) return fail(path + " is missing; its id is the InterlinkInstance of the jobs");
     const auto made =
         os::replace_file(path, cat(R"({"version":)", folder_version, R"(,"id":")", os::random_hex(16), "\"}\n"));
     if (!made) return made;
@@ -132,7 +132,9 @@ result<> data_folder::load(const std::function<void(tracking::record)>& take) {
   for (const auto& uid : *stored) {
     if (auto loaded = load_pod(uid, take); !loaded) return loaded;
   }
-  const auto is_stored = [&](const std::string& uid) { return std::ranges::binary_search(*stored, uid) && !is_damaged(uid); };
+  const auto is_stored = [&](const std::string& uid) {
+    return std::ranges::binary_search(*stored, uid) && !is_damaged(uid);
+  };
   for (const auto& uid : os::list_folder(journal_folder())) {
     if (!is_stored(uid)) (void)os::remove_tree(journal_path(uid));
   }

@@ -50,10 +50,10 @@ struct query_ended {
 };
 /// The answer to `action::look_up`.
 struct looked_up {
-  std::optional<job_ad> job;  // from the history
+  std::optional<job_ad> job;    // from the history
   bool may_yet_appear = false;  // the schedd has still to make a job that it has promised
-  bool had_factories = false;  // it may have made one since the last query
-  std::string problem;         // if it could not tell
+  bool had_factories = false;   // it may have made one since the last query
+  std::string problem;          // if it could not tell
   tick at = 0;
 };
 /// The runner has written more. Nothing follows from what is missing.

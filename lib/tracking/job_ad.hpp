@@ -42,8 +42,8 @@ struct job_ad {
   std::optional<int> exit_signal;
   timestamp queued = 0;
   timestamp started = 0;
-  timestamp entered = 0;  // its present status
-  timestamp as_of = 0;    // when the query began
+  timestamp entered = 0;   // its present status
+  timestamp as_of = 0;     // when the query began
   std::string state_word;  // a spooled job's snapshot, as `journal::to_attribute` writes it
 
   [[nodiscard]] bool is_active() const {

@@ -58,7 +58,9 @@ class machine {
   /// It has been refused as a streamed job, and is now offered as a spooled one.
   [[nodiscard]] bool is_trying_spooling() const;
   /// The job that has the pod's runner: its own, or a routed copy of that.
-  [[nodiscard]] const std::string& running_job() const { return sighting_.copy.empty() ? pod_.progress.job : sighting_.copy; }
+  [[nodiscard]] const std::string& running_job() const {
+    return sighting_.copy.empty() ? pod_.progress.job : sighting_.copy;
+  }
   /// Why its last submit failed.
   [[nodiscard]] const std::string& complaint() const { return complaint_; }
   /// What could not be told, and holds the pod up.
@@ -137,7 +139,7 @@ class machine {
   tick absent_at_ = 0;    // the last that showed none
   timestamp spooling_since_ = 0;
   journal::position abridged_at_;  // of a state attribute that has been left one query's time to be tailed
-  std::string abandoned_job_;  // its removal has been asked for, on condition that it is still spooling
+  std::string abandoned_job_;      // its removal has been asked for, on condition that it is still spooling
   std::string complaint_;
   std::string doubt_;
   std::unique_ptr<inquiry> inquiry_;

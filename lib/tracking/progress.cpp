@@ -15,7 +15,8 @@ bool has_own_ending(const journal::container_state& container) {
 journal::ending last_ending(const pod_progress& progress, const journal::container_state& container, timestamp now) {
   if (has_own_ending(container)) return *container.ended;
   if (container.started == 0 && container.previous) return *container.previous;
-  auto end = container.ended.value_or(journal::ending{.started = container.started, .finished = now, .interrupted = true});
+  auto end =
+      container.ended.value_or(journal::ending{.started = container.started, .finished = now, .interrupted = true});
   const bool for_memory = !progress.memory_kill.empty();
   if (for_memory || end.code == 0) end.code = killed_code;
   end.reason = for_memory ? "OOMKilled" : "Evicted";
@@ -110,7 +111,8 @@ void fail_pod(record& pod, failure why) {
 failure eviction(const record& pod, timestamp now) {
   const auto& machine = pod.progress.state.machine;
   const auto where = machine.empty() ? "" : " from " + machine;
-  return {"Evicted", cat("HTCondor evicted the job", where, ", and the pod's restartPolicy is Never"), killed_code, now};
+  return {"Evicted", cat("HTCondor evicted the job", where, ", and the pod's restartPolicy is Never"), killed_code,
+          now};
 }
 
 bool take_snapshot(record& pod, journal::snapshot state, timestamp now) {

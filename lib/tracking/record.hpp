@@ -74,9 +74,9 @@ struct pod_progress {
   journal::snapshot state;  // attempt 0 until the runner has spoken
   std::vector<earlier_runs> earlier;
   std::optional<failure> failed;
-  bool settled = false;  // the job has left the queue, or there will never be one
-  std::string memory_kill;  // how HTCondor stopped the last attempt, if that was for its memory
-  std::optional<route> rerouted;  // in place of the spec's
+  bool settled = false;               // the job has left the queue, or there will never be one
+  std::string memory_kill;            // how HTCondor stopped the last attempt, if that was for its memory
+  std::optional<route> rerouted;      // in place of the spec's
   std::optional<int> deletion_grace;  // if its delete gave less than the spec
 };
 BOOST_DESCRIBE_STRUCT(pod_progress, (), (job, state, earlier, failed, settled, memory_kill, rerouted, deletion_grace))

@@ -25,7 +25,11 @@ constexpr int execution_lasted_too_long = 47;
 
 /// An attempt alone proves nothing: it may end before any container starts. If one did start unseen, the next runner
 /// finds that out, and starts nothing.
-bool has_run(const record& pod, const job_ad& job) { return job.marked || journal::has_begun(pod.progress.state); }
+bool has_run(const record& pod, const job_ad& job) {
+  // A routed job shows its copy's status with a delay, so this ad may be older than the start that the journal reports.
+  const bool may_predate_the_start = job.routed && job.attempts == 0;
+  return job.marked || (journal::has_begun(pod.progress.state) && !may_predate_the_start);
+}
 
 /// Another try would end the same way.
 bool is_final_hold(const job_ad& job) {
@@ -64,7 +68,8 @@ std::optional<failure> verdict_on_hold(const record& pod, const job_ad& job, tim
 
 failure runner_death(const record& pod, const job_ad& job, timestamp now) {
   // A site's own on_exit_remove has kept the job from going back to the queue.
-  if (const auto& why = pod.progress.state.requeued; !why.empty()) return {"RunnerFailed", why, never_started_code, now};
+  if (const auto& why = pod.progress.state.requeued; !why.empty())
+    return {"RunnerFailed", why, never_started_code, now};
   const int code = job.exit_signal ? 128 + *job.exit_signal : job.exit_code.value_or(0);
   const auto how = job.exit_signal ? cat("was killed by signal ", *job.exit_signal) : cat("exited with code ", code);
   return {"RunnerDied", cat("the job's runner ", how, " without reporting the pod's result"),
@@ -98,8 +103,9 @@ std::optional<failure> expiry(const record& pod, timestamp now) {
   const bool never_ran = !journal::has_begun(pod.progress.state) && pod.progress.earlier.empty();
   const bool waited_too_long = spec.queue_timeout > 0 && now >= spec.created + (spec.queue_timeout * one_second);
   if (!never_ran || !waited_too_long) return std::nullopt;
-  return failure{"QueueTimeout", cat("the job did not start within ", spec.queue_timeout, " s (Job.QueueTimeoutSeconds)"),
-                 killed_code, now};
+  return failure{"QueueTimeout",
+                 cat("the job did not start within ", spec.queue_timeout, " s (Job.QueueTimeoutSeconds)"), killed_code,
+                 now};
 }
 
 bool held_for_memory(const job_ad& job) {

@@ -16,7 +16,8 @@ std::uint64_t end_of_lines(const journal::source& read, std::uint64_t begin, std
   return lines.next() ? lines.offset() : begin;
 }
 
-std::vector<journal::snapshot> last_of_each_attempt(const journal::source& read, std::uint64_t begin, std::uint64_t end) {
+std::vector<journal::snapshot> last_of_each_attempt(const journal::source& read, std::uint64_t begin,
+                                                    std::uint64_t end) {
   std::vector<journal::snapshot> found;
   for (auto attempt = UINT32_MAX; attempt > 0 && found.size() < most_attempts_at_once;) {
     auto state = journal::latest_snapshot(read, begin, end, attempt);

@@ -12,8 +12,13 @@ constexpr duration blind_period = 10s;
 
 }  // namespace
 
-journals::journals(const config::settings& site, store::data_folder& disk, schedd::directory& pods, schedd_finder schedd_of)
-    : site_(&site), disk_(&disk), pods_(&pods), schedd_of_(std::move(schedd_of)), budget_(site, disk.journal_folder()) {}
+journals::journals(const config::settings& site, store::data_folder& disk, schedd::directory& pods,
+                   schedd_finder schedd_of)
+    : site_(&site),
+      disk_(&disk),
+      pods_(&pods),
+      schedd_of_(std::move(schedd_of)),
+      budget_(site, disk.journal_folder()) {}
 
 void journals::start() {
   const auto read_changed = [this](std::string_view uid) {
@@ -55,7 +60,8 @@ task<> journals::run_reads() {
     while (!to_read_.empty() && batch.size() < most_reads_at_once) {
       auto next = to_read_.extract(to_read_.begin());
       const auto cursor = cursors_.find(next.key());
-      batch.push_back({std::move(next.key()), next.mapped(), cursor != cursors_.end() ? cursor->second : journal_cursor{}});
+      batch.push_back(
+          {std::move(next.key()), next.mapped(), cursor != cursors_.end() ? cursor->second : journal_cursor{}});
     }
     const auto cap = static_cast<std::uint64_t>(site_->max_log_bytes);
     co_await os::offload_reading([&] {
@@ -97,8 +103,8 @@ task<result<>> journals::order_kill(std::string uid, std::uint32_t container, jo
   const auto* pod = pods_->find(uid);
   if (pod == nullptr) co_return result<>();
   const strings job{pod->running_job()};
-  co_return co_await schedd_of_(pod->pod())->set_attribute(job, journal::kill_attribute(container),
-                                                           journal::to_attribute(order));
+  co_return co_await schedd_of_(pod->pod())
+      ->set_attribute(job, journal::kill_attribute(container), journal::to_attribute(order));
 }
 
 }  // namespace interlink::transport

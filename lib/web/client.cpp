@@ -84,7 +84,8 @@ struct response::exchange {
     const auto answered = co_await read_header(true);
     if (!answered) co_return fail("the proxy: " + answered.error().message, fault::unavailable);
     const auto status = parser->get().result_int();
-    if (status != 200) co_return fail(cat("the proxy answered ", status, " for ", authority(where)), fault::unavailable);
+    if (status != 200)
+      co_return fail(cat("the proxy answered ", status, " for ", authority(where)), fault::unavailable);
     co_return result<>();
   }
 };

@@ -120,7 +120,8 @@ TEST_CASE("every key is read, however the file was saved") {
   CHECK((job.allowed_attributes == strings{"Project"} && job.accounting_groups.at("physics") == "group_physics.higgs"));
   CHECK(job.submit_lines == strings{"priority = 5", "+Rank2 = a == b"});
   CHECK((job.queue_timeout_seconds == 60 && job.runner_path == "/cvmfs/runner" && site.default_flavor == "plain"));
-  CHECK((site.policy->host_mode && site.policy->shell_annotations && site.policy->claims.at("ns/sets") == "/data/sets"));
+  CHECK(
+      (site.policy->host_mode && site.policy->shell_annotations && site.policy->claims.at("ns/sets") == "/data/sets"));
   CHECK(site.policy->host_paths == strings{"/data", "/"});
 }
 
@@ -309,9 +310,12 @@ TEST_CASE("a damaged file is read or refused with a line, and nothing unfit for 
 
 TEST_CASE("a Docker config.json gives its logins, and says what it cannot give") {
   strings warnings;
-  const auto logins = config::parse_docker_config("\xEF\xBB\xBF" R"({"credsStore": "desktop", "auths": {
+  const auto logins = config::parse_docker_config(
+      "\xEF\xBB\xBF"
+      R"({"credsStore": "desktop", "auths": {
       "https://index.docker.io/v1/": {"auth": "dTpwCg=="}, "reg.example/team": {"username": "u", "password": "q"},
-      "helped.example": {}}})", "auth.json", warnings);
+      "helped.example": {}}})",
+      "auth.json", warnings);
   CHECK(logins.value() == string_map{{"docker.io", to_base64("u:p")}, {"reg.example/team", to_base64("u:q")}});
   CHECK((warnings.size() == 2 && warnings[0].contains("helped.example") && warnings[1].contains("helpers")));
   const auto bad = config::parse_docker_config(R"({"auths": {"r": {"auth": "u:secret"}}})", "auth.json", warnings);

@@ -34,8 +34,10 @@ TEST_CASE("the user and the group are chosen as under containerd") {
   const account_files files{"# note\nroot:x:0:0::/root:/bin/sh\r\nweb:x:101:102:Web:/srv:/bin/sh\n",
                             "root:x:0:\nweb:x:102:\nadm:x:4:other,web\n"};
   const auto chosen = [&](std::string image_user, kube::security_context security = {}) {
-    const auto found = choose_account({.job = {500, 501}, .image_user = std::move(image_user), .security = security}, files);
-    return found ? cat(found->user, ":", found->group, " ", found->home, " +", found->more_groups.size()) : found.error().message;
+    const auto found =
+        choose_account({.job = {500, 501}, .image_user = std::move(image_user), .security = security}, files);
+    return found ? cat(found->user, ":", found->group, " ", found->home, " +", found->more_groups.size())
+                 : found.error().message;
   };
   CHECK(chosen("") == "500:501  +0");
   CHECK(chosen("", {.group = 9, .non_root = true}) == "500:9  +0");
@@ -57,7 +59,8 @@ TEST_CASE("variables are layered: HTCondor's, the image's, the site's, the pod's
                     .default_env = {{"A", "job"}, {"B", "job"}, {"C", "job"}},
                     .contained = true,
                     .image_env = {"A=image", "B=image", "D=image", "PATH=/opt"}};
-  const string_map from_runtime{{"D", "site"}, {"PATH", "/opt:/bin:/sbin"}, {"HOME", "/root"}, {"LD_LIBRARY_PATH", "/.singularity.d/libs"}};
+  const string_map from_runtime{
+      {"D", "site"}, {"PATH", "/opt:/bin:/sbin"}, {"HOME", "/root"}, {"LD_LIBRARY_PATH", "/.singularity.d/libs"}};
   CHECK(resolve_environment(start, from_runtime, "/h") ==
         string_map{{"A", "pod"}, {"B", "image"}, {"C", "job"}, {"D", "site"}, {"HOME", "/h"}, {"PATH", "/opt"}});
   CHECK(resolve_environment(start, {{"PATH", "/opt:/site"}}, "").at("PATH") == "/opt:/site");

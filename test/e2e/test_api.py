@@ -6,7 +6,6 @@ import signal
 import socket
 import subprocess
 
-import pytest
 import yaml
 from images import docker_archive, runtime
 from plugin import CHECKOUT
@@ -196,5 +195,3 @@ def test_pods_of_one_image_convert_it_once_and_say_so_meanwhile(start, tmp_path)
     assert [pod.output() for pod in pods] == ["cached\n"] * 3
     builds = (tmp_path / "builds").read_text()
     assert builds.count(image) == 1 and builds.count("--sandbox") <= 1
-
-

@@ -28,7 +28,7 @@ def test_the_images_variables_arrive_byte_for_byte(plugin, registry, tmp_path, f
     values = {
         "PATH": "/bin:/opt/$x",
         "COST": "$HOME ${A:-b} $(id) `id",
-        "QUOTES": "it's \"so\" \\ \\n é",
+        "QUOTES": 'it\'s "so" \\ \\n é',
         "LINES": "one\r\ntwo\n",
         "EMPTY": "",
         "UID": "7",
@@ -112,7 +112,9 @@ def test_a_pod_has_its_own_name_shared_memory_and_devices(plugin):
         echo one > /proc/1/fd/1; echo two > /proc/1/fd/2; echo x 2>&- > /dev/full || echo full; ls -A / | grep -c interlink"""
     writer = shell("echo shared > /dev/shm/note", "writer")
     aliases = [{"ip": "127.0.0.7", "hostnames": ["catalog", "db"]}]
-    pod = plugin.create(pod_request(shell(script + "; true"), initContainers=[writer], hostname="w3", hostAliases=aliases))
+    pod = plugin.create(
+        pod_request(shell(script + "; true"), initContainers=[writer], hostname="w3", hostAliases=aliases)
+    )
     expected = "w3 w3 shared 127.0.0.7 catalog db 127.0.0.1 one two full 0"
     assert pod.output().split() == expected.split()
 
@@ -131,7 +133,9 @@ def test_files_in_memory_count_against_the_limit(plugin, folder):
 def test_port_80_is_open_to_any_user_in_a_private_network(plugin):
     probe = {"tcpSocket": {"port": "web"}, "periodSeconds": 1}
     main = shell("httpd -f -p 80", ports=[{"name": "web", "containerPort": 80}], readinessProbe=probe)
-    assert plugin.create(pod_request(main, annotations=PRIVATE)).when(lambda status: status["ready"])["restartCount"] == 0
+    assert (
+        plugin.create(pod_request(main, annotations=PRIVATE)).when(lambda status: status["ready"])["restartCount"] == 0
+    )
 
 
 def test_a_command_can_be_process_one(plugin):

@@ -25,7 +25,9 @@ def test_layers_are_laid_over_each_other(plugin, registry):
         "app/café": "é",
         "app/twin": {"type": tarfile.LNKTYPE, "linkname": "app/kept"},
     }
-    image = registry().push(lower, upper, Entrypoint=["sh", "-c"], Cmd=["echo * /emptied/* /usr/lib/*; cat twin"], WorkingDir="/app")
+    image = registry().push(
+        lower, upper, Entrypoint=["sh", "-c"], Cmd=["echo * /emptied/* /usr/lib/*; cat twin"], WorkingDir="/app"
+    )
     listed = plugin.create(pod_request({"name": "main", "image": image})).output().split()
     assert listed == ["café", "kept", "twin", "/emptied/new", "/usr/lib/one", "/usr/lib/two", "lower"]
 
@@ -75,7 +77,9 @@ def test_the_login_goes_to_its_registry_alone_and_opens_the_cache_to_nobody_else
 
     for name in (image, f"{image}@{private.digest}"):
         stranger = start(ImageCacheFolder=cache).create(pod_request(shell("true", image=name)))
-        assert "who are you" in stranger.when(lambda main: "ImagePull" in json.dumps(main))["state"]["waiting"]["message"]
+        assert (
+            "who are you" in stranger.when(lambda main: "ImagePull" in json.dumps(main))["state"]["waiting"]["message"]
+        )
 
 
 def test_the_pull_policy_holds_with_the_cache(start, registry, tmp_path):

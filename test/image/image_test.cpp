@@ -59,9 +59,9 @@ TEST_CASE("no layer reaches outside its image, whatever its names and links") {
     (void)os::make_folders(folder / "root");
     (void)os::make_folders(folder / "outside");
     (void)os::write_file(folder / "outside/a", "kept");
-    const auto any_path = rc::gen::element<std::string>("a", "b", "a/a", "b/a", "a/.wh.a", "b/.wh..wh..opq", ".wh...", "..",
-                                                        "../outside", "../outside/a", "a/../../outside/b",
-                                                        folder / "outside", folder / "outside/a");
+    const auto any_path =
+        rc::gen::element<std::string>("a", "b", "a/a", "b/a", "a/.wh.a", "b/.wh..wh..opq", ".wh...", "..", "../outside",
+                                      "../outside/a", "a/../../outside/b", folder / "outside", folder / "outside/a");
     image::layer_stack layers(folder / "root");
     for (int layer = 0; layer < 3; ++layer) {
       std::vector<member> members(4);
@@ -81,7 +81,8 @@ TEST_CASE("the owners of an image's files are noted, until a later layer replace
   REQUIRE(add(layers, {{"d/", '5', "", 7}, {"d/gone", '0', "", 7}, {"d/rooted", '0', "", 7}, {"e/f", '0', "", 8}}));
   REQUIRE(add(layers, {{"d/.wh.gone"}, {"d/rooted"}, {".wh.e"}}));
   CHECK(layers.owners() == std::string("7 0 /d\0", 7));
-  CHECK(layers.add([] { return result<std::string>(fail("the line went dead")); }).error().message == "the line went dead");
+  CHECK(layers.add([] { return result<std::string>(fail("the line went dead")); }).error().message ==
+        "the line went dead");
 }
 
 TEST_CASE("an image's variables are recovered from Apptainer's script, whatever they hold") {
@@ -101,7 +102,8 @@ TEST_CASE("an image's variables are recovered from Apptainer's script, whatever 
     RC_ASSERT(safe.empty() || shell_words(safe) == (strings{"export", "A=" + value}));
   });
   CHECK_FALSE(image::read_variables_script("export A=\"$B\"\n"));
-  CHECK((image::signal_number("SIGQUIT") == SIGQUIT && image::signal_number("10") == 10 && image::signal_number("") == SIGTERM));
+  CHECK((image::signal_number("SIGQUIT") == SIGQUIT && image::signal_number("10") == 10 &&
+         image::signal_number("") == SIGTERM));
 }
 
 TEST_CASE("what a registry says is read") {

@@ -1,6 +1,6 @@
 #include "kube/expand.hpp"
-#include "kube/pod.hpp"
 #include "kube/image_name.hpp"
+#include "kube/pod.hpp"
 #include "kube/quantity.hpp"
 #include "support/property.hpp"
 

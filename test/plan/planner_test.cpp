@@ -69,7 +69,8 @@ TEST_CASE("what cannot be run is refused by its field") {
   };
   check_refusal(plan_from(mount), "no volume \"v\"");
   CHECK(plan_from("", R"("volumes":[{"name":"unused","csi":{}}])"));
-  check_refusal(plan_from(R"("securityContext":{"runAsUser":0})", R"("securityContext":{"runAsNonRoot":true})"), "runAsNonRoot");
+  check_refusal(plan_from(R"("securityContext":{"runAsUser":0})", R"("securityContext":{"runAsNonRoot":true})"),
+                "runAsNonRoot");
   check_refusal(plan_from("", R"("hostAliases":[{"ip":"::1","hostnames":["a\nb"]}])"), "hostnames[0]");
   check_refusal(plan_from("", "", R"("htcondor-job.vk.io/process-one":"other")"), "no container");
   check_refusal(volume(R"("csi":{})"), "volumes[0].csi");
@@ -98,7 +99,8 @@ TEST_CASE("a policy switches off whatever reaches outside the container") {
   config::settings site;
   site.policy.emplace();
   const auto host_path = [&](std::string_view path) {
-    return plan_from(R"("volumeMounts":[{"name":"v","mountPath":"/v"}])", cat(R"("volumes":[{"name":"v","hostPath":{"path":")", path, "\"}}]"), "", site);
+    return plan_from(R"("volumeMounts":[{"name":"v","mountPath":"/v"}])",
+                     cat(R"("volumes":[{"name":"v","hostPath":{"path":")", path, "\"}}]"), "", site);
   };
   CHECK(host_path("/cvmfs/a"));
   check_refusal(host_path("/cvmfs-other"), "Policy.HostPaths", fault::forbidden);
@@ -107,8 +109,9 @@ TEST_CASE("a policy switches off whatever reaches outside the container") {
     check_refusal(plan_from(cat(R"("image":")", image, "\""), "", "", site), "Policy.HostPaths", fault::forbidden);
   }
   check_refusal(plan_from(R"("image":"host","command":["sh"])", "", "", site), "Policy.HostMode", fault::forbidden);
-  for (const auto* key : {"slurm-job.vk.io/pre-exec", "slurm-job.vk.io/singularity-mounts", "interlink.eu/wstunnel-client-commands",
-                          "slurm-job.vk.io/singularity-options", "htcondor-job.vk.io/singularity-options"}) {
+  for (const auto* key :
+       {"slurm-job.vk.io/pre-exec", "slurm-job.vk.io/singularity-mounts", "interlink.eu/wstunnel-client-commands",
+        "slurm-job.vk.io/singularity-options", "htcondor-job.vk.io/singularity-options"}) {
     check_refusal(plan_from("", "", cat("\"", key, R"(":"x")"), site), key, fault::forbidden);
   }
   auto scripted = parse_json(source_file("test/e2e/captured/create-hello.json")).value();
@@ -157,7 +160,8 @@ TEST_CASE("the job asks for the disk of its images, layers and emptyDirs") {
   const auto mib = [&](std::string_view container) {
     const auto* const volumes = R"("volumes":[{"name":"d","emptyDir":{"sizeLimit":"100Mi"}},
                                               {"name":"m","emptyDir":{"sizeLimit":"1Gi","medium":"Memory"}}])";
-    const auto mounts = cat(R"("volumeMounts":[{"name":"d","mountPath":"/d"},{"name":"m","mountPath":"/m"}],)", container);
+    const auto mounts =
+        cat(R"("volumeMounts":[{"name":"d","mountPath":"/d"},{"name":"m","mountPath":"/m"}],)", container);
     return plan_from(mounts, volumes, "", site).value().job.needs.disk_kib / 1024;
   };
   const auto* const stated = R"("resources":{"limits":{"ephemeral-storage":"500Mi"}})";
@@ -175,9 +179,12 @@ TEST_CASE("an nfs volume is a folder of the closest export") {
   site.policy.emplace().nfs = {{"store:/", "/mnt/all"}, {"store:/data", "/mnt/data"}};
   const auto planned = [&](std::string_view server, std::string_view path) {
     return plan_from(R"("volumeMounts":[{"name":"v","mountPath":"/v"}])",
-                     cat(R"("volumes":[{"name":"v","nfs":{"server":")", server, R"(","path":")", path, "\"}}]"), "", site);
+                     cat(R"("volumes":[{"name":"v","nfs":{"server":")", server, R"(","path":")", path, "\"}}]"), "",
+                     site);
   };
-  const auto folder = [&](std::string_view path) { return split(planned("Store", path).value().plan.volumes[0].host_path, "/"); };
+  const auto folder = [&](std::string_view path) {
+    return split(planned("Store", path).value().plan.volumes[0].host_path, "/");
+  };
   CHECK(folder("/data/run7/") == strings{"mnt", "data", "run7"});
   CHECK(folder("/database") == strings{"mnt", "all", "database"});
   check_refusal(planned("other", "/data"), "Policy.NFS", fault::forbidden);

@@ -3,10 +3,10 @@
 #include <fcntl.h>
 
 #include "support/property.hpp"
-#include "support/scratch.hpp"
-#include "transport/journal_file.hpp"
 #include "support/rehearsed_pod.hpp"
+#include "support/scratch.hpp"
 #include "tracking/progress.hpp"
+#include "transport/journal_file.hpp"
 
 using namespace interlink;
 using journal::phase;
@@ -16,7 +16,9 @@ using tracking::job_status;
 
 namespace {
 
-pods::container_status main_of(const rehearsed_pod& pod) { return pods::status_of(pod.machine, {.now = pod.now}).containers.at(0); }
+pods::container_status main_of(const rehearsed_pod& pod) {
+  return pods::status_of(pod.machine, {.now = pod.now}).containers.at(0);
+}
 
 std::string state_of(const rehearsed_pod& pod) {
   const auto main = main_of(pod);
@@ -43,10 +45,13 @@ TEST_CASE("every outcome of a running job has a truthful state") {
            {{.status = held, .attempts = 1, .hold_code = 1}, "137 Evicted", "JobHeld"},
            {{.status = held, .attempts = 1, .hold_code = 26}, "137 JobHeld", "JobHeld"},
            {{.status = held, .attempts = 1, .hold_code = 13, .hold_subcode = ENOENT}, "137 JobHeld", "137 JobHeld"},
-           {{.status = held, .attempts = 1, .hold_code = 34, .hold_reason = "over its Memory"}, "137 OOMKilled", "CrashLoopBackOff"},
+           {{.status = held, .attempts = 1, .hold_code = 34, .hold_reason = "over its Memory"},
+            "137 OOMKilled",
+            "CrashLoopBackOff"},
            {{.status = completed, .attempts = 1, .exit_code = 0}, "137 RunnerDied", "137 RunnerDied"},
            {{.status = completed, .attempts = 1, .exit_signal = 11}, "139 RunnerDied", "139 RunnerDied"}}) {
-    for (const auto& [policy, expected] : {std::pair(restart_policy::never, never), std::pair(restart_policy::always, always)}) {
+    for (const auto& [policy, expected] :
+         {std::pair(restart_policy::never, never), std::pair(restart_policy::always, always)}) {
       rehearsed_pod pod(policy);
       pod.hear(rehearsed_pod::running(1));
       pod.see(job);
@@ -95,7 +100,10 @@ TEST_CASE("whatever arrives in whatever order, only the pod's own exit 0 is a su
       if (event % 4 == 0) pod.hear(rehearsed_pod::running(attempt));
       if (event % 4 == 1) pod.hear(rehearsed_pod::ended(attempt, results[attempt] % 2, results[attempt] == 2));
       if (event % 4 > 1)
-        pod.see({.status = static_cast<job_status>(1 + (event / 12 % 7)), .attempts = attempt, .hold_code = event % 4 - 1, .exit_code = 0});
+        pod.see({.status = static_cast<job_status>(1 + (event / 12 % 7)),
+                 .attempts = attempt,
+                 .hold_code = event % 4 - 1,
+                 .exit_code = 0});
       auto stored = pod.machine.pod();
       stored.spec.uid = stored.spec.name = stored.spec.space = "a";
       pod = rehearsed_pod(tracking::read_record(to_line(stored.spec) + to_line(stored.progress)).value());

@@ -77,7 +77,9 @@ TEST_CASE("an HTTP probe grades answers as the kubelet does") {
 
 TEST_CASE("a probe's headers replace the defaults") {
   const canned_server server("HTTP/1.1 204 None\r\n\r\n", false);
-  const kube::handler action{.kind = kube::mechanism::http, .port = server.port, .path = "/a b#c",
+  const kube::handler action{.kind = kube::mechanism::http,
+                             .port = server.port,
+                             .path = "/a b#c",
                              .headers = {{"accept", ""}, {"X", "1"}, {"X", "2"}, {"user-agent", "me"}}};
   os::run(probe::check_network(action, {"127.0.0.1"}, steady_now() + 60s));
   CHECK(server.last_request == cat("GET /a%20b HTTP/1.1\r\nHost: 127.0.0.1:", server.port,

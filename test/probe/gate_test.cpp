@@ -93,4 +93,3 @@ TEST_CASE("whatever the results, the gate's order and thresholds hold") {
     }
   });
 }
-

@@ -70,8 +70,9 @@ TEST_CASE("a pod that must run only once starts only if no earlier attempt can h
 
 TEST_CASE("a job looks for another machine until it has seen five, or comes back to one") {
   const auto looks_on = [](std::uint32_t requeues, std::string last_slot) {
-    return runner::may_try_another_machine(
-        {.plan = {.may_requeue = true}, .earlier = {.requeues = requeues, .last_slot = std::move(last_slot)}, .machine = "b"});
+    return runner::may_try_another_machine({.plan = {.may_requeue = true},
+                                            .earlier = {.requeues = requeues, .last_slot = std::move(last_slot)},
+                                            .machine = "b"});
   };
   CHECK((looks_on(0, "slot1@b") && looks_on(3, "slot1@ab")));
   CHECK_FALSE((looks_on(1, "slot1@b") || looks_on(4, "slot1@a")));
@@ -88,11 +89,13 @@ TEST_CASE("subordinate ids are found by name and by number") {
 TEST_CASE("the count of memory kills is found in either version of cgroups") {
   CHECK(runner::oom_counter_files("4:cpu,memory:/outer/job\n", "1 0 0:1 /outer /cg/m rw - cgroup c rw,cpu,memory\n") ==
         strings{"/cg/m/job/memory.oom_control"});
-  CHECK(runner::oom_counter_files("0::/a/job\n", "1 0 0:1 / /cg rw - cgroup2 c rw\n").at(0) == "/cg/a/job/memory.events");
+  CHECK(runner::oom_counter_files("0::/a/job\n", "1 0 0:1 / /cg rw - cgroup2 c rw\n").at(0) ==
+        "/cg/a/job/memory.events");
 }
 
 TEST_CASE("the pod's hosts file has its own name first") {
-  runner::job self{.plan = {.hostname = "w", .full_hostname = "w.s", .host_aliases = {{"192.0.2.9", {"a", "b"}}}}, .address = "192.0.2.1"};
+  runner::job self{.plan = {.hostname = "w", .full_hostname = "w.s", .host_aliases = {{"192.0.2.9", {"a", "b"}}}},
+                   .address = "192.0.2.1"};
   CHECK(runner::hosts_file(self, "machine's").contains("192.0.2.1\tw.s\tw\n192.0.2.9\ta\tb\n"));
   self.plan.private_network = true;
   CHECK(runner::hosts_file(self, "machine's").ends_with("127.0.0.1\tw.s\tw\n192.0.2.9\ta\tb\n"));

@@ -31,7 +31,8 @@ class real {
   std::string submit(const std::string& uid, bool spooled, bool runs) {
     REQUIRE(os::make_folders(folder_ / ("pods/" + uid)));
     REQUIRE(os::write_file(folder_ / cat("pods/", uid, "/", plan::plan_file), ""));
-    const plan::job_request job{.needs = {1, 16}, .submit_lines = runs ? "" : "requirements = false", .runner_path = "/bin/false"};
+    const plan::job_request job{
+        .needs = {1, 16}, .submit_lines = runs ? "" : "requirements = false", .runner_path = "/bin/false"};
     return os::run(schedd_->submit({{uid, "name", "space", job}}, spooled)).jobs.at(0);
   }
 
@@ -76,11 +77,17 @@ class simulated {
   }
 
   [[nodiscard]] std::vector<job_ad> queue(const std::string& uid) const { return ads_of(uid, schedd_.queue); }
-  [[nodiscard]] std::vector<job_ad> history(const std::string& uid) const { return ads_of(uid, schedd_.search_history(uid)); }
-  [[nodiscard]] bool has_factories() const { return std::ranges::any_of(schedd_.queue, &simulated_schedd::job::promised); }
+  [[nodiscard]] std::vector<job_ad> history(const std::string& uid) const {
+    return ads_of(uid, schedd_.search_history(uid));
+  }
+  [[nodiscard]] bool has_factories() const {
+    return std::ranges::any_of(schedd_.queue, &simulated_schedd::job::promised);
+  }
   bool fetch(const std::string& job) { return schedd_.find(job) != nullptr; }
   void remove(const std::string& job, removal how) { schedd_.remove(job, how, tracking::remover::daemon); }
-  void remove_as_another(const std::string& job) { schedd_.remove(job, removal::plain, tracking::remover::someone_else); }
+  void remove_as_another(const std::string& job) {
+    schedd_.remove(job, removal::plain, tracking::remover::someone_else);
+  }
 
   void let_time_pass() {
     schedd_.sweep();
@@ -163,7 +170,8 @@ TEMPLATE_TEST_CASE("a schedd keeps the contract", "", simulated, real) {
     INFO("a streamed job that ends leaves by itself, and is in the history by then");
     await(schedd, "streamed", job_status::unknown);
     const auto ended = schedd.history("streamed").at(0);
-    CHECK((ended.id == streamed && ended.status == job_status::completed && ended.exit_code == 1 && ended.attempts == 1));
+    CHECK(
+        (ended.id == streamed && ended.status == job_status::completed && ended.exit_code == 1 && ended.attempts == 1));
   }
   {
     INFO("a spooled one can be fetched again and again, and stays until it is removed");

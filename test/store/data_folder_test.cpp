@@ -26,7 +26,6 @@ TEST_CASE("a data folder of format 1 opens whole") {
   CHECK(stored.starts_with(tracking::to_line(pod.spec) + "\n"));
   CHECK(stored.ends_with(tracking::to_line(pod.progress)));
   CHECK(disk->load_deletions().value().at(0).uid == "gone");
-
 }
 
 TEST_CASE("a later release's data is refused and left alone") {
@@ -44,8 +43,9 @@ TEST_CASE("a later release's data is refused and left alone") {
 TEST_CASE("a record stays small however often it is saved, and a torn save costs only itself") {
   const scratch folder;
   const auto disk = os::run(store::data_folder::open(folder.path())).value();
-  REQUIRE(os::run(disk->add(
-      "u", tracking::to_line(tracking::pod_spec{.uid = "u", .name = "n", .space = "s", .containers = {{}}}), "plan", instant::max())));
+  REQUIRE(os::run(
+      disk->add("u", tracking::to_line(tracking::pod_spec{.uid = "u", .name = "n", .space = "s", .containers = {{}}}),
+                "plan", instant::max())));
   tracking::record pod{.spec = {.uid = "u"}, .progress = {.state = {.machine = std::string(5000, 'm')}}};
   for (int count = 0; count < 45; ++count) {
     pod.progress.job = cat(count, ".0");

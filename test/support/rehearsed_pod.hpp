@@ -11,8 +11,10 @@ class rehearsed_pod {
   using kind = interlink::tracking::action::kind;
 
   explicit rehearsed_pod(interlink::kube::restart_policy restart, bool spooled = false)
-      : rehearsed_pod({.spec = {.restart = restart, .spooled = spooled, .containers = {{.name = "main"}}}, .progress = {.job = "1.0"}}) {}
-  explicit rehearsed_pod(interlink::tracking::record pod) : machine(interlink::tracking::machine::loaded(std::move(pod), false)) {}
+      : rehearsed_pod({.spec = {.restart = restart, .spooled = spooled, .containers = {{.name = "main"}}},
+                       .progress = {.job = "1.0"}}) {}
+  explicit rehearsed_pod(interlink::tracking::record pod)
+      : machine(interlink::tracking::machine::loaded(std::move(pod), false)) {}
 
   /// What it asks of the schedd, as in "fetch, remove".
   std::string tell(const interlink::tracking::any_event& happened) {
@@ -40,7 +42,8 @@ class rehearsed_pod {
   void hear(interlink::journal::snapshot state) { tell(interlink::tracking::event::journal_grew{{std::move(state)}}); }
 
   static interlink::journal::snapshot running(std::uint32_t attempt, std::uint32_t runs = 1) {
-    return {.at = {attempt, runs}, .containers = {{.now = interlink::journal::phase::running, .runs = runs, .started = noon}}};
+    return {.at = {attempt, runs},
+            .containers = {{.now = interlink::journal::phase::running, .runs = runs, .started = noon}}};
   }
 
   static interlink::journal::snapshot ended(std::uint32_t attempt, int code, bool interrupted) {

@@ -29,7 +29,8 @@ class simulated_schedd {
 
   /// A spooled job then needs `finish_spooling` and `release`.
   job& submit(std::string uid, bool spooled) {
-    auto& made = queue.emplace_back(job{.uid = std::move(uid), .ad = {.id = interlink::cat(++clusters_, ".0")}, .spooled = spooled});
+    auto& made = queue.emplace_back(
+        job{.uid = std::move(uid), .ad = {.id = interlink::cat(++clusters_, ".0")}, .spooled = spooled});
     if (spooled) hold(made, interlink::tracking::spooling_hold, "Spooling input data files");
     if (!spooled) enter(made, job_status::idle);
     return made;

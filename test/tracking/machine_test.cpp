@@ -60,7 +60,8 @@ TEST_CASE("a job that was killed for its memory is released after a back-off, if
 
 TEST_CASE("a routed copy is never a stray, and its state is the pod's") {
   rehearsed_pod pod(restart_policy::never, true);
-  const job_ad copy{.id = "2.0", .status = running, .copy_of = "1.0", .state_word = journal::to_attribute(rehearsed_pod::running(1))};
+  const job_ad copy{
+      .id = "2.0", .status = running, .copy_of = "1.0", .state_word = journal::to_attribute(rehearsed_pod::running(1))};
   CHECK(pod.see(copy).empty());
   CHECK(pod.see({.status = idle, .routed = true}).empty());
   CHECK((journal::has_begun(pod.machine.pod().progress.state) && !tracking::has_result(pod.machine.pod())));

@@ -63,7 +63,8 @@ class pool {
   [[nodiscard]] bool has_evidence_of_success() const {
     const auto shows_it = [](const journal::snapshot& state) { return state.done; };
     const auto has_it = [&](const job& each) { return std::ranges::any_of(each.spool, shows_it); };
-    return really.has_succeeded && (std::ranges::any_of(streamed, shows_it) || std::ranges::any_of(schedd.queue, has_it));
+    return really.has_succeeded &&
+           (std::ranges::any_of(streamed, shows_it) || std::ranges::any_of(schedd.queue, has_it));
   }
 
   /// One thing happens, as on a good day.
@@ -86,7 +87,8 @@ class pool {
     if (each.ad.awaits_input()) {
       // The schedd dies, or gives up on the transfer.
       if (each.ad.staged) stuck_ = each.ad.id;
-      if (!each.ad.staged && what == 0) schedd.remove(each.ad.id, tracking::removal::plain, tracking::remover::failed_spooling);
+      if (!each.ad.staged && what == 0)
+        schedd.remove(each.ad.id, tracking::removal::plain, tracking::remover::failed_spooling);
     } else if (what < 6 && is_running) {
       leave_machine(each, what < 4);
       schedd.enter(each, job_status::idle);
@@ -121,7 +123,8 @@ class pool {
     if (each.ad.on_machine && status != job_status::running) {
       leave_machine(each, true);
     } else if (status == job_status::held) {
-      const bool is_released = each.ad.hold_code == 26 || (each.ad.awaits_input() && each.ad.staged && stuck_ != each.ad.id);
+      const bool is_released =
+          each.ad.hold_code == 26 || (each.ad.awaits_input() && each.ad.staged && stuck_ != each.ad.id);
       if (is_released) schedd.release(each);
       return is_released;
     } else if (status == job_status::idle && running_.empty()) {

@@ -6,8 +6,8 @@
 #include "tracking/machine.hpp"
 #include "tracking/progress.hpp"
 
-/// One pod's life under the real machine. Each call to the schedd or the disk takes effect and is answered at moments of
-/// its own, and may fail, or be cut short by a crash, at either.
+/// One pod's life under the real machine. Each call to the schedd or the disk takes effect and is answered at moments
+/// of its own, and may fail, or be cut short by a crash, at either.
 namespace simulation {
 
 namespace event = tracking::event;
@@ -264,11 +264,13 @@ class life {
   }
 
   void begin_removal(const std::string& id, tracking::removal how) {
-    const bool is_the_last_word = pod_ && !delete_is_asked_ && tracking::has_result(pod_->pod()) && id == pod_->pod().progress.job;
+    const bool is_the_last_word =
+        pod_ && !delete_is_asked_ && tracking::has_result(pod_->pod()) && id == pod_->pod().progress.job;
     calls_.push_back({[this, id, how, is_the_last_word] {
       const auto* job = pool_.schedd.find(id);
       if (job == nullptr || fails()) return call{};
-      const bool is_healthy = !pool_.really.may_fail && !pool_.really.has_ended && !job->ad.awaits_input() && job->ad.status != job_status::removed;
+      const bool is_healthy = !pool_.really.may_fail && !pool_.really.has_ended && !job->ad.awaits_input() &&
+                              job->ad.status != job_status::removed;
       if (!pool_.schedd.remove(id, how, tracking::remover::daemon)) return call{};
       require(!is_healthy, "a healthy job was removed");
       if (is_the_last_word) final_word_ = last_reported_;
@@ -279,9 +281,11 @@ class life {
   call look_up() {
     history_is_asked_ = true;
     if (history_hangs_) return {};
-    const bool cannot_tell = fails() || (planted_ == defect::history_that_is_off_cannot_tell && !pool_.schedd.keeps_history);
+    const bool cannot_tell =
+        fails() || (planted_ == defect::history_that_is_off_cannot_tell && !pool_.schedd.keeps_history);
     event::looked_up found{.had_factories = has_factory_ && !pool_.schedd.queue.empty()};
-    found.may_yet_appear = planted_ != defect::promised_job_is_lost && std::ranges::any_of(pool_.schedd.queue, &pool::job::promised);
+    found.may_yet_appear =
+        planted_ != defect::promised_job_is_lost && std::ranges::any_of(pool_.schedd.queue, &pool::job::promised);
     return {[this, cannot_tell, found]() mutable {
       history_is_asked_ = false;
       if (!pod_) return call{};
@@ -312,7 +316,8 @@ class life {
       found.push_back(state);
     }
     const auto* const problem = is_unreadable && planted_ != defect::unreadable_journal_is_empty ? "cannot read" : "";
-    const auto told = is_awaited ? answer(event::journal_collected{found, problem}) : answer(event::journal_grew{found, problem});
+    const auto told =
+        is_awaited ? answer(event::journal_collected{found, problem}) : answer(event::journal_grew{found, problem});
     return {[this, told] {
       told.next();
       is_reading_ = false;
@@ -324,7 +329,8 @@ class life {
   call fetch(const std::string& id) {
     const auto* job = pool_.schedd.find(id);
     const bool is_refused = job == nullptr || fails();
-    if (is_refused && planted_ != defect::refused_fetch_finds_no_journal) return answer(event::journal_collected{.problem = "refused"});
+    if (is_refused && planted_ != defect::refused_fetch_finds_no_journal)
+      return answer(event::journal_collected{.problem = "refused"});
     for (const auto& state : is_refused ? std::vector<journal::snapshot>() : job->spool) {
       if (pool_.streamed.empty() || state.at > pool_.streamed.back().at) pool_.streamed.push_back(state);
     }

@@ -43,9 +43,12 @@ TEST_CASE("pieces of a remote journal are joined without doubles or unnoticed ga
 
 TEST_CASE("a reading gives the last word of each attempt, and tells a missing journal from an unreadable one") {
   const scratch folder;
-  const auto read = [&](transport::journal_cursor from) { return transport::read_journal(folder / "journal", from, 1 << 20); };
+  const auto read = [&](transport::journal_cursor from) {
+    return transport::read_journal(folder / "journal", from, 1 << 20);
+  };
   CHECK(read({}).problem.empty());
-  REQUIRE(os::write_file(folder / "journal", state_line(1, 1) + state_line(1, 2) + state_line(3, 1) + state_line(4, 7) + "J1 4"));
+  REQUIRE(os::write_file(folder / "journal",
+                         state_line(1, 1) + state_line(1, 2) + state_line(3, 1) + state_line(4, 7) + "J1 4"));
   const auto found = read({});
   REQUIRE(found.snapshots.size() == 3);
   CHECK((found.snapshots[0].at == journal::position{1, 2} && found.snapshots[2].at == journal::position{4, 7}));
@@ -58,7 +61,8 @@ TEST_CASE("a fair share cuts only the largest logs, and no further than it must"
   for_all([](const std::vector<std::uint16_t>& small, std::uint16_t limit) {
     const std::vector<std::uint64_t> sizes(small.begin(), small.end());
     const auto total_with = [&](std::uint64_t share) {
-      return std::accumulate(sizes.begin(), sizes.end(), std::uint64_t{0}, [&](auto sum, auto size) { return sum + std::min(size, share); });
+      return std::accumulate(sizes.begin(), sizes.end(), std::uint64_t{0},
+                             [&](auto sum, auto size) { return sum + std::min(size, share); });
     };
     const auto share = transport::fair_share(sizes, limit);
     RC_ASSERT(total_with(share) <= limit);

@@ -31,7 +31,8 @@ TEST_CASE("no redirect can add a line or a word to a request") {
 }
 
 TEST_CASE("the proxy variables are read as curl and Go read them") {
-  std::map<std::string, std::string> variables{{"HTTPS_PROXY", "proxy:3128"}, {"no_proxy", ".site.example, 192.0.2.0/24"}};
+  std::map<std::string, std::string> variables{{"HTTPS_PROXY", "proxy:3128"},
+                                               {"no_proxy", ".site.example, 192.0.2.0/24"}};
   const auto proxy = [&](std::string_view url) {
     return web::proxy_for(web::parse_url(url).value(), [&](const char* name) { return variables[name]; });
   };
