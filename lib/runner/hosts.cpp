@@ -17,7 +17,7 @@ std::optional<os::file> claim(const kube::port& port) {
   name.copy(address.sun_path + 1, name.size());
   os::file held(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0));
   const auto size = static_cast<socklen_t>(offsetof(sockaddr_un, sun_path) + 1 + name.size());
-  const bool is_taken = bind(held.get(), reinterpret_cast<sockaddr*>(&address), size) != 0 && errno == EADDRINUSE;
+  const bool is_taken = ::bind(held.get(), reinterpret_cast<sockaddr*>(&address), size) != 0 && errno == EADDRINUSE;
   if (is_taken) return std::nullopt;
   return held;
 }
@@ -29,7 +29,7 @@ int try_binding(const kube::port& port) {
   const int reuse = port.udp ? 0 : 1;
   setsockopt(trial.get(), SOL_SOCKET, SO_REUSEADDR, &reuse, sizeof reuse);
   const sockaddr_in address{.sin_family = AF_INET, .sin_port = htons(port.number)};
-  return bind(trial.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) == 0 ? 0 : errno;
+  return ::bind(trial.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) == 0 ? 0 : errno;
 }
 
 }  // namespace
