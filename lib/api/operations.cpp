@@ -14,6 +14,22 @@ constexpr metrics::family pods_unasked{"interlink_pods_unasked", "Pods that nobo
 constexpr metrics::family disk_full{"interlink_data_disk_full",
                                     "Whether the data folder's reserve has been given back."};
 
+constexpr metrics::family access_point_up{"interlink_access_point_up",
+                                          "Whether the access point's last queue query succeeded."};
+constexpr metrics::family access_point_jobs{"interlink_access_point_jobs",
+                                            "Jobs that the access point has or is about to get."};
+
+std::string access_point_gauges(const std::vector<pods::access_point_report>& reports) {
+  auto up = metrics::heading(access_point_up, "gauge");
+  auto jobs = metrics::heading(access_point_jobs, "gauge");
+  for (const auto& each : reports) {
+    const auto label = cat("{access_point=\"", each.name, "\"} ");
+    up += cat(access_point_up.name, label, each.contact.reachable && each.contact.checked != 0 ? 1 : 0, "\n");
+    jobs += cat(access_point_jobs.name, label, each.jobs, "\n");
+  }
+  return up + jobs;
+}
+
 std::string gauge(const metrics::family& kind, std::size_t value) {
   return cat(metrics::heading(kind, "gauge"), kind.name, " ", value, "\n");
 }
@@ -73,6 +89,7 @@ task<http::reply> handle_metrics(backend* parts, http::request* /*request*/) {
   text += gauge(pods_unasked, counts.unasked);
   text += gauge(schedd_up, parts->pods.schedd().reachable ? 1 : 0);
   text += gauge(disk_full, parts->pods.disk_problem().empty() ? 0 : 1);
+  if (parts->site.names_access_points()) text += access_point_gauges(parts->pods.access_point_reports());
   text += metrics::render();
   co_return http::reply{.content_type = "text/plain; version=0.0.4", .body = std::move(text)};
 }

@@ -1,5 +1,6 @@
 #include "api/pod_json.hpp"
 
+#include <algorithm>
 #include <array>
 
 namespace interlink::api {
@@ -7,6 +8,8 @@ namespace {
 
 using journal::phase;
 using pods::container_status;
+
+constexpr std::string_view staging_out = "StagingOut";
 
 /// Boost.JSON would write bytes that are not UTF-8 as they are.
 json::string text(std::string_view bytes) { return json::string(valid_utf8(bytes)); }
@@ -22,6 +25,27 @@ void hold_back_until_ready(pods::pod_status& status) {
     container.reason = "NotYetReady";
     container.message = cat("the container runs, but has not been ready yet", failure.empty() ? "" : ": ", failure);
     container.probes.started = false;
+  }
+}
+
+/// interLink takes a pod's phase from its containers' exit codes alone.
+void show_delivery_in_containers(pods::pod_status& status) {
+  const auto& failure = status.failure;
+  const bool has_lost_output = failure && std::ranges::all_of(status.containers, [](const container_status& each) {
+                                 return each.spec.part != kube::role::main || (each.end && each.end->code == 0);
+                               });
+  for (auto& container : status.containers) {
+    if (container.spec.part != kube::role::main || !container.end) continue;
+    if (!status.delivery.empty()) {
+      container.last = std::exchange(container.end, std::nullopt);
+      container.now = phase::waiting;
+      container.reason = staging_out;
+      container.message = status.delivery;
+    } else if (has_lost_output) {
+      container.end->code = failure->code;
+      container.end->reason = failure->reason.str();
+      container.end->message = failure->message.str();
+    }
   }
 }
 
@@ -92,6 +116,7 @@ bool has_something_to_explain(const container_status& container) {
 
 json::object interlink_status(pods::pod_status status, bool waiting_until_ready) {
   if (waiting_until_ready) hold_back_until_ready(status);
+  show_delivery_in_containers(status);
   const auto notices = join(status.notices, "; ");
   json::array mains;
   json::array inits;
@@ -128,6 +153,14 @@ json::object pod_summary(pods::pod_status status, bool waiting_until_ready) {
     summary["message"] = item.at("message");
     is_explained = true;
   }
+  if (!status.delivery.empty()) {
+    summary["reason"] = staging_out;
+    summary["message"] = text(status.delivery);
+  } else if (status.failure && !is_explained) {
+    summary["reason"] = text(status.failure->reason);
+    summary["message"] = text(status.failure->message);
+  }
+  if (!status.access_point.empty()) summary["accessPoint"] = status.access_point;
   auto& notices = summary["notices"].emplace_array();
   for (const auto& notice : status.notices) notices.push_back(text(notice));
   summary["containers"] = std::move(containers);

@@ -9,6 +9,7 @@
 #include <optional>
 
 #include "base/json.hpp"
+#include "base/shared_text.hpp"
 
 /// JSON for structs that are stored or sent between the two programs.
 ///
@@ -21,6 +22,9 @@ using members_of = boost::describe::describe_members<T, boost::describe::mod_pub
 
 template <class T>
 concept is_optional = requires(T value) { value.has_value(); };
+
+template <class T>
+concept is_text = std::is_same_v<T, std::string> || std::is_same_v<T, shared_text>;
 
 template <class T>
 concept is_map = requires { typename T::mapped_type; };
@@ -49,7 +53,7 @@ void write(std::string& out, const T& value) {
     out += std::to_string(value);
   } else if constexpr (std::is_enum_v<T>) {
     out += json_string(boost::describe::enum_to_string(value, ""));
-  } else if constexpr (std::is_same_v<T, std::string>) {
+  } else if constexpr (is_text<T>) {
     out += json_string(value);
   } else if constexpr (is_optional<T>) {
     if (value) write(out, *value);
@@ -87,8 +91,8 @@ void read(const json::value& in, T& value) {
     value = in.to_number<T>();
   } else if constexpr (std::is_enum_v<T>) {
     if (!boost::describe::enum_from_string(in.as_string().c_str(), value)) throw refusal("unknown enumerator");
-  } else if constexpr (std::is_same_v<T, std::string>) {
-    value = in.as_string();
+  } else if constexpr (is_text<T>) {
+    value = std::string_view(in.as_string());
   } else if constexpr (is_optional<T>) {
     read(in, value.emplace());
   } else if constexpr (is_map<T>) {

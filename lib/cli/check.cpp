@@ -1,11 +1,14 @@
 #include <unistd.h>
 
 #include <csignal>
+#include <list>
 
 #include "cli/check_job.hpp"
 #include "cli/commands.hpp"
 #include "cli/terminal.hpp"
 #include "cli/workspace.hpp"
+#include "condor/credential.hpp"
+#include "condor/output.hpp"
 #include "node/collector.hpp"
 #include "node/script.hpp"
 
@@ -60,9 +63,16 @@ verdict check_data_folder(const std::string& folder) {
   return nearest == folder ? folder : folder + " (made at the first start)";
 }
 
-verdict check_credential(const condor::client& tools, const config::htcondor_settings& given) {
-  if (const auto problem = tools.credential_problem()) {
-    return fail(*problem + "\nRenew it, or correct --token-file, --bearer-token-file, --proxy or --certfile.");
+/// What to correct: a key of the access point's entry, or else the flags.
+std::string_view setting_of(const condor::client& tools, std::string_view key, std::string_view flags) {
+  return tools.access_point().empty() ? flags : key;
+}
+
+verdict check_credential(const condor::client& tools) {
+  const auto& given = tools.settings();
+  if (const auto problem = condor::check_credential(given, wall_now())) {
+    const auto setting = setting_of(tools, "TokenFile", "--token-file, --bearer-token-file, --proxy or --certfile");
+    return fail(cat(*problem, "\nRenew it, or correct ", setting, "."));
   }
   strings files{given.token_file, given.bearer_token_file, given.proxy_file, given.certificate_file};
   std::erase(files, "");
@@ -70,8 +80,7 @@ verdict check_credential(const condor::client& tools, const config::htcondor_set
 }
 
 std::unexpected<error> daemon_failure(const error& problem, std::string_view daemon, std::string_view flags) {
-  const auto lower = lowercase(problem.message);
-  if (problem.kind == fault::refused && (lower.contains("authenticat") || lower.contains("denied"))) {
+  if (condor::is_refused_credential(problem.message)) {
     return fail(
         cat(problem.message, "\nThe ", daemon, " does not accept this user: check --auth-method and the credential."));
   }
@@ -79,9 +88,11 @@ std::unexpected<error> daemon_failure(const error& problem, std::string_view dae
 }
 
 task<verdict> check_collector(condor::client* tools, const config::settings* site) {
-  node::collector source(*tools, [](std::string_view /*job*/) { return false; });
-  const auto pool = co_await source.look(site->inventory);
-  if (!pool) co_return daemon_failure(pool.error(), "collector", "--collector-host or HTCondor's configuration");
+  node::collector source([](std::string_view /*job*/) { return false; });
+  const std::vector<condor::client*> pools(1, tools);
+  const auto pool = co_await source.look(pools, site->inventory);
+  const auto setting = setting_of(*tools, "Collector", "--collector-host or HTCondor's configuration");
+  if (!pool) co_return daemon_failure(pool.error(), "collector", setting);
   // A pool that grows on demand may well be empty.
   if (pool->machines.empty()) co_return "it answers, but " + node::explain_wait(*pool, {});
   const auto& total = pool->total.amounts;
@@ -94,8 +105,8 @@ task<verdict> check_schedd(condor::client* tools) {
   const strings attributes{"ClusterId"};
   const condor::ad_sink ignore = [](const condor::ad& /*job*/) {};
   const auto asked = co_await tools->queue(constraint, attributes, ignore);
-  if (!asked)
-    co_return daemon_failure(asked.error(), "schedd", "--schedd-host, --schedd-name or HTCondor's configuration");
+  const auto setting = setting_of(*tools, "Schedd", "--schedd-host, --schedd-name or HTCondor's configuration");
+  if (!asked) co_return daemon_failure(asked.error(), "schedd", setting);
   if (geteuid() == 0 && !tools->remote()) {
     co_return fail("it answers, but HTCondor takes no jobs from root\nRun the daemon as an ordinary user.");
   }
@@ -108,27 +119,46 @@ task<verdict> check_script(const condor::client* tools, const config::settings* 
   co_return fail(found.error().message + "\nClusterResourcesScript must print the ping's JSON within 10 s.");
 }
 
-task<> check_pool(checklist* list, const config::settings* site, check_options options, std::string folder) {
-  const auto runner = os::parent_of(os::own_program()) + "/interlink-pod-runner";
-  condor::client tools(site->htcondor, folder);
-  const bool has_runner = list->note("runner", check_runner(*site, runner));
-  list->note("data folder", check_data_folder(site->data_folder));
-  list->note("credential", check_credential(tools, site->htcondor));
+/// `job` has no runner if there is none to send.
+task<> check_access_point(checklist* list, check_job job, bool runs_job) {
+  const auto* const site = job.site;
+  // Never destroyed, since the test job's driver goes on holding it.
+  static auto* const clients = new std::list<condor::client>;
+  auto& tools = clients->emplace_back(site->htcondor_for(job.access_point), job.folder, job.access_point.name);
+  if (!tools.access_point().empty()) checklist::show("", "access point", tools.access_point());
+  list->note("credential", check_credential(tools));
   if (!list->note("tools", check_tools(tools.remote()))) co_return;
   list->note("collector", co_await check_collector(&tools, site));
   const bool has_schedd = list->note("schedd", co_await check_schedd(&tools));
-  if (!site->capacity.script.empty()) list->note("script", co_await check_script(&tools, site));
-  if (!options.job) co_return;
-  if (!has_runner || !has_schedd) {
+  const bool runs_the_script = !site->capacity.script.empty() && tools.access_point() == site->access_points[0].name;
+  if (runs_the_script) list->note("script", co_await check_script(&tools, site));
+  if (!runs_job) co_return;
+  if (job.runner.empty() || !has_schedd) {
     checklist::show("skip", "runtime", "no job can be sent");
     co_return;
   }
-
-  const auto interrupted = std::make_shared<bool>(false);
-  for (const int signal : {SIGINT, SIGTERM}) os::on_signal(signal, [interrupted] { *interrupted = true; });
-  const check_job job{site, runner, folder, 1s * options.timeout_seconds, [interrupted] { return *interrupted; }};
   tell("waiting for a test job to run");
   list->note("runtime", co_await run_check_job(&tools, job));
+}
+
+task<> check_pool(checklist* list, const config::settings* site, check_options options, std::string folder) {
+  auto runner = os::parent_of(os::own_program()) + "/interlink-pod-runner";
+  if (!list->note("runner", check_runner(*site, runner))) runner.clear();
+  list->note("data folder", check_data_folder(site->data_folder));
+
+  const auto interrupted = std::make_shared<bool>(false);
+  for (const int signal : {SIGINT, SIGTERM}) {
+    if (options.job) os::on_signal(signal, [interrupted] { *interrupted = true; });
+  }
+  check_job job{.site = site, .runner = runner, .limit = 1s * options.timeout_seconds, .interrupted = [interrupted] {
+                  return *interrupted;
+                }};
+  for (const auto& each : site->access_points) {
+    job.access_point = each;
+    job.folder = cat(folder, "/data.", each.name);
+    if (const auto made = os::make_folders(job.folder); !made) list->note("workspace", std::unexpected(made.error()));
+    if (!*interrupted) co_await check_access_point(list, job, options.job);
+  }
 }
 
 }  // namespace

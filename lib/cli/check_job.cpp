@@ -1,5 +1,7 @@
 #include "cli/check_job.hpp"
 
+#include <list>
+
 #include "base/log.hpp"
 #include "os/system.hpp"
 #include "pods/service.hpp"
@@ -17,6 +19,8 @@ constexpr std::string_view runtime_advice =
 config::settings settings_for_check(const check_job& job) {
   auto site = *job.site;
   site.policy.reset();
+  site.access_points = {job.access_point};
+  site.access_points.front().namespaces.clear();
   site.queue_poll_seconds = 1;
   site.delete_unasked_seconds = 0;
   const auto lifetime = job.limit / 1s + 60;
@@ -25,6 +29,19 @@ config::settings settings_for_check(const check_job& job) {
   flavor.submit_lines.push_back(cat("leave_in_queue = ($(leave_in_queue:false)) && time() - QDate <= ", lifetime));
   return site;
 }
+
+struct small_daemon {
+  small_daemon(const check_job& job, std::unique_ptr<store::data_folder> folder, condor::client& tools)
+      : site(settings_for_check(job)),
+        disk(std::move(folder)),
+        pods(site, *disk, [this, &tools, runner = job.runner](const std::string& name) {
+          return schedd::connect_through(tools, {disk->instance(), name, runner});
+        }) {}
+
+  config::settings site;
+  std::unique_ptr<store::data_folder> disk;
+  pods::service pods;
+};
 
 /// A pod that has the runner try the runtime. Its parent is the runner, wherever the site keeps that.
 result<plan::planned_pod> plan_check(const config::settings& site) {
@@ -99,14 +116,13 @@ task<result<std::string>> run_pod(pods::service* pods, const check_job* job, pla
 
 task<result<std::string>> run_check_job(condor::client* tools, check_job job) {
   log::set_threshold(log::level::error);
-  // Never destroyed, like the loop: their coroutines are still suspended when the process exits.
-  static const auto* const site = new config::settings(settings_for_check(job));
   auto opened = co_await store::data_folder::open(job.folder);
   if (!opened) co_return std::unexpected(opened.error());
-  auto* const disk = opened->release();
-  static auto* const pods = new pods::service(
-      *site, *disk, schedd::connect_through(*tools, {.instance = disk->instance(), .runner = job.runner}));
-  const auto planned = pods->start().and_then([] { return plan_check(*site); });
+  // Never destroyed, like the loop: their coroutines are still suspended when the process exits.
+  static auto* const daemons = new std::list<small_daemon>;
+  auto& daemon = daemons->emplace_back(job, std::move(*opened), *tools);
+  auto* const pods = &daemon.pods;
+  const auto planned = pods->start().and_then([&daemon] { return plan_check(daemon.site); });
   if (!planned) co_return std::unexpected(planned.error());
 
   const auto verdict = co_await run_pod(pods, &job, *planned);

@@ -76,6 +76,7 @@ result<std::vector<pod_view>> read_pod_views(const json::value& answer) {
                                     source["machine"].text(), source["state"].text(), source["reason"].text(),
                                     source["message"].text());
       pod.uid = source["uid"].text();
+      pod.access_point = source["accessPoint"].text();
       pod.notices = source["notices"].texts();
       pod.unasked_seconds = source["unaskedSeconds"].number(0);
       for (const auto& each : source["containers"].items()) pod.containers.push_back(read_container_view(each));
@@ -85,6 +86,8 @@ result<std::vector<pod_view>> read_pod_views(const json::value& answer) {
 }
 
 std::string pods_table(const std::vector<pod_view>& pods) {
+  constexpr std::ptrdiff_t job_column = 2;
+  const bool names_access_points = !std::ranges::all_of(pods, &std::string::empty, &pod_view::access_point);
   std::vector<strings> rows;
   for (const auto& pod : pods) {
     int counted = 0;
@@ -101,9 +104,11 @@ std::string pods_table(const std::vector<pod_view>& pods) {
     }
     rows.push_back({pod.space, pod.name, pod.job, pod.machine, pod.state, cat(ready, "/", counted), cat(restarts),
                     join(verdicts, ", "), remarks_on(pod)});
+    if (names_access_points) rows.back().insert(rows.back().begin() + job_column, pod.access_point);
   }
   std::ranges::sort(rows);
   rows.insert(rows.begin(), {"NAMESPACE", "POD", "JOB", "MACHINE", "STATE", "READY", "RESTARTS", "PROBES", "WHY"});
+  if (names_access_points) rows.front().insert(rows.front().begin() + job_column, "ACCESS-POINT");
   return table(rows);
 }
 

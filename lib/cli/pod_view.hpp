@@ -38,6 +38,7 @@ struct pod_view {
   std::string message;
   std::vector<container_view> containers;
   std::string uid;
+  std::string access_point;
   strings notices;
   std::int64_t unasked_seconds = 0;
 

@@ -4,6 +4,7 @@
 #include "cli/pod_view.hpp"
 #include "cli/terminal.hpp"
 #include "cli/workspace.hpp"
+#include "condor/clients.hpp"
 #include "node/collector.hpp"
 
 namespace interlink::cli {
@@ -12,9 +13,9 @@ namespace {
 task<result<json::value>> inventory_from_collector(const config::settings* site) {
   const auto folder = workspace::make();
   if (!folder) co_return std::unexpected(folder.error());
-  condor::client tools(site->htcondor, folder->path());
-  node::collector source(tools, [](std::string_view /*job*/) { return false; });
-  auto found = co_await source.look(site->inventory);
+  condor::clients tools(*site, folder->path());
+  node::collector source([](std::string_view /*job*/) { return false; });
+  auto found = co_await source.look(tools.for_collectors(), site->inventory);
   if (!found) co_return std::unexpected(found.error());
   auto pool = std::make_shared<const node::snapshot>(std::move(*found));
   co_return parse_json(co_await node::write_inventory(std::move(pool), {}));

@@ -40,21 +40,26 @@ result<> without_output(const result<std::string>& outcome) {
 
 }  // namespace
 
-client::client(config::htcondor_settings settings, std::string folder)
+client::client(config::htcondor_settings settings, std::string folder, std::string access_point)
     : settings_(std::move(settings)),
       folder_(std::move(folder)),
-      token_folder_(folder_ + "/tokens"),
+      access_point_(std::move(access_point)),
+      token_folder_(cat(folder_, "/tokens", access_point_.empty() ? "" : ".", access_point_)),
       environment_(tool_environment(settings_, token_folder_)) {}
 
-std::optional<std::string> client::credential_problem() const { return check_credential(settings_, wall_now()); }
+void client::reconfigure(config::htcondor_settings settings) {
+  settings_ = std::move(settings);
+  environment_ = tool_environment(settings_, token_folder_);
+}
 
 // HTCondor reads a token only from a folder, and only if the file is private to the user. A mounted Secret is not.
 task<> client::refresh_token() {
   if (settings_.token_file.empty()) co_return;
   result<> copied;
   // Only that thread touches `token_`.
+  const auto path = settings_.token_file;
   co_await os::offload_reading([&] {
-    const auto token = os::read_file(settings_.token_file);
+    const auto token = os::read_file(path);
     if (!token || *token == token_) return;
     copied =
         os::make_folders(token_folder_).and_then([&] { return os::replace_file(token_folder_ + "/token", *token); });
@@ -75,7 +80,8 @@ task<result<std::string>> client::run(std::string tool, strings arguments, os::r
   const os::command what{.arguments = std::move(arguments), .environment = environment_, .folder = folder_};
   const auto began = steady_now();
   auto outcome = co_await os::run_command(what, std::move(options));
-  const auto label = cat("tool=\"", tool, "\"");
+  auto label = cat("tool=\"", tool, "\"");
+  if (!access_point_.empty()) label += cat(",access_point=\"", access_point_, "\"");
   metrics::latency(tool_latency, label).observe(steady_now() - began);
   metrics::counter(tool_failures, label) += outcome.succeeded() ? 0 : 1;
   log::debug(tool, " ended with ", outcome.code, " after ", (steady_now() - began) / 1ms, " ms");
@@ -102,6 +108,12 @@ task<result<>> client::slots(strings attributes, ad_sink sink) {
 task<result<std::string>> client::slots_as_text(strings attributes) {
   attributes.insert(attributes.begin(), "-autoformat");
   return run("condor_status", std::move(attributes), {.limit = 45s, .output_limit = 32 << 20});
+}
+
+task<result<bool>> client::has_job_router() {
+  strings arguments{"-generic", "-constraint", R"(MyType == "Job_Router")", "-autoformat", "Name"};
+  const auto names = co_await run("condor_status", std::move(arguments), {.limit = 5s});
+  co_return names.transform([](const std::string& text) { return !trim(text).empty(); });
 }
 
 task<result<>> client::queue(std::string constraint, strings attributes, ad_sink sink) {

@@ -11,19 +11,23 @@ namespace interlink::condor {
 /// refused. After a failed query, the ads that reached the sink are only a part and must be dropped.
 class client {
  public:
-  /// Tools run in `folder`, and keep their copy of a token below it.
-  client(config::htcondor_settings settings, std::string folder);
+  /// Tools run in `folder`, and keep their copy of a token below it. The name is for that copy, and for metrics.
+  client(config::htcondor_settings settings, std::string folder, std::string access_point = {});
+  /// For the tools that start from now on.
+  void reconfigure(config::htcondor_settings settings);
 
+  [[nodiscard]] const std::string& access_point() const { return access_point_; }
+  [[nodiscard]] const config::htcondor_settings& settings() const { return settings_; }
   [[nodiscard]] bool remote() const { return settings_.remote(); }
   /// The NAME=VALUE settings with which the tools reach the pool.
   [[nodiscard]] const strings& environment() const { return environment_; }
-  /// Why the configured credential cannot be used: its file is missing, or it has expired. Nothing if all is well.
-  [[nodiscard]] std::optional<std::string> credential_problem() const;
 
   /// `condor_status -json`, projected.
   task<result<>> slots(strings attributes, ad_sink sink);
   /// `condor_status -autoformat`: a line for each slot.
   task<result<std::string>> slots_as_text(strings attributes);
+  /// Whether the collector knows of a job router, as that of an HTCondor-CE does.
+  task<result<bool>> has_job_router();
   /// Every user's jobs, since a schedd that lets anyone read takes a caller with a bad credential for somebody else.
   task<result<>> queue(std::string constraint, strings attributes, ad_sink sink);
   /// The ads of the clusters whose jobs the schedd makes one by one.
@@ -51,6 +55,7 @@ class client {
 
   config::htcondor_settings settings_;
   std::string folder_;
+  std::string access_point_;
   std::string token_folder_;
   strings environment_;
   std::string token_;

@@ -34,6 +34,14 @@ bool is_outage(std::string_view complaint) {
   return lost_contact && !is_refused_credential(complaint) && !is_missing_file(complaint);
 }
 
+bool never_reached_the_queue(std::string_view complaint) {
+  // A submit may lose its schedd later too, as it spools. It then has other words.
+  const bool failed_at_the_door =
+      mentions(complaint, {"error: can't find address of", "error: failed to connect to queue manager",
+                           "error: failed to connect to local queue manager"});
+  return failed_at_the_door && !mentions(complaint, {"failed to commit job submission", "failed to spool"});
+}
+
 bool is_refused_credential(std::string_view complaint) {
   // A site's SUBMIT_REQUIREMENT may use such words too, but HTCondor's own come without this preamble.
   if (mentions(complaint, {"failed to commit job submission"})) return false;

@@ -11,6 +11,8 @@ result<strings> read_job_ids(std::string_view output, std::size_t count);
 
 /// The tool never reached its daemon.
 bool is_outage(std::string_view complaint);
+/// Whether condor_submit gave up before it could have made a job.
+bool never_reached_the_queue(std::string_view complaint);
 /// The daemon did not accept the credential, or not for this. That says nothing about the request itself.
 bool is_refused_credential(std::string_view complaint);
 /// The schedd has as many jobs as it allows, in all or for this user, or the batch is too large.

@@ -27,24 +27,98 @@ bool is_balanced(std::string_view expression) {
   return depth == 0 && !in_string;
 }
 
-std::string read_submit_command(const entry& source) {
-  constexpr std::array ours{"executable", "arguments",     "initialdir",           "output",
-                            "universe",   "stream_output", "transfer_input_files", "transfer_output_files"};
+/// A pod's output would be lost while it reads as Succeeded, or the runner would get no plan.
+void refuse_transfer_setting(const entry& source, std::string_view name) {
+  constexpr std::array settings{"transfer_output_files", "transfer_output_remaps", "output_destination",
+                                "transferoutputfiles",   "transferoutput",         "transferoutputremaps",
+                                "outputdestination",     "transferinputfiles",     "transferinput"};
+  auto attribute = lowercase(name);
+  if (attribute.starts_with('+')) attribute.erase(0, 1);
+  if (attribute.starts_with("my.")) attribute.erase(0, 3);
+  if (!std::ranges::contains(settings, attribute)) return;
+  source.refuse(cat(name, " would replace the daemon's own transfers. A pod names its output with the annotation ",
+                    "htcondor-job.vk.io/stage-out.VOLUME, and a site may add input with transfer_input_files"));
+}
+
+strings read_input_files(const entry& source, std::string_view list) {
+  strings files;
+  for (const auto& item : split(replace_all(list, "\"", ""), ",")) {
+    const auto file = trim(item);
+    if (file.empty()) continue;
+    const bool is_anchored = file.starts_with('/') || file.contains("://");
+    if (!is_anchored || file.ends_with('/'))
+      source.refuse(cat(quote(file), " must be an absolute path or a URL, with no slash at its end"));
+    if (is_reserved_file_name(arrival_name(file))) source.refuse(cat(quote(file), " has a name that the job needs"));
+    files.emplace_back(file);
+  }
+  return files;
+}
+
+void read_submit_command(const entry& source, job_settings& job) {
+  constexpr std::array ours{"executable",    "arguments",
+                            "initialdir",    "output",
+                            "universe",      "should_transfer_files",
+                            "stream_output", "when_to_transfer_output",
+                            "copy_to_spool", "preserve_relative_paths"};
   auto text = read_submit_line(source);
-  std::string_view rest = text;
-  const auto name = lowercase(trim(take_until(rest, '=')));
+  std::string_view value = text;
+  const auto name = lowercase(trim(take_until(value, '=')));
   if (name == "queue" || name.starts_with("queue ")) source.refuse("must not be a queue statement");
   if (!text.contains('=') || !is_word(name.substr(name.starts_with('+') ? 1 : 0), "_.")) {
     source.refuse(cat(quote(text), " is not a submit command such as `priority = 5`"));
   }
+  refuse_transfer_setting(source, name);
   if (name == "requirements") source.warn("this clashes with the pod's own requirements; use the key Requirements");
-  if (std::ranges::find(ours, name) != ours.end()) source.warn(cat("pods may not run if ", name, " is changed"));
-  return text;
+  if (std::ranges::contains(ours, name)) source.warn(cat("pods may not run if ", name, " is changed"));
+
+  if (name == "transfer_input_files") {
+    job.input_files = read_input_files(source, value);
+  } else if (name == "use_oauth_services") {
+    job.oauth_services = split(value, ", \t");
+  } else {
+    job.submit_lines.push_back(std::move(text));
+  }
+}
+
+std::string read_key_file(const entry& source) {
+  auto path = source.required_line();
+  if (!path.starts_with('/') || !is_word(path, "/-_.+@"))
+    source.refuse("must be an absolute path on the access point, of letters, digits and / - _ . + @");
+  return path;
+}
+
+transfer_credentials read_transfer_credentials(const entry& source) {
+  transfer_credentials credentials;
+  for (const auto& [name, item] : source.members()) {
+    const auto scheme = lowercase(name);
+    if (!is_word(scheme, "")) item.refuse("is not a scheme such as https, davs, osdf or s3");
+    if (!item) continue;
+    if (scheme == "s3") {
+      credentials.s3_key_id_file = read_key_file(item["AccessKeyIdFile"]);
+      credentials.s3_secret_file = read_key_file(item["SecretAccessKeyFile"]);
+      credentials.s3_region = item["Region"].line();
+      if (item["Region"] && !is_word(credentials.s3_region, "-")) item["Region"].refuse("is not a region's name");
+      continue;
+    }
+    const auto& service = credentials.oauth_services[scheme] = item["OAuthService"].required_line();
+    if (!is_word(service, "-")) item["OAuthService"].refuse("may hold only letters, digits and '-'");
+  }
+  return credentials;
+}
+
+transfer_url read_url_prefix(const entry& source) {
+  auto prefix = transfer_url::parse(source.line());
+  if (!prefix) source.refuse(prefix.error().message);
+  if (!prefix->query.empty() || !prefix->login.empty()) source.refuse("a prefix has no login and no query");
+  const bool needs_a_server = prefix->scheme != "file" && prefix->scheme != "osdf" && prefix->scheme != "stash";
+  if (needs_a_server && prefix->server.empty()) source.refuse("must name a server");
+  return std::move(*prefix);
 }
 
 void check_attribute_name(const entry& source, const std::string& name) {
   if (!is_attribute_name(name)) source.refuse(cat(quote(name), " is not a ClassAd attribute name"));
   if (lowercase(name).starts_with("interlink")) source.refuse("names that start with Interlink are the daemon's own");
+  refuse_transfer_setting(source, name);
 }
 
 job_attribute read_attribute(const entry& source) {
@@ -78,8 +152,9 @@ job_settings read_job(const entry& source, job_settings job) {
     if (!is_word(group.line(), "-_.")) group.refuse("a group may hold only letters, digits, '-', '_' and '.'");
     job.accounting_groups[space] = group.line();
   }
-  if (source["SubmitLines"]) job.submit_lines.clear();
-  for (const auto& item : source["SubmitLines"].items()) job.submit_lines.push_back(read_submit_command(item));
+  if (source["SubmitLines"]) job.submit_lines = job.input_files = job.oauth_services = {};
+  for (const auto& item : source["SubmitLines"].items()) read_submit_command(item, job);
+  if (const auto credentials = source["TransferCredentials"]) job.credentials = read_transfer_credentials(credentials);
   job.queue_timeout_seconds = source["QueueTimeoutSeconds"].number(job.queue_timeout_seconds, 0, INT32_MAX);
   job.image_pull_timeout_seconds =
       source["ImagePullTimeoutSeconds"].number(job.image_pull_timeout_seconds, 1, INT32_MAX);
@@ -114,6 +189,7 @@ policy_settings read_policy(const entry& source) {
     const auto exported = cat(lowercase(name.substr(0, colon)), ":/", join(split(name.substr(colon + 1), "/"), "/"));
     if (auto path = read_remote_path(value); !path.empty()) policy.nfs[exported] = std::move(path);
   }
+  for (const auto& item : source["TransferURLs"].items()) policy.transfer_urls.push_back(read_url_prefix(item));
   return policy;
 }
 
@@ -155,6 +231,11 @@ void read_job_sections(const entry& root, settings& site) {
   }
   auto policy = read_policy(root["Policy"]);
   if (root["Policy"]) site.policy = std::move(policy);
+
+  bool has_tokens = !site.job.credentials.oauth_services.empty();
+  for (const auto& [name, flavor] : site.flavors) has_tokens = has_tokens || !flavor.credentials.oauth_services.empty();
+  if (has_tokens && !site.policy)
+    root["Policy"].refuse("is needed with TransferCredentials, or a pod could have the tokens sent to any server");
 }
 
 }  // namespace interlink::config

@@ -101,9 +101,11 @@ void apply_environment(const string_map& environment, settings& site) {
 
 void make_paths_absolute(const std::string& home, settings& site) {
   auto& pool = site.htcondor;
-  for (auto* path : {&site.data_folder, &site.socket, &site.inventory.gpu_registry, &site.runtime.registry_auth_file,
-                     &pool.config_file, &pool.ca_folder, &pool.certificate_file, &pool.key_file, &pool.proxy_file,
-                     &pool.token_file, &pool.bearer_token_file}) {
+  std::vector paths{&site.data_folder, &site.socket,     &site.inventory.gpu_registry, &site.runtime.registry_auth_file,
+                    &pool.config_file, &pool.ca_folder,  &pool.certificate_file,       &pool.key_file,
+                    &pool.proxy_file,  &pool.token_file, &pool.bearer_token_file};
+  for (auto& each : site.access_points) paths.push_back(&each.token_file);
+  for (auto* path : paths) {
     // To HTCondor, ONLY_ENV means that there is no config file.
     if (path->empty() || *path == "ONLY_ENV") continue;
     if (path->starts_with("~/") && !home.empty()) path->replace(0, 1, home);
@@ -129,6 +131,7 @@ result<loaded> parse(std::string_view yaml, std::string_view name) {
     site.probes = read_probes(root);
     read_node_sections(root, site);
     read_job_sections(root, site);
+    read_access_points(root, site);
     return loaded{std::move(site), file.warnings()};
   });
 }

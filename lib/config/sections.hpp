@@ -10,6 +10,7 @@ namespace interlink::config {
 void read_node_sections(const entry& root, settings& site);
 /// Job, Flavors, DefaultFlavor and Policy.
 void read_job_sections(const entry& root, settings& site);
+void read_access_points(const entry& root, settings& site);
 
 /// A path on the execute machines, where no working folder could give a relative one a meaning. Empty if absent.
 std::string read_remote_path(const entry& source);

@@ -53,8 +53,9 @@ class plugin {
       : site_(std::move(site)),
         flags_(std::move(flags)),
         disk_(std::move(disk)),
-        pods_(site_, *disk_,
-              schedd::connect_through(tools_, {.instance = disk_->instance(), .runner = std::move(runner)})) {
+        pods_(site_, *disk_, [this, runner = std::move(runner)](const std::string& name) {
+          return schedd::connect_through(tools_.of(name), {disk_->instance(), name, runner});
+        }) {
     pods_.explain_wait = [this](const plan::resources& needs) { return node_.explain_wait(needs); };
   }
 
@@ -69,7 +70,7 @@ class plugin {
     return {};
   }
 
-  /// Where the daemon listens, its data folder and its schedd stay as they are.
+  /// Where the daemon listens, its data folder and its flags stay as they are.
   void reload() {
     auto fresh = load_site(flags_);
     if (!fresh) return log::error("the settings stay as they were: ", fresh.error().message);
@@ -79,7 +80,11 @@ class plugin {
     }
     std::tie(fresh->address, fresh->port, fresh->socket, fresh->data_folder, fresh->htcondor) =
         std::tie(site_.address, site_.port, site_.socket, site_.data_folder, site_.htcondor);
+    if (const auto approved = pods_.approve(*fresh); !approved)
+      return log::error("the settings stay as they were: ", approved.error().message);
     site_ = std::move(*fresh);
+    tools_.update();
+    pods_.follow_settings();
     node_.reload();
     log::info("reloaded the settings");
   }
@@ -92,14 +97,14 @@ class plugin {
 
  private:
   [[nodiscard]] node::schedd_contact contact() const {
-    const auto& schedd = pods_.schedd();
+    const auto schedd = pods_.schedd();
     return {schedd.reachable && schedd.checked != 0, schedd.checked, schedd.since, schedd.problem};
   }
 
   config::settings site_;
   config::flags flags_;
   std::unique_ptr<store::data_folder> disk_;
-  condor::client tools_{site_.htcondor, site_.data_folder};
+  condor::clients tools_{site_, site_.data_folder};
   pods::service pods_;
   node::monitor node_{
       site_, tools_, {[this](std::string_view job) { return pods_.owns(job); }, [this] { return contact(); }}};

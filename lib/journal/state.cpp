@@ -35,9 +35,9 @@ std::string encode(const snapshot& state) { return stored::encode(state); }
 result<snapshot> decode(std::string_view text) { return stored::decode<snapshot>(text); }
 
 std::string to_attribute(snapshot state) {
-  const auto withhold = [&](std::string& output) {
+  const auto withhold = [&](auto& output) {
     state.abridged = state.abridged || !output.empty();
-    output.clear();
+    output = std::string();
   };
   withhold(state.failure);
   for (auto& container : state.containers) {

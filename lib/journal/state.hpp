@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "base/result.hpp"
+#include "base/shared_text.hpp"
 #include "base/time.hpp"
 #include "kube/probe.hpp"
 
@@ -61,21 +62,35 @@ struct container_state {
 BOOST_DESCRIBE_STRUCT(container_state, (),
                       (now, reason, message, runs, started, ended, previous, probes, daemon_probes))
 
+/// How far the output is that a pod stages out.
+enum class delivery : std::uint8_t {
+  pending,
+  left_to_htcondor,  // it has arrived if the job completes
+  arrived,
+};
+BOOST_DESCRIBE_ENUM(delivery, pending, left_to_htcondor, arrived)
+
+inline constexpr std::string_view stage_in_failed = "StageInFailed";
+inline constexpr std::string_view stage_out_failed = "StageOutFailed";
+
 struct snapshot {
   position at;
   std::vector<container_state> containers;  // in the plan's order
-  std::string machine;
-  std::string address;
+  shared_text machine;
+  shared_text address;
   bool interrupted = false;  // HTCondor is stopping the job
-  bool done = false;         // the pod has its result, and this attempt's logs are complete
+  bool done = false;         // the runner has no more to do, and this attempt's logs are complete
   bool abridged = false;     // the journal has more to say than this copy
-  std::string failure;       // why the runner could not run the pod at all
-  std::string requeued;      // why the runner has started nothing here, and put the job back in the queue
-  strings notices;           // what the pod asks for and does not get
+  delivery output = delivery::pending;
+  shared_text failure;         // why the runner could not see the pod through
+  shared_text failure_reason;  // the same in a word, if it is about staging
+  shared_text requeued;        // why the runner has started nothing here, and put the job back in the queue
+  strings notices;             // what the pod asks for and does not get
   bool operator==(const snapshot&) const = default;
 };
 BOOST_DESCRIBE_STRUCT(snapshot, (),
-                      (at, containers, machine, address, interrupted, done, abridged, failure, requeued, notices))
+                      (at, containers, machine, address, interrupted, done, abridged, output, failure, failure_reason,
+                       requeued, notices))
 
 /// Whether a container's process was started in the attempt, or failed to start. Waiting for an image is neither.
 bool has_begun(const snapshot& state);

@@ -5,6 +5,7 @@
 #include <array>
 
 #include "base/log.hpp"
+#include "condor/credential.hpp"
 #include "node/collector.hpp"
 #include "node/object.hpp"
 #include "node/pool_view.hpp"
@@ -86,6 +87,20 @@ task<host_readings> read_host(std::string data_folder) {
   co_return readings;
 }
 
+/// Nothing while any access point's credential can be used.
+task<std::optional<std::string>> credential_problem(const config::settings* site) {
+  std::vector<config::htcondor_settings> all;
+  for (const auto& each : site->access_points) all.push_back(site->htcondor_for(each));
+  std::optional<std::string> problem;
+  co_await os::offload_reading([&] {
+    for (const auto& each : all) {
+      problem = condor::check_credential(each, wall_now());
+      if (!problem) break;
+    }
+  });
+  co_return problem;
+}
+
 condition ready_condition(const schedd_contact& schedd) {
   condition ready{.type = "Ready", .heartbeat = schedd.checked, .transition = schedd.since};
   if (schedd.checked == 0) return ready;
@@ -111,7 +126,7 @@ bool has_been_away(const schedd_contact& schedd, int seconds) {
 
 struct monitor::state {
   const config::settings* site;
-  condor::client* tools;
+  condor::clients* tools;
   own_jobs jobs;
   collector source;
 
@@ -170,7 +185,7 @@ struct monitor::state {
   task<> poll_pool() {
     co_await wait_for_queue();
     for (;;) {
-      auto listing = co_await source.look(site->inventory);
+      auto listing = co_await source.look(tools->for_collectors(), site->inventory);
       network.update(network_unavailable(listing), wall_now());
       // Those who wait for the first poll wake on a later turn of the loop, and so see the listing.
       pool_poller.record(listing);
@@ -186,7 +201,8 @@ struct monitor::state {
   task<> poll_script() {
     for (;;) {
       if (has_script()) {
-        const auto answer = co_await run_resource_script(site->capacity.script, tools->environment());
+        const auto answer =
+            co_await run_resource_script(site->capacity.script, tools->for_collectors().front()->environment());
         if (answer) scripted = *answer;
         script_poller.record(answer);
       }
@@ -208,8 +224,8 @@ struct monitor::state {
   }
 };
 
-monitor::monitor(const config::settings& site, condor::client& tools, own_jobs jobs) {
-  collector source(tools, jobs.includes);
+monitor::monitor(const config::settings& site, condor::clients& tools, own_jobs jobs) {
+  collector source(jobs.includes);
   state_ = std::make_unique<state>(&site, &tools, std::move(jobs), std::move(source));
 }
 
@@ -229,8 +245,7 @@ void monitor::reload() {
 
 task<result<std::string>> monitor::ping() {
   auto& self = *state_;
-  std::optional<std::string> problem;
-  co_await os::offload_reading([&] { problem = self.tools->credential_problem(); });
+  const auto problem = co_await credential_problem(self.site);
   if (problem) co_return fail(*problem, fault::unavailable);
   co_await self.capacity_poller().wait_for_first_poll(steady_now() + first_poll_timeout);
 

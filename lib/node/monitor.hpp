@@ -4,7 +4,7 @@
 #include <memory>
 
 #include "base/time.hpp"
-#include "condor/client.hpp"
+#include "condor/clients.hpp"
 #include "plan/job.hpp"
 #include "settings/settings.hpp"
 
@@ -29,7 +29,7 @@ struct own_jobs {
 class monitor {
  public:
   /// `site` may change between turns of the loop; `reload` is called when it has.
-  monitor(const config::settings& site, condor::client& tools, own_jobs jobs);
+  monitor(const config::settings& site, condor::clients& tools, own_jobs jobs);
   ~monitor();
 
   /// Begins to poll the collector, the script and this machine.

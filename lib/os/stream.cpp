@@ -5,11 +5,13 @@
 #include <sched.h>
 #include <unistd.h>
 
+#include <boost/asio/bind_executor.hpp>
 #include <boost/asio/io_context.hpp>
 #include <boost/asio/ip/tcp.hpp>
 #include <boost/asio/posix/stream_descriptor.hpp>
 #include <boost/asio/redirect_error.hpp>
 #include <boost/asio/steady_timer.hpp>
+#include <boost/asio/thread_pool.hpp>
 #include <boost/asio/use_awaitable.hpp>
 #include <thread>
 
@@ -28,16 +30,19 @@ task<endpoints> resolve(std::string host, std::uint16_t port, instant deadline) 
   // A static program cannot safely load the modules that the machine's nsswitch.conf may name.
   [[maybe_unused]] static const int pinned = __nss_configure_lookup("hosts", "files dns");
 
+  // Not the loop's: each start of a child stops that one's resolver, which strands the look-ups that wait in it.
+  static auto* const name_service = new asio::thread_pool(1);
   struct lookup {
-    asio::ip::tcp::resolver resolver{loop()};
+    asio::ip::tcp::resolver resolver{*name_service};
     endpoints found;
     bell done;
   };
   const auto pending = std::make_shared<lookup>();
-  pending->resolver.async_resolve(host, std::to_string(port), [pending](auto /*problem*/, const auto& entries) {
+  const auto take = [pending](auto /*problem*/, const auto& entries) {
     for (const auto& entry : entries) pending->found.push_back(entry.endpoint());
     pending->done.ring();
-  });
+  };
+  pending->resolver.async_resolve(host, std::to_string(port), asio::bind_executor(loop(), take));
   co_await pending->done.wait_until(deadline);
   co_return pending->found;
 }

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <map>
 
+#include "base/shared_text.hpp"
 #include "settings/settings.hpp"
 
 /// What a pod asks of HTCondor.
@@ -22,12 +23,22 @@ struct job_request {
   resources needs;
   int grace_period = 0;
   /// Submit commands from the site's policy and the pod's annotations, one a line and already escaped.
-  std::string submit_lines;
+  shared_text submit_lines;
   /// A runner on the execute machines; empty if ours is to be sent along.
-  std::string runner_path;
+  shared_text runner_path;
+  /// The site's and the pod's part of transfer_input_files.
+  shared_text inputs;
+  /// What stands between the quotation marks of transfer_output_remaps.
+  shared_text output_remaps;
+
+  [[nodiscard]] bool stages_out() const { return !output_remaps.empty(); }
   bool operator==(const job_request&) const = default;
 };
-BOOST_DESCRIBE_STRUCT(job_request, (), (needs, grace_period, submit_lines, runner_path))
+BOOST_DESCRIBE_STRUCT(job_request, (), (needs, grace_period, submit_lines, runner_path, inputs, output_remaps))
+
+/// A job attribute that holds "=". A schedd drops the remap of a spooled job if its URL has that sign, so a remap
+/// refers to this instead, and gets the sign when the job is matched.
+inline constexpr std::string_view equals_sign_attribute = "InterlinkEqualsSign";
 
 /// Text as a ClassAd string for a submit file, in which no macro is expanded. Nothing if the submit language cannot
 /// carry it: control characters, `$$`, `$(DOLLAR`, or a backslash at the end or before a quotation mark.

@@ -15,6 +15,10 @@ inline constexpr std::string_view journal_file = "interlink-journal";
 /// missing, and it may be evicted before the runner has made one.
 inline constexpr std::string_view blank_journal = "blank/interlink-journal";
 static_assert(blank_journal.ends_with(journal_file));
+/// The folder whose files HTCondor uploads when the job ends. It too comes with the job, empty.
+inline constexpr std::string_view outbox = "interlink-out";
+inline constexpr std::string_view blank_outbox = "blank/interlink-out";
+static_assert(blank_outbox.ends_with(outbox));
 
 /// The signal (SIGUSR2) by which a runner that has started nothing ends itself, to get another machine. Any exit code
 /// could be a container's.
@@ -39,6 +43,8 @@ struct volume {
   std::int64_t size_limit = 0;
 };
 BOOST_DESCRIBE_STRUCT(volume, (), (name, files, read_only, host_path, host_type, allowed_roots, in_memory, size_limit))
+
+inline bool is_empty_dir(const volume& each) { return each.host_path.empty() && !each.read_only; }
 
 struct container {
   std::string name;
@@ -68,6 +74,15 @@ BOOST_DESCRIBE_STRUCT(container, (),
                       (name, part, image, script, command, args, env, working_dir, mounts, probes, post_start, pre_stop,
                        stop_signal, termination_path, logs_as_message, memory_limit, gpu_flag, pull, login, image_roots,
                        security, process_one))
+
+/// A file of an emptyDir that comes from a URL, or goes to one.
+struct transfer {
+  std::string volume;
+  std::string name;
+  std::string file;  // where HTCondor puts it or takes it from, below the job's folder
+  std::string url;
+};
+BOOST_DESCRIBE_STRUCT(transfer, (), (volume, name, file, url))
 
 struct pod_plan {
   int version = format_version;
@@ -99,12 +114,16 @@ struct pod_plan {
   int pull_timeout = 0;
   bool may_requeue = false;  // HTCondor puts the job back in the queue if the runner ends by `requeue_signal`
   strings notices;           // what the pod asks for and will not get
+
+  std::vector<transfer> inputs;
+  std::vector<transfer> outputs;
+  bool hides_credentials = false;  // the job's OAuth tokens are for its transfers alone
 };
 BOOST_DESCRIBE_STRUCT(pod_plan, (),
                       (version, name, restart, grace_period, deadline, containers, volumes, runtime, runtime_options,
                        image_cache, prelude, prelude_env, mesh, private_network, interconnect, daemon_networks, spooled,
                        max_log_bytes, hostname, full_hostname, host_aliases, ports, image_cache_bytes, pull_timeout,
-                       may_requeue, notices))
+                       may_requeue, notices, inputs, outputs, hides_credentials))
 
 std::string encode(const pod_plan& plan);
 result<pod_plan> decode(std::string_view text);

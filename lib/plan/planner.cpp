@@ -6,6 +6,7 @@
 #include "plan/hardware.hpp"
 #include "plan/policy.hpp"
 #include "plan/resources.hpp"
+#include "plan/staging.hpp"
 #include "plan/volumes.hpp"
 
 namespace interlink::plan {
@@ -183,7 +184,8 @@ result<planned_pod> plan_pod(const json::value& request, const config::settings&
     plan.grace_period = pod.grace_period;
     plan.deadline = pod.deadline > 0 ? now + (pod.deadline * one_second) : 0;
     plan.daemon_networks = site.probes.daemon_networks.value_or(strings{});
-    plan.spooled = site.htcondor.remote();
+    // With several access points the pod may go either way, which the runner then reads from the job's ad.
+    plan.spooled = site.htcondor.remote() && !site.names_access_points();
     plan.max_log_bytes = site.max_log_bytes;
     plan_runtime(plan, pod.id, site);
     if (body["jobScript"].text().empty()) {
@@ -202,11 +204,13 @@ result<planned_pod> plan_pod(const json::value& request, const config::settings&
     planned.hold_timeout = flavor.hold_timeout_seconds;
     planned.job = {.needs = job_resources(totals, hardware.gpus, flavor),
                    .grace_period = pod.grace_period,
-                   .submit_lines = submit_lines(pod.id, flavor, hardware),
                    .runner_path = flavor.runner_path};
+    auto lines = plan_staging(planned, flavor, site);
     // An HTCondor-CE gives its copy of the job this many minutes. The site's own lines come later, and so win.
     const auto minutes = (std::int64_t{pod.deadline} + pod.grace_period + 119) / 60;
-    if (pod.deadline > 0) planned.job.submit_lines.insert(0, cat("MY.maxWallTime = ", minutes, "\n"));
+    if (pod.deadline > 0) lines.push_back(cat("MY.maxWallTime = ", minutes));
+    lines.push_back(submit_lines(pod.id, flavor, hardware));
+    planned.job.submit_lines = join(lines, "\n");
     planned.job.needs.disk_kib = job_disk_kib(totals, plan, flavor);
     return planned;
   });

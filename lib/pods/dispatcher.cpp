@@ -8,66 +8,35 @@ namespace {
 namespace event = tracking::event;
 using kind = tracking::action::kind;
 
-/// How long new pods go straight to spooling, once a site has refused a streamed job and taken it spooled.
-constexpr duration streaming_ban = 1h;
+constexpr duration placing_period = 1s;
 
 }  // namespace
 
-dispatcher::dispatcher(const config::settings& site, store::data_folder& disk, table& pods)
+dispatcher::dispatcher(const config::settings& site, store::data_folder& disk, table& pods, connector connect)
     : site_(&site),
       disk_(&disk),
       pods_(&pods),
-      journals_(site, disk, *this, [this](const tracking::record& pod) { return &driver_of(pod).schedd(); }) {
+      journals_(site, disk, *this, [this](const tracking::record& pod) { return &schedds_.driver_of(pod)->schedd(); }),
+      schedds_(site, disk, pods, *this, std::move(connect)) {
   pods.on_flush = [this](const std::string& uid, std::uint32_t revision, const result<>& outcome) {
     if (outcome) tell(uid, event::flushed{revision});
     if (!outcome) tell(uid, event::flush_failed{outcome.error().message});
   };
-}
-
-void dispatcher::add_access_point(std::string name, std::unique_ptr<schedd::connection> schedd, bool remote) {
-  const auto poll_period = [this, remote]() -> duration {
-    if (site_->queue_poll_seconds > 0) return std::chrono::seconds(site_->queue_poll_seconds);
-    return remote ? 2s : 5s;
-  };
-  auto driver = std::make_unique<schedd::driver>(name, std::move(schedd), *this, poll_period);
-  driver->on_outage = [this] { pods_->wake_all(); };
-  access_points_[std::move(name)] = {std::move(driver), remote};
+  schedds_.on_outage = [this] { pods_->wake_all(); };
 }
 
 result<> dispatcher::start() {
-  std::string misfit;
-  pods_->for_each([&](entry& self) {
-    const auto& pod = self.pod();
-    if (pod.adopted()) adopted_.insert(pod.spec.uid);
-    const bool needs_its_schedd = !pod.adopted() && !pod.progress.settled;
-    const bool was_remote = pod.spec.spooled;
-    if (needs_its_schedd && was_remote != access_points_.at(pod.access_point()).remote)
-      misfit = was_remote ? "with" : "without";
-  });
-  if (!misfit.empty()) {
-    return fail(cat("the data folder has running pods that were submitted ", misfit,
-                    " --collector-host and --schedd-host; start with the same flags until they have ended"));
-  }
+  if (auto approved = schedds_.approve(*site_); !approved) return approved;
+  schedds_.follow_settings();
   journals_.start();
   pods_->for_each([this](entry& self) {
-    probing_.follow(self.pod().spec.uid);
-    if (self.machine.at() != tracking::stage::settled) journals_.watch(self.pod().spec.uid);
+    const auto& uid = self.pod().spec.uid;
+    if (self.pod().adopted()) adopted_.insert(uid);
+    probing_.follow(uid);
+    if (self.machine.at() != tracking::stage::settled) journals_.watch(uid);
   });
-  for_each_driver(&schedd::driver::start);
+  os::spawn(keep_placing());
   return {};
-}
-
-tracking::route dispatcher::route_for(const std::string& access_point) const {
-  const auto& target = access_points_.at(access_point);
-  return {access_point, target.remote || steady_now() < target.refuses_streams_until};
-}
-
-schedd::driver& dispatcher::driver_of(const tracking::record& pod) const {
-  return *access_points_.at(pod.access_point()).driver;
-}
-
-void dispatcher::for_each_driver(const std::function<void(schedd::driver&)>& visit) const {
-  for (const auto& [name, each] : access_points_) visit(*each.driver);
 }
 
 const tracking::machine* dispatcher::find(std::string_view uid) {
@@ -91,10 +60,8 @@ void dispatcher::tell(std::string_view uid, const tracking::any_event& happened)
   const bool tries_spooling = self->machine.is_trying_spooling();
   const auto asked = self->machine.step(happened, wall_now());
   if (!was_in_doubt && !self->machine.doubt().empty()) log::warning("pod ", uid, ": ", self->machine.doubt());
-  if (tries_spooling && self->machine.at() == tracking::stage::submitted) {
-    log::warning("the schedd refuses streamed jobs, so their journals will come through its spool");
-    access_points_.at(self->pod().access_point()).refuses_streams_until = steady_now() + streaming_ban;
-  }
+  if (tries_spooling && self->machine.at() == tracking::stage::submitted)
+    schedds_.note_refused_stream(self->pod().access_point());
   if (!asked.empty()) carry_out(std::string(uid), asked);
 }
 
@@ -118,7 +85,8 @@ void dispatcher::carry_out(const std::string& uid, const tracking::actions& aske
 
 void dispatcher::carry_out(entry& self, const tracking::action& next) {
   const auto uid = self.pod().spec.uid;
-  auto& driver = driver_of(self.pod());
+  // A settled pod may have none, and asks nothing of it.
+  auto* const driver = schedds_.driver_of(self.pod());
   switch (next.what) {
     case kind::save:
     case kind::flush:
@@ -127,14 +95,14 @@ void dispatcher::carry_out(entry& self, const tracking::action& next) {
       return show(self);
     case kind::show: return show(self);
     case kind::submit: return submit(self);
-    case kind::look_up: return driver.look_up(uid);
+    case kind::look_up: return driver->look_up(uid);
     case kind::watch_journal: return journals_.watch(uid);
     case kind::read_journal: return journals_.read(uid);
     case kind::fetch_journal: return journals_.fetch(uid);
-    case kind::shorten_grace: return driver.shorten_grace(next.job, *self.pod().progress.deletion_grace);
-    case kind::remove: return driver.remove(next.job, next.how);
-    case kind::release: return driver.release(next.job);
-    case kind::query: return driver.query_by(steady_now() + duration(next.due - wall_now()));
+    case kind::shorten_grace: return driver->shorten_grace(next.job, *self.pod().progress.deletion_grace);
+    case kind::remove: return driver->remove(next.job, next.how);
+    case kind::release: return driver->release(next.job);
+    case kind::query: return driver->query_by(steady_now() + duration(next.due - wall_now()));
     case kind::forget: return erase(uid, {});
     case kind::refuse:
       log::warning("pod ", uid, ": ", self.machine.complaint());
@@ -144,9 +112,44 @@ void dispatcher::carry_out(entry& self, const tracking::action& next) {
 
 void dispatcher::submit(entry& self) {
   const auto& pod = self.pod();
-  const auto way = route_for(pod.access_point());
+  if (!self.has_room) self.has_room = schedds_.take_room(pod.access_point());
+  if (!self.has_room) return show(self);
+  const auto way = schedds_.route_to(pod.access_point());
   if (way.spooled && !pod.is_spooled()) return tell(pod.spec.uid, event::rerouted{way});
-  driver_of(pod).submit(pod.spec.uid);
+  schedds_.driver_of(pod)->submit(pod.spec.uid);
+}
+
+task<> dispatcher::keep_placing() {
+  for (;; co_await os::sleep_for(placing_period)) {
+    if (!site_->names_access_points()) continue;
+    schedds_.count_jobs();
+    std::vector<entry*> waiting;
+    pods_->for_each([&](entry& self) {
+      if (self.machine.wants_a_job()) waiting.push_back(&self);
+    });
+    std::ranges::sort(waiting, {}, [](const entry* self) { return self->pod().spec.created; });
+    for (auto* self : waiting) place_again(*self);
+  }
+}
+
+void dispatcher::place_again(entry& self) {
+  const auto present = self.pod().access_point();
+  const bool is_well_placed =
+      self.has_room && schedds_.driver_of(self.pod())->present_standing() != schedd::standing::troubled;
+  if (is_well_placed || present.empty()) return;
+
+  const auto best = schedds_.best_for(self.pod().spec.space);
+  const bool moves =
+      best && best->entry->name != present && best->has_room() && best->standing == schedd::standing::sound;
+  if (moves) {
+    if (self.has_room) schedds_.give_room_back(present);
+    self.has_room = schedds_.take_room(best->entry->name);
+    tell(self.pod().spec.uid, event::rerouted{schedds_.route_to(best->entry->name)});
+  } else if (!self.has_room && schedds_.take_room(present)) {
+    self.has_room = true;
+    show(self);
+    submit(self);
+  }
 }
 
 void dispatcher::show(entry& self) {

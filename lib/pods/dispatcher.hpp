@@ -1,7 +1,7 @@
 #pragma once
 
+#include "pods/access_points.hpp"
 #include "pods/probing.hpp"
-#include "schedd/driver.hpp"
 
 namespace interlink::pods {
 
@@ -9,17 +9,12 @@ namespace interlink::pods {
 /// It lives as long as the loop runs.
 class dispatcher final : public schedd::directory {
  public:
-  dispatcher(const config::settings& site, store::data_folder& disk, table& pods);
-
-  /// `remote`: it shares no file system with the daemon.
-  void add_access_point(std::string name, std::unique_ptr<schedd::connection> schedd, bool remote);
+  dispatcher(const config::settings& site, store::data_folder& disk, table& pods, connector connect);
   /// Fails if a pod may have a job at an access point that there is not.
   result<> start();
 
-  /// The way that a new pod should go.
-  [[nodiscard]] tracking::route route_for(const std::string& access_point) const;
-  [[nodiscard]] schedd::driver& driver_of(const tracking::record& pod) const;
-  void for_each_driver(const std::function<void(schedd::driver&)>& visit) const;
+  access_points& schedds() { return schedds_; }
+  [[nodiscard]] const access_points& schedds() const { return schedds_; }
   transport::journals& journals() { return journals_; }
 
   const tracking::machine* find(std::string_view uid) override;
@@ -30,15 +25,12 @@ class dispatcher final : public schedd::directory {
   void touch(std::string_view uid) override { pods_->touch(uid); }
 
  private:
-  struct access_point {
-    std::unique_ptr<schedd::driver> driver;
-    bool remote = false;
-    instant refuses_streams_until;
-  };
-
   void carry_out(const std::string& uid, const tracking::actions& asked);
   void carry_out(entry& self, const tracking::action& next);
   void submit(entry& self);
+  /// Gives the pods that certainly have no job the room that has come free, or a sounder access point.
+  task<> keep_placing();
+  void place_again(entry& self);
   void show(entry& self);
   void erase(const std::string& uid, const error& why);
 
@@ -47,7 +39,7 @@ class dispatcher final : public schedd::directory {
   table* pods_;
   transport::journals journals_;
   probing probing_{*pods_, journals_};
-  std::map<std::string, access_point, std::less<>> access_points_;
+  access_points schedds_;
   std::set<std::string> adopted_;
 };
 

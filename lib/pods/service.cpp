@@ -11,13 +11,13 @@ using tracking::stage;
 /// interLink asks about each of its pods every few seconds.
 constexpr duration usual_neglect = 10min;
 constexpr duration longest_polling_pause = 60s;
+/// With more pods than this no status is kept, since it would take half as much memory again as its pod.
+constexpr std::size_t most_kept_statuses = 20'000;
 
 }  // namespace
 
-service::service(const config::settings& site, store::data_folder& disk, std::unique_ptr<schedd::connection> schedd)
-    : site_(&site), disk_(&disk) {
-  dispatcher_.add_access_point("", std::move(schedd), site.htcondor.remote());
-}
+service::service(const config::settings& site, store::data_folder& disk, connector connect)
+    : site_(&site), disk_(&disk), dispatcher_(site, disk, pods_, std::move(connect)) {}
 
 result<> service::start() {
   auto started = pods_.load().and_then([this] { return dispatcher_.start(); });
@@ -29,17 +29,19 @@ result<> service::start() {
 }
 
 task<> service::stop() {
-  dispatcher_.for_each_driver(&schedd::driver::stop);
-  const auto is_submitting = [this] {
-    bool any = false;
-    dispatcher_.for_each_driver([&any](const schedd::driver& each) { any = any || each.is_submitting(); });
-    return any;
-  };
+  const auto drivers = dispatcher_.schedds().drivers();
+  std::ranges::for_each(drivers, &schedd::driver::stop);
+  const auto is_submitting = [&drivers] { return std::ranges::any_of(drivers, &schedd::driver::is_submitting); };
   for (const auto deadline = steady_now() + 5s; is_submitting() && steady_now() < deadline;)
     co_await os::sleep_for(10ms);
   stopped_ = true;
   pods_.wake_all();
   co_await pods_.await_saves();
+}
+
+bool service::owns(std::string_view global_job_id) const {
+  const auto has_it = [global_job_id](const schedd::driver* each) { return each->has_job(global_job_id); };
+  return std::ranges::any_of(dispatcher_.schedds().drivers(), has_it);
 }
 
 bool service::knows(std::string_view uid) { return pods_.find(uid) != nullptr || pods_.was_deleted(uid); }
@@ -52,8 +54,15 @@ task<result<std::string>> service::create(tracking::pod_spec spec, std::string p
     co_return fail(cat(max_waiting_creates, " creates are waiting already"), fault::unavailable);
   if (pods_.size() >= max_pods) co_return fail(cat("the daemon has ", max_pods, " pods already"), fault::unavailable);
 
+  auto& schedds = dispatcher_.schedds();
+  const auto place = schedds.best_for(spec.space);
+  if (!place)
+    co_return fail(cat("pod.metadata.namespace: no entry of AccessPoints takes ", quote(spec.space)), fault::forbidden);
+  spec.access_point = place->entry->name;
+  spec.spooled = schedds.is_remote(place->entry->name);
+
   auto storing = disk_->add(uid, to_line(spec), std::move(plan), deadline);
-  pods_.insert(tracking::machine::created(std::move(spec)));
+  pods_.insert(tracking::machine::created(std::move(spec))).has_room = schedds.take_room(place->entry->name);
   ++waiting_creates_;
   const auto stored = co_await std::move(storing);
   --waiting_creates_;
@@ -67,10 +76,12 @@ task<result<std::string>> service::create(tracking::pod_spec spec, std::string p
 }
 
 bool service::is_waiting_in_vain(const entry& self, timestamp asked) const {
-  const auto& contact = dispatcher_.driver_of(self.pod()).last_contact();
-  const bool schedd_is_away = !contact.reachable && contact.checked > asked;
   const auto& pod = self.machine;
-  return schedd_is_away || stopped_ || pod.is_deleted() || pod.is_over_the_limit() || tracking::has_result(pod.pod());
+  if (stopped_ || pod.is_deleted() || tracking::has_result(pod.pod())) return true;
+  const auto& contact = dispatcher_.schedds().driver_of(self.pod())->last_contact();
+  const bool schedd_is_away = !contact.reachable && contact.checked > asked;
+  const bool lacks_room = pod.is_over_the_limit() || (pod.wants_a_job() && !self.has_room);
+  return schedd_is_away || lacks_room;
 }
 
 task<result<std::string>> service::await_job(std::string uid, instant deadline) {
@@ -111,9 +122,11 @@ surroundings service::around(const entry& self) const {
   const auto status = self.machine.sighting().status;
   const bool is_unseen = status == tracking::job_status::unknown && pod.progress.state.containers.empty();
   const bool may_be_idle = (status == tracking::job_status::idle || is_unseen) && !pod.adopted();
-  return {.schedd_problem = dispatcher_.driver_of(pod).last_contact().problem,
+  const auto* const driver = dispatcher_.schedds().driver_of(pod);
+  return {.schedd_problem = driver != nullptr ? driver->last_contact().problem : std::string_view(),
           .disk_problem = disk_->problem(),
           .idle_reason = may_be_idle && explain_wait ? explain_wait(pod.spec.job.needs) : "",
+          .lacks_room = !self.has_room && self.machine.wants_a_job(),
           .now = wall_now()};
 }
 
@@ -127,6 +140,11 @@ const std::string* service::rendered_status(std::string_view uid,
   self->last_asked = now;
   if (self->machine.is_deleted() || self->pod().adopted()) return nullptr;
 
+  if (pods_.size() > most_kept_statuses) {
+    std::string().swap(self->rendered);
+    last_rendered_ = render(status_of(self->machine, around(*self)));
+    return &last_rendered_;
+  }
   const bool may_be_stale = now >= self->rendered_until && depends_on_surroundings(self->machine);
   if (self->rendered.empty() || may_be_stale) {
     self->rendered = render(status_of(self->machine, around(*self)));

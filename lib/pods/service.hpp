@@ -20,10 +20,13 @@ struct census {
 /// It lives as long as the loop runs.
 class service {
  public:
-  service(const config::settings& site, store::data_folder& disk, std::unique_ptr<schedd::connection> schedd);
+  service(const config::settings& site, store::data_folder& disk, connector connect);
 
   /// Loads the data folder, and starts to follow the jobs.
   result<> start();
+  /// Whether these settings may come into force. If so they must, and `follow_settings` is to be called then.
+  result<> approve(const config::settings& site) { return dispatcher_.schedds().approve(site); }
+  void follow_settings() { dispatcher_.schedds().follow_settings(); }
   /// Lets waiting creates answer, and a submit that is under way finish. Jobs are left running.
   task<> stop();
 
@@ -55,10 +58,12 @@ class service {
   /// For how long nobody has asked about the pod, if that is long enough to suggest that its delete was lost.
   std::optional<duration> unasked_for(std::string_view uid);
 
-  [[nodiscard]] const schedd::contact& schedd() const { return dispatcher_.driver_of({}).last_contact(); }
-  [[nodiscard]] bool owns(std::string_view global_job_id) const {
-    return dispatcher_.driver_of({}).has_job(global_job_id);
+  /// Reachable while any is.
+  [[nodiscard]] schedd::contact schedd() const { return dispatcher_.schedds().contact(); }
+  [[nodiscard]] std::vector<access_point_report> access_point_reports() const {
+    return dispatcher_.schedds().reports();
   }
+  [[nodiscard]] bool owns(std::string_view global_job_id) const;
   [[nodiscard]] const std::string& disk_problem() const { return disk_->problem(); }
   /// Why no machine takes a job with these needs.
   std::function<std::string(const plan::resources&)> explain_wait;
@@ -75,7 +80,8 @@ class service {
   const config::settings* site_;
   store::data_folder* disk_;
   table pods_{*disk_};
-  dispatcher dispatcher_{*site_, *disk_, pods_};
+  dispatcher dispatcher_;
+  std::string last_rendered_;
   std::size_t waiting_creates_ = 0;
   bool stopped_ = false;
   instant last_poll_;      // interLink's last question about any pod

@@ -46,6 +46,10 @@ bool is_presumed_running(const machine& self, timestamp now) {
 }
 
 wait_reason wait_for_a_job(const machine& self, const surroundings& around) {
+  if (around.lacks_room) {
+    return {"JobLimitReached", cat("the job will be submitted when ", self.pod().access_point(),
+                                   " or another access point has room for it under its MaxJobs")};
+  }
   const auto problem = around.schedd_problem.empty() ? std::string_view(self.complaint()) : around.schedd_problem;
   if (problem.empty()) return {"Submitting", "waiting for the schedd to take the job"};
   if (self.is_over_the_limit() && around.schedd_problem.empty())
@@ -60,7 +64,7 @@ wait_reason wait_in_the_queue(const machine& self, const surroundings& around) {
   const auto why =
       around.schedd_problem.empty() ? around.idle_reason : cat("the schedd does not answer: ", around.schedd_problem);
   message = with_remarks(std::move(message), ": ", {why});
-  if (const auto& last = self.sighting().reason; !last.empty()) message += "; its last start ended: " + last;
+  if (const auto& last = self.sighting().reason; !last.empty()) message += cat("; its last start ended: ", last);
   return {"JobQueued", std::move(message)};
 }
 
@@ -81,7 +85,8 @@ wait_reason wait_of_the_job(const machine& self, const surroundings& around) {
   const bool is_idle = seen.status == job_status::idle || (seen.status == job_status::unknown && !was_stopped);
   if (is_idle) return wait_in_the_queue(self, around);
   if (was_stopped) return {"JobInterrupted", cat("HTCondor has stopped ", job, " on ", progress.state.machine)};
-  if (seen.transferring_input) return {"ContainerCreating", cat("HTCondor is transferring the input of ", job)};
+  const auto* const transferring = self.pod().spec.job.inputs.empty() ? "ContainerCreating" : "StagingIn";
+  if (seen.transferring_input) return {transferring, cat("HTCondor is transferring the input of ", job)};
   return {"ContainerCreating", job + " is starting"};
 }
 
@@ -158,11 +163,17 @@ pod_status status_of(const machine& pod, const surroundings& around,
                     .space = spec.space,
                     .job = progress.job,
                     .machine = progress.state.machine,
+                    .access_point = pod.pod().access_point(),
                     .phase = phase_of(pod, around.now),
                     .deleted = pod.is_deleted(),
                     .spooled = pod.pod().is_spooled(),
                     .adopted = pod.pod().adopted(),
+                    .failure = progress.failed,
                     .notices = progress.state.notices};
+  if (tracking::awaits_delivery(pod.pod())) {
+    status.delivery = with_remarks("the containers have succeeded, and their output is being uploaded", "; ",
+                                   {pod.doubt(), around.schedd_problem});
+  }
   status.presumed = status.phase == pod_phase::running && is_presumed_running(pod, around.now);
   if (status.presumed) status.notices.emplace_back("the job runs, and its containers' own states will come at its end");
   if (!pod.doubt().empty() && !tracking::has_result(pod.pod())) status.notices.push_back(pod.doubt());
@@ -176,6 +187,7 @@ pod_phase phase_of(const machine& pod, timestamp now) {
   if (kept.progress.failed) return pod_phase::failed;
   if (tracking::has_result(kept))
     return tracking::containers_have_succeeded(kept) ? pod_phase::succeeded : pod_phase::failed;
+  if (tracking::awaits_delivery(kept)) return pod_phase::running;
   if (kept.progress.state.interrupted) return pod_phase::pending;
 
   const auto has_run = [&](const tracking::container_spec& container) {
@@ -190,7 +202,7 @@ pod_phase phase_of(const machine& pod, timestamp now) {
 
 bool depends_on_surroundings(const machine& pod) {
   const auto& state = pod.pod().progress.state;
-  return state.containers.empty() || state.interrupted;
+  return state.containers.empty() || state.interrupted || tracking::awaits_delivery(pod.pod());
 }
 
 std::string words_of(const journal::ending& end) { return with_remarks(end.message, ": ", {end.output}); }

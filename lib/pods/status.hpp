@@ -10,6 +10,7 @@ struct surroundings {
   std::string_view schedd_problem;  // why the schedd does not answer
   std::string_view disk_problem;
   std::string idle_reason;  // why no machine takes this job
+  bool lacks_room = false;  // each access point that would take the pod is at its MaxJobs
   timestamp now = 0;
 };
 
@@ -38,12 +39,15 @@ struct pod_status {
   std::string space;
   std::string job;
   std::string machine;
+  std::string access_point;
   pod_phase phase = pod_phase::pending;
   bool deleted = false;
   bool spooled = false;
   bool adopted = false;   // from the Python plugin
   bool presumed = false;  // the job runs, but no word comes from its runner, so every container is taken to run
-  strings notices;        // what the pod asks for and does not get, and what the daemon cannot tell about it
+  std::string delivery;   // what the pod waits for, once its containers have succeeded
+  std::optional<tracking::failure> failure;
+  strings notices;  // what the pod asks for and does not get, and what the daemon cannot tell about it
   std::vector<container_status> containers;
 };
 

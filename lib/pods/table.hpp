@@ -15,6 +15,7 @@ struct entry {
   std::string rendered;               // its item of /status, or empty
   instant rendered_until;
   std::uint32_t touches = 0;  // so that a reader can tell whether it has missed one
+  bool has_room = false;      // it counts against its access point's MaxJobs, and so may be submitted
 
   [[nodiscard]] const tracking::record& pod() const { return machine.pod(); }
 };

@@ -54,6 +54,10 @@ task<result<>> ad_link::mark_once() {
   co_return result<>();
 }
 
+task<> ad_link::mark_as_finished() {
+  if (!std::exchange(marked_, true)) co_await mark_as_started();
+}
+
 task<> ad_link::take_mark_back() const {
   if (!marked_) co_return;
   const auto starter = co_await connect_chirp();

@@ -21,6 +21,8 @@ class ad_link {
 
   /// A pod that must run only once leaves a mark on its job before its first process starts.
   task<result<>> mark_once();
+  /// Any other pod leaves it once its containers have succeeded, if it still has output to deliver.
+  task<> mark_as_finished();
   /// For a job that goes back to the queue. If this fails, the next attempt takes the pod for evicted, which is safe.
   [[nodiscard]] task<> take_mark_back() const;
   /// The grace period that the pod's delete gave, in seconds, if the daemon has passed one on.

@@ -14,8 +14,10 @@ job_history read_history(std::string_view job_ad) {
     return to_number<std::uint32_t>(ad_value(job_ad, name)).value_or(0);
   };
   const bool was_requeued = std::cmp_equal(count("ExitSignal"), plan::requeue_signal);
+  const auto holds_by_reason = one_attribute_a_line(ad_value(job_ad, "NumHoldsByReason"));
   return {.starts = count("NumJobStarts"),
           .requeues = was_requeued ? count("NumJobCompletions") : 0,
+          .failed_inputs = to_number<std::uint32_t>(ad_value(holds_by_reason, "TransferInputError")).value_or(0),
           .watched_starts = count(watched_starts_attribute),
           .marked = !ad_value(job_ad, started_attribute).empty(),
           .last_slot = ad_value(job_ad, "LastRemoteHost")};
@@ -32,6 +34,8 @@ std::string ad_value(std::string_view ad, std::string_view name) {
   }
   return {};
 }
+
+std::string one_attribute_a_line(std::string_view ad) { return join(split(ad, "[];"), "\n"); }
 
 std::string address_in(std::string_view sinful) {
   const bool is_v6 = sinful.starts_with("<[");
@@ -68,7 +72,7 @@ bool may_have_run(const job& self, bool has_chirp) {
   const auto& earlier = self.earlier;
   if (self.attempt == 1) return false;
   if (earlier.marked) return true;
-  if (earlier.requeues >= self.attempt - 1) return false;
+  if (earlier.requeues + earlier.failed_inputs >= self.attempt - 1) return false;
   // Many attempts end before the runner starts. HTCondor counts the others, but loses the count if the shadow dies,
   // so only the absence of a mark proves anything. A start on a machine without chirp could not have left one.
   return !has_chirp || earlier.starts > std::max(earlier.watched_starts, earlier.requeues);

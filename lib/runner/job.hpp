@@ -16,8 +16,9 @@ inline constexpr std::string_view watched_starts_attribute = "InterlinkWatchedSt
 
 /// What the job's ad says of its earlier attempts.
 struct job_history {
-  std::uint32_t starts = 0;    // of the runner, as far as HTCondor has kept count
-  std::uint32_t requeues = 0;  // runners that started nothing, and put the job back in the queue
+  std::uint32_t starts = 0;         // of the runner, as far as HTCondor has kept count
+  std::uint32_t requeues = 0;       // runners that started nothing, and put the job back in the queue
+  std::uint32_t failed_inputs = 0;  // attempts that ended before the runner, for want of an input file
   std::uint32_t watched_starts = 0;
   bool marked = false;
   std::string last_slot;
@@ -51,6 +52,8 @@ bool may_try_another_machine(const job& self);
 
 /// An attribute of an ad in HTCondor's `Name = value` form, without the quotation marks of a string.
 std::string ad_value(std::string_view ad, std::string_view name);
+/// Brings an ad in the form `[Name = value; ...]` into the one that `ad_value` reads. Strings may come out cut.
+std::string one_attribute_a_line(std::string_view ad);
 /// The IP address in one of HTCondor's, such as <192.0.2.1:9618?sock=startd>.
 std::string address_in(std::string_view sinful);
 

@@ -83,6 +83,7 @@ void add_pod_files(const job& self, const sandbox& shared, contained_launch& pre
       (shared.has_namespaces || has_several_containers(self.plan)) && add({self.work("shm"), "/dev/shm"});
   if (shares_shm && shared.has_namespaces) prepared.start.memory.shared_folders.emplace_back("/dev/shm");
 
+  if (self.plan.hides_credentials) return;
   // A glidein's own credentials lie outside the job's folder.
   const auto credentials = os::real_path(os::variable("_CONDOR_CREDS")).value_or("");
   if (!credentials.starts_with(self.folder + "/") || !add({credentials, credentials_path, true})) return;

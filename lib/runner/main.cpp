@@ -89,6 +89,8 @@ task<int> run_job() {
     if (may_have_run(self, has_chirp)) co_return co_await give_up(&self, std::move(streamed), "");
     if (chirp) co_await set_job_attribute(starter, std::string(watched_starts_attribute), cat(self.earlier.starts + 1));
   }
+  const bool has_succeeded_before = !self.plan.outputs.empty() && self.earlier.marked;
+  if (has_succeeded_before) co_return co_await give_up(&self, std::move(streamed), "");
   if (self.plan.prelude.empty()) co_return co_await supervise(&self, std::move(streamed), std::move(starter), {});
   const auto code = co_await run_behind_prelude(&self, streamed.get(), starter.descriptor());
   if (code) co_return *code;

@@ -11,6 +11,7 @@
 #include "runner/container_run.hpp"
 #include "runner/hosts.hpp"
 #include "runner/prelude.hpp"
+#include "runner/staging.hpp"
 
 namespace interlink::runner {
 namespace {
@@ -43,6 +44,9 @@ class supervisor {
       publish();
       co_await wake_.wait_until(next_wake());
     }
+    const bool has_succeeded = !has_given_up() && !machine_.interrupted() && machine_.exit_code() == 0;
+    if (has_succeeded && !job_->plan.outputs.empty()) co_await stage_out();
+    has_ended_ = true;
     const bool requeues = !requeue_reason_.empty();
     if (requeues) co_await ad_.take_mark_back();
     publish();
@@ -55,7 +59,7 @@ class supervisor {
       (void)os::remove_tree(job_->work(""));
     }
     if (requeues) co_return back_to_the_queue;
-    co_return failure_.empty() ? machine_.exit_code() : 125;
+    co_return failure_.empty() && !has_abandoned_output_ ? machine_.exit_code() : 125;
   }
 
  private:
@@ -76,6 +80,7 @@ class supervisor {
   }
 
   void interrupt() {
+    is_told_to_stop_ = true;
     if (!machine_.interrupted()) os::spawn(follow_deletion_grace(now()));
     machine_.interrupt(now());
     wake_.ring();
@@ -125,6 +130,29 @@ class supervisor {
     const auto missing = done.and_then([this] { return lay_out_pod(*job_, pod_.shared); });
     if (!missing) co_return blame_machine(missing.error().message);
     add_notices(*missing);
+    if (const auto moved = move_inputs_in(*job_); !moved) give_up(journal::stage_in_failed, moved.error());
+  }
+
+  void give_up(std::string_view reason, const error& problem) {
+    failure_reason_ = reason;
+    failure_ = problem.message;
+  }
+
+  task<> stage_out() {
+    co_await ad_.mark_as_finished();
+    publish();
+    os::kill_descendants();
+    if (const auto filled = fill_outbox(*job_); !filled) co_return give_up(journal::stage_out_failed, filled.error());
+    if (!is_told_to_stop_) os::spawn(upload());
+    while (output_ == journal::delivery::pending && !is_told_to_stop_) co_await wake_.wait_until();
+    has_abandoned_output_ = output_ == journal::delivery::pending;
+    if (has_abandoned_output_) empty_outbox(*job_);
+  }
+
+  task<> upload() {
+    const bool has_arrived = co_await upload_outbox(job_);
+    output_ = has_arrived ? journal::delivery::arrived : journal::delivery::left_to_htcondor;
+    wake_.ring();
   }
 
   void blame_machine(const std::string& problem) {
@@ -234,13 +262,16 @@ class supervisor {
   }
 
   void publish() {
+    const bool is_interrupted = machine_.interrupted() || has_abandoned_output_;
     journal::snapshot state{.at = published_.at,
                             .containers = machine_.states(),
                             .machine = job_->machine,
                             .address = job_->address,
-                            .interrupted = machine_.interrupted(),
-                            .done = !failure_.empty() || (machine_.finished() && !machine_.interrupted()),
+                            .interrupted = is_interrupted,
+                            .done = !failure_.empty() || (has_ended_ && machine_.finished() && !is_interrupted),
+                            .output = output_,
                             .failure = failure_,
+                            .failure_reason = failure_reason_,
                             .requeued = requeue_reason_,
                             .notices = notices_};
     if (!requeue_reason_.empty()) state.containers.clear();
@@ -260,7 +291,12 @@ class supervisor {
   strings notices_;
   std::vector<os::file> ports_;
   std::string failure_;
+  std::string failure_reason_;
   std::string requeue_reason_;
+  bool is_told_to_stop_ = false;
+  bool has_ended_ = false;
+  journal::delivery output_ = journal::delivery::pending;
+  bool has_abandoned_output_ = false;
   journal::snapshot published_;
   os::bell wake_;
 };

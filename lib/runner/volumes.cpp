@@ -10,8 +10,6 @@
 namespace interlink::runner {
 namespace {
 
-std::string folder_of(const job& self, const plan::volume& volume) { return self.work("volumes/" + volume.name); }
-
 result<> make_like(const std::string& path, bool folder) {
   if (os::exists(path)) return {};
   if (folder) return os::make_folders(path, 0755);
@@ -34,7 +32,7 @@ result<std::string> host_source(const plan::volume& volume) {
 }
 
 result<bind> resolve(const job& self, const plan::volume& volume, const kube::mount& mount) {
-  const auto root = volume.host_path.empty() ? folder_of(self, volume) : host_source(volume);
+  const auto root = volume.host_path.empty() ? volume_folder(self, volume.name) : host_source(volume);
   if (!root) return std::unexpected(root.error());
   // An earlier container may have put a link where the sub-path is.
   const auto source = mount.sub_path.empty() ? root : confined(*root + "/" + mount.sub_path, {*root});
@@ -45,6 +43,8 @@ result<bind> resolve(const job& self, const plan::volume& volume, const kube::mo
 }
 
 }  // namespace
+
+std::string volume_folder(const job& self, std::string_view name) { return self.work(cat("volumes/", name)); }
 
 result<std::string> confined(const std::string& path, const strings& roots) {
   auto existing = path;
@@ -64,7 +64,7 @@ result<> lay_out_volumes(const job& self, bool may_mount) {
   auto done = os::make_folders(self.work(""));
   for (const auto& volume : self.plan.volumes) {
     if (!done || !volume.host_path.empty()) continue;
-    const auto folder = folder_of(self, volume);
+    const auto folder = volume_folder(self, volume.name);
     done = os::make_folders(folder, 0755);
     if (done && is_empty_dir(volume)) chmod(folder.c_str(), 0777);
     if (done && volume.in_memory && may_mount) done = mount_memory(folder, volume.size_limit);

@@ -6,7 +6,8 @@ namespace interlink::runner {
 
 /// Makes the job's own volumes, with their files. Without the right to mount, all are on the job's disk.
 result<> lay_out_volumes(const job& self, bool may_mount);
-inline bool is_empty_dir(const plan::volume& volume) { return volume.host_path.empty() && !volume.read_only; }
+/// Where one of them lies.
+std::string volume_folder(const job& self, std::string_view name);
 
 /// Resolves `path`, of which only a leading part need exist. Fails with `fault::forbidden` if there are `roots` and its
 /// links lead to below none of them.

@@ -19,6 +19,7 @@ std::string one_of_jobs(const strings& jobs) {
 
 submit_outcome outcome_of(const error& problem) {
   if (condor::is_job_limit(problem.message)) return submit_outcome::over_limit;
+  if (condor::never_reached_the_queue(problem.message)) return submit_outcome::unreached;
   return problem.kind == fault::refused ? submit_outcome::refused : submit_outcome::unknown;
 }
 
@@ -26,8 +27,19 @@ class condor_connection final : public connection {
  public:
   condor_connection(condor::client& tools, submitter from) : tools_(&tools), from_(std::move(from)) {}
 
+  /// No job of a spooled batch can start before all of its files have been sent, and all are lost if that breaks off.
+  [[nodiscard]] std::size_t largest_batch(bool spooled) const override {
+    if (!spooled) return 1000;
+    return may_route_jobs() ? 20 : 64;
+  }
+
   task<submit_result> submit(std::vector<submission> pods, bool spooled) override {
-    auto jobs = co_await tools_->submit(describe_jobs(from_, pods, spooled), pods.size(), spooled);
+    auto how = spooled ? spooling::runner_for_each_job : spooling::none;
+    if (spooled && pods.size() > 1) {
+      co_await look_for_a_router();
+      if (!may_route_jobs()) how = spooling::runner_once;
+    }
+    auto jobs = co_await tools_->submit(describe_jobs(from_, pods, how), pods.size(), spooled);
     if (!jobs) co_return submit_result{.outcome = outcome_of(jobs.error()), .complaint = jobs.error().message};
     co_return submit_result{.outcome = submit_outcome::submitted, .jobs = std::move(*jobs)};
   }
@@ -86,23 +98,39 @@ class condor_connection final : public connection {
   }
 
  private:
+  [[nodiscard]] bool may_route_jobs() const { return pool_may_have_a_router_ || has_routed_a_job_; }
+
+  task<> look_for_a_router() {
+    if (has_routed_a_job_ || steady_now() < next_look_for_a_router_) co_return;
+    const auto found = co_await tools_->has_job_router();
+    pool_may_have_a_router_ = found.value_or(true);
+    next_look_for_a_router_ = steady_now() + (found ? 10min : 1min);
+  }
+
   /// This instance's jobs that meet `condition`, and the Python plugin's in `clusters`.
   [[nodiscard]] std::string ours(std::string_view condition, const strings& clusters) const {
-    auto constraint = cat("(InterlinkInstance is \"", from_.instance, "\" && ", condition, ")");
+    // One schedd may be two access points.
+    const auto name = from_.access_point.empty() ? "undefined" : cat("\"", from_.access_point, "\"");
+    auto constraint =
+        cat("(InterlinkInstance is \"", from_.instance, "\" && InterlinkAccessPoint is ", name, " && ", condition, ")");
     if (clusters.empty()) return constraint;
     return cat(constraint, " || (InterlinkInstance is undefined && member(ClusterId, {", join(clusters, ","), "}))");
   }
 
-  [[nodiscard]] condor::ad_sink reading_into(job_sink sink) const {
+  [[nodiscard]] condor::ad_sink reading_into(job_sink sink) {
     return [this, sink = std::move(sink), began = wall_now()](const condor::ad& ad) {
       auto job = read_job(ad, from_.instance);
       job.ad.as_of = began;
+      if (job.ad.routed) has_routed_a_job_ = true;
       sink(job);
     };
   }
 
   condor::client* tools_;
   submitter from_;
+  bool pool_may_have_a_router_ = true;
+  bool has_routed_a_job_ = false;
+  instant next_look_for_a_router_;
 };
 
 }  // namespace

@@ -11,7 +11,6 @@ namespace interlink::schedd {
 
 struct listed_job {
   std::string uid;  // empty for a job of the Python plugin
-  std::string access_point;
   std::string global_id;
   tracking::job_ad ad;
 };
@@ -51,6 +50,9 @@ class connection {
   connection& operator=(const connection&) = delete;
   virtual ~connection() = default;
 
+  /// How many pods one submit should have at most.
+  [[nodiscard]] virtual std::size_t largest_batch(bool spooled) const = 0;
+  /// The pods have the same `shape_of`.
   virtual task<submit_result> submit(std::vector<submission> pods, bool spooled) = 0;
   /// All jobs of this instance, whoever asks, and those of the Python plugin in `clusters`.
   virtual task<result<>> list_jobs(strings clusters, job_sink sink) = 0;

@@ -1,53 +1,79 @@
 #include "schedd/description.hpp"
 
+#include <algorithm>
+
 #include "plan/plan.hpp"
 
 namespace interlink::schedd {
 namespace {
 
-/// Beyond the grace period: the kubelet's last two seconds, and time to hand over the journal.
-constexpr std::int64_t vacate_margin = 15;
+/// The `queue ... from` table: a row for each job, and a column for each command whose value differs between them.
+class job_table {
+ public:
+  explicit job_table(std::span<const submission> pods) {
+    for (const auto& pod : pods) rows_.push_back(cat(pod.uid, " ", pod.name, " ", pod.space));
+  }
 
-strings streaming_lines() {
-  return {cat("transfer_input_files = ", plan::plan_file),
-          "output = ../../journals/$(pod_uid)",
-          "stream_output = true",
-          "erase_output_and_error_on_restart = false",
-          "transfer_output_files = \"\"",
-          "when_to_transfer_output = ON_EXIT",
-          "skip_filechecks = true"};
+  /// Takes a value for each row, and returns what stands for it in a command.
+  std::string add_column(const strings& values) {
+    const auto is_the_first = [&values](const std::string& value) { return value == values.front(); };
+    if (std::ranges::all_of(values, is_the_first)) return values.front();
+
+    const auto column = cat("pod_column", columns_.size());
+    columns_.push_back(column);
+    // HTCondor splits a row at commas and spaces. Any other value is a macro, and the row has its number.
+    const bool fits_a_row = std::ranges::all_of(values, [](const std::string& value) { return is_word(value, "._-"); });
+    for (std::size_t row = 0; row < rows_.size(); ++row) {
+      rows_[row] += " " + (fits_a_row ? values[row] : number_of(values[row]));
+    }
+    return fits_a_row ? cat("$(", column, ")") : cat("$(pod_value$(", column, "))");
+  }
+
+  [[nodiscard]] std::string text() const {
+    std::string lines;
+    for (const auto& [value, number] : macros_) lines += cat("pod_value", number, " = ", value, "\n");
+    return cat(lines, "queue ", join(columns_, ", "), " from (\n", join(rows_, "\n"), "\n)\n");
+  }
+
+ private:
+  std::string number_of(const std::string& value) { return cat(macros_.emplace(value, macros_.size()).first->second); }
+
+  strings columns_{"pod_uid", "pod_name", "pod_namespace"};
+  strings rows_;
+  std::map<std::string, std::size_t> macros_;
+};
+
+strings runner_lines(const submitter& from, const plan::job_request& job, spooling how) {
+  const bool sends_runner = job.runner_path.empty();
+  strings lines{"executable = " + replace_all(sends_runner ? from.runner : job.runner_path.str(), "$", "$(DOLLAR)"),
+                cat("transfer_executable = ", sends_runner ? "true" : "false")};
+  if (!sends_runner || how != spooling::runner_once) return lines;
+  // The first has it sent for the cluster. The second keeps it out of each job's own input, which is spooled on hold.
+  lines.emplace_back("copy_to_spool = true");
+  lines.emplace_back("MY.TransferExecutable = JobStatus =!= 5");
+  return lines;
 }
 
-strings spooling_lines() {
-  // An ended job waits, for ten days at most, until the daemon has fetched its journal.
-  const auto removed_by_another = cat("JobStatus == 3 && !regexp(\"", our_removal, "\", RemoveReason ?: \"\")");
-  return {
-      cat("transfer_input_files = ", plan::plan_file, ", ../../", plan::blank_journal),
-      cat("transfer_output_files = ", plan::journal_file), "when_to_transfer_output = ON_EXIT_OR_EVICT",
-      cat("leave_in_queue = (JobStatus == 4 || (", removed_by_another, ")) && time() - EnteredCurrentStatus < 864000")};
-}
-
-/// Some sites refuse a size without its unit. An HTCondor-CE sizes its copy of the job by the last two.
-strings resource_lines(const plan::job_request& job) {
-  const auto& needs = job.needs;
-  strings lines{cat("request_cpus = ", needs.cpus), cat("request_memory = ", needs.memory_mib, "M"),
-                cat("job_max_vacate_time = ", job.grace_period + vacate_margin), cat("MY.xcount = ", needs.cpus),
-                cat("MY.maxMemory = ", needs.memory_mib)};
-  if (needs.disk_kib > 0) lines.push_back(cat("request_disk = ", needs.disk_kib, "K"));
-  if (needs.gpus > 0) lines.push_back(cat("request_gpus = ", needs.gpus));
+/// Each command with the values that the jobs give it.
+strings job_lines(std::span<const submission> pods, bool spooled, job_table& table) {
+  const auto first = commands_for(pods.front().job, spooled);
+  const auto is_like_the_first = [&pods](const submission& pod) { return pod.job == pods.front().job; };
+  std::vector<strings> values(first.size());
+  for (const auto& pod : std::ranges::all_of(pods, is_like_the_first) ? pods.first(1) : pods) {
+    auto commands = commands_for(pod.job, spooled);
+    for (std::size_t index = 0; index < first.size(); ++index)
+      values[index].push_back(std::move(commands.at(index).value));
+  }
+  strings lines;
+  for (std::size_t index = 0; index < first.size(); ++index)
+    lines.push_back(cat(first[index].key, " = ", table.add_column(values[index])));
   return lines;
 }
 
 }  // namespace
 
-bool can_share_a_submit(const plan::job_request& one, const plan::job_request& other) { return one == other; }
-
-std::string describe_jobs(const submitter& from, std::span<const submission> pods, bool spooled) {
-  const auto& job = pods.front().job;
-  const bool sends_runner = job.runner_path.empty();
+std::string describe_jobs(const submitter& from, std::span<const submission> pods, spooling how) {
   strings lines{"universe = vanilla",
-                "executable = " + replace_all(sends_runner ? from.runner : job.runner_path, "$", "$(DOLLAR)"),
-                cat("transfer_executable = ", sends_runner ? "true" : "false"),
                 "initialdir = pods/$(pod_uid)",
                 "should_transfer_files = YES",
                 "want_graceful_removal = true",
@@ -57,17 +83,17 @@ std::string describe_jobs(const submitter& from, std::span<const submission> pod
                 "job_machine_attrs = Machine",
                 "rank = TARGET.HasSingularity =?= true"};
   const auto add = [&lines](const strings& more) { lines.insert(lines.end(), more.begin(), more.end()); };
-  add(spooled ? spooling_lines() : streaming_lines());
-  add(resource_lines(job));
-  lines.push_back(job.submit_lines);
+  job_table table(pods);
+  add(runner_lines(from, pods.front().job, how));
+  add(job_lines(pods, how != spooling::none, table));
 
   // Last, so that nothing above can replace them.
   add({cat("MY.InterlinkInstance = \"", from.instance, "\""), "MY.InterlinkPodUID = \"$(pod_uid)\"",
        "MY.InterlinkPodName = \"$(pod_name)\"", "MY.InterlinkNamespace = \"$(pod_namespace)\""});
   if (!from.access_point.empty()) lines.push_back(cat("MY.InterlinkAccessPoint = \"", from.access_point, "\""));
-  lines.emplace_back("queue pod_uid, pod_name, pod_namespace from (");
-  for (const auto& pod : pods) lines.push_back(cat(pod.uid, " ", pod.name, " ", pod.space));
-  return join(lines, "\n") + "\n)\n";
+  if (std::ranges::any_of(pods, &plan::job_request::stages_out, &submission::job))
+    lines.push_back(cat("MY.", plan::equals_sign_attribute, " = \"=\""));
+  return cat(join(lines, "\n"), "\n", table.text());
 }
 
 }  // namespace interlink::schedd

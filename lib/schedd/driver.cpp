@@ -42,6 +42,21 @@ driver::driver(std::string name, std::unique_ptr<connection> schedd, directory& 
 
 void driver::start() { os::spawn(run_queries()); }
 
+void driver::call_timer::end(bool succeeded) {
+  if (succeeded && began_) last_took_ = steady_now() - *began_;
+  began_.reset();
+}
+
+bool driver::call_timer::is_overdue() const {
+  return began_ && steady_now() - *began_ > std::clamp<duration>(4 * last_took_, 3s, 30s);
+}
+
+standing driver::present_standing() const {
+  const bool hangs = query_timer_.is_overdue() || submit_timer_.is_overdue();
+  if (!contact_.reachable || hangs || steady_now() < avoided_until_) return standing::troubled;
+  return contact_.checked == 0 ? standing::unchecked : standing::sound;
+}
+
 bool driver::has_job(std::string_view global_id) const {
   return std::ranges::binary_search(global_ids_, stable_hash(global_id));
 }
@@ -83,8 +98,7 @@ task<> driver::query() {
 
   const job_sink take = [&](const listed_job& job) {
     const auto uid = owner_of(job, adopted);
-    // One schedd may be two access points.
-    if (uid.empty() || job.access_point != name_) return;
+    if (uid.empty()) return;
     global_ids.push_back(stable_hash(job.global_id));
     const auto* pod = pods_->find(uid);
     if (pod != nullptr && pod->pod().access_point() == name_) return pods_->tell(uid, event::job_seen{&job.ad, began});
@@ -93,7 +107,9 @@ task<> driver::query() {
       log::warning("pod ", one_line(uid), ": removing job ", job.ad.id, ", which is an orphan");
     if (how) remove(job.ad.id, *how);
   };
+  query_timer_.begin();
   const auto outcome = co_await schedd_->list_jobs(std::move(clusters), take);
+  query_timer_.end(outcome.has_value());
   note_contact(outcome);
   if (outcome) {
     std::ranges::sort(global_ids);

@@ -16,6 +16,13 @@ struct contact {
   std::string problem;
 };
 
+/// How good a place the access point is for a new pod, from worst to best.
+enum class standing : std::uint8_t {
+  troubled,  // it does not answer, keeps a call waiting, or has just failed to take a job
+  unchecked,
+  sound,
+};
+
 /// Carries out what the pods' machines ask of one access point. It gathers their actions into few calls, turns the
 /// answers into events, and decides nothing. Submits, queries and searches of the history each go one at a time, and
 /// none waits for another. It lives as long as the loop runs.
@@ -39,6 +46,7 @@ class driver {
   [[nodiscard]] const std::string& name() const { return name_; }
   [[nodiscard]] connection& schedd() const { return *schedd_; }
   [[nodiscard]] const contact& last_contact() const { return contact_; }
+  [[nodiscard]] standing present_standing() const;
   [[nodiscard]] bool is_submitting() const { return submitting_; }
   /// Whether the last query showed that job as one of ours.
   [[nodiscard]] bool has_job(std::string_view global_id) const;
@@ -46,12 +54,31 @@ class driver {
   std::function<void()> on_outage;
 
  private:
+  struct queued_pod {
+    std::string uid;
+    bool spooled = false;
+    shared_text shape;
+  };
+
+  /// Tells a call that hangs from one that is slow as usual.
+  class call_timer {
+   public:
+    void begin() { began_ = steady_now(); }
+    void end(bool succeeded);
+    [[nodiscard]] bool is_overdue() const;
+
+   private:
+    std::optional<instant> began_;
+    duration last_took_{};
+  };
+
   struct batch {
     std::vector<submission> pods;
     bool spooled = false;
   };
 
   // In submits.cpp.
+  [[nodiscard]] bool may_submit() const;
   void resume_submits();
   task<> run_submits();
   batch take_batch();
@@ -75,7 +102,11 @@ class driver {
   bool stopping_ = false;
   contact contact_;
 
-  std::deque<std::string> to_submit_;
+  call_timer query_timer_;
+  call_timer submit_timer_;
+  instant avoided_until_;
+
+  std::deque<queued_pod> to_submit_;
   bool submitting_ = false;
   std::set<std::string> to_look_up_;
   bool looking_up_ = false;

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "schedd/description.hpp"
+#include "schedd/commands.hpp"
 
 namespace interlink::schedd {
 namespace {
@@ -17,10 +17,10 @@ tracking::remover remover_by(std::string_view reason) {
 
 strings job_attributes() {
   return split(
-      "ClusterId ProcId GlobalJobId InterlinkInstance InterlinkPodUID InterlinkAccessPoint InterlinkStarted "
+      "ClusterId ProcId GlobalJobId InterlinkInstance InterlinkPodUID InterlinkStarted "
       "InterlinkState JobStatus NumShadowStarts RemoteHost StageInFinish RoutedToJobId RoutedFromJobId "
       "TransferringInput HoldReasonCode HoldReasonSubCode NumHolds HoldReason VacateReason RemoveReason ExitCode "
-      "ExitSignal ExitBySignal QDate JobCurrentStartDate EnteredCurrentStatus",
+      "ExitSignal ExitBySignal QDate CompletionDate JobCurrentStartDate EnteredCurrentStatus",
       " ");
 }
 
@@ -31,6 +31,7 @@ listed_job read_job(const condor::ad& ad, std::string_view instance) {
   const auto time = [&](std::string_view name) {
     return std::clamp<std::int64_t>(ad.number(name).value_or(0), 0, UINT32_MAX) * one_second;
   };
+  const auto reason = [&](std::string_view name) { return one_line(config::without_signatures(ad.text(name)), 900); };
   tracking::job_ad job{.id = cat(count("ClusterId"), ".", count("ProcId")),
                        .status = static_cast<tracking::job_status>(count("JobStatus", 8) % 8),
                        .attempts = static_cast<std::uint32_t>(count("NumShadowStarts")),
@@ -40,12 +41,13 @@ listed_job read_job(const condor::ad& ad, std::string_view instance) {
                        .routed = !ad.text("RoutedToJobId").empty(),
                        .copy_of = ad.text("RoutedFromJobId"),
                        .transferring_input = ad.flag("TransferringInput"),
+                       .has_completed = count("JobStatus") == 4 || time("CompletionDate") > 0,
                        .hold_code = count("HoldReasonCode"),
                        .hold_subcode = count("HoldReasonSubCode"),
                        .holds = count("NumHolds"),
-                       .hold_reason = one_line(ad.text("HoldReason")),
-                       .vacate_reason = one_line(ad.text("VacateReason")),
-                       .remove_reason = one_line(ad.text("RemoveReason")),
+                       .hold_reason = reason("HoldReason"),
+                       .vacate_reason = reason("VacateReason"),
+                       .remove_reason = reason("RemoveReason"),
                        .queued = time("QDate"),
                        .started = time("JobCurrentStartDate"),
                        .entered = time("EnteredCurrentStatus"),
@@ -57,10 +59,7 @@ listed_job read_job(const condor::ad& ad, std::string_view instance) {
     job.exit_code = count("ExitCode", 255);
   }
   const bool is_ours = ad.text("InterlinkInstance") == instance;
-  return {.uid = is_ours ? ad.text("InterlinkPodUID") : "",
-          .access_point = ad.text("InterlinkAccessPoint"),
-          .global_id = ad.text("GlobalJobId"),
-          .ad = std::move(job)};
+  return {.uid = is_ours ? ad.text("InterlinkPodUID") : "", .global_id = ad.text("GlobalJobId"), .ad = std::move(job)};
 }
 
 }  // namespace interlink::schedd

@@ -38,6 +38,18 @@ bool fits_submit_file(std::string_view text) {
   return !expands && !has_control_characters(text) && !text.contains("\\\"") && !text.ends_with('\\');
 }
 
+std::string_view arrival_name(std::string_view input) {
+  if (input.contains("://")) input = input.substr(0, input.find('?'));
+  return input.substr(input.rfind('/') + 1);
+}
+
+bool is_reserved_file_name(std::string_view name) {
+  constexpr std::array names{"pod", "tmp", "var", "mesh.sh"};
+  constexpr std::array prefixes{".", "interlink-", "_condor", "condor_exec"};
+  const auto begins_it = [name](std::string_view prefix) { return name.starts_with(prefix); };
+  return std::ranges::contains(names, name) || std::ranges::any_of(prefixes, begins_it);
+}
+
 std::optional<std::string> taint_problem(const taint& given) {
   if (!is_qualified_name(given.key)) return cat("the key ", quote(given.key), " is not a name such as example.com/gpu");
   if (!is_label_value(given.value)) {

@@ -7,6 +7,7 @@
 #include "base/json.hpp"
 #include "kube/image_name.hpp"
 #include "kube/quantity.hpp"
+#include "settings/transfer_url.hpp"
 
 /// The daemon's validated configuration. docs/configuration.md describes each key.
 namespace interlink::config {
@@ -34,6 +35,16 @@ struct htcondor_settings {
 
   /// Whether jobs are spooled to a schedd that shares no file system with the daemon.
   [[nodiscard]] bool remote() const { return !collector_host.empty() && !schedd_host.empty(); }
+};
+
+/// An entry of AccessPoints. The one without a name is the one that the flags describe.
+struct access_point {
+  std::string name;
+  std::string collector;  // empty, like the schedd: as the flags say
+  std::string schedd;
+  std::string token_file;
+  strings namespaces;
+  int max_jobs = 0;  // 0: no limit
 };
 
 struct runtime_settings {
@@ -111,6 +122,14 @@ struct job_attribute {
   bool literal = false;  // a number or a Boolean, in place of a string
 };
 
+/// What HTCondor's transfer plugins prove themselves with. The files are on the access point.
+struct transfer_credentials {
+  string_map oauth_services;  // by scheme
+  std::string s3_key_id_file;
+  std::string s3_secret_file;
+  std::string s3_region;
+};
+
 struct job_settings {
   kube::quantity default_cpu = kube::quantity::of(1);
   kube::quantity default_memory = kube::quantity::of(512 * kube::mebibyte);
@@ -120,6 +139,10 @@ struct job_settings {
   strings allowed_attributes;
   string_map accounting_groups;
   strings submit_lines;
+  /// These two are what SubmitLines gives as transfer_input_files and use_oauth_services, to be merged with a pod's.
+  strings input_files;
+  strings oauth_services;
+  transfer_credentials credentials;
   int queue_timeout_seconds = 0;
   int image_pull_timeout_seconds = 900;
   static constexpr int default_hold_timeout = 600;
@@ -133,7 +156,7 @@ struct policy_settings {
   strings host_paths{"/cvmfs"};
   string_map claims;  // by NAMESPACE/NAME, or by NAME for every namespace
   string_map nfs;     // by SERVER:/EXPORT
-  strings transfer_urls;
+  std::vector<transfer_url> transfer_urls;
 };
 
 struct settings {
@@ -149,6 +172,7 @@ struct settings {
   int queue_poll_seconds = 0;      // QueuePollSeconds; 0: 5, or 2 with a remote schedd
 
   htcondor_settings htcondor;
+  std::vector<access_point> access_points{{}};  // never empty
   runtime_settings runtime;
   std::optional<std::vector<taint>> taints;
   capacity_settings capacity;
@@ -159,6 +183,11 @@ struct settings {
   std::map<std::string, job_settings, std::less<>> flavors;  // each with `job` beneath its own keys
   std::string default_flavor;
   std::optional<policy_settings> policy;  // absent: everything is allowed
+
+  /// Whether the file has the section AccessPoints.
+  [[nodiscard]] bool names_access_points() const { return !access_points.front().name.empty(); }
+  /// How HTCondor's tools reach one of them.
+  [[nodiscard]] htcondor_settings htcondor_for(const access_point& entry) const;
 };
 
 }  // namespace interlink::config

@@ -4,7 +4,10 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <array>
+
 #include "base/log.hpp"
+#include "base/stored.hpp"
 #include "os/lock.hpp"
 #include "os/system.hpp"
 #include "store/adoption.hpp"
@@ -20,6 +23,13 @@ constexpr std::size_t compact_size = 64 << 10;
 constexpr std::size_t most_single_flushes = 24;
 /// A daemon that is killed as it starts a tool leaves the lock with that child for a moment.
 constexpr duration lock_patience = 3s;
+
+struct stored_schedds {
+  static constexpr int newest_version = 1;
+  int version = newest_version;
+  string_map schedds;
+};
+BOOST_DESCRIBE_STRUCT(stored_schedds, (), (version, schedds))
 
 result<> flush_paths(strings paths, int any_file) {
   std::ranges::sort(paths);
@@ -63,8 +73,8 @@ struct data_folder::change {
 task<result<std::unique_ptr<data_folder>>> data_folder::open(std::string root) {
   std::unique_ptr<data_folder> opened(new data_folder(std::move(root)));
   const auto& top = opened->root_;
-  for (const auto* name : {"/pods", "/journals", "/deleted", "/blank"}) {
-    if (const auto made = os::make_folders(top + name); !made) co_return std::unexpected(made.error());
+  for (const auto name : std::to_array<std::string_view>({"pods", "journals", "deleted", plan::blank_outbox})) {
+    if (const auto made = os::make_folders(cat(top, "/", name)); !made) co_return std::unexpected(made.error());
   }
   // A shared folder such as /tmp, or a volume that is another user's, keeps its mode. Ours inside it are private.
   if (struct stat status{}; stat(top.c_str(), &status) == 0 && (status.st_mode & S_ISVTX) == 0)
@@ -160,6 +170,19 @@ result<std::vector<data_folder::deletion>> data_folder::load_deletions() const {
   }
   std::ranges::sort(all, {}, &deletion::time);
   return all;
+}
+
+result<string_map> data_folder::load_schedds() const {
+  const auto text = os::read_file(schedds_path());
+  if (!text && text.error().kind == fault::not_found) return string_map();
+  if (!text) return std::unexpected(text.error());
+  auto found = stored::decode_versioned<stored_schedds>(*text, stored_schedds::newest_version);
+  if (!found) return fail(cat(schedds_path(), ": ", found.error().message));
+  return std::move(found->schedds);
+}
+
+result<> data_folder::save_schedds(string_map schedds) const {
+  return os::replace_file(schedds_path(), stored::encode(stored_schedds{.schedds = std::move(schedds)}) + "\n");
 }
 
 task<> data_folder::watch_room() {

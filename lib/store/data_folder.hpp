@@ -35,6 +35,10 @@ class data_folder {
   /// Whether the pod's record was found unreadable.
   [[nodiscard]] bool is_damaged(std::string_view uid) const { return std::ranges::contains(damaged_, uid); }
 
+  /// The schedd that each name of AccessPoints stands for. These two block, and are for the start and for a reload.
+  [[nodiscard]] result<string_map> load_schedds() const;
+  [[nodiscard]] result<> save_schedds(string_map schedds) const;
+
   [[nodiscard]] bool busy() const { return applying_; }
 
   /// Keeps an eye on the disk's room, for as long as the loop runs.
@@ -62,6 +66,7 @@ class data_folder {
   explicit data_folder(std::string root) : root_(std::move(root)) {}
   result<> read_instance();
   result<> load_pod(const std::string& uid, const std::function<void(tracking::record)>& take);
+  [[nodiscard]] std::string schedds_path() const { return root_ + "/access-points.json"; }
   [[nodiscard]] std::string record_path(std::string_view uid) const { return pod_folder(uid) + "/record"; }
   [[nodiscard]] std::string plan_path(std::string_view uid) const { return cat(pod_folder(uid), "/", plan::plan_file); }
   std::shared_ptr<change> queue(std::function<result<>()> work, strings to_flush = {});

@@ -13,6 +13,7 @@ using tick = std::uint64_t;
 enum class submit_outcome : std::uint8_t {
   submitted,
   over_limit,  // the schedd took none of the batch, since it has as many jobs as it allows
+  unreached,   // the call certainly did not get to the queue
   refused,     // it said no to the batch, or died as it was about to say yes
   unknown,     // it was away, the credential was refused, or the call broke off
 };

@@ -31,6 +31,7 @@ struct job_ad {
   bool routed = false;      // a job router runs a copy in its place, and mirrors the copy's status with a delay
   std::string copy_of;      // for such a copy, the job that it stands in for
   bool transferring_input = false;
+  bool has_completed = false;  // with its output delivered, though it may have been removed since
   int hold_code = 0;
   int hold_subcode = 0;
   int holds = 0;

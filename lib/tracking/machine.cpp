@@ -41,9 +41,9 @@ void machine::ask(action::kind what, std::string job) { asked_->push_back({.what
 
 void machine::ask_for_query(timestamp due) { asked_->push_back({.what = action::kind::query, .due = due}); }
 
-void machine::set_doubt(std::string why) {
-  if (why == doubt_) return;
-  doubt_ = std::move(why);
+void machine::set_doubt(std::string_view why) {
+  if (doubt_ == why) return;
+  doubt_ = why;
   ask(action::kind::show);
 }
 
@@ -72,6 +72,12 @@ void machine::on(const event::flush_failed& happened) { set_doubt("its record ca
 
 void machine::on(const event::rerouted& happened) {
   if (!wants_a_job() || happened.to == pod_.current_route()) return;
+  if (happened.to.access_point != pod_.access_point()) {
+    complaint_ = {};
+    over_the_limit_ = false;
+    refusals_ = 0;
+    batch_limit_ = UINT16_MAX;
+  }
   // After a crash, the job must be looked for where it may be.
   pod_.progress.rerouted = happened.to;
   stage_ = stage::storing;
@@ -90,7 +96,7 @@ void machine::on(const event::submit_ended& happened) {
   if (happened.outcome == submit_outcome::submitted) {
     stage_ = stage::submitted;
     pod_.progress.job = happened.job;
-    complaint_ = std::string();
+    complaint_ = {};
     refusals_ = 0;
     ask(action::kind::save);
     return;
@@ -103,9 +109,10 @@ void machine::on(const event::submit_ended& happened) {
   if (!is_the_fallback) complaint_ = happened.complaint;
   if (is_refused || is_over_limit) batch_limit_ = static_cast<std::uint16_t>((happened.batch_size + 1) / 2);
   refusals_ = is_refused && happened.batch_size == 1 ? refusals_ + 1 : 0;
-  stage_ = is_over_limit ? stage::unsubmitted : stage::uncertain;
+  const bool made_no_job = is_over_limit || happened.outcome == submit_outcome::unreached;
+  stage_ = made_no_job ? stage::unsubmitted : stage::uncertain;
   ask(action::kind::show);
-  if (is_over_limit) ask(action::kind::submit);
+  if (made_no_job) ask(action::kind::submit);
   if (!is_over_limit) ask_for_query(now_);
 }
 
@@ -116,7 +123,7 @@ void machine::submit_again() {
   auto other_way = pod_.current_route();
   if (!std::exchange(other_way.spooled, true)) return on(event::rerouted{other_way});
 
-  complaint_.insert(0, "HTCondor refused the job: ");
+  complaint_ = cat("HTCondor refused the job: ", complaint_);
   if (!accepted_) return ask(action::kind::refuse);
   fail({"JobRefused", complaint_, never_started_code, now_});
   settle();
@@ -150,8 +157,9 @@ void machine::on(const event::journal_grew& happened) {
   const auto before = pod_.progress.state.at;
   take_snapshots(happened.snapshots);
   const auto& state = pod_.progress.state;
-  // Only the queue can tell why the job was stopped. A spooled job that is done waits there to be fetched.
-  const bool is_leaving_its_machine = state.interrupted || (state.done && pod_.is_spooled());
+  // Only the queue can tell why the job was stopped. A job that is done may wait there for the daemon.
+  const bool waits_when_done = pod_.is_spooled() || pod_.spec.job.stages_out();
+  const bool is_leaving_its_machine = state.interrupted || (state.done && waits_when_done);
   if (state.at != before && is_leaving_its_machine) ask_for_query(now_);
 }
 

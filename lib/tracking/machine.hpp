@@ -26,8 +26,8 @@ struct job_sighting {
   bool routed = false;
   bool transferring_input = false;
   timestamp running_since = 0;  // by the daemon's clock
-  std::string reason;           // for its hold, or else for the end of its last attempt
-  std::string copy;             // the routed copy that runs, if it is in the same queue
+  shared_text reason;           // for its hold, or else for the end of its last attempt
+  shared_text copy;             // the routed copy that runs, if it is in the same queue
 };
 
 class machine {
@@ -59,7 +59,7 @@ class machine {
   [[nodiscard]] bool is_trying_spooling() const;
   /// The job that has the pod's runner: its own, or a routed copy of that.
   [[nodiscard]] const std::string& running_job() const {
-    return sighting_.copy.empty() ? pod_.progress.job : sighting_.copy;
+    return sighting_.copy.empty() ? pod_.progress.job : sighting_.copy.str();
   }
   /// Why its last submit failed.
   [[nodiscard]] const std::string& complaint() const { return complaint_; }
@@ -93,7 +93,7 @@ class machine {
   void flush();
   void flush_result();
   [[nodiscard]] bool is_flushed() const { return flushed_revision_ == revision_; }
-  void set_doubt(std::string why);
+  void set_doubt(std::string_view why);
   void take_snapshots(const std::vector<journal::snapshot>& snapshots);
   void collect(action::kind how, inquiry about);
   void submit_again();
@@ -111,6 +111,7 @@ class machine {
   [[nodiscard]] bool is_behind_the_journal(const job_ad& job) const;
   [[nodiscard]] bool has_left_its_machine(const job_ad& job) const;
   void follow(const job_ad& job);
+  void keep_going(const job_ad& job);
   void judge(const job_ad& job);
   void let_go(const job_ad& job);
   void remove(const job_ad& job);
@@ -138,10 +139,10 @@ class machine {
   tick last_seen_ = 0;    // the last query that showed a job that is, or may become, the pod's
   tick absent_at_ = 0;    // the last that showed none
   timestamp spooling_since_ = 0;
-  journal::position abridged_at_;  // of a state attribute that has been left one query's time to be tailed
-  std::string abandoned_job_;      // its removal has been asked for, on condition that it is still spooling
-  std::string complaint_;
-  std::string doubt_;
+  timestamp abridged_since_ = 0;  // since when the state attribute has been ahead of what is known, without its words
+  shared_text abandoned_job_;     // its removal has been asked for, on condition that it is still spooling
+  shared_text complaint_;
+  shared_text doubt_;
   std::unique_ptr<inquiry> inquiry_;
   std::unique_ptr<failure> likely_failure_;  // stands if the job then leaves without a trace
 

@@ -20,7 +20,7 @@ journal::ending last_ending(const pod_progress& progress, const journal::contain
   const bool for_memory = !progress.memory_kill.empty();
   if (for_memory || end.code == 0) end.code = killed_code;
   end.reason = for_memory ? "OOMKilled" : "Evicted";
-  end.message = for_memory ? progress.memory_kill : "HTCondor evicted the job from " + progress.state.machine;
+  end.message = for_memory ? progress.memory_kill.str() : cat("HTCondor evicted the job from ", progress.state.machine);
   return end;
 }
 
@@ -37,7 +37,7 @@ void carry_over(pod_progress& progress, timestamp now) {
     auto& earlier = progress.earlier[index];
     earlier = {earlier.count + runs, {state.at.attempt, index, runs}, last_ending(progress, container, now)};
   }
-  progress.memory_kill.clear();
+  progress.memory_kill = {};
 }
 
 /// Forgets that attempt and all later ones. The runs before them are counted with theirs, and so are forgotten too.
@@ -79,6 +79,21 @@ bool declines_to_rerun(const journal::snapshot& state) {
   return state.interrupted && state.containers.empty() && state.requeued.empty();
 }
 
+/// A job's ad has the reason, and not the words.
+std::optional<failure> failure_of_the_runner(const journal::snapshot& state, timestamp now) {
+  const auto& reason = state.failure_reason;
+  if (state.failure.empty() && reason.empty()) return std::nullopt;
+  if (reason.empty()) return failure{"RunnerFailed", state.failure, never_started_code, now};
+  const int code = reason == journal::stage_out_failed ? lost_output_code : never_started_code;
+  return failure{reason, state.failure, code, now};
+}
+
+/// Whether a later attempt shows that the output went with the folder of the one in which the containers succeeded.
+bool has_lost_its_output(const record& pod, const journal::snapshot& later) {
+  const bool had_succeeded_unseen = pod.spec.job.stages_out() && !pod.runs_only_once() && declines_to_rerun(later);
+  return !later.done && (awaits_delivery(pod) || had_succeeded_unseen);
+}
+
 }  // namespace
 
 bool containers_have_ended(const record& pod) {
@@ -102,7 +117,19 @@ bool containers_have_succeeded(const record& pod) {
   return containers_have_ended(pod) && std::ranges::all_of(pod.spec.containers, has_succeeded);
 }
 
-bool has_result(const record& pod) { return pod.progress.failed || containers_have_ended(pod); }
+bool awaits_delivery(const record& pod) {
+  const auto& progress = pod.progress;
+  const bool has_arrived = progress.delivered || progress.state.output == journal::delivery::arrived;
+  return pod.spec.job.stages_out() && !has_arrived && !progress.failed && containers_have_succeeded(pod);
+}
+
+bool has_result(const record& pod) {
+  return pod.progress.failed || (containers_have_ended(pod) && !awaits_delivery(pod));
+}
+
+failure lost_output(std::string_view cause, timestamp now) {
+  return {journal::stage_out_failed, cat("the pod's output has not arrived: ", cause), lost_output_code, now};
+}
 
 void fail_pod(record& pod, failure why) {
   if (!has_result(pod)) pod.progress.failed = std::move(why);
@@ -110,7 +137,7 @@ void fail_pod(record& pod, failure why) {
 
 failure eviction(const record& pod, timestamp now) {
   const auto& machine = pod.progress.state.machine;
-  const auto where = machine.empty() ? "" : " from " + machine;
+  const auto where = machine.empty() ? "" : cat(" from ", machine);
   return {"Evicted", cat("HTCondor evicted the job", where, ", and the pod's restartPolicy is Never"), killed_code,
           now};
 }
@@ -127,14 +154,19 @@ bool take_snapshot(record& pod, journal::snapshot state, timestamp now) {
   } else {
     const bool follows_another = known.at.attempt > 0 || declines_to_rerun(state);
     if (follows_another && has_result(pod)) return false;
+    if (has_lost_its_output(pod, state)) {
+      fail_pod(pod, lost_output("the job lost its machine after the containers had ended", now));
+      return true;
+    }
     if (pod.runs_only_once() && (declines_to_rerun(state) || journal::has_begun(known))) {
       fail_pod(pod, eviction(pod, now));
       return true;
     }
     carry_over(pod.progress, now);
   }
-  if (!state.failure.empty()) fail_pod(pod, {"RunnerFailed", state.failure, never_started_code, now});
-  if (pod.progress.failed) discount_late_endings(known, state);
+  if (auto why = failure_of_the_runner(state, now)) fail_pod(pod, std::move(*why));
+  const bool ended_before_the_failure = state.failure_reason == journal::stage_out_failed;
+  if (pod.progress.failed && !ended_before_the_failure) discount_late_endings(known, state);
 
   const bool is_the_first = known.at.attempt == 0;
   known.at = state.at;

@@ -10,11 +10,14 @@ namespace interlink::tracking {
 bool containers_have_ended(const record& pod);
 /// Whether they all did so with 0. Sidecars do not count.
 bool containers_have_succeeded(const record& pod);
+/// Whether they have, and the output that the pod stages out is not known to have arrived.
+bool awaits_delivery(const record& pod);
 /// Whether the pod's result is known. It never changes after that.
 bool has_result(const record& pod);
 /// Does nothing if the pod has a result already.
 void fail_pod(record& pod, failure why);
 failure eviction(const record& pod, timestamp now);
+failure lost_output(std::string_view cause, timestamp now);
 
 /// Takes in a snapshot, unless it is out of date. Returns whether anything changed.
 bool take_snapshot(record& pod, journal::snapshot state, timestamp now);

@@ -10,6 +10,15 @@ constexpr timestamp release_patience = 15 * one_second;
 /// Past its grace period, a job has this many seconds to leave its machine by itself.
 constexpr std::int64_t stopping_margin = 60;
 constexpr std::int64_t grace_of_adopted_job = 600;
+/// condor_tail gets no answer in a job's first eight seconds.
+constexpr timestamp tail_patience = 15 * one_second;
+constexpr timestamp upload_attention = 10 * one_second;
+
+timestamp last_ending_time(const record& pod) {
+  timestamp last = 0;
+  for (const auto& each : pod.progress.state.containers) last = std::max(last, each.ended ? each.ended->finished : 0);
+  return last;
+}
 
 }  // namespace
 
@@ -42,7 +51,7 @@ void machine::on(const event::job_seen& happened) {
 void machine::adopt(const job_ad& job) {
   pod_.progress.job = job.id;
   stage_ = stage::submitted;
-  complaint_ = std::string();
+  complaint_ = {};
   ask(action::kind::save);
 }
 
@@ -88,7 +97,7 @@ void machine::note_status(const job_ad& job) {
                .transferring_input = job.transferring_input,
                .running_since = executes ? now_ : 0,
                .reason = reason,
-               .copy = job.routed ? std::move(sighting_.copy) : ""};
+               .copy = job.routed ? std::move(sighting_.copy) : shared_text()};
   ask(action::kind::show);
 }
 
@@ -104,7 +113,10 @@ void machine::take_state_attribute(const job_ad& job) {
   // are left out waits for the tail.
   const bool is_a_mere_position = state->containers.empty() && state->requeued.empty();
   if (state->done || is_a_mere_position) return;
-  if (state->abridged && state->at != std::exchange(abridged_at_, state->at)) return;
+  const bool waits_for_words = state->abridged && state->at > known.at;
+  if (!waits_for_words) abridged_since_ = 0;
+  if (waits_for_words && abridged_since_ == 0) abridged_since_ = now_;
+  if (waits_for_words && now_ < abridged_since_ + tail_patience) return;
   // An attempt that has been missed may have had a result.
   const bool skips_an_attempt = state->at.attempt > std::max(known.at.attempt, 1U) && journal::has_begun(known);
   if (skips_an_attempt && pod_.runs_only_once()) return;
@@ -140,11 +152,7 @@ void machine::follow(const job_ad& job) {
   auto verdict = verdict_on(pod_, job, now_);
   if (!verdict) {
     if (std::exchange(likely_failure_, nullptr)) set_doubt("");
-    if (!held_for_memory(job)) return;
-    if (progress.memory_kill.empty()) ask(action::kind::save);
-    progress.memory_kill = "OOMKilled: HTCondor put the job on hold: " + job.hold_reason;
-    if (now_ >= release_time(job) && !job.on_machine) ask(action::kind::release, job.id);
-    return;
+    return keep_going(job);
   }
   if (!job.may_have_started()) {
     fail(std::move(*verdict));
@@ -157,6 +165,20 @@ void machine::follow(const job_ad& job) {
   if (!has_left_its_machine(job)) ask_for_query(now_ + one_second);
 }
 
+/// The ad gives no cause to end the pod.
+void machine::keep_going(const job_ad& job) {
+  auto& progress = pod_.progress;
+  if (held_for_memory(job)) {
+    if (progress.memory_kill.empty()) ask(action::kind::save);
+    progress.memory_kill = "OOMKilled: HTCondor put the job on hold: " + job.hold_reason;
+  }
+  const bool is_ours_to_release = held_for_memory(job) || should_fetch_input_again(pod_, job);
+  if (is_ours_to_release && now_ >= release_time(job) && !job.on_machine) ask(action::kind::release, job.id);
+  // Only the queue tells when HTCondor has uploaded the output, and most of that is small.
+  const bool has_just_ended = awaits_delivery(pod_) && now_ < last_ending_time(pod_) + upload_attention;
+  if (has_just_ended) ask_for_query(now_ + one_second);
+}
+
 /// All of the journal that can be had has been taken in.
 void machine::judge(const job_ad& job) {
   if (pod_.adopted() && !has_result(pod_)) {
@@ -167,6 +189,11 @@ void machine::judge(const job_ad& job) {
   // Where the journal is lost, the job's ad may still have the result.
   auto last_word = journal::from_attribute(job.state_word);
   if (last_word && last_word->done && !last_word->containers.empty()) take_snapshots({std::move(*last_word)});
+  const bool was_left_to_htcondor = pod_.progress.state.output == journal::delivery::left_to_htcondor;
+  if (awaits_delivery(pod_) && was_left_to_htcondor && job.has_completed && job.exit_code == 0) {
+    pod_.progress.delivered = true;
+    ask(action::kind::save);
+  }
   if (has_result(pod_) || is_behind_the_journal(job)) return;
   if (auto verdict = verdict_on(pod_, job, now_)) fail(std::move(*verdict));
 }
@@ -181,7 +208,8 @@ void machine::let_go(const job_ad& job) {
   // A job that is ending by itself is left to, so that HTCondor's history shows it as completed.
   const bool is_the_same_attempt = job.routed || job.attempts == pod_.progress.state.at.attempt;
   const bool is_finishing = !pod_.progress.failed && job.is_active() && is_the_same_attempt;
-  const bool leaves_by_itself = job.status == job_status::completed && !pod_.is_spooled();
+  const bool is_left_in_queue = pod_.is_spooled() || pod_.spec.job.stages_out();
+  const bool leaves_by_itself = job.status == job_status::completed && !is_left_in_queue;
   if (is_finishing || leaves_by_itself) return;
 
   // The job is the evidence for the result, until that is on the disk.

@@ -12,10 +12,12 @@ inline constexpr int record_version = 1;
 /// The exit codes of a container that was killed, and of one that never started.
 inline constexpr int killed_code = 137;
 inline constexpr int never_started_code = 128;
+/// That of a pod whose containers succeeded, and whose output did not arrive.
+inline constexpr int lost_output_code = 1;
 
 /// Where a pod's job goes, and how its journal comes back.
 struct route {
-  std::string access_point;  // empty: the one that the flags name
+  shared_text access_point;  // empty: the one that the flags name
   bool spooled = false;
   bool operator==(const route&) const = default;
 };
@@ -23,7 +25,7 @@ BOOST_DESCRIBE_STRUCT(route, (), (access_point, spooled))
 
 struct container_spec {
   std::string name;
-  std::string image;
+  shared_text image;
   kube::role part = kube::role::main;
   std::uint32_t index = 0;  // in the plan and in snapshots; containers that one script stands for share it
   bool probed = false;
@@ -34,7 +36,7 @@ struct pod_spec {
   int version = record_version;
   std::string uid;
   std::string name;
-  std::string space;
+  shared_text space;
   timestamp created = 0;
   timestamp deadline = 0;
   int queue_timeout = 0;
@@ -44,8 +46,8 @@ struct pod_spec {
   std::map<std::string, kube::probe_set> probes;  // of the containers that the daemon may be asked to probe
   plan::job_request job;
   /// For a job of the Python plugin, its .jid file below the data folder. Such a pod's containers are not known.
-  std::string adopted_from;
-  std::string access_point;
+  shared_text adopted_from;
+  shared_text access_point;
   int hold_timeout = 0;
 };
 BOOST_DESCRIBE_STRUCT(pod_spec, (),
@@ -62,8 +64,8 @@ BOOST_DESCRIBE_STRUCT(earlier_runs, (), (count, last, end))
 
 /// Why the pod failed, where the cause lies outside its containers.
 struct failure {
-  std::string reason;
-  std::string message;
+  shared_text reason;
+  shared_text message;
   int code = 0;
   timestamp time = 0;
 };
@@ -75,11 +77,13 @@ struct pod_progress {
   std::vector<earlier_runs> earlier;
   std::optional<failure> failed;
   bool settled = false;               // the job has left the queue, or there will never be one
-  std::string memory_kill;            // how HTCondor stopped the last attempt, if that was for its memory
+  bool delivered = false;             // HTCondor has uploaded the output that the runner left to it
+  shared_text memory_kill;            // how HTCondor stopped the last attempt, if that was for its memory
   std::optional<route> rerouted;      // in place of the spec's
   std::optional<int> deletion_grace;  // if its delete gave less than the spec
 };
-BOOST_DESCRIBE_STRUCT(pod_progress, (), (job, state, earlier, failed, settled, memory_kill, rerouted, deletion_grace))
+BOOST_DESCRIBE_STRUCT(pod_progress, (),
+                      (job, state, earlier, failed, settled, delivered, memory_kill, rerouted, deletion_grace))
 
 struct record {
   pod_spec spec;
@@ -89,7 +93,7 @@ struct record {
   [[nodiscard]] bool runs_only_once() const { return spec.restart == kube::restart_policy::never && !adopted(); }
   [[nodiscard]] bool is_spooled() const { return progress.rerouted ? progress.rerouted->spooled : spec.spooled; }
   [[nodiscard]] const std::string& access_point() const {
-    return progress.rerouted ? progress.rerouted->access_point : spec.access_point;
+    return progress.rerouted ? progress.rerouted->access_point.str() : spec.access_point.str();
   }
   [[nodiscard]] route current_route() const { return {access_point(), is_spooled()}; }
   [[nodiscard]] int hold_timeout() const {

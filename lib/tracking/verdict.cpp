@@ -42,7 +42,28 @@ bool is_final_hold(const job_ad& job) {
   return file_is_unusable || std::ranges::contains(limits, job.hold_code);
 }
 
+bool held_for_a_url(const record& pod, const job_ad& job) {
+  const bool names_a_url = job.hold_reason.contains("://") || job.hold_reason.contains("using protocol");
+  const bool lacks_input = job.status == job_status::held && job.hold_code == input_transfer_failed;
+  return lacks_input && names_a_url && !pod.spec.job.inputs.empty();
+}
+
+/// Each plugin has words of its own. Those that are not known here may pass.
+bool is_lasting_transfer_fault(std::string_view words) {
+  constexpr std::array passing{"error: 408", "error: 429"};
+  constexpr std::array lasting{"error: 4", "couldn't open file", "not found",    "no such file", "does not exist",
+                               "denied",   "forbidden",          "unauthorized", "unsupported"};
+  const auto is_said = [lower = lowercase(words)](std::string_view phrase) { return lower.contains(phrase); };
+  return std::ranges::none_of(passing, is_said) && std::ranges::any_of(lasting, is_said);
+}
+
 std::optional<failure> verdict_on_hold(const record& pod, const job_ad& job, timestamp now) {
+  const bool upload_has_failed = pod.spec.job.stages_out() && job.hold_code == output_transfer_failed;
+  if (upload_has_failed || awaits_delivery(pod)) return lost_output(job.hold_reason, now);
+  if (should_fetch_input_again(pod, job)) return std::nullopt;
+  if (held_for_a_url(pod, job))
+    return failure{journal::stage_in_failed, "an input cannot be had: " + job.hold_reason, never_started_code, now};
+
   const auto message = "HTCondor put the job on hold: " + job.hold_reason;
   const bool cannot_run_again = pod.runs_only_once() && has_run(pod, job);
   if (held_for_memory(job)) {
@@ -90,6 +111,7 @@ std::optional<failure> verdict_on(const record& pod, const job_ad& job, timestam
   }
   // A routed job still looks idle for a while after its copy has started.
   if (job.routed && job.status == job_status::idle && journal::has_begun(pod.progress.state)) return std::nullopt;
+  if (awaits_delivery(pod)) return lost_output("HTCondor evicted the job after the containers had ended", now);
   if (pod.runs_only_once() && has_run(pod, job)) return eviction(pod, now);
   return expiry(pod, now);
 }
@@ -111,6 +133,11 @@ std::optional<failure> expiry(const record& pod, timestamp now) {
 bool held_for_memory(const job_ad& job) {
   const bool by_the_machine = job.hold_code == out_of_resources || job.hold_code == held_by_machine;
   return job.status == job_status::held && by_the_machine && lowercase(job.hold_reason).contains("memory");
+}
+
+bool should_fetch_input_again(const record& pod, const job_ad& job) {
+  constexpr int most_holds = 5;
+  return held_for_a_url(pod, job) && job.holds < most_holds && !is_lasting_transfer_fault(job.hold_reason);
 }
 
 timestamp release_time(const job_ad& job) {

@@ -13,7 +13,9 @@ std::optional<failure> expiry(const record& pod, timestamp now);
 
 /// The whole job was killed for its memory, as a cgroup or a machine's policy does it.
 bool held_for_memory(const job_ad& job);
-/// When such a job is to run again: the kubelet's back-off, by the number of holds.
+/// The job is on hold because a URL could not be fetched, for a cause that may pass.
+bool should_fetch_input_again(const record& pod, const job_ad& job);
+/// When either kind of job is to run again: the kubelet's back-off, by the number of holds.
 timestamp release_time(const job_ad& job);
 
 enum class removal : std::uint8_t {

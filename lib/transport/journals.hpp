@@ -44,6 +44,13 @@ class journals {
     journal::position reached;
   };
 
+  /// Each schedd has its own, so that a frozen one holds up no other.
+  struct spool_calls {
+    os::semaphore tails{4};
+    std::set<std::string> to_fetch;
+    int fetching = 0;
+  };
+
   // In journals.cpp.
   void queue_read(const std::string& uid, bool answer);
   task<> run_reads();
@@ -54,7 +61,8 @@ class journals {
   [[nodiscard]] bool can_tail(std::string_view uid) const;
   task<> run_tail(std::string uid);
   task<result<>> copy_tail(std::string uid);
-  task<> run_fetches();
+  spool_calls& calls_for(std::string_view uid) { return calls_[schedd_of_(pods_->find(uid)->pod())]; }
+  task<> run_fetches(spool_calls* calls);
   task<> fetch_together(strings uids);
   task<> finish_fetch(std::string uid, result<> outcome);
   /// Appends what is new in the file, and removes it. False, with nothing done, if that would leave a gap and `whole`
@@ -73,9 +81,7 @@ class journals {
   os::event batch_read_;
   std::map<std::string, spool_copy> copies_;
   os::event tail_ended_;
-  os::semaphore tails_{4};
-  std::set<std::string> to_fetch_;
-  int fetching_ = 0;
+  std::map<const schedd::connection*, spool_calls> calls_;
 };
 
 }  // namespace interlink::transport

@@ -50,8 +50,8 @@ task<result<>> journals::refresh(std::string uid) {
 task<> journals::run_tail(std::string uid) {
   auto began = steady_now();
   result<> outcome;
-  for (int tries = 0; tries < tails_to_try; ++tries) {
-    const auto permit = co_await tails_.acquire();
+  for (int tries = 0; tries < tails_to_try && can_tail(uid); ++tries) {
+    const auto permit = co_await calls_for(uid).tails.acquire();
     if (!can_tail(uid)) break;
     began = steady_now();
     outcome = co_await copy_tail(uid);
@@ -88,27 +88,21 @@ task<result<>> journals::copy_tail(std::string uid) {
 
 void journals::fetch(const std::string& uid) {
   copies_[uid].fetching = true;
-  to_fetch_.insert(uid);
-  if (fetching_ == most_fetches) return;
-  ++fetching_;
-  os::spawn(run_fetches());
+  auto& calls = calls_for(uid);
+  calls.to_fetch.insert(uid);
+  if (calls.fetching == most_fetches) return;
+  ++calls.fetching;
+  os::spawn(run_fetches(&calls));
 }
 
-task<> journals::run_fetches() {
-  while (!to_fetch_.empty()) {
+task<> journals::run_fetches(spool_calls* calls) {
+  auto& waiting = calls->to_fetch;
+  while (!waiting.empty()) {
     strings uids;
-    const schedd::connection* their_schedd = nullptr;
-    std::erase_if(to_fetch_, [&](const std::string& uid) {
-      const auto* pod = pods_->find(uid);
-      if (pod == nullptr) return true;
-      if (uids.empty()) their_schedd = schedd_of_(pod->pod());
-      const bool joins = uids.size() < most_in_a_fetch && schedd_of_(pod->pod()) == their_schedd;
-      if (joins) uids.push_back(uid);
-      return joins;
-    });
+    while (!waiting.empty() && uids.size() < most_in_a_fetch) uids.push_back(waiting.extract(waiting.begin()).value());
     co_await fetch_together(std::move(uids));
   }
-  --fetching_;
+  --calls->fetching;
 }
 
 task<> journals::fetch_together(strings uids) {

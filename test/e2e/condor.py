@@ -55,6 +55,19 @@ SCHEDD_MIN_INTERVAL = 1
 MASTER_BACKOFF_CONSTANT = 1
 MASTER_BACKOFF_CEILING = 2
 """
+TOKENS = "SEC_DEFAULT_AUTHENTICATION_METHODS = FS, IDTOKENS\nSEC_TOKEN_POOL_SIGNING_KEY_FILE = $(LOCAL_DIR)/keys/POOL\n"
+# As on an HTCondor-CE, only a copy of each job runs.
+ROUTER = """
+DAEMON_LIST = $(DAEMON_LIST) JOB_ROUTER
+JOB_ROUTER_USE_DEPRECATED_ROUTER_ENTRIES = false
+JOB_ROUTER_POLLING_PERIOD = 1
+JOB_ROUTER_ROUTE_NAMES = Batch
+JOB_ROUTER_ROUTE_Batch @=end
+  UNIVERSE vanilla
+  REQUIREMENTS isUndefined(RoutedFromJobId)
+@end
+START = !isUndefined(TARGET.RoutedFromJobId)
+"""
 
 
 def wrap_tool(folder, name, script):
@@ -120,6 +133,19 @@ class Pool:
     def start_schedd(self):
         self.tool("condor_on", "-schedd", check=True)
         eventually(self.schedd_answers, "the schedd to answer")
+
+    def access_point(self, name, **more):
+        """An entry of AccessPoints."""
+        return {"Name": name, "Collector": self.collector, "Schedd": self.schedd, **more}
+
+    def token(self, *flags, user=None):
+        """An IDTOKEN, from a pool that was started with TOKENS."""
+        key = self.folder / "keys/POOL"
+        if not key.exists():
+            key.touch(0o600)
+            key.write_text("a signing key for one test")
+        identity = f"{user or self.tool('id', '-un')}@{self.tool('condor_config_val', 'UID_DOMAIN')}"
+        return self.tool("condor_token_create", "-identity", identity, *flags, check=True) + "\n"
 
     def remote_flags(self):
         return ["--collector-host", self.collector, "--schedd-host", self.schedd]

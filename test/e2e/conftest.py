@@ -5,6 +5,7 @@ import os
 
 import pytest
 from condor import Pool
+from file_server import FileServer
 from images import BUSYBOX, busybox_sandbox, runtime
 from plugin import Plugin
 from registry import Registry
@@ -35,6 +36,12 @@ def registry():
     """registry(**options) starts a `registry.Registry` for this test."""
     with contextlib.ExitStack() as started:
         yield lambda **options: Registry(started, **options)
+
+
+@pytest.fixture
+def store(tmp_path):
+    with contextlib.closing(FileServer(tmp_path / "store")) as server:
+        yield server
 
 
 @pytest.fixture

@@ -5,7 +5,9 @@ import copy
 import http.client
 import json
 import os
+import signal
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import yaml
@@ -82,6 +84,21 @@ class Plugin:
 
     def get(self, path):
         return self.ask("GET", path)
+
+    def metric(self, series):
+        lines = self.call("GET", "/metrics")[1].decode().splitlines()
+        return next((float(line.split()[-1]) for line in lines if line.startswith(series + " ")), 0)
+
+    def reload(self, **changes):
+        """Returns what it logs about that."""
+        before = len(self.log())
+        self.write_config(**changes)
+        self.process.send_signal(signal.SIGHUP)
+        return eventually(lambda: "the settings" in (news := self.log()[before:]) and news, "the reload")
+
+    def create_together(self, bodies):
+        with ThreadPoolExecutor(len(bodies)) as threads:
+            return list(threads.map(self.create, bodies))
 
     def ping(self):
         return self.ask("GET", "/status", [])

@@ -41,3 +41,15 @@ def captured(name):
     body = json.loads((CAPTURED / f"create-{name}.json").read_text())
     body["pod"]["metadata"]["uid"] = str(uuid.uuid4())
     return body
+
+
+def staging(body, inputs=(), outputs=(), **empty_dir):
+    """Mounts the emptyDirs /in and /out in every container, and stages them by these URLs."""
+    pod = body["pod"]
+    for volume, urls in (("in", inputs), ("out", outputs)):
+        pod["spec"].setdefault("volumes", []).append({"name": volume, "emptyDir": empty_dir})
+        for each in pod["spec"].get("initContainers", []) + pod["spec"]["containers"]:
+            each.setdefault("volumeMounts", []).append({"name": volume, "mountPath": f"/{volume}"})
+        if urls:
+            pod["metadata"]["annotations"][f"htcondor-job.vk.io/stage-{volume}.{volume}"] = "\n".join(urls)
+    return body

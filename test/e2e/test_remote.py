@@ -2,9 +2,9 @@
 
 import base64
 import json
-import subprocess
 from pathlib import Path
 
+from condor import TOKENS
 from plugin import PROGRAMS
 from specs import await_file, pod_request, sharing, shell
 from targets import self_signed, web_server
@@ -32,16 +32,16 @@ def test_a_job_evicted_before_its_runner_has_started_runs_again(start, tmp_path)
     assert pod.output() == "at last\n"
 
 
-def test_a_job_whose_journal_is_gone_from_the_spool_fails_its_pod_and_leaves(start, share):
+def test_a_job_whose_journal_is_gone_from_the_spool_gives_the_result_in_its_ad_and_leaves(start, share):
     plugin = start(remote=True)
-    pod = plugin.create(sharing(share, pod_request(shell(await_file("go")))))
+    pod = plugin.create(sharing(share, pod_request(shell(await_file("go") + "; exit 7"))))
     pod.running()
     plugin.crash()
     (share / "go").touch()
     eventually(lambda: plugin.pool.queued(pod)[0]["JobStatus"] == 4)
     Path(plugin.pool.queued(pod)[0]["Iwd"], "interlink-journal").unlink()
     plugin.start()
-    assert pod.end()["exitCode"] != 0
+    assert pod.end()["exitCode"] == 7
     eventually(lambda: not plugin.pool.queued(pod))
 
 
@@ -67,13 +67,7 @@ def test_without_chirp_state_probes_and_logs_still_work(start, own_pool, share):
 
 
 def test_an_idtoken_is_read_from_a_file_that_others_can_read_and_may_be_replaced(start, own_pool, tmp_path):
-    pool = own_pool(
-        "SEC_DEFAULT_AUTHENTICATION_METHODS = FS, IDTOKENS\nSEC_TOKEN_POOL_SIGNING_KEY_FILE = $(LOCAL_DIR)/keys/POOL"
-    )
-    (pool.folder / "keys/POOL").touch(0o600)
-    (pool.folder / "keys/POOL").write_text("a signing key for one test")
-    user = subprocess.check_output(["id", "-un"], text=True).strip()
-    domain = pool.tool("condor_config_val", "UID_DOMAIN", check=True)
+    pool = own_pool(TOKENS)
     token = tmp_path / "token"
     client_config = tmp_path / "client"
     client_config.write_text("NO_DNS = true\nDEFAULT_DOMAIN_NAME = localhost\nNETWORK_INTERFACE = 127.0.0.1\n")
@@ -81,7 +75,7 @@ def test_an_idtoken_is_read_from_a_file_that_others_can_read_and_may_be_replaced
         pool, remote=True, flags=["--token-file", token, "--auth-method", "IDTOKENS", "--condor-config", client_config]
     )
     assert plugin.call("GET", "/status", [])[0] == 503
-    token.write_text(pool.tool("condor_token_create", "-identity", f"{user}@{domain}", check=True) + "\n")
+    token.write_text(pool.token())
     token.chmod(0o644)
     assert plugin.create(pod_request(shell("echo in"))).output() == "in\n" and plugin.ping()["status"] == "ok"
 

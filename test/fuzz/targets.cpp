@@ -58,6 +58,9 @@ void fuzz_quantity(std::string_view bytes) {
   if (const auto amount = kube::quantity::parse(bytes))
     require(amount->floor() >= 0 && amount->ceil() - amount->floor() <= 1);
   (void)parse_time(bytes);
+  if (const auto url = config::transfer_url::parse(cat("https://h/", bytes)))
+    require(is_word(url->text(), "-._~:/?@!&+=%[]") && url->base_name().size() <= bytes.size());
+  (void)config::without_signatures(bytes);
 }
 
 void fuzz_journal(std::string_view bytes) {

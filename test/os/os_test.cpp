@@ -67,6 +67,18 @@ TEST_CASE("a tree is removed whatever its modes, and what it links to stays") {
   CHECK((os::list_folder(folder.path()) == strings{"kept"} && os::exists(folder / "kept/file")));
 }
 
+TEST_CASE("the start of a child does not strand the look-up of a name") {
+  int answered = 0;
+  const auto look_up = [](int* count) -> task<> {
+    const auto outcome = co_await os::stream::connect("localhost", 0, steady_now() + 20s);
+    if (outcome || outcome.error().message != "no such host") ++*count;
+  };
+  for (int number = 0; number < 50; ++number) os::spawn(look_up(&answered));
+  run_script("true");
+  for (const auto deadline = steady_now() + 21s; answered < 50 && steady_now() < deadline;) os::run(os::sleep_for(1ms));
+  CHECK(answered == 50);
+}
+
 TEST_CASE("a crowd of waiters wakes in order, and lets other work in between") {
   os::event news;
   std::vector<int> order;

@@ -20,6 +20,8 @@ class simulated_schedd {
     bool spooled = false;
     bool promised = false;  // a factory has yet to make it
     std::vector<interlink::journal::snapshot> spool;
+    std::string access_point;
+    bool stages_out = false;
   };
 
   interlink::timestamp now = 0;
@@ -68,6 +70,7 @@ class simulated_schedd {
   void complete(job& each, int code) const {
     enter(each, job_status::completed);
     each.ad.on_machine = false;
+    each.ad.has_completed = true;
     each.ad.exit_code = code;
   }
 
@@ -87,12 +90,13 @@ class simulated_schedd {
     return true;
   }
 
-  /// Moves the jobs that are over to the history, but for the spooled ones that wait to be fetched.
+  /// Moves the jobs that are over to the history, but for those that wait for the daemon.
   void sweep() {
     for (auto next = queue.begin(); next != queue.end();) {
       auto& each = *next++;
       const bool is_over = each.ad.status == job_status::removed || each.ad.status == job_status::completed;
-      const bool is_left_in_queue = each.spooled && !each.ad.removed_by_daemon();
+      const bool is_left_in_queue = (each.spooled && !each.ad.removed_by_daemon()) ||
+                                    (each.stages_out && each.ad.status == job_status::completed);
       if (is_over && !each.ad.on_machine && !is_left_in_queue) retire(each);
     }
   }

@@ -69,3 +69,27 @@ TEST_CASE("a routed copy is never a stray, and its state is the pod's") {
   CHECK(pod.see({.id = "3.0", .status = idle}) == "remove");
   CHECK_FALSE(tracking::way_out_for_stray(copy, 0));
 }
+
+TEST_CASE("an input is fetched again unless the plugin's words are final") {
+  const auto outcome = [](std::string_view words, int holds) {
+    rehearsed_pod pod({.spec = {.containers = {{}}, .job = {.inputs = "https://h/a"}}, .progress = {.job = "1.0"}});
+    pod.now += 100 * one_second;
+    const auto reason = cat("Transfer input files failure: ", words, " ( URL file = https://h/a )");
+    const auto asked = pod.see({.status = held, .attempts = 1, .hold_code = 13, .holds = holds, .hold_reason = reason});
+    const auto& failed = pod.machine.pod().progress.failed;
+    return failed ? failed->reason.str() : asked;
+  };
+  CHECK(outcome("The requested URL returned error: 404", 1) == "StageInFailed");
+  CHECK(outcome("Couldn't open file", 1) == "StageInFailed");
+  CHECK(outcome("The requested URL returned error: 429", 1) == "release");
+  CHECK(outcome("The requested URL returned error: 503", 4) == "release");
+  CHECK(outcome("The requested URL returned error: 503", 5) == "StageInFailed");
+}
+
+TEST_CASE("a runner that knows nothing of staging does not make a success of a completed job") {
+  rehearsed_pod pod({.spec = {.containers = {{}}, .job = {.output_remaps = "a=b"}}, .progress = {.job = "1.0"}});
+  pod.hear(rehearsed_pod::ended(1, 0, false));
+  CHECK_FALSE(tracking::has_result(pod.machine.pod()));
+  pod.see({.status = completed, .attempts = 1, .has_completed = true, .exit_code = 0});
+  CHECK(pod.machine.pod().progress.failed.has_value());
+}

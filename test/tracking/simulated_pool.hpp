@@ -22,8 +22,9 @@ class dice {
 /// What really happened to the pod, which the daemon has to work out.
 struct truth {
   int runs = 0;
-  bool has_ended = false;  // its container has exited by itself
-  bool has_succeeded = false;
+  bool has_ended = false;      // its container has exited by itself
+  bool has_succeeded = false;  // and its output has arrived
+  int finished_runs = 0;
   bool may_fail = false;  // something has happened for which it may be failed
 };
 
@@ -38,14 +39,18 @@ class pool {
     schedd.keeps_history = !chance.one_in(4);
     routed = chance.one_in(8);
     has_chirp = !routed && !chance.one_in(6);
+    stages_out = chance.one_in(3);
   }
 
   simulated_schedd schedd;
   bool once;  // restartPolicy: Never
   bool routed;
   bool has_chirp;
+  bool stages_out;
   truth really;
   std::vector<journal::snapshot> streamed;  // the journal in the data folder
+
+  [[nodiscard]] bool exits_with_zero() const { return exit_code_ == 0; }
 
   /// As a query shows it. A router mirrors little of its copy, and late.
   tracking::job_ad ad_of(const job& each) {
@@ -61,8 +66,12 @@ class pool {
 
   /// Whether the daemon could learn that the pod has succeeded.
   [[nodiscard]] bool has_evidence_of_success() const {
-    const auto shows_it = [](const journal::snapshot& state) { return state.done; };
-    const auto has_it = [&](const job& each) { return std::ranges::any_of(each.spool, shows_it); };
+    const auto shows_it = [this](const journal::snapshot& state) {
+      return state.done && (!stages_out || state.output == journal::delivery::arrived);
+    };
+    const auto has_it = [&](const job& each) {
+      return std::ranges::any_of(each.spool, shows_it) || (stages_out && each.ad.exit_code == 0);
+    };
     return really.has_succeeded &&
            (std::ranges::any_of(streamed, shows_it) || std::ranges::any_of(schedd.queue, has_it));
   }
@@ -97,6 +106,7 @@ class pool {
     } else if (what < 10 && is_alive) {
       schedd.hold(each, 26, "the site lifts this by itself");
       if (once && really.runs > 0 && !really.has_ended) really.may_fail = true;
+      if (stages_out && really.has_ended) really.may_fail = true;
     } else if (what == 10 && is_alive) {
       schedd.hold(each, 47, "it has run for too long");
       really.may_fail = true;
@@ -115,7 +125,7 @@ class pool {
   }
 
  private:
-  enum class runner : std::uint8_t { pulling, running, ended, delivered };
+  enum class runner : std::uint8_t { pulling, running, uploading, ended, delivered };
 
   bool advance(job& each) {
     if (std::exchange(each.promised, false)) return true;
@@ -142,7 +152,7 @@ class pool {
     running_ = each.ad.id;
     sandbox_ = each.spool;
     state_ = {.at = {.attempt = each.ad.attempts}};
-    const bool declines = once && (each.ad.marked || (!has_chirp && !routed && each.ad.attempts > 1));
+    const bool declines = each.ad.marked || (once && !has_chirp && !routed && each.ad.attempts > 1);
     stage_ = declines ? runner::ended : runner::pulling;
     if (declines) really.may_fail = really.may_fail || !really.has_ended;
     state_.interrupted = declines;
@@ -151,38 +161,79 @@ class pool {
   }
 
   void run(job& each) {
+    const bool can_mark = has_chirp || routed;
+    const bool uploads = stages_out && exit_code_ == 0;
     if (stage_ == runner::pulling) {
       ++really.runs;
-      each.ad.marked = once && (has_chirp || routed);
+      each.ad.marked = once && can_mark;
       state_.containers[0] = {.now = journal::phase::running, .runs = 1, .started = schedd.now};
       publish(each, true);
     } else if (stage_ == runner::running) {
+      ++really.finished_runs;
       really.has_ended = true;
-      really.has_succeeded = exit_code_ == 0;
+      if (!stages_out) really.has_succeeded = exit_code_ == 0;
+      if (uploads && can_mark) each.ad.marked = true;
+      state_.done = !uploads;
       end_container(each, {.code = exit_code_});
+      if (!uploads) stage_ = runner::uploading;
+    } else if (stage_ == runner::uploading) {
+      upload(each);
     } else if (stage_ == runner::ended) {
       each.spool = sandbox_;
     } else {
-      schedd.complete(each, state_.done ? exit_code_ : 125);
-      running_.clear();
+      finish(each);
     }
     stage_ = static_cast<runner>(std::to_underlying(stage_) + 1);
+  }
+
+  void upload(job& each) {
+    const auto luck = chance_->below(5);
+    if (luck == 0) {
+      state_.failure = "there is no output";
+      state_.failure_reason = journal::stage_out_failed;
+      really.may_fail = true;
+    } else if (luck < 3) {
+      state_.output = journal::delivery::arrived;
+      really.has_succeeded = true;
+    } else {
+      state_.output = journal::delivery::left_to_htcondor;
+    }
+    state_.done = true;
+    publish(each, true);
+  }
+
+  void finish(job& each) {
+    running_.clear();
+    const bool uploads = state_.output == journal::delivery::left_to_htcondor;
+    if (uploads && chance_->one_in(3)) {
+      really.may_fail = true;
+      each.ad.on_machine = false;
+      each.ad.exit_code.reset();
+      return schedd.hold(each, 12, "the server refused the upload");
+    }
+    if (uploads) really.has_succeeded = true;
+    schedd.complete(each, state_.done && state_.failure.empty() ? exit_code_ : 125);
   }
 
   void end_container(job& each, const journal::ending& end) {
     state_.containers[0].now = journal::phase::terminated;
     state_.containers[0].ended = end;
     state_.interrupted = end.interrupted;
-    state_.done = !end.interrupted;
     publish(each, true);
   }
 
   /// A container that is stopped answers with exit 0, which is no success.
   void leave_machine(job& each, bool gracefully) {
-    if (gracefully && stage_ < runner::ended) end_container(each, {.interrupted = true});
+    if (gracefully && stage_ < runner::uploading) end_container(each, {.interrupted = true});
+    if (gracefully && stage_ == runner::uploading) {
+      state_.interrupted = true;
+      publish(each, true);
+    }
     if (gracefully) each.spool = sandbox_;
     const bool result_is_kept = state_.done && (gracefully || !each.spooled || stage_ == runner::delivered);
     if (once && really.runs > 0 && !result_is_kept) really.may_fail = true;
+    const bool output_is_safe = result_is_kept && state_.output == journal::delivery::arrived;
+    if (stages_out && really.has_ended && !output_is_safe) really.may_fail = true;
     each.ad.on_machine = false;
     running_.clear();
   }

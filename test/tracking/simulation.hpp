@@ -27,6 +27,9 @@ enum class defect : std::uint8_t {
   journal_is_read_after_the_verdict,
   result_is_not_flushed,
   promised_job_is_lost,
+  move_is_not_flushed,
+  broken_submit_never_reached_the_queue,
+  completed_job_leaves_by_itself,
 };
 
 struct violation : std::runtime_error {
@@ -40,7 +43,9 @@ class life {
     spec_ = {.uid = "u",
              .restart = pool_.once ? kube::restart_policy::never : kube::restart_policy::on_failure,
              .spooled = chance_.one_in(2),
-             .containers = {{.name = "main"}}};
+             .containers = {{.name = "main"}},
+             .job = {.output_remaps = pool_.stages_out ? "file=URL" : ""}};
+    has_two_access_points_ = chance_.one_in(3);
     has_factory_ = !spec_.spooled && chance_.one_in(6);
     forbids_streams_ = chance_.one_in(12);
     gets_deleted_ = chance_.one_in(4);
@@ -76,6 +81,9 @@ class life {
   bool fails() { return has_faults_ && chance_.one_in(5); }
   [[nodiscard]] timestamp now() const { return pool_.schedd.now; }
 
+  [[nodiscard]] std::string access_point() const { return pod_ ? pod_->pod().access_point() : ""; }
+  [[nodiscard]] std::string other_access_point() const { return access_point().empty() ? "other" : ""; }
+
   void step() {
     ++steps;
     const auto move = chance_.below(has_faults_ ? 40 : 32);
@@ -90,6 +98,7 @@ class life {
     } else if (move < 32) {
       pool_.advance();
       if (pod_ && !fails()) begin_read(false);
+      if (pod_ && has_two_access_points_ && fails()) tell(event::rerouted{{other_access_point(), chance_.one_in(2)}});
     } else if (move < 36) {
       pool_.upset();
     } else if (move < 38) {
@@ -108,14 +117,16 @@ class life {
     };
     require(std::ranges::count_if(pool_.schedd.queue, is_live) <= 1, "the pod has two live jobs");
     require(!pool_.once || pool_.really.runs <= 1, "a Never pod has run twice");
+    const bool can_mark_its_end = pool_.stages_out && (pool_.has_chirp || pool_.routed);
+    require(!can_mark_its_end || pool_.really.finished_runs <= 1, "a finished container has run again");
     if (!pod_ || delete_is_asked_) return;
 
     const auto& pod = pod_->pod();
     const bool has_result = tracking::has_result(pod);
     const auto reported = pod.progress.failed ? pod.progress.failed->reason : cat(static_cast<int>(has_result));
     require(!has_result || pod.progress.failed || pool_.really.has_ended, "a container's end was made up");
-    require(pod.progress.failed || !tracking::containers_have_succeeded(pod) || pool_.really.has_succeeded,
-            "a failure reads as a success");
+    const bool reads_as_success = has_result && !pod.progress.failed && tracking::containers_have_succeeded(pod);
+    require(!reads_as_success || pool_.really.has_succeeded, "a failure reads as a success");
     if (pod.progress.failed && reported != last_reported_) {
       require(!evidence_was_there_, "a success reads as a failure, though the evidence exists");
       require(pool_.really.may_fail, "the pod has failed without cause: " + pod.progress.failed->message);
@@ -174,7 +185,8 @@ class life {
       return {[this, durably] { return save(durably); }};
     }
     saved_ = pod_->pod();
-    const bool skips_it = planted_ == defect::result_is_not_flushed && pod_->at() != tracking::stage::storing;
+    const bool is_a_move = pod_->at() == tracking::stage::storing;
+    const bool skips_it = planted_ == (is_a_move ? defect::move_is_not_flushed : defect::result_is_not_flushed);
     if (durably && !skips_it) flushed_ = saved_;
     return durably ? answer(event::flushed{pod_->revision()}) : call{};
   }
@@ -208,7 +220,7 @@ class life {
     pod_->accept();
     tell(event::submit_began{});
     is_submitting_ = true;
-    return {[this, spooled = pod_->pod().is_spooled()] { return submit(spooled); }};
+    return {[this, way = pod_->pod().current_route()] { return submit(way.access_point, way.spooled); }};
   }
 
   call end_submit(tracking::submit_outcome outcome, std::string job = {}) {
@@ -219,18 +231,21 @@ class life {
     }};
   }
 
-  call submit(bool spooled) {
+  call submit(const std::string& where, bool spooled) {
     using enum tracking::submit_outcome;
     if (forbids_streams_ && !spooled) return end_submit(refused);
-    if (fails()) return end_submit(over_limit);
+    if (fails()) return end_submit(chance_.one_in(2) ? over_limit : unreached);
     if (fails()) return end_submit(planted_ == defect::refused_credential_refuses_the_job ? refused : unknown);
     auto& made = pool_.schedd.submit("u", spooled);
+    made.access_point = where;
+    made.stages_out = pool_.stages_out && planted_ != defect::completed_job_leaves_by_itself;
     made.promised = has_factory_ && !spooled;
     return {[this, id = made.ad.id, spooled] {
       auto* job = pool_.schedd.find(id);
       if (spooled && (job == nullptr || !job->ad.awaits_input() || fails())) return end_submit(unknown);
       if (spooled) simulated_schedd::finish_spooling(*job);
       if (!fails()) return end_submit(submitted, id);
+      if (planted_ == defect::broken_submit_never_reached_the_queue) return end_submit(unreached);
       // A schedd that dies as it answers may sound like one that refuses.
       pool_.really.may_fail = pool_.really.may_fail || forbids_streams_ || ++false_refusals_ > 1;
       return end_submit(chance_.one_in(2) ? refused : unknown);
@@ -240,24 +255,27 @@ class life {
   void begin_query() {
     const bool is_held_up = planted_ == defect::slow_history_holds_up_queries && history_is_asked_;
     if (is_held_up || std::exchange(is_querying_, true)) return;
-    calls_.push_back({[this, began = ++ticks_] { return query(began); }});
+    const auto where = has_two_access_points_ && chance_.one_in(4) ? other_access_point() : access_point();
+    calls_.push_back({[this, where, began = ++ticks_] { return query(where, began); }});
   }
 
-  call query(tracking::tick began) {
+  call query(const std::string& where, tracking::tick began) {
     const bool breaks_off = fails();
     const bool is_complete = !breaks_off || planted_ == defect::query_as_another_user_is_complete;
     std::vector<tracking::job_ad> ads;
     for (const auto& each : pool_.schedd.queue) {
-      if (!each.promised && (!breaks_off || chance_.one_in(2))) ads.push_back(pool_.ad_of(each));
+      if (each.access_point == where && !each.promised && (!breaks_off || chance_.one_in(2)))
+        ads.push_back(pool_.ad_of(each));
     }
-    return {[this, began, is_complete, ads = std::move(ads), evidence = pool_.has_evidence_of_success()] {
-      evidence_was_there_ = evidence;
+    return {[this, where, began, is_complete, ads = std::move(ads), evidence = pool_.has_evidence_of_success()] {
+      const auto is_the_pods = [&] { return pod_ && access_point() == where; };
+      if (is_the_pods()) evidence_was_there_ = evidence;
       for (const auto& ad : ads) {
-        const auto how = pod_ ? std::nullopt : tracking::way_out_for_stray(ad, now());
+        const auto how = is_the_pods() ? std::nullopt : tracking::way_out_for_stray(ad, now());
         if (how) begin_removal(ad.id, *how);
-        tell(event::job_seen{&ad, began});
+        if (is_the_pods()) tell(event::job_seen{&ad, began});
       }
-      tell(event::query_ended{began, is_complete});
+      if (is_the_pods()) tell(event::query_ended{began, is_complete});
       is_querying_ = false;
       return call{};
     }};
@@ -269,8 +287,11 @@ class life {
     calls_.push_back({[this, id, how, is_the_last_word] {
       const auto* job = pool_.schedd.find(id);
       if (job == nullptr || fails()) return call{};
-      const bool is_healthy = !pool_.really.may_fail && !pool_.really.has_ended && !job->ad.awaits_input() &&
-                              job->ad.status != job_status::removed;
+      const auto& really = pool_.really;
+      const bool is_delivering = pool_.stages_out && pool_.exits_with_zero() && !really.has_succeeded;
+      const bool has_work_left = !really.has_ended || is_delivering;
+      const bool is_healthy =
+          !really.may_fail && has_work_left && !job->ad.awaits_input() && job->ad.status != job_status::removed;
       if (!pool_.schedd.remove(id, how, tracking::remover::daemon)) return call{};
       require(!is_healthy, "a healthy job was removed");
       if (is_the_last_word) final_word_ = last_reported_;
@@ -291,6 +312,7 @@ class life {
       if (!pod_) return call{};
       const auto& known = pod_->pod().progress.job;
       for (const auto& each : pool_.schedd.search_history("u")) {
+        if (each.access_point != access_point()) continue;
         if (!found.job && (known.empty() || known == each.ad.id)) found.job = pool_.ad_of(each);
       }
       if (cannot_tell) found = {.problem = "no answer"};
@@ -342,6 +364,7 @@ class life {
   defect planted_;
   pool pool_{chance_};
   tracking::pod_spec spec_;
+  bool has_two_access_points_ = false;
   bool has_factory_ = false;
   bool forbids_streams_ = false;
   bool gets_deleted_ = false;

@@ -39,12 +39,13 @@ TEST_CASE("the guarantees hold with a fault or a crash at any action", "[simulat
 }
 
 TEST_CASE("the simulation finds each way of taking 'could not tell' for 'no'") {
-  const auto planted =
-      GENERATE(defect::unreadable_pods_are_none, defect::unreadable_deletions_are_none,
-               defect::unreadable_journal_is_empty, defect::query_as_another_user_is_complete,
-               defect::refused_fetch_finds_no_journal, defect::refused_credential_refuses_the_job,
-               defect::history_that_is_off_cannot_tell, defect::slow_history_holds_up_queries,
-               defect::journal_is_read_after_the_verdict, defect::result_is_not_flushed, defect::promised_job_is_lost);
+  const auto planted = GENERATE(defect::unreadable_pods_are_none, defect::unreadable_deletions_are_none,
+                                defect::unreadable_journal_is_empty, defect::query_as_another_user_is_complete,
+                                defect::refused_fetch_finds_no_journal, defect::refused_credential_refuses_the_job,
+                                defect::history_that_is_off_cannot_tell, defect::slow_history_holds_up_queries,
+                                defect::journal_is_read_after_the_verdict, defect::result_is_not_flushed,
+                                defect::promised_job_is_lost, defect::move_is_not_flushed,
+                                defect::broken_submit_never_reached_the_queue, defect::completed_job_leaves_by_itself);
   const auto found = simulate(50'000, planted);
   INFO("defect " << static_cast<int>(planted) << ": " << found);
   CHECK_FALSE(found.empty());
