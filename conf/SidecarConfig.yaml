@@ -8,6 +8,12 @@ SidecarPort: 8000
 # Socket: /run/interlink-htcondor/plugin.sock
 DataRootFolder: .interlink/
 MaxPodLogSize: 64Mi
+MaxTotalLogSize: 10Gi
+# DeleteUnaskedAfterSeconds: 3600 # for pods whose delete interLink has lost
+# RegistryAuthFile: /etc/interlink-htcondor/registries.json
+
+# AccessPoints: # in place of the schedd that the flags name
+#   - {Name: north, Collector: cm.example.org, Schedd: ap1.example.org, MaxJobs: 20000}
 
 # These are for the execute machines.
 ContainerRuntime: apptainer
@@ -15,6 +21,7 @@ ImagePrefix: docker://
 # SingularityPath: /cvmfs/oasis.opensciencegrid.org/mis/apptainer/bin/apptainer
 # CommandPrefix: module load apptainer
 # ImageCacheFolder: /scratch/interlink-images
+# ImageCacheSize: 20Gi
 # ImageOverrides:
 #   "python:3.13": /cvmfs/images.example.org/python-3.13
 
@@ -59,3 +66,5 @@ Policy:
   ShellAnnotations: false
   HostPaths: [/cvmfs]
   # Claims: {default/datasets: /data/shared}
+  # NFS: {"nfs.example.org:/export": /mnt/export}
+  # TransferURLs: ["https://data.example.org/users/"]

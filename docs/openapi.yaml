@@ -201,7 +201,10 @@ components:
         namespace: {type: string}
         job: {type: string}
         machine: {type: string}
+        accessPoint: {type: string, description: Present if it went to an entry of AccessPoints.}
         state: {enum: [Pending, Running, Succeeded, Failed, Deleting]}
+        notices: {type: array, items: {type: string}, description: What the pod asked for and does not get.}
+        unaskedSeconds: {type: integer, description: Present once nobody has asked about the pod for a while.}
         reason: {type: string}
         message: {type: string}
         containers:
