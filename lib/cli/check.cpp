@@ -89,8 +89,8 @@ std::unexpected<error> daemon_failure(const error& problem, std::string_view dae
 
 task<verdict> check_collector(condor::client* tools, const config::settings* site) {
   node::collector source([](std::string_view /*job*/) { return false; });
-  const std::vector<condor::client*> pools(1, tools);
-  const auto pool = co_await source.look(pools, site->inventory);
+  std::vector pools{tools};
+  const auto pool = co_await source.look(std::move(pools), site->inventory);
   const auto setting = setting_of(*tools, "Collector", "--collector-host or HTCondor's configuration");
   if (!pool) co_return daemon_failure(pool.error(), "collector", setting);
   // A pool that grows on demand may well be empty.
