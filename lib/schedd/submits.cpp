@@ -1,5 +1,7 @@
 // The driver's part that gives pods their jobs, one condor_submit at a time. Pods that arrive meanwhile share the next,
 // so a lone pod never waits.
+#include <algorithm>
+
 #include "base/log.hpp"
 #include "schedd/commands.hpp"
 #include "schedd/driver.hpp"
@@ -14,6 +16,8 @@ constexpr std::size_t worth_a_call = 100;
 
 /// So many pods of other shapes are passed over in search of more for a batch.
 constexpr std::size_t most_passed_over = 4096;
+
+bool transfers_no_url(const submission& pod) { return !pod.job.inputs.str().contains("://") && !pod.job.stages_out(); }
 
 }  // namespace
 
@@ -63,6 +67,8 @@ driver::batch driver::take_batch() {
     pods_->tell(next.uid, tracking::event::submit_began{});
   }
   to_submit_.insert(to_submit_.begin(), std::move_iterator(passed_over.begin()), std::move_iterator(passed_over.end()));
+  // condor_submit gives a job with URLs a further attribute, which all would inherit if that job came first.
+  std::ranges::stable_partition(taken.pods, transfers_no_url);
   return taken;
 }
 

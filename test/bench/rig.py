@@ -9,13 +9,15 @@ from images import BUSYBOX, runtime
 from plugin import Plugin
 from processes import status_of
 
+IDLE = "START = false\nDAEMON_LIST = MASTER COLLECTOR SCHEDD STARTD\nSCHEDD_INTERVAL = 300"
+
 
 @contextlib.contextmanager
-def daemon(folder, image, idle, **config):
+def daemon(folder, image, idle, remote=False, **config):
     """A daemon with default settings on a pool of its own. With `idle` no job starts, and none is matched."""
-    extra = "START = false\nDAEMON_LIST = MASTER COLLECTOR SCHEDD STARTD\nSCHEDD_INTERVAL = 300" if idle else ""
-    with contextlib.closing(Pool(extra)) as pool:
-        plugin = Plugin(folder, pool, {"SingularityPath": runtime(), "ImageOverrides": {BUSYBOX: str(image)}, **config})
+    with contextlib.closing(Pool(IDLE if idle else "")) as pool:
+        config = {"SingularityPath": runtime(), "ImageOverrides": {BUSYBOX: str(image)}, **config}
+        plugin = Plugin(folder, pool, config, pool.remote_flags() if remote else [])
         try:
             yield plugin.start()
         finally:

@@ -26,7 +26,10 @@ def body_for(call, uid):
 
 
 def request_for(call, uid):
-    body = body_for(call, uid)
+    return request_with(call, body_for(call, uid))
+
+
+def request_with(call, body):
     head = f"{'GET' if call == 'status' else 'POST'} /{call} HTTP/1.1\r\nContent-Length: {len(body)}\r\n\r\n"
     return head.encode() + body
 
