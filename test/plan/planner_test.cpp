@@ -128,7 +128,7 @@ TEST_CASE("a pod's attribute is one line of a submit file with no live macro, or
                                                         rc::gen::elementOf(std::string("$()\"\\\n a1")));
     const auto planned = plan_from("", "", R"("htcondor-job.vk.io/attr.Project":)" + json_string(value), site);
     if (!planned) RC_SUCCEED("refused");
-    const auto& lines = planned->job.submit_lines;
+    const auto& lines = planned->job.submit_lines.str();
     const auto text = replace_all(replace_all(lines.substr(lines.find('\n') + 1), "$(DOLLAR)", ""), "\\\"", "");
     RC_ASSERT(!text.contains('\n') && !text.contains('$'));
     RC_ASSERT(to_number(value) || (text.starts_with("MY.Project = \"") && text.find('"', 14) == text.size() - 1));

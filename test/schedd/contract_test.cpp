@@ -1,6 +1,7 @@
 // What `tracking` takes for granted about a schedd, checked on a real one and on the one that the simulation uses.
 #include <catch2/catch_template_test_macros.hpp>
 
+#include "os/files.hpp"
 #include "plan/plan.hpp"
 #include "pool/personal.hpp"
 #include "schedd/condor_connection.hpp"

@@ -123,13 +123,13 @@ class life {
 
     const auto& pod = pod_->pod();
     const bool has_result = tracking::has_result(pod);
-    const auto reported = pod.progress.failed ? pod.progress.failed->reason : cat(static_cast<int>(has_result));
+    const auto reported = pod.progress.failed ? pod.progress.failed->reason.str() : cat(static_cast<int>(has_result));
     require(!has_result || pod.progress.failed || pool_.really.has_ended, "a container's end was made up");
     const bool reads_as_success = has_result && !pod.progress.failed && tracking::containers_have_succeeded(pod);
     require(!reads_as_success || pool_.really.has_succeeded, "a failure reads as a success");
     if (pod.progress.failed && reported != last_reported_) {
       require(!evidence_was_there_, "a success reads as a failure, though the evidence exists");
-      require(pool_.really.may_fail, "the pod has failed without cause: " + pod.progress.failed->message);
+      require(pool_.really.may_fail, "the pod has failed without cause: " + pod.progress.failed->message.str());
     }
     require(final_word_.empty() || final_word_ == reported, "the result has changed since its job was removed");
     last_reported_ = reported;
