@@ -63,7 +63,8 @@ class connection {
   virtual task<result<>> remove(strings jobs, tracking::removal how) = 0;
   virtual task<result<>> release(strings jobs) = 0;
 
-  /// Brings each spooled job's journal into its pod's folder. `fault::not_found`: one of them has none to bring.
+  /// Brings each spooled job's journal into its pod's folder, and nothing for a job that has left the queue.
+  /// `fault::not_found`: one of them has none to bring.
   virtual task<result<>> fetch(strings jobs) = 0;
   /// The last bytes of a running spooled job's journal, piece by piece.
   virtual task<result<>> tail(std::string job, std::size_t bytes, std::function<void(std::string_view)> sink) = 0;

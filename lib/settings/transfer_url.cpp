@@ -14,7 +14,7 @@ namespace {
 namespace urls = boost::urls;
 
 constexpr std::size_t longest_url = 4096;
-constexpr auto harmless_characters = urls::unreserved_chars + urls::grammar::lut_chars(":/?@!&+=%[]");
+constexpr auto harmless_characters = urls::unreserved_chars + urls::grammar::lut_chars(":/?@!&+=[]");
 
 std::string decoded(const std::string& encoded) { return urls::pct_string_view(encoded).decode(); }
 
@@ -49,7 +49,8 @@ result<transfer_url> transfer_url::parse(std::string_view text) {
   if (text.size() > longest_url) return fail(cat("is longer than ", longest_url, " bytes"));
   if (text.contains('#')) return fail("has a fragment; write # as %23");
   if (has_control_characters(text)) return fail("has a control character");
-  const auto escaped = urls::encode(text, harmless_characters);
+  // What is escaped already stays as it is.
+  const auto escaped = replace_all(urls::encode(text, harmless_characters), "%25", "%");
   const auto url = urls::parse_uri(escaped);
   if (!url || !url->has_authority()) return fail("is not a URL such as https://example.org/file or file:///data/file");
   auto segments = segments_of(*url);

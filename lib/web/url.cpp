@@ -44,12 +44,16 @@ std::optional<url> follow(const url& base, std::string_view location) {
   if (step->has_scheme()) return from_boost(*step);
   urls::url resolved;
   if (!urls::resolve(*from, *step, resolved)) return std::nullopt;
+  // Boost keeps the steps that lead above the root, which the kubelet's client drops.
+  auto segments = resolved.encoded_segments();
+  while (!segments.empty() && segments.front() == "..") segments.erase(segments.begin());
   return from_boost(resolved);
 }
 
 std::string escape_illegal(std::string_view text) {
-  constexpr auto legal = urls::pchars + urls::grammar::lut_chars("/?#[]%");
-  return urls::encode(text, legal);
+  constexpr auto legal = urls::pchars + urls::grammar::lut_chars("/?#[]");
+  // What is escaped already stays as it is.
+  return replace_all(urls::encode(text, legal), "%25", "%");
 }
 
 std::string escape(std::string_view text) { return urls::encode(text, urls::unreserved_chars); }

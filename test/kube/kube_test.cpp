@@ -94,6 +94,6 @@ TEST_CASE("image names get Docker's defaults, and a digest overrules the tag") {
   for_all([] {
     const auto text = *rc::gen::container<std::string>(rc::gen::elementOf(std::string("aab1./:-_? ")));
     const auto name = kube::image_name::parse(text.substr(0, 9));
-    RC_ASSERT(!name || (kube::image_name::parse(name->text()) == name && is_word(name->text(), "./:-_")));
+    if (name) RC_ASSERT(kube::image_name::parse(name->text()) == name && is_word(name->text(), "./:-_"));
   });
 }

@@ -1,5 +1,6 @@
 // What `tracking` takes for granted about a schedd, checked on a real one and on the one that the simulation uses.
 #include <catch2/catch_template_test_macros.hpp>
+#include <filesystem>
 
 #include "os/files.hpp"
 #include "plan/plan.hpp"
@@ -50,7 +51,14 @@ class real {
   }
 
   bool has_factories() { return !os::run(schedd_->list_factories()).value().empty(); }
-  bool fetch(const std::string& job) { return os::run(schedd_->fetch({job})).has_value(); }
+  /// Whether a journal has come.
+  bool fetch(const std::string& uid, const std::string& job) {
+    const auto journal = folder_ / cat("pods/", uid, "/", plan::journal_file);
+    std::filesystem::remove(journal);
+    REQUIRE(os::run(schedd_->fetch({job})));
+    return std::filesystem::exists(journal);
+  }
+
   void remove(const std::string& job, removal how) { (void)os::run(schedd_->remove({job}, how)); }
   void remove_as_another(const std::string& job) { REQUIRE(os::run(tools_.remove({job}, "repairs"))); }
   static void let_time_pass() { os::run(os::sleep_for(200ms)); }
@@ -84,7 +92,7 @@ class simulated {
   [[nodiscard]] bool has_factories() const {
     return std::ranges::any_of(schedd_.queue, &simulated_schedd::job::promised);
   }
-  bool fetch(const std::string& job) { return schedd_.find(job) != nullptr; }
+  bool fetch(const std::string& /*uid*/, const std::string& job) { return schedd_.find(job) != nullptr; }
   void remove(const std::string& job, removal how) { schedd_.remove(job, how, tracking::remover::daemon); }
   void remove_as_another(const std::string& job) {
     schedd_.remove(job, removal::plain, tracking::remover::someone_else);
@@ -148,7 +156,7 @@ TEMPLATE_TEST_CASE("a schedd keeps the contract", "", simulated, real) {
     schedd.remove(job, removal::plain);
     await(schedd, "ours", job_status::unknown);
     CHECK(schedd.history("ours").empty());
-    CHECK_FALSE(schedd.fetch(job));
+    CHECK_FALSE(schedd.fetch("ours", job));
   }
   {
     INFO("a streamed job that another removes goes to the history");
@@ -157,7 +165,7 @@ TEMPLATE_TEST_CASE("a schedd keeps the contract", "", simulated, real) {
     CHECK(schedd.history("taken").at(0).status == job_status::removed);
   }
   {
-    INFO("a spooled one stays until it is forced out");
+    INFO("a spooled one stays until it is forced out, which counts as our removal");
     const auto job = schedd.submit("left", true, false);
     await(schedd, "left", job_status::idle);
     schedd.remove_as_another(job);
@@ -165,7 +173,7 @@ TEMPLATE_TEST_CASE("a schedd keeps the contract", "", simulated, real) {
     CHECK_FALSE(await(schedd, "left", job_status::removed).removed_by_daemon());
     schedd.remove(job, removal::forced);
     await(schedd, "left", job_status::unknown);
-    CHECK(schedd.history("left").size() == 1);
+    CHECK(schedd.history("left").empty());
   }
   {
     INFO("a streamed job that ends leaves by itself, and is in the history by then");
@@ -178,7 +186,7 @@ TEMPLATE_TEST_CASE("a schedd keeps the contract", "", simulated, real) {
     INFO("a spooled one can be fetched again and again, and stays until it is removed");
     const auto ended = await(schedd, "spooled", job_status::completed);
     CHECK((ended.exit_code == 1 && ended.attempts == 1));
-    CHECK((schedd.fetch(spooled) && schedd.fetch(spooled)));
+    CHECK((schedd.fetch("spooled", spooled) && schedd.fetch("spooled", spooled)));
     schedd.let_time_pass();
     CHECK(schedd.queue("spooled").size() == 1);
     schedd.remove(spooled, removal::plain);

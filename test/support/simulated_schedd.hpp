@@ -81,12 +81,12 @@ class simulated_schedd {
     const bool is_removed = each->ad.status == job_status::removed;
     if (is_removed != (how == removal::forced)) return false;
     if (how == removal::if_spooling && !each->ad.awaits_input()) return false;
+    each->ad.removed_by = by;
     if (is_removed) {
       retire(*each);
       return true;
     }
     enter(*each, job_status::removed);
-    each->ad.removed_by = by;
     return true;
   }
 

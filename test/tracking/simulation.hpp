@@ -350,10 +350,11 @@ class life {
 
   call fetch(const std::string& id) {
     const auto* job = pool_.schedd.find(id);
-    const bool is_refused = job == nullptr || fails();
+    const bool is_refused = fails();
     if (is_refused && planted_ != defect::refused_fetch_finds_no_journal)
       return answer(event::journal_collected{.problem = "refused"});
-    for (const auto& state : is_refused ? std::vector<journal::snapshot>() : job->spool) {
+    const bool brings_nothing = is_refused || job == nullptr;
+    for (const auto& state : brings_nothing ? std::vector<journal::snapshot>() : job->spool) {
       if (pool_.streamed.empty() || state.at > pool_.streamed.back().at) pool_.streamed.push_back(state);
     }
     begin_read(true);
