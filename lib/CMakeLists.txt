@@ -29,6 +29,13 @@ target_include_directories(daemon SYSTEM PRIVATE $<TARGET_PROPERTY:spdlog::spdlo
 target_compile_definitions(daemon PRIVATE SPDLOG_USE_STD_FORMAT)
 target_compile_definitions(cli PRIVATE INTERLINK_VERSION="${PROJECT_VERSION}")
 
+# Every job carries the runner, which mostly waits: its size counts for more than its speed.
+if(CMAKE_BUILD_TYPE STREQUAL Release AND NOT INTERLINK_SANITIZE)
+  foreach(module lifecycle web probe image container runner)
+    target_compile_options(${module} PRIVATE -Os)
+  endforeach()
+endif()
+
 # Beast 1.83 asserts, wrongly, that the end of a chunked body arrives in one piece.
 foreach(module http web cli)
   target_compile_definitions(${module} PRIVATE BOOST_DISABLE_ASSERTS)
