@@ -140,6 +140,6 @@ task<result<std::string>> registry::small_blob(std::string digest) {
   return checked_document("blobs/", std::move(digest));
 }
 
-task<result<web::response>> registry::blob(std::string digest) { return get(cat("blobs/", std::move(digest)), false); }
+task<result<web::response>> registry::blob(std::string_view digest) { return get(cat("blobs/", digest), false); }
 
 }  // namespace interlink::image

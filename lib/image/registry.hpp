@@ -19,7 +19,7 @@ class registry {
   task<result<std::string>> manifest(std::string digest);
   task<result<std::string>> small_blob(std::string digest);
   /// The caller must check the body against the digest.
-  task<result<web::response>> blob(std::string digest);
+  task<result<web::response>> blob(std::string_view digest);
 
  private:
   /// A 200 for a path below the repository, after logging in and following redirects.

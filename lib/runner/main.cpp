@@ -69,7 +69,7 @@ int check_runtime(const std::string& name) {
 task<int> give_up(job* self, os::file streamed, std::string failure) {
   journal_writer journal(*self, std::move(streamed));
   const bool rerun = failure.empty();
-  journal.add_state({.machine = self->machine, .interrupted = rerun, .done = !rerun, .failure = std::move(failure)});
+  journal.add_state({.machine = self->machine, .interrupted = rerun, .done = !rerun, .failure = failure});
   co_await journal.flush();
   co_return failure_code;
 }

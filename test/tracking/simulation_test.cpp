@@ -35,7 +35,9 @@ std::string simulate(std::uint64_t pods, defect planted) {
 }  // namespace
 
 TEST_CASE("the guarantees hold with a fault or a crash at any action", "[simulation]") {
-  CHECK(simulate(pods_to_simulate(), defect::none) == std::string());
+  const auto violation = simulate(pods_to_simulate(), defect::none);
+  INFO(violation);
+  CHECK(violation.empty());
 }
 
 TEST_CASE("the simulation finds each way of taking 'could not tell' for 'no'") {
