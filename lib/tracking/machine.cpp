@@ -146,9 +146,7 @@ void machine::on(const event::deleted& happened) {
 }
 
 void machine::take_snapshots(const std::vector<journal::snapshot>& snapshots) {
-  bool changed = false;
-  for (const auto& state : snapshots) changed = take_snapshot(pod_, state, now_) || changed;
-  if (changed) ask(action::kind::save);
+  if (tracking::take_snapshots(pod_, snapshots, now_)) ask(action::kind::save);
 }
 
 void machine::on(const event::journal_grew& happened) {

@@ -94,6 +94,39 @@ bool has_lost_its_output(const record& pod, const journal::snapshot& later) {
   return !later.done && (awaits_delivery(pod) || had_succeeded_unseen);
 }
 
+bool take_snapshot(record& pod, journal::snapshot state, timestamp now) {
+  auto& known = pod.progress.state;
+  // HTCondor runs a job again if it loses the end of an attempt. The result of that attempt stands all the same.
+  const bool is_an_earlier_result = state.done && state.at.attempt < known.at.attempt && !has_result(pod);
+  if (is_an_earlier_result) go_back_to(state.at.attempt, pod.progress);
+  if (!is_newer(state, known)) return false;
+  if (state.at.attempt == known.at.attempt) {
+    keep_daemon_verdicts(known, state);
+    if (known.interrupted && !state.done) state.interrupted = true;
+  } else {
+    const bool follows_another = known.at.attempt > 0 || declines_to_rerun(state);
+    if (follows_another && has_result(pod)) return false;
+    if (has_lost_its_output(pod, state)) {
+      fail_pod(pod, lost_output("the job lost its machine after the containers had ended", now));
+      return true;
+    }
+    if (pod.runs_only_once() && (declines_to_rerun(state) || journal::has_begun(known))) {
+      fail_pod(pod, eviction(pod, now));
+      return true;
+    }
+    carry_over(pod.progress, now);
+  }
+  if (auto why = failure_of_the_runner(state, now)) fail_pod(pod, std::move(*why));
+  const bool ended_before_the_failure = state.failure_reason == journal::stage_out_failed;
+  if (pod.progress.failed && !ended_before_the_failure) discount_late_endings(known, state);
+
+  const bool is_the_first = known.at.attempt == 0;
+  known.at = state.at;
+  const bool changed = is_the_first || known != state;
+  known = std::move(state);
+  return changed;
+}
+
 }  // namespace
 
 bool containers_have_ended(const record& pod) {
@@ -142,36 +175,14 @@ failure eviction(const record& pod, timestamp now) {
           now};
 }
 
-bool take_snapshot(record& pod, journal::snapshot state, timestamp now) {
-  auto& known = pod.progress.state;
-  // HTCondor runs a job again if it loses the end of an attempt. The result of that attempt stands all the same.
-  const bool is_an_earlier_result = state.done && state.at.attempt < known.at.attempt && !has_result(pod);
-  if (is_an_earlier_result) go_back_to(state.at.attempt, pod.progress);
-  if (!is_newer(state, known)) return false;
-  if (state.at.attempt == known.at.attempt) {
-    keep_daemon_verdicts(known, state);
-    if (known.interrupted && !state.done) state.interrupted = true;
-  } else {
-    const bool follows_another = known.at.attempt > 0 || declines_to_rerun(state);
-    if (follows_another && has_result(pod)) return false;
-    if (has_lost_its_output(pod, state)) {
-      fail_pod(pod, lost_output("the job lost its machine after the containers had ended", now));
-      return true;
-    }
-    if (pod.runs_only_once() && (declines_to_rerun(state) || journal::has_begun(known))) {
-      fail_pod(pod, eviction(pod, now));
-      return true;
-    }
-    carry_over(pod.progress, now);
+bool take_snapshots(record& pod, std::span<const journal::snapshot> snapshots, timestamp now) {
+  const bool end_in_a_result = !snapshots.empty() && snapshots.back().done;
+  bool changed = false;
+  for (const auto& state : snapshots) {
+    // A runner that could not leave its mark has run again, and may have delivered what an earlier attempt lost.
+    const bool is_overtaken = end_in_a_result && has_lost_its_output(pod, state);
+    if (!is_overtaken) changed = take_snapshot(pod, state, now) || changed;
   }
-  if (auto why = failure_of_the_runner(state, now)) fail_pod(pod, std::move(*why));
-  const bool ended_before_the_failure = state.failure_reason == journal::stage_out_failed;
-  if (pod.progress.failed && !ended_before_the_failure) discount_late_endings(known, state);
-
-  const bool is_the_first = known.at.attempt == 0;
-  known.at = state.at;
-  const bool changed = is_the_first || known != state;
-  known = std::move(state);
   return changed;
 }
 

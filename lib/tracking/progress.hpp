@@ -19,8 +19,8 @@ void fail_pod(record& pod, failure why);
 failure eviction(const record& pod, timestamp now);
 failure lost_output(std::string_view cause, timestamp now);
 
-/// Takes in a snapshot, unless it is out of date. Returns whether anything changed.
-bool take_snapshot(record& pod, journal::snapshot state, timestamp now);
+/// Takes in the snapshots that are not out of date, oldest first. Returns whether anything changed.
+bool take_snapshots(record& pod, std::span<const journal::snapshot> snapshots, timestamp now);
 /// A job of the Python plugin has no journal, so its ad stands in for every container.
 void mirror_adopted_job(record& pod, const job_ad& job, timestamp now);
 

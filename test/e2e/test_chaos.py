@@ -120,6 +120,8 @@ def test_the_promise_holds(start, own_pool, share, remote):
         # A spooled submit that a crash cut short leaves a job that is never released from its hold.
         if not remote or "ReleaseReason" in job:
             jobs[job["InterlinkPodUID"]].add(f"{job['ClusterId']}.{job['ProcId']}")
+        else:
+            tally["discarded jobs"] += 1
     for subject in subjects:
         pod, steps = subject.pod, subject.steps()
         assert subject.policy != "Never" or steps.count("start") <= 1, pod.uid

@@ -26,6 +26,14 @@ TEST_CASE("a data folder of format 1 opens whole") {
   CHECK(stored.starts_with(tracking::to_line(pod.spec) + "\n"));
   CHECK(stored.ends_with(tracking::to_line(pod.progress)));
   CHECK(disk->load_deletions().value().at(0).uid == "gone");
+  CHECK(disk->load_schedds().value().empty());
+}
+
+TEST_CASE("a list of access points of format 1 opens whole") {
+  const scratch folder;
+  REQUIRE(os::write_file(folder / "access-points.json", source_file("test/formats/access-points-1.json")));
+  const auto disk = os::run(store::data_folder::open(folder.path())).value();
+  CHECK(disk->load_schedds().value() == string_map{{"here", ""}, {"north", "ap.example.org"}});
 }
 
 TEST_CASE("a later release's data is refused and left alone") {

@@ -93,3 +93,18 @@ TEST_CASE("a runner that knows nothing of staging does not make a success of a c
   pod.see({.status = completed, .attempts = 1, .has_completed = true, .exit_code = 0});
   CHECK(pod.machine.pod().progress.failed.has_value());
 }
+
+TEST_CASE("an attempt that has delivered the output makes up for those that lost it") {
+  rehearsed_pod pod(
+      {.spec = {.restart = restart_policy::on_failure, .containers = {{}}, .job = {.output_remaps = "a=b"}},
+       .progress = {.job = "1.0"}});
+  auto delivered = rehearsed_pod::ended(3, 0, false);
+  delivered.done = true;
+  delivered.output = journal::delivery::arrived;
+  auto cut_short = rehearsed_pod::ended(1, 0, false);
+  cut_short.done = false;
+  const journal::snapshot pulling{.at = {2, 1}, .containers = {{}}};
+  pod.machine.step(tracking::event::journal_grew{{cut_short, pulling, delivered}}, 0);
+  CHECK(tracking::has_result(pod.machine.pod()));
+  CHECK_FALSE(pod.machine.pod().progress.failed);
+}
