@@ -174,6 +174,8 @@ void machine::on(const event::journal_collected& happened) {
   if (!happened.problem.empty()) return set_doubt("its journal cannot be had: " + happened.problem);
   set_doubt("");
   if (!about->job) return explain_absence();
+  const bool job_has_moved_on = about->in_queue && sighting_.status != about->job->status;
+  if (job_has_moved_on) return ask_for_query(now_);
   judge(*about->job);
   if (!has_result(pod_)) return;
   if (!about->in_queue) return settle();

@@ -176,11 +176,14 @@ failure eviction(const record& pod, timestamp now) {
 }
 
 bool take_snapshots(record& pod, std::span<const journal::snapshot> snapshots, timestamp now) {
-  const bool end_in_a_result = !snapshots.empty() && snapshots.back().done;
+  journal::position last_result;
+  for (const auto& state : snapshots) {
+    if (state.done) last_result = state.at;
+  }
   bool changed = false;
   for (const auto& state : snapshots) {
     // A runner that could not leave its mark has run again, and may have delivered what an earlier attempt lost.
-    const bool is_overtaken = end_in_a_result && has_lost_its_output(pod, state);
+    const bool is_overtaken = state.at < last_result && has_lost_its_output(pod, state);
     if (!is_overtaken) changed = take_snapshot(pod, state, now) || changed;
   }
   return changed;

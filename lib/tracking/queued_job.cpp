@@ -1,4 +1,6 @@
 // The machine's part for a job that a query shows.
+#include <algorithm>
+
 #include "tracking/machine.hpp"
 #include "tracking/progress.hpp"
 
@@ -125,7 +127,12 @@ void machine::take_state_attribute(const job_ad& job) {
 
 bool machine::is_behind_the_journal(const job_ad& job) const {
   // The journal can be ahead of a query that was under way when the job started.
-  return job.is_waiting() && !job.routed && !pod_.adopted() && job.attempts < pod_.progress.state.at.attempt;
+  if (!job.is_waiting() || pod_.adopted()) return false;
+  const auto& state = pod_.progress.state;
+  if (!job.routed) return job.attempts < state.at.attempt;
+  // A router does not mirror the attempts.
+  const auto started_since = [&job](const journal::container_state& each) { return each.started > job.as_of; };
+  return std::ranges::any_of(state.containers, started_since);
 }
 
 bool machine::has_left_its_machine(const job_ad& job) const {

@@ -108,3 +108,25 @@ TEST_CASE("an attempt that has delivered the output makes up for those that lost
   CHECK(tracking::has_result(pod.machine.pod()));
   CHECK_FALSE(pod.machine.pod().progress.failed);
 }
+
+TEST_CASE("a job that is released while its journal is fetched is not judged by its hold") {
+  rehearsed_pod pod(restart_policy::on_failure, true);
+  const job_ad overdue{.id = "1.0", .status = held, .attempts = 1, .hold_code = 26, .entered = 1, .as_of = pod.now};
+  const auto asked = pod.machine.step(tracking::event::job_seen{&overdue, 1}, pod.now);
+  REQUIRE(asked.back().what == tracking::action::kind::fetch_journal);
+  pod.see({.status = idle, .attempts = 1});
+  pod.tell(tracking::event::journal_collected{});
+  CHECK_FALSE(pod.machine.pod().progress.failed);
+}
+
+TEST_CASE("a routed job's hold says nothing of containers that started after the query") {
+  rehearsed_pod pod({.spec = {.containers = {{}}, .job = {.output_remaps = "a=b"}}, .progress = {.job = "1.0"}});
+  pod.hear(rehearsed_pod::ended(2, 0, false));
+  const job_ad hold{.status = held, .routed = true, .hold_code = 26};
+  pod.now = rehearsed_pod::noon - one_second;
+  pod.see(hold);
+  CHECK_FALSE(pod.machine.pod().progress.failed);
+  pod.now = rehearsed_pod::noon + one_second;
+  pod.see(hold);
+  CHECK(pod.machine.pod().progress.failed.has_value());
+}

@@ -24,6 +24,7 @@ struct truth {
   int runs = 0;
   bool has_ended = false;      // its container has exited by itself
   bool has_succeeded = false;  // and its output has arrived
+  bool has_failed = false;     // before any success; the first result stands, even if HTCondor runs the job again
   int finished_runs = 0;
   bool may_fail = false;  // something has happened for which it may be failed
 };
@@ -72,7 +73,7 @@ class pool {
     const auto has_it = [&](const job& each) {
       return std::ranges::any_of(each.spool, shows_it) || (stages_out && each.ad.exit_code == 0);
     };
-    return really.has_succeeded &&
+    return really.has_succeeded && !really.has_failed &&
            (std::ranges::any_of(streamed, shows_it) || std::ranges::any_of(schedd.queue, has_it));
   }
 
@@ -191,6 +192,7 @@ class pool {
     if (luck == 0) {
       state_.failure = "there is no output";
       state_.failure_reason = journal::stage_out_failed;
+      if (!really.has_succeeded) really.has_failed = true;
       really.may_fail = true;
     } else if (luck < 3) {
       state_.output = journal::delivery::arrived;

@@ -148,8 +148,9 @@ class life {
   }
 
   /// Whether the evidence was there counts as of the look, since nobody can know what came after.
-  call answer(tracking::any_event happened) {
-    return {[this, happened = std::move(happened), evidence = pool_.has_evidence_of_success()] {
+  call answer(tracking::any_event happened, bool came_after_the_look = false) {
+    const bool evidence = pool_.has_evidence_of_success() && !came_after_the_look;
+    return {[this, happened = std::move(happened), evidence] {
       evidence_was_there_ = evidence;
       tell(happened);
       return call{};
@@ -205,6 +206,7 @@ class life {
     ++crashes;
     calls_.clear();
     is_submitting_ = is_querying_ = is_reading_ = waits_for_read_ = history_is_asked_ = false;
+    fetched_before_the_evidence_ = false;
     read_until_ = 0;
     if (chance_.one_in(2)) saved_ = flushed_;
     pod_.reset();
@@ -338,8 +340,9 @@ class life {
       found.push_back(state);
     }
     const auto* const problem = is_unreadable && planted_ != defect::unreadable_journal_is_empty ? "cannot read" : "";
-    const auto told =
-        is_awaited ? answer(event::journal_collected{found, problem}) : answer(event::journal_grew{found, problem});
+    const bool fetch_was_early = is_awaited && std::exchange(fetched_before_the_evidence_, false);
+    const auto told = is_awaited ? answer(event::journal_collected{found, problem}, fetch_was_early)
+                                 : answer(event::journal_grew{found, problem});
     return {[this, told] {
       told.next();
       is_reading_ = false;
@@ -357,6 +360,7 @@ class life {
     for (const auto& state : brings_nothing ? std::vector<journal::snapshot>() : job->spool) {
       if (pool_.streamed.empty() || state.at > pool_.streamed.back().at) pool_.streamed.push_back(state);
     }
+    fetched_before_the_evidence_ = !pool_.has_evidence_of_success();
     begin_read(true);
     return {};
   }
@@ -389,6 +393,7 @@ class life {
 
   int false_refusals_ = 0;
   bool evidence_was_there_ = false;
+  bool fetched_before_the_evidence_ = false;
   std::string last_reported_;
   std::string final_word_;
 };
