@@ -8,16 +8,19 @@ import time
 from condor import Pool
 from many_pods import delete_all, empty_queue, restart_seconds
 from rig import IDLE, daemon, megabytes, seconds_of, show, tool_calls
-from traffic import body_for, create_all, new_uids, request_for, request_with, send_all
+from traffic import body_for, new_uids, request_for, request_with, send_all
 from waiting import eventually
 
 PODS = 1000
 
 
-def await_idle(pool, count):
+def idle_jobs(pool):
     """A spooled job is on hold until its input has arrived."""
-    query = ["condor_q", "-constraint", "JobStatus == 1", "-af", "ProcId"]
-    eventually(lambda: len(pool.tool(*query).split()) == count, "idle jobs", 600)
+    return len(pool.tool("condor_q", "-constraint", "JobStatus == 1", "-af", "ProcId").split())
+
+
+def await_idle(pool, count):
+    eventually(lambda: idle_jobs(pool) == count, "idle jobs", 600)
 
 
 def plain_seconds(folder, pool, memories, remote):
@@ -88,8 +91,10 @@ def access_points(folder, image):
         uids = []
         for count in (1000, 100_000):
             while len(uids) < count:
-                create_all(plugin, more := new_uids(1000))
+                more = new_uids(1000)
+                send_all(plugin.port, [request_for("create", uid) for uid in more])
                 uids += more
+            eventually(lambda count=count: sum(map(idle_jobs, pools)) == count, "idle jobs", 600)
             time.sleep(30)
             calls = tool_calls(plugin)
             polls = (request_for("status", uid) for uid in uids)
