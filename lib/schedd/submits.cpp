@@ -17,7 +17,12 @@ constexpr std::size_t worth_a_call = 100;
 /// So many pods of other shapes are passed over in search of more for a batch.
 constexpr std::size_t most_passed_over = 4096;
 
-bool transfers_no_url(const submission& pod) { return !pod.job.inputs.str().contains("://") && !pod.job.stages_out(); }
+/// condor_submit gives a job a further attribute for having URLs, and another for staging out. A job that lacks one
+/// inherits it from its cluster's first, so the first must have the fewest.
+int further_attributes(const submission& pod) {
+  if (pod.job.stages_out()) return 2;
+  return pod.job.inputs.str().contains("://") ? 1 : 0;
+}
 
 }  // namespace
 
@@ -67,8 +72,7 @@ driver::batch driver::take_batch() {
     pods_->tell(next.uid, tracking::event::submit_began{});
   }
   to_submit_.insert(to_submit_.begin(), std::move_iterator(passed_over.begin()), std::move_iterator(passed_over.end()));
-  // condor_submit gives a job with URLs a further attribute, which all would inherit if that job came first.
-  std::ranges::stable_partition(taken.pods, transfers_no_url);
+  std::ranges::stable_sort(taken.pods, {}, further_attributes);
   return taken;
 }
 

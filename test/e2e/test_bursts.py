@@ -32,15 +32,20 @@ def varied_request(number):
     return staging(body, inputs, [f"file:///out/{number}?a=b"] * (number % 3 == 2))
 
 
-def test_each_job_of_a_mixed_batch_is_what_it_would_be_alone(start, slow_submits):
+@pytest.mark.parametrize(
+    "numbers",
+    [range(12), [2, 8, 11, 14, 17, 23, 1, 4], [1, 4, 7, 13, 16, 19, 3, 6]],
+    ids=["all kinds", "outputs before inputs", "inputs before none"],
+)
+def test_each_job_of_a_mixed_batch_is_what_it_would_be_alone(start, slow_submits, numbers):
     flavors = {name: {"Requirements": f'Site == "{name}"', "AccountingGroups": {"tests": name}} for name in "ab"}
     plugin = start(env=slow_submits, Job={"AllowedAttributes": ["Project"]}, Flavors=flavors)
-    together = plugin.create_together([varied_request(number) for number in range(12)])
+    together = plugin.create_together([varied_request(number) for number in numbers])
     eventually(lambda: all(plugin.pool.queued(pod) for pod in together))
     assert len({plugin.pool.queued(pod)[0]["ClusterId"] for pod in together}) <= 3
 
     lone = start(Job=plugin.config["Job"], Flavors=flavors)
-    for number, pod in enumerate(together):
+    for number, pod in zip(numbers, together, strict=True):
         ads = [plugin.pool.queued(each)[0] for each in (pod, lone.create(varied_request(number)))]
         batched, alone = ({name: ad[name] for name in ad.keys() - INCIDENTAL - {"InterlinkInstance"}} for ad in ads)
         assert batched == alone

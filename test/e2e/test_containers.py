@@ -109,7 +109,8 @@ def test_a_setting_that_is_not_kept_shows_in_the_status(either_plugin):
 
 def test_a_pod_has_its_own_name_shared_memory_and_devices(plugin):
     script = """hostname; cat /etc/hostname /dev/shm/note; grep catalog /etc/hosts; hostname -i
-        echo one > /proc/1/fd/1; echo two > /proc/1/fd/2; echo x 2>&- > /dev/full || echo full; ls -A / | grep -c interlink"""
+        echo one > /proc/1/fd/1; echo two > /proc/1/fd/2; echo x 2>&- > /dev/full || echo full
+        ls -A / | grep -c interlink"""
     writer = shell("echo shared > /dev/shm/note", "writer")
     aliases = [{"ip": "127.0.0.7", "hostnames": ["catalog", "db"]}]
     pod = plugin.create(
