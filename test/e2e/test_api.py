@@ -38,7 +38,8 @@ def test_malformed_creates_name_the_field_and_leave_nothing(plugin):
     for named, body in cases.items():
         code, message = plugin.refusal(body)
         assert code == 400 and named in message
-    assert {path.parent.name for path in plugin.data.glob("*/*")} == {"blank"}
+    blanks = {plugin.data / "blank/interlink-journal", plugin.data / "blank/interlink-out"}
+    assert set(plugin.data.glob("*/*")) == blanks
     assert not plugin.pool.ads("condor_q", f'InterlinkPodUID == "{nfs["pod"]["metadata"]["uid"]}"')
 
 
