@@ -12,9 +12,13 @@ from waiting import eventually
 SAMPLE = 40
 
 
+def await_empty_queue(pool):
+    eventually(lambda: not pool.tool("condor_q", "-limit", "1", "-af", "ClusterId", check=True), "an empty queue", 600)
+
+
 def empty_queue(pool):
     pool.tool("condor_rm", "-all")
-    eventually(lambda: not pool.tool("condor_q", "-limit", "1", "-af", "ClusterId"), "an empty queue", 600)
+    await_empty_queue(pool)
 
 
 def delete_all(plugin, uids):

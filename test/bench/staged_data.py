@@ -5,9 +5,9 @@ import os
 import statistics
 
 from file_server import FileServer
+from many_pods import await_empty_queue
 from rig import daemon, megabytes, seconds_of, show
 from specs import pod_request, shell, staging
-from waiting import eventually
 
 SIZE = 10**9
 
@@ -27,10 +27,6 @@ def run_plain_job(folder, pool, source, target):
     """
     pool.tool("condor_submit", "-", stdin=description, check=True)
     await_empty_queue(pool)
-
-
-def await_empty_queue(pool):
-    eventually(lambda: not pool.tool("condor_q", "-af", "ClusterId", check=True), "the job's end", 600)
 
 
 def run_pod(plugin, source, target):
