@@ -68,14 +68,14 @@ make_root() {
 conda_package() {
   local prefix=$cache/$1 tool
   shift
-  [[ ! -e $prefix/.complete ]] || return 0
+  [[ $(cat "$prefix/.complete" 2>/dev/null) != "$*" ]] || return 0
   tool=$(command -v micromamba || command -v mamba || command -v conda) ||
     { say "cannot get $* from conda-forge: micromamba, mamba or conda is needed" && return 1; }
   say "installing $* from conda-forge into $prefix"
   rm -rf "$prefix"
   MAMBA_ROOT_PREFIX=$cache/mamba "$tool" create -q -y -p "$prefix" --override-channels -c conda-forge "$@" >&2 ||
     { say "conda-forge did not deliver $*" && return 1; }
-  touch "$prefix/.complete"
+  echo "$*" >"$prefix/.complete"
 }
 
 # Sets tool_path and tool_mounts. A runtime on PATH is used where it is visible inside.
@@ -93,8 +93,8 @@ provide_tools() {
   else
     say "going on without Apptainer: only host-mode pods can run"
   fi
-  if [[ $1 == test || $1 == format ]]; then
-    conda_package checkers ruff etcd kubernetes-server kubernetes-client || true
+  if [[ $1 == test || $1 == format || $1 == bench || " $* " == *" --kubernetes "* ]]; then
+    conda_package checkers ruff etcd kubernetes-server kubernetes-client kubernetes-helm || true
   fi
   tool_path+=:$cache/checkers/bin
   [[ -z ${INTERLINK_BIN:-} ]] || tool_mounts+=("$INTERLINK_BIN")
@@ -149,7 +149,7 @@ enter_environment() {
     make_root
     install_packages "$root" unshare --mount --pid --fork --root "$root" --mount-proc
   fi
-  provide_tools "$1"
+  provide_tools "$@"
   provide_user "$prefix"
   # The account interlink-dev can write only to build/.
   [[ $1 != format || $EUID != 0 ]] || read -r uid gid < <(stat -c '%u %g' "$checkout")

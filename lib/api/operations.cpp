@@ -77,21 +77,26 @@ task<http::reply> handle_health(backend* /*parts*/, http::request* /*request*/) 
 
 task<http::reply> handle_readiness(backend* parts, http::request* request) {
   if (const auto ready = parts->node.ready(); !ready) co_return http::refusal_reply(503, ready.error().message);
+  const auto problem = parts->node_problem ? parts->node_problem() : "";
+  if (!problem.empty()) co_return http::refusal_reply(503, problem);
   co_return co_await handle_health(parts, request);
 }
 
-task<http::reply> handle_metrics(backend* parts, http::request* /*request*/) {
-  const auto counts = parts->pods.take_census();
+std::string render_metrics(backend& parts) {
+  const auto counts = parts.pods.take_census();
   auto text = metrics::heading(pod_count, "gauge");
   for (const auto& [state, count] : counts.by_state)
     text += cat(pod_count.name, "{state=\"", state, "\"} ", count, "\n");
   text += gauge(pods_in_doubt, counts.in_doubt);
   text += gauge(pods_unasked, counts.unasked);
-  text += gauge(schedd_up, parts->pods.schedd().reachable ? 1 : 0);
-  text += gauge(disk_full, parts->pods.disk_problem().empty() ? 0 : 1);
-  if (parts->site.names_access_points()) text += access_point_gauges(parts->pods.access_point_reports());
-  text += metrics::render();
-  co_return http::reply{.content_type = "text/plain; version=0.0.4", .body = std::move(text)};
+  text += gauge(schedd_up, parts.pods.schedd().reachable ? 1 : 0);
+  text += gauge(disk_full, parts.pods.disk_problem().empty() ? 0 : 1);
+  if (parts.site.names_access_points()) text += access_point_gauges(parts.pods.access_point_reports());
+  return text + metrics::render();
+}
+
+task<http::reply> handle_metrics(backend* parts, http::request* /*request*/) {
+  co_return http::reply{.content_type = "text/plain; version=0.0.4", .body = render_metrics(*parts)};
 }
 
 task<http::reply> handle_pods(backend* parts, http::request* request) {

@@ -14,7 +14,12 @@ struct backend {
   pods::service& pods;
   node::monitor& node;
   os::semaphore planning{1};
+  /// For a daemon that is to be a node: why it is none at present, or empty.
+  std::function<std::string()> node_problem;
 };
+
+/// In Prometheus' text format.
+std::string render_metrics(backend& parts);
 
 struct route {
   std::string_view method;

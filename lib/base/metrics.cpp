@@ -8,6 +8,10 @@
 namespace interlink::metrics {
 namespace {
 
+struct level {
+  std::uint64_t value = 0;
+};
+
 template <class Series>
 struct series_set {
   family kind;
@@ -57,6 +61,8 @@ histogram& latency(const family& kind, std::string_view labels) { return find_se
 
 std::uint64_t& counter(const family& kind, std::string_view labels) { return find_series<std::uint64_t>(kind, labels); }
 
+std::uint64_t& gauge(const family& kind) { return find_series<level>(kind, {}).value; }
+
 std::string heading(const family& kind, std::string_view type) {
   return cat("# HELP ", kind.name, " ", kind.help, "\n# TYPE ", kind.name, " ", type, "\n");
 }
@@ -66,6 +72,10 @@ std::string render() {
   for (const auto& [name, set] : registry<std::uint64_t>()) {
     out += heading(set.kind, "counter");
     for (const auto& [labels, count] : set.by_labels) out += cat(name, braced(labels), " ", count, "\n");
+  }
+  for (const auto& [name, set] : registry<level>()) {
+    out += heading(set.kind, "gauge");
+    for (const auto& [labels, series] : set.by_labels) out += cat(name, braced(labels), " ", series.value, "\n");
   }
   for (const auto& [name, set] : registry<histogram>()) {
     out += heading(set.kind, "histogram");

@@ -29,10 +29,11 @@ class histogram {
 /// The series of `kind` with these labels, such as `tool="condor_q"`. The reference stays valid.
 histogram& latency(const family& kind, std::string_view labels = {});
 std::uint64_t& counter(const family& kind, std::string_view labels = {});
+std::uint64_t& gauge(const family& kind);
 
 /// The HELP and TYPE lines of a family.
 std::string heading(const family& kind, std::string_view type);
-/// Every counter and histogram, in the text exposition format.
+/// Every series, in the text exposition format.
 std::string render();
 
 }  // namespace interlink::metrics

@@ -9,6 +9,7 @@
 #include "cli/workspace.hpp"
 #include "condor/credential.hpp"
 #include "condor/output.hpp"
+#include "kubelet/rights.hpp"
 #include "node/collector.hpp"
 #include "node/script.hpp"
 
@@ -145,6 +146,7 @@ task<> check_pool(checklist* list, const config::settings* site, check_options o
   auto runner = os::parent_of(os::own_program()) + "/interlink-pod-runner";
   if (!list->note("runner", check_runner(*site, runner))) runner.clear();
   list->note("data folder", check_data_folder(site->data_folder));
+  if (site->kubernetes) list->note("kubernetes", co_await kubelet::check_rights(site));
 
   const auto interrupted = std::make_shared<bool>(false);
   for (const int signal : {SIGINT, SIGTERM}) {

@@ -1,8 +1,5 @@
 #include "cli/daemon_client.hpp"
 
-#include <sys/socket.h>
-#include <sys/un.h>
-
 #include <boost/beast/http/parser.hpp>
 #include <boost/beast/http/string_body.hpp>
 
@@ -47,16 +44,6 @@ class answer_reader {
   std::string unparsed_;
 };
 
-result<os::stream> connect_unix(const std::string& path) {
-  sockaddr_un address{.sun_family = AF_UNIX};
-  path.copy(std::data(address.sun_path), sizeof address.sun_path - 1);
-  os::stream connection(os::file(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0)));
-  if (connect(connection.descriptor(), reinterpret_cast<const sockaddr*>(&address), sizeof address) != 0) {
-    return fail(lowercase(std::generic_category().message(errno)));
-  }
-  return connection;
-}
-
 std::string refusal_words(unsigned status, const std::string& body) {
   const auto words = parse_json(body).and_then(
       [](const json::value& value) { return reading([&] { return field(value, "")["error"].required_text(); }); });
@@ -82,7 +69,7 @@ task<result<std::string>> daemon_client::call(request what) const {
   if (socket_.empty()) {
     connection = co_await os::stream::connect(host_, port_, deadline);
   } else {
-    connection = connect_unix(socket_);
+    connection = os::stream::connect(socket_);
   }
   if (!connection) co_return unreachable(connection.error().message);
   connection->close_at(deadline);

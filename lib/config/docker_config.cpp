@@ -19,12 +19,13 @@ std::string read_login(const entry& source) {
 
 }  // namespace
 
-result<kube::registry_logins> parse_docker_config(std::string_view text, std::string_view name, strings& warnings) {
+result<kube::registry_logins> parse_docker_config(std::string_view text, std::string_view name, strings& warnings,
+                                                  bool is_dockercfg) {
   return reading([&] {
     document file(text, name);
     const auto root = file.root();
     kube::registry_logins logins;
-    for (const auto& [key, source] : root["auths"].members()) {
+    for (const auto& [key, source] : (is_dockercfg ? root : root["auths"]).members()) {
       const auto login = read_login(source);
       const bool is_usable = !login.empty() && source["identitytoken"].line().empty();
       if (is_usable) logins[kube::login_scope(key)] = login;

@@ -230,7 +230,7 @@ void read_job_sections(const entry& root, settings& site) {
     root["DefaultFlavor"].refuse(cat(quote(site.default_flavor), " is not one of Flavors"));
   }
   auto policy = read_policy(root["Policy"]);
-  if (root["Policy"]) site.policy = std::move(policy);
+  if (root["Policy"] || site.kubernetes) site.policy = std::move(policy);
 
   bool has_tokens = !site.job.credentials.oauth_services.empty();
   for (const auto& [name, flavor] : site.flavors) has_tokens = has_tokens || !flavor.credentials.oauth_services.empty();

@@ -18,11 +18,7 @@ constexpr std::string_view interlink_keys =
     "JobScriptBuildConfig JobScriptTemplate TLS Pprof";
 
 void read_daemon(const entry& root, settings& site) {
-  site.address = root["SidecarAddress"].line(site.address);
-  if (site.address == "localhost") site.address = "127.0.0.1";
-  if (site.address.contains('/') || !network::parse(site.address)) {
-    root["SidecarAddress"].refuse(cat(quote(site.address), " is not an IP address such as 127.0.0.1, 0.0.0.0 or ::1"));
-  }
+  site.address = read_address(root["SidecarAddress"], site.address);
   site.port = root["SidecarPort"].number(site.port, 1, 65535);
   site.socket = root["Socket"].line();
   if (site.socket.starts_with("unix://")) site.socket.erase(0, std::string_view("unix://").size());
@@ -105,6 +101,8 @@ void make_paths_absolute(const std::string& home, settings& site) {
                     &pool.config_file, &pool.ca_folder,  &pool.certificate_file,       &pool.key_file,
                     &pool.proxy_file,  &pool.token_file, &pool.bearer_token_file};
   for (auto& each : site.access_points) paths.push_back(&each.token_file);
+  if (auto& node = site.kubernetes)
+    paths.insert(paths.end(), {&node->kubeconfig, &node->client_ca_file, &node->certificate_file, &node->key_file});
   for (auto* path : paths) {
     // To HTCondor, ONLY_ENV means that there is no config file.
     if (path->empty() || *path == "ONLY_ENV") continue;
@@ -130,6 +128,7 @@ result<loaded> parse(std::string_view yaml, std::string_view name) {
     site.runtime = read_runtime(root);
     site.probes = read_probes(root);
     read_node_sections(root, site);
+    read_cluster_sections(root, site);
     read_job_sections(root, site);
     read_access_points(root, site);
     return loaded{std::move(site), file.warnings()};

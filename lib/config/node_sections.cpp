@@ -37,8 +37,9 @@ capacity_settings read_capacity(const entry& source) {
 }
 
 node_settings read_node(const entry& source) {
-  node_settings node{.name = source["Name"].line(), .internal_ip = source["InternalIP"].line()};
-  if (!node.name.empty() && !is_dns_name(node.name)) {
+  node_settings node{.internal_ip = source["InternalIP"].line()};
+  node.name = source["Name"].line(node.name);
+  if (!is_dns_name(node.name)) {
     source["Name"].refuse(cat(quote(node.name), " may hold only lower-case letters, digits, '-' and '.'"));
   }
   if (!node.internal_ip.empty() && (node.internal_ip.contains('/') || !network::parse(node.internal_ip))) {

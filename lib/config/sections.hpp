@@ -11,7 +11,11 @@ void read_node_sections(const entry& root, settings& site);
 /// Job, Flavors, DefaultFlavor and Policy.
 void read_job_sections(const entry& root, settings& site);
 void read_access_points(const entry& root, settings& site);
+/// Kubernetes.
+void read_cluster_sections(const entry& root, settings& site);
 
+/// An IP address to listen on.
+std::string read_address(const entry& source, std::string_view fallback = {});
 /// A path on the execute machines, where no working folder could give a relative one a meaning. Empty if absent.
 std::string read_remote_path(const entry& source);
 /// A line that is to become a ClassAd string in a submit file.

@@ -8,6 +8,7 @@
 #include "base/metrics.hpp"
 #include "daemon/logging.hpp"
 #include "http/server.hpp"
+#include "kubelet/node.hpp"
 #include "os/system.hpp"
 #include "pool/personal.hpp"
 #include "schedd/condor_connection.hpp"
@@ -65,6 +66,8 @@ class plugin {
     started = started.and_then([this] { return pods_.start(); });
     if (!started) return started;
     node_.start();
+    if (site_.kubernetes) started = become_a_node();
+    if (!started) return started;
     os::spawn(measure_loop_lag());
     log::info("listening on ", site_.socket.empty() ? cat(site_.address, ":", site_.port) : site_.socket);
     return {};
@@ -80,6 +83,7 @@ class plugin {
     }
     std::tie(fresh->address, fresh->port, fresh->socket, fresh->data_folder, fresh->htcondor) =
         std::tie(site_.address, site_.port, site_.socket, site_.data_folder, site_.htcondor);
+    if (site_.kubernetes || fresh->kubernetes) keep_the_node(*fresh);
     if (const auto approved = pods_.approve(*fresh); !approved)
       return log::error("the settings stay as they were: ", approved.error().message);
     site_ = std::move(*fresh);
@@ -91,11 +95,31 @@ class plugin {
 
   task<> stop() {
     server_.close();
+    if (virtual_node_) virtual_node_->close();
     co_await pods_.stop();
     co_await server_.drain(steady_now() + 2s);
   }
 
  private:
+  result<> become_a_node() {
+    const auto render_metrics = [this] { return api::render_metrics(backend_); };
+    auto opened = kubelet::virtual_node::open({site_, pods_, node_, tools_, disk_->instance(), render_metrics});
+    if (!opened) return std::unexpected(opened.error());
+    virtual_node_ = std::move(*opened);
+    backend_.node_problem = [this] { return virtual_node_->problem(); };
+    return virtual_node_->start();
+  }
+
+  /// Which node the daemon is, and where that is reached, cannot change while it runs.
+  void keep_the_node(config::settings& fresh) const {
+    const auto identity = [](auto& site) {
+      return std::tie(site.kubernetes, site.node.name, site.node.internal_ip, site.node.kubelet_port);
+    };
+    if (identity(fresh) != identity(site_))
+      log::warning("a change of Kubernetes, or of the node's name, address or port, takes effect only after a restart");
+    identity(fresh) = identity(site_);
+  }
+
   [[nodiscard]] node::schedd_contact contact() const {
     const auto schedd = pods_.schedd();
     return {schedd.reachable && schedd.checked != 0, schedd.checked, schedd.since, schedd.problem};
@@ -110,6 +134,7 @@ class plugin {
       site_, tools_, {[this](std::string_view job) { return pods_.owns(job); }, [this] { return contact(); }}};
   api::backend backend_{site_, pods_, node_};
   http::server server_{api::make_router(backend_)};
+  std::unique_ptr<kubelet::virtual_node> virtual_node_;
 };
 
 task<result<>> run_daemon(serve_options options) {

@@ -4,8 +4,9 @@
 #include <optional>
 #include <string>
 
-#include "base/result.hpp"
-#include "os/loop.hpp"
+#include "base/json.hpp"
+#include "os/channel.hpp"
+#include "tls/certificates.hpp"
 
 namespace interlink::http {
 
@@ -15,6 +16,14 @@ struct request {
   std::string query;
   std::string session;  // InterLink-Http-Session
   std::string body;
+  /// Only a listener whose callers must prove themselves fills these. A header's name is in lower case.
+  string_map headers;
+  std::optional<tls::subject> certified_caller;
+
+  /// Empty if it is absent. Those that are repeated are joined by commas.
+  [[nodiscard]] std::string_view header(std::string_view name) const;
+  /// What follows "Bearer" in Authorization.
+  [[nodiscard]] std::string_view bearer_token() const;
 };
 
 struct reply {
@@ -25,11 +34,15 @@ struct reply {
   /// If set, gives the rest of the body piece by piece, and nothing at its end. It is called only when the last
   /// piece has been sent, and may give an empty piece so that a reader who has left is noticed.
   std::function<task<std::optional<std::string>>()> more;
+  /// With status 101: the reply's headers, and who gets the connection with what has been read beyond the request.
+  string_map upgrade_headers;
+  std::function<task<>(std::shared_ptr<os::channel>, std::string)> take_over;
 };
 
 /// `{"error", "timestamp"}`.
 reply refusal_reply(unsigned status, std::string_view message);
 reply refusal_reply(const error& cause);
+unsigned status_of(fault kind);
 
 using handler = std::function<task<reply>(request&)>;
 

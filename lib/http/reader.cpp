@@ -6,11 +6,12 @@ namespace interlink::http {
 
 namespace wire = boost::beast::http;
 
-request_reader::request_reader(request& into) : request_(&into) {
+request_reader::request_reader(request& into, bool guarded) : request_(&into), guarded_(guarded) {
+  into.headers.clear();
   into.session.clear();
   into.body.clear();
   header_limit(max_header_bytes);
-  body_limit(max_body_bytes);
+  body_limit(guarded ? max_guarded_body_bytes : max_body_bytes);
 }
 
 std::expected<std::size_t, reply> request_reader::take(std::string_view bytes) {
@@ -22,7 +23,8 @@ std::expected<std::size_t, reply> request_reader::take(std::string_view bytes) {
   }
   const auto refuse = [](unsigned status, std::string_view why) { return std::unexpected(refusal_reply(status, why)); };
   if (from_browser_) return refuse(403, "Origin: requests from web pages are refused");
-  if (problem == wire::error::body_limit) return refuse(413, "the body is larger than 32 MiB");
+  if (problem == wire::error::body_limit)
+    return refuse(413, cat("the body is larger than ", guarded_ ? "4 KiB" : "32 MiB"));
   if (problem == wire::error::header_limit || (!is_done() && bytes.size() - used >= max_header_bytes)) {
     return refuse(431, "the header is larger than 16 KiB");
   }
@@ -41,7 +43,11 @@ void request_reader::on_request_impl(wire::verb /*verb*/, text method, text targ
 }
 
 void request_reader::on_field_impl(wire::field name, text spelled, text value, error_code& /*problem*/) {
-  if (name == wire::field::origin) from_browser_ = true;
+  if (guarded_) {
+    auto& kept = request_->headers[lowercase(spelled)];
+    kept += cat(kept.empty() ? "" : ",", value);
+  }
+  if (name == wire::field::origin && !guarded_) from_browser_ = true;
   if (name == wire::field::expect) expects_continue_ = true;
   if (name == wire::field::unknown && boost::beast::iequals(spelled, "InterLink-Http-Session"))
     request_->session = value.substr(0, 128);

@@ -9,11 +9,13 @@ namespace interlink::http {
 
 inline constexpr std::size_t max_header_bytes = 16 << 10;
 inline constexpr std::size_t max_body_bytes = 32 << 20;
+inline constexpr std::size_t max_guarded_body_bytes = 4 << 10;
 
 /// Beast's parser for one request, keeping only what the routes need. It reuses the strings of `into`.
 class request_reader final : public boost::beast::http::basic_parser<true> {
  public:
-  explicit request_reader(request& into);
+  /// A request to a `guarded` listener keeps its headers, and can have only a small body.
+  explicit request_reader(request& into, bool guarded = false);
 
   /// Takes bytes and returns how many it used. The rest must be offered again, with more. A failure is the answer.
   std::expected<std::size_t, reply> take(std::string_view bytes);
@@ -42,6 +44,7 @@ class request_reader final : public boost::beast::http::basic_parser<true> {
   void on_finish_impl(error_code& /*problem*/) override {}
 
   request* request_;
+  bool guarded_;
   bool expects_continue_ = false;
   bool from_browser_ = false;
   bool is_http11_ = false;

@@ -1,5 +1,6 @@
 #include "http/server.hpp"
 
+#include <poll.h>
 #include <sys/stat.h>
 
 #include <boost/asio/generic/stream_protocol.hpp>
@@ -37,6 +38,12 @@ void write_head(std::string& out, const reply& answer, bool keep_alive, bool chu
   out.append(keep_alive ? "\r\n\r\n" : "\r\nConnection: close\r\n\r\n");
 }
 
+std::string switching_head(const reply& answer) {
+  std::string head = "HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\n";
+  for (const auto& [name, value] : answer.upgrade_headers) head += cat(name, ": ", value, "\r\n");
+  return head + "\r\n";
+}
+
 void add_piece(std::string& out, std::string_view piece, bool chunked) {
   if (piece.empty()) return;
   if (chunked) out.append(to_hex(piece.size())).append("\r\n");
@@ -49,6 +56,7 @@ struct server::state {
   handler answer;
   limits bounds;
   asio::basic_socket_acceptor<protocol, executor> acceptor{os::loop().get_executor()};
+  std::optional<tls::context> tls_settings;
   std::string socket_path;
   std::set<connection*> connections;
   std::size_t body_memory = 0;
@@ -77,23 +85,62 @@ class server::connection {
   }
 
   void close_if_late(instant now) {
+    if (now < deadline_) return;
     error_code ignored;
-    if (now >= deadline_) socket_.close(ignored);
+    socket_.close(ignored);
+    if (secured_) secured_->socket().close();
   }
 
   static task<> serve(std::unique_ptr<connection> self) {
-    if (self->owner_->connections.size() > self->owner_->bounds.connections) {
-      co_await self->refuse(
-          refusal_reply(503, cat("the daemon has ", self->owner_->bounds.connections, " connections already")), 100ms);
+    const auto most = self->owner_->bounds.connections;
+    const bool is_one_too_many = self->owner_->connections.size() > most;
+    if (self->owner_->tls_settings) {
+      // A refusal would cost a handshake.
+      if (is_one_too_many) co_return;
+      if (!co_await self->start_tls()) co_return;
+    }
+    if (is_one_too_many) {
+      co_await self->refuse(refusal_reply(503, cat("the daemon has ", most, " connections already")), 100ms);
     } else {
       co_await self->serve_requests();
     }
   }
 
  private:
+  task<bool> start_tls() {
+    const os::stream plain{os::file(socket_.release())};
+    plain.close_at(deadline_);
+    const auto accepted = co_await tls::channel::accept(*owner_->tls_settings, plain);
+    if (!accepted) co_return false;
+    plain.close_at(instant::max());
+    secured_ = *accepted;
+    request_.certified_caller = secured_->peer();
+    co_return true;
+  }
+
+  /// Fills the buffer from the TLS stream, which may give more at a time than fits. False at its end.
+  task<bool> receive_secured() {
+    if (surplus_.empty()) surplus_ = co_await secured_->read();
+    const auto count = surplus_.copy(buffer_->data() + buffered_, buffer_->size() - buffered_);
+    surplus_.erase(0, count);
+    buffered_ += count;
+    co_return count > 0;
+  }
+
+  /// Gives the connection away, so that it no longer counts as one of this server's.
+  task<> switch_protocols(reply answer) {
+    out_ = switching_head(answer);
+    // Even a connection that has failed is handed over, so that its new owner can clean up.
+    co_await send();
+    std::shared_ptr<os::channel> peer = std::move(secured_);
+    error_code ignored;
+    if (!peer) peer = std::make_shared<os::channel>(os::stream(os::file(socket_.release(ignored))));
+    os::spawn(answer.take_over(std::move(peer), std::string(buffer_->data(), buffered_) + surplus_));
+  }
+
   task<> serve_requests() {
     for (bool keep_alive = true; keep_alive; finish_request()) {
-      request_reader reader(request_);
+      request_reader reader(request_, owner_->bounds.guarded);
       for (bool invited = false, begun = false;;) {
         const auto used = reader.take({buffer_->data(), buffered_});
         if (!used) co_return co_await refuse(used.error());
@@ -107,6 +154,10 @@ class server::connection {
         if (reader.is_header_done() && reader.expects_continue() && !std::exchange(invited, true)) {
           out_ = "HTTP/1.1 100 Continue\r\n\r\n";
           co_await send();
+        }
+        if (secured_) {
+          if (!co_await receive_secured()) co_return;
+          continue;
         }
         error_code problem;
         buffered_ += co_await socket_.async_read_some(asio::buffer(*buffer_) + buffered_,
@@ -125,6 +176,7 @@ class server::connection {
       }
       --owner_->answering;
       account(0);
+      if (answer.take_over) co_return co_await switch_protocols(std::move(answer));
       const bool chunked = answer.more && reader.is_http11();
       keep_alive = reader.keep_alive() && reader.is_http11() && owner_->acceptor.is_open();
       write_head(out_, answer, keep_alive, chunked);
@@ -150,6 +202,7 @@ class server::connection {
 
   /// Sends what the socket takes without waiting, and says whether that was all.
   bool send_now() {
+    if (secured_) return false;
     const auto sent = ::send(socket_.native_handle(), out_.data(), out_.size(), MSG_NOSIGNAL);
     out_.erase(0, static_cast<std::size_t>(std::max<ssize_t>(sent, 0)));
     return out_.empty();
@@ -158,6 +211,10 @@ class server::connection {
   task<bool> send() {
     const auto earlier = std::exchange(deadline_, std::min(deadline_, steady_now() + owner_->bounds.send));
     error_code problem;
+    if (secured_) {
+      const bool sent = co_await secured_->write(std::exchange(out_, {}));
+      if (!sent) problem = asio::error::broken_pipe;
+    }
     for (std::size_t sent = 0; sent < out_.size() && !problem;) {
       sent += co_await socket_.async_write_some(asio::buffer(out_) + sent,
                                                 asio::redirect_error(asio::use_awaitable, problem));
@@ -168,9 +225,8 @@ class server::connection {
   }
 
   [[nodiscard]] bool peer_has_left() {
-    char next = 0;
-    const auto count = recv(socket_.native_handle(), &next, 1, MSG_PEEK);
-    return count == 0 || (count < 0 && errno != EAGAIN);
+    pollfd state{.fd = secured_ ? secured_->socket().descriptor() : socket_.native_handle(), .events = POLLRDHUP};
+    return state.fd < 0 || poll(&state, 1, 0) > 0;
   }
 
   task<bool> stream(reply answer, bool chunked) {
@@ -192,6 +248,8 @@ class server::connection {
     out_ += answer.body;
     deadline_ = steady_now() + linger;
     co_await send();
+    if (secured_) shutdown(secured_->socket().descriptor(), SHUT_WR);
+    for (bool is_open = secured_ != nullptr; is_open;) is_open = !(co_await secured_->socket().read()).empty();
     error_code problem;
     socket_.shutdown(peer_socket::shutdown_send, problem);
     while (!problem)
@@ -200,6 +258,8 @@ class server::connection {
 
   state* owner_;
   peer_socket socket_;
+  std::shared_ptr<tls::channel> secured_;  // has the socket, once TLS has begun
+  std::string surplus_;
   instant deadline_;
   std::unique_ptr<std::array<char, max_header_bytes>> buffer_ =
       std::make_unique_for_overwrite<std::array<char, max_header_bytes>>();
@@ -246,6 +306,8 @@ task<> server::state::enforce_deadlines() {
 server::server(handler answer, limits bounds) : state_(std::make_unique<state>(std::move(answer), bounds)) {}
 
 server::~server() = default;
+
+void server::secure_with(tls::context settings) { state_->tls_settings = std::move(settings); }
 
 result<int> server::listen(const std::string& address, int port) {
   error_code problem;

@@ -3,6 +3,7 @@
 #include <memory>
 
 #include "http/message.hpp"
+#include "tls/channel.hpp"
 
 namespace interlink::http {
 
@@ -13,6 +14,7 @@ struct limits {
   duration send = 60s;                  // for a piece of the answer
   /// Far longer than a client keeps a connection, so that closing one never meets a create on its way.
   duration idle = 10min;
+  bool guarded = false;  // its callers must prove themselves, and until then may send only little
 };
 
 /// An HTTP/1.1 listener on the event loop. It lives as long as the loop runs.
@@ -21,6 +23,8 @@ class server {
   explicit server(handler answer, limits bounds = {});
   ~server();
 
+  /// New connections speak TLS with these settings.
+  void secure_with(tls::context settings);
   /// Returns the port, which the kernel chooses if `port` is 0.
   result<int> listen(const std::string& address, int port);
   /// Only the daemon's user may connect. A socket that nothing listens on is replaced.

@@ -24,7 +24,7 @@ web::url address_of(const std::string& registry) {
 }
 
 task<result<web::response>> send(web::url where, bool head, std::string authorization, duration limit) {
-  web::request asked{.where = std::move(where), .head = head, .deadline = steady_now() + limit};
+  web::request asked{.where = std::move(where), .method = head ? "HEAD" : "GET", .deadline = steady_now() + limit};
   asked.proxy = web::proxy_for(asked.where, os::variable);
   asked.headers = {{"User-Agent", "interlink-htcondor"}, {"Accept", cat(manifest_types, ", */*")}};
   if (!authorization.empty()) asked.headers.emplace_back("Authorization", std::move(authorization));

@@ -23,14 +23,17 @@ std::string field_value(const field& reference, const field& pod) {
 }
 
 /// Reads only the one resource, since a pod may have as many references as resources.
-quantity stated_amount(const field& resources, std::string_view section, std::string_view name) {
+quantity stated_amount(const field& resources, std::string_view section, std::string_view name,
+                       const resource_list& default_limits) {
   if (const auto stated = resources[section][name]) return read_quantity(stated);
   // Without a limit a kubelet gives the node's size. Here the request is what the job has.
   if (const auto requested = resources["requests"][name]) return read_quantity(requested);
-  return {};
+  const auto usual = default_limits.find(name);
+  return section == "limits" && usual != default_limits.end() ? usual->second : quantity();
 }
 
-std::string resource_value(const field& reference, const field& pod, std::string_view container) {
+std::string resource_value(const field& reference, const field& pod, std::string_view container,
+                           const resource_list& default_limits) {
   const auto resource = reference["resource"].required_text();
   std::string_view name = resource;
   const auto section = take_until(name, '.');
@@ -39,7 +42,7 @@ std::string resource_value(const field& reference, const field& pod, std::string
   for (const auto* list : {"containers", "initContainers"}) {
     for (const auto& item : pod["spec"][list].items()) {
       if (item["name"].text() != wanted) continue;
-      const auto amount = stated_amount(item["resources"], section, name);
+      const auto amount = stated_amount(item["resources"], section, name, default_limits);
       if (divisor == quantity() || divisor >= quantity::of(1)) return cat(amount.ceil(std::max(divisor.floor(), 1L)));
       return cat(amount.thousandths());
     }
@@ -49,9 +52,11 @@ std::string resource_value(const field& reference, const field& pod, std::string
 
 }  // namespace
 
-std::optional<std::string> downward_value(const field& source, const field& pod, std::string_view container) {
+std::optional<std::string> downward_value(const field& source, const field& pod, std::string_view container,
+                                          const resource_list& default_limits) {
   if (const auto reference = source["fieldRef"]) return field_value(reference, pod);
-  if (const auto reference = source["resourceFieldRef"]) return resource_value(reference, pod, container);
+  if (const auto reference = source["resourceFieldRef"])
+    return resource_value(reference, pod, container, default_limits);
   return std::nullopt;
 }
 

@@ -101,6 +101,7 @@ quantity read_quantity(const field& source);
 resource_list read_resources(const field& source);
 /// The value of a downward API `fieldRef` or `resourceFieldRef` in `source`, if it has one.
 /// `container` is whose resources are meant where the reference names none.
-std::optional<std::string> downward_value(const field& source, const field& pod, std::string_view container = {});
+std::optional<std::string> downward_value(const field& source, const field& pod, std::string_view container = {},
+                                          const resource_list& default_limits = {});
 
 }  // namespace interlink::kube

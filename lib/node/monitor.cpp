@@ -136,6 +136,7 @@ struct monitor::state {
 
   pool_view pool;
   report scripted;  // the script's last good answer
+  bool has_script_answered = false;
   string_map pinged_accelerators;
   strings addresses = os::own_addresses();  // read before serving begins, in case the first poll of the host hangs
 
@@ -204,6 +205,7 @@ struct monitor::state {
         const auto answer =
             co_await run_resource_script(site->capacity.script, tools->for_collectors().front()->environment());
         if (answer) scripted = *answer;
+        if (answer) has_script_answered = true;
         script_poller.record(answer);
       }
       co_await script_poller.wait_for_next_poll(next_poll());
@@ -273,6 +275,16 @@ task<std::string> monitor::node_json() {
   const std::array conditions{ready_condition(self.jobs.schedd()), self.network, self.memory, self.disk, self.full};
   const auto address = internal_address(*self.site, self.addresses);
   co_return node_object(*self.site, self.last_report(), address, conditions);
+}
+
+task<description> monitor::describe() {
+  const auto text = co_await node_json();
+  const auto& self = *state_;
+  description found{.object = parse_json(text).value_or(json::value()),
+                    .knows_figures = !self.last_report().resources.empty(),
+                    .knows_taints = self.site->taints || !self.has_script() || self.has_script_answered};
+  if (const auto pool = self.pool.believed(); pool && pool->detailed) found.hardware_labels = hardware_labels(*pool);
+  co_return found;
 }
 
 task<std::string> monitor::inventory_json() {

@@ -25,6 +25,14 @@ struct own_jobs {
   std::function<schedd_contact()> schedd;
 };
 
+/// What the daemon as a node can say of itself. What it cannot tell is left as the Node has it.
+struct description {
+  json::value object;  // as GET /node has it
+  bool knows_figures = false;
+  bool knows_taints = false;
+  std::optional<string_map> hardware_labels;
+};
+
 /// Follows the pool in the background, and answers from memory. It lives as long as the loop runs.
 class monitor {
  public:
@@ -37,10 +45,11 @@ class monitor {
   /// Polls them all at once.
   void reload();
 
-  /// The ping's JSON, or `fault::unavailable`. These three wait for the first query of the pool.
+  /// The ping's JSON, or `fault::unavailable`. These four wait for the first query of the pool.
   task<result<std::string>> ping();
   task<std::string> node_json();
   task<std::string> inventory_json();
+  task<description> describe();
   /// Succeeds while the Ready condition is true.
   [[nodiscard]] result<> ready() const;
 

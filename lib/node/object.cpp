@@ -1,5 +1,7 @@
 #include "node/object.hpp"
 
+#include "plan/labels.hpp"
+
 namespace interlink::node {
 namespace {
 
@@ -78,9 +80,24 @@ std::string internal_address(const config::settings& site, const strings& own_ad
   return "127.0.0.1";
 }
 
+string_map hardware_labels(const snapshot& pool) {
+  constexpr std::size_t most_labels = 256;
+  string_map labels;
+  const auto add = [&labels](std::string_view prefix, std::string_view name) {
+    auto key = plan::hardware_label(prefix, name);
+    if (!key.empty() && labels.size() < most_labels) labels[std::move(key)] = "true";
+  };
+  for (const auto& fitted : pool.equipment_kinds) {
+    for (const auto& gpu : fitted.gpus) add(plan::gpu_label_prefix, gpu.model);
+    for (const auto& name : fitted.storage_classes) add(plan::storage_label_prefix, name);
+    add(plan::fabric_label_prefix, fitted.fabric);
+  }
+  return labels;
+}
+
 std::string node_object(const config::settings& site, const report& content, const std::string& address,
                         std::span<const condition> conditions) {
-  const auto name = site.node.name.empty() ? "htcondor" : site.node.name;
+  const auto& name = site.node.name;
   json::object spec;
   const bool has_taints = content.taints && !content.taints->empty();
   if (has_taints) spec["taints"] = taints_json(*content.taints);

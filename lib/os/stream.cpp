@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <nss.h>
 #include <sched.h>
+#include <sys/un.h>
 #include <unistd.h>
 
 #include <boost/asio/bind_executor.hpp>
@@ -20,6 +21,33 @@ namespace asio = boost::asio;
 namespace {
 
 using endpoints = std::vector<asio::ip::tcp::endpoint>;
+
+constexpr std::size_t most_descriptors = 64;
+using control_block = std::array<std::size_t, CMSG_SPACE(most_descriptors * sizeof(int)) / sizeof(std::size_t)>;
+
+ssize_t receive_with_descriptors(int socket, std::span<char> block, std::vector<file>& kept) {
+  control_block control{};
+  iovec piece{block.data(), block.size()};
+  msghdr message{.msg_iov = &piece, .msg_iovlen = 1, .msg_control = control.data(), .msg_controllen = sizeof control};
+  const auto count = recvmsg(socket, &message, MSG_CMSG_CLOEXEC);
+  const auto* const header = count > 0 ? CMSG_FIRSTHDR(&message) : nullptr;
+  if (header == nullptr || header->cmsg_type != SCM_RIGHTS) return count;
+  std::vector<int> numbers((header->cmsg_len - CMSG_LEN(0)) / sizeof(int));
+  std::memcpy(numbers.data(), CMSG_DATA(header), numbers.size() * sizeof(int));
+  for (const int number : numbers) kept.emplace_back(number);
+  kept.resize(std::min(kept.size(), most_descriptors));
+  return count;
+}
+
+/// Small messages go at once, and a peer that has vanished is noticed within a minute.
+void tune_connection(int socket) {
+  const auto set = [socket](int level, int name, int value) { setsockopt(socket, level, name, &value, sizeof value); };
+  set(IPPROTO_TCP, TCP_NODELAY, 1);
+  set(SOL_SOCKET, SO_KEEPALIVE, 1);
+  set(IPPROTO_TCP, TCP_KEEPIDLE, 25);
+  set(IPPROTO_TCP, TCP_KEEPINTVL, 5);
+  set(IPPROTO_TCP, TCP_KEEPCNT, 4);
+}
 
 /// A look-up cannot be cancelled, so at the deadline it is left to finish alone.
 task<endpoints> resolve(std::string host, std::uint16_t port, instant deadline) {
@@ -70,6 +98,7 @@ struct stream::state {
   asio::posix::stream_descriptor descriptor{loop()};
   asio::steady_timer timer{loop()};
   std::string unread;
+  std::optional<std::vector<file>> descriptors;
 };
 
 stream::stream(file descriptor) : state_(std::make_shared<state>()) {
@@ -93,10 +122,20 @@ task<result<stream>> stream::connect(std::string host, std::uint16_t port, insta
         getsockopt(connection.descriptor(), SOL_SOCKET, SO_ERROR, &code, &size);
       }
     }
+    if (code == 0) tune_connection(connection.descriptor());
     if (code == 0) co_return connection;
     cause = lowercase(std::generic_category().message(code));
   }
   co_return fail(cause, fault::unavailable);
+}
+
+result<stream> stream::connect(const std::string& socket_path) {
+  sockaddr_un address{.sun_family = AF_UNIX};
+  socket_path.copy(std::data(address.sun_path), sizeof address.sun_path - 1);
+  stream connection(file(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0)));
+  if (::connect(connection.descriptor(), reinterpret_cast<const sockaddr*>(&address), sizeof address) != 0)
+    return fail(lowercase(std::generic_category().message(errno)));
+  return connection;
 }
 
 bool stream::is_open() const { return state_ && state_->descriptor.is_open(); }
@@ -121,7 +160,10 @@ void stream::close_at(instant deadline) const {
 
 std::optional<std::string> stream::read_now(std::size_t limit) const {
   std::array<char, 65536> block;
-  const auto count = ::read(descriptor(), block.data(), std::min(limit, block.size()));
+  const auto room = std::span(block).first(std::min(limit, block.size()));
+  const auto count = is_open() && state_->descriptors
+                         ? receive_with_descriptors(descriptor(), room, *state_->descriptors)
+                         : ::read(descriptor(), room.data(), room.size());
   if (count < 0 && (errno == EAGAIN || errno == EINTR)) return std::nullopt;
   return std::string(block.data(), static_cast<std::size_t>(std::max<ssize_t>(count, 0)));
 }
@@ -164,6 +206,43 @@ task<bool> stream::write(std::string bytes) const {
     if (!co_await wait_for(&self.state_->descriptor, asio::posix::descriptor_base::wait_write)) co_return false;
   }
   co_return true;
+}
+
+task<bool> stream::await(std::shared_ptr<state> self, bool writing) {
+  using descriptor = asio::posix::descriptor_base;
+  if (!self || !self->descriptor.is_open()) co_return false;
+  co_return co_await wait_for(&self->descriptor, writing ? descriptor::wait_write : descriptor::wait_read);
+}
+
+task<bool> stream::await_readable() const { return await(state_, false); }
+
+task<bool> stream::await_writable() const { return await(state_, true); }
+
+void stream::accept_descriptors() const { state_->descriptors.emplace(); }
+
+file stream::take_descriptor() const {
+  if (!state_ || !state_->descriptors || state_->descriptors->empty()) return {};
+  auto oldest = std::move(state_->descriptors->front());
+  state_->descriptors->erase(state_->descriptors->begin());
+  return oldest;
+}
+
+bool send_with_descriptors(const file& socket, std::string_view bytes, const std::vector<file>& descriptors) {
+  if (descriptors.empty()) return socket.write(bytes);
+  std::vector<int> numbers;
+  for (const auto& each : descriptors) numbers.push_back(each.get());
+  const auto size = numbers.size() * sizeof(int);
+  control_block control{};
+  char first = bytes.front();
+  iovec piece{&first, 1};
+  const msghdr message{
+      .msg_iov = &piece, .msg_iovlen = 1, .msg_control = control.data(), .msg_controllen = CMSG_SPACE(size)};
+  auto* const header = CMSG_FIRSTHDR(&message);
+  header->cmsg_len = CMSG_LEN(size);
+  header->cmsg_level = SOL_SOCKET;
+  header->cmsg_type = SCM_RIGHTS;
+  std::memcpy(CMSG_DATA(header), numbers.data(), size);
+  return sendmsg(socket.get(), &message, MSG_NOSIGNAL) == 1 && socket.write(bytes.substr(1));
 }
 
 }  // namespace interlink::os

@@ -19,6 +19,8 @@ class stream {
   /// Connects by TCP; the error holds the cause alone. `network` is a network namespace to connect in.
   static task<result<stream>> connect(std::string host, std::uint16_t port, instant deadline, int network = -1);
 
+  static result<stream> connect(const std::string& socket_path);
+
   [[nodiscard]] bool is_open() const;
   [[nodiscard]] int descriptor() const;
   /// Ends every read and write, present and future.
@@ -33,11 +35,23 @@ class stream {
   /// The next line without its newline; nothing at the end of the stream or past `limit`. Not to be mixed with `read`.
   [[nodiscard]] task<std::optional<std::string>> read_line(std::size_t limit) const;
   [[nodiscard]] task<bool> write(std::string bytes) const;
+  /// For a library that does its own reading and writing. False if the stream has been closed.
+  [[nodiscard]] task<bool> await_readable() const;
+  [[nodiscard]] task<bool> await_writable() const;
+
+  /// From now on, keeps the descriptors that come with the bytes of a Unix socket.
+  void accept_descriptors() const;
+  /// The oldest of those; closed if there is none.
+  [[nodiscard]] file take_descriptor() const;
 
  private:
   struct state;
   static task<std::string> read_from(std::shared_ptr<state> self, std::size_t limit);
+  static task<bool> await(std::shared_ptr<state> self, bool writing);
   std::shared_ptr<state> state_;
 };
+
+/// Writes all of `bytes` to a blocking Unix socket, with copies of the descriptors.
+bool send_with_descriptors(const file& socket, std::string_view bytes, const std::vector<file>& descriptors);
 
 }  // namespace interlink::os

@@ -10,6 +10,24 @@ std::string encode(const pod_plan& plan) { return stored::encode(plan); }
 
 result<pod_plan> decode(std::string_view text) { return stored::decode_versioned<pod_plan>(text, format_version); }
 
+void fill_in_addresses(pod_plan& plan, std::string_view machine_address) {
+  const auto pod_address = plan.private_network ? "127.0.0.1" : machine_address;
+  const auto fill = [&](std::string& text) {
+    text = replace_all(replace_all(text, pod_ip_mark, pod_address), host_ip_mark, machine_address);
+  };
+  // Each of these may have had a variable expanded into it.
+  for (auto& each : plan.containers) {
+    for (auto& [name, value] : each.env) fill(value);
+    for (auto& mount : each.mounts) fill(mount.sub_path);
+    fill(each.script);
+    std::ranges::for_each(each.command, fill);
+    std::ranges::for_each(each.args, fill);
+    for (auto* probe : {&each.probes.startup, &each.probes.readiness, &each.probes.liveness}) {
+      if (*probe) std::ranges::for_each((*probe)->action.command, fill);
+    }
+  }
+}
+
 bool daemon_may_probe(const pod_plan& plan, const container& probed) {
   const auto suits = [](const std::optional<kube::probe>& probe) {
     return !probe || (probe->action.kind != kube::mechanism::exec && probe->action.host.empty());

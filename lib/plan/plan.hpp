@@ -20,6 +20,10 @@ inline constexpr std::string_view outbox = "interlink-out";
 inline constexpr std::string_view blank_outbox = "blank/interlink-out";
 static_assert(blank_outbox.ends_with(outbox));
 
+/// Stand in a plan for the downward API's addresses, which only the runner knows.
+inline constexpr std::string_view pod_ip_mark = "interlink-pod-ip-4f1c9a7e2b6d";
+inline constexpr std::string_view host_ip_mark = "interlink-host-ip-4f1c9a7e2b6d";
+
 /// The signal (SIGUSR2) by which a runner that has started nothing ends itself, to get another machine. Any exit code
 /// could be a container's.
 inline constexpr int requeue_signal = 12;
@@ -127,6 +131,9 @@ BOOST_DESCRIBE_STRUCT(pod_plan, (),
 
 std::string encode(const pod_plan& plan);
 result<pod_plan> decode(std::string_view text);
+
+/// Puts the machine's address where the marks are.
+void fill_in_addresses(pod_plan& plan, std::string_view machine_address);
 
 /// Whether the daemon may run the container's probes, provided that it can reach the machine: they are all network
 /// probes of the pod's own address, and nothing in the job waits for their verdict.

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "plan/hardware.hpp"
+#include "plan/labels.hpp"
 #include "plan/policy.hpp"
 #include "plan/resources.hpp"
 #include "plan/staging.hpp"
@@ -35,11 +36,6 @@ void plan_image(container& planned, const kube::container& source, const config:
   planned.pull = source.pull;
   const bool named_by_site = site.runtime.image_overrides.contains(source.image);
   if (site.policy && !named_by_site && local_source(planned.image)) planned.image_roots = site.policy->host_paths;
-  for (const std::string_view scheme : {"docker://", "oras://"}) {
-    if (!planned.image.starts_with(scheme)) continue;
-    const auto name = kube::image_name::parse(planned.image.substr(scheme.size()));
-    if (name) planned.login = kube::login_for(*name, site.runtime.logins);
-  }
 }
 
 /// The last word of `command` interprets the last of `args`. A command such as `sh -c` needs no such help.
@@ -147,6 +143,7 @@ void plan_containers(planned_pod& planned, const field& request, const config::s
   auto& plan = planned.plan;
   plan.restart = planned.pod.restart;
   for (const auto& each : planned.pod.containers) plan.containers.push_back(plan_container(each, planned.pod, site));
+  add_logins(plan, site.runtime.logins);
   plan.volumes = plan_volumes(request, planned.pod, site);
   plan.notices = planned.pod.notices;
   plan_network(plan, planned.pod);
@@ -173,6 +170,15 @@ void plan_script(planned_pod& planned, const field& script, const config::settin
 
 }  // namespace
 
+void add_logins(pod_plan& plan, const kube::registry_logins& logins) {
+  for (auto& each : plan.containers) {
+    if (!each.image.starts_with("docker://") && !each.image.starts_with("oras://")) continue;
+    const auto name = kube::image_name::parse(each.image.substr(each.image.find("//") + 2));
+    auto login = name ? kube::login_for(*name, logins) : "";
+    if (!login.empty()) each.login = std::move(login);
+  }
+}
+
 result<planned_pod> plan_pod(const json::value& request, const config::settings& site, timestamp now) {
   return reading([&] {
     const field body(request, "");
@@ -196,7 +202,9 @@ result<planned_pod> plan_pod(const json::value& request, const config::settings&
 
     const auto& flavor = choose_flavor(pod.id, site);
     const auto totals = effective_resources(pod);
-    const auto hardware = plan_hardware(pod, totals, site);
+    auto hardware = plan_hardware(pod, totals, site);
+    std::ranges::move(selected_hardware(body["pod"]["spec"], site.inventory.gpus),
+                      std::back_inserter(hardware.requirements));
     plan.interconnect = hardware.interconnect;
     planned.queue_timeout = flavor.queue_timeout_seconds;
     plan.pull_timeout = flavor.image_pull_timeout_seconds;

@@ -77,12 +77,13 @@ result<> log_stream::seek() {
   if (!request_.follow) end_ = size;
   auto start = transport::first_data(file_);
   std::uint64_t offset = 0;
-  if (request_.options.tail > 0 && !finished_) {
+  if ((request_.options.tail > 0 || request_.from_the_end) && !finished_) {
     journal::backward_reader earlier(transport::source_of(file_), start, size);
     journal::tail_finder finder(request_.options.tail);
     while (const auto line = earlier.next()) {
       const auto entry = journal::log_record(*line, run_);
-      const auto found = entry ? finder.take(*entry) : std::nullopt;
+      if (!entry) continue;
+      const auto found = request_.from_the_end ? entry->offset + entry->payload.size() : finder.take(*entry);
       if (!found) continue;
       start = earlier.offset();
       offset = *found;

@@ -12,6 +12,7 @@ struct log_request {
   journal::log_options options;
   bool previous = false;
   bool follow = false;
+  bool from_the_end = false;  // a tail of no lines
 };
 
 /// One run's log, read from the journal only as fast as it is taken, and never on the loop.

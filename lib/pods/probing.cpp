@@ -50,6 +50,7 @@ std::unique_ptr<probe::prober> probing::start(const tracking::record& pod, const
     self.machine.probes_of(run.container) = found;
     self.rendered.clear();
     pods_->save(uid, false);
+    pods_->on_change(uid);
   };
   callbacks.on_fatal = [this, uid, run](kube::probe_kind kind, const probe::outcome& found) {
     log::info("pod ", uid, ": its ", kube::name_of(kind), " probe failed (", found.message,

@@ -173,6 +173,18 @@ strings service::uids() {
   return all;
 }
 
+void service::observe(node_observer observer) {
+  observed_node_ = observer.node;
+  pods_.on_change = std::move(observer.on_change);
+  pods_.on_erase = [tell = std::move(observer.on_forget)](const entry& last) {
+    tell(status_of(last.machine, {.now = wall_now()}));
+  };
+}
+
+bool service::is_observed(const entry& self) const {
+  return !observed_node_.empty() && self.pod().spec.node == observed_node_;
+}
+
 census service::take_census() {
   census counts{.by_state = {{"Pending", 0}, {"Running", 0}, {"Succeeded", 0}, {"Failed", 0}, {"Deleting", 0}}};
   const auto now = wall_now();
@@ -192,7 +204,7 @@ std::optional<duration> service::unasked_for(const entry& self) const {
   const std::chrono::seconds chosen(site_->delete_unasked_seconds);
   const duration neglect = steady_now() - self.last_asked;
   const duration threshold = chosen > 0s ? std::min<duration>(chosen, usual_neglect) : usual_neglect;
-  if (neglect < threshold || self.machine.is_deleted()) return std::nullopt;
+  if (neglect < threshold || self.machine.is_deleted() || is_observed(self)) return std::nullopt;
   return neglect;
 }
 
@@ -208,7 +220,8 @@ task<> service::delete_unasked_pods() {
     if (limit == 0s || last_poll_ < polling_since_ + limit) continue;
     strings neglected;
     pods_.for_each([&](entry& self) {
-      if (!self.machine.is_deleted() && self.last_asked + limit < last_poll_) neglected.push_back(self.pod().spec.uid);
+      const bool is_interlinks = !self.machine.is_deleted() && self.pod().spec.node.empty();
+      if (is_interlinks && self.last_asked + limit < last_poll_) neglected.push_back(self.pod().spec.uid);
     });
     for (const auto& uid : neglected) {
       log::warning("pod ", uid, ": deleted, since interLink has asked only about others for ", limit.count(), " s");

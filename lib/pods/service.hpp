@@ -48,6 +48,21 @@ class service {
   /// Why there is no status for a pod that was once created.
   [[nodiscard]] std::string why_unknown(std::string_view uid) const;
   strings uids();
+  /// Null if there is no such pod. It is good until the next `co_await`.
+  const tracking::machine* find(std::string_view uid) { return dispatcher_.find(uid); }
+  /// Whether there was such a pod here, which has been deleted or whose record was damaged.
+  [[nodiscard]] bool has_dropped(std::string_view uid) const {
+    return pods_.was_deleted(uid) || disk_->is_damaged(uid);
+  }
+
+  /// Whoever answers for the pods of a node. Its functions must not call the service back.
+  struct node_observer {
+    std::string node;
+    std::function<void(const std::string& uid)> on_change;
+    std::function<void(pod_status last)> on_forget;
+  };
+  /// Those pods are then never taken for neglected.
+  void observe(node_observer observer);
   census take_census();
   task<result<std::shared_ptr<log_stream>>> logs(log_request request) {
     return log_stream::open(disk_, &pods_, &dispatcher_.journals(), std::move(request));
@@ -75,12 +90,14 @@ class service {
   [[nodiscard]] surroundings around(const entry& self) const;
   [[nodiscard]] bool is_waiting_in_vain(const entry& self, timestamp asked) const;
   [[nodiscard]] std::optional<duration> unasked_for(const entry& self) const;
+  [[nodiscard]] bool is_observed(const entry& self) const;
   task<> delete_unasked_pods();
 
   const config::settings* site_;
   store::data_folder* disk_;
   table pods_{*disk_};
   dispatcher dispatcher_;
+  std::string observed_node_;
   std::string last_rendered_;
   std::size_t waiting_creates_ = 0;
   bool stopped_ = false;

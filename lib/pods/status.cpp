@@ -115,15 +115,17 @@ container_status status_of_container(const machine& self, const tracking::contai
   const auto& state = state_of(pod, container.index);
   auto status = reported_status(pod, container);
   const bool has_own_ending = state.ended && !state.ended->interrupted;
-  if (state.now == phase::terminated && has_own_ending) {
+  const bool was_stopped_for_good = state.ended && self.is_stopping_for_deletion();
+  if (state.now == phase::terminated && (has_own_ending || was_stopped_for_good)) {
     status.end = state.ended;
     status.probes.ready = container.part == kube::role::init && status.end->code == 0;
     return status;
   }
 
   const auto& snapshot = pod.progress.state;
+  const bool is_evicted = snapshot.interrupted && !self.is_stopping_for_deletion();
   const bool job_runs_it =
-      !snapshot.containers.empty() && !snapshot.interrupted && self.sighting().status != job_status::suspended;
+      !snapshot.containers.empty() && !is_evicted && self.sighting().status != job_status::suspended;
   if (const auto& failed = pod.progress.failed) {
     status.now = phase::terminated;
     status.end = {.code = failed->code,
@@ -163,9 +165,13 @@ pod_status status_of(const machine& pod, const surroundings& around,
                     .space = spec.space,
                     .job = progress.job,
                     .machine = progress.state.machine,
+                    .machine_address = progress.state.address,
+                    .pod_address = spec.own_network ? "" : progress.state.address.str(),
                     .access_point = pod.pod().access_point(),
                     .phase = phase_of(pod, around.now),
                     .deleted = pod.is_deleted(),
+                    .is_over = progress.settled || progress.state.done || progress.failed,
+                    .stages_out = spec.job.stages_out(),
                     .spooled = pod.pod().is_spooled(),
                     .adopted = pod.pod().adopted(),
                     .failure = progress.failed,

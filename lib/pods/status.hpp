@@ -39,9 +39,13 @@ struct pod_status {
   std::string space;
   std::string job;
   std::string machine;
+  std::string machine_address;
+  std::string pod_address;  // empty if the pod has a network of its own
   std::string access_point;
   pod_phase phase = pod_phase::pending;
   bool deleted = false;
+  bool is_over = false;  // no more word will come of any container
+  bool stages_out = false;
   bool spooled = false;
   bool adopted = false;   // from the Python plugin
   bool presumed = false;  // the job runs, but no word comes from its runner, so every container is taken to run

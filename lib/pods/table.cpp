@@ -34,6 +34,7 @@ entry& table::insert(tracking::machine pod) {
 void table::erase(const std::string& uid, const error& why) {
   const auto gone = entries_.extract(uid);
   if (!gone) return;
+  on_erase(*gone.mapped());
   disk_->erase(gone.mapped()->pod().spec);
   unsaved_.erase(uid);
   if (const auto waiters = waiting_.extract(uid)) {

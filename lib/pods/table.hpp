@@ -42,6 +42,10 @@ class table {
   /// Waits a moment for all changes so far to be in their files.
   task<> await_saves();
 
+  /// These two must not call the table back. The second comes just before a pod is forgotten.
+  std::function<void(const std::string& uid)> on_change = [](const std::string& /*uid*/) {};
+  std::function<void(const entry&)> on_erase = [](const entry& /*last*/) {};
+
   /// Wakes those who wait for the pod.
   void touch(std::string_view uid);
   /// Returns at the next touch or at the deadline; with the reason, if the pod was erased.

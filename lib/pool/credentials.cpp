@@ -1,23 +1,11 @@
 #include "pool/credentials.hpp"
 
-#include <openssl/hmac.h>
-
-#include <array>
+#include "tls/certificates.hpp"
 
 namespace interlink::pool {
 namespace {
 
-/// Empty if OpenSSL fails.
-std::string hmac_sha256(std::string_view key, std::string_view message) {
-  const std::vector<unsigned char> bytes(message.begin(), message.end());
-  std::array<unsigned char, EVP_MAX_MD_SIZE> digest{};
-  unsigned size = 0;
-  if (key.empty() || HMAC(EVP_sha256(), key.data(), static_cast<int>(key.size()), bytes.data(), bytes.size(),
-                          digest.data(), &size) == nullptr) {
-    return {};
-  }
-  return {digest.begin(), digest.begin() + size};
-}
+using tls::hmac_sha256;
 
 /// HTCondor unmasks a key file with a fixed pattern, and signs with the first block of HKDF over the result.
 std::string token_key(std::string file) {

@@ -60,6 +60,7 @@ job read_job(std::string folder) {
   auto plan = os::read_file(cat(self.folder, "/", plan::plan_file), 256 << 20).and_then(plan::decode);
   if (plan) {
     self.plan = std::move(*plan);
+    plan::fill_in_addresses(self.plan, self.address);
   } else {
     self.problem = "the runner cannot read its plan: " + plan.error().message;
   }

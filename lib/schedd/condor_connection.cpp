@@ -139,4 +139,19 @@ std::unique_ptr<connection> connect_through(condor::client& tools, submitter fro
   return std::make_unique<condor_connection>(tools, std::move(from));
 }
 
+task<result<>> remove_jobs_of(condor::client* tools, std::string instance, std::string node) {
+  auto theirs = cat("InterlinkInstance == \"", instance, "\" && ", node_attribute, " == \"", node, "\"");
+  theirs += " && JobStatus != 3 && RoutedFromJobId is undefined";
+  const auto& name = tools->access_point();
+  theirs += name.empty() ? " && InterlinkAccessPoint is undefined" : cat(" && InterlinkAccessPoint == \"", name, "\"");
+  // condor_rm fails alike when there are none and when it may not.
+  bool has_any = false;
+  const condor::ad_sink note = [&has_any](const condor::ad& /*job*/) { has_any = true; };
+  const strings attributes{"ClusterId"};
+  const auto listed = co_await tools->queue(theirs, attributes, note);
+  if (!listed || !has_any) co_return listed;
+  const strings which{"-constraint", theirs};
+  co_return co_await tools->remove(which, std::string(our_removal));
+}
+
 }  // namespace interlink::schedd

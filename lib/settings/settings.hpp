@@ -78,7 +78,7 @@ struct capacity_settings {
 };
 
 struct node_settings {
-  std::string name;
+  std::string name = "htcondor";
   std::string internal_ip;
   int kubelet_port = 10250;
   string_map labels;
@@ -159,6 +159,18 @@ struct policy_settings {
   std::vector<transfer_url> transfer_urls;
 };
 
+/// The daemon as a node of its own.
+struct kubernetes_settings {
+  std::string kubeconfig;      // empty: the service account of the daemon's pod
+  std::string listen_address;  // empty: the node's own
+  std::string client_ca_file;
+  std::string certificate_file;
+  std::string key_file;
+  bool requests_certificate = false;
+  bool default_taint = true;
+  bool operator==(const kubernetes_settings&) const = default;
+};
+
 struct settings {
   std::string address = "127.0.0.1";
   int port = 8000;
@@ -183,6 +195,7 @@ struct settings {
   std::map<std::string, job_settings, std::less<>> flavors;  // each with `job` beneath its own keys
   std::string default_flavor;
   std::optional<policy_settings> policy;  // absent: everything is allowed
+  std::optional<kubernetes_settings> kubernetes;
 
   /// Whether the file has the section AccessPoints.
   [[nodiscard]] bool names_access_points() const { return !access_points.front().name.empty(); }

@@ -19,6 +19,7 @@ machine machine::loaded(record pod, bool deleted) {
   machine self(std::move(pod), at);
   self.accepted_ = true;
   self.deleted_ = deleted;
+  self.stopping_for_deletion_ = deleted && !self.pod_.progress.state.interrupted;
   return self;
 }
 
@@ -130,6 +131,7 @@ void machine::submit_again() {
 }
 
 void machine::on(const event::deleted& happened) {
+  if (!deleted_) stopping_for_deletion_ = !pod_.progress.state.interrupted;
   deleted_ = true;
   ask(action::kind::show);
   const bool has_no_job = stage_ == stage::unsubmitted || stage_ == stage::settled;
@@ -150,7 +152,7 @@ void machine::take_snapshots(const std::vector<journal::snapshot>& snapshots) {
 }
 
 void machine::on(const event::journal_grew& happened) {
-  if (stage_ == stage::settled || deleted_) return;
+  if (stage_ == stage::settled) return;
   set_doubt(happened.problem.empty() ? "" : "its journal cannot be read: " + happened.problem);
   const auto before = pod_.progress.state.at;
   take_snapshots(happened.snapshots);

@@ -50,6 +50,8 @@ class machine {
   /// Rises with each `action::flush`.
   [[nodiscard]] std::uint32_t revision() const { return revision_; }
   [[nodiscard]] bool is_deleted() const { return deleted_; }
+  /// Whether it is the pod's deletion that interrupts its containers, and not an earlier eviction.
+  [[nodiscard]] bool is_stopping_for_deletion() const { return stopping_for_deletion_; }
   [[nodiscard]] bool wants_a_job() const;
   /// The largest batch that the pod may be submitted in. Halving finds the pod that sinks a batch.
   [[nodiscard]] std::size_t batch_limit() const { return batch_limit_; }
@@ -126,6 +128,7 @@ class machine {
   job_sighting sighting_;
   bool accepted_ = false;
   bool deleted_ = false;
+  bool stopping_for_deletion_ = false;
   bool over_the_limit_ = false;
   bool journal_is_whole_ = false;
   bool has_flushed_result_ = false;  // or has asked for that

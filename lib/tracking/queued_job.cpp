@@ -14,6 +14,7 @@ constexpr std::int64_t stopping_margin = 60;
 constexpr std::int64_t grace_of_adopted_job = 600;
 /// condor_tail gets no answer in a job's first eight seconds.
 constexpr timestamp tail_patience = 15 * one_second;
+constexpr timestamp leaving_attention = 3 * one_second;
 constexpr timestamp upload_attention = 10 * one_second;
 
 timestamp last_ending_time(const record& pod) {
@@ -44,6 +45,9 @@ void machine::on(const event::job_seen& happened) {
 
   last_seen_ = happened.query;
   if (lookup_ != lookup::asked) lookup_ = lookup::none;
+  // Kubernetes keeps a deleted pod until its job has gone, which is a moment after its containers.
+  const bool has_just_stopped = deleted_ && now_ < last_ending_time(pod_) + leaving_attention;
+  if (has_just_stopped) ask_for_query(now_ + (one_second / 4));
   if (deleted_) return remove(job);
   note_status(job);
   if (has_result(pod_)) return let_go(job);

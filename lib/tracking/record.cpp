@@ -15,7 +15,8 @@ pod_spec make_spec(const plan::planned_pod& planned, timestamp now) {
                 .restart = planned.plan.restart,
                 .spooled = planned.plan.spooled,
                 .job = planned.job,
-                .hold_timeout = planned.hold_timeout};
+                .hold_timeout = planned.hold_timeout,
+                .own_network = planned.plan.private_network || planned.plan.mesh};
   for (std::uint32_t index = 0; const auto& each : planned.pod.containers) {
     if (!planned.scripted) {
       spec.containers.push_back(

@@ -49,10 +49,12 @@ struct pod_spec {
   shared_text adopted_from;
   shared_text access_point;
   int hold_timeout = 0;
+  bool own_network = false;  // its machine's address is not the pod's
+  shared_text node;          // if the daemon took the pod as that node, and not through /create
 };
 BOOST_DESCRIBE_STRUCT(pod_spec, (),
                       (version, uid, name, space, created, deadline, queue_timeout, restart, spooled, containers,
-                       probes, job, adopted_from, access_point, hold_timeout))
+                       probes, job, adopted_from, access_point, hold_timeout, own_network, node))
 
 /// What a container did in the job's earlier attempts.
 struct earlier_runs {

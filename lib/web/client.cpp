@@ -27,6 +27,10 @@ std::string host_header(const url& where) {
   return is_default ? text.substr(0, text.rfind(':')) : text;
 }
 
+bool has_header(const request& asked, std::string_view name) {
+  return std::ranges::any_of(asked.headers, [name](const auto& header) { return lowercase(header.first) == name; });
+}
+
 bool is_exempt(const url& where, std::string_view entry) {
   if (entry == "*" || entry == authority(where)) return true;
   if (const auto range = network::parse(entry)) return range->contains(where.host);
@@ -38,7 +42,7 @@ bool is_exempt(const url& where, std::string_view entry) {
 
 /// Feeds Beast's parser from a connection, which is no Asio stream.
 struct response::exchange {
-  connection peer;
+  std::shared_ptr<os::channel> peer;
   instant deadline;
   duration longest_silence;
   std::optional<response_parser> parser;
@@ -47,10 +51,10 @@ struct response::exchange {
   /// False at the end of the stream.
   task<result<bool>> receive() {
     const auto patience = std::min(deadline, steady_now() + longest_silence);
-    peer.close_at(patience);
-    const auto bytes = co_await peer.read();
+    peer->socket().close_at(patience);
+    const auto bytes = co_await peer->read();
     if (bytes.empty() && steady_now() >= patience) co_return fail("no answer within the timeout", fault::unavailable);
-    peer.close_at(deadline);
+    peer->socket().close_at(deadline);
     unparsed += bytes;
     co_return !bytes.empty();
   }
@@ -80,7 +84,7 @@ struct response::exchange {
   task<result<>> open_tunnel(url where, std::string login) {
     header_list headers{{"Host", authority(where)}};
     if (!login.empty()) headers.emplace_back("Proxy-Authorization", "Basic " + to_base64(login));
-    co_await peer.write(request_text("CONNECT", authority(where), headers));
+    co_await peer->write(request_text("CONNECT", authority(where), headers));
     const auto answered = co_await read_header(true);
     if (!answered) co_return fail("the proxy: " + answered.error().message, fault::unavailable);
     const auto status = parser->get().result_int();
@@ -102,27 +106,44 @@ task<result<response>> response::fetch(request asked) {
   const auto socket = co_await os::stream::connect(first_hop->host, first_hop->port, patience, asked.network);
   if (!socket)
     co_return fail(cat("cannot connect to ", authority(*first_hop), ": ", socket.error().message), fault::unavailable);
-  auto state = std::make_unique<exchange>(connection(*socket), asked.deadline, asked.longest_silence);
+  const auto peer = std::make_shared<connection>(*socket);
 
   result<> done;
-  if (!asked.proxy.empty()) done = co_await state->open_tunnel(asked.where, user_info(asked.proxy));
-  state->peer.close_at(std::min(asked.deadline, steady_now() + asked.longest_silence));
-  if (done && asked.where.secure) done = co_await state->peer.start_tls(asked.where.host, asked.whom);
+  exchange with_proxy{peer, asked.deadline, asked.longest_silence};
+  if (!asked.proxy.empty()) done = co_await with_proxy.open_tunnel(asked.where, user_info(asked.proxy));
+  socket->close_at(std::min(asked.deadline, steady_now() + asked.longest_silence));
+  if (done && asked.where.secure) done = co_await peer->start_tls(asked.where.host, asked.whom, asked.known);
   if (!done) co_return std::unexpected(done.error());
+  if (!has_header(asked, "upgrade")) asked.headers.emplace_back("Connection", "close");
+  co_return co_await fetch(peer, std::move(asked));
+}
 
-  const auto is_host = [](const auto& header) { return lowercase(header.first) == "host"; };
-  if (std::ranges::none_of(asked.headers, is_host))
-    asked.headers.emplace(asked.headers.begin(), "Host", host_header(asked.where));
-  asked.headers.emplace_back("Connection", "close");
+task<result<response>> response::fetch(std::shared_ptr<os::channel> peer, request asked) {
+  const auto patience = std::min(asked.deadline, steady_now() + asked.longest_silence);
+  peer->socket().close_at(patience);
+  auto state = std::make_unique<exchange>(std::move(peer), asked.deadline, asked.longest_silence);
+  if (!has_header(asked, "host")) asked.headers.emplace(asked.headers.begin(), "Host", host_header(asked.where));
+  if (!asked.body.empty()) asked.headers.emplace_back("Content-Length", cat(asked.body.size()));
   const auto target = escape_illegal(asked.where.target.substr(0, asked.where.target.find('#')));
-  co_await state->peer.write(request_text(asked.head ? "HEAD" : "GET", target, asked.headers));
+  co_await state->peer->write(request_text(asked.method, target, asked.headers) + asked.body);
 
   for (bool is_interim = true; is_interim;) {
-    done = co_await state->read_header(asked.head);
+    const auto done = co_await state->read_header(asked.method == "HEAD");
     if (!done) co_return std::unexpected(done.error());
-    is_interim = state->parser->get().result_int() / 100 == 1 && steady_now() < patience;
+    const auto status = state->parser->get().result_int();
+    const bool switches = status == 101 && has_header(asked, "upgrade");
+    is_interim = status / 100 == 1 && !switches && steady_now() < patience;
   }
   co_return response(std::move(state));
+}
+
+bool response::leaves_connection_open() const {
+  return state_->parser->is_done() && state_->parser->keep_alive() && state_->unparsed.empty();
+}
+
+std::pair<std::shared_ptr<os::channel>, std::string> response::take_over() {
+  state_->peer->socket().close_at(instant::max());
+  return {state_->peer, std::move(state_->unparsed)};
 }
 
 unsigned response::status() const { return state_->parser->get().result_int(); }

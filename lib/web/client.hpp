@@ -7,12 +7,13 @@ namespace interlink::web {
 
 using header_list = std::vector<std::pair<std::string, std::string>>;
 
-/// A GET or a HEAD, on a connection of its own.
 struct request {
   url where;
-  bool head = false;
+  std::string method = "GET";
   header_list headers;  // Host is added unless it is here
+  std::string body;
   trust whom = trust::authorities;
+  pins known;
   std::string proxy;  // the URL of an HTTP proxy to tunnel through
   int network = -1;   // a network namespace to connect in
   instant deadline = instant::max();
@@ -22,8 +23,10 @@ struct request {
 /// An answer whose header has arrived.
 class response {
  public:
-  /// Sends the request. Fails with `fault::malformed` if HTTPS was answered in plain HTTP.
+  /// Sends the request on a connection of its own. Fails with `fault::malformed` if HTTPS was answered in plain HTTP.
   static task<result<response>> fetch(request asked);
+  /// Sends it on one that is open.
+  static task<result<response>> fetch(std::shared_ptr<os::channel> peer, request asked);
 
   response(response&& other) noexcept;
   response& operator=(response&& other) noexcept;
@@ -36,6 +39,11 @@ class response {
   task<result<std::string>> read();
   /// The body, of which no more than `limit` bytes are read.
   task<result<std::string>> read_up_to(std::size_t limit);
+
+  /// Whether the body has been read, and the connection can take another request.
+  [[nodiscard]] bool leaves_connection_open() const;
+  /// After a switch of protocols: the connection, and what has been read from it beyond the header.
+  [[nodiscard]] std::pair<std::shared_ptr<os::channel>, std::string> take_over();
 
  private:
   struct exchange;

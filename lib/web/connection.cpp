@@ -4,6 +4,7 @@
 #include <psa/crypto.h>
 #include <sys/random.h>
 
+#include <algorithm>
 #include <array>
 #include <cstring>
 
@@ -36,6 +37,17 @@ mbedtls_x509_crt* certificate_authorities() {
   return all;
 }
 
+void parse_pem(mbedtls_x509_crt& into, const std::string& pem) {
+  if (!pem.empty()) mbedtls_x509_crt_parse(&into, reinterpret_cast<const unsigned char*>(pem.c_str()), pem.size() + 1);
+}
+
+int accept_pinned(void* pinned, mbedtls_x509_crt* shown, int depth, std::uint32_t* problems) {
+  const auto& known = static_cast<const mbedtls_x509_crt*>(pinned)->raw;
+  const bool is_that_one = std::ranges::equal(std::span(known.p, known.len), std::span(shown->raw.p, shown->raw.len));
+  if (depth == 0 && is_that_one) *problems = 0;
+  return 0;
+}
+
 std::string certificate_problem(std::uint32_t flags) {
   std::array<char, 512> words{};
   mbedtls_x509_crt_verify_info(words.data(), words.size(), "", flags);
@@ -48,6 +60,8 @@ std::string certificate_problem(std::uint32_t flags) {
 struct connection::tls_session {
   mbedtls_ssl_config settings{};
   mbedtls_ssl_context context{};
+  mbedtls_x509_crt pinned_server{};
+  mbedtls_x509_crt own_authorities{};
   std::string received;
   std::size_t taken = 0;
   std::string unsent;
@@ -62,15 +76,22 @@ struct connection::tls_session {
   ~tls_session() {
     mbedtls_ssl_free(&context);
     mbedtls_ssl_config_free(&settings);
+    mbedtls_x509_crt_free(&pinned_server);
+    mbedtls_x509_crt_free(&own_authorities);
   }
 
-  bool set_up(const std::string& host, trust whom) {
+  bool set_up(const std::string& host, trust whom, const pins& known) {
     mbedtls_ssl_config_defaults(&settings, MBEDTLS_SSL_IS_CLIENT, MBEDTLS_SSL_TRANSPORT_STREAM,
                                 MBEDTLS_SSL_PRESET_DEFAULT);
     mbedtls_ssl_conf_rng(&settings, fill_randomly, nullptr);
     const bool verifies = whom == trust::authorities;
     mbedtls_ssl_conf_authmode(&settings, verifies ? MBEDTLS_SSL_VERIFY_REQUIRED : MBEDTLS_SSL_VERIFY_NONE);
-    if (verifies) mbedtls_ssl_conf_ca_chain(&settings, certificate_authorities(), nullptr);
+    parse_pem(pinned_server, known.server);
+    parse_pem(own_authorities, known.authorities);
+    mbedtls_ssl_conf_verify(&settings, accept_pinned, &pinned_server);
+    if (verifies)
+      mbedtls_ssl_conf_ca_chain(&settings, known.authorities.empty() ? certificate_authorities() : &own_authorities,
+                                nullptr);
     if (mbedtls_ssl_setup(&context, &settings) != 0) return false;
     mbedtls_ssl_set_bio(&context, this, send, receive, nullptr);
     const bool needs_name = verifies || !network::parse(host);
@@ -90,23 +111,21 @@ struct connection::tls_session {
   }
 };
 
-connection::connection(os::stream socket) : socket_(std::move(socket)) {}
-connection::connection(connection&& other) noexcept = default;
-connection& connection::operator=(connection&& other) noexcept = default;
+connection::connection(os::stream socket) : channel(std::move(socket)) {}
 connection::~connection() = default;
 
 task<bool> connection::exchange_records(int code) {
   if (code != MBEDTLS_ERR_SSL_WANT_READ) co_return false;
-  if (!tls_->unsent.empty()) co_await socket_.write(std::exchange(tls_->unsent, {}));
+  if (!tls_->unsent.empty()) co_await socket().write(std::exchange(tls_->unsent, {}));
   if (tls_->taken < tls_->received.size()) co_return true;
-  tls_->received = co_await socket_.read();
+  tls_->received = co_await socket().read();
   tls_->taken = 0;
   co_return !tls_->received.empty();
 }
 
-task<result<>> connection::start_tls(std::string host, trust whom) {
+task<result<>> connection::start_tls(std::string host, trust whom, pins known) {
   tls_ = std::make_unique<tls_session>();
-  if (!tls_->set_up(host, whom)) co_return fail("TLS could not be set up");
+  if (!tls_->set_up(host, whom, known)) co_return fail("TLS could not be set up");
   int code = 0;
   while ((code = mbedtls_ssl_handshake(&tls_->context)) != 0) {
     const bool goes_on = co_await exchange_records(code);
@@ -120,18 +139,18 @@ task<result<>> connection::start_tls(std::string host, trust whom) {
 }
 
 task<bool> connection::write(std::string bytes) {
-  if (!tls_) co_return co_await socket_.write(std::move(bytes));
+  if (!tls_) co_return co_await socket().write(std::move(bytes));
   for (std::size_t done = 0; done < bytes.size();) {
     const auto* const rest = reinterpret_cast<const unsigned char*>(bytes.data()) + done;
     const int count = mbedtls_ssl_write(&tls_->context, rest, bytes.size() - done);
     if (count <= 0) co_return false;
     done += static_cast<std::size_t>(count);
   }
-  co_return co_await socket_.write(std::exchange(tls_->unsent, {}));
+  co_return co_await socket().write(std::exchange(tls_->unsent, {}));
 }
 
 task<std::string> connection::read() {
-  if (!tls_) co_return co_await socket_.read();
+  if (!tls_) co_return co_await socket().read();
   for (std::string bytes(largest_record, '\0');;) {
     const int count = mbedtls_ssl_read(&tls_->context, reinterpret_cast<unsigned char*>(bytes.data()), bytes.size());
     if (count > 0) {

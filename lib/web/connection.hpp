@@ -1,6 +1,6 @@
 #pragma once
 
-#include "os/stream.hpp"
+#include "os/channel.hpp"
 
 namespace interlink::web {
 
@@ -10,23 +10,24 @@ enum class trust : std::uint8_t {
   authorities,  // those of SSL_CERT_FILE and SSL_CERT_DIR, or else the machine's
 };
 
+/// Certificates, as PEM text, that a client has been given beforehand.
+struct pins {
+  std::string server;       // believed whatever its name and its dates
+  std::string authorities;  // in place of the machine's
+};
+
 /// A client's connection, which can be switched to TLS.
 ///
 /// This is Mbed TLS, and not asio::ssl, because OpenSSL would add 6 MB to the runner that every job carries.
-class connection {
+class connection final : public os::channel {
  public:
   explicit connection(os::stream socket);
-  connection(connection&& other) noexcept;
-  connection& operator=(connection&& other) noexcept;
-  ~connection();
+  ~connection() override;
 
   /// Fails with `fault::malformed` if the peer answers in plain HTTP.
-  task<result<>> start_tls(std::string host, trust whom);
-  task<bool> write(std::string bytes);
-  /// Empty at the end of the stream or on an error.
-  task<std::string> read();
-  /// Ends every read and write at `deadline`, unless a later call moves it.
-  void close_at(instant deadline) const { socket_.close_at(deadline); }
+  task<result<>> start_tls(std::string host, trust whom, pins known = {});
+  task<bool> write(std::string bytes) override;
+  task<std::string> read() override;
 
  private:
   struct tls_session;
@@ -34,7 +35,6 @@ class connection {
   /// After a call of the library that returned `code`, moves the bytes that it waits for. False if it cannot go on.
   task<bool> exchange_records(int code);
 
-  os::stream socket_;
   std::unique_ptr<tls_session> tls_;
 };
 

@@ -2,6 +2,7 @@
 
 #include <boost/url/encode.hpp>
 #include <boost/url/parse.hpp>
+#include <boost/url/parse_query.hpp>
 #include <boost/url/rfc/pchars.hpp>
 #include <boost/url/rfc/unreserved_chars.hpp>
 #include <boost/url/url.hpp>
@@ -57,6 +58,16 @@ std::string escape_illegal(std::string_view text) {
 }
 
 std::string escape(std::string_view text) { return urls::encode(text, urls::unreserved_chars); }
+
+std::optional<std::vector<std::pair<std::string, std::string>>> parse_query(std::string_view query) {
+  const auto parsed = urls::parse_query(query);
+  if (!parsed) return std::nullopt;
+  urls::encoding_opts as_a_form;
+  as_a_form.space_as_plus = true;
+  std::vector<std::pair<std::string, std::string>> found;
+  for (const auto& each : *parsed) found.emplace_back(each.key.decode(as_a_form), each.value.decode(as_a_form));
+  return found;
+}
 
 std::string user_info(std::string_view text) {
   const auto parsed = urls::parse_uri(text);

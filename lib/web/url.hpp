@@ -25,6 +25,8 @@ std::optional<url> follow(const url& base, std::string_view location);
 std::string escape_illegal(std::string_view text);
 /// Percent-encodes text, so that it is one value of a query or one segment of a path.
 std::string escape(std::string_view text);
+/// The names and values of a query, decoded and in order; nothing if it is malformed.
+std::optional<std::vector<std::pair<std::string, std::string>>> parse_query(std::string_view query);
 /// USER:PASSWORD of a URL, decoded; empty if it has none.
 std::string user_info(std::string_view text);
 

@@ -5,10 +5,12 @@ import os
 
 import pytest
 from condor import Pool
+from direct_node import DirectNode, control_plane
 from file_server import FileServer
 from images import BUSYBOX, busybox_sandbox, runtime
 from plugin import Plugin
 from registry import Registry
+from waiting import unused_port
 
 
 @pytest.fixture(scope="session")
@@ -83,3 +85,28 @@ def plugin(start):
 def either_plugin(request, start):
     """A daemon on an access point, and then one with a remote schedd."""
     return start(remote=request.param == "remote")
+
+
+@pytest.fixture(scope="session")
+def kubernetes(tmp_path_factory):
+    """A control plane that the tests of one worker share, each with a node and a namespace of its own."""
+    with contextlib.closing(control_plane(tmp_path_factory.mktemp("kubernetes"))) as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def direct(request, start, share):
+    """direct(cluster=None, linked=False, values=(), **options) runs the daemon as a node; the options are `start`'s."""
+    nodes = []
+
+    def start_node(cluster=None, linked=False, values=(), **options):
+        node = DirectNode(cluster or request.getfixturevalue("kubernetes"), share, *values)
+        if linked:
+            options["Link"] = {"Address": "127.0.0.1", "Port": unused_port(), **options.get("Link", {})}
+        node.plugin = start(**node.configured(**options))
+        nodes.append(node)
+        return node.await_registration()
+
+    yield start_node
+    for node in nodes:
+        node.remove_jobs()

@@ -1,8 +1,11 @@
 """A real kube-apiserver and its etcd, on loopback. Controllers run only if a test starts them."""
 
+import contextlib
+import http.client
 import json
 import os
 import secrets
+import ssl
 import subprocess
 
 from waiting import eventually, unused_port
@@ -11,9 +14,9 @@ from waiting import eventually, unused_port
 class ApiServer:
     """Keeps its files in `folder`. `env` points kubectl at it."""
 
-    def __init__(self, folder):
+    def __init__(self, folder, *flags):
         folder.mkdir(parents=True, exist_ok=True)
-        self.folder, self.processes = folder, []
+        self.folder, self.processes, self.flags = folder, [], flags
         self.kubeconfig = folder / "kubeconfig"
         self.env = {**os.environ, "KUBECONFIG": str(self.kubeconfig), "KUBECACHEDIR": str(folder / "cache")}
         try:
@@ -27,6 +30,8 @@ class ApiServer:
         token = secrets.token_hex(16)
         (self.folder / "users.csv").write_text(f"{token},tester,tester,system:masters\n")
         subprocess.run(["openssl", "genrsa", "-out", self.folder / "accounts.key"], check=True, capture_output=True)
+        self.issue("authority", "/CN=clients")
+        self.issue("api-server", "/CN=api-server/O=system:masters", signed=True)
         self.launch(
             "etcd",
             "--data-dir=store",
@@ -35,7 +40,7 @@ class ApiServer:
             f"--advertise-client-urls=http://127.0.0.1:{store}",
             f"--listen-peer-urls=http://127.0.0.1:{peer}",
         )
-        self.launch(
+        self.server_command = (
             "kube-apiserver",
             f"--etcd-servers=http://127.0.0.1:{store}",
             "--bind-address=127.0.0.1",
@@ -50,7 +55,13 @@ class ApiServer:
             "--service-account-issuer=https://localhost",
             "--service-account-key-file=accounts.key",
             "--service-account-signing-key-file=accounts.key",
+            "--client-ca-file=authority.crt",
+            "--kubelet-client-certificate=api-server.crt",
+            "--kubelet-client-key=api-server.key",
+            *self.flags,
         )
+        self.server = self.launch(*self.server_command)
+        self.port, self.token = secure, token
         cluster = {"server": f"https://127.0.0.1:{secure}", "certificate-authority": "tls/apiserver.crt"}
         config = {
             "apiVersion": "v1",
@@ -63,10 +74,54 @@ class ApiServer:
         self.kubeconfig.write_text(json.dumps(config))
         eventually(self._serves, "kube-apiserver", 180)
 
+    def issue(self, name, subject, signed=False):
+        """Makes NAME.crt and NAME.key in the folder. One that is `signed` is a client of the cluster."""
+        files = ["-keyout", f"{name}.key", "-out", f"{name}.crt"]
+        signer = ["-CA", "authority.crt", "-CAkey", "authority.key", "-addext", "basicConstraints=CA:FALSE"]
+        request = ["openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes"]
+        command = [*request, "-subj", subject, *files, *(signer if signed else [])]
+        subprocess.run(command, cwd=self.folder, check=True, capture_output=True)
+        return self.folder / f"{name}.crt", self.folder / f"{name}.key"
+
+    def write_kubeconfig(self, path, user):
+        config = json.loads(self.kubeconfig.read_text())
+        config["clusters"][0]["cluster"]["certificate-authority"] = str(self.folder / "tls/apiserver.crt")
+        config["users"][0]["user"] = user
+        path.write_text(json.dumps(config))
+        return str(path)
+
+    def stop_server(self):
+        """Kills the API server, and leaves etcd."""
+        self.server.kill()
+        self.server.wait()
+        self.processes = [each for each in self.processes if each[0] is not self.server]
+
+    def start_server(self):
+        self.server = self.launch(*self.server_command)
+        eventually(self._serves, "kube-apiserver", 180)
+
+    def call(self, method, path, body=None):
+        """The status and the JSON of one call, which costs far less than a start of kubectl."""
+        context = ssl.create_default_context(cafile=self.folder / "tls/apiserver.crt")
+        kind = "application/strategic-merge-patch+json" if method == "PATCH" else "application/json"
+        headers = {"Authorization": f"Bearer {self.token}", "Content-Type": kind}
+        with contextlib.closing(http.client.HTTPSConnection("127.0.0.1", self.port, context=context)) as connection:
+            connection.request(method, path, None if body is None else json.dumps(body), headers)
+            response = connection.getresponse()
+            return response.status, json.load(response)
+
+    def ask(self, method, path, body=None):
+        status, answer = self.call(method, path, body)
+        assert status < 300, answer
+        return answer
+
     def _serves(self):
         for process, log in self.processes:
             assert process.poll() is None, log.read_text()[-3000:]
         return self.run("get", "--raw", "/api/v1/namespaces/default").returncode == 0
+
+    def start_scheduler(self):
+        self.launch("kube-scheduler", "--kubeconfig=kubeconfig", "--leader-elect=false", "--secure-port=0")
 
     def start_controllers(self, *names):
         """`*` stands for all the usual ones."""
@@ -76,6 +131,8 @@ class ApiServer:
             "--leader-elect=false",
             "--secure-port=0",
             "--root-ca-file=tls/apiserver.crt",
+            "--cluster-signing-cert-file=authority.crt",
+            "--cluster-signing-key-file=authority.key",
             "--controllers=" + ",".join(["serviceaccount-controller", *names]),
         )
         eventually(lambda: self.run("get", "serviceaccount/default").returncode == 0, "the controllers", 180)
@@ -83,12 +140,13 @@ class ApiServer:
     def launch(self, program, *flags, env=None):
         """Runs a program in the folder until `close`."""
         log = self.folder / f"{os.path.basename(program)}.log"
-        with open(log, "wb") as output:
+        with open(log, "ab") as output:
             command = ["setpriv", "--pdeathsig", "KILL", program, *flags]
             process = subprocess.Popen(
                 command, cwd=self.folder, env={**self.env, **(env or {})}, stdout=output, stderr=output
             )
         self.processes.append((process, log))
+        return process
 
     def close(self):
         for process, _ in reversed(self.processes):

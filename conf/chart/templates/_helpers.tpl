@@ -1,0 +1,30 @@
+{{/* Cluster-wide objects are named after the node, so that two releases do not collide. */}}
+{{- define "clusterName" -}}
+interlink-htcondor-node-{{ .Values.nodeName }}
+{{- end }}
+
+{{- define "labels" -}}
+app.kubernetes.io/name: interlink-htcondor
+app.kubernetes.io/instance: {{ .Release.Name }}
+{{- end }}
+
+{{- define "linkURL" -}}
+{{- if .Values.link.url -}}
+{{ .Values.link.url }}
+{{- else if .Values.link.ingress.enabled -}}
+wss://{{ .Values.link.ingress.host }}
+{{- else -}}
+wss://{{ .Release.Name }}.{{ .Release.Namespace }}.svc:{{ .Values.link.service.port }}
+{{- end }}
+{{- end }}
+
+{{/* The user's keys, beneath those that the pod's layout fixes. */}}
+{{- define "config" -}}
+{{- $fixed := dict "DataRootFolder" "/var/lib/interlink-htcondor/data" "SidecarAddress" "127.0.0.1" "SidecarPort" 8000 -}}
+{{- $_ := set $fixed "Node" (dict "Name" .Values.nodeName "KubeletPort" 10250) -}}
+{{- $_ := set $fixed "Kubernetes" (dict "Kubeconfig" "in-cluster" "RequestCertificate" .Values.requestCertificate) -}}
+{{- if .Values.link.enabled -}}
+{{- $_ := set $fixed "Link" (dict "Address" "0.0.0.0" "Port" 8443 "URL" (include "linkURL" .)) -}}
+{{- end -}}
+{{ toYaml (mergeOverwrite (deepCopy .Values.config) $fixed) }}
+{{- end }}

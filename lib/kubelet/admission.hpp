@@ -1,0 +1,25 @@
+#pragma once
+
+#include "apiserver/client.hpp"
+#include "kube/inputs.hpp"
+#include "kubelet/services.hpp"
+#include "tracking/record.hpp"
+
+namespace interlink::kubelet {
+
+/// All that `pods::service::create` needs.
+struct admitted_pod {
+  tracking::pod_spec spec;
+  std::string plan;
+  strings pull_problems;
+};
+
+/// Fetches what the pod names, and plans it. `fault::not_found` and `fault::unavailable` mean that it is to wait and
+/// try again. Any other failure refuses it.
+task<result<admitted_pod>> admit(apiserver::client* api, const config::settings* site, const services* known,
+                                 json::value pod);
+
+/// What a container's limits count as in the downward API, where it states none.
+kube::resource_list default_limits(const config::settings& site, const field& pod);
+
+}  // namespace interlink::kubelet

@@ -1,0 +1,41 @@
+#include "kubelet/node.hpp"
+
+#include "kubelet/port.hpp"
+
+namespace interlink::kubelet {
+
+struct virtual_node::state {
+  state(std::unique_ptr<apiserver::endpoint> opened, const daemon_parts& parts)
+      : server(std::move(opened)),
+        node(parts.site, *server, parts.pool, parts.tools, parts.instance),
+        bound(parts.site, *server, parts.pods, node),
+        listener(parts.site, *server, parts.pods, bound, parts.render_metrics) {}
+
+  std::unique_ptr<apiserver::endpoint> server;
+  registration node;
+  pod_keeper bound;
+  port listener;
+};
+
+virtual_node::virtual_node(std::unique_ptr<state> parts) : state_(std::move(parts)) {}
+
+virtual_node::~virtual_node() = default;
+
+result<std::unique_ptr<virtual_node>> virtual_node::open(const daemon_parts& parts) {
+  auto server = apiserver::endpoint::open(parts.site.kubernetes->kubeconfig);
+  if (!server) return std::unexpected(server.error());
+  return std::unique_ptr<virtual_node>(new virtual_node(std::make_unique<state>(std::move(*server), parts)));
+}
+
+result<> virtual_node::start() {
+  if (auto listening = state_->listener.start(); !listening) return listening;
+  state_->node.start();
+  state_->bound.start();
+  return {};
+}
+
+void virtual_node::close() { state_->listener.close(); }
+
+std::string virtual_node::problem() const { return state_->node.problem(); }
+
+}  // namespace interlink::kubelet

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <memory>
+
+#include "condor/clients.hpp"
+#include "node/monitor.hpp"
+#include "pods/service.hpp"
+
+namespace interlink::kubelet {
+
+/// The rest of the daemon, which must outlive the node.
+struct daemon_parts {
+  const config::settings& site;
+  pods::service& pods;
+  node::monitor& pool;
+  condor::clients& tools;
+  std::string instance;
+  std::function<std::string()> render_metrics;
+};
+
+/// The daemon's second front door. It lives as long as the loop runs.
+class virtual_node {
+ public:
+  /// Fails if the credentials cannot be used. The API server need not be up.
+  static result<std::unique_ptr<virtual_node>> open(const daemon_parts& parts);
+  ~virtual_node();
+
+  /// Fails if the kubelet's port cannot be opened.
+  result<> start();
+  void close();
+  /// Why this daemon is not the node at present; empty if it is.
+  [[nodiscard]] std::string problem() const;
+
+ private:
+  struct state;
+  explicit virtual_node(std::unique_ptr<state> parts);
+
+  std::unique_ptr<state> state_;
+};
+
+}  // namespace interlink::kubelet

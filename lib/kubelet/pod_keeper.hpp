@@ -1,0 +1,83 @@
+#pragma once
+
+#include <unordered_map>
+
+#include "kubelet/admission.hpp"
+#include "kubelet/recorder.hpp"
+#include "kubelet/registration.hpp"
+#include "os/retry.hpp"
+#include "os/work_queue.hpp"
+#include "pods/service.hpp"
+
+namespace interlink::kubelet {
+
+/// Brings the daemon's pods in line with those that are bound to the node, and their objects in line with the daemon.
+/// Each pass looks at the whole of a pod, so a missed event is no loss. It lives as long as the loop runs.
+class pod_keeper {
+ public:
+  pod_keeper(const config::settings& site, apiserver::endpoint& server, pods::service& pods, registration& node);
+
+  void start();
+
+  /// Null if no such pod is bound here. It is good until the next `co_await`.
+  [[nodiscard]] const bound_pod* find(std::string_view space, std::string_view name) const;
+  [[nodiscard]] const bound_pod* find(const std::string& uid) const;
+  [[nodiscard]] bool has_listed() const { return has_listed_; }
+  void record(const std::string& uid, const event& happened);
+
+ private:
+  struct kept_pod {
+    bound_pod object;
+    story events;
+    std::unique_ptr<pods::pod_status> last;  // from when its record was forgotten
+    /// The last write, and what the API server made of it. It may drop or add fields, which is no reason to repeat it.
+    std::uint64_t written = 0;
+    std::optional<int> grace_passed_on;
+    bool is_listed = true;
+    bool is_starting = false;
+    bool is_released = false;
+    bool was_running_before = false;  // an earlier run of the daemon has told its story so far
+    bool needs_another_look = false;  // its status can change with no word from the API server or its machine
+    instant retry_at;
+    os::retry_waits retries{15s};
+  };
+
+  // Following the API server, in pod_keeper.cpp.
+  void take(const field& object, bool is_listed);
+  void take_answer(const json::value& object);
+  void drop(const std::string& uid, std::optional<int> grace_period);
+  void finish_list();
+  task<> keep_looking();
+  kept_pod* kept(const std::string& uid);
+
+  // One pod's pass, in pod_steps.cpp.
+  task<> sync(std::string uid);
+  [[nodiscard]] local_knowledge knowledge_of(const kept_pod& pod) const;
+  task<result<>> take_step(std::string uid, step next);
+  task<result<>> show(std::string uid, pods::pod_status status, bool is_taken);
+  task<result<>> write_status(std::string uid, pods::pod_status status, bool is_taken, bool only_if_unchanged);
+  task<result<>> show_the_end(std::string uid);
+  task<result<>> release(std::string uid);
+  task<> start_pod(std::string uid);
+  task<result<admitted_pod>> prepare(std::string uid);
+  task<result<>> show_obstacle(std::string uid, error cause);
+  [[nodiscard]] bool may_start(const std::string& uid);
+
+  const config::settings* site_;
+  apiserver::endpoint* server_;
+  pods::service* pods_;
+  registration* node_;
+  apiserver::client statuses_;
+  apiserver::client supplies_;
+  recorder recorder_;
+  services services_;
+
+  std::unordered_map<std::string, kept_pod> by_uid_;
+  std::map<std::string, std::string, std::less<>> uids_;  // by NAMESPACE/NAME
+  bool has_listed_ = false;
+  os::work_queue syncs_;
+  os::work_queue starts_;
+  os::semaphore preparing_{8};
+};
+
+}  // namespace interlink::kubelet

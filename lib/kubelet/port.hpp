@@ -1,0 +1,41 @@
+#pragma once
+
+#include "kubelet/callers.hpp"
+#include "kubelet/certificates.hpp"
+#include "kubelet/pod_keeper.hpp"
+
+namespace interlink::kubelet {
+
+/// The listener that the API server calls for logs. It lives as long as the loop runs.
+class port {
+ public:
+  port(const config::settings& site, apiserver::endpoint& server, pods::service& pods, const pod_keeper& bound,
+       std::function<std::string()> render_metrics);
+
+  result<> start();
+  void close() { listener_.close(); }
+
+ private:
+  /// A request whose caller has been admitted.
+  struct call {
+    const http::request* request;
+    std::string caller;
+    strings segments;  // of its path
+  };
+
+  task<http::reply> answer(http::request* request);
+  /// The UID of the pod that /ROUTE/NAMESPACE/POD names.
+  [[nodiscard]] result<std::string> uid_in(const call& asked) const;
+  task<http::reply> answer_logs(call asked);
+
+  const config::settings* site_;
+  pods::service* pods_;
+  const pod_keeper* bound_;
+  std::function<std::string()> render_metrics_;
+  std::string address_;
+  callers callers_;
+  http::server listener_;
+  certificates certificates_;
+};
+
+}  // namespace interlink::kubelet

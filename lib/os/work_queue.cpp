@@ -1,0 +1,28 @@
+#include "os/work_queue.hpp"
+
+namespace interlink::os {
+
+void work_queue::add(const std::string& key) {
+  const auto [known, is_new] = states_.try_emplace(key, state::waiting);
+  if (known->second == state::running) known->second = state::running_and_added;
+  if (!is_new) return;
+  waiting_.push_back(key);
+  if (idle_workers_ == 0) return;
+  --idle_workers_;
+  spawn(run());
+}
+
+task<> work_queue::run() {
+  while (!waiting_.empty()) {
+    const auto key = std::move(waiting_.front());
+    waiting_.pop_front();
+    states_[key] = state::running;
+    co_await work_(key);
+    if (states_.extract(key).mapped() == state::running_and_added) add(key);
+    // Work that never waits must not keep the loop to itself.
+    co_await yield();
+  }
+  ++idle_workers_;
+}
+
+}  // namespace interlink::os

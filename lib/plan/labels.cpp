@@ -1,0 +1,71 @@
+#include "plan/labels.hpp"
+
+#include "plan/hardware.hpp"
+#include "settings/names.hpp"
+
+namespace interlink::plan {
+namespace {
+
+constexpr std::size_t longest_name = 63;
+
+/// Matches what `hardware_label` would give this name, in a list or a longer text.
+std::string has_name(std::string_view attribute, std::string_view name) {
+  const auto pattern = replace_all(replace_all(name, ".", "[.]"), "-", "[^a-z0-9]+");
+  return cat("regexp(\"(?<![a-z0-9])", pattern, "(?![a-z0-9])\", TARGET.", attribute, " ?: \"\", \"i\")");
+}
+
+std::string requirement_for(const std::string& key, const field& where, const config::gpu_models& registry) {
+  if (!config::is_qualified_name(key)) where.refuse(quote(key) + " is not the key of a label");
+  const auto name = key.substr(key.find('/') + 1);
+  if (key.starts_with(fabric_label_prefix)) return has_name(fabric_attribute, name);
+  if (key.starts_with(storage_label_prefix))
+    return cat("stringListMember(\"", name, "\", TARGET.", storage_classes_attribute, " ?: \"\")");
+  strings ways{has_name(gpu_name_attribute, name)};
+  for (const auto& [id, known] : registry) {
+    if (hardware_label(gpu_label_prefix, known.model) == key) ways.push_back(has_name(gpu_devices_attribute, id));
+  }
+  return cat("(", join(ways, " || "), ")");
+}
+
+/// Empty if the term asks for no hardware.
+std::string requirement_of_term(const field& term, const config::gpu_models& registry) {
+  strings all;
+  for (const auto& expression : term["matchExpressions"].items()) {
+    const auto key = expression["key"].text();
+    const auto how = expression["operator"].text();
+    const bool wants_it = how == "In" || how == "Exists";
+    if (wants_it && is_hardware_label(key)) all.push_back(requirement_for(key, expression, registry));
+  }
+  return join(all, " && ");
+}
+
+}  // namespace
+
+std::string hardware_label(std::string_view prefix, std::string_view name) {
+  std::string safe(name);
+  std::ranges::replace_if(safe, [](const char& each) { return !is_word({&each, 1}, "._"); }, ' ');
+  safe = join(split(safe, " "), "-").substr(0, longest_name);
+  safe.erase(safe.find_last_not_of("-._") + 1);
+  safe.erase(0, safe.find_first_not_of("-._"));
+  return safe.empty() ? "" : cat(prefix, safe);
+}
+
+bool is_hardware_label(std::string_view key) {
+  return key.starts_with(gpu_label_prefix) || key.starts_with(fabric_label_prefix) ||
+         key.starts_with(storage_label_prefix);
+}
+
+strings selected_hardware(const field& pod_spec, const config::gpu_models& registry) {
+  strings requirements;
+  for (const auto& [key, value] : pod_spec["nodeSelector"].members()) {
+    if (is_hardware_label(key)) requirements.push_back(requirement_for(key, value, registry));
+  }
+  strings terms;
+  const auto required = pod_spec["affinity"]["nodeAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"];
+  for (const auto& term : required["nodeSelectorTerms"].items()) terms.push_back(requirement_of_term(term, registry));
+  const bool any_machine_will_do = terms.empty() || std::ranges::any_of(terms, &std::string::empty);
+  if (!any_machine_will_do) requirements.push_back(join(terms, " || "));
+  return requirements;
+}
+
+}  // namespace interlink::plan

@@ -1,0 +1,181 @@
+"""The daemon as a node of a real control plane, with no more rights than conf/chart gives it."""
+
+import json
+import subprocess
+import uuid
+
+from kube import ApiServer
+from plugin import CHECKOUT
+from waiting import eventually, unused_port
+
+CONTROLLERS = [
+    "deployment-controller",
+    "job-controller",
+    "node-lifecycle-controller",
+    "replicaset-controller",
+    "root-ca-certificate-publisher-controller",
+    "certificatesigningrequest-signing-controller",
+]
+
+
+def control_plane(folder, *flags):
+    cluster = ApiServer(folder, *flags)
+    try:
+        cluster.start_scheduler()
+        cluster.start_controllers(*CONTROLLERS)
+    except BaseException:
+        cluster.close()
+        raise
+    return cluster
+
+
+def condition(status, kind):
+    return next((each for each in status.get("conditions", []) if each["type"] == kind), {})
+
+
+def is_ready(status):
+    return condition(status, "Ready").get("status") == "True"
+
+
+def state_of(status, name="main"):
+    containers = status.get("initContainerStatuses", []) + status.get("containerStatuses", [])
+    return next((each["state"] for each in containers if each["name"] == name), {})
+
+
+class DirectNode:
+    """A node, and a namespace of the same name. `settings` are the daemon's; set `plugin` once that runs."""
+
+    def __init__(self, cluster, folder, *values):
+        self.cluster, self.folder, self.plugin = cluster, folder, None
+        self.name, self.port = f"n{uuid.uuid4().hex[:8]}", unused_port()
+        self.path = f"/api/v1/namespaces/{self.name}"
+        cluster.ask("POST", "/api/v1/namespaces", {"metadata": {"name": self.name}})
+        options = [f"--set={each}" for each in (f"nodeName={self.name}", *values)]
+        render = ["helm", "template", "node", CHECKOUT / "conf/chart", "--namespace", self.name, *options]
+        access = subprocess.run([*render, "-s", "templates/access.yaml"], check=True, capture_output=True, text=True)
+        cluster.kubectl("create", "--validate=false", "--filename=-", stdin=access.stdout)
+        self.token_file = folder / f"{self.name}.token"
+        self.token_file.write_text(self.token("node"))
+        kubeconfig = cluster.write_kubeconfig(folder / f"{self.name}.kubeconfig", {"tokenFile": str(self.token_file)})
+        self.settings = {
+            "Kubernetes": {"Kubeconfig": kubeconfig},
+            "Node": {"Name": self.name, "InternalIP": "127.0.0.1", "KubeletPort": self.port},
+            "Policy": {"HostPaths": [str(folder)]},
+        }
+
+    def configured(self, **config):
+        """`settings`, with the keys of each section of `config` added."""
+        return config | {section: keys | config.get(section, {}) for section, keys in self.settings.items()}
+
+    def token(self, account, **spec):
+        return self.cluster.ask("POST", f"{self.path}/serviceaccounts/{account}/token", {"spec": spec})["status"][
+            "token"
+        ]
+
+    def await_registration(self):
+        eventually(lambda: self.plugin.call("GET", "/readyz")[0] == 200, "the node to register", 90)
+        for needed in ("serviceaccounts/default", "configmaps/kube-root-ca.crt"):
+            eventually(lambda path=f"{self.path}/{needed}": self.cluster.call("GET", path)[0] == 200, needed)
+        return self
+
+    def node(self):
+        return self.cluster.ask("GET", f"/api/v1/nodes/{self.name}")
+
+    def taints(self):
+        return {each["key"] for each in self.node()["spec"].get("taints", [])}
+
+    def command(self, *words):
+        return ["kubectl", f"--namespace={self.name}", *words]
+
+    def run(self, *words, stdin=None):
+        return self.cluster.run(f"--namespace={self.name}", *words, stdin=stdin)
+
+    def kubectl(self, *words, stdin=None):
+        return self.cluster.kubectl(f"--namespace={self.name}", *words, stdin=stdin)
+
+    def put(self, resource, name, **fields):
+        """Makes or replaces an object of the core group."""
+        body = {"metadata": {"name": name}, **fields}
+        if self.cluster.call("PUT", f"{self.path}/{resource}/{name}", body)[0] == 404:
+            self.cluster.ask("POST", f"{self.path}/{resource}", body)
+
+    def spec(self, *containers, **fields):
+        """Every container has the test's folder at /share."""
+        volumes = [{"name": "share", "hostPath": {"path": str(self.folder)}}, *fields.pop("volumes", [])]
+        for each in (*containers, *fields.get("initContainers", [])):
+            each["volumeMounts"] = [{"name": "share", "mountPath": "/share"}, *each.get("volumeMounts", [])]
+        return {
+            "nodeSelector": {"kubernetes.io/hostname": self.name},
+            "tolerations": [{"key": "virtual-node.interlink/no-schedule", "operator": "Exists"}],
+            "restartPolicy": "Never",
+            "terminationGracePeriodSeconds": 2,
+            "containers": list(containers),
+            "volumes": volumes,
+            **fields,
+        }
+
+    def create(self, *containers, name=None, metadata=None, **fields):
+        metadata = {"name": name or f"p{uuid.uuid4().hex[:6]}", **(metadata or {})}
+        body = {"metadata": metadata, "spec": self.spec(*containers, **fields)}
+        return BoundPod(self, self.cluster.ask("POST", f"{self.path}/pods", body)["metadata"])
+
+    def apply(self, api_version, kind, name, spec):
+        manifest = {"apiVersion": api_version, "kind": kind, "metadata": {"name": name}, "spec": spec}
+        self.kubectl("apply", "--validate=false", "--filename=-", stdin=json.dumps(manifest))
+
+    def pods(self):
+        return self.cluster.ask("GET", f"{self.path}/pods")["items"]
+
+    def remove_jobs(self):
+        self.plugin.pool.tool("condor_rm", "-constraint", f'InterlinkNode == "{self.name}"')
+
+
+class BoundPod:
+    def __init__(self, node, metadata):
+        self.node, self.name, self.uid = node, metadata["name"], metadata["uid"]
+        self.path = f"{node.path}/pods/{self.name}"
+
+    def read(self):
+        """None once the object has gone."""
+        status, found = self.node.cluster.call("GET", self.path)
+        return found if status == 200 else None
+
+    def when(self, holds, seconds=90):
+        """The pod's status, once it satisfies `holds`."""
+        last = {}
+
+        def look():
+            last["status"] = self.read()["status"]
+            return holds(last["status"])
+
+        eventually(look, self.name, seconds, seen=last)
+        return last["status"]
+
+    def running(self):
+        self.when(lambda status: "running" in state_of(status))
+        return self
+
+    def end(self, seconds=90):
+        return self.when(lambda status: status["phase"] in ("Succeeded", "Failed"), seconds)
+
+    def log(self, *options):
+        return self.node.kubectl("logs", self.name, *options)
+
+    def output(self):
+        """The log of a pod that must succeed."""
+        status = self.end()
+        assert status["phase"] == "Succeeded", status
+        return self.log()
+
+    def delete(self, **options):
+        self.node.cluster.ask("DELETE", self.path, options)
+
+    def await_removal(self):
+        eventually(lambda: self.read() is None, f"{self.name} to go")
+
+    def events(self):
+        found = self.node.cluster.ask("GET", f"{self.node.path}/events?fieldSelector=involvedObject.uid={self.uid}")
+        return [each for each in found["items"] if each["source"].get("component") == "interlink-htcondor"]
+
+    def event(self, reason):
+        return eventually(lambda: [each for each in self.events() if each["reason"] == reason], reason)[0]
