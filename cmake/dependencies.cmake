@@ -44,6 +44,7 @@ interlink_find(openssl libssl libcrypto)
 interlink_find(mbedtls mbedtls mbedx509 mbedcrypto)
 interlink_find(archive libarchive ONLY archive z zstd)
 interlink_find(nghttp2 libnghttp2)
+interlink_find(zlib zlib)
 interlink_find(yaml yaml-cpp)
 # pkg-config takes half a minute to walk Abseil, which RE2 needs, so both are found directly.
 find_path(RE2_INCLUDE_DIR re2/re2.h REQUIRED)

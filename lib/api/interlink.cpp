@@ -23,8 +23,9 @@ result<task<result<std::string>>> begin_create(backend& parts, std::string_view 
   // The site's policy may have changed since the pod was accepted.
   if (parts.pods.knows(uid)) return parts.pods.await_job(uid);
   const auto now = wall_now();
-  return plan::plan_pod(*document, parts.site, now).transform([&](const plan::planned_pod& planned) {
-    return parts.pods.create(tracking::make_spec(planned, now), plan::encode(planned.plan));
+  return plan::plan_pod(*document, parts.site, now).transform([&](plan::planned_pod planned) {
+    auto spec = tracking::make_spec(planned, now);
+    return parts.pods.create(std::move(spec), std::move(planned.plan));
   });
 }
 

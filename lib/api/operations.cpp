@@ -59,6 +59,7 @@ class pod_listing {
     if (!status) return;
     auto summary = pod_summary(std::move(*status), parts_->site.probes.report_waiting_until_ready);
     if (const auto neglect = parts_->pods.unasked_for(uid)) summary["unaskedSeconds"] = *neglect / 1s;
+    if (const auto link = parts_->link_state ? parts_->link_state(uid) : ""; !link.empty()) summary["link"] = link;
     if (std::exchange(has_begun_, true)) piece += ',';
     piece += to_text(summary);
   }

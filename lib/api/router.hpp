@@ -16,6 +16,8 @@ struct backend {
   os::semaphore planning{1};
   /// For a daemon that is to be a node: why it is none at present, or empty.
   std::function<std::string()> node_problem;
+  /// With a Link: "up", or why the pod's is not. Empty for a pod that does not run.
+  std::function<std::string(const std::string& uid)> link_state;
 };
 
 /// In Prometheus' text format.

@@ -11,7 +11,9 @@
 #include "condor/output.hpp"
 #include "kubelet/rights.hpp"
 #include "node/collector.hpp"
+#include "node/object.hpp"
 #include "node/script.hpp"
+#include "reach/credentials.hpp"
 
 namespace interlink::cli {
 namespace {
@@ -139,7 +141,23 @@ task<> check_access_point(checklist* list, check_job job, bool runs_job) {
     co_return;
   }
   tell("waiting for a test job to run");
-  list->note("runtime", co_await run_check_job(&tools, job));
+  const auto found = co_await run_check_job(&tools, job);
+  list->note("runtime", found.runtime);
+  if (found.link) list->note("link", *found.link);
+}
+
+/// What a test job is to call, if that can be known.
+std::optional<plan::link_target> check_link(checklist& list, const config::settings& site) {
+  const auto own = reach::read_credentials(site.data_folder);
+  if (!own && own.error().kind == fault::not_found) {
+    checklist::show("skip", "link", "the daemon makes its certificate at its first start");
+    return std::nullopt;
+  }
+  const auto target = own.and_then([&](const reach::credentials& kept) {
+    return reach::describe_target(*site.link, kept, node::internal_address(site, os::own_addresses()));
+  });
+  list.note("link", target.transform([](const plan::link_target& where) { return "runners will call " + where.url; }));
+  return target ? std::optional(*target) : std::nullopt;
 }
 
 task<> check_pool(checklist* list, const config::settings* site, check_options options, std::string folder) {
@@ -155,6 +173,7 @@ task<> check_pool(checklist* list, const config::settings* site, check_options o
   check_job job{.site = site, .runner = runner, .limit = 1s * options.timeout_seconds, .interrupted = [interrupted] {
                   return *interrupted;
                 }};
+  if (site->link) job.link = check_link(*list, *site);
   for (const auto& each : site->access_points) {
     job.access_point = each;
     job.folder = cat(folder, "/data.", each.name);

@@ -3,6 +3,7 @@
 #include <list>
 
 #include "base/log.hpp"
+#include "base/stored.hpp"
 #include "os/system.hpp"
 #include "pods/service.hpp"
 #include "schedd/condor_connection.hpp"
@@ -11,6 +12,7 @@ namespace interlink::cli {
 namespace {
 
 constexpr const char* container_name = "check";
+constexpr const char* link_container_name = "link";
 constexpr std::string_view runtime_advice =
     "\nInstall Apptainer on the execute machines, with user namespaces or setuid, or set SingularityPath or "
     "CommandPrefix.";
@@ -43,23 +45,31 @@ struct small_daemon {
   pods::service pods;
 };
 
-/// A pod that has the runner try the runtime. Its parent is the runner, wherever the site keeps that.
-result<plan::planned_pod> plan_check(const config::settings& site) {
+/// A container that calls the runner, which is its parent wherever the site keeps that.
+json::object runner_call(std::string_view name, std::string_view command, const std::string& argument) {
+  json::object container{{"name", name}, {"image", "host"}, {"command", json::array{"/bin/sh", "-c"}}};
+  container["args"].emplace_array().emplace_back(cat("exec /proc/$PPID/exe ", command, " \"$ARGUMENT\""));
+  container["env"].emplace_array().emplace_back(json::object{{"name", "ARGUMENT"}, {"value", argument}});
+  return container;
+}
+
+result<plan::planned_pod> plan_check(const config::settings& site, const std::optional<plan::link_target>& link) {
   const auto& runtime = site.runtime.path.empty() ? site.runtime.name : site.runtime.path;
-  const json::object container{{"name", container_name},
-                               {"image", "host"},
-                               {"env", json::array{json::object{{"name", "RUNTIME"}, {"value", runtime}}}},
-                               {"command", json::array{"/bin/sh", "-c"}},
-                               {"args", json::array{R"(exec /proc/$PPID/exe check-runtime "$RUNTIME")"}}};
+  json::object spec{{"restartPolicy", "Never"}};
+  spec["containers"].emplace_array().emplace_back(runner_call(container_name, "check-runtime", runtime));
+  if (link) {
+    auto calling = runner_call(link_container_name, "check-link", stored::encode(*link));
+    spec["initContainers"].emplace_array().emplace_back(std::move(calling));
+  }
   const json::object pod{{"metadata", json::object{{"uid", os::random_hex(32)}, {"name", "interlink-check"}}},
-                         {"spec", json::object{{"restartPolicy", "Never"}, {"containers", json::array{container}}}}};
+                         {"spec", std::move(spec)}};
   auto unmapped = site;
   unmapped.runtime.image_overrides.clear();
   return plan::plan_pod(json::object{{"pod", pod}}, unmapped, wall_now());
 }
 
-task<std::string> log_of(pods::service* pods, std::string uid) {
-  pods::log_request request{.uid = std::move(uid), .container = container_name, .options = {.bytes = 4096}};
+task<std::string> log_of(pods::service* pods, std::string uid, std::string container) {
+  pods::log_request request{.uid = std::move(uid), .container = std::move(container), .options = {.bytes = 4096}};
   const auto stream = co_await pods->logs(std::move(request));
   std::string text;
   while (stream) {
@@ -76,7 +86,7 @@ bool is_over(const pods::container_status& container) {
 }
 
 result<std::string> judge(const pods::pod_status& pod, const std::string& output, duration limit) {
-  const auto& container = pod.containers.front();
+  const auto& container = pod.containers.back();
   const auto words = one_line(container.end ? pods::words_of(*container.end) : container.message);
   const auto reason = container.end ? container.end->reason : container.reason;
   if (pod.phase == pods::pod_phase::succeeded) {
@@ -96,42 +106,53 @@ result<std::string> judge(const pods::pod_status& pod, const std::string& output
                   "\nCheck Job.Requirements and Inventory.Exclude.Nodes, or give a busy pool a longer --timeout."));
 }
 
-task<result<std::string>> run_pod(pods::service* pods, const check_job* job, plan::planned_pod planned) {
+result<std::string> judge_link(const pods::pod_status& pod, const std::string& complaint, const std::string& url) {
+  if (complaint.empty()) return cat(pod.machine, " reaches the daemon at ", url);
+  return fail(cat("on ", pod.machine, ": ", complaint,
+                  "\nCheck that the daemon is running, and Link.URL, Link.CAFile, Link.Proxy and the firewall."));
+}
+
+task<check_findings> run_pod(pods::service* pods, const check_job* job, plan::planned_pod planned) {
   const auto uid = planned.pod.id.uid;
   const auto deadline = steady_now() + job->limit;
-  const auto created = co_await pods->create(tracking::make_spec(planned, wall_now()), plan::encode(planned.plan));
-  if (!created)
-    co_return fail(created.error().message +
-                   "\nCheck that this user may submit, and the keys under Job in the config.");
-  while (!is_over(pods->status(uid)->containers.front()) && steady_now() < deadline) {
-    if (job->interrupted()) co_return fail("interrupted");
+  const auto created = co_await pods->create(tracking::make_spec(planned, wall_now()), planned.plan);
+  const auto* const advice = "\nCheck that this user may submit, and the keys under Job in the config.";
+  if (!created) co_return check_findings{fail(created.error().message + advice)};
+  while (!is_over(pods->status(uid)->containers.back()) && steady_now() < deadline) {
+    if (job->interrupted()) co_return check_findings{fail("interrupted")};
     co_await os::sleep_for(100ms);
   }
   const auto status = *pods->status(uid);
-  const auto output = co_await log_of(pods, uid);
-  co_return judge(status, output, job->limit);
+  const auto output = co_await log_of(pods, uid, container_name);
+  check_findings found{judge(status, output, job->limit)};
+  const auto& link_end = status.containers.front().end;
+  if (job->link && link_end && link_end->code == 0) {
+    const auto complaint = co_await log_of(pods, uid, link_container_name);
+    found.link = judge_link(status, complaint, job->link->url);
+  }
+  co_return found;
 }
 
 }  // namespace
 
-task<result<std::string>> run_check_job(condor::client* tools, check_job job) {
+task<check_findings> run_check_job(condor::client* tools, check_job job) {
   log::set_threshold(log::level::error);
   auto opened = co_await store::data_folder::open(job.folder);
-  if (!opened) co_return std::unexpected(opened.error());
+  if (!opened) co_return check_findings{std::unexpected(opened.error())};
   // Never destroyed, like the loop: their coroutines are still suspended when the process exits.
   static auto* const daemons = new std::list<small_daemon>;
   auto& daemon = daemons->emplace_back(job, std::move(*opened), *tools);
   auto* const pods = &daemon.pods;
-  const auto planned = pods->start().and_then([&daemon] { return plan_check(daemon.site); });
-  if (!planned) co_return std::unexpected(planned.error());
+  const auto planned = pods->start().and_then([&] { return plan_check(daemon.site, job.link); });
+  if (!planned) co_return check_findings{std::unexpected(planned.error())};
 
-  const auto verdict = co_await run_pod(pods, &job, *planned);
+  const auto found = co_await run_pod(pods, &job, *planned);
   const auto& uid = planned->pod.id.uid;
   co_await pods->remove(uid, 0);
   for (const auto deadline = steady_now() + 30s; pods->status(uid) && steady_now() < deadline;)
     co_await os::sleep_for(50ms);
   co_await pods->stop();
-  co_return verdict;
+  co_return found;
 }
 
 }  // namespace interlink::cli

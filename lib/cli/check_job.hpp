@@ -1,6 +1,7 @@
 #pragma once
 
 #include "condor/client.hpp"
+#include "plan/plan.hpp"
 
 namespace interlink::cli {
 
@@ -11,10 +12,16 @@ struct check_job {
   std::string folder;  // where the tools run
   duration limit{};
   std::function<bool()> interrupted;
+  std::optional<plan::link_target> link;  // for the job to call
 };
 
-/// Runs a pod as the daemon would, with `folder` as its data folder, and has it try the container runtime. Gives the
-/// runtime's version, or what went wrong and what to do. The job is removed either way. `tools` must never go.
-task<result<std::string>> run_check_job(condor::client* tools, check_job job);
+struct check_findings {
+  result<std::string> runtime;  // its version, or what went wrong and what to do
+  std::optional<result<std::string>> link;
+};
+
+/// Runs a pod as the daemon would, with `folder` as its data folder, and has it try the container runtime and the link.
+/// The job is removed either way. `tools` must never go.
+task<check_findings> run_check_job(condor::client* tools, check_job job);
 
 }  // namespace interlink::cli

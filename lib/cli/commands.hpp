@@ -23,6 +23,25 @@ struct delete_options {
 /// Deletes none unless each name stands for exactly one pod.
 int delete_pods(const config::settings& site, const delete_options& options);
 
+struct exec_options {
+  std::string pod;
+  std::string container;  // empty: the first
+  strings command;
+  bool input = false;
+  bool terminal = false;
+};
+
+/// Ends with the command's exit code.
+int exec_in_pod(const config::settings& site, const exec_options& options);
+
+struct forward_options {
+  std::string pod;
+  strings ports;  // each [LOCAL:]REMOTE
+};
+
+/// Listens on loopback until it is stopped, or the daemon is.
+int forward_ports(const config::settings& site, const forward_options& options);
+
 struct check_options {
   bool job = false;
   int timeout_seconds = 300;

@@ -6,20 +6,6 @@
 namespace interlink::cli {
 namespace {
 
-/// A name can stand for two pods, if the delete of the first was lost and another has taken its place.
-result<pod_view> find_pod(const std::vector<pod_view>& pods, const std::string& name) {
-  std::vector<pod_view> found;
-  strings uids;
-  for (const auto& pod : pods) {
-    if (pod.uid != name && cat(pod.space, "/", pod.name) != name) continue;
-    found.push_back(pod);
-    uids.push_back(pod.uid);
-  }
-  if (found.empty()) return fail(cat("there is no pod ", quote(name), "; name one as NAMESPACE/NAME or by its UID"));
-  if (found.size() > 1) return fail(cat(quote(name), " is several pods; name one by its UID: ", join(uids, ", ")));
-  return found.front();
-}
-
 result<std::vector<pod_view>> choose_pods(std::vector<pod_view> pods, const delete_options& options) {
   if (options.unasked) {
     std::erase_if(pods, [](const pod_view& pod) { return pod.unasked_seconds == 0; });

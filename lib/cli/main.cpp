@@ -58,6 +58,8 @@ struct invocation {
   check_options checking;
   pool_request pooling;
   delete_options deleting;
+  exec_options executing;
+  forward_options forwarding;
   bool as_json = false;
   std::string sysfs = "/sys";
   strings storage_classes;
@@ -103,6 +105,29 @@ void add_delete_command(CLI::App& app, invocation& call) {
   add_daemon_flags(command, call.serving.flags);
   command.callback(
       [&call] { call.act_with_settings([&call](const auto& site) { return delete_pods(site, call.deleting); }); });
+}
+
+void add_exec_command(CLI::App& app, invocation& call) {
+  auto& options = call.executing;
+  auto& command = *app.add_subcommand("exec", "Run a command in a running pod, and exit with its code");
+  command.add_option("pod", options.pod, "As NAMESPACE/NAME or by its UID")->required()->type_name("POD");
+  command.footer("The command comes last, after --");
+  command.add_option("-c,--container", options.container, "Which container (default: the first)")->type_name("NAME");
+  command.add_flag("-i,--stdin", options.input, "Pass stdin on");
+  command.add_flag("-t,--tty", options.terminal, "Give the command a terminal");
+  add_daemon_flags(command, call.serving.flags);
+  command.callback(
+      [&call] { call.act_with_settings([&call](const auto& site) { return exec_in_pod(site, call.executing); }); });
+}
+
+void add_port_forward_command(CLI::App& app, invocation& call) {
+  auto& options = call.forwarding;
+  auto& command = *app.add_subcommand("port-forward", "Join ports of 127.0.0.1 to those of a running pod");
+  command.add_option("pod", options.pod, "As NAMESPACE/NAME or by its UID")->required()->type_name("POD");
+  command.add_option("ports", options.ports, "Each as PORT or LOCAL:PORT")->required()->take_all()->type_name("PORTS");
+  add_daemon_flags(command, call.serving.flags);
+  command.callback(
+      [&call] { call.act_with_settings([&call](const auto& site) { return forward_ports(site, call.forwarding); }); });
 }
 
 void add_check_command(CLI::App& app, invocation& call) {
@@ -172,7 +197,8 @@ void add_pool_command(CLI::App& app, invocation& call) {
 
 int main(int argc, char** argv) {
   (void)std::signal(SIGPIPE, SIG_IGN);
-  CLI::App app("Runs Kubernetes pods as HTCondor jobs, as a plugin of interLink.", "interlink-htcondor");
+  CLI::App app("Runs Kubernetes pods as HTCondor jobs, behind interLink or as a node of its own.",
+               "interlink-htcondor");
   app.set_version_flag("--version", "interlink-htcondor " INTERLINK_VERSION);
   app.option_defaults()->take_last();
   app.require_subcommand(0, 1);
@@ -184,11 +210,18 @@ int main(int argc, char** argv) {
   add_run_command(app, call);
   add_pods_command(app, call);
   add_delete_command(app, call);
+  add_exec_command(app, call);
+  add_port_forward_command(app, call);
   add_check_command(app, call);
   add_inventory_command(app, call);
   add_pool_command(app, call);
+  // CLI11 would take a word of the command that is in brackets for a list.
+  const std::span words(argv, static_cast<std::size_t>(argc));
+  const auto dashes = std::ranges::find(words, std::string_view("--"));
+  const bool has_command = dashes != words.end() && std::string_view(words[1]) == "exec";
+  if (has_command) call.executing.command.assign(dashes + 1, words.end());
   try {
-    app.parse(argc, argv);
+    app.parse(has_command ? static_cast<int>(dashes - words.begin()) : argc, argv);
   } catch (const CLI::ParseError& problem) {
     return app.exit(problem) == 0 ? 0 : usage_error;
   }

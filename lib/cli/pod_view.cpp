@@ -58,6 +58,7 @@ std::string pod_trouble(const pod_view& pod) {
 std::string remarks_on(const pod_view& pod) {
   strings remarks{pod_trouble(pod)};
   if (pod.unasked_seconds > 0) remarks.push_back(cat("nobody has asked about it for ", pod.unasked_seconds, " s"));
+  if (!pod.link.empty() && pod.link != "up") remarks.push_back("no link: " + pod.link);
   remarks.insert(remarks.end(), pod.notices.begin(), pod.notices.end());
   std::erase(remarks, "");
   return one_line(join(remarks, "; "), 2000);
@@ -77,12 +78,26 @@ result<std::vector<pod_view>> read_pod_views(const json::value& answer) {
                                     source["message"].text());
       pod.uid = source["uid"].text();
       pod.access_point = source["accessPoint"].text();
+      pod.link = source["link"].text();
       pod.notices = source["notices"].texts();
       pod.unasked_seconds = source["unaskedSeconds"].number(0);
       for (const auto& each : source["containers"].items()) pod.containers.push_back(read_container_view(each));
     }
     return pods;
   });
+}
+
+result<pod_view> find_pod(const std::vector<pod_view>& pods, const std::string& name) {
+  std::vector<pod_view> found;
+  strings uids;
+  for (const auto& pod : pods) {
+    if (pod.uid != name && cat(pod.space, "/", pod.name) != name) continue;
+    found.push_back(pod);
+    uids.push_back(pod.uid);
+  }
+  if (found.empty()) return fail(cat("there is no pod ", quote(name), "; name one as NAMESPACE/NAME or by its UID"));
+  if (found.size() > 1) return fail(cat(quote(name), " is several pods; name one by its UID: ", join(uids, ", ")));
+  return found.front();
 }
 
 std::string pods_table(const std::vector<pod_view>& pods) {

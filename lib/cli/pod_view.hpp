@@ -39,6 +39,7 @@ struct pod_view {
   std::vector<container_view> containers;
   std::string uid;
   std::string access_point;
+  std::string link;
   strings notices;
   std::int64_t unasked_seconds = 0;
 
@@ -47,6 +48,8 @@ struct pod_view {
 
 /// Reads the answer of GET /pods.
 result<std::vector<pod_view>> read_pod_views(const json::value& answer);
+/// A name can stand for two pods, if the delete of the first was lost and another has taken its place.
+result<pod_view> find_pod(const std::vector<pod_view>& pods, const std::string& name);
 std::string pods_table(const std::vector<pod_view>& pods);
 /// A line for the pod and one for each container, which change when there is news.
 strings progress_lines(const pod_view& pod);

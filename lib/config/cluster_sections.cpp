@@ -1,5 +1,6 @@
 #include "base/network.hpp"
 #include "config/sections.hpp"
+#include "web/url.hpp"
 
 namespace interlink::config {
 namespace {
@@ -20,6 +21,37 @@ kubernetes_settings read_kubernetes(const entry& source) {
   return read;
 }
 
+std::string read_link_url(const entry& source) {
+  auto url = source.line();
+  if (url.empty()) return url;
+  if (!url.contains("://")) url.insert(0, "https://");
+  if (lowercase(url).starts_with("wss://")) url.replace(0, 3, "https");
+  const auto parsed = web::parse_url(url);
+  if (!parsed || !parsed->secure || !web::user_info(url).empty())
+    source.refuse("must be a URL such as wss://link.example.org or wss://192.0.2.1:8443; a link needs TLS");
+  return url;
+}
+
+std::string read_link_proxy(const entry& source) {
+  auto url = source.line();
+  if (url.empty()) return url;
+  if (!url.contains("://")) url.insert(0, "http://");
+  const auto parsed = web::parse_url(url);
+  if (!parsed || parsed->secure) source.refuse("must be a URL such as http://proxy.example.org:3128");
+  return url;
+}
+
+link_settings read_link(const entry& source) {
+  const link_settings usual;
+  link_settings read{.address = read_address(source["Address"], usual.address),
+                     .port = source["Port"].number(usual.port, 1, 65535),
+                     .url = read_link_url(source["URL"]),
+                     .ca_file = source["CAFile"].line(),
+                     .proxy = read_link_proxy(source["Proxy"])};
+  if (!read.ca_file.empty() && read.url.empty()) source["CAFile"].refuse("is for the Ingress that URL names");
+  return read;
+}
+
 }  // namespace
 
 std::string read_address(const entry& source, std::string_view fallback) {
@@ -34,6 +66,8 @@ std::string read_address(const entry& source, std::string_view fallback) {
 void read_cluster_sections(const entry& root, settings& site) {
   auto kubernetes = read_kubernetes(root["Kubernetes"]);
   if (root["Kubernetes"]) site.kubernetes = std::move(kubernetes);
+  auto link = read_link(root["Link"]);
+  if (root["Link"]) site.link = std::move(link);
 }
 
 }  // namespace interlink::config

@@ -168,7 +168,9 @@ job_settings read_job(const entry& source, job_settings job) {
 
 policy_settings read_policy(const entry& source) {
   policy_settings policy{.host_mode = source["HostMode"].flag(false),
-                         .shell_annotations = source["ShellAnnotations"].flag(false)};
+                         .shell_annotations = source["ShellAnnotations"].flag(false),
+                         .exec = source["Exec"].flag(true),
+                         .port_forward = source["PortForward"].flag(true)};
   if (source["HostPaths"]) policy.host_paths.clear();
   for (const auto& item : source["HostPaths"].items()) {
     if (auto path = read_remote_path(item); !path.empty()) policy.host_paths.push_back(std::move(path));

@@ -103,6 +103,7 @@ void make_paths_absolute(const std::string& home, settings& site) {
   for (auto& each : site.access_points) paths.push_back(&each.token_file);
   if (auto& node = site.kubernetes)
     paths.insert(paths.end(), {&node->kubeconfig, &node->client_ca_file, &node->certificate_file, &node->key_file});
+  if (site.link) paths.push_back(&site.link->ca_file);
   for (auto* path : paths) {
     // To HTCondor, ONLY_ENV means that there is no config file.
     if (path->empty() || *path == "ONLY_ENV") continue;

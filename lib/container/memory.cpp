@@ -42,22 +42,27 @@ std::int64_t charge_for_files(const memory_budget& budget) {
   return std::max<std::int64_t>(bytes - budget.others_limits, 0);
 }
 
+std::int64_t total_of(const std::vector<int>& processes, std::int64_t files, usage (*measure)(int)) {
+  usage total;
+  for (const int pid : processes) {
+    const auto each = measure(pid);
+    total.anonymous += each.anonymous;
+    total.shared += each.shared;
+  }
+  // Shared pages are often those of the files.
+  return total.anonymous + std::max(total.shared, files);
+}
+
 }  // namespace
 
+std::int64_t memory_in_use(const std::vector<int>& processes, const memory_budget& budget) {
+  return total_of(processes, charge_for_files(budget), proportional);
+}
+
 bool exceeds(const std::vector<int>& processes, const memory_budget& budget) {
-  const auto files = charge_for_files(budget);
-  const auto exceeds_by = [&](usage (*measure)(int)) {
-    usage total;
-    for (const int pid : processes) {
-      const auto each = measure(pid);
-      total.anonymous += each.anonymous;
-      total.shared += each.shared;
-    }
-    // Shared pages are often those of the files.
-    return total.anonymous + std::max(total.shared, files) > budget.limit;
-  };
-  // The first counts the pages of forked processes several times. The exact figure is dear, so it comes second.
-  return exceeds_by(resident) && exceeds_by(proportional);
+  // This counts the pages of forked processes several times. The exact figure is dear, so it comes second.
+  const bool may_exceed = total_of(processes, charge_for_files(budget), resident) > budget.limit;
+  return may_exceed && memory_in_use(processes, budget) > budget.limit;
 }
 
 }  // namespace interlink::container

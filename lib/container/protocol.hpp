@@ -41,7 +41,9 @@ struct start_order {
   std::string working_dir;
   std::string termination_path;
   memory_budget memory;
-  account job;  // who the job runs as
+  account job;               // who the job runs as
+  bool has_console = false;  // the command's stdin is kept open, and its `started` comes with descriptors
+  bool terminal = false;
   bool contained = false;
 
   // The rest is for a contained run.
@@ -58,20 +60,24 @@ struct start_order {
   bool gpus = false;
 };
 BOOST_DESCRIBE_STRUCT(start_order, (),
-                      (command, args, env, default_env, working_dir, termination_path, memory, job, contained,
-                       image_env, image_entrypoint, image_args, image_user, security, hostname, lower_layer,
-                       own_volumes, subordinate_ids, process_one, gpus))
+                      (command, args, env, default_env, working_dir, termination_path, memory, job, has_console,
+                       terminal, contained, image_env, image_entrypoint, image_args, image_user, security, hostname,
+                       lower_layer, own_volumes, subordinate_ids, process_one, gpus))
 
 /// Runs `command` beside the main process; without one, signals process `id`. The main process has id 0.
 struct order {
   std::uint32_t id = 0;
   strings command;
   int signal = 0;
+  /// Its `started` comes with descriptors for its stdin, stdout and stderr. What it starts ends with it.
+  bool is_session = false;
+  bool terminal = false;
+  bool asks_for_usage = false;  // in place of all that
 };
-BOOST_DESCRIBE_STRUCT(order, (), (id, command, signal))
+BOOST_DESCRIBE_STRUCT(order, (), (id, command, signal, is_session, terminal, asks_for_usage))
 
-enum class event : std::uint8_t { started, not_started, misconfigured, exited, out_of_memory };
-BOOST_DESCRIBE_ENUM(event, started, not_started, misconfigured, exited, out_of_memory)
+enum class event : std::uint8_t { started, not_started, misconfigured, exited, out_of_memory, measured };
+BOOST_DESCRIBE_ENUM(event, started, not_started, misconfigured, exited, out_of_memory, measured)
 
 struct report {
   std::uint32_t id = 0;
@@ -79,7 +85,9 @@ struct report {
   int code = 0;
   std::string text;  // why it did not start; else a command's output, or the termination message
   strings notices;   // at the start: what this machine could not give the container
+  std::int64_t cpu_nanoseconds = 0;
+  std::int64_t memory_bytes = 0;
 };
-BOOST_DESCRIBE_STRUCT(report, (), (id, what, code, text, notices))
+BOOST_DESCRIBE_STRUCT(report, (), (id, what, code, text, notices, cpu_nanoseconds, memory_bytes))
 
 }  // namespace interlink::container

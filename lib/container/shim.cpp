@@ -17,6 +17,7 @@
 #include "container/process.hpp"
 #include "container/setup.hpp"
 #include "os/files.hpp"
+#include "os/stream.hpp"
 #include "os/system.hpp"
 
 namespace interlink::container {
@@ -49,7 +50,8 @@ class shim {
       tell({.what = misconfigured ? event::misconfigured : event::not_started, .text = started.error().message});
       return 0;
     }
-    tell({.what = event::started, .notices = container.notices()});
+    tell({.what = event::started, .notices = container.notices()}, console_.far);
+    console_ = {};
     for (obey(); !end_ && wait(); obey()) check_memory();
     // The end of a PID namespace's first process is the end of all in it.
     if (!start_.process_one) os::kill_descendants();
@@ -66,9 +68,12 @@ class shim {
     int pid = 0;
     os::file output;
     std::string said;
+    bool is_session = false;
   };
 
-  bool tell(const report& what) const { return link_.write(stored::encode(what) + "\n"); }
+  bool tell(const report& what, const std::vector<os::file>& descriptors = {}) const {
+    return os::send_with_descriptors(link_, stored::encode(what) + "\n", descriptors);
+  }
 
   bool receive() {
     const auto more = read_some(link_);
@@ -95,6 +100,9 @@ class shim {
     environment_ = resolve_environment(start_, os::environment(), container.home());
     if (!start_.env.contains("PWD")) environment_["PWD"] = os::absolute(".");
     const auto words = resolve_command(start_, start_.contained ? os::read_file(runscript_path).value_or("") : "");
+    auto made = start_.has_console ? make_console(start_.terminal) : console();
+    if (!made) return std::unexpected(made.error());
+    console_ = std::move(*made);
     auto dropped = container.drop_privilege([this] { return fork_process_one(); });
     if (complaint_) {
       // This is process 1, and `main_` is 0 in it.
@@ -103,7 +111,12 @@ class shim {
       if (!words_of_failure.empty()) return fail(words_of_failure);
     }
     if (!dropped || start_.process_one) return dropped;
-    return start_process(words, environment_, STDOUT_FILENO).transform([this](int pid) { main_ = pid; });
+    return start_process(words, environment_, main_streams()).transform([this](int pid) { main_ = pid; });
+  }
+
+  [[nodiscard]] standard_streams main_streams() const {
+    if (!start_.has_console) return {};
+    return start_.terminal ? console_.streams() : standard_streams{.input = console_.streams().input};
   }
 
   /// Both processes return, and go on to give up the same privileges. Probes and hooks will join the new namespace.
@@ -120,7 +133,7 @@ class shim {
   }
 
   [[noreturn]] void become_main(const result<>& prepared, const strings& words) const {
-    const auto problem = prepared ? become_process(words, environment_) : prepared.error();
+    const auto problem = prepared ? become_process(words, environment_, main_streams()) : prepared.error();
     (void)complaint_.write(problem.message);
     _exit(127);
   }
@@ -128,7 +141,11 @@ class shim {
   void obey() {
     while (unread_.contains('\n')) {
       const auto next = stored::decode<order>(take_line()).value_or(order{});
-      if (!next.command.empty()) {
+      if (next.asks_for_usage) {
+        tell_usage(next.id);
+      } else if (next.is_session) {
+        start_session(next);
+      } else if (!next.command.empty()) {
         start_command(next);
       } else if (next.id == 0) {
         kill(main_, next.signal);
@@ -138,10 +155,31 @@ class shim {
     }
   }
 
+  void tell_usage(std::uint32_t id) const {
+    const auto processes = container_processes(start_.process_one);
+    tell({.id = id,
+          .what = event::measured,
+          .cpu_nanoseconds = cpu_nanoseconds(processes),
+          .memory_bytes = memory_in_use(processes, start_.memory)});
+  }
+
+  void start_session(const order& next) {
+    const auto made = make_console(next.terminal);
+    const auto pid =
+        made.and_then([&](const console& ends) { return start_process(next.command, environment_, ends.streams()); });
+    if (!pid) {
+      tell({.id = next.id, .what = event::not_started, .text = pid.error().message});
+      return;
+    }
+    commands_[next.id] = {.pid = *pid, .is_session = true};
+    tell({.id = next.id, .what = event::started}, made->far);
+  }
+
   void start_command(const order& next) {
     auto output = os::make_pipe();
-    const auto pid = output.and_then(
-        [&](os::pipe_ends& ends) { return start_process(next.command, environment_, ends.writer.get()); });
+    const auto pid = output.and_then([&](os::pipe_ends& ends) {
+      return start_process(next.command, environment_, {.output = ends.writer.get(), .errors = ends.writer.get()});
+    });
     if (!pid) {
       tell({.id = next.id, .what = event::not_started, .text = pid.error().message});
       return;
@@ -188,6 +226,7 @@ class shim {
       if (found == commands_.end()) continue;
       auto& ended = found->second;
       collect(ended);
+      if (ended.is_session) kill_session(pid, start_.process_one);
       tell({.id = found->first, .what = event::exited, .code = code, .text = ended.said});
       // What a hook has left in the background must not die of a closed pipe.
       if (ended.output && leftovers_.size() < 64) leftovers_.push_back(std::move(ended.output));
@@ -214,6 +253,7 @@ class shim {
   std::string unread_;
   start_order start_;
   os::variables environment_;
+  console console_;  // of the main process, until it has started
   int main_ = 0;
   bool main_has_ended_ = false;
   os::file complaint_;  // a pipe from a process 1 that could not execute the command

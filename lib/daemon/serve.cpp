@@ -9,8 +9,10 @@
 #include "daemon/logging.hpp"
 #include "http/server.hpp"
 #include "kubelet/node.hpp"
+#include "node/object.hpp"
 #include "os/system.hpp"
 #include "pool/personal.hpp"
+#include "reach/local_door.hpp"
 #include "schedd/condor_connection.hpp"
 
 namespace interlink::daemon {
@@ -27,9 +29,9 @@ result<config::settings> load_site(const config::flags& flags) {
   return std::move(site);
 }
 
-/// Each connection takes a descriptor, and each log that is being read another.
+/// Each connection and link takes a descriptor, and each log that is being read another.
 void raise_file_limit() {
-  constexpr rlim_t wanted = 16384;
+  constexpr rlim_t wanted = 65536;
   rlimit limit{};
   getrlimit(RLIMIT_NOFILE, &limit);
   limit.rlim_cur = std::max(limit.rlim_cur, std::min(limit.rlim_max, wanted));
@@ -66,7 +68,8 @@ class plugin {
     started = started.and_then([this] { return pods_.start(); });
     if (!started) return started;
     node_.start();
-    if (site_.kubernetes) started = become_a_node();
+    if (site_.link) started = take_links();
+    if (started && site_.kubernetes) started = become_a_node();
     if (!started) return started;
     os::spawn(measure_loop_lag());
     log::info("listening on ", site_.socket.empty() ? cat(site_.address, ":", site_.port) : site_.socket);
@@ -83,6 +86,8 @@ class plugin {
     }
     std::tie(fresh->address, fresh->port, fresh->socket, fresh->data_folder, fresh->htcondor) =
         std::tie(site_.address, site_.port, site_.socket, site_.data_folder, site_.htcondor);
+    if (std::exchange(fresh->link, site_.link) != site_.link)
+      log::warning("a change of Link takes effect only after a restart");
     if (site_.kubernetes || fresh->kubernetes) keep_the_node(*fresh);
     if (const auto approved = pods_.approve(*fresh); !approved)
       return log::error("the settings stay as they were: ", approved.error().message);
@@ -95,15 +100,25 @@ class plugin {
 
   task<> stop() {
     server_.close();
+    links_.close();
+    local_door_.close();
     if (virtual_node_) virtual_node_->close();
     co_await pods_.stop();
     co_await server_.drain(steady_now() + 2s);
   }
 
  private:
+  result<> take_links() {
+    if (auto started = links_.start(node::internal_address(site_, os::own_addresses())); !started) return started;
+    backend_.link_state = [this](const std::string& uid) { return links_.state_of(uid); };
+    if (const auto opened = local_door_.start(); !opened)
+      log::warning("the commands exec and port-forward will not work: ", opened.error().message);
+    return {};
+  }
+
   result<> become_a_node() {
     const auto render_metrics = [this] { return api::render_metrics(backend_); };
-    auto opened = kubelet::virtual_node::open({site_, pods_, node_, tools_, disk_->instance(), render_metrics});
+    auto opened = kubelet::virtual_node::open({site_, pods_, links_, node_, tools_, disk_->instance(), render_metrics});
     if (!opened) return std::unexpected(opened.error());
     virtual_node_ = std::move(*opened);
     backend_.node_problem = [this] { return virtual_node_->problem(); };
@@ -132,6 +147,8 @@ class plugin {
   pods::service pods_;
   node::monitor node_{
       site_, tools_, {[this](std::string_view job) { return pods_.owns(job); }, [this] { return contact(); }}};
+  reach::hub links_{site_, pods_};
+  reach::local_door local_door_{{&site_, &pods_, &links_}};
   api::backend backend_{site_, pods_, node_};
   http::server server_{api::make_router(backend_)};
   std::unique_ptr<kubelet::virtual_node> virtual_node_;

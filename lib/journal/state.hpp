@@ -86,11 +86,12 @@ struct snapshot {
   shared_text failure_reason;  // the same in a word, if it is about staging
   shared_text requeued;        // why the runner has started nothing here, and put the job back in the queue
   strings notices;             // what the pod asks for and does not get
+  shared_text link_problem;    // why the runner cannot call the daemon
   bool operator==(const snapshot&) const = default;
 };
 BOOST_DESCRIBE_STRUCT(snapshot, (),
                       (at, containers, machine, address, interrupted, done, abridged, output, failure, failure_reason,
-                       requeued, notices))
+                       requeued, notices, link_problem))
 
 /// Whether a container's process was started in the attempt, or failed to start. Waiting for an image is neither.
 bool has_begun(const snapshot& state);

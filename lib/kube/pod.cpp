@@ -138,6 +138,8 @@ container read_container(const field& source, role part, const field& pod) {
   for (const auto& item : source["volumeMounts"].items()) found.mounts.push_back(read_mount(item, expanded));
   found.termination_path = source["terminationMessagePath"].text("/dev/termination-log");
   found.logs_as_message = source["terminationMessagePolicy"].choice({"File", "FallbackToLogsOnError"}) != "File";
+  const console asked{source["stdin"].flag(), source["stdinOnce"].flag(), source["tty"].flag()};
+  if (asked.input || asked.terminal) found.console = asked;
   if (found.part == role::init) return found;
 
   const auto probe_at = [&](std::string_view key) {

@@ -52,6 +52,14 @@ struct host_alias {
 };
 BOOST_DESCRIBE_STRUCT(host_alias, (), (address, names))
 
+/// A container's `stdin`, `stdinOnce` and `tty`.
+struct console {
+  bool input = false;
+  bool input_once = false;
+  bool terminal = false;
+};
+BOOST_DESCRIBE_STRUCT(console, (), (input, input_once, terminal))
+
 struct container {
   std::string where;  // its path in the request, for messages
   std::string name;
@@ -73,6 +81,7 @@ struct container {
   bool logs_as_message = false;
   std::vector<port> ports;
   security_context security;
+  std::optional<kube::console> console;  // if it asks for an input or a terminal
 };
 
 struct pod {

@@ -31,7 +31,7 @@ result<admitted_pod> plan_admitted(const field& pod, const kube::pod_inputs& inp
       cat(planned->job.submit_lines, "\nMY.", schedd::node_attribute, " = \"", site.node.name, "\"");
   auto spec = tracking::make_spec(*planned, now);
   spec.node = site.node.name;
-  return admitted_pod{std::move(spec), plan::encode(planned->plan), pull.problems};
+  return admitted_pod{std::move(spec), std::move(planned->plan), pull.problems};
 }
 
 }  // namespace

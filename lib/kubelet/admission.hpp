@@ -10,7 +10,7 @@ namespace interlink::kubelet {
 /// All that `pods::service::create` needs.
 struct admitted_pod {
   tracking::pod_spec spec;
-  std::string plan;
+  plan::pod_plan plan;
   strings pull_problems;
 };
 

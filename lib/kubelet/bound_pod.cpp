@@ -51,6 +51,13 @@ kube::restart_policy restart_policy_of(const field& spec) {
   return policy == "OnFailure" ? kube::restart_policy::on_failure : kube::restart_policy::always;
 }
 
+std::uint64_t hash_of_shown_metadata(const field& pod) {
+  const auto text_of = [](const field& part) { return part ? to_text(*part.value()) : ""; };
+  const auto volumes = text_of(pod["spec"]["volumes"]);
+  if (!volumes.contains("metadata.labels") && !volumes.contains("metadata.annotations")) return 0;
+  return stable_hash(text_of(pod["metadata"]["labels"]) + text_of(pod["metadata"]["annotations"]));
+}
+
 int seconds_in(const field& source) {
   return static_cast<int>(std::clamp<std::int64_t>(source.number(0, INT64_MIN, INT64_MAX), 0, INT32_MAX));
 }
@@ -72,7 +79,7 @@ step step_without_a_record(const bound_pod& pod, const local_knowledge& known) {
   if (is_untouched) return step::start;
 
   // The record is on the disk before there is a job.
-  const bool was_only_marked = is_ours && !pod.has_job && !pod.has_run;
+  const bool was_only_marked = is_ours && !pod.has_job;
   const bool may_run_again = !is_ours && pod.restart == kube::restart_policy::always;
   return was_only_marked || may_run_again ? step::start : step::give_up;
 }
@@ -127,6 +134,7 @@ bound_pod read_bound_pod(const field& pod) {
                  .is_terminal = phase == "Succeeded" || phase == "Failed",
                  .shown = to_text(owned_part(pod))};
   read.shown.shrink_to_fit();
+  read.metadata_hash = hash_of_shown_metadata(pod);
   if (meta["deletionTimestamp"]) read.deletion_grace = seconds_in(meta["deletionGracePeriodSeconds"]);
   // A manifest that was copied from another pod has that one's annotations, but no status.
   if (pod["status"]["startTime"]) {

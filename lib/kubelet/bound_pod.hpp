@@ -21,6 +21,7 @@ struct bound_pod {
   int deadline = 0;
   std::optional<int> deletion_grace;  // present once it is being deleted
   shared_text closed_gates;           // why its readiness gates keep it from being ready
+  std::uint64_t metadata_hash = 0;    // of its labels and annotations, if a volume shows any
 
   // What the API server shows of it.
   bool has_run = false;

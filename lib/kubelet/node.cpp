@@ -1,6 +1,7 @@
 #include "kubelet/node.hpp"
 
 #include "kubelet/port.hpp"
+#include "kubelet/volume_keeper.hpp"
 
 namespace interlink::kubelet {
 
@@ -8,12 +9,14 @@ struct virtual_node::state {
   state(std::unique_ptr<apiserver::endpoint> opened, const daemon_parts& parts)
       : server(std::move(opened)),
         node(parts.site, *server, parts.pool, parts.tools, parts.instance),
-        bound(parts.site, *server, parts.pods, node),
-        listener(parts.site, *server, parts.pods, bound, parts.render_metrics) {}
+        bound(parts.site, *server, parts.pods, parts.links, node),
+        volumes(parts.site, *server, parts.pods, bound, parts.links),
+        listener({&parts.site, &parts.pods, &parts.links}, *server, bound, parts.render_metrics) {}
 
   std::unique_ptr<apiserver::endpoint> server;
   registration node;
   pod_keeper bound;
+  volume_keeper volumes;
   port listener;
 };
 
@@ -31,6 +34,7 @@ result<> virtual_node::start() {
   if (auto listening = state_->listener.start(); !listening) return listening;
   state_->node.start();
   state_->bound.start();
+  state_->volumes.start();
   return {};
 }
 

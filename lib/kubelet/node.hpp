@@ -4,7 +4,7 @@
 
 #include "condor/clients.hpp"
 #include "node/monitor.hpp"
-#include "pods/service.hpp"
+#include "reach/hub.hpp"
 
 namespace interlink::kubelet {
 
@@ -12,6 +12,7 @@ namespace interlink::kubelet {
 struct daemon_parts {
   const config::settings& site;
   pods::service& pods;
+  reach::hub& links;
   node::monitor& pool;
   condor::clients& tools;
   std::string instance;

@@ -21,10 +21,11 @@ task<> remove_record(pods::service* pods, std::string uid, std::optional<int> gr
 }  // namespace
 
 pod_keeper::pod_keeper(const config::settings& site, apiserver::endpoint& server, pods::service& pods,
-                       registration& node)
+                       const reach::hub& links, registration& node)
     : site_(&site),
       server_(&server),
       pods_(&pods),
+      links_(&links),
       node_(&node),
       statuses_(server, 8),
       supplies_(server, 4),

@@ -7,7 +7,7 @@
 #include "kubelet/registration.hpp"
 #include "os/retry.hpp"
 #include "os/work_queue.hpp"
-#include "pods/service.hpp"
+#include "reach/hub.hpp"
 
 namespace interlink::kubelet {
 
@@ -15,7 +15,8 @@ namespace interlink::kubelet {
 /// Each pass looks at the whole of a pod, so a missed event is no loss. It lives as long as the loop runs.
 class pod_keeper {
  public:
-  pod_keeper(const config::settings& site, apiserver::endpoint& server, pods::service& pods, registration& node);
+  pod_keeper(const config::settings& site, apiserver::endpoint& server, pods::service& pods, const reach::hub& links,
+             registration& node);
 
   void start();
 
@@ -66,6 +67,7 @@ class pod_keeper {
   const config::settings* site_;
   apiserver::endpoint* server_;
   pods::service* pods_;
+  const reach::hub* links_;
   registration* node_;
   apiserver::client statuses_;
   apiserver::client supplies_;

@@ -70,6 +70,9 @@ task<result<>> pod_keeper::take_step(std::string uid, step next) {
       pod->needs_another_look = pods::depends_on_surroundings(*pods_->find(uid));
       co_return co_await show(uid, *pods_->status(uid, pod->object.containers), true);
     case step::stop: {
+      // HTCondor passes nothing on to a job that it is removing.
+      if (pod->grace_passed_on && !links_->is_up(uid))
+        record(uid, {true, "UpdateNotApplied", "the first delete's grace period holds, since the pod has no link"});
       pod->grace_passed_on = pod->object.deletion_grace;
       log::info("pod ", uid, ": deleted");
       syncs_.add(uid);

@@ -3,13 +3,14 @@
 #include "kubelet/callers.hpp"
 #include "kubelet/certificates.hpp"
 #include "kubelet/pod_keeper.hpp"
+#include "reach/meter.hpp"
 
 namespace interlink::kubelet {
 
-/// The listener that the API server calls for logs. It lives as long as the loop runs.
+/// The listener that the API server calls for logs, exec and port-forward. It lives as long as the loop runs.
 class port {
  public:
-  port(const config::settings& site, apiserver::endpoint& server, pods::service& pods, const pod_keeper& bound,
+  port(reach::gateway way, apiserver::endpoint& server, const pod_keeper& bound,
        std::function<std::string()> render_metrics);
 
   result<> start();
@@ -27,9 +28,12 @@ class port {
   /// The UID of the pod that /ROUTE/NAMESPACE/POD names.
   [[nodiscard]] result<std::string> uid_in(const call& asked) const;
   task<http::reply> answer_logs(call asked);
+  task<http::reply> answer_command(call asked, link::purpose what);
+  task<http::reply> answer_port_forward(call asked);
+  task<http::reply> answer_usage(bool as_summary);
 
-  const config::settings* site_;
-  pods::service* pods_;
+  reach::gateway way_;
+  reach::meter meter_;
   const pod_keeper* bound_;
   std::function<std::string()> render_metrics_;
   std::string address_;

@@ -54,4 +54,23 @@ result<pods::log_request> read_log_options(std::string_view query, timestamp now
   });
 }
 
+result<command_options> read_command_options(std::string_view query) {
+  return reading([&] {
+    command_options asked;
+    auto& streams = asked.streams;
+    for (const auto& [name, value] : items_of(query)) {
+      if (name == "command") asked.command.push_back(value);
+      if (name == "input") streams.input = is_set(value);
+      if (name == "output") streams.output = is_set(value);
+      if (name == "error") streams.errors = is_set(value);
+      if (name == "tty") streams.terminal = is_set(value);
+    }
+    // A terminal has one output.
+    if (streams.terminal) streams.errors = false;
+    if (!streams.input && !streams.output && !streams.errors)
+      throw refusal("one of stdin, stdout and stderr is needed");
+    return asked;
+  });
+}
+
 }  // namespace interlink::kubelet

@@ -50,6 +50,9 @@ BOOST_DESCRIBE_STRUCT(volume, (), (name, files, read_only, host_path, host_type,
 
 inline bool is_empty_dir(const volume& each) { return each.host_path.empty() && !each.read_only; }
 
+/// Whether it is made of a ConfigMap's or a Secret's entries, or their like.
+inline bool is_made_of_files(const volume& each) { return each.host_path.empty() && each.read_only; }
+
 struct container {
   std::string name;
   kube::role part = kube::role::main;
@@ -73,11 +76,12 @@ struct container {
   strings image_roots;  // if any, a local image with its links resolved must lie below one
   std::optional<kube::security_context> security;
   bool process_one = false;  // the command is process 1, in place of the shim
+  std::optional<kube::console> console;
 };
 BOOST_DESCRIBE_STRUCT(container, (),
                       (name, part, image, script, command, args, env, working_dir, mounts, probes, post_start, pre_stop,
                        stop_signal, termination_path, logs_as_message, memory_limit, gpu_flag, pull, login, image_roots,
-                       security, process_one))
+                       security, process_one, console))
 
 /// A file of an emptyDir that comes from a URL, or goes to one.
 struct transfer {
@@ -87,6 +91,17 @@ struct transfer {
   std::string url;
 };
 BOOST_DESCRIBE_STRUCT(transfer, (), (volume, name, file, url))
+
+/// Where the runner calls the daemon, whom it believes there, and how it proves itself.
+struct link_target {
+  std::string url;
+  std::string certificate;  // the daemon's own, believed under any name
+  std::string authorities;  // empty: the machine's
+  std::string proxy;        // empty: as the job's variables say
+  std::string pod;
+  std::string secret;
+};
+BOOST_DESCRIBE_STRUCT(link_target, (), (url, certificate, authorities, proxy, pod, secret))
 
 struct pod_plan {
   int version = format_version;
@@ -122,12 +137,15 @@ struct pod_plan {
   std::vector<transfer> inputs;
   std::vector<transfer> outputs;
   bool hides_credentials = false;  // the job's OAuth tokens are for its transfers alone
+
+  std::optional<link_target> link;
+  bool live_volumes = false;  // the link may bring new files for the volumes that are made of files
 };
 BOOST_DESCRIBE_STRUCT(pod_plan, (),
                       (version, name, restart, grace_period, deadline, containers, volumes, runtime, runtime_options,
                        image_cache, prelude, prelude_env, mesh, private_network, interconnect, daemon_networks, spooled,
                        max_log_bytes, hostname, full_hostname, host_aliases, ports, image_cache_bytes, pull_timeout,
-                       may_requeue, notices, inputs, outputs, hides_credentials))
+                       may_requeue, notices, inputs, outputs, hides_credentials, link, live_volumes))
 
 std::string encode(const pod_plan& plan);
 result<pod_plan> decode(std::string_view text);

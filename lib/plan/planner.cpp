@@ -72,6 +72,7 @@ container plan_container(const kube::container& source, const kube::pod& pod, co
     planned.memory_limit = limit->second.ceil();
   }
   plan_image(planned, source, site);
+  if (site.link) planned.console = source.console;
   if (source.security != kube::security_context{}) planned.security = source.security;
   planned.env.emplace("HOSTNAME", pod.hostname);
   if (const auto address = annotation(pod.id, "interlink.eu/pod-ip"); is_word(address, ".:")) {
@@ -151,6 +152,10 @@ void plan_containers(planned_pod& planned, const field& request, const config::s
   for (const auto& each : plan.containers) {
     if (each.image.empty() && each.security)
       plan.notices.push_back(cat("the securityContext of ", each.name, " does not apply in host mode"));
+  }
+  for (const auto& each : planned.pod.containers) {
+    if (each.console && !site.link)
+      plan.notices.push_back(cat(each.name, " has no stdin or tty, since the daemon has no Link to attach through"));
   }
   // Without ExportPodData some volumes stay behind, and their mounts with them.
   std::set<std::string_view> planned_volumes;

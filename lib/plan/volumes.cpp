@@ -211,6 +211,16 @@ std::string type_of(const field& item) {
 
 }  // namespace
 
+bool is_projection(const field& volume) {
+  const auto type = type_of(volume);
+  return type == "configMap" || type == "secret" || type == "projected" || type == "downwardAPI";
+}
+
+std::vector<file> project_files(const field& request, const field& volume) {
+  const auto type = type_of(volume);
+  return projector(request).files_of(volume["name"].text(), type, volume[type]);
+}
+
 std::vector<volume> plan_volumes(const field& request, const kube::pod& pod, const config::settings& site) {
   std::set<std::string_view> mounted;
   for (const auto& container : pod.containers) {
@@ -224,7 +234,7 @@ std::vector<volume> plan_volumes(const field& request, const kube::pod& pod, con
     if (!declared.insert(planned.name).second) item["name"].refuse(quote(planned.name) + " is used twice");
     if (!mounted.contains(planned.name)) continue;
     const auto type = type_of(item);
-    if (type == "configMap" || type == "secret" || type == "projected" || type == "downwardAPI") {
+    if (is_projection(item)) {
       if (!site.runtime.export_pod_data) continue;
       planned.files = projection.files_of(planned.name, type, item[type]);
       planned.read_only = true;

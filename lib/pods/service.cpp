@@ -46,7 +46,12 @@ bool service::owns(std::string_view global_job_id) const {
 
 bool service::knows(std::string_view uid) { return pods_.find(uid) != nullptr || pods_.was_deleted(uid); }
 
-task<result<std::string>> service::create(tracking::pod_spec spec, std::string plan) {
+task<result<std::string>> service::create(tracking::pod_spec spec, plan::pod_plan plan) {
+  if (complete_plan) complete_plan(spec, plan);
+  return store_and_submit(std::move(spec), plan::encode(plan));
+}
+
+task<result<std::string>> service::store_and_submit(tracking::pod_spec spec, std::string plan) {
   const auto uid = spec.uid;
   const auto deadline = steady_now() + patience;
   if (knows(uid)) co_return co_await await_job(uid);
@@ -112,6 +117,7 @@ task<result<>> service::remove(std::string uid, std::optional<int> grace_period)
   // Queued first, so that the mark is made before the pod's files are erased.
   auto marking = disk_->mark_deleted(uid, submitting, steady_now() + patience);
   dispatcher_.tell(uid, tracking::event::deleted{grace_period});
+  if (grace_period && on_grace_period) on_grace_period(uid, *grace_period);
   const auto marked = co_await std::move(marking);
   if (!marked) co_return fail("the deletion could not be stored: " + marked.error().message, fault::unavailable);
   co_return marked;

@@ -32,7 +32,7 @@ class service {
 
   /// Returns the job's id once the pod is on the disk and submitted. If the schedd keeps it waiting, or the pod has
   /// been deleted already, the id is empty.
-  task<result<std::string>> create(tracking::pod_spec spec, std::string plan);
+  task<result<std::string>> create(tracking::pod_spec spec, plan::pod_plan plan);
   [[nodiscard]] bool knows(std::string_view uid);
   /// Like `create`, for a pod that the service `knows`.
   task<result<std::string>> await_job(std::string uid, instant deadline = steady_now() + patience);
@@ -83,10 +83,18 @@ class service {
   /// Why no machine takes a job with these needs.
   std::function<std::string(const plan::resources&)> explain_wait;
 
+  /// For the links. The first is called for each new pod, and the second for each delete that gives a grace period.
+  std::function<void(const tracking::pod_spec&, plan::pod_plan&)> complete_plan;
+  std::function<void(const std::string& uid, int seconds)> on_grace_period;
+  task<> follow_link(std::string uid, std::shared_ptr<link::multiplexer> up) {
+    return dispatcher_.journals().follow_link(std::move(uid), std::move(up));
+  }
+
  private:
   /// For a create or a delete, with time to spare for the answer to arrive within ten seconds.
   static constexpr duration patience = 9s;
 
+  task<result<std::string>> store_and_submit(tracking::pod_spec spec, std::string plan);
   [[nodiscard]] surroundings around(const entry& self) const;
   [[nodiscard]] bool is_waiting_in_vain(const entry& self, timestamp asked) const;
   [[nodiscard]] std::optional<duration> unasked_for(const entry& self) const;

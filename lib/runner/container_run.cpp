@@ -9,7 +9,6 @@ namespace interlink::runner {
 namespace {
 
 using container::event;
-using container::order;
 using container::report;
 using container::start_order;
 
@@ -19,6 +18,8 @@ constexpr duration launch_limit = 10min;
 constexpr duration kill_limit = 10s;
 /// How long a failed pull shows as ErrImagePull, before it shows as ImagePullBackOff.
 constexpr duration error_shown_for = 6s;
+/// How long someone who is attached can hold the container's output up.
+constexpr duration listener_patience = 5s;
 constexpr std::size_t log_chunk = 32 << 10;
 // The kubelet's limits for termination messages.
 constexpr std::size_t pod_message_budget = 12 << 10;
@@ -186,6 +187,7 @@ task<result<journal::ending>> container_run::follow_shim(os::command launch, sta
   for (auto* theirs : {&link->reader, &output->writer, &errors->writer}) *theirs = os::file();
 
   link_ = os::stream(std::move(link->writer));
+  link_.accept_descriptors();
   const std::array pipes{os::stream(std::move(output->reader)), os::stream(std::move(errors->reader))};
   complaints_.clear();
   open_pipes_ = 2;
@@ -205,7 +207,8 @@ task<result<journal::ending>> container_run::follow_shim(os::command launch, sta
       co_await leaving.wait_until(steady_now() + kill_limit);
     }(std::move(*process)));
   if (last) pipes[1].close();
-  for (const auto& each : pipes) each.close_at(steady_now() + kill_limit);
+  input_.close();
+  for (const auto& each : {pipes[0], pipes[1], terminal_}) each.close_at(steady_now() + kill_limit);
   while (open_pipes_ > 0) co_await changed_.wait_until();
 
   if (last) co_return to_ending(*last);
@@ -223,16 +226,27 @@ task<std::optional<report>> container_run::take_reports() {
     if (!heard) continue;
     pod_->has_started_any = true;
     if (heard->id != 0) {
-      if (commands_.contains(heard->id)) commands_[heard->id] = std::move(*heard);
-      changed_.notify_all();
+      take_answer(std::move(*heard));
     } else if (heard->what != event::started) {
       co_return std::move(*heard);
     } else if (!std::exchange(started_, true) && !killed_) {
-      link_.close_at(instant::max());
-      heard->notices.insert(heard->notices.end(), mode_notices_.begin(), mode_notices_.end());
-      watcher_.started(heard->notices);
+      take_start(std::move(*heard));
     }
   }
+}
+
+void container_run::take_start(report heard) {
+  link_.close_at(instant::max());
+  measured_at_ = steady_now();
+  if (spec_->console) {
+    const auto streams = take_streams();
+    input_ = streams.input;
+    terminal_ = streams.output;
+    ++open_pipes_;
+    os::spawn(copy_log(shared_from_this(), terminal_));
+  }
+  heard.notices.insert(heard.notices.end(), mode_notices_.begin(), mode_notices_.end());
+  watcher_.started(heard.notices);
 }
 
 journal::ending container_run::to_ending(const report& last) const {
@@ -266,7 +280,8 @@ task<> container_run::copy_log(std::shared_ptr<container_run> self, os::stream o
     if (bytes.empty()) break;
     if (self->spec_->logs_as_message) keep_end(self->log_end_ += bytes, fallback_bytes);
     const auto offset = std::exchange(self->log_size_, self->log_size_ + bytes.size());
-    self->pod_->journal->add_log(self->index_, self->number_, offset, std::move(bytes));
+    self->pod_->journal->add_log(self->index_, self->number_, offset, bytes);
+    if (!self->listeners_.empty()) co_await self->tell_listeners(std::move(bytes));
   }
   --self->open_pipes_;
   self->changed_.notify_all();
@@ -282,35 +297,17 @@ task<> container_run::keep_complaints(std::shared_ptr<container_run> self, os::s
   self->changed_.notify_all();
 }
 
-void container_run::send(const order& next) {
-  // A shim that reads nothing has been frozen, and `kill` has a deadline of its own.
-  if (unsent_.size() > 4 << 20) return;
-  unsent_ += stored::encode(next) + "\n";
-  if (!std::exchange(sending_, true)) os::spawn(send_queued(shared_from_this()));
-}
-
-task<> container_run::send_queued(std::shared_ptr<container_run> self) {
-  while (!self->unsent_.empty()) co_await self->link_.write(std::exchange(self->unsent_, {}));
-  self->sending_ = false;
-}
-
-task<probe::outcome> container_run::exec(strings command, instant deadline) {
-  const auto self = shared_from_this();
-  const auto id = ++last_id_;
-  commands_[id].reset();
-  send({.id = id, .command = std::move(command)});
-  while (!commands_[id] && link_.is_open() && steady_now() < deadline) co_await changed_.wait_until(deadline);
-  const auto answer = std::move(commands_.extract(id).mapped());
-  if (!answer && !link_.is_open()) co_return probe::outcome{probe::grade::error, "the container has stopped"};
-  if (!answer) {
-    send({.id = id, .signal = SIGKILL});
-    co_return probe::outcome{probe::grade::failure, "the command timed out"};
+task<> container_run::tell_listeners(std::string bytes) {
+  for (const auto& each : std::vector(listeners_)) {
+    const bool keeps_up = co_await each->send(link::lane::output, bytes, steady_now() + listener_patience);
+    if (!keeps_up) each->close();
   }
-  if (answer->what == event::exited && answer->code == 0) co_return probe::outcome{};
-  co_return probe::outcome{probe::grade::failure,
-                           answer->what == event::exited ? cat("the command exited with code ", answer->code)
-                                                         : "the command could not be started",
-                           one_line(answer->text, 400)};
+}
+
+task<> container_run::attach(link::stream_ptr listener) {
+  listeners_.push_back(listener);
+  while (listener->is_open() && open_pipes_ > 0) co_await changed_.wait_until(steady_now() + 1s);
+  std::erase(listeners_, listener);
 }
 
 void container_run::send_stop_signal() { send({.signal = stop_signal_}); }

@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include "link/messages.hpp"
 #include "os/child.hpp"
 #include "os/stream.hpp"
 #include "probe/gate.hpp"
@@ -34,6 +35,13 @@ struct run_end {
   blame on = blame::container;
 };
 
+/// The far ends of a process's stdin, stdout and stderr. A terminal is the first two.
+struct process_streams {
+  os::stream input;
+  os::stream output;
+  os::stream errors;
+};
+
 /// One run of one container, from fetching its image to the end of its log.
 class container_run : public std::enable_shared_from_this<container_run> {
  public:
@@ -49,11 +57,37 @@ class container_run : public std::enable_shared_from_this<container_run> {
   task<probe::outcome> exec(strings command, instant deadline);
   /// False from the main process's end on, which is before its log is complete.
   [[nodiscard]] bool alive() const { return link_.is_open(); }
+  [[nodiscard]] bool has_started() const { return started_; }
   void send_stop_signal();
   /// Also gives up a launch.
   void kill();
 
+  struct session {
+    std::uint32_t id = 0;
+    process_streams streams;
+  };
+
+  /// Starts a command for a user. `await_session` must follow.
+  task<result<session>> start_session(strings command, bool terminal);
+  /// Its exit code.
+  task<int> await_session(std::uint32_t id);
+  void kill_session(std::uint32_t id);
+  /// Nothing if the shim does not answer in time. The name and the start are left for the caller to fill.
+  task<std::optional<link::container_usage>> measure(instant deadline);
+
+  [[nodiscard]] const plan::container& spec() const { return *spec_; }
+  /// Closed, unless the container has a console.
+  [[nodiscard]] const os::stream& input() const { return input_; }
+  /// Sends `listener` the container's output from now on, and returns when either ends.
+  task<> attach(link::stream_ptr listener);
+
  private:
+  /// What the shim has said of an order.
+  struct answer {
+    std::optional<process_streams> streams;
+    std::optional<container::report> last;
+  };
+
   task<result<local_image>> try_image();
   /// Tries again, as a kubelet does, until the site's limit.
   task<result<local_image>> await_image();
@@ -65,11 +99,19 @@ class container_run : public std::enable_shared_from_this<container_run> {
   task<std::optional<container::report>> take_reports();
   [[nodiscard]] journal::ending to_ending(const container::report& last) const;
   [[nodiscard]] journal::ending killed_for_memory(bool by_kernel) const;
+  void take_start(container::report heard);
+
+  // Orders to the shim, in container_orders.cpp.
   void send(const container::order& next);
+  /// Gives the order an id, and waits for the first answer. That stays in `commands_`.
+  task<std::uint32_t> ask(container::order next, instant deadline);
+  void take_answer(container::report heard);
+  [[nodiscard]] process_streams take_streams() const;
+  static task<> send_queued(std::shared_ptr<container_run> self);
 
   static task<> copy_log(std::shared_ptr<container_run> self, os::stream output);
   static task<> keep_complaints(std::shared_ptr<container_run> self, os::stream errors);
-  static task<> send_queued(std::shared_ptr<container_run> self);
+  task<> tell_listeners(std::string bytes);
 
   pod_facilities* pod_;
   const plan::container* spec_;
@@ -84,11 +126,17 @@ class container_run : public std::enable_shared_from_this<container_run> {
   std::string unsent_;
   bool sending_ = false;
   std::uint32_t last_id_ = 0;
-  std::map<std::uint32_t, std::optional<container::report>> commands_;
+  std::map<std::uint32_t, answer> commands_;
   os::event changed_;
   int open_pipes_ = 0;
   bool started_ = false;
   bool killed_ = false;
+
+  os::stream input_;
+  os::stream terminal_;
+  std::vector<link::stream_ptr> listeners_;
+  link::container_usage usage_;
+  instant measured_at_;
 
   std::uint64_t log_size_ = 0;
   std::string log_end_;

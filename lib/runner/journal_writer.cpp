@@ -23,6 +23,20 @@ bool awaits_reader(int pipe) {
          ioctl(pipe, FIONREAD, &unread) == 0 && unread > 0;
 }
 
+/// The records in the next stretch of the file that come after `last`, which is moved on.
+std::string next_records(journal::forward_reader& lines, journal::position& last) {
+  std::string records;
+  for (const auto end = lines.offset() + backlog; lines.offset() < end;) {
+    const auto line = lines.next();
+    if (!line) break;
+    const auto head = journal::peek(*line);
+    if (!head || head->at <= last) continue;
+    last = head->at;
+    records.append(*line).append("\n");
+  }
+  return records;
+}
+
 }  // namespace
 
 journal_writer::journal_writer(const job& self, os::file streamed)
@@ -67,14 +81,17 @@ void journal_writer::add(std::string line) {
 }
 
 void journal_writer::append_to_file(const std::string& line) {
+  file_grew_.notify_all();
   if (file_.size() + line.size() > cap_) shorten_file();
   if (file_.write(line)) return;
+  ++file_cuts_;
   // The disk is full. The pod's state matters more than its old output.
   if (ftruncate(file_.get(), 0) == 0) (void)file_.write(line);
 }
 
 /// Keeps the newer half. The file is replaced whole, since the starter may be reading it.
 void journal_writer::shorten_file() {
+  ++file_cuts_;
   const auto draft_path = path_ + ".new";
   auto draft = os::open(draft_path, append_flags | O_TRUNC);
   const auto size = file_.size();
@@ -100,7 +117,28 @@ task<> journal_writer::room() {
     co_await progressed_.wait_until(last_progress_ + stall);
 }
 
+task<> journal_writer::feed(link::stream_ptr peer, journal::position sent) {
+  const journal::source read = [this](std::uint64_t offset, std::size_t count) { return file_.read_at(offset, count); };
+  journal::forward_reader lines(read, 0);
+  for (auto cuts = file_cuts_; peer->is_open();) {
+    if (std::exchange(cuts, file_cuts_) != file_cuts_) lines = journal::forward_reader(read, 0);
+    const auto start = lines.offset();
+    auto batch = next_records(lines, sent);
+    if (!batch.empty()) {
+      co_await peer->send(link::lane::output, std::move(batch));
+    } else if (lines.offset() != start) {
+      co_await os::yield();
+    } else if (is_complete_) {
+      co_return;
+    } else {
+      co_await file_grew_.wait_until(steady_now() + 10s);
+    }
+  }
+}
+
 task<> journal_writer::flush() {
+  is_complete_ = true;
+  file_grew_.notify_all();
   const auto deadline = steady_now() + longest_absence;
   while (sending_ && steady_now() < deadline) co_await progressed_.wait_until(deadline);
   pipe_.close_at(deadline);

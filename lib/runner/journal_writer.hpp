@@ -3,6 +3,7 @@
 #include <deque>
 
 #include "journal/record.hpp"
+#include "link/multiplexer.hpp"
 #include "os/stream.hpp"
 #include "runner/job.hpp"
 
@@ -25,6 +26,8 @@ class journal_writer {
   task<> room();
   /// Waits until HTCondor has taken everything.
   task<> flush();
+  /// Sends a spooled job's records that come after `sent`, as they are written. It ends after `flush`, or with `peer`.
+  task<> feed(link::stream_ptr peer, journal::position sent);
 
  private:
   void add(std::string line);
@@ -35,6 +38,9 @@ class journal_writer {
   std::string path_;
   std::uint64_t cap_;
   os::file file_;
+  std::uint32_t file_cuts_ = 0;  // after each, offsets in the file mean something else
+  bool is_complete_ = false;
+  os::event file_grew_;
   os::stream pipe_;
 
   journal::position at_;

@@ -107,7 +107,9 @@ container::start_order base_order(const job& self, const plan::container& spec) 
                                .working_dir = spec.working_dir,
                                .termination_path = spec.termination_path,
                                .memory = {.limit = spec.memory_limit},
-                               .job = self.account};
+                               .job = self.account,
+                               .has_console = spec.console.has_value(),
+                               .terminal = spec.console && spec.console->terminal};
   if (self.plan.interconnect && !self.hca_families.empty()) start.env.emplace("NCCL_IB_HCA", self.hca_families);
   if (!spec.gpu_flag.empty()) pass_on(device_lists, start.env);
   pass_on(thread_counts, start.default_env);
@@ -116,7 +118,7 @@ container::start_order base_order(const job& self, const plan::container& spec) 
 
 result<contained_launch> prepare_launch(const job& self, const sandbox& shared, const plan::container& spec,
                                         const local_image& image, const std::string& folder) {
-  auto binds = resolve_mounts(self, spec);
+  auto binds = resolve_mounts(self, spec, folder);
   if (!binds) return std::unexpected(binds.error());
   contained_launch prepared{.launch = {.image = image.path,
                                        .folder = folder,

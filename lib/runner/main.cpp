@@ -10,6 +10,7 @@
 #include "container/privileges.hpp"
 #include "container/shim.hpp"
 #include "image/pull.hpp"
+#include "link/dial.hpp"
 #include "os/child.hpp"
 #include "os/system.hpp"
 #include "runner/cgroup.hpp"
@@ -65,6 +66,14 @@ int check_runtime(const std::string& name) {
   return version ? 0 : 1;
 }
 
+/// Prints nothing if the daemon can be reached. The target has no secret, so a refusal is all that can be had.
+int check_link(const std::string& target) {
+  const auto dialled = stored::decode<plan::link_target>(target).and_then(
+      [](const plan::link_target& where) { return os::run(link::dial(where, 1)); });
+  if (!dialled && dialled.error().kind != fault::refused) (void)std::puts(dialled.error().message.c_str());
+  return 0;
+}
+
 /// Tells the daemon why no container is going to run. With no `failure`, it is because they have run already.
 task<int> give_up(job* self, os::file streamed, std::string failure) {
   journal_writer journal(*self, std::move(streamed));
@@ -110,7 +119,7 @@ int main(int argc, char** argv) {
   const strings arguments(argv + 1, argv + argc);
   (void)std::signal(SIGPIPE, SIG_IGN);
   prctl(PR_SET_CHILD_SUBREAPER, 1);
-  // All but check-runtime are the runner's calls of itself.
+  // All but the checks are the runner's calls of itself.
   const auto is_call = [&](std::string_view name, std::size_t words) {
     return arguments.size() >= words && arguments[0] == name;
   };
@@ -119,6 +128,7 @@ int main(int argc, char** argv) {
   if (is_call("as-user", 4)) return execute_as_user(arguments);
   if (is_call("make-namespaces", 3)) return make_namespaces(arguments[1], arguments[2] == "private");
   if (is_call("check-runtime", 2)) return check_runtime(arguments[1]);
+  if (is_call("check-link", 2)) return check_link(arguments[1]);
   const bool resumes = arguments == strings{"resume"};
   if (!arguments.empty() && !resumes) {
     (void)std::fputs(usage, stdout);

@@ -25,7 +25,7 @@ std::string path_in_job(const job& self, std::string_view file) { return cat(sel
 
 /// Gives the file a second name. Unlike a move, that also serves two outputs that are one file.
 result<> link_or_copy(const std::string& from, const std::string& to) {
-  if (link(from.c_str(), to.c_str()) == 0) return {};
+  if (::link(from.c_str(), to.c_str()) == 0) return {};
   std::error_code problem;
   std::filesystem::copy_file(from, to, problem);
   if (problem) return os::system_failure("copy", "it", problem.value());

@@ -12,6 +12,7 @@
 #include "runner/hosts.hpp"
 #include "runner/prelude.hpp"
 #include "runner/staging.hpp"
+#include "runner/uplink.hpp"
 
 namespace interlink::runner {
 namespace {
@@ -28,6 +29,8 @@ class supervisor {
         pod_{&self, &journal_, image_store(self)},
         machine_(self.plan),
         ad_(self, std::move(starter)),
+        link_(pod_,
+              {[this] { return running(); }, [this](int seconds) { take_grace(seconds); }, [this] { wake_.ring(); }}),
         slots_(self.plan.containers.size()),
         notices_(self.plan.notices) {
     pod_.permission = [this] { return ad_.mark_once(); };
@@ -38,6 +41,7 @@ class supervisor {
     if (guardian.is_open()) os::spawn(obey_guardian(guardian));
     co_await prepare();
     if (!has_given_up()) ad_.start([this](std::size_t index, const journal::kill_order& order) { obey(index, order); });
+    if (!has_given_up()) link_.start();
     while (!has_given_up()) {
       for (const auto& next : machine_.advance(now())) carry_out(next);
       if (machine_.finished()) break;
@@ -52,6 +56,7 @@ class supervisor {
     publish();
     co_await ad_.send_last_state();
     co_await journal_.flush();
+    co_await link_.finish();
     if (requeues) co_await guardian.write(std::string(requeue_word));
     // Only this namespace can remove what root has given to other users.
     if (pod_.shared.subordinate_ids) {
@@ -83,7 +88,24 @@ class supervisor {
     is_told_to_stop_ = true;
     if (!machine_.interrupted()) os::spawn(follow_deletion_grace(now()));
     machine_.interrupt(now());
+    if (const auto seconds = std::exchange(deletion_grace_, std::nullopt)) take_grace(*seconds);
     wake_.ring();
+  }
+
+  /// The link may bring it before HTCondor's signal, or with a second delete long after.
+  void take_grace(int seconds) {
+    if (!machine_.interrupted()) deletion_grace_ = seconds;
+    if (machine_.interrupted()) machine_.shorten_grace(now() + (seconds * one_second), now());
+    wake_.ring();
+  }
+
+  [[nodiscard]] std::vector<uplink::running_container> running() const {
+    std::vector<uplink::running_container> all;
+    for (std::size_t index = 0; const auto& each : slots_) {
+      const auto started = machine_.states()[index++].started;
+      if (each.run && each.run->has_started() && each.run->alive()) all.push_back({each.run, started});
+    }
+    return all;
   }
 
   task<> follow_deletion_grace(timestamp stopped) {
@@ -110,6 +132,8 @@ class supervisor {
 
   task<> prepare() {
     const auto& plan = job_->plan;
+    // It has the link's secret, and a container in host mode works in this folder.
+    if (plan.link) (void)os::remove_tree(cat(job_->folder, "/", plan::plan_file));
     auto claims = claim_ports(plan.ports);
     if (!claims) {
       requeue_reason_ = cat(claims.error().message, " on ", job_->machine);
@@ -273,7 +297,8 @@ class supervisor {
                             .failure = failure_,
                             .failure_reason = failure_reason_,
                             .requeued = requeue_reason_,
-                            .notices = notices_};
+                            .notices = notices_,
+                            .link_problem = link_.problem()};
     if (!requeue_reason_.empty()) state.containers.clear();
     if (state == published_) return;
     published_ = journal_.add_state(std::move(state));
@@ -287,6 +312,7 @@ class supervisor {
   pod_facilities pod_;
   lifecycle::pod_machine machine_;
   ad_link ad_;
+  uplink link_;
   std::vector<slot> slots_;
   strings notices_;
   std::vector<os::file> ports_;
@@ -294,6 +320,7 @@ class supervisor {
   std::string failure_reason_;
   std::string requeue_reason_;
   bool is_told_to_stop_ = false;
+  std::optional<int> deletion_grace_;
   bool has_ended_ = false;
   journal::delivery output_ = journal::delivery::pending;
   bool has_abandoned_output_ = false;

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "os/files.hpp"
+#include "runner/live_volume.hpp"
 #include "runner/sandbox.hpp"
 
 namespace interlink::runner {
@@ -31,7 +32,14 @@ result<std::string> host_source(const plan::volume& volume) {
   return path;
 }
 
-result<bind> resolve(const job& self, const plan::volume& volume, const kube::mount& mount) {
+bool is_live(const job& self, const plan::volume& volume) { return self.plan.live_volumes && is_made_of_files(volume); }
+
+/// `copy` is a free path of the run's own.
+result<bind> resolve(const job& self, const plan::volume& volume, const kube::mount& mount, const std::string& copy) {
+  if (is_live(self, volume) && !mount.sub_path.empty()) {
+    const auto copied = copy_sub_path(volume_folder(self, volume.name), mount.sub_path, copy);
+    return copied.transform([&] { return bind{copy, mount.path, true}; });
+  }
   const auto root = volume.host_path.empty() ? volume_folder(self, volume.name) : host_source(volume);
   if (!root) return std::unexpected(root.error());
   // An earlier container may have put a link where the sub-path is.
@@ -68,20 +76,24 @@ result<> lay_out_volumes(const job& self, bool may_mount) {
     done = os::make_folders(folder, 0755);
     if (done && is_empty_dir(volume)) chmod(folder.c_str(), 0777);
     if (done && volume.in_memory && may_mount) done = mount_memory(folder, volume.size_limit);
-    for (const auto& file : volume.files) {
-      const auto path = folder + "/" + file.path;
-      if (done) done = os::make_folders(os::parent_of(path), 0755);
-      if (done) done = os::write_file(path, from_base64(file.content).value_or(""), file.mode);
-    }
+    if (done) done = is_live(self, volume) ? swap_files(folder, volume.files) : write_files(folder, volume.files);
   }
   return done;
 }
 
-result<std::vector<bind>> resolve_mounts(const job& self, const plan::container& container) {
+result<> update_volume(const job& self, const std::string& name, const std::vector<plan::file>& files) {
+  const auto volume = std::ranges::find(self.plan.volumes, name, &plan::volume::name);
+  if (volume == self.plan.volumes.end() || !is_live(self, *volume)) return fail("its files cannot be changed");
+  return swap_files(volume_folder(self, name), files);
+}
+
+result<std::vector<bind>> resolve_mounts(const job& self, const plan::container& container, const std::string& folder) {
   std::vector<bind> binds;
   for (const auto& mount : container.mounts) {
     const auto volume = std::ranges::find(self.plan.volumes, mount.volume, &plan::volume::name);
-    auto found = volume != self.plan.volumes.end() ? resolve(self, *volume, mount) : fail("it is not in the plan");
+    const auto copy = cat(folder, "/sub-path-", binds.size());
+    auto found =
+        volume != self.plan.volumes.end() ? resolve(self, *volume, mount, copy) : fail("it is not in the plan");
     if (!found) return fail(cat("cannot mount volume ", quote(mount.volume), ": ", found.error().message));
     binds.push_back(std::move(*found));
   }

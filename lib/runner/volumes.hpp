@@ -6,6 +6,7 @@ namespace interlink::runner {
 
 /// Makes the job's own volumes, with their files. Without the right to mount, all are on the job's disk.
 result<> lay_out_volumes(const job& self, bool may_mount);
+result<> update_volume(const job& self, const std::string& name, const std::vector<plan::file>& files);
 /// Where one of them lies.
 std::string volume_folder(const job& self, std::string_view name);
 
@@ -20,6 +21,7 @@ struct bind {
 };
 
 /// What to bind for a container that starts now, outer mounts first. Missing sub-paths and mount points are made.
-result<std::vector<bind>> resolve_mounts(const job& self, const plan::container& container);
+/// `folder` is the run's own.
+result<std::vector<bind>> resolve_mounts(const job& self, const plan::container& container, const std::string& folder);
 
 }  // namespace interlink::runner

@@ -157,6 +157,8 @@ struct policy_settings {
   string_map claims;  // by NAMESPACE/NAME, or by NAME for every namespace
   string_map nfs;     // by SERVER:/EXPORT
   std::vector<transfer_url> transfer_urls;
+  bool exec = true;
+  bool port_forward = true;
 };
 
 /// The daemon as a node of its own.
@@ -169,6 +171,16 @@ struct kubernetes_settings {
   bool requests_certificate = false;
   bool default_taint = true;
   bool operator==(const kubernetes_settings&) const = default;
+};
+
+/// Where the runners call the daemon.
+struct link_settings {
+  std::string address = "0.0.0.0";
+  int port = 8443;
+  std::string url;  // as https://; empty: the address and the port
+  std::string ca_file;
+  std::string proxy;
+  bool operator==(const link_settings&) const = default;
 };
 
 struct settings {
@@ -196,6 +208,7 @@ struct settings {
   std::string default_flavor;
   std::optional<policy_settings> policy;  // absent: everything is allowed
   std::optional<kubernetes_settings> kubernetes;
+  std::optional<link_settings> link;
 
   /// Whether the file has the section AccessPoints.
   [[nodiscard]] bool names_access_points() const { return !access_points.front().name.empty(); }

@@ -7,6 +7,7 @@ namespace interlink::transport {
 namespace {
 
 constexpr std::uint64_t room_ahead = 512 << 10;
+constexpr int append_flags = O_RDWR | O_CREAT | O_APPEND;
 constexpr std::size_t most_attempts_at_once = 16;
 
 /// Where the last whole line of the range ends.
@@ -42,6 +43,27 @@ journal::position last_position(const os::file& file) {
     if (const auto entry = journal::from_line(*line)) return entry->at;
   }
   return {};
+}
+
+result<std::optional<journal::position>> append_new_records(const journal::source& from, const os::file& to,
+                                                            const std::string& path, bool allow_gap) {
+  auto reached = last_position(to);
+  bool joined = allow_gap;
+  std::string block = "\n";  // ends what a torn write has left
+  journal::forward_reader lines(from, 0);
+  while (const auto line = lines.next()) {
+    const auto entry = journal::from_line(*line);
+    if (!entry) continue;
+    joined = joined || entry->at <= journal::position{std::max(reached.attempt, 1U), reached.sequence + 1};
+    if (!joined) break;
+    if (entry->at <= reached) continue;
+    reached = entry->at;
+    block.append(*line).append("\n");
+    if (block.size() > 1 << 18 && !to.write(std::exchange(block, {}))) return os::system_failure("write", path);
+  }
+  if (!joined) return std::nullopt;
+  if (block != "\n" && !to.write(block)) return os::system_failure("write", path);
+  return reached;
 }
 
 }  // namespace
@@ -95,27 +117,22 @@ result<std::optional<journal::position>> merge_journal(const std::string& piece,
                                                        bool allow_gap) {
   const auto from = os::open(piece, O_RDONLY);
   if (!from) return std::unexpected(from.error());
-  const auto to = os::open(target, O_RDWR | O_CREAT | O_APPEND);
+  const auto to = os::open(target, append_flags);
   if (!to) return std::unexpected(to.error());
   unlink(piece.c_str());
-
-  auto reached = last_position(*to);
-  bool joined = allow_gap;
-  std::string block = "\n";  // ends what a torn write has left
-  journal::forward_reader lines(source_of(*from), 0);
-  while (const auto line = lines.next()) {
-    const auto entry = journal::from_line(*line);
-    if (!entry) continue;
-    joined = joined || entry->at <= journal::position{std::max(reached.attempt, 1U), reached.sequence + 1};
-    if (!joined) break;
-    if (entry->at <= reached) continue;
-    reached = entry->at;
-    block.append(*line).append("\n");
-    if (block.size() > 1 << 18 && !to->write(std::exchange(block, {}))) return os::system_failure("write", target);
-  }
-  if (!joined) return std::nullopt;
-  if (block != "\n" && (!to->write(block) || fdatasync(to->get()) != 0)) return os::system_failure("write", target);
+  auto reached = append_new_records(source_of(*from), *to, target, allow_gap);
+  // Also for what the link has brought.
+  if (reached && *reached && fdatasync(to->get()) != 0) return os::system_failure("write", target);
   return reached;
+}
+
+result<journal::position> append_to_journal(std::string_view lines, const std::string& target) {
+  const auto to = os::open(target, append_flags);
+  if (!to) return std::unexpected(to.error());
+  const journal::source read = [lines](std::uint64_t offset, std::size_t count) {
+    return std::string(lines.substr(std::min<std::size_t>(offset, lines.size()), count));
+  };
+  return append_new_records(read, *to, target, true).transform([](const auto& reached) { return *reached; });
 }
 
 }  // namespace interlink::transport

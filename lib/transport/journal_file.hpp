@@ -36,5 +36,7 @@ journal_reading read_journal(const std::string& path, journal_cursor from, std::
 /// reached. Unless `allow_gap`, it appends nothing and returns nothing if records between the two are missing.
 result<std::optional<journal::position>> merge_journal(const std::string& piece, const std::string& target,
                                                        bool allow_gap);
+/// The same for lines from the link, which are not flushed to the disk since the runner can send them again.
+result<journal::position> append_to_journal(std::string_view lines, const std::string& target);
 
 }  // namespace interlink::transport

@@ -3,6 +3,7 @@
 #include <set>
 #include <unordered_map>
 
+#include "link/multiplexer.hpp"
 #include "schedd/connection.hpp"
 #include "schedd/directory.hpp"
 #include "store/data_folder.hpp"
@@ -12,7 +13,7 @@
 namespace interlink::transport {
 
 /// Turns the pods' journals into events. On an access point HTCondor streams them into the data folder. A spooled job's
-/// is copied there on demand while it runs, and whole at its end. No file is touched on the loop.
+/// comes over its link, or else is copied on demand, and comes whole at its end. No file is touched on the loop.
 class journals {
  public:
   using schedd_finder = std::function<schedd::connection*(const tracking::record&)>;
@@ -34,9 +35,12 @@ class journals {
   [[nodiscard]] bool has_reached(const tracking::machine& pod, journal::position at) const;
   /// Asks the runner to kill a container's run.
   task<result<>> order_kill(std::string uid, std::uint32_t container, journal::kill_order order);
+  /// Has a spooled job's journal come over its link, for as long as that is up.
+  task<> follow_link(std::string uid, std::shared_ptr<link::multiplexer> up);
 
  private:
   struct spool_copy {
+    int feeds = 0;  // links that bring it; an old one may overlap with the next
     bool tailing = false;
     bool fetching = false;
     instant tailed;  // when the last tail that has ended began
@@ -56,6 +60,11 @@ class journals {
   task<> run_reads();
   task<> read_now(std::string uid);
   void take_reading(const std::string& uid, journal_reading found, bool answer);
+
+  // In feed.cpp.
+  task<> read_feed(std::string uid, link::stream_ptr feed);
+  task<result<journal::position>> append(std::string uid, std::string lines);
+  [[nodiscard]] bool is_fed(const std::string& uid) const;
 
   // In spool.cpp.
   [[nodiscard]] bool can_tail(std::string_view uid) const;

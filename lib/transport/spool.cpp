@@ -15,11 +15,13 @@ constexpr std::size_t most_in_a_fetch = 100;
 
 }  // namespace
 
-// For any job that is not running, condor_tail hangs.
 bool journals::can_tail(std::string_view uid) const {
   const auto* pod = pods_->find(uid);
-  return pod != nullptr && pod->pod().is_spooled() && pod->sighting().status == tracking::job_status::running &&
-         !pod->has_whole_journal();
+  if (pod == nullptr || !pod->pod().is_spooled() || pod->has_whole_journal()) return false;
+  const auto& [spec, progress] = pod->pod();
+  const bool has_all = progress.state.done && has_reached(*pod, progress.state.at);
+  // For any job that is not running, condor_tail hangs.
+  return pod->sighting().status == tracking::job_status::running && !has_all && !is_fed(spec.uid);
 }
 
 void journals::request_refresh(const std::string& uid, duration age) {
@@ -36,6 +38,12 @@ task<result<>> journals::refresh(std::string uid) {
   const auto deadline = asked + 100s;
   const auto* pod = pods_->find(uid);
   if (pod != nullptr && !pod->pod().is_spooled() && !pod->has_whole_journal()) co_await read_now(uid);
+  // The job's ad may have brought a state whose log is still on the link.
+  const auto link_is_behind = [&] {
+    const auto* const fed = is_fed(uid) ? pods_->find(uid) : nullptr;
+    return fed != nullptr && !has_reached(*fed, fed->pod().progress.state.at);
+  };
+  while (link_is_behind() && steady_now() < asked + 5s) co_await os::sleep_for(10ms);
   while (steady_now() < deadline) {
     const auto copy = copies_.find(uid);
     const bool is_being_fetched = copy != copies_.end() && copy->second.fetching;

@@ -7,21 +7,23 @@ from pathlib import Path
 
 sys.path.append(str(Path(__file__).resolve().parents[1] / "e2e"))
 
+from as_a_node import node_exits, node_scale
 from bursts import access_points, bursts
 from images import busybox_sandbox
 from large_pool import large_pool
+from links import idle_links, reach
 from many_pods import churn, scale, throughput
 from runner_alone import runner
 from running_pods import big_log, busy, exits
 from staged_data import staged_data
 
-USUAL = [throughput, bursts, busy, exits, runner, scale, churn, big_log, large_pool, staged_data]
-PARTS = {part.__name__: part for part in (*USUAL, access_points)}
+USUAL = [throughput, bursts, busy, exits, runner, scale, churn, big_log, large_pool, staged_data, node_exits, reach]
+PARTS = {part.__name__: part for part in (*USUAL, access_points, node_scale, idle_links)}
 
 
 def main():
     parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
-    parser.add_argument("parts", nargs="*", choices=PARTS, help="all but access_points if none is named")
+    parser.add_argument("parts", nargs="*", choices=PARTS, help="all but the last three if none is named")
     for name in parser.parse_args().parts or [part.__name__ for part in USUAL]:
         print(f"{name}: {PARTS[name].__doc__}", flush=True)
         with tempfile.TemporaryDirectory(prefix="bench-") as folder:

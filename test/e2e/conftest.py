@@ -8,9 +8,9 @@ from condor import Pool
 from direct_node import DirectNode, control_plane
 from file_server import FileServer
 from images import BUSYBOX, busybox_sandbox, runtime
+from link_client import link_section
 from plugin import Plugin
 from registry import Registry
-from waiting import unused_port
 
 
 @pytest.fixture(scope="session")
@@ -102,7 +102,7 @@ def direct(request, start, share):
     def start_node(cluster=None, linked=False, values=(), **options):
         node = DirectNode(cluster or request.getfixturevalue("kubernetes"), share, *values)
         if linked:
-            options["Link"] = {"Address": "127.0.0.1", "Port": unused_port(), **options.get("Link", {})}
+            options["Link"] = link_section(**options.get("Link", {}))
         node.plugin = start(**node.configured(**options))
         nodes.append(node)
         return node.await_registration()

@@ -1,37 +1,17 @@
-"""Pods under random crashes, outages, evictions and deletes, checked against HTCondor's own queue and history.
-
-CHAOS_PODS and CHAOS_SEED choose the size and the order of events; the default is a short form.
-"""
+"""Pods under random crashes, outages, evictions and deletes, checked against HTCondor's own queue and history."""
 
 import collections
-import contextlib
-import http.client
-import os
 import random
-import signal
-import threading
 import time
-from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from havoc import PODS, POOL, SEED, live_through_havoc, until_answered
 from plugin import Pod
 from specs import pod_request, sharing, shell
 from waiting import eventually
 
-PODS = int(os.environ.get("CHAOS_PODS", 24))
-SEED = int(os.environ.get("CHAOS_SEED", 1))
 # Failures that the events below can cause. Any other is the daemon's own.
 EXCUSES = {"Evicted"}
-
-
-def until_answered(call):
-    """interLink would not ask again. Here a request that a crash cut off is repeated, so that each has one meaning."""
-
-    def attempt():
-        with contextlib.suppress(OSError, http.client.HTTPException):
-            return [call()]
-
-    return eventually(attempt, "the daemon to answer", 120)[0]
 
 
 class Subject:
@@ -58,30 +38,6 @@ class Subject:
         return self.trace.read_text().split() if self.trace.exists() else []
 
 
-def wreak_havoc(plugin, pool, dice, calm, tally):
-    def crash_daemon():
-        plugin.crash()
-        time.sleep(dice.uniform(0, 0.5))
-        plugin.start()
-
-    def kill_schedd():
-        os.kill(pool.schedd_pid(), signal.SIGKILL)
-        eventually(pool.schedd_answers, "the master to restart the schedd")
-
-    def evict():
-        running = pool.tool("condor_q", "-run", "-af:j", "Owner").splitlines()
-        for line in dice.sample(running, min(len(running), 2)):
-            pool.tool("condor_vacate_job", *dice.choice([[], ["-fast"]]), line.split()[0])
-
-    while not calm.is_set():
-        events = [crash_daemon] * 4 + [evict] * 3 + [kill_schedd]
-        dice.shuffle(events)
-        for event in events:
-            time.sleep(dice.uniform(0.1, 1))
-            event()
-            tally[event.__name__] += 1
-
-
 def await_the_end(plugin, pool):
     """The pods come first: one that has yet to end may be between two submits, with nothing in the queue."""
     left = {}
@@ -96,23 +52,11 @@ def await_the_end(plugin, pool):
 
 @pytest.mark.parametrize("remote", [False, True])
 def test_the_promise_holds(start, own_pool, share, remote):
-    pool = own_pool("JOB_DEFAULT_LEASE_DURATION = 30\nMAX_HISTORY_LOG = 500000000\nNUM_CPUS = 12")
+    pool = own_pool(POOL)
     plugin = start(pool, remote)
-    dice, calm, tally = random.Random(SEED), threading.Event(), collections.Counter()
+    dice, tally = random.Random(SEED), collections.Counter()
     subjects = [Subject(plugin, share, dice) for _ in range(PODS)]
-    pauses = [dice.choice([0, 0, 1.2]) for _ in subjects]
-    with ThreadPoolExecutor(17) as threads:
-        havoc = threads.submit(wreak_havoc, plugin, pool, dice, calm, tally)
-        try:
-            lives = []
-            for subject, pause in zip(subjects, pauses, strict=True):
-                lives.append(threads.submit(subject.live))
-                time.sleep(pause)
-            for life in lives:
-                life.result()
-        finally:
-            calm.set()
-        havoc.result()
+    live_through_havoc(subjects, plugin, dice, tally)
 
     await_the_end(plugin, pool)
     jobs = collections.defaultdict(set)  # a schedd that is killed can write a job twice

@@ -27,12 +27,13 @@ def call_port(node, path, token=None, certificate=None, method="GET", authority=
         return response.status, response.read().decode()
 
 
-def test_the_node_has_what_we_set_and_keeps_what_an_administrator_sets(direct):
+def test_the_node_has_what_we_set_and_keeps_what_an_administrator_sets(direct, own_pool):
+    pool = own_pool('InterlinkStorageClasses = "ceph"\nSTARTD_ATTRS = InterlinkStorageClasses')
     taint = {"key": "example.org/batch", "effect": "NoSchedule"}
     node = direct(
         Taints=[taint],
         Node={"Labels": {"site": "a", "old": "x", "edited": "ours"}},
-        Inventory={"ClusterStorage": ["ceph"]},
+        pool=pool,
     )
     eventually(lambda: node.taints() == {INTERLINK_TAINT, "example.org/batch"}, "the taints")
     eventually(lambda: "storage.htcondor-job.vk.io/ceph" in node.node()["metadata"]["labels"], "the inventory's label")

@@ -188,7 +188,9 @@ def test_a_deleted_pod_stays_until_its_containers_have_stopped(direct, share):
     node = direct()
     script = f"trap 'touch /share/told; {await_file('saved')}; exit 0' TERM; touch /share/up; sleep 600 & wait"
     pod = node.create(shell(script), terminationGracePeriodSeconds=300, metadata={"finalizers": ["example.org/keep"]})
-    stubborn = node.create(shell("trap '' TERM; touch /share/deaf; sleep 600"), terminationGracePeriodSeconds=300)
+    stubborn = node.create(
+        shell(f"trap '' TERM; touch /share/deaf; {await_file('done')}"), terminationGracePeriodSeconds=300
+    )
     queued = node.create(shell("true"), metadata={"annotations": {"htcondor-job.vk.io/gpu-model": "none"}})
     eventually(lambda: (share / "up").exists() and (share / "deaf").exists())
 
@@ -202,8 +204,9 @@ def test_a_deleted_pod_stays_until_its_containers_have_stopped(direct, share):
     eventually(lambda: pod.read()["metadata"]["deletionGracePeriodSeconds"] == 0)
     assert not node.plugin.pool.queued(pod)
 
-    assert stubborn.read()
     stubborn.delete(gracePeriodSeconds=1)
+    assert "has no link" in stubborn.event("UpdateNotApplied")["message"]
+    (share / "done").touch()
     stubborn.await_removal()
 
 

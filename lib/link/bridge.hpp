@@ -1,0 +1,11 @@
+#pragma once
+
+#include "link/multiplexer.hpp"
+
+namespace interlink::link {
+
+/// Passes bytes between a TCP connection and a stream until both directions have ended, each of which may end first.
+/// What the socket gives goes out on `outgoing`. Returns the problem that the stream's outcome names, if one comes.
+task<std::string> bridge(os::stream socket, stream_ptr peer, lane outgoing);
+
+}  // namespace interlink::link

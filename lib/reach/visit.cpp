@@ -1,0 +1,80 @@
+#include "reach/visit.hpp"
+
+#include "base/log.hpp"
+#include "base/metrics.hpp"
+
+namespace interlink::reach {
+namespace {
+
+/// Each may hold a large window of memory.
+constexpr std::uint64_t most_sessions = 1024;
+constexpr metrics::family open_sessions{"interlink_sessions",
+                                        "Open exec and attach sessions and forwarded connections."};
+
+std::shared_ptr<void> count_session() {
+  auto& count = metrics::gauge(open_sessions);
+  ++count;
+  return {&count, [](std::uint64_t* counted) { --*counted; }};
+}
+
+result<> check_policy(const config::settings& site, link::purpose what) {
+  const auto policy = site.policy.value_or(config::policy_settings{});
+  if (what == link::purpose::forward) {
+    if (!policy.port_forward) return fail("port-forward is switched off here (Policy.PortForward)", fault::forbidden);
+  } else if (what == link::purpose::exec || what == link::purpose::attach) {
+    if (!policy.exec) return fail("exec, attach and cp are switched off here (Policy.Exec)", fault::forbidden);
+  } else {
+    return fail("only the daemon may ask for that", fault::forbidden);
+  }
+  return {};
+}
+
+}  // namespace
+
+task<result<std::shared_ptr<link::multiplexer>>> visit::admit(link::purpose what) const {
+  const auto allowed = check_policy(*way_.site, what);
+  if (!allowed) {
+    log::warning("pod ", uid_, ": ", quote(caller_), " was refused: ", allowed.error().message);
+    co_return std::unexpected(allowed.error());
+  }
+  co_return co_await way_.links->await_link(uid_);
+}
+
+result<> visit::check(const link::request& asked) const {
+  const auto* const pod = way_.pods->find(uid_);
+  if (pod == nullptr) return fail("the pod has gone", fault::not_found);
+  if (metrics::gauge(open_sessions) >= most_sessions)
+    return fail(cat("the daemon has ", most_sessions, " sessions already"), fault::unavailable);
+  if (asked.what == link::purpose::forward)
+    return asked.port != 0 ? result<>() : fail("that is no port", fault::malformed);
+
+  if (!std::ranges::contains(pod->pod().spec.containers, asked.name, &tracking::container_spec::name))
+    return fail(cat("the pod has no container ", quote(asked.name)), fault::not_found);
+  if (asked.what == link::purpose::exec && asked.command.empty()) return fail("a command is needed", fault::malformed);
+  const auto is_text = [](const std::string& word) { return valid_utf8(word) == word && !word.contains('\0'); };
+  if (!std::ranges::all_of(asked.command, is_text)) return fail("the command must be UTF-8 text", fault::malformed);
+  return {};
+}
+
+/// A command's arguments may be secret.
+void visit::write_to_log(const link::request& asked) {
+  const auto& spec = way_.pods->find(uid_)->pod().spec;
+  const auto who = cat("pod ", uid_, " (", spec.space, "/", spec.name, "): ", quote(caller_));
+  if (asked.what == link::purpose::exec) log::info(who, " runs ", quote(asked.command.front()), " in ", asked.name);
+  if (asked.what == link::purpose::attach) log::info(who, " attaches to ", asked.name);
+  if (asked.what == link::purpose::forward && logged_ports_.insert(asked.port).second)
+    log::info(who, " forwards port ", asked.port);
+}
+
+task<result<link::stream_ptr>> visit::open(link::request asked) {
+  const auto up = co_await admit(asked.what);
+  const auto checked = up.and_then([&](const auto& /*link*/) { return check(asked); });
+  if (!checked) co_return std::unexpected(checked.error());
+  write_to_log(asked);
+  auto counted = count_session();
+  auto opened = co_await link::begin(*up, std::move(asked));
+  if (opened) (*opened)->attachment = std::move(counted);
+  co_return opened;
+}
+
+}  // namespace interlink::reach
