@@ -1,6 +1,9 @@
 """The daemon as a node of a real control plane, with no more rights than conf/chart gives it."""
 
+import contextlib
+import http.client
 import json
+import ssl
 import subprocess
 import uuid
 
@@ -40,6 +43,17 @@ def is_ready(status):
 def state_of(status, name="main"):
     containers = status.get("initContainerStatuses", []) + status.get("containerStatuses", [])
     return next((each["state"] for each in containers if each["name"] == name), {})
+
+
+def call_port(node, path, token=None, certificate=None, method="GET", authority=None):
+    context = ssl.create_default_context(cafile=authority) if authority else ssl._create_unverified_context()
+    context.verify_flags &= ~ssl.VERIFY_X509_STRICT
+    if certificate:
+        context.load_cert_chain(*certificate)
+    with contextlib.closing(http.client.HTTPSConnection("127.0.0.1", node.port, context=context)) as connection:
+        connection.request(method, path, headers={"Authorization": f"Bearer {token}"} if token else {})
+        response = connection.getresponse()
+        return response.status, response.read().decode()
 
 
 class DirectNode:

@@ -1,30 +1,18 @@
 """The daemon as a node: its Node and Lease, its port, and how it converges after an outage."""
 
 import contextlib
-import http.client
 import shutil
 import ssl
 import subprocess
 
 import pytest
-from direct_node import DirectNode, condition, control_plane, is_ready, state_of
+from direct_node import DirectNode, call_port, condition, control_plane, is_ready, state_of
 from plugin import DAEMON
 from specs import await_file, pod_request, shell
 from waiting import eventually, unused_port
 
 INTERLINK_TAINT = "virtual-node.interlink/no-schedule"
 OUTAGE_TAINT = "htcondor-job.vk.io/schedd-unavailable"
-
-
-def call_port(node, path, token=None, certificate=None, method="GET", authority=None):
-    context = ssl.create_default_context(cafile=authority) if authority else ssl._create_unverified_context()
-    context.verify_flags &= ~ssl.VERIFY_X509_STRICT
-    if certificate:
-        context.load_cert_chain(*certificate)
-    with contextlib.closing(http.client.HTTPSConnection("127.0.0.1", node.port, context=context)) as connection:
-        connection.request(method, path, headers={"Authorization": f"Bearer {token}"} if token else {})
-        response = connection.getresponse()
-        return response.status, response.read().decode()
 
 
 def test_the_node_has_what_we_set_and_keeps_what_an_administrator_sets(direct, own_pool):

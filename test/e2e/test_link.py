@@ -105,7 +105,7 @@ def test_the_commands_reach_a_pod_through_the_owners_socket_alone(start):
     assert (done.returncode, done.stdout, done.stderr) == (9, b"\0\xff/tmp\n", b"[a, b]\n")
     pod.running("bare")
     in_the_job = command(plugin, "exec", "-c", "bare", name, "--", "grep", "-r", secret_of(plugin, pod.uid), ".")
-    assert (in_the_job.returncode, in_the_job.stdout) == (1, b"")
+    assert in_the_job.stdout == b"" and b"pod\n" in command(plugin, "exec", "-c", "bare", name, "--", "ls").stdout
     assert b'no container "other"' in command(plugin, "exec", "-c", "other", name, "--", "true").stderr
 
     with contextlib.closing(Terminal([DAEMON, "exec", "-it", name, "--", "sh"], (30, 90), cwd=plugin.folder)) as shown:

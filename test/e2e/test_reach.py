@@ -7,14 +7,11 @@ import socket
 import subprocess
 import urllib.request
 
+from direct_node import call_port
 from processes import with_word
 from specs import shell
 from terminal import Terminal, forwarding
 from waiting import eventually, unused_port
-
-
-def kubectl_process(node, *words, **streams):
-    return subprocess.Popen(node.command(*words), env=node.cluster.env, **streams)
 
 
 def forwarding_to(node, pod, *ports):
@@ -48,14 +45,16 @@ def test_exec_is_as_on_any_node(direct, share):
     node.kubectl("cp", f"{pod.name}:/tmp/copy", share / "back")
     assert (share / "back").read_bytes() == (share / "sent").read_bytes()
 
-    # One whose output nobody reads, and whose input it does not read, holds up no other.
+    # A stalled session holds up no other. Only with SPDY all the way does the API server let one with unread input go.
     with open("/dev/zero") as endless:
-        words = ("exec", "-i", pod.name, "--", "yes", "600.33")
-        with kubectl_process(node, *words, stdin=endless, stdout=subprocess.PIPE) as stalled:
-            assert stalled.stdout.readline() == b"600.33\n"
-            assert run("echo beside")[1] == "beside\n"
-            stalled.kill()
-    eventually(lambda: not with_word("600.33"), "the abandoned session to end")
+        for options, uses_websocket in (((), "true"), (("-i",), "false")):
+            words = node.command("exec", "-q", *options, pod.name, "--", "yes", "600.33")
+            env = node.cluster.env | {"KUBECTL_REMOTE_COMMAND_WEBSOCKETS": uses_websocket}
+            with subprocess.Popen(words, env=env, stdin=endless, stdout=subprocess.PIPE) as stalled:
+                assert stalled.stdout.readline() == b"600.33\n"
+                assert run("echo beside")[1] == "beside\n"
+                stalled.kill()
+            eventually(lambda: not with_word("600.33"), "the abandoned session to end")
 
     shell_command = node.command("exec", "-it", pod.name, "--", "sh")
     with contextlib.closing(Terminal(shell_command, (30, 90), env=node.cluster.env)) as shown:
@@ -127,7 +126,7 @@ def test_usage_is_real(direct):
     pod = node.create(busy, shell("sleep 600", "idle")).running()
 
     def read(path):
-        return node.kubectl("get", "--raw", f"/api/v1/nodes/{node.name}/proxy/{path}")
+        return call_port(node, "/" + path, node.cluster.token)[1]
 
     def samples():
         lines = [line.split() for line in read("metrics/resource").splitlines() if not line.startswith("#")]
