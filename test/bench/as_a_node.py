@@ -42,7 +42,7 @@ def node_exits(folder, image):
     """From a container being told to exit until a watch of the API server shows that it has."""
     with node_daemon(folder, image) as node:
         os.mkfifo(node.folder / "go")
-        watch, times = connect(node.cluster)("GET", f"{node.path}/pods?watch=1"), []
+        watch, times = connect(node.cluster)("GET", f"{node.path}/pods?watch=1&resourceVersion=0"), []
         for _ in range(15):
             pod = node.create(shell("read line < /share/go")).running()
             time.sleep(0.3)

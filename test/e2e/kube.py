@@ -7,8 +7,12 @@ import os
 import secrets
 import ssl
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 
 from waiting import eventually, unused_port
+
+# The programs are killed when the thread that started them ends, so that must be one that lasts.
+LAUNCHER = ThreadPoolExecutor(1)
 
 
 class ApiServer:
@@ -142,9 +146,8 @@ class ApiServer:
         log = self.folder / f"{os.path.basename(program)}.log"
         with open(log, "ab") as output:
             command = ["setpriv", "--pdeathsig", "KILL", program, *flags]
-            process = subprocess.Popen(
-                command, cwd=self.folder, env={**self.env, **(env or {})}, stdout=output, stderr=output
-            )
+            options = {"cwd": self.folder, "env": {**self.env, **(env or {})}, "stdout": output, "stderr": output}
+            process = LAUNCHER.submit(subprocess.Popen, command, **options).result()
         self.processes.append((process, log))
         return process
 
