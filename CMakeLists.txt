@@ -1,6 +1,6 @@
 cmake_minimum_required(VERSION 3.25)
-project(interlink-htcondor VERSION 1.0.0 LANGUAGES CXX
-        DESCRIPTION "Runs Kubernetes pods as HTCondor jobs, for interLink")
+project(interlink-htcondor VERSION 1.1.0 LANGUAGES CXX
+        DESCRIPTION "Runs Kubernetes pods as HTCondor jobs")
 
 option(INTERLINK_STATIC "Link the daemon statically (the runner is static wherever it can be)" OFF)
 option(INTERLINK_DEVELOP "Build the tests, and treat warnings as errors" OFF)

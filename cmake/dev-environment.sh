@@ -11,19 +11,32 @@ else
   as_root=(sudo --preserve-env)
 fi
 root=$cache/debian13
+own_account=23617
 system_path=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin
 
 say() { echo "dev: $*" >&2; }
 
 on_debian13() { grep -qx 'VERSION_CODENAME=trixie' /etc/os-release; }
 
-# Packages that are only in the group $unwanted_group are left out.
+# The groups of docker/packages.txt that a command of ./dev needs.
+groups_for() {
+  local groups="build runtime pool sample"
+  case $1 in
+    run | build) echo "$groups" ;;
+    package) echo "$groups cross package" ;;
+    test-root) echo "$groups cross package test root" ;;
+    *) echo "$groups package test" ;;
+  esac
+}
+
+# Those of $wanted_groups.
 missing_packages() {
   local status=$1/var/lib/dpkg/status
-  awk -v unwanted="$unwanted_group" '
+  awk -v wanted=" $wanted_groups " '
     NR == FNR { if ($1 == "Package:") name = $2; if ($0 == "Status: install ok installed") have[name]; next }
-    NF == 2 && $2 == unwanted { next }
-    !/^#/ && NF && !($1 in have) { print $1 }' "$status" "$checkout/docker/packages.txt"
+    /^#/ || $1 in have { next }
+    { for (at = 2; at <= NF; at++) if (index(wanted, " " $at " ")) { print $1; next } }
+  ' "$status" "$checkout/docker/packages.txt"
 }
 
 # install_packages PREFIX [WRAPPER...]: HTCondor and nginx are wanted as programs, not as services.
@@ -93,10 +106,12 @@ provide_tools() {
   else
     say "going on without Apptainer: only host-mode pods can run"
   fi
-  if [[ $1 == test || $1 == format || $1 == bench || " $* " == *" --kubernetes "* ]]; then
+  if [[ $1 == test* || $1 == format || $1 == bench || " $* " == *" --kubernetes "* ]]; then
     conda_package checkers ruff etcd kubernetes-server kubernetes-client kubernetes-helm || true
   fi
   tool_path+=:$cache/checkers/bin
+  [[ $1 != test ]] || conda_package htcondor25 htcondor-utils=25 || true
+  [[ -z ${INTERLINK_CHART:-} ]] || tool_mounts+=("$INTERLINK_CHART")
   [[ -z ${INTERLINK_BIN:-} ]] || tool_mounts+=("$INTERLINK_BIN")
   [[ ! -d ${INTERLINK_PROGRAMS:-} ]] || tool_mounts+=("$(realpath "$INTERLINK_PROGRAMS")")
 }
@@ -105,7 +120,7 @@ provide_tools() {
 provide_user() {
   local prefix=$1
   uid=$EUID gid=$(id -g)
-  [[ $EUID != 0 ]] || uid=23617 gid=23617
+  [[ $EUID != 0 ]] || uid=$own_account gid=$own_account
   if { [[ -n $prefix || $EUID == 0 ]]; } && ! cut -d: -f3 "$prefix/etc/passwd" | grep -qx "$uid"; then
     say "adding the account interlink-dev to $prefix/etc/passwd"
     echo "interlink-dev:x:$uid:$gid::$cache/home:/bin/bash" | "${as_root[@]}" tee -a "$prefix/etc/passwd" >/dev/null
@@ -113,6 +128,24 @@ provide_user() {
   fi
   mkdir -p "$cache/home" "$cache/ccache" "$checkout/build"
   chown "$uid:$gid" "$cache/home" "$cache/ccache" "$checkout/build"
+}
+
+# Prints the first part of the checkout that interlink-dev cannot read. In a Debian root, the folders above do not count.
+first_unreadable() {
+  local as_account=(setpriv --reuid "$own_account" --regid "$own_account" --clear-groups) top=$checkout
+  cd "$checkout" || return
+  on_debian13 || top=.
+  "${as_account[@]}" test -r "$top/dev" || { echo "$checkout" && return; }
+  "${as_account[@]}" find CMakeLists.txt app cmake conf docker docs lib test ! -readable -print -quit 2>/dev/null || true
+}
+
+check_readable() {
+  local path
+  path=$(first_unreadable)
+  [[ -n $path ]] || return 0
+  say "HTCondor takes no jobs from root, so root works as the account interlink-dev, and that cannot read $path"
+  say "run 'chmod -R a+rX $checkout' and let others pass the folders above it, or run ./dev as an ordinary user"
+  exit 1
 }
 
 # Runs as root in a new mount namespace: pivot ROOT FOLDER MOUNT... -- COMMAND...
@@ -135,11 +168,13 @@ pivot() {
 }
 
 enter_environment() {
-  local prefix="" unwanted_group=root parent mounts command
-  if [[ $1 == test-root ]]; then
-    [[ $EUID == 0 ]] || { say "test-root runs HTCondor as root: use sudo ./dev test-root" && exit 1; }
-    unwanted_group=""
+  local prefix="" wanted_groups parent mounts command
+  if [[ $1 == test-root && $EUID != 0 ]]; then
+    say "test-root runs HTCondor as root: use sudo ./dev test-root" && exit 1
   fi
+  [[ $EUID != 0 || $1 == format ]] || check_readable
+  wanted_groups=$(groups_for "$1")
+  umask 022
   mkdir -p "$cache"
   exec 9>"$cache/lock" && flock 9
   if on_debian13; then
@@ -156,7 +191,8 @@ enter_environment() {
   exec 9>&-
 
   command=(/usr/bin/env -u PYTHONPATH -u PYTHONHOME INTERLINK_DEV_INSIDE=1 PATH="$tool_path" HOME="$cache/home"
-    LANG=C.UTF-8 LC_ALL=C.UTF-8 TMPDIR=/tmp CCACHE_DIR="$cache/ccache" CCACHE_BASEDIR="$checkout"
+    HTCONDOR_25="$cache/htcondor25/bin" LANG=C.UTF-8 LC_ALL=C.UTF-8 TMPDIR=/tmp
+    CCACHE_DIR="$cache/ccache" CCACHE_BASEDIR="$checkout" CCACHE_DEPEND=1
     "CCACHE_SLOPPINESS=pch_defines,time_macros,include_file_mtime,include_file_ctime" bash "$checkout/dev" "$@")
   if [[ $1 != test-root ]] && [[ $EUID == 0 || -n $prefix ]]; then
     command=(/usr/bin/setpriv --reuid "$uid" --regid "$gid" --clear-groups "${command[@]}")

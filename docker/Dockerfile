@@ -4,14 +4,15 @@
 
 FROM debian:13-slim AS build
 COPY docker/install-packages.sh docker/packages.txt /src/docker/
-RUN /src/docker/install-packages.sh build
+RUN /src/docker/install-packages.sh build && /src/docker/install-packages.sh cross
 COPY CMakeLists.txt /src/
 COPY app /src/app
 COPY cmake /src/cmake
 COPY lib /src/lib
-RUN cmake -S /src -B /build -G Ninja -DINTERLINK_STATIC=ON -DCMAKE_UNITY_BUILD=ON \
+RUN cmake -S /src -B /build -G Ninja -DINTERLINK_STATIC=ON \
  && cmake --build /build --parallel "$(nproc)" \
- && strip /build/bin/*
+ && strip /build/bin/* \
+ && /src/cmake/other-runner.sh /src /build
 
 # Debian 13 has no Apptainer. This one works only at the path where it is installed.
 FROM mambaorg/micromamba:2 AS apptainer

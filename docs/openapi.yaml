@@ -1,7 +1,7 @@
 openapi: 3.1.0
 info:
   title: interlink-htcondor
-  version: 1.0.0
+  version: 1.1.0
   description: >-
     The first five routes are interLink's plugin interface, in which GET requests carry a body. There is no
     authentication: whoever reaches the listener can run jobs as the daemon's user. Every route can also answer

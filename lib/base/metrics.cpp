@@ -25,10 +25,10 @@ std::map<std::string_view, series_set<Series>>& registry() {
 }
 
 template <class Series>
-Series& find_series(const family& kind, std::string_view labels) {
+Series& find_series(const family& kind, std::string_view labels, const Series& fresh = {}) {
   auto& set = registry<Series>()[kind.name];
   set.kind = kind;
-  return set.by_labels[std::string(labels)];
+  return set.by_labels.try_emplace(std::string(labels), fresh).first->second;
 }
 
 std::string in_seconds(duration time) {
@@ -42,7 +42,7 @@ std::string braced(std::string_view labels) { return labels.empty() ? "" : cat("
 }  // namespace
 
 void histogram::observe(duration taken) {
-  ++counts_.at(static_cast<std::size_t>(std::ranges::lower_bound(bounds, taken) - bounds.begin()));
+  ++counts_.at(static_cast<std::size_t>(std::ranges::lower_bound(*bounds_, taken) - bounds_->begin()));
   sum_ += taken;
 }
 
@@ -50,14 +50,16 @@ void histogram::render(std::string& out, std::string_view name, std::string_view
   std::uint64_t total = 0;
   for (std::size_t bucket = 0; bucket < counts_.size(); ++bucket) {
     total += counts_.at(bucket);
-    const auto bound = bucket < bounds.size() ? in_seconds(bounds.at(bucket)) : "+Inf";
+    const auto bound = bucket < bounds_->size() ? in_seconds(bounds_->at(bucket)) : "+Inf";
     out += cat(name, "_bucket{", labels, labels.empty() ? "" : ",", "le=\"", bound, "\"} ", total, "\n");
   }
   out += cat(name, "_sum", braced(labels), " ", in_seconds(sum_), "\n");
   out += cat(name, "_count", braced(labels), " ", total, "\n");
 }
 
-histogram& latency(const family& kind, std::string_view labels) { return find_series<histogram>(kind, labels); }
+histogram& latency(const family& kind, std::string_view labels) {
+  return find_series(kind, labels, histogram(*kind.bounds));
+}
 
 std::uint64_t& counter(const family& kind, std::string_view labels) { return find_series<std::uint64_t>(kind, labels); }
 

@@ -14,6 +14,7 @@
 #include "node/object.hpp"
 #include "node/script.hpp"
 #include "reach/credentials.hpp"
+#include "schedd/runners.hpp"
 
 namespace interlink::cli {
 namespace {
@@ -50,11 +51,13 @@ verdict check_tools(bool remote) {
 }
 
 verdict check_runner(const config::settings& site, const std::string& runner) {
-  bool sent = site.job.runner_path.empty();
-  for (const auto& flavor : site.flavors) sent = sent || flavor.second.runner_path.empty();
-  if (!sent) return site.job.runner_path + " on the execute machines";
-  if (access(runner.c_str(), R_OK | X_OK) == 0) return runner;
-  return fail(runner + " is missing\nInstall it beside the daemon, or set Job.RunnerPath.");
+  const auto files = schedd::runners_to_send(site, runner);
+  if (!files) return fail(files.error().message + "\nInstall it there, or set Job.RunnerPath.");
+  if (files->empty()) return site.job.runner_path + " on the execute machines";
+  for (const auto& file : *files) {
+    if (access(file.c_str(), R_OK | X_OK) != 0) return fail(file + " cannot be read and run\nCorrect its mode.");
+  }
+  return join(*files, ", ");
 }
 
 verdict check_data_folder(const std::string& folder) {

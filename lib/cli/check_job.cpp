@@ -7,6 +7,7 @@
 #include "os/system.hpp"
 #include "pods/service.hpp"
 #include "schedd/condor_connection.hpp"
+#include "schedd/runners.hpp"
 
 namespace interlink::cli {
 namespace {
@@ -143,7 +144,9 @@ task<check_findings> run_check_job(condor::client* tools, check_job job) {
   static auto* const daemons = new std::list<small_daemon>;
   auto& daemon = daemons->emplace_back(job, std::move(*opened), *tools);
   auto* const pods = &daemon.pods;
-  const auto planned = pods->start().and_then([&] { return plan_check(daemon.site, job.link); });
+  const auto planned = schedd::provide_runners(daemon.site, job.runner, job.folder)
+                           .and_then([&] { return pods->start(); })
+                           .and_then([&] { return plan_check(daemon.site, job.link); });
   if (!planned) co_return check_findings{std::unexpected(planned.error())};
 
   const auto found = co_await run_pod(pods, &job, *planned);

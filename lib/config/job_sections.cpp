@@ -2,6 +2,7 @@
 #include <array>
 
 #include "config/sections.hpp"
+#include "settings/architecture.hpp"
 #include "settings/names.hpp"
 
 namespace interlink::config {
@@ -129,6 +130,16 @@ job_attribute read_attribute(const entry& source) {
   return {.text = text, .literal = value && value->is_number()};
 }
 
+strings read_architectures(const entry& source) {
+  strings names;
+  for (const auto& item : source.items()) {
+    const auto* const known = find_architecture(replace_all(lowercase(item.line()), "-", "_"));
+    if (known == nullptr) item.refuse(cat(quote(item.line()), " is neither x86_64 nor aarch64"));
+    if (!std::ranges::contains(names, known->name)) names.emplace_back(known->name);
+  }
+  return names;
+}
+
 job_settings read_job(const entry& source, job_settings job) {
   job.default_cpu = source["DefaultCPU"].amount().value_or(job.default_cpu);
   job.default_memory = read_memory(source["DefaultMemory"]).value_or(job.default_memory);
@@ -159,6 +170,7 @@ job_settings read_job(const entry& source, job_settings job) {
   job.image_pull_timeout_seconds =
       source["ImagePullTimeoutSeconds"].number(job.image_pull_timeout_seconds, 1, INT32_MAX);
   job.hold_timeout_seconds = source["HoldTimeoutSeconds"].number(job.hold_timeout_seconds, 1, INT32_MAX);
+  if (const auto listed = source["Architectures"]) job.architectures = read_architectures(listed);
   if (const auto runner = source["RunnerPath"]) {
     read_submit_text(runner);
     job.runner_path = read_remote_path(runner);

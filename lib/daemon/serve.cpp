@@ -14,9 +14,12 @@
 #include "pool/personal.hpp"
 #include "reach/local_door.hpp"
 #include "schedd/condor_connection.hpp"
+#include "schedd/runners.hpp"
 
 namespace interlink::daemon {
 namespace {
+
+std::string own_runner() { return os::parent_of(os::own_program()) + "/interlink-pod-runner"; }
 
 result<config::settings> load_site(const config::flags& flags) {
   auto loaded = config::load(flags, os::environment());
@@ -52,11 +55,11 @@ task<> measure_loop_lag() {
 /// The daemon's parts, wired together.
 class plugin {
  public:
-  plugin(config::settings site, config::flags flags, std::unique_ptr<store::data_folder> disk, std::string runner)
+  plugin(config::settings site, config::flags flags, std::unique_ptr<store::data_folder> disk)
       : site_(std::move(site)),
         flags_(std::move(flags)),
         disk_(std::move(disk)),
-        pods_(site_, *disk_, [this, runner = std::move(runner)](const std::string& name) {
+        pods_(site_, *disk_, [this, runner = own_runner()](const std::string& name) {
           return schedd::connect_through(tools_.of(name), {disk_->instance(), name, runner});
         }) {
     pods_.explain_wait = [this](const plan::resources& needs) { return node_.explain_wait(needs); };
@@ -89,8 +92,9 @@ class plugin {
     if (std::exchange(fresh->link, site_.link) != site_.link)
       log::warning("a change of Link takes effect only after a restart");
     if (site_.kubernetes || fresh->kubernetes) keep_the_node(*fresh);
-    if (const auto approved = pods_.approve(*fresh); !approved)
-      return log::error("the settings stay as they were: ", approved.error().message);
+    auto approved = pods_.approve(*fresh);
+    if (approved) approved = schedd::provide_runners(*fresh, own_runner(), site_.data_folder);
+    if (!approved) return log::error("the settings stay as they were: ", approved.error().message);
     site_ = std::move(*fresh);
     tools_.update();
     pods_.follow_settings();
@@ -165,11 +169,9 @@ task<result<>> run_daemon(serve_options options) {
 
   auto site = load_site(options.flags);
   if (!site) co_return std::unexpected(site.error());
-  const auto runner = os::parent_of(os::own_program()) + "/interlink-pod-runner";
-  if (site->job.runner_path.empty() && !os::exists(runner))
-    co_return fail(runner + " is missing; it belongs beside the daemon");
   auto disk = co_await store::data_folder::open(site->data_folder);
   if (!disk) co_return std::unexpected(disk.error());
+  if (auto provided = schedd::provide_runners(*site, own_runner(), site->data_folder); !provided) co_return provided;
 
   result<std::unique_ptr<pool::personal>> own_pool;
   if (options.personal_pool) {
@@ -180,7 +182,7 @@ task<result<>> run_daemon(serve_options options) {
     log::info("the personal pool is up; its tools need CONDOR_CONFIG=", site->htcondor.config_file);
   }
 
-  running = new plugin(std::move(*site), options.flags, std::move(*disk), runner);
+  running = new plugin(std::move(*site), options.flags, std::move(*disk));
   auto outcome = running->start();
   if (outcome) {
     os::notify_service_manager("READY=1");

@@ -87,11 +87,12 @@ struct snapshot {
   shared_text requeued;        // why the runner has started nothing here, and put the job back in the queue
   strings notices;             // what the pod asks for and does not get
   shared_text link_problem;    // why the runner cannot call the daemon
+  std::vector<std::uint32_t> pull_milliseconds;  // for each image that had to be fetched or unpacked
   bool operator==(const snapshot&) const = default;
 };
 BOOST_DESCRIBE_STRUCT(snapshot, (),
                       (at, containers, machine, address, interrupted, done, abridged, output, failure, failure_reason,
-                       requeued, notices, link_problem))
+                       requeued, notices, link_problem, pull_milliseconds))
 
 /// Whether a container's process was started in the attempt, or failed to start. Waiting for an image is neither.
 bool has_begun(const snapshot& state);

@@ -18,6 +18,10 @@ constexpr metrics::family dropped_events{"interlink_kubernetes_events_dropped_to
 
 }  // namespace
 
+recorder::recorder(apiserver::endpoint& server, std::string node) : api_(server, 1), node_(std::move(node)) {
+  metrics::counter(dropped_events) = 0;
+}
+
 void recorder::record(const bound_pod& pod, const event& happened) {
   if (waiting_.size() >= most_waiting_events) {
     ++metrics::counter(dropped_events);

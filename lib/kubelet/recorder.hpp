@@ -12,7 +12,7 @@ namespace interlink::kubelet {
 /// It lives as long as the loop runs.
 class recorder {
  public:
-  recorder(apiserver::endpoint& server, std::string node) : api_(server, 1), node_(std::move(node)) {}
+  recorder(apiserver::endpoint& server, std::string node);
 
   /// With too many waiting, the event is dropped and counted.
   void record(const bound_pod& pod, const event& happened);

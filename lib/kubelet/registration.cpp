@@ -1,11 +1,11 @@
 #include "kubelet/registration.hpp"
 
 #include <sys/stat.h>
-#include <sys/utsname.h>
 
 #include "base/log.hpp"
 #include "base/metrics.hpp"
 #include "schedd/condor_connection.hpp"
+#include "settings/architecture.hpp"
 
 namespace interlink::kubelet {
 namespace {
@@ -25,10 +25,11 @@ std::string holder_name(const std::string& instance, const std::string& data_fol
   return cat("interlink-htcondor/", instance, "/", status.st_ino);
 }
 
-std::string own_architecture() {
-  utsname system{};
-  uname(&system);
-  return replace_all(replace_all(system.machine, "x86_64", "amd64"), "aarch64", "arm64");
+/// A Node has one, so that of a mixed pool is the first that the site names.
+std::string architecture_of(const config::settings& site) {
+  const auto& listed = site.default_job().architectures;
+  if (listed.empty()) return std::string(config::own_architecture.kubernetes_name);
+  return std::string(config::find_architecture(listed.front())->kubernetes_name);
 }
 
 /// Changes when the Node should.
@@ -103,7 +104,7 @@ task<> registration::keep_node() {
     auto described = co_await pool_->describe();
     const bool wants_no_taints = site_->taints && site_->taints->empty();
     node_wishes wishes{std::move(described), instance_, retired_, site_->kubernetes->default_taint && !wants_no_taints,
-                       own_architecture()};
+                       architecture_of(*site_)};
     const auto gist = reading([&] { return gist_of(wishes); }).value_or("");
     if (is_registered_ && gist == written_gist && steady_now() < next_poll) continue;
 

@@ -26,6 +26,8 @@ struct job_request {
   shared_text submit_lines;
   /// A runner on the execute machines; empty if ours is to be sent along.
   shared_text runner_path;
+  /// Those on which the job may run, with spaces between them; empty for the daemon's own.
+  shared_text architectures;
   /// The site's and the pod's part of transfer_input_files.
   shared_text inputs;
   /// What stands between the quotation marks of transfer_output_remaps.
@@ -34,7 +36,8 @@ struct job_request {
   [[nodiscard]] bool stages_out() const { return !output_remaps.empty(); }
   bool operator==(const job_request&) const = default;
 };
-BOOST_DESCRIBE_STRUCT(job_request, (), (needs, grace_period, submit_lines, runner_path, inputs, output_remaps))
+BOOST_DESCRIBE_STRUCT(job_request, (),
+                      (needs, grace_period, submit_lines, runner_path, architectures, inputs, output_remaps))
 
 /// A job attribute that holds "=". A schedd drops the remap of a spooled job if its URL has that sign, so a remap
 /// refers to this instead, and gets the sign when the job is matched.

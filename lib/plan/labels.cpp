@@ -1,6 +1,7 @@
 #include "plan/labels.hpp"
 
 #include "plan/hardware.hpp"
+#include "settings/architecture.hpp"
 #include "settings/names.hpp"
 
 namespace interlink::plan {
@@ -39,6 +40,35 @@ std::string requirement_of_term(const field& term, const config::gpu_models& reg
   return join(all, " && ");
 }
 
+bool is_architecture_label(std::string_view key) {
+  return key == "kubernetes.io/arch" || key == "beta.kubernetes.io/arch";
+}
+
+bool term_allows(const field& term, std::string_view architecture) {
+  return std::ranges::all_of(term["matchExpressions"].items(), [&](const field& expression) {
+    if (!is_architecture_label(expression["key"].text())) return true;
+    const auto is_it = [&](const field& value) { return value.text() == architecture; };
+    const bool is_listed = std::ranges::any_of(expression["values"].items(), is_it);
+    const auto how = expression["operator"].text();
+    if (how == "In") return is_listed;
+    return how != "NotIn" || !is_listed;
+  });
+}
+
+std::vector<field> required_terms(const field& pod_spec) {
+  return pod_spec["affinity"]["nodeAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"]["nodeSelectorTerms"]
+      .items();
+}
+
+bool pod_allows(const field& pod_spec, std::string_view architecture) {
+  for (const auto& [key, value] : pod_spec["nodeSelector"].members()) {
+    if (is_architecture_label(key) && value.text() != architecture) return false;
+  }
+  const auto terms = required_terms(pod_spec);
+  return terms.empty() ||
+         std::ranges::any_of(terms, [&](const field& term) { return term_allows(term, architecture); });
+}
+
 }  // namespace
 
 std::string hardware_label(std::string_view prefix, std::string_view name) {
@@ -61,11 +91,23 @@ strings selected_hardware(const field& pod_spec, const config::gpu_models& regis
     if (is_hardware_label(key)) requirements.push_back(requirement_for(key, value, registry));
   }
   strings terms;
-  const auto required = pod_spec["affinity"]["nodeAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"];
-  for (const auto& term : required["nodeSelectorTerms"].items()) terms.push_back(requirement_of_term(term, registry));
+  for (const auto& term : required_terms(pod_spec)) terms.push_back(requirement_of_term(term, registry));
   const bool any_machine_will_do = terms.empty() || std::ranges::any_of(terms, &std::string::empty);
   if (!any_machine_will_do) requirements.push_back(join(terms, " || "));
   return requirements;
+}
+
+strings selected_architectures(const field& pod_spec, strings offered) {
+  const auto all = join(offered, ", ");
+  std::erase_if(offered, [&](const std::string& name) {
+    return !pod_allows(pod_spec, config::find_architecture(name)->kubernetes_name);
+  });
+  if (offered.empty()) pod_spec.refuse("selects a kubernetes.io/arch that is not among Job.Architectures: " + all);
+  return offered;
+}
+
+std::string architecture_requirement(const strings& names) {
+  return cat("TARGET.Arch == \"", join(names, "\" || TARGET.Arch == \""), "\"");
 }
 
 }  // namespace interlink::plan

@@ -17,4 +17,8 @@ bool is_hardware_label(std::string_view key);
 /// ClassAd expressions for the labels in the pod's nodeSelector and required node affinity. Throws `refusal`.
 strings selected_hardware(const field& pod_spec, const config::gpu_models& registry);
 
+/// Those of `offered` that the pod's nodeSelector and required affinity leave. Throws `refusal` if that is none.
+strings selected_architectures(const field& pod_spec, strings offered);
+std::string architecture_requirement(const strings& names);
+
 }  // namespace interlink::plan

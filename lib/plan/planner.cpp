@@ -210,6 +210,11 @@ result<planned_pod> plan_pod(const json::value& request, const config::settings&
     auto hardware = plan_hardware(pod, totals, site);
     std::ranges::move(selected_hardware(body["pod"]["spec"], site.inventory.gpus),
                       std::back_inserter(hardware.requirements));
+    strings architectures;
+    if (!flavor.architectures.empty()) {
+      architectures = selected_architectures(body["pod"]["spec"], flavor.architectures);
+      hardware.requirements.push_back(architecture_requirement(architectures));
+    }
     plan.interconnect = hardware.interconnect;
     planned.queue_timeout = flavor.queue_timeout_seconds;
     plan.pull_timeout = flavor.image_pull_timeout_seconds;
@@ -217,7 +222,8 @@ result<planned_pod> plan_pod(const json::value& request, const config::settings&
     planned.hold_timeout = flavor.hold_timeout_seconds;
     planned.job = {.needs = job_resources(totals, hardware.gpus, flavor),
                    .grace_period = pod.grace_period,
-                   .runner_path = flavor.runner_path};
+                   .runner_path = flavor.runner_path,
+                   .architectures = join(architectures, " ")};
     auto lines = plan_staging(planned, flavor, site);
     // An HTCondor-CE gives its copy of the job this many minutes. The site's own lines come later, and so win.
     const auto minutes = (std::int64_t{pod.deadline} + pod.grace_period + 119) / 60;

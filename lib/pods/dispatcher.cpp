@@ -29,8 +29,10 @@ result<> dispatcher::start() {
   if (auto approved = schedds_.approve(*site_); !approved) return approved;
   schedds_.follow_settings();
   journals_.start();
+  tally::announce();
   pods_->for_each([this](entry& self) {
     const auto& uid = self.pod().spec.uid;
+    self.counted.skip_past(self.machine);
     if (self.pod().adopted()) adopted_.insert(uid);
     probing_.follow(uid);
     if (self.machine.at() != tracking::stage::settled) journals_.watch(uid);
@@ -79,7 +81,10 @@ void dispatcher::tell_all(std::string_view access_point, const tracking::any_eve
 
 void dispatcher::carry_out(const std::string& uid, const tracking::actions& asked) {
   for (const auto& next : asked) {
-    if (auto* self = pods_->find(uid)) carry_out(*self, next);
+    auto* const self = pods_->find(uid);
+    if (self == nullptr) return;
+    self->counted.count_news(self->machine, wall_now());
+    carry_out(*self, next);
   }
 }
 

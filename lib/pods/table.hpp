@@ -4,6 +4,7 @@
 #include <set>
 #include <unordered_map>
 
+#include "pods/tally.hpp"
 #include "store/data_folder.hpp"
 #include "tracking/machine.hpp"
 
@@ -16,6 +17,7 @@ struct entry {
   instant rendered_until;
   std::uint32_t touches = 0;  // so that a reader can tell whether it has missed one
   bool has_room = false;      // it counts against its access point's MaxJobs, and so may be submitted
+  tally counted;
 
   [[nodiscard]] const tracking::record& pod() const { return machine.pod(); }
 };

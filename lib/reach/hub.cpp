@@ -53,6 +53,7 @@ result<> hub::start(const std::string& own_address) {
   };
   pods_->on_grace_period = [this](const std::string& uid, int seconds) { os::spawn(pass_grace_period(uid, seconds)); };
   metrics::gauge(links_up) = 0;
+  metrics::gauge(open_sessions) = 0;
   metrics::counter(links_refused) = 0;
   os::spawn(end_outdated_links());
   log::info("runners will call ", target->url);

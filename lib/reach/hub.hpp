@@ -2,12 +2,16 @@
 
 #include <unordered_map>
 
+#include "base/metrics.hpp"
 #include "http/server.hpp"
 #include "link/messages.hpp"
 #include "pods/service.hpp"
 #include "reach/credentials.hpp"
 
 namespace interlink::reach {
+
+inline constexpr metrics::family open_sessions{"interlink_sessions",
+                                               "Open exec and attach sessions and forwarded connections."};
 
 /// Takes the runners' calls, and keeps one link for each pod. Without a Link section it only says so to those who ask.
 /// It lives as long as the loop runs.

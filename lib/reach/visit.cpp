@@ -8,8 +8,6 @@ namespace {
 
 /// Each may hold a large window of memory.
 constexpr std::uint64_t most_sessions = 1024;
-constexpr metrics::family open_sessions{"interlink_sessions",
-                                        "Open exec and attach sessions and forwarded connections."};
 
 std::shared_ptr<void> count_session() {
   auto& count = metrics::gauge(open_sessions);

@@ -78,7 +78,11 @@ task<result<>> image_store::provide(request asked, std::string key, std::string 
   const std::function<task<result<>>(std::string)> fill = [&](std::string folder) {
     return convert({job_, asked.runtime, source, asked.wanted->login, std::move(folder)});
   };
+  const auto began = steady_now();
   const auto made = co_await cache_->make_once(key, fill);
+  constexpr std::size_t most_timed_pulls = 64;
+  if (made && pull_milliseconds_.size() < most_timed_pulls) pull_milliseconds_.push_back((steady_now() - began) / 1ms);
+
   const auto& plan = job_->plan;
   if (!plan.image_cache.empty() && plan.image_cache_bytes > 0)
     co_await os::offload([&] { cache_->evict(plan.image_cache_bytes); });

@@ -25,6 +25,8 @@ class image_store {
   /// `tell` is told of each slow step. The failure is `fault::unavailable` if a later call may succeed, and
   /// `fault::not_found` if imagePullPolicy: Never stands in the way.
   task<result<local_image>> get(const plan::container* wanted, std::string runtime, progress tell);
+  /// How long each image took that was not here yet, for the first 64.
+  [[nodiscard]] const std::vector<std::uint32_t>& pull_milliseconds() const { return pull_milliseconds_; }
 
  private:
   struct request {
@@ -48,7 +50,8 @@ class image_store {
   std::optional<image::cache> cache_;
   std::map<std::string, os::file> held_;
   std::map<std::string, bool> mountable_;  // by a SIF's path
-  std::string this_job_;                   // makes a key that no other job has
+  std::vector<std::uint32_t> pull_milliseconds_;
+  std::string this_job_;  // makes a key that no other job has
 };
 
 }  // namespace interlink::runner

@@ -298,7 +298,8 @@ class supervisor {
                             .failure_reason = failure_reason_,
                             .requeued = requeue_reason_,
                             .notices = notices_,
-                            .link_problem = link_.problem()};
+                            .link_problem = link_.problem(),
+                            .pull_milliseconds = pod_.images.pull_milliseconds()};
     if (!requeue_reason_.empty()) state.containers.clear();
     if (state == published_) return;
     published_ = journal_.add_state(std::move(state));

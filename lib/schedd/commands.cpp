@@ -107,7 +107,7 @@ std::vector<submit_command> commands_for(const plan::job_request& job, bool spoo
 }
 
 shared_text shape_of(const plan::job_request& job, bool spooled) {
-  auto shape = cat(job.runner_path, "\n");
+  auto shape = cat(job.runner_path, "\n", job.architectures, "\n");
   for (const auto& each : commands_for(job, spooled)) {
     shape += each.key;
     if (!each.may_vary) shape += "=" + each.value;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "plan/plan.hpp"
+#include "schedd/runners.hpp"
 
 namespace interlink::schedd {
 namespace {
@@ -43,11 +44,27 @@ class job_table {
   std::map<std::string, std::size_t> macros_;
 };
 
+std::string executable_line(std::string_view path) { return "executable = " + replace_all(path, "$", "$(DOLLAR)"); }
+
+/// The runner for the machine that the job will get.
+strings executable_lines(const std::string& runner, const strings& architectures, bool spooled) {
+  if (architectures.empty()) return {executable_line(runner)};
+  if (architectures.size() == 1) return {executable_line(runner + runner_suffix(architectures.front()))};
+  if (spooled) return {executable_line(runner_bundle)};
+
+  std::string choice;
+  for (const auto& name : architectures)
+    choice += cat("TARGET.Arch == \"", name, "\" ? \"", runner_suffix(name), "\" : ");
+  // HTCondor fills in $$() anew at each match.
+  return {cat("MY.InterlinkRunnerSuffix = ", choice, "\"\""),
+          executable_line(runner) + "$$([MY.InterlinkRunnerSuffix])"};
+}
+
 strings runner_lines(const submitter& from, const plan::job_request& job, spooling how) {
-  const bool sends_runner = job.runner_path.empty();
-  strings lines{"executable = " + replace_all(sends_runner ? from.runner : job.runner_path.str(), "$", "$(DOLLAR)"),
-                cat("transfer_executable = ", sends_runner ? "true" : "false")};
-  if (!sends_runner || how != spooling::runner_once) return lines;
+  if (!job.runner_path.empty()) return {executable_line(job.runner_path), "transfer_executable = false"};
+  auto lines = executable_lines(from.runner, split(job.architectures, " "), how != spooling::none);
+  lines.emplace_back("transfer_executable = true");
+  if (how != spooling::runner_once) return lines;
   // The first has it sent for the cluster. The second keeps it out of each job's own input, which is spooled on hold.
   lines.emplace_back("copy_to_spool = true");
   lines.emplace_back("MY.TransferExecutable = JobStatus =!= 5");

@@ -148,6 +148,7 @@ struct job_settings {
   static constexpr int default_hold_timeout = 600;
   int hold_timeout_seconds = default_hold_timeout;
   std::string runner_path;
+  strings architectures;  // by `architecture::name`; empty: the daemon's own
 };
 
 struct policy_settings {
@@ -210,6 +211,10 @@ struct settings {
   std::optional<kubernetes_settings> kubernetes;
   std::optional<link_settings> link;
 
+  /// The settings of a pod that names no flavor.
+  [[nodiscard]] const job_settings& default_job() const {
+    return default_flavor.empty() ? job : flavors.at(default_flavor);
+  }
   /// Whether the file has the section AccessPoints.
   [[nodiscard]] bool names_access_points() const { return !access_points.front().name.empty(); }
   /// How HTCondor's tools reach one of them.

@@ -7,6 +7,7 @@
 #include <array>
 
 #include "base/log.hpp"
+#include "base/metrics.hpp"
 #include "base/stored.hpp"
 #include "os/lock.hpp"
 #include "os/system.hpp"
@@ -186,12 +187,20 @@ result<> data_folder::save_schedds(string_map schedds) const {
 }
 
 task<> data_folder::watch_room() {
+  static constexpr metrics::family free_bytes{"interlink_data_disk_free_bytes", "The room on the data folder's disk."};
+  static constexpr metrics::family size_bytes{"interlink_data_disk_size_bytes", "The size of the data folder's disk."};
   for (;; co_await os::sleep_for(problem_.empty() ? 1s : 5s)) {
     result<> room;
+    std::optional<disk_room> disk;
     co_await os::offload([&] {
       reserve_.adjust();
       room = reserve_.status();
+      disk = room_of_disk(root_);
     });
+    if (disk) {
+      metrics::gauge(free_bytes) = disk->free_bytes;
+      metrics::gauge(size_bytes) = disk->size_bytes;
+    }
     if (!room && problem_.empty()) log::error(room.error().message, "; new pods are refused until it has room");
     if (room && !problem_.empty()) log::info("the disk of the data folder has room again");
     problem_ = room ? "" : room.error().message;

@@ -13,12 +13,17 @@ constexpr std::uint64_t largest_reserve = 32 << 20;
 
 }  // namespace
 
-void reserve::adjust() {
+std::optional<disk_room> room_of_disk(const std::string& folder) {
   struct statvfs disk{};
-  const bool tells_its_size = statvfs(folder_.c_str(), &disk) == 0 && disk.f_blocks > 0;
-  if (!tells_its_size) return;
-  const auto size = std::min<std::uint64_t>(largest_reserve, disk.f_blocks * disk.f_frsize / 8);
-  const auto room = disk.f_bavail * disk.f_frsize;
+  if (statvfs(folder.c_str(), &disk) != 0 || disk.f_blocks == 0) return std::nullopt;
+  return disk_room{.free_bytes = disk.f_bavail * disk.f_frsize, .size_bytes = disk.f_blocks * disk.f_frsize};
+}
+
+void reserve::adjust() {
+  const auto disk = room_of_disk(folder_);
+  if (!disk) return;
+  const auto size = std::min(largest_reserve, disk->size_bytes / 8);
+  const auto room = disk->free_bytes;
   if (is_held_ && room < size / 4) return give_back();
   if (is_held_) return;
 

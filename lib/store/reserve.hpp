@@ -1,10 +1,19 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 
 #include "base/result.hpp"
 
 namespace interlink::store {
+
+struct disk_room {
+  std::uint64_t free_bytes = 0;
+  std::uint64_t size_bytes = 0;
+};
+
+/// Nothing if the disk does not tell. It blocks.
+std::optional<disk_room> room_of_disk(const std::string& folder);
 
 /// A file that takes up room, so that a disk which others have filled can be given some back for the pods that run.
 /// Its calls block, and are for one thread at a time.

@@ -49,18 +49,40 @@ def test_the_tarball_runs_a_pod_from_any_folder_and_through_a_link(tmp_path, poo
         plugin.stop()
 
 
-def test_the_debs_service_runs_the_sample_pod_over_its_socket(tmp_path, tmp_path_factory, pool, containers):
-    """The unit's command and the packaged configuration, with their paths moved into a folder."""
-    root, deb = tmp_path_factory.mktemp("r"), package("DEB", "*.deb", tmp_path)
+def unpack_deb(folder, root):
+    """Returns the files that an upgrade keeps."""
+    deb = package("DEB", "*.deb", folder)
     output_of("dpkg-deb", "--raw-extract", deb, root)
     assert {line.split()[1] for line in output_of("dpkg-deb", "--contents", deb).splitlines()} == {"root/root"}
     output_of("shellcheck", root / "DEBIAN/postinst", root / "DEBIAN/prerm")
+    return (root / "DEBIAN/conffiles").read_text().split()
+
+
+def unpack_rpm(folder, root):
+    rpm = package("RPM", "*.rpm", folder)
+
+    def query(*options):
+        return output_of("rpm", f"--dbpath={folder}/database", "--query", *options, "--package", rpm)
+
+    output_of("bash", "-ec", 'set -o pipefail; rpm2archive - <"$0" | tar -xz -C "$1"', rpm, root)
+    files = [line.split() for line in query("--qf=[%{FILENAMES} %{FILEUSERNAME} %{FILEFLAGS:fflags}\n]").splitlines()]
+    assert all("interlink" in path and owner == "root" for path, owner, *_ in files)
+    assert {line.split("(")[0] for line in query("--requires").splitlines()} == {"/bin/sh", "rpmlib", "systemd"}
+    assert "systemd-sysusers" in query("--scripts")
+    return [path for path, _, *flags in files if flags == ["cn"]]
+
+
+@pytest.mark.parametrize("unpack", [unpack_deb, unpack_rpm])
+def test_the_packaged_service_runs_the_sample_pod_over_its_socket(tmp_path, tmp_path_factory, pool, containers, unpack):
+    """The unit's command and the packaged configuration, with their paths moved into a folder."""
+    root = tmp_path_factory.mktemp("r")
+    kept_files = unpack(tmp_path, root)
     unit = configparser.ConfigParser(interpolation=None)
     unit.read(root / "usr/lib/systemd/system/interlink-htcondor.service")
     service = unit["Service"]
     assert (root / "usr/lib/sysusers.d/interlink-htcondor.conf").read_text().split()[1] == service["User"]
     program, flag, path, _ = service["ExecStart"].split()
-    assert (root / "DEBIAN/conffiles").read_text().split() == [path]
+    assert kept_files == [path]
 
     config_file = Path(f"{root}{path}")
     config = yaml.safe_load(config_file.read_text()) | containers

@@ -76,7 +76,7 @@ inside() {
   local work=$1 cache=$2 programs=$3
   shift 3
   # A copy, so that every user can run the programs and a rebuild does not disturb the run.
-  install -D -t "$work/bin" "$programs"/interlink-{htcondor,pod-runner}
+  install -D -t "$work/bin" "$programs"/interlink-{htcondor,pod-runner*}
   mount_cgroups
   mount_folders "$work"
   export BED_CACHE=$cache INTERLINK_PROGRAMS=/run/bed/bin TMPDIR=/run/bed/tmp HOME=/run/bed

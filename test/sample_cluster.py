@@ -1,0 +1,100 @@
+"""./dev run --kubernetes: a control plane on loopback, whose node is the daemon with a pool of its own."""
+
+import argparse
+import contextlib
+import json
+import shlex
+import shutil
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+sys.path.append(str(Path(__file__).resolve().parent / "e2e"))
+
+from kube import ApiServer
+from waiting import eventually, unused_port
+
+VARIABLES = Path("build/sample.env")
+
+
+def say(text):
+    print(f"dev: {text}", file=sys.stderr, flush=True)
+
+
+def make_account(cluster, folder):
+    """A kubeconfig with the rights that the chart gives the daemon."""
+    render = ["helm", "template", "htcondor-node", "conf/chart", "--namespace=kube-system", "-s=templates/access.yaml"]
+    cluster.kubectl("create", "--filename=-", stdin=subprocess.check_output(render, text=True))
+    token = cluster.kubectl("create", "token", "htcondor-node", "--namespace=kube-system", "--duration=8760h")
+    return cluster.write_kubeconfig(folder / "node.kubeconfig", {"token": token.strip()})
+
+
+def add_settings(cluster, folder):
+    (folder / "files").mkdir()
+    settings = {
+        "Kubernetes": {"Kubeconfig": make_account(cluster, folder)},
+        "Node": {"InternalIP": "127.0.0.1", "KubeletPort": unused_port()},
+        "Link": {"Address": "127.0.0.1", "Port": unused_port()},
+        "Capacity": {"RefreshSeconds": 2},
+        # The sample runs in host mode where Apptainer cannot.
+        "Policy": {"TransferURLs": [f"file://{folder}/files/"], "HostMode": True},
+    }
+    with open(folder / "config.yaml", "a") as config:
+        config.writelines(f"{section}: {json.dumps(keys)}\n" for section, keys in settings.items())
+
+
+def run_job(cluster, daemon):
+    """Whether it succeeds."""
+
+    def result():
+        assert daemon.poll() is None, "the daemon has stopped"
+        status = cluster.get("job/hello")["status"]
+        return status if status.get("succeeded") or status.get("failed") else None
+
+    cluster.kubectl("create", "--filename=conf/hello-job.yaml")
+    has_succeeded = "succeeded" in eventually(result, "the Job", 300)
+    print(cluster.kubectl("get", "nodes,jobs,pods") + cluster.run("logs", "job/hello").stdout, flush=True)
+    return has_succeeded
+
+
+def write_variables(cluster, folder):
+    tools = shlex.quote(str(Path(shutil.which("kubectl")).parent))
+    VARIABLES.write_text(f"export KUBECONFIG={cluster.kubeconfig} FILES={folder}/files PATH={tools}:$PATH\n")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("daemon")
+    parser.add_argument("folder", type=Path, help="has config.yaml, and is removed at the end")
+    parser.add_argument("--kubernetes", action="store_true")
+    parser.add_argument("--once", action="store_true")
+    given = parser.parse_args()
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, lambda number, _: sys.exit(128 + number))
+
+    with contextlib.ExitStack() as started:
+        started.callback(shutil.rmtree, given.folder, ignore_errors=True)
+        if not shutil.which("kube-apiserver"):
+            sys.exit("dev: Kubernetes' programs come from conda-forge, which takes micromamba, mamba or conda")
+        say("starting a control plane")
+        cluster = started.enter_context(contextlib.closing(ApiServer(given.folder / "cluster")))
+        cluster.start_scheduler()
+        cluster.start_controllers("*")
+        add_settings(cluster, given.folder)
+        command = [given.daemon, "--personal-pool", "--config", given.folder / "config.yaml"]
+        daemon = started.enter_context(subprocess.Popen(command))
+        started.callback(daemon.terminate)
+
+        has_succeeded = run_job(cluster, daemon)
+        if given.once:
+            return 0 if has_succeeded else 1
+        write_variables(cluster, given.folder)
+        started.callback(VARIABLES.unlink, missing_ok=True)
+        say(f"the kubeconfig is {cluster.kubeconfig}; for that and kubectl, run: . {VARIABLES}")
+        say("still serving; Ctrl-C stops the cluster, the daemon and its pool")
+        return daemon.wait()
+
+
+if __name__ == "__main__":
+    sys.exit(main())
