@@ -25,6 +25,11 @@ ImagePrefix: docker://
 # ImageOverrides:
 #   "python:3.13": /cvmfs/images.example.org/python-3.13
 
+# Kubernetes: # be a node without interLink
+#   Kubeconfig: /etc/interlink-htcondor/kubeconfig
+# Link: # for exec, port-forward and top; the execute machines must reach it
+#   Address: 192.0.2.10
+
 # Taints:
 #   - {key: example.org/htcondor, effect: NoSchedule}
 
@@ -52,7 +57,8 @@ Job:
   DefaultMemory: 512Mi
   QueueTimeoutSeconds: 86400
   AllowedAttributes: [] # a pod can set no job attribute
-  # Requirements: TARGET.Arch == "X86_64"
+  # Architectures: [x86_64, aarch64]
+  # Requirements: TARGET.HasSingularity
   # Attributes: {ProjectName: example}
   # AccountingGroups: {physics: group_physics}
 

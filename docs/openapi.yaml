@@ -205,6 +205,7 @@ components:
         state: {enum: [Pending, Running, Succeeded, Failed, Deleting]}
         notices: {type: array, items: {type: string}, description: What the pod asked for and does not get.}
         unaskedSeconds: {type: integer, description: Present once nobody has asked about the pod for a while.}
+        link: {type: string, description: "With a Link section, for a pod that runs: `up`, or why it is not."}
         reason: {type: string}
         message: {type: string}
         containers:

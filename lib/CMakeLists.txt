@@ -40,6 +40,10 @@ endforeach()
 if(CMAKE_BUILD_TYPE STREQUAL Release AND NOT INTERLINK_SANITIZE)
   foreach(module lifecycle web probe image container link runner)
     target_compile_options(${module} PRIVATE -Os)
+    if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
+      # -Os would copy the link's packets with an instruction that is several times slower than memcpy.
+      target_compile_options(${module} PRIVATE -mstringop-strategy=libcall)
+    endif()
   endforeach()
 endif()
 

@@ -134,6 +134,7 @@ bound_pod read_bound_pod(const field& pod) {
                  .is_terminal = phase == "Succeeded" || phase == "Failed",
                  .shown = to_text(owned_part(pod))};
   read.shown.shrink_to_fit();
+  read.has_ephemeral_containers = !pod["spec"]["ephemeralContainers"].items().empty();
   read.metadata_hash = hash_of_shown_metadata(pod);
   if (meta["deletionTimestamp"]) read.deletion_grace = seconds_in(meta["deletionGracePeriodSeconds"]);
   // A manifest that was copied from another pod has that one's annotations, but no status.

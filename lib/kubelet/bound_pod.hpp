@@ -22,6 +22,7 @@ struct bound_pod {
   std::optional<int> deletion_grace;  // present once it is being deleted
   shared_text closed_gates;           // why its readiness gates keep it from being ready
   std::uint64_t metadata_hash = 0;    // of its labels and annotations, if a volume shows any
+  bool has_ephemeral_containers = false;
 
   // What the API server shows of it.
   bool has_run = false;

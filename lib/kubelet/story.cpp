@@ -43,6 +43,8 @@ class fact_finder {
       if (auto wait = wait_of_the_pod(*main)) facts_.push_back({std::move(*wait)});
     }
     for (const auto& container : status.containers) add_container(pod, status, container);
+    if (pod.has_ephemeral_containers)
+      facts_.push_back({{true, "UpdateNotApplied", "Ephemeral containers do not run, since a job cannot be changed"}});
     for (const auto& notice : status.notices) facts_.push_back({{true, "Notice", notice}});
     if (!status.delivery.empty()) facts_.push_back({{false, "StagingOut", status.delivery}});
     if (status.failure) facts_.push_back({{true, status.failure->reason, status.failure->message}});

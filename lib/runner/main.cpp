@@ -1,5 +1,6 @@
 #include "runner/main.hpp"
 
+#include <malloc.h>
 #include <sys/prctl.h>
 #include <unistd.h>
 
@@ -136,6 +137,9 @@ int main(int argc, char** argv) {
   }
   // A job may start with no PATH at all.
   setenv("PATH", "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin", 0);
+  // Otherwise a busy link gives its buffers back to the kernel after each packet, and faults them in again.
+  constexpr int spare_heap = 1 << 20;
+  mallopt(M_TOP_PAD, spare_heap);
   const int code = os::run(resumes ? resume_job() : run_job());
   os::kill_descendants();
   if (code == back_to_the_queue && !resumes) {

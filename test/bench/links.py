@@ -37,14 +37,14 @@ def followed_line(node):
     return times
 
 
-def download_rate(port):
-    """In MB/s, of a gigabyte."""
+def download_rate(port, size=300):
+    """In MB/s, of `size` MB."""
     with socket.create_connection(("127.0.0.1", port)) as peer:
-        began, left, block = time.perf_counter(), 10**9, bytearray(1 << 20)
+        began, left, block = time.perf_counter(), size * 10**6, bytearray(1 << 20)
         while left > 0:
             assert (count := peer.recv_into(block))
             left -= count
-        return 1000 / (time.perf_counter() - began)
+        return size / (time.perf_counter() - began)
 
 
 def reach(folder, image):

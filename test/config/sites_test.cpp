@@ -49,3 +49,23 @@ TEST_CASE("an access point has a name of its own, and its token is its only cred
   CHECK(complaint_about("AccessPoints: [{Name: a, Schedd: s}]").contains("both Collector and Schedd"));
   CHECK(complaint_about("AccessPoints: [{Name: 'a\"b'}]").contains("AccessPoints[0].Name"));
 }
+
+TEST_CASE("architectures go by any of their usual names") {
+  CHECK(config::parse("Job: {Architectures: [ARM64, x86-64, amd64]}", "").value().values.job.architectures ==
+        strings{"aarch64", "x86_64"});
+  CHECK(complaint_about("Job: {Architectures: ppc64le}").contains("neither x86_64 nor aarch64"));
+}
+
+TEST_CASE("a node has a policy even if the file gives none") {
+  const auto site = config::parse("Kubernetes: {Kubeconfig: in-cluster}", "").value().values;
+  CHECK((site.kubernetes.value().kubeconfig.empty() && !site.policy.value().host_mode));
+  CHECK(complaint_about("Kubernetes: {CertFile: /c}").contains("both CertFile and KeyFile"));
+}
+
+TEST_CASE("a link's URL is taken as people write it, but never without TLS") {
+  for (const auto* url : {"wss://h:1", "WSS://h:1", "https://h:1", "h:1"})
+    CHECK(config::parse(cat("Link: {URL: '", url, "'}"), "").value().values.link.value().url == "https://h:1");
+  for (const auto* url : {"ws://h", "http://h", "wss://user:word@h"})
+    CHECK(complaint_about(cat("Link: {URL: '", url, "'}")).contains("needs TLS"));
+  CHECK(complaint_about("Link: {Address: example.org}").contains("not an IP address"));
+}

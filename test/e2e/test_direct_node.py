@@ -2,7 +2,11 @@
 
 import contextlib
 import shutil
+import json
 import ssl
+import string
+
+from plugin import CHECKOUT
 import subprocess
 
 import pytest
@@ -166,6 +170,10 @@ def test_the_cluster_can_sign_the_ports_certificate(direct):
     node.cluster.kubectl("certificate", "approve", line.split()[-1])
     eventually((node.plugin.data / "kubelet-certificate.json").exists)
     node.plugin.stop()
+    # The next start reads it as format 1 has it.
+    kept = node.plugin.data / "kubelet-certificate.json"
+    issued, sample = json.loads(kept.read_text()), (CHECKOUT / "test/formats/kubelet-certificate-1.json").read_text()
+    kept.write_text(string.Template(sample).substitute({key: json.dumps(text)[1:-1] for key, text in issued.items()}))
     node.plugin.start()
     assert call_port(node, "/healthz", node.cluster.token, authority=authority) == (200, "ok")
     assert node.plugin.log().count("certificate approve") == 1

@@ -11,6 +11,6 @@ case $FUZZ_TARGET in
   bodies) cp "$tests"/e2e/captured/* "$corpus" ;;
   journal) cp "$tests"/formats/*/journals/* "$tests"/formats/*/pods/*/record "$corpus" ;;
   config) cp "$tests"/../conf/*.yaml "$corpus" ;;
-  *) cp "$tests/fuzz/$FUZZ_TARGET.seed" "$corpus" ;;
+  *) cp "$tests/fuzz/$FUZZ_TARGET"*.seed "$corpus" ;;
 esac
 "$fuzzer" -verbosity=0 -print_final_stats=1 -timeout=60 -artifact_prefix="$(dirname "$fuzzer")/" "$@" "$corpus"

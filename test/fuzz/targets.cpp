@@ -4,6 +4,8 @@
 
 #include "api/pod_json.hpp"
 #include "api/requests.hpp"
+#include "apiserver/watch.hpp"
+#include "base/bytes.hpp"
 #include "condor/output.hpp"
 #include "config/load.hpp"
 #include "container/account.hpp"
@@ -11,7 +13,14 @@
 #include "http/reader.hpp"
 #include "image/config.hpp"
 #include "image/manifest.hpp"
+#include "kubelet/node_object.hpp"
+#include "kubelet/requests.hpp"
+#include "kubelet/services.hpp"
+#include "kubelet/status.hpp"
+#include "link/messages.hpp"
+#include "link/websocket.hpp"
 #include "os/system.hpp"
+#include "reach/spdy_frames.hpp"
 #include "schedd/job_ads.hpp"
 #include "support/rehearsed_pod.hpp"
 #include "web/url.hpp"
@@ -110,13 +119,62 @@ void fuzz_image(std::string_view bytes) {
   (void)container::choose_account({.image_user = "a:b"}, {std::string(bytes), std::string(bytes)});
 }
 
+/// Feeds the bytes in pieces whose size the first of them gives, until `take` fails.
+void feed_in_pieces(std::string_view bytes, const std::function<bool(std::string_view)>& take) {
+  const auto size = read_big_endian(take_front(bytes, 1)) + 1;
+  while (!bytes.empty()) {
+    if (!take(take_front(bytes, size))) return;
+  }
+}
+
+/// Each end of a link, behind its WebSocket.
+void fuzz_link(std::string_view bytes) {
+  std::vector<link::stream_ptr> streams;
+  const auto daemon = std::make_shared<link::multiplexer>();
+  const auto runner =
+      std::make_shared<link::multiplexer>([&](link::stream_ptr opened) { streams.push_back(std::move(opened)); });
+  streams.push_back(daemon->open(link::small_window).value());
+  for (const auto& end : {daemon, runner}) {
+    link::frame_reader frames(end == daemon);
+    feed_in_pieces(bytes, [&](std::string_view piece) {
+      const auto found = frames.feed(piece);
+      require(!found || found->data.size() <= piece.size());
+      return found && end->take_input(found->data);
+    });
+  }
+  (void)link::outcome_in(link::piece{link::lane::outcome, std::string(bytes)});
+  (void)stored::decode<link::request>(bytes);
+}
+
+void fuzz_spdy(std::string_view bytes) {
+  reach::spdy::frame_reader frames;
+  feed_in_pieces(bytes, [&](std::string_view piece) { return frames.feed(piece).has_value(); });
+  (void)kubelet::read_command_options(bytes);
+  (void)kubelet::read_log_options(bytes, rehearsed_pod::noon);
+}
+
+/// Each object of a watch is taken for a Pod, a Service and a Node.
+void fuzz_watch(std::string_view bytes) {
+  const auto take = [](const field& object) {
+    const auto pod = kubelet::read_bound_pod(object);
+    const auto shown = kubelet::owned_part(object);
+    const auto wanted = kubelet::status_to_show(pod, shown, kubelet::waiting_status(pod, "", ""), "i", 0);
+    require(parse_json(to_text(kubelet::status_patch(pod.uid, shown, wanted))).has_value());
+    (void)kubelet::variables_of_service(object);
+    (void)kubelet::with_our_settings(object.value()->as_object(), {});
+  };
+  const apiserver::watcher listener{.on_object = [&](const field& object, bool /*is_listed*/) { take(object); },
+                                    .on_deletion = take};
+  (void)apiserver::watch_reader(listener, "1").feed(bytes);
+}
+
 }  // namespace
 
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
   static const auto target =
       std::map<std::string, void (*)(std::string_view)>{
           {"http", fuzz_http},     {"bodies", fuzz_bodies}, {"quantity", fuzz_quantity}, {"journal", fuzz_journal},
-          {"condor", fuzz_condor}, {"config", fuzz_config}, {"image", fuzz_image}}
+          {"condor", fuzz_condor}, {"config", fuzz_config}, {"image", fuzz_image}, {"link", fuzz_link}, {"spdy", fuzz_spdy}, {"watch", fuzz_watch}}
           .at(os::variable("FUZZ_TARGET"));
   target({reinterpret_cast<const char*>(data), size});
   return 0;

@@ -2,6 +2,7 @@
 
 #include <catch2/generators/catch_generators.hpp>
 
+#include "plan/labels.hpp"
 #include "support/property.hpp"
 
 using namespace interlink;
@@ -93,4 +94,24 @@ TEST_CASE("only a container that asks for GPUs gets the runtime's flag") {
   CHECK(plan::gpu_flag({.requests = {{"amd.com/gpu", one}}}) == "--rocm");
   CHECK(plan::gpu_flag({.limits = {{"intel.com/gpu", one}}}) == "--bind=/dev/dri");
   CHECK(plan::gpu_flag({.limits = {{"cpu", one}, {"nvidia.com/gpu", {}}}}).empty());
+}
+
+TEST_CASE("a pod's selector and affinity narrow the architectures") {
+  const auto left_by = [](const std::string& spec) {
+    const auto parsed = parse_json(spec).value();
+    return reading([&] { return join(plan::selected_architectures(field(parsed, ""), {"x86_64", "aarch64"}), " "); });
+  };
+  const auto with_terms = [&](std::string_view terms) {
+    return left_by(cat(R"({"affinity":{"nodeAffinity":{"requiredDuringSchedulingIgnoredDuringExecution":)",
+                       R"({"nodeSelectorTerms":[)", terms, "]}}}}"));
+  };
+  const auto term = [](std::string_view how) {
+    return cat(R"({"matchExpressions":[{"key":"kubernetes.io/arch","operator":")", how, R"(","values":["amd64"]}]})");
+  };
+  CHECK(left_by("{}") == "x86_64 aarch64");
+  CHECK(left_by(R"({"nodeSelector":{"kubernetes.io/arch":"arm64"}})") == "aarch64");
+  CHECK(with_terms(term("In")) == "x86_64");
+  CHECK(with_terms(term("NotIn")) == "aarch64");
+  CHECK(with_terms(term("In") + "," + term("NotIn")) == "x86_64 aarch64");
+  CHECK_FALSE(left_by(R"({"nodeSelector":{"kubernetes.io/arch":"s390x"}})"));
 }

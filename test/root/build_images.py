@@ -8,10 +8,13 @@ from pathlib import Path
 
 from docker_registry import CACHE, serve
 from images import runtime
+from plugin import CHECKOUT
 from podman import Podman
 
 SOURCES = Path(__file__).parent / "images"
 BIG_SIF = CACHE / "big.sif"
+# What goes into the images of docker/Dockerfile.
+OWN_SOURCES = ["CMakeLists.txt", "app", "cmake", "conf/kubernetes", "docker", "lib"]
 
 # From each image to the one that it starts from, in the order of building.
 BASES = {
@@ -61,6 +64,24 @@ def build(podman, registry, name):
     podman.call("build", *flags, f"--tag={registry}/{name}:1", context)
 
 
+def own_fingerprint():
+    paths = [path for top in OWN_SOURCES for path in (CHECKOUT / top, *sorted((CHECKOUT / top).rglob("*")))]
+    return hashlib.sha256(b"".join(path.read_bytes() for path in paths if path.is_file())).hexdigest()
+
+
+def build_own_images(podman, registry):
+    """Both targets of docker/Dockerfile. Our Debian stands in for Docker Hub's, and our Apptainer for its stage."""
+    podman.call("pull", f"{registry}/base:1")
+    podman.call("tag", f"{registry}/base:1", "docker.io/library/debian:13-slim")
+    stage = Path(tempfile.mkdtemp())
+    shutil.copytree(Path(runtime()).resolve().parents[1], stage / "opt/apptainer", symlinks=True)
+    flags = ["--isolation=chroot", "--network=host", "--http-proxy", "--format=docker", "--pull=never"]
+    flags += [f"--build-context=apptainer={stage}", f"--file={CHECKOUT}/docker/Dockerfile"]
+    for target in ("pool", "plugin"):
+        podman.call("build", *flags, f"--target={target}", f"--tag={registry}/{target}:1", CHECKOUT)
+        podman.call("push", f"{registry}/{target}:1")
+
+
 def convert_to_sif(image, file):
     fast = "--mksquashfs-args=-comp zstd -Xcompression-level 1"
     quietly(runtime(), "build", "--force", "--no-https", "--disable-cache", fast, file, f"docker://{image}")
@@ -84,6 +105,12 @@ def main():
             if name == "big":
                 convert_to_sif(image, BIG_SIF)
             stamp.write_text(fingerprint(name))
+
+        stamp, sources = CACHE / "own.built", own_fingerprint()
+        if not stamp.exists() or stamp.read_text() != sources:
+            print(f"building the images of docker/Dockerfile into {CACHE}", flush=True)
+            build_own_images(podman, registry)
+            stamp.write_text(sources)
 
 
 if __name__ == "__main__":
