@@ -21,30 +21,34 @@ apiserver::watcher noting_in(strings& told) {
 result<apiserver::access> access_with(std::string_view user, std::string_view cluster = "server: 'https://h:6443/k/'") {
   const scratch folder;
   REQUIRE(os::write_file(folder / "token", "rotating\r\n"));
-  REQUIRE(os::write_file(folder / "config",
-                         cat("current-context: c\ncontexts: [{name: c, context: {cluster: k, user: u}}]\n",
-                             "clusters: [{name: k, cluster: {", cluster, "}}]\nusers: [{name: u, user: {", user, "}}]\n")));
+  REQUIRE(
+      os::write_file(folder / "config",
+                     cat("current-context: c\ncontexts: [{name: c, context: {cluster: k, user: u}}]\n",
+                         "clusters: [{name: k, cluster: {", cluster, "}}]\nusers: [{name: u, user: {", user, "}}]\n")));
   return apiserver::read_access(folder / "config");
 }
 
 }  // namespace
 
 TEST_CASE("a watch tells each event once, and resumes after the last whole one") {
-  for_all([] {
-    const auto types = *rc::gen::container<strings>(rc::gen::element<std::string>("MODIFIED", "DELETED", "BOOKMARK"));
-    std::string wire;
-    for (std::size_t version = 0; const auto& type : types) wire += watch_event(type, ++version);
-    wire += watch_event("DELETED", 999).substr(0, *rc::gen::inRange<std::size_t>(0, 60));
+  for_all(
+      [] {
+        const auto types =
+            *rc::gen::container<strings>(rc::gen::element<std::string>("MODIFIED", "DELETED", "BOOKMARK"));
+        std::string wire;
+        for (std::size_t version = 0; const auto& type : types) wire += watch_event(type, ++version);
+        wire += watch_event("DELETED", 999).substr(0, *rc::gen::inRange<std::size_t>(0, 60));
 
-    strings told;
-    const auto listener = noting_in(told);
-    apiserver::watch_reader reader(listener, "0");
-    for (const auto& piece : in_pieces(wire)) RC_ASSERT(reader.feed(piece).has_value());
-    auto expected = types;
-    std::erase(expected, "BOOKMARK");
-    RC_ASSERT(told == expected);
-    RC_ASSERT(reader.version() == cat(types.size()));
-  }, 50);
+        strings told;
+        const auto listener = noting_in(told);
+        apiserver::watch_reader reader(listener, "0");
+        for (const auto& piece : in_pieces(wire)) RC_ASSERT(reader.feed(piece).has_value());
+        auto expected = types;
+        std::erase(expected, "BOOKMARK");
+        RC_ASSERT(told == expected);
+        RC_ASSERT(reader.version() == cat(types.size()));
+      },
+      50);
 }
 
 TEST_CASE("a watch that has expired, or cannot be read, takes a new list") {

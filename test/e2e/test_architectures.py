@@ -72,5 +72,7 @@ def test_a_missing_runner_stops_the_start_and_a_reload(tmp_path, installed, pool
     finally:
         plugin.stop()
     for command in ("serve", "check"):
-        done = subprocess.run([installed, command], cwd=plugin.folder, env=pool.env, text=True, capture_output=True, timeout=90)
+        done = subprocess.run(
+            [installed, command], cwd=plugin.folder, env=pool.env, text=True, capture_output=True, timeout=90
+        )
         assert done.returncode == 1 and "interlink-pod-runner.aarch64 is missing" in done.stdout + done.stderr

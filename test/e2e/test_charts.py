@@ -102,7 +102,10 @@ def test_our_chart_makes_a_restricted_pod_whose_daemon_is_a_node(cluster, own_po
 
     options = release.daemon_options("daemon", tmp_path / "run")
     ports = {each["name"]: each["containerPort"] for each in release.containers["daemon"]["ports"]}
-    assert (options["Link"]["Port"], options["Node"]["KubeletPort"]) == (ports[service["ports"][0]["targetPort"]], ports["kubelet"])
+    assert (options["Link"]["Port"], options["Node"]["KubeletPort"]) == (
+        ports[service["ports"][0]["targetPort"]],
+        ports["kubelet"],
+    )
     assert options["Link"]["URL"] == "wss://localhost"
     options["Link"] = {"Address": "127.0.0.1", "Port": unused_port()}
     options["Node"] |= {"InternalIP": "127.0.0.1", "KubeletPort": unused_port()}
@@ -130,7 +133,10 @@ def test_the_kustomization_is_accepted(tmp_path):
 def test_interlinks_chart_runs_a_job_with_our_values(cluster, own_pool, start, tmp_path):
     pool, ours = own_pool(TOKENS), CHECKOUT / "conf/interlink-chart"
     cluster.kubectl("apply", "--namespace=interlink", "--filename", ours / "volume.yaml")
-    flags = [f"--set=plugin.args[1]=--collector-host={pool.collector}", f"--set=plugin.args[2]=--schedd-host={pool.schedd}"]
+    flags = [
+        f"--set=plugin.args[1]=--collector-host={pool.collector}",
+        f"--set=plugin.args[2]=--schedd-host={pool.schedd}",
+    ]
     release = Release(cluster, pool, os.environ["INTERLINK_CHART"], "--values", ours / "values.yaml", *flags)
     plugin = start(pool, **release.daemon_options("plugin", tmp_path / "run"))
 

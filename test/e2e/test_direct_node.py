@@ -1,17 +1,15 @@
 """The daemon as a node: its Node and Lease, its port, and how it converges after an outage."""
 
 import contextlib
-import shutil
 import json
+import shutil
 import ssl
 import string
-
-from plugin import CHECKOUT
 import subprocess
 
 import pytest
 from direct_node import DirectNode, call_port, condition, control_plane, is_ready, state_of
-from plugin import DAEMON
+from plugin import CHECKOUT, DAEMON
 from specs import await_file, pod_request, shell
 from waiting import eventually, unused_port
 

@@ -22,7 +22,11 @@ def promtool(*words, stdin=None):
 
 
 def slow(histogram, bound):
-    return {f'interlink_{histogram}_bucket{{le="{bound}"}}': "0x120", f'interlink_{histogram}_bucket{{le="86400"}}': "0+1x120", f'interlink_{histogram}_bucket{{le="+Inf"}}': "0+1x120"}
+    return {
+        f'interlink_{histogram}_bucket{{le="{bound}"}}': "0x120",
+        f'interlink_{histogram}_bucket{{le="86400"}}': "0+1x120",
+        f'interlink_{histogram}_bucket{{le="+Inf"}}': "0+1x120",
+    }
 
 
 # For each alert, two hours in which it is the only one to fire.
@@ -75,7 +79,9 @@ def test_the_dashboards_queries_are_valid(tmp_path):
 
 def test_a_fresh_daemon_has_every_metric_that_is_named_and_the_manual_names_all(direct):
     plugin = direct(linked=True, AccessPoints=[{"Name": "here"}]).plugin
-    eventually(lambda: plugin.metric("interlink_data_disk_size_bytes") >= plugin.metric("interlink_data_disk_free_bytes") > 0)
+    eventually(
+        lambda: plugin.metric("interlink_data_disk_size_bytes") >= plugin.metric("interlink_data_disk_free_bytes") > 0
+    )
     text = plugin.call("GET", "/metrics")[1].decode()
     promtool("check", "metrics", stdin=text)
 

@@ -174,7 +174,8 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
   static const auto target =
       std::map<std::string, void (*)(std::string_view)>{
           {"http", fuzz_http},     {"bodies", fuzz_bodies}, {"quantity", fuzz_quantity}, {"journal", fuzz_journal},
-          {"condor", fuzz_condor}, {"config", fuzz_config}, {"image", fuzz_image}, {"link", fuzz_link}, {"spdy", fuzz_spdy}, {"watch", fuzz_watch}}
+          {"condor", fuzz_condor}, {"config", fuzz_config}, {"image", fuzz_image},       {"link", fuzz_link},
+          {"spdy", fuzz_spdy},     {"watch", fuzz_watch}}
           .at(os::variable("FUZZ_TARGET"));
   target({reinterpret_cast<const char*>(data), size});
   return 0;

@@ -31,7 +31,8 @@ kubelet::node_wishes wishes_for(const string_map& labels, std::string instance =
   json::object listed;
   for (const auto& [key, value] : labels) listed[key] = value;
   const json::object node{{"metadata", json::object{{"labels", listed}}}};
-  return {.described = {.object = node, .knows_taints = true}, .instance = std::move(instance), .architecture = "amd64"};
+  return {
+      .described = {.object = node, .knows_taints = true}, .instance = std::move(instance), .architecture = "amd64"};
 }
 
 string_map labels_of(const json::value& node) { return field(node, "")["metadata"]["labels"].text_map(); }
@@ -47,20 +48,23 @@ string_map any_labels() {
 }  // namespace
 
 TEST_CASE("no pod starts that has ended, is being deleted, or may have run and must not run twice") {
-  for_all([] {
-    kubelet::bound_pod pod{.restart = any_policy(), .has_run = toss(), .taken_by = *rc::gen::element<std::string>("", "us", "them")};
-    pod.is_terminal = pod.has_run && toss();
-    pod.has_job = !pod.taken_by.empty() && (pod.has_run || toss());
-    if (toss()) pod.deletion_grace = 1;
-    const kubelet::local_knowledge known{"us", toss(), toss(), toss(), toss(), toss()};
+  for_all(
+      [] {
+        kubelet::bound_pod pod{
+            .restart = any_policy(), .has_run = toss(), .taken_by = *rc::gen::element<std::string>("", "us", "them")};
+        pod.is_terminal = pod.has_run && toss();
+        pod.has_job = !pod.taken_by.empty() && (pod.has_run || toss());
+        if (toss()) pod.deletion_grace = 1;
+        const kubelet::local_knowledge known{"us", toss(), toss(), toss(), toss(), toss()};
 
-    const auto next = kubelet::next_step(pod, known);
-    const bool may_have_run = pod.has_run || pod.has_job || pod.taken_by == "them";
-    const bool is_barred = pod.is_terminal || pod.deletion_grace || known.has_record || known.was_dropped;
-    if (is_barred || (may_have_run && pod.restart != kube::restart_policy::always)) RC_ASSERT(next != step::start);
-    if (!is_barred && !may_have_run) RC_ASSERT(next == step::start);
-    if (next == step::release) RC_ASSERT(pod.deletion_grace.has_value() && !known.has_record);
-  }, 2000);
+        const auto next = kubelet::next_step(pod, known);
+        const bool may_have_run = pod.has_run || pod.has_job || pod.taken_by == "them";
+        const bool is_barred = pod.is_terminal || pod.deletion_grace || known.has_record || known.was_dropped;
+        if (is_barred || (may_have_run && pod.restart != kube::restart_policy::always)) RC_ASSERT(next != step::start);
+        if (!is_barred && !may_have_run) RC_ASSERT(next == step::start);
+        if (next == step::release) RC_ASSERT(pod.deletion_grace.has_value() && !known.has_record);
+      },
+      2000);
 }
 
 TEST_CASE("a status is written once, never goes back, and its events are told once") {

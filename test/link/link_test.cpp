@@ -50,23 +50,26 @@ std::string four_bytes(std::size_t amount) {
 }  // namespace
 
 TEST_CASE("WebSocket frames give their bytes back however they are cut") {
-  for_all([](const std::vector<std::string>& payloads, bool is_masked) {
-    const std::string_view mask = is_masked ? "mask" : "";
-    const std::string large(*rc::gen::element<std::size_t>(0, 125, 126, 65535, 65536), 'x');
-    auto wire = link::encode_frame(link::opcode::binary, large, mask) + link::encode_frame(link::opcode::ping, "p", mask);
-    for (const auto& each : payloads) wire += link::encode_frame(link::opcode::binary, each, mask);
+  for_all(
+      [](const std::vector<std::string>& payloads, bool is_masked) {
+        const std::string_view mask = is_masked ? "mask" : "";
+        const std::string large(*rc::gen::element<std::size_t>(0, 125, 126, 65535, 65536), 'x');
+        auto wire =
+            link::encode_frame(link::opcode::binary, large, mask) + link::encode_frame(link::opcode::ping, "p", mask);
+        for (const auto& each : payloads) wire += link::encode_frame(link::opcode::binary, each, mask);
 
-    link::frame_reader reader(is_masked);
-    std::string data;
-    std::string pings;
-    for (const auto& piece : in_pieces(wire)) {
-      const auto found = reader.feed(piece).value();
-      data += found.data;
-      pings += found.ping.value_or("");
-    }
-    RC_ASSERT(data == large + join(payloads, ""));
-    RC_ASSERT(pings == "p");
-  }, 50);
+        link::frame_reader reader(is_masked);
+        std::string data;
+        std::string pings;
+        for (const auto& piece : in_pieces(wire)) {
+          const auto found = reader.feed(piece).value();
+          data += found.data;
+          pings += found.ping.value_or("");
+        }
+        RC_ASSERT(data == large + join(payloads, ""));
+        RC_ASSERT(pings == "p");
+      },
+      50);
 }
 
 TEST_CASE("a frame that breaks a rule of WebSocket is refused") {
@@ -77,18 +80,22 @@ TEST_CASE("a frame that breaks a rule of WebSocket is refused") {
 }
 
 TEST_CASE("each stream delivers what was sent on it, in order, under any interleaving") {
-  for_all([](const std::vector<std::pair<std::uint8_t, std::string>>& steps) {
-    both_ends ends;
-    const std::array opened{ends.daemon->open(link::small_window).value(), ends.daemon->open(link::small_window).value()};
-    std::array<std::string, 2> sent;
-    for (const auto& [choice, bytes] : steps) {
-      RC_ASSERT(send_now(opened.at(choice % 2), bytes));
-      sent.at(choice % 2) += bytes;
-    }
-    for (const auto& piece : in_pieces(ends.daemon->take_output())) RC_ASSERT(ends.runner->take_input(piece).has_value());
-    RC_ASSERT(receive_all(ends.accepted.at(0)) == sent[0]);
-    RC_ASSERT(receive_all(ends.accepted.at(1)) == sent[1]);
-  }, 50);
+  for_all(
+      [](const std::vector<std::pair<std::uint8_t, std::string>>& steps) {
+        both_ends ends;
+        const std::array opened{ends.daemon->open(link::small_window).value(),
+                                ends.daemon->open(link::small_window).value()};
+        std::array<std::string, 2> sent;
+        for (const auto& [choice, bytes] : steps) {
+          RC_ASSERT(send_now(opened.at(choice % 2), bytes));
+          sent.at(choice % 2) += bytes;
+        }
+        for (const auto& piece : in_pieces(ends.daemon->take_output()))
+          RC_ASSERT(ends.runner->take_input(piece).has_value());
+        RC_ASSERT(receive_all(ends.accepted.at(0)) == sent[0]);
+        RC_ASSERT(receive_all(ends.accepted.at(1)) == sent[1]);
+      },
+      50);
 }
 
 TEST_CASE("a stream that nobody reads fills its window and holds up no other") {
@@ -111,7 +118,9 @@ TEST_CASE("a peer that breaks a rule of the link loses it") {
   const auto opened = ends.daemon->open(link::small_window).value();
   const auto largest = packet_of(packet_type::data, 1, std::string(link::largest_payload, 'x'));
   SECTION("more than the window") { CHECK_FALSE(ends.daemon->take_input(largest + largest)); }
-  SECTION("credit that was never spent") { CHECK_FALSE(ends.daemon->take_input(packet_of(packet_type::credit, 1, four_bytes(1)))); }
+  SECTION("credit that was never spent") {
+    CHECK_FALSE(ends.daemon->take_input(packet_of(packet_type::credit, 1, four_bytes(1))));
+  }
   SECTION("too large a packet") {
     CHECK_FALSE(ends.daemon->take_input(packet_of(packet_type::data, 1, std::string(link::largest_payload + 1, 'x'))));
   }
@@ -132,8 +141,8 @@ TEST_CASE("the packets of interlink.v1 keep their bytes") {
   both_ends ends;
   const link::request asked{.what = link::purpose::exec, .name = "main", .command = {"id"}};
   const auto opened = os::run(link::begin(ends.daemon, asked)).value();
-  CHECK(ends.daemon->take_output() ==
-        "\0\0\0\4\0\0\0\1\0\x08\0\0\1\0\0\x39\0\0\0\1"s + R"({"what":"exec","name":"main","command":["id"],"after":{}})");
+  CHECK(ends.daemon->take_output() == "\0\0\0\4\0\0\0\1\0\x08\0\0\1\0\0\x39\0\0\0\1"s +
+                                          R"({"what":"exec","name":"main","command":["id"],"after":{}})");
 }
 
 TEST_CASE("a stream that is cut off, or ends in nonsense, is no success") {

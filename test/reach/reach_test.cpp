@@ -17,30 +17,32 @@ std::string opening(spdy::header_codec& writer, std::uint32_t id, const string_m
 }  // namespace
 
 TEST_CASE("SPDY streams give their headers and data back however the bytes are cut") {
-  for_all([](const std::vector<std::string>& contents) {
-    spdy::header_codec writer(spdy::header_codec::direction::writing);
-    std::string wire;
-    for (std::uint32_t id = 0; const auto& each : contents) {
-      wire += opening(writer, ++id, {{"StreamType", each}});
-      wire += spdy::data_frame(id, each, false) + spdy::data_frame(id, "", true);
-    }
+  for_all(
+      [](const std::vector<std::string>& contents) {
+        spdy::header_codec writer(spdy::header_codec::direction::writing);
+        std::string wire;
+        for (std::uint32_t id = 0; const auto& each : contents) {
+          wire += opening(writer, ++id, {{"StreamType", each}});
+          wire += spdy::data_frame(id, each, false) + spdy::data_frame(id, "", true);
+        }
 
-    spdy::frame_reader reader;
-    strings headers;
-    strings data(contents.size());
-    std::size_t ends = 0;
-    for (const auto& piece : in_pieces(wire)) {
-      const auto events = reader.feed(piece).value();
-      for (const auto& next : events) {
-        if (next.what == spdy::event::kind::opened) headers.push_back(next.headers.at("streamtype"));
-        data.at(next.id - 1) += next.bytes;
-        if (next.is_last) ++ends;
-      }
-    }
-    RC_ASSERT(headers == contents);
-    RC_ASSERT(data == contents);
-    RC_ASSERT(ends == contents.size());
-  }, 50);
+        spdy::frame_reader reader;
+        strings headers;
+        strings data(contents.size());
+        std::size_t ends = 0;
+        for (const auto& piece : in_pieces(wire)) {
+          const auto events = reader.feed(piece).value();
+          for (const auto& next : events) {
+            if (next.what == spdy::event::kind::opened) headers.push_back(next.headers.at("streamtype"));
+            data.at(next.id - 1) += next.bytes;
+            if (next.is_last) ++ends;
+          }
+        }
+        RC_ASSERT(headers == contents);
+        RC_ASSERT(data == contents);
+        RC_ASSERT(ends == contents.size());
+      },
+      50);
 }
 
 TEST_CASE("headers that inflate beyond their bound, and other versions of SPDY, are refused") {

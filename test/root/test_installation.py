@@ -1,17 +1,12 @@
 """What a site installs: the images of docker/Dockerfile, the RPM and the runner for aarch64. And ./dev, run by root."""
 
-import contextlib
 import shutil
 import subprocess
-from pathlib import Path
 
-import pytest
 import yaml
 from images import BUSYBOX, runtime
-from plugin import CHECKOUT, PROGRAMS
+from plugin import CHECKOUT
 from root_pool import PLAIN, open_folder
-from specs import pod_request, shell
-from waiting import eventually
 
 TOKENS = "SEC_DEFAULT_AUTHENTICATION_METHODS = FS, IDTOKENS\nSEC_TOKEN_POOL_SIGNING_KEY_FILE = $(LOCAL_DIR)/keys/POOL\n"
 
@@ -31,7 +26,9 @@ def test_the_image_runs_a_pod_on_a_remote_schedd(podman, registry, own_pool):
     name = podman.run(image, "--detach", "--network=host", f"--volume={folder}:/etc/interlink-htcondor:ro", *confined)
     name = name.split()[-1]
     try:
-        assert "step 3 of 3" in podman.call("exec", name, "interlink-htcondor", "run", "--wait-for-daemon=60", "hello-pod.yaml")
+        assert "step 3 of 3" in podman.call(
+            "exec", name, "interlink-htcondor", "run", "--wait-for-daemon=60", "hello-pod.yaml"
+        )
         podman.call("healthcheck", "run", name)
         assert podman.call("exec", name, "id", "-u") == "1000\n"
         podman.call("stop", name)

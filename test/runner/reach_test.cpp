@@ -7,25 +7,27 @@
 using namespace interlink;
 
 TEST_CASE("a live volume shows exactly its latest files, and an update that changes nothing touches nothing") {
-  for_all([] {
-    const scratch volume;
-    for (int update = 0; update < 3; ++update) {
-      const strings paths{"a", "b", "folder/c", "folder/deep/d"};
-      std::vector<plan::file> files;
-      string_map contents;
-      for (const auto& path : paths) {
-        contents[path] = *rc::gen::element<std::string>("absent", "", "one", "two");
-        if (contents[path] != "absent") files.push_back({path, to_base64(contents[path]), 0644});
-      }
-      RC_ASSERT(runner::swap_files(volume.path(), files).has_value());
-      for (const auto& path : paths) RC_ASSERT(os::read_file(volume / path).value_or("absent") == contents[path]);
+  for_all(
+      [] {
+        const scratch volume;
+        for (int update = 0; update < 3; ++update) {
+          const strings paths{"a", "b", "folder/c", "folder/deep/d"};
+          std::vector<plan::file> files;
+          string_map contents;
+          for (const auto& path : paths) {
+            contents[path] = *rc::gen::element<std::string>("absent", "", "one", "two");
+            if (contents[path] != "absent") files.push_back({path, to_base64(contents[path]), 0644});
+          }
+          RC_ASSERT(runner::swap_files(volume.path(), files).has_value());
+          for (const auto& path : paths) RC_ASSERT(os::read_file(volume / path).value_or("absent") == contents[path]);
 
-      const auto names = os::list_folder(volume.path());
-      RC_ASSERT(std::ranges::count_if(names, [](const std::string& name) { return name.starts_with(".."); }) == 2);
-      RC_ASSERT(runner::swap_files(volume.path(), files).has_value());
-      RC_ASSERT(os::list_folder(volume.path()) == names);
-    }
-  }, 30);
+          const auto names = os::list_folder(volume.path());
+          RC_ASSERT(std::ranges::count_if(names, [](const std::string& name) { return name.starts_with(".."); }) == 2);
+          RC_ASSERT(runner::swap_files(volume.path(), files).has_value());
+          RC_ASSERT(os::list_folder(volume.path()) == names);
+        }
+      },
+      30);
 }
 
 TEST_CASE("only listening sockets of that port count as its listeners") {
