@@ -7,21 +7,38 @@ set(checked ${PROJECT_BINARY_DIR}/checked)
 add_test(NAME checked-build COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/checked-build.sh ${PROJECT_SOURCE_DIR} ${checked})
 set_tests_properties(checked-build PROPERTIES FIXTURES_SETUP checked RUN_SERIAL ON TIMEOUT 3600)
 
-add_custom_target(checks)
+function(unit_test_program name)
+  cmake_parse_arguments(PARSE_ARGV 1 program "" "" "SOURCES;USES")
+  add_executable(${name} EXCLUDE_FROM_ALL ${program_SOURCES})
+  target_link_libraries(${name} PRIVATE ${program_USES} Catch2::Catch2WithMain rapidcheck)
+  target_include_directories(${name} PRIVATE .)
+  target_compile_definitions(${name} PRIVATE SOURCE_FOLDER="${PROJECT_SOURCE_DIR}")
+  # RapidCheck uses std::aligned_storage.
+  target_compile_options(${name} PRIVATE -O0 -Wno-deprecated-declarations)
+endfunction()
+
+# Compilers and clang-tidy spend most of their time in the libraries' headers. So ctest runs all modules' tests from one
+# program, and clang-tidy reads all modules as one file.
 file(GLOB unit_files CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */*_test.cpp)
+unit_test_program(unit-tests SOURCES ${unit_files} USES cli runner)
+add_custom_target(checks DEPENDS unit-tests)
+
+file(GLOB module_files CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/lib/*/*.cpp)
+list(FILTER module_files EXCLUDE REGEX "/(base/json|os/asio)\\.cpp$")
+add_library(all-modules OBJECT EXCLUDE_FROM_ALL ${module_files})
+target_link_libraries(all-modules PRIVATE cli runner)
+target_compile_definitions(all-modules PRIVATE INTERLINK_VERSION="${PROJECT_VERSION}" SPDLOG_USE_STD_FORMAT)
+
 list(TRANSFORM unit_files REPLACE "/.*" "" OUTPUT_VARIABLE modules)
 list(REMOVE_DUPLICATES modules)
 foreach(module IN LISTS modules)
   file(GLOB sources ${module}/*_test.cpp)
-  add_executable(test-${module} EXCLUDE_FROM_ALL ${sources})
-  target_link_libraries(test-${module} PRIVATE ${module} Catch2::Catch2WithMain rapidcheck)
-  target_include_directories(test-${module} PRIVATE .)
-  target_compile_definitions(test-${module} PRIVATE SOURCE_FOLDER="${PROJECT_SOURCE_DIR}")
-  # RapidCheck uses std::aligned_storage.
-  target_compile_options(test-${module} PRIVATE -O0 -Wno-deprecated-declarations)
-  add_dependencies(checks test-${module})
-  add_test(NAME unit.${module} COMMAND ${CMAKE_COMMAND} -E env ${checked}/bin/test-${module})
-  set_tests_properties(unit.${module} PROPERTIES FIXTURES_REQUIRED checked TIMEOUT 300)
+  unit_test_program(test-${module} SOURCES ${sources} USES ${module})
+  # Catch2 knows a file by its name alone, so two modules with a file of one name both run both.
+  list(TRANSFORM sources REPLACE "^.*/(.*)\\.cpp$" "[#\\1]" OUTPUT_VARIABLE tags)
+  list(JOIN tags "," tags)
+  add_test(NAME unit.${module} COMMAND ${CMAKE_COMMAND} -E env ${checked}/bin/unit-tests --filenames-as-tags ${tags})
+  set_tests_properties(unit.${module} PROPERTIES FIXTURES_REQUIRED checked TIMEOUT 600)
 endforeach()
 # The contract is also checked on a personal pool.
 target_link_libraries(test-schedd PRIVATE pool)

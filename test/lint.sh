@@ -25,8 +25,8 @@ case $1 in
     find cmake conf docker lib test -name '*.sh' -exec shellcheck --external-sources dev .ci/run {} +
     ;;
   tidy)
-    # The build joins each module into one file, so the libraries' headers are read once for each.
-    run-clang-tidy-19 -quiet -j "$(nproc)" -p "$2" -config-file .clang-tidy '/Unity/' 2>&1 |
+    joined='/(all-modules|unit-tests|fuzz|interlink-[a-z-]+)\.dir/Unity/'
+    run-clang-tidy-19 -quiet -j "$(nproc)" -p "$2" -config-file .clang-tidy "$joined" 2>&1 |
       { grep -vE '^[0-9]+ warnings? generated|^$' || true; }
     ;;
 esac

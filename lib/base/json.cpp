@@ -90,10 +90,12 @@ bool field::flag() const {
 
 std::int64_t field::number(std::int64_t fallback, std::int64_t least, std::int64_t most) const {
   if (value_ == nullptr) return fallback;
-  if (!value_->is_int64() || value_->get_int64() < least || value_->get_int64() > most) {
-    refuse(cat("must be a whole number from ", least, " to ", most));
-  }
-  return value_->get_int64();
+  // A value that was built, not parsed, can hold a small number as unsigned.
+  boost::system::error_code problem;
+  const auto found = value_->to_number<std::int64_t>(problem);
+  const bool is_whole = !problem && !value_->is_double();
+  if (!is_whole || found < least || found > most) refuse(cat("must be a whole number from ", least, " to ", most));
+  return found;
 }
 
 void field::refuse(std::string_view why, fault kind) const {

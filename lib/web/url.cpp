@@ -60,7 +60,9 @@ std::string escape_illegal(std::string_view text) {
 std::string escape(std::string_view text) { return urls::encode(text, urls::unreserved_chars); }
 
 std::optional<std::vector<std::pair<std::string, std::string>>> parse_query(std::string_view query) {
-  const auto parsed = urls::parse_query(query);
+  // Boost 1.83 reads a query up to the next zero byte, wherever the view ends.
+  const std::string terminated(query);
+  const auto parsed = urls::parse_query(terminated);
   if (!parsed) return std::nullopt;
   urls::encoding_opts as_a_form;
   as_a_form.space_as_plus = true;

@@ -22,6 +22,8 @@ items:
   - {kind: Secret, metadata: {name: unused}, stringData: {key: private}}
 )";
 
+constexpr std::string_view mounting = "volumeMounts: [{name: a, mountPath: /a}]";
+
 std::string pod_with(std::string_view container, std::string_view volumes = "") {
   return cat("kind: Pod\nmetadata: {name: p, labels: {app: demo}}\nspec:\n  volumes: [", volumes,
              "]\n  containers:\n  - {name: main, image: i, ", container, "}\n");
@@ -106,11 +108,15 @@ TEST_CASE("a wrong manifest names its file and field") {
        "pod.yaml: pod.spec.containers[0].env[0].valueFrom.secretKeyRef.key: \"none\" is not in \"login\""},
       {pod_with("env: [{name: A, valueFrom: {configMapKeyRef: {name: settings, key: blob}}}]"),
        "pod.yaml: pod.spec.containers[0].env[0]: a variable must be UTF-8"},
-      {pod_with("", "{name: a, configMap: {name: none}}"), "pod.yaml: pod.spec.volumes[0].configMap.name"},
-      {pod_with("", "{name: a, projected: {sources: [{serviceAccountToken: {path: t}}]}}"),
+      {pod_with(mounting, "{name: a, configMap: {name: none}}"), "pod.yaml: pod.spec.volumes[0].configMap.name"},
+      {pod_with(mounting, "{name: a, projected: {sources: [{serviceAccountToken: {path: t}}]}}"),
        "pod.yaml: pod.spec.volumes[0].projected.sources[0]: without Kubernetes"},
   }));
   CHECK(request_for(pod).error().message.substr(0, start.size()) == start);
+}
+
+TEST_CASE("a volume that no container mounts needs no object, as under a kubelet") {
+  CHECK(plan_for(pod_with("", "{name: a, configMap: {name: none}}")).volumes.empty());
 }
 
 TEST_CASE("variables that double each other are bounded") {

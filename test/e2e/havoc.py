@@ -1,4 +1,4 @@
-"""Random crashes, outages and evictions. CHAOS_PODS and CHAOS_SEED choose the size of a test and the order of events."""
+"""Random crashes, outages and evictions. CHAOS_PODS and CHAOS_SEED choose a test's size and the order of events."""
 
 import contextlib
 import http.client

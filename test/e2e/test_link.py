@@ -60,7 +60,8 @@ def test_the_journal_is_live_without_chirp_or_tail_and_resumes_whole(start, own_
         pod = linked(plugin.create(sharing(share, pod_request(shell(f"{counting}; {flood}")))))
         for disturb in (proxy.cut, lambda: (plugin.crash(), plugin.start()), proxy.cut):
             disturb()
-            eventually(lambda before=len(pod.log()): len(pod.log()) > before + 500, "more of the log")
+            before = len(pod.log())
+            eventually(lambda before=before: len(pod.log()) > before + 500, "more of the log")
         (share / "stop").touch()
         eventually(lambda: pod.log(Tail=1) == "last\n")
         *numbers, _ = pod.log().split()
