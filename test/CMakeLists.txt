@@ -34,7 +34,7 @@ list(REMOVE_DUPLICATES modules)
 foreach(module IN LISTS modules)
   file(GLOB sources ${module}/*_test.cpp)
   unit_test_program(test-${module} SOURCES ${sources} USES ${module})
-  # Catch2 knows a file by its name alone, so two modules with a file of one name both run both.
+  # Catch2 knows a file by its name alone, so no two modules should have test files of one name.
   list(TRANSFORM sources REPLACE "^.*/(.*)\\.cpp$" "[#\\1]" OUTPUT_VARIABLE tags)
   list(JOIN tags "," tags)
   add_test(NAME unit.${module} COMMAND ${CMAKE_COMMAND} -E env ${checked}/bin/unit-tests --filenames-as-tags ${tags})
@@ -61,7 +61,8 @@ endforeach()
 
 add_test(NAME lint.style COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/lint.sh style)
 add_test(NAME lint.tidy COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/lint.sh tidy ${checked})
-set_tests_properties(lint.tidy PROPERTIES FIXTURES_REQUIRED checked RUN_SERIAL ON TIMEOUT 3600)
+# Its longest file takes one core, so it starts first and the unit tests run beside it.
+set_tests_properties(lint.tidy PROPERTIES FIXTURES_REQUIRED checked COST 1000 TIMEOUT 3600)
 
 # The tests mostly wait for HTCondor, so there are more workers than cores.
 add_test(NAME e2e COMMAND python3 -B -m pytest --numprocesses 5 --dist worksteal -q -rs ${CMAKE_CURRENT_SOURCE_DIR}/e2e)

@@ -61,7 +61,7 @@ class pod_keeper {
   task<result<>> release(std::string uid);
   task<> start_pod(std::string uid);
   task<result<admitted_pod>> prepare(std::string uid);
-  task<result<>> show_obstacle(std::string uid, error cause);
+  task<result<>> show_obstacle(std::string uid, const error& cause);
   [[nodiscard]] bool may_start(const std::string& uid);
 
   const config::settings* site_;

@@ -168,7 +168,7 @@ task<result<admitted_pod>> pod_keeper::prepare(std::string uid) {
   co_return admitted;
 }
 
-task<result<>> pod_keeper::show_obstacle(std::string uid, error cause) {
+task<result<>> pod_keeper::show_obstacle(std::string uid, const error& cause) {
   const auto& pod = *find(uid);
   const bool may_pass = cause.kind == fault::not_found || cause.kind == fault::unavailable;
   if (!may_pass) {

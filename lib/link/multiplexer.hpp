@@ -26,7 +26,7 @@ class stream {
   stream(std::shared_ptr<multiplexer> owner, std::uint32_t id, std::size_t window);
   stream(const stream&) = delete;
   stream& operator=(const stream&) = delete;
-  ~stream() { close(); }
+  ~stream() { close(); }  // NOLINT(bugprone-exception-escape): only for want of memory
 
   /// Waits for room in the window. False if the stream has been closed, or at the deadline.
   task<bool> send(lane on, std::string bytes, instant deadline = instant::max());

@@ -103,7 +103,7 @@ struct link_target {
 };
 BOOST_DESCRIBE_STRUCT(link_target, (), (url, certificate, authorities, proxy, pod, secret))
 
-struct pod_plan {
+struct pod_plan {  // NOLINT(clang-analyzer-optin.performance.Padding): grouped for the reader
   int version = format_version;
   std::string name;
   kube::restart_policy restart = kube::restart_policy::never;

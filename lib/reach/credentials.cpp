@@ -29,8 +29,9 @@ result<credentials> read_or_make_credentials(const std::string& data_folder) {
   auto kept = read_credentials(data_folder);
   if (kept || kept.error().kind != fault::not_found) return kept;
   return tls::make_self_signed("interlink-htcondor").and_then([&](const tls::identity& made) {
-    const credentials fresh{.certificate = made.certificate, .key = made.key, .secret = os::random_hex(64)};
-    return os::replace_file(credentials_path(data_folder), stored::encode(fresh)).transform([&] { return fresh; });
+    credentials fresh{.certificate = made.certificate, .key = made.key, .secret = os::random_hex(64)};
+    const auto written = os::replace_file(credentials_path(data_folder), stored::encode(fresh));
+    return written.transform([&] { return std::move(fresh); });
   });
 }
 

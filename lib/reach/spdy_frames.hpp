@@ -6,7 +6,7 @@
 /// still kept speaks it.
 namespace interlink::reach::spdy {
 
-enum class control_type : std::uint16_t {
+enum class control_type : std::uint16_t {  // NOLINT(performance-enum-size): as wide as on the wire
   syn_stream = 1,
   syn_reply = 2,
   reset = 3,

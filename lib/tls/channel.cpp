@@ -90,7 +90,7 @@ channel::channel(const context& settings, os::stream socket)
 channel::~channel() { SSL_free(session_); }
 
 task<result<std::shared_ptr<channel>>> channel::connect(context settings, os::stream socket, std::string host) {
-  const auto self = std::make_shared<channel>(settings, std::move(socket));
+  auto self = std::make_shared<channel>(settings, std::move(socket));
   SSL_set_connect_state(self->session_);
   SSL_set1_host(self->session_, host.c_str());
   if (!network::parse(host)) SSL_set_tlsext_host_name(self->session_, host.c_str());
@@ -100,14 +100,14 @@ task<result<std::shared_ptr<channel>>> channel::connect(context settings, os::st
     const auto* const why = X509_verify_cert_error_string(verdict);
     co_return fail(cat("the certificate of ", host, " is not trusted: ", why), fault::unavailable);
   }
-  co_return shaken.transform([&] { return self; });
+  co_return shaken.transform([&] { return std::move(self); });
 }
 
 task<result<std::shared_ptr<channel>>> channel::accept(context settings, os::stream socket) {
-  const auto self = std::make_shared<channel>(settings, std::move(socket));
+  auto self = std::make_shared<channel>(settings, std::move(socket));
   SSL_set_accept_state(self->session_);
   const auto shaken = co_await self->shake_hands();
-  co_return shaken.transform([&] { return self; });
+  co_return shaken.transform([&] { return std::move(self); });
 }
 
 task<bool> channel::await_socket(int code) {
