@@ -16,7 +16,6 @@ STARTD_ARM_ARGS = -f -local-name STARTD_ARM
 STARTD_ARM.STARTD_NAME = arm
 STARTD_ARM.STARTD_LOG = $(LOG)/ArmLog
 STARTD_ARM.STARTD_ADDRESS_FILE = $(LOG)/.arm_address
-STARTD_ARM.EXECUTE = $(LOCAL_DIR)/spool
 STARTD_ARM.ARCH = aarch64
 DAEMON_LIST = $(DAEMON_LIST) STARTD_ARM
 START = TARGET.Only is undefined || TARGET.Only == MY.Arch
@@ -35,7 +34,8 @@ def installed(tmp_path):
 
 @pytest.mark.parametrize("remote", [False, True])
 def test_a_job_gets_a_machine_and_a_runner_that_fit(tmp_path, installed, own_pool, busybox, remote):
-    pool = own_pool(TWO_MACHINES)
+    (execute := tmp_path / "execute").mkdir()
+    pool = own_pool(f"{TWO_MACHINES}STARTD_ARM.EXECUTE = {execute}")
     config = {
         "SingularityPath": runtime(),
         "ImageOverrides": {BUSYBOX: str(busybox)},
