@@ -80,8 +80,10 @@ def idle_links(folder, image, count=10000):
         (folder / "body").write_bytes(body_for("status", uids[0]))
         without = Wrk(plugin.port, folder / "body", 1, 20).figures()["p99_ms"]
         before = megabytes(plugin.process.pid)
+        began = time.perf_counter()
         with ThreadPoolExecutor(2) as threads:
             callers = list(threads.map(lambda uid: Caller(plugin, uid, secret_of(plugin, uid)), uids))
+        show("links made", count / (time.perf_counter() - began), "a second")
 
         poller = Wrk(plugin.port, folder / "body", 1, 120)
         for each in callers:

@@ -24,6 +24,7 @@ class Caller:
 
     def __init__(self, plugin, uid, secret, attempt=1):
         plain = socket.create_connection(("127.0.0.1", plugin.config["Link"]["Port"]), timeout=60)
+        plain.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self.socket = TRUSTING.wrap_socket(plain)
         lines = [
             "GET / HTTP/1.1",
