@@ -39,7 +39,8 @@ task<> uplink::keep_up(plan::link_target target) {
     }
     set_problem("");
     const auto began = steady_now();
-    link_ = std::make_shared<link::multiplexer>([this](link::stream_ptr opened) { os::spawn(serve(std::move(opened))); });
+    link_ =
+        std::make_shared<link::multiplexer>([this](link::stream_ptr opened) { os::spawn(serve(std::move(opened))); });
     co_await link::multiplexer::run(link_, *peer, true);
     link_.reset();
     tolerated_until = steady_now() + tolerated_outage;
