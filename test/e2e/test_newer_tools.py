@@ -18,6 +18,7 @@ def test_pods_live_through_htcondor_25s_tools(start, share, remote):
     short = plugin.create_together([pod_request(each) for each in burst])
     long = plugin.create(sharing(share, pod_request(shell(f"echo live; {await_file('never')}"))))
     assert [(pod.end()["exitCode"], pod.log()) for pod in short] == [(n, f"{n}\n") for n in range(4)]
+    long.running()
     eventually(lambda: long.log() == "live\n", "the live log")
     long.delete()
     eventually(lambda: not any(map(plugin.pool.queued, [*short, long])), "the jobs to leave the queue")
