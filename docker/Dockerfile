@@ -21,7 +21,7 @@ RUN micromamba create --yes --prefix /opt/apptainer --override-channels --channe
 
 FROM debian:13-slim AS htcondor
 COPY docker/install-packages.sh docker/packages.txt /usr/local/share/interlink-htcondor/
-# Installing HTCondor makes a signing key, which every copy of the image would share.
+# A signing key that HTCondor's package made would be shared by every copy of the image.
 RUN /usr/local/share/interlink-htcondor/install-packages.sh runtime \
  && rm -f /etc/condor/passwords.d/* \
  && useradd --uid 1000 --user-group --create-home --home-dir /var/lib/interlink-htcondor interlink

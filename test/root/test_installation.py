@@ -48,7 +48,8 @@ def test_the_image_runs_a_pod_on_a_remote_schedd(podman, registry, own_pool):
 
 
 def test_the_pools_image_has_htcondor_and_apptainer_and_no_key(podman, registry):
-    look = "condor_version; test -x /usr/local/bin/apptainer && echo apptainer; ls /etc/condor/passwords.d"
+    keys = "find /etc/condor -path '*/passwords.d/*'"
+    look = f"condor_version; test -x /usr/local/bin/apptainer && echo apptainer; {keys}"
     lines = podman.run({"image": f"{registry}/pool:1", "args": ["sh", "-c", look]}, "--user=0").splitlines()
     assert lines[0].startswith("$CondorVersion") and lines[-1] == "apptainer"
 
