@@ -11,12 +11,18 @@ from pathlib import Path
 
 import pytest
 from condor import wrap_tool
-from plugin import PROGRAMS
+from plugin import PROGRAMS, Pod
 from processes import open_paths
 from specs import await_file, pod_request, sharing, shell
 from waiting import eventually
 
 UNPLACEABLE = {"requests": {"cpu": "999"}}
+CREATE_WAITS_SECONDS = 9
+REFUSING_BY_NAME = """
+SUBMIT_REQUIREMENT_NAMES = Welcome
+SUBMIT_REQUIREMENT_Welcome = InterlinkPodName =!= "unwelcome"
+SUBMIT_REQUIREMENT_Welcome_REASON = "not by that name"
+"""
 # Its log is complete by the time it shows in /share/runs.
 POLITE = """trap 'exit 0' TERM; echo log `echo | cat - /share/runs 2>&- | wc -l`
     echo run >> /share/runs; sleep 600 & wait"""
@@ -174,20 +180,47 @@ def test_running_pods_outlast_a_restart_of_the_schedd(start, own_pool, share, re
     assert late.output() == "a\nb\nc\n"
 
 
+def unwelcome_pod():
+    body = pod_request(shell("true", resources=UNPLACEABLE))
+    body["pod"]["metadata"]["name"] = "unwelcome"
+    return body
+
+
+def check_refused_late(pod):
+    end = pod.end()
+    assert end["reason"] == "JobRefused" and end["exitCode"] and "not by that name" in end["message"]
+
+
 def test_a_refused_job_gives_502_and_does_not_sink_its_batch(start, own_pool):
-    pool = own_pool("""
-        SUBMIT_REQUIREMENT_NAMES = Welcome
-        SUBMIT_REQUIREMENT_Welcome = InterlinkPodName =!= "unwelcome"
-        SUBMIT_REQUIREMENT_Welcome_REASON = "not by that name"
-    """)
+    pool = own_pool(REFUSING_BY_NAME)
     plugin = start(pool)
-    bodies = [pod_request(shell("true", resources=UNPLACEABLE)) for _ in range(12)]
-    bodies[7]["pod"]["metadata"]["name"] = "unwelcome"
+    bodies = [pod_request(shell("true", resources=UNPLACEABLE)) for _ in range(11)]
+    bodies.insert(7, unwelcome_pod())
+    began = time.monotonic()
     with ThreadPoolExecutor(12) as threads:
         answers = list(threads.map(plugin.refusal, bodies))
     code, message = answers.pop(7)
-    assert code == 502 and "not by that name" in message and answers == [(200, None)] * 11
+    assert answers == [(200, None)] * 11
+
+    # On a busy machine, finding the one at fault can take longer than a create waits.
+    is_answered_first = code == 200 and time.monotonic() - began >= CREATE_WAITS_SECONDS
+    if is_answered_first:
+        late = Pod(plugin, bodies[7])
+        check_refused_late(late)
+        late.delete()
+    else:
+        assert code == 502 and "not by that name" in message
     eventually(lambda: len(pool.ads("condor_q", "true")) == len(list(plugin.data.glob("pods/*"))) == 11)
+
+
+def test_a_job_that_is_refused_after_its_create_was_answered_fails_its_pod(start, own_pool):
+    pool = own_pool(REFUSING_BY_NAME)
+    plugin = start(pool)
+    pool.stop_schedd()
+    pod = plugin.create(unwelcome_pod())
+    pool.start_schedd()
+    check_refused_late(pod)
+    assert not pool.queued(pod)
 
 
 def test_removal_by_an_administrator_fails_the_pod(either_plugin, share):
