@@ -106,8 +106,8 @@ result<delete_request> read_delete_request(std::string_view body) {
       delete_request asked{.uid = kube::read_uid(pod)};
       const auto grace = pod["metadata"]["deletionGracePeriodSeconds"];
       // A delete is sent only once, so an odd value is no reason to refuse it.
-      if (grace && grace.value()->is_int64())
-        asked.grace_period = static_cast<int>(std::clamp<std::int64_t>(grace.value()->get_int64(), 0, INT32_MAX));
+      if (grace && grace.value().is_int64())
+        asked.grace_period = static_cast<int>(std::clamp<std::int64_t>(grace.value().get_int64(), 0, INT32_MAX));
       return asked;
     });
   });

@@ -21,6 +21,11 @@ std::string json_string(std::string_view text) {
   return plain ? cat("\"", text, "\"") : json::serialize(json::string_view(valid_utf8(text)));
 }
 
+const json::value& field::value() const {
+  if (value_ == nullptr) refuse("is required");
+  return *value_;
+}
+
 const json::object* field::object() const {
   if (value_ != nullptr && !value_->is_object()) refuse("must be an object");
   return value_ != nullptr ? &value_->get_object() : nullptr;

@@ -53,7 +53,8 @@ class field {
   explicit operator bool() const { return value_ != nullptr; }
   field operator[](std::string_view key) const;
   [[nodiscard]] const std::string& path() const { return path_; }
-  [[nodiscard]] const json::value* value() const { return value_; }
+  /// Refuses a field that is absent.
+  [[nodiscard]] const json::value& value() const;
 
   [[nodiscard]] std::vector<field> items() const;
   [[nodiscard]] std::vector<std::pair<std::string, field>> members() const;

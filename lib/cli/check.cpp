@@ -196,7 +196,6 @@ int check_site(const config::flags& flags, const check_options& options) {
   }
   list.note("config", loaded->file.empty() ? "there is no ./SidecarConfig.yaml, so the defaults apply" : loaded->file);
   for (const auto& warning : loaded->warnings) checklist::show("warn", "config", warning);
-  if (!loaded->values.policy) checklist::show("warn", "config", config::no_policy_warning);
   const auto folder = workspace::make();
   if (!folder) return complain(folder.error().message);
   os::run(check_pool(&list, &loaded->values, options, folder->path()));

@@ -21,7 +21,7 @@ constexpr std::string_view runtime_advice =
 /// The site's settings, as far as they can hold for a pod in host mode whose job must not outlast this program long.
 config::settings settings_for_check(const check_job& job) {
   auto site = *job.site;
-  site.policy.reset();
+  site.policy.host_mode = true;
   site.access_points = {job.access_point};
   site.access_points.front().namespaces.clear();
   site.queue_poll_seconds = 1;

@@ -44,9 +44,9 @@ result<std::string> inventory_table(const json::value& inventory) {
   return reading([&] {
     const field root(inventory, "");
     const auto nodes = root["nodes"];
-    if (!nodes || !nodes.value()->is_array()) nodes.refuse("is missing from the daemon's answer");
+    if (!nodes || !nodes.value().is_array()) nodes.refuse("is missing from the daemon's answer");
     std::vector<strings> rows{{"MACHINE", "CPU", "MEMORY", "DISK", "GPU", "GPU MODEL", "STORAGE", "INTERCONNECT"}};
-    for (const auto& item : nodes.value()->get_array()) {
+    for (const auto& item : nodes.value().get_array()) {
       const field machine(item, "nodes[]");
       rows.push_back(inventory_row(machine["name"].text(), machine, machine["interconnect"]["resources"]));
     }

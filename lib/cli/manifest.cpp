@@ -14,7 +14,7 @@ class manifests {
     const auto kind = source["kind"].required_text();
     if (kind == "List") {
       for (const auto& item : source["items"].items()) {
-        if (item) add(*item.value());
+        if (item) add(item.value());
       }
     } else if (kind == "Pod") {
       if (!pod_.is_null()) source["kind"].refuse("this is a second Pod, and only one can be run");

@@ -69,9 +69,9 @@ std::string remarks_on(const pod_view& pod) {
 result<std::vector<pod_view>> read_pod_views(const json::value& answer) {
   return reading([&] {
     const auto listed = field(answer, "")["pods"];
-    if (!listed || !listed.value()->is_array()) listed.refuse("is missing from the daemon's answer");
+    if (!listed || !listed.value().is_array()) listed.refuse("is missing from the daemon's answer");
     std::vector<pod_view> pods;
-    for (const auto& item : listed.value()->get_array()) {
+    for (const auto& item : listed.value().get_array()) {
       const field source(item, "pods[]");
       auto& pod = pods.emplace_back(source["name"].text(), source["namespace"].text(), source["job"].text(),
                                     source["machine"].text(), source["state"].text(), source["reason"].text(),

@@ -178,6 +178,18 @@ job_settings read_job(const entry& source, job_settings job) {
   return job;
 }
 
+void check_claim_name(const entry& source, const std::string& claim) {
+  const auto slash = claim.find('/');
+  if (slash == std::string::npos) {
+    const auto name = one_line(claim);
+    source.refuse(cat("write NAMESPACE/", name, ", or \"*/", name, "\" to open the folder to every namespace"));
+  }
+  const auto claim_namespace = claim.substr(0, slash);
+  const bool names_a_namespace = claim_namespace == "*" || is_dns_name(claim_namespace);
+  if (!names_a_namespace || !is_dns_name(claim.substr(slash + 1)))
+    source.refuse("a claim is named as NAMESPACE/NAME or \"*/NAME\", in lower case");
+}
+
 policy_settings read_policy(const entry& source) {
   policy_settings policy{.host_mode = source["HostMode"].flag(false),
                          .shell_annotations = source["ShellAnnotations"].flag(false),
@@ -190,11 +202,7 @@ policy_settings read_policy(const entry& source) {
   for (const auto& [claim, value] : source["Claims"].members()) {
     auto path = read_remote_path(value);
     if (path.empty()) continue;
-    if (const auto slash = claim.find('/'); slash == std::string::npos) {
-      value.warn(cat("a claim of this name in any namespace gets the folder; write NAMESPACE/", one_line(claim)));
-    } else if (!is_dns_name(claim.substr(0, slash)) || !is_dns_name(claim.substr(slash + 1))) {
-      value.refuse("a claim is named as NAMESPACE/NAME, in lower case");
-    }
+    check_claim_name(value, claim);
     policy.claims[claim] = std::move(path);
   }
   for (const auto& [name, value] : source["NFS"].members()) {
@@ -204,6 +212,11 @@ policy_settings read_policy(const entry& source) {
     if (auto path = read_remote_path(value); !path.empty()) policy.nfs[exported] = std::move(path);
   }
   for (const auto& item : source["TransferURLs"].items()) policy.transfer_urls.push_back(read_url_prefix(item));
+  if (source["RuntimeClasses"]) policy.runtime_classes.clear();
+  for (const auto& item : source["RuntimeClasses"].items()) {
+    if (!is_dns_name(policy.runtime_classes.emplace_back(item.line())))
+      item.refuse("is not the name of a RuntimeClass");
+  }
   return policy;
 }
 
@@ -243,13 +256,7 @@ void read_job_sections(const entry& root, settings& site) {
   if (!site.default_flavor.empty() && !site.flavors.contains(site.default_flavor)) {
     root["DefaultFlavor"].refuse(cat(quote(site.default_flavor), " is not one of Flavors"));
   }
-  auto policy = read_policy(root["Policy"]);
-  if (root["Policy"] || site.kubernetes) site.policy = std::move(policy);
-
-  bool has_tokens = !site.job.credentials.oauth_services.empty();
-  for (const auto& [name, flavor] : site.flavors) has_tokens = has_tokens || !flavor.credentials.oauth_services.empty();
-  if (has_tokens && !site.policy)
-    root["Policy"].refuse("is needed with TransferCredentials, or a pod could have the tokens sent to any server");
+  site.policy = read_policy(root["Policy"]);
 }
 
 }  // namespace interlink::config

@@ -1,5 +1,7 @@
 #include "config/load.hpp"
 
+#include <nss.h>
+#include <pwd.h>
 #include <sys/un.h>
 
 #include "base/network.hpp"
@@ -17,11 +19,23 @@ constexpr std::string_view interlink_keys =
     "InterlinkAddress InterlinkPort InterlinkURL SidecarURL VKTokenFile VKConfigPath ServiceAccount Namespace PodIP "
     "JobScriptBuildConfig JobScriptTemplate TLS Pprof";
 
+std::uint32_t read_user(const entry& source) {
+  const auto name = source.line();
+  if (const auto uid = to_number<std::uint32_t>(name)) return *uid;
+  // A static program cannot load the modules of another C library, such as those for LDAP.
+  [[maybe_unused]] static const int pinned = __nss_configure_lookup("passwd", "files");
+  const auto* const account = getpwnam(name.c_str());
+  if (account == nullptr)
+    source.refuse(cat(quote(name), " is not in /etc/passwd; give the number that `id -u` prints"));
+  return account->pw_uid;
+}
+
 void read_daemon(const entry& root, settings& site) {
   site.address = read_address(root["SidecarAddress"], site.address);
   site.port = root["SidecarPort"].number(site.port, 1, 65535);
   site.socket = root["Socket"].line();
   if (site.socket.starts_with("unix://")) site.socket.erase(0, std::string_view("unix://").size());
+  for (const auto& user : root["SidecarUsers"].items()) site.sidecar_uids.push_back(read_user(user));
   site.data_folder = root["DataRootFolder"].line(site.data_folder);
   site.verbose = root["VerboseLogging"].flag(false);
   site.errors_only = root["ErrorsOnlyLogging"].flag(false);
@@ -31,7 +45,7 @@ void read_daemon(const entry& root, settings& site) {
   }
   if (const auto size = root["MaxTotalLogSize"].amount()) site.max_total_log_bytes = size->floor();
   if (site.max_total_log_bytes < 2 * kube::mebibyte) root["MaxTotalLogSize"].refuse("must be at least 2Mi");
-  site.delete_unasked_seconds = root["DeleteUnaskedAfterSeconds"].number(0, 0, INT32_MAX);
+  site.delete_unasked_seconds = root["DeleteUnaskedAfterSeconds"].number(site.delete_unasked_seconds, 0, INT32_MAX);
   if (site.delete_unasked_seconds > 0 && site.delete_unasked_seconds < 300)
     root["DeleteUnaskedAfterSeconds"].warn("interLink can take minutes to ask about each of many pods");
   site.queue_poll_seconds = root["QueuePollSeconds"].number(0, 0, 3600);
@@ -62,7 +76,7 @@ runtime_settings read_runtime(const entry& root) {
 probe_settings read_probes(const entry& root) {
   const auto source = root["Probes"];
   probe_settings probes{.enabled = root["EnableProbes"].flag(true),
-                        .report_waiting_until_ready = source["ReportWaitingUntilReady"].flag(false)};
+                        .report_waiting_until_ready = source["ReportWaitingUntilReady"].flag(true)};
   strings networks;
   for (const auto& item : source["DaemonNetworks"].items()) {
     if (!network::parse(networks.emplace_back(item.line()))) {

@@ -5,9 +5,6 @@
 
 namespace interlink::config {
 
-inline constexpr std::string_view no_policy_warning =
-    "there is no Policy, so pods may use host mode, shell annotations and any host path";
-
 /// What the command line says.
 struct flags {
   std::string file;  // empty: ./SidecarConfig.yaml if there is one

@@ -27,7 +27,6 @@ result<config::settings> load_site(const config::flags& flags) {
   auto& site = loaded->values;
   start_logging(site);
   for (const auto& warning : loaded->warnings) log::warning(warning);
-  if (!site.policy) log::warning(config::no_policy_warning);
   if (!site.probes.daemon_networks) site.probes.daemon_networks = os::own_addresses();
   return std::move(site);
 }

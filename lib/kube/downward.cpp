@@ -23,9 +23,13 @@ std::string field_value(const field& reference, const field& pod) {
 }
 
 /// Reads only the one resource, since a pod may have as many references as resources.
-quantity stated_amount(const field& resources, std::string_view section, std::string_view name,
-                       const resource_list& default_limits) {
+quantity stated_amount(const field& resources, const field& pod_resources, std::string_view section,
+                       std::string_view name, const resource_list& default_limits) {
   if (const auto stated = resources[section][name]) return read_quantity(stated);
+  if (section == "limits") {
+    if (const auto of_the_pod = pod_resources["limits"][name]) return read_quantity(of_the_pod);
+    if (const auto of_the_pod = pod_resources["requests"][name]) return read_quantity(of_the_pod);
+  }
   // Without a limit a kubelet gives the node's size. Here the request is what the job has.
   if (const auto requested = resources["requests"][name]) return read_quantity(requested);
   const auto usual = default_limits.find(name);
@@ -42,7 +46,7 @@ std::string resource_value(const field& reference, const field& pod, std::string
   for (const auto* list : {"containers", "initContainers"}) {
     for (const auto& item : pod["spec"][list].items()) {
       if (item["name"].text() != wanted) continue;
-      const auto amount = stated_amount(item["resources"], section, name, default_limits);
+      const auto amount = stated_amount(item["resources"], pod["spec"]["resources"], section, name, default_limits);
       if (divisor == quantity() || divisor >= quantity::of(1)) return cat(amount.ceil(std::max(divisor.floor(), 1L)));
       return cat(amount.thousandths());
     }

@@ -5,7 +5,7 @@ namespace {
 
 std::uint16_t read_port(const field& source, const field& ports) {
   if (!source) source.refuse("is required");
-  if (!source.value()->is_string()) return static_cast<std::uint16_t>(source.number(0, 1, 65535));
+  if (!source.value().is_string()) return static_cast<std::uint16_t>(source.number(0, 1, 65535));
   const auto name = source.text();
   for (const auto& port : ports.items()) {
     if (port["name"].text() == name) return static_cast<std::uint16_t>(port["containerPort"].number(0, 1, 65535));

@@ -118,7 +118,11 @@ std::vector<host_alias> read_host_aliases(const field& source) {
 
 container read_container(const field& source, role part, const field& pod) {
   container found{.where = source.path(), .name = read_name(source["name"]), .part = part};
-  if (part == role::init && source["restartPolicy"].text() == "Always") found.part = role::sidecar;
+  found.restart = read_restart_policy(source["restartPolicy"]);
+  if (part == role::init && found.restart == restart_policy::always) {
+    found.part = role::sidecar;
+    found.restart.reset();
+  }
   found.image = source["image"].required_text();
   if (has_control_characters(found.image) || found.image.starts_with('-') || found.image.size() > 1024) {
     source["image"].refuse("is not an image name");
@@ -169,10 +173,18 @@ std::optional<std::string> contained_path(std::string_view path) {
   return join(parts, "/");
 }
 
+std::optional<restart_policy> read_restart_policy(const field& source) {
+  if (source.text().empty()) return std::nullopt;
+  const auto policy = source.choice({"Always", "OnFailure", "Never"});
+  if (policy == "Always") return restart_policy::always;
+  if (policy == "OnFailure") return restart_policy::on_failure;
+  return restart_policy::never;
+}
+
 std::string read_uid(const field& pod) { return read_name(pod["metadata"]["uid"]); }
 
 quantity read_quantity(const field& source) {
-  const auto text = source.value()->is_number() ? to_text(*source.value()) : source.text();
+  const auto text = source.value().is_number() ? to_text(source.value()) : source.text();
   const auto amount = quantity::parse(text);
   if (!amount) source.refuse(quote(text) + " is not a quantity such as 2, 500m or 1.5Gi");
   return *amount;
@@ -207,8 +219,7 @@ pod read_pod(const field& source) {
     if (!names.insert(each.name).second) throw refusal(cat(each.where, ".name: ", quote(each.name), " is used twice"));
   }
 
-  const auto policy = spec["restartPolicy"].choice({"Always", "OnFailure", "Never"});
-  if (policy != "Always") found.restart = policy == "Never" ? restart_policy::never : restart_policy::on_failure;
+  found.restart = read_restart_policy(spec["restartPolicy"]).value_or(restart_policy::always);
   found.hostname = read_name(spec["hostname"], found.id.name);
   if (!spec["subdomain"].text().empty()) found.subdomain = read_name(spec["subdomain"]);
   found.host_aliases = read_host_aliases(spec["hostAliases"]);
@@ -217,6 +228,10 @@ pod read_pod(const field& source) {
   found.grace_period = static_cast<int>(spec["terminationGracePeriodSeconds"].number(30));
   found.deadline = static_cast<int>(spec["activeDeadlineSeconds"].number(0));
   found.overhead = read_resources(spec["overhead"]);
+  found.requests = read_resources(spec["resources"]["requests"]);
+  found.limits = read_resources(spec["resources"]["limits"]);
+  if (!spec["resourceClaims"].items().empty())
+    spec["resourceClaims"].refuse("no device can be claimed here; ask for a GPU under resources.limits");
   return found;
 }
 

@@ -64,6 +64,7 @@ struct container {
   std::string where;  // its path in the request, for messages
   std::string name;
   role part = role::main;
+  std::optional<restart_policy> restart;  // its own, in place of the pod's; a sidecar has none
   std::string image;
   pull_policy pull = pull_policy::if_not_present;
   strings command;  // with $(VAR) expanded, like args, exec probes and sub-paths
@@ -96,6 +97,8 @@ struct pod {
   int grace_period = 30;
   int deadline = 0;  // activeDeadlineSeconds, or 0
   resource_list overhead;
+  resource_list requests;  // of spec.resources, for all containers together, like the limits
+  resource_list limits;
 };
 
 /// Whether the text is safe as a file name, in a submit file and in a ClassAd string.
@@ -103,6 +106,8 @@ bool is_safe_name(std::string_view text);
 /// A path that stays inside its folder, in canonical form; nothing if it could leave.
 std::optional<std::string> contained_path(std::string_view path);
 
+/// Nothing if `source` is absent.
+std::optional<restart_policy> read_restart_policy(const field& source);
 std::string read_uid(const field& pod);
 pod read_pod(const field& source);
 /// `source` must be present.

@@ -193,7 +193,7 @@ class handover {
 
 json::value resolve_pod(const field& pod, const pod_inputs& given) {
   supply inputs(given, pod);
-  auto resolved = *pod.value();
+  auto resolved = pod.value();
   handover objects(inputs);
   for (const auto& volume : mounted_volumes(pod)) objects.add(volume);
   json::array handed;
@@ -214,7 +214,7 @@ json::value resolve_volume(const field& pod, const field& volume, const pod_inpu
   objects.add(volume);
   json::array handed;
   handed.emplace_back(objects.take(""));
-  return json::object{{"pod", *pod.value()}, {"container", std::move(handed)}};
+  return json::object{{"pod", pod.value()}, {"container", std::move(handed)}};
 }
 
 }  // namespace interlink::kube

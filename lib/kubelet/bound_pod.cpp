@@ -7,7 +7,7 @@ namespace {
 
 void copy_members(const field& source, std::initializer_list<std::string_view> keys, json::object& into) {
   for (const auto key : keys) {
-    if (const auto member = source[key]) into[key] = *member.value();
+    if (const auto member = source[key]) into[key] = member.value();
   }
 }
 
@@ -52,7 +52,7 @@ kube::restart_policy restart_policy_of(const field& spec) {
 }
 
 std::uint64_t hash_of_shown_metadata(const field& pod) {
-  const auto text_of = [](const field& part) { return part ? to_text(*part.value()) : ""; };
+  const auto text_of = [](const field& part) { return part ? to_text(part.value()) : ""; };
   const auto volumes = text_of(pod["spec"]["volumes"]);
   if (!volumes.contains("metadata.labels") && !volumes.contains("metadata.annotations")) return 0;
   return stable_hash(text_of(pod["metadata"]["labels"]) + text_of(pod["metadata"]["annotations"]));

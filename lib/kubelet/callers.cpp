@@ -23,7 +23,7 @@ json::object subject_of(const tls::subject& certified) {
 json::object subject_of(const field& user) {
   json::object subject{{"user", user["username"].text()}};
   for (const auto* key : {"uid", "groups", "extra"}) {
-    if (user[key]) subject[key] = *user[key].value();
+    if (user[key]) subject[key] = user[key].value();
   }
   return subject;
 }
@@ -55,8 +55,8 @@ task<result<json::value>> callers::review(std::string path, json::object spec) {
   // Made-up tokens must not push out the real ones.
   const bool is_good = is_favourable(status);
   const auto room = is_good ? most_remembered_reviews : most_remembered_reviews / 2;
-  if (reviews_.size() < room) reviews_[key] = {*status.value(), now + (is_good ? 120s : 10s)};
-  co_return *status.value();
+  if (reviews_.size() < room) reviews_[key] = {status.value(), now + (is_good ? 120s : 10s)};
+  co_return status.value();
 }
 
 task<std::expected<std::string, http::reply>> callers::admit(const http::request* request, std::string verb,

@@ -42,7 +42,7 @@ json::array taint_list(const field& node, string_map taints) {
   for (const auto& each : node["spec"]["taints"].items()) {
     const auto found = taints.find(taint_name(each));
     if (found == taints.end() || found->second != each["value"].text()) continue;
-    list.push_back(*each.value());
+    list.push_back(each.value());
     taints.erase(found);
   }
   for (const auto& [name, value] : taints) {
@@ -96,7 +96,7 @@ string_map wanted_taints(const node_wishes& wishes, const ownership& owned) {
 std::vector<json::object> wanted_conditions(const field& described) {
   std::vector<json::object> all;
   for (const auto& each : described["status"]["conditions"].items()) {
-    all.push_back(each.value()->as_object());
+    all.push_back(each.value().as_object());
     if (each["type"].text() == "Ready") all.back()["type"] = "ScheddReachable";
   }
   all.push_back({{"type", "Ready"},
@@ -119,7 +119,7 @@ json::array condition_list(const field& node, const field& described, timestamp 
     list.emplace_back(std::move(ours));
   }
   for (const auto& each : node["status"]["conditions"].items()) {
-    if (!std::ranges::contains(our_types, each["type"].text())) list.push_back(*each.value());
+    if (!std::ranges::contains(our_types, each["type"].text())) list.push_back(each.value());
   }
   return list;
 }
@@ -195,7 +195,7 @@ json::object with_our_status(const json::object& node, const node_wishes& wishes
     if (!keeps_its_figures) set_amounts(member_object(status, list), described["status"][list], formerly_ours);
   }
   for (const auto* key : {"addresses", "daemonEndpoints"}) {
-    if (const auto value = described["status"][key]) status[key] = *value.value();
+    if (const auto value = described["status"][key]) status[key] = value.value();
   }
   status["conditions"] = condition_list(present, described, now);
   auto& info = member_object(status, "nodeInfo");

@@ -17,7 +17,7 @@ std::pair<std::string, std::string> place_of(const field& service) {
 
 std::string essentials_of(const field& service) {
   json::object spec{{"clusterIP", service["spec"]["clusterIP"].text()}};
-  if (const auto ports = service["spec"]["ports"]) spec["ports"] = *ports.value();
+  if (const auto ports = service["spec"]["ports"]) spec["ports"] = ports.value();
   return to_text(
       json::object{{"metadata", json::object{{"name", place_of(service).second}}}, {"spec", std::move(spec)}});
 }

@@ -49,7 +49,7 @@ json::value container_json(const bound_pod& pod, const container_status& contain
     // The API server refuses any way back from terminated, which an evicted pod's new attempt would take.
     const bool may_restart = pod.restart == kube::restart_policy::always || container.spec.part == kube::role::sidecar;
     const bool keeps_its_ending = is_unknown || (!may_restart && !container.end);
-    if (shown["state"]["terminated"] && keeps_its_ending) return *shown.value();
+    if (shown["state"]["terminated"] && keeps_its_ending) return shown.value();
     item["restartCount"] = std::max<std::int64_t>(container.restarts, shown["restartCount"].number(0));
   }
   return item;
@@ -84,7 +84,7 @@ std::string checked_address(const std::string& address) {
 json::object with_removals(const field& shown, const field& wanted) {
   json::object changes;
   for (const auto& [key, value] : shown.members()) changes[key] = nullptr;
-  for (const auto& [key, value] : wanted.members()) changes[key] = *value.value();
+  for (const auto& [key, value] : wanted.members()) changes[key] = value.value();
   return changes;
 }
 
@@ -151,7 +151,7 @@ json::object status_to_show(const bound_pod& pod, const json::object& shown, con
   annotations[instance_annotation] = instance;
   annotations[job_annotation] = status.job;
   annotations[machine_annotation] = one_line(status.machine, 255);
-  if (status.is_over && pod.has_job && status.job.empty()) annotations = before["annotations"].value()->get_object();
+  if (status.is_over && pod.has_job && status.job.empty()) annotations = before["annotations"].value().get_object();
   prune(wanted);
   return wanted;
 }

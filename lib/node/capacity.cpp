@@ -42,7 +42,7 @@ bool is_gpu_resource(std::string_view resource) { return resource.ends_with("/gp
 /// A quantity that the script gave as a string or as a number; empty if it gave none.
 std::string read_figure(const field& source) {
   if (!source) return {};
-  const auto& value = *source.value();
+  const auto& value = source.value();
   auto text = value.is_number() ? to_text(value) : source.text();
   if (text.empty()) return {};
 

@@ -77,11 +77,12 @@ struct container {
   std::optional<kube::security_context> security;
   bool process_one = false;  // the command is process 1, in place of the shim
   std::optional<kube::console> console;
+  std::optional<kube::restart_policy> restart;  // its own, in place of the pod's; a sidecar has none
 };
 BOOST_DESCRIBE_STRUCT(container, (),
                       (name, part, image, script, command, args, env, working_dir, mounts, probes, post_start, pre_stop,
                        stop_signal, termination_path, logs_as_message, memory_limit, gpu_flag, pull, login, image_roots,
-                       security, process_one, console))
+                       security, process_one, console, restart))
 
 /// A file of an emptyDir that comes from a URL, or goes to one.
 struct transfer {
@@ -109,6 +110,7 @@ struct pod_plan {  // NOLINT(clang-analyzer-optin.performance.Padding): grouped 
   kube::restart_policy restart = kube::restart_policy::never;
   int grace_period = 0;
   timestamp deadline = 0;
+  std::int64_t memory_limit = 0;      // for all containers together; 0: none
   std::vector<container> containers;  // init containers and sidecars first
   std::vector<volume> volumes;
 
@@ -145,7 +147,7 @@ BOOST_DESCRIBE_STRUCT(pod_plan, (),
                       (version, name, restart, grace_period, deadline, containers, volumes, runtime, runtime_options,
                        image_cache, prelude, prelude_env, mesh, private_network, interconnect, daemon_networks, spooled,
                        max_log_bytes, hostname, full_hostname, host_aliases, ports, image_cache_bytes, pull_timeout,
-                       may_requeue, notices, inputs, outputs, hides_credentials, link, live_volumes))
+                       may_requeue, notices, inputs, outputs, hides_credentials, link, live_volumes, memory_limit))
 
 std::string encode(const pod_plan& plan);
 result<pod_plan> decode(std::string_view text);

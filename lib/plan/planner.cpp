@@ -35,13 +35,14 @@ std::string resolve_image(const kube::container& source, const kube::identity& i
 void plan_image(container& planned, const kube::container& source, const config::settings& site) {
   planned.pull = source.pull;
   const bool named_by_site = site.runtime.image_overrides.contains(source.image);
-  if (site.policy && !named_by_site && local_source(planned.image)) planned.image_roots = site.policy->host_paths;
+  if (!named_by_site && local_source(planned.image)) planned.image_roots = site.policy.host_paths;
 }
 
 /// The last word of `command` interprets the last of `args`. A command such as `sh -c` needs no such help.
 void plan_host_mode(container& planned, const kube::container& source, const config::settings& site) {
-  if (site.policy && !site.policy->host_mode) {
-    throw refusal(source.where + ".image: host mode is switched off here (Policy.HostMode)", fault::forbidden);
+  if (!site.policy.host_mode) {
+    throw refusal(forbidden_unless(source.where + ".image: host mode is switched off here", "HostMode", "true"),
+                  fault::forbidden);
   }
   if (source.command.empty()) throw refusal(source.where + ".command: is required in host mode");
   planned.image.clear();
@@ -72,6 +73,7 @@ container plan_container(const kube::container& source, const kube::pod& pod, co
     planned.memory_limit = limit->second.ceil();
   }
   plan_image(planned, source, site);
+  planned.restart = source.restart;
   if (site.link) planned.console = source.console;
   if (source.security != kube::security_context{}) planned.security = source.security;
   planned.env.emplace("HOSTNAME", pod.hostname);
@@ -143,6 +145,8 @@ void plan_process_one(pod_plan& plan, const kube::identity& id) {
 void plan_containers(planned_pod& planned, const field& request, const config::settings& site) {
   auto& plan = planned.plan;
   plan.restart = planned.pod.restart;
+  if (const auto limit = planned.pod.limits.find("memory"); limit != planned.pod.limits.end())
+    plan.memory_limit = limit->second.ceil();
   for (const auto& each : planned.pod.containers) plan.containers.push_back(plan_container(each, planned.pod, site));
   add_logins(plan, site.runtime.logins);
   plan.volumes = plan_volumes(request, planned.pod, site);
@@ -166,8 +170,8 @@ void plan_containers(planned_pod& planned, const field& request, const config::s
 }
 
 void plan_script(planned_pod& planned, const field& script, const config::settings& site) {
-  if (site.policy && !site.policy->shell_annotations) {
-    script.refuse("is switched off here (Policy.ShellAnnotations)", fault::forbidden);
+  if (!site.policy.shell_annotations) {
+    script.refuse(forbidden_unless("is switched off here", "ShellAnnotations", "true"), fault::forbidden);
   }
   planned.scripted = true;
   planned.plan.containers.push_back({.name = "job-script", .script = script.text()});
@@ -198,6 +202,7 @@ result<planned_pod> plan_pod(const json::value& request, const config::settings&
     // With several access points the pod may go either way, which the runner then reads from the job's ad.
     plan.spooled = site.htcondor.remote() && !site.names_access_points();
     plan.max_log_bytes = site.max_log_bytes;
+    check_runtime_class(body["pod"]["spec"]["runtimeClassName"], site);
     plan_runtime(plan, pod.id, site);
     if (body["jobScript"].text().empty()) {
       plan_containers(planned, body, site);

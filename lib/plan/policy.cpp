@@ -49,20 +49,31 @@ void refuse_annotation(std::string_view key, std::string_view why, fault kind) {
   throw refusal(cat("pod.metadata.annotations.", one_line(key), ": ", why), kind);
 }
 
+std::string forbidden_unless(std::string_view why, std::string_view key, std::string_view value) {
+  return cat(why, " (Policy.", key, "); the site allows it with `Policy: {", key, ": ", value, "}`");
+}
+
 std::string shell_annotation(const kube::identity& id, std::string_view key, const config::settings& site) {
   auto text = annotation(id, key);
-  if (!trim(text).empty() && site.policy && !site.policy->shell_annotations) {
-    refuse_annotation(key, "is switched off here (Policy.ShellAnnotations)", fault::forbidden);
+  if (!trim(text).empty() && !site.policy.shell_annotations) {
+    refuse_annotation(key, forbidden_unless("is switched off here", "ShellAnnotations", "true"), fault::forbidden);
   }
   return text;
 }
 
 void check_host_path(std::string_view path, std::string_view where, const config::settings& site) {
-  if (!site.policy) return;
   const auto inside = path.starts_with('/') ? kube::contained_path(path.substr(1)) : std::nullopt;
-  if (!inside || !lies_below("/" + *inside, site.policy->host_paths)) {
-    throw refusal(cat(where, ": ", quote(path), " is not below any of Policy.HostPaths"), fault::forbidden);
-  }
+  if (!inside) throw refusal(cat(where, ": ", quote(path), " must be an absolute path without '..'"), fault::forbidden);
+  if (lies_below("/" + *inside, site.policy.host_paths)) return;
+  const auto why = cat(where, ": ", quote(path), " is not below a path that pods may use");
+  throw refusal(forbidden_unless(why, "HostPaths", cat("[", quote(path), "]")), fault::forbidden);
+}
+
+void check_runtime_class(const field& name, const config::settings& site) {
+  const auto wanted = name.text();
+  if (wanted.empty() || std::ranges::contains(site.policy.runtime_classes, wanted)) return;
+  const auto why = cat("containers run in Apptainer, which may lack what the class ", quote(wanted), " stands for");
+  name.refuse(forbidden_unless(why, "RuntimeClasses", cat("[", quote(wanted), "]")), fault::forbidden);
 }
 
 const config::job_settings& choose_flavor(const kube::identity& id, const config::settings& site) {

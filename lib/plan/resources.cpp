@@ -21,9 +21,10 @@ std::int64_t images_in_job_folder(const pod_plan& plan) {
   return std::ssize(images);
 }
 
-kube::resource_list needs_of(const kube::container& container) {
-  auto needs = container.limits;
-  for (const auto& [name, amount] : container.requests) {
+/// A slot must hold all the memory and disk that may be used, but only the CPUs that were requested.
+kube::resource_list needs_of(const kube::resource_list& requests, const kube::resource_list& limits) {
+  auto needs = limits;
+  for (const auto& [name, amount] : requests) {
     if (!needs.contains(name) || name == "cpu") needs[name] = amount;
   }
   return needs;
@@ -40,9 +41,14 @@ kube::resource_list effective_resources(const kube::pod& pod) {
   kube::resource_list lasting;
   kube::resource_list peak;
   for (const auto& container : pod.containers) {
-    auto running = sum(lasting, needs_of(container));
+    auto running = sum(lasting, needs_of(container.requests, container.limits));
     for (const auto& [name, amount] : running) peak[name] = std::max(peak[name], amount);
     if (container.part != kube::role::init) lasting = std::move(running);
+  }
+  // What the pod states for itself goes by a container's rule. A request alone does not cap the containers' limits.
+  for (const auto& [name, amount] : needs_of(pod.requests, pod.limits)) {
+    const bool is_a_cap = pod.limits.contains(name) && name != "cpu";
+    peak[name] = is_a_cap ? amount : std::max(peak[name], amount);
   }
   return sum(peak, pod.overhead);
 }

@@ -131,8 +131,10 @@ class stager {
 
   void check_url(const std::string& key, const transfer_url& url) const {
     const auto holds_it = [&url](const transfer_url& prefix) { return url.lies_below(prefix); };
-    if (site_->policy && std::ranges::none_of(site_->policy->transfer_urls, holds_it))
-      refuse_annotation(key, url.shown() + " is not below any of Policy.TransferURLs", fault::forbidden);
+    if (std::ranges::none_of(site_->policy.transfer_urls, holds_it)) {
+      const auto why = url.shown() + " is not below a URL that pods may use";
+      refuse_annotation(key, forbidden_unless(why, "TransferURLs", "[PREFIX]"), fault::forbidden);
+    }
     const auto name = url.base_name();
     if (name.empty()) refuse_annotation(key, url.shown() + " names a folder, and only files are staged");
     if (name.size() > longest_file_name) refuse_annotation(key, url.shown() + " has too long a name for a file");

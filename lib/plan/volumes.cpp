@@ -146,7 +146,7 @@ void plan_host_path(volume& planned, const field& source, const config::settings
     source["path"].refuse("must be an absolute path without '..'");
   }
   check_host_path(planned.host_path, source["path"].path(), site);
-  if (site.policy) planned.allowed_roots = site.policy->host_paths;
+  planned.allowed_roots = site.policy.host_paths;
   planned.host_type = source["type"].choice(
       {"", "DirectoryOrCreate", "Directory", "FileOrCreate", "File", "Socket", "CharDevice", "BlockDevice"});
 }
@@ -157,18 +157,17 @@ std::optional<std::string> claim_path(const string_map& claims, std::string_view
   // Such a name would spell another namespace's entry.
   if (claim.contains('/')) return std::nullopt;
   if (const auto own = claims.find(cat(pod_namespace, "/", claim)); own != claims.end()) return own->second;
-  if (const auto common = claims.find(claim); common != claims.end()) return common->second;
+  if (const auto common = claims.find(cat("*/", claim)); common != claims.end()) return common->second;
   return std::nullopt;
 }
 
 void plan_claim(volume& planned, const field& source, std::string_view pod_namespace, const config::settings& site) {
   const auto claim = source["claimName"].required_text();
-  std::optional<std::string> path;
-  if (site.policy) path = claim_path(site.policy->claims, pod_namespace, claim);
+  const auto path = claim_path(site.policy.claims, pod_namespace, claim);
   if (!path) {
-    const auto named = quote(cat(pod_namespace, "/", claim));
-    source.refuse(cat("the claim ", named, " of volume ", quote(planned.name), " has no path in Policy.Claims"),
-                  site.policy ? fault::forbidden : fault::malformed);
+    const auto entry = cat("{", quote(cat(pod_namespace, "/", claim)), ": FOLDER}");
+    const auto why = cat("the claim of volume ", quote(planned.name), " has no folder here");
+    source.refuse(forbidden_unless(why, "Claims", entry), fault::forbidden);
   }
   planned.host_path = *path;
   planned.read_only = source["readOnly"].flag();
@@ -180,17 +179,15 @@ void plan_nfs(volume& planned, const field& source, const config::settings& site
   const auto inside = path.starts_with('/') ? kube::contained_path(path.substr(1)) : std::nullopt;
   if (!inside) source["path"].refuse("must be an absolute path without '..'");
   const auto wanted = cat(lowercase(source["server"].required_text()), ":/", *inside);
-  if (site.policy) {
-    // Sorted by name, so the last export that holds the path is the closest.
-    for (const auto& [exported, mounted] : site.policy->nfs) {
-      if (!lies_below(wanted, {exported})) continue;
-      planned.host_path = cat(mounted, "/", wanted.substr(exported.size()));
-      planned.allowed_roots = {mounted};
-    }
+  // Sorted by name, so the last export that holds the path is the closest.
+  for (const auto& [exported, mounted] : site.policy.nfs) {
+    if (!lies_below(wanted, {exported})) continue;
+    planned.host_path = cat(mounted, "/", wanted.substr(exported.size()));
+    planned.allowed_roots = {mounted};
   }
   if (planned.host_path.empty()) {
-    source.refuse(cat(quote(wanted), " of volume ", quote(planned.name), " is in no export of Policy.NFS"),
-                  site.policy ? fault::forbidden : fault::malformed);
+    const auto why = cat("the export of volume ", quote(planned.name), " has no folder here");
+    source.refuse(forbidden_unless(why, "NFS", cat("{", quote(wanted), ": FOLDER}")), fault::forbidden);
   }
   planned.host_type = "Directory";
   planned.read_only = source["readOnly"].flag();

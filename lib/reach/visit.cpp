@@ -16,7 +16,7 @@ std::shared_ptr<void> count_session() {
 }
 
 result<> check_policy(const config::settings& site, link::purpose what) {
-  const auto policy = site.policy.value_or(config::policy_settings{});
+  const auto& policy = site.policy;
   if (what == link::purpose::forward) {
     if (!policy.port_forward) return fail("port-forward is switched off here (Policy.PortForward)", fault::forbidden);
   } else if (what == link::purpose::exec || what == link::purpose::attach) {

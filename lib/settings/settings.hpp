@@ -114,7 +114,7 @@ struct inventory_settings {
 struct probe_settings {
   bool enabled = true;
   std::optional<strings> daemon_networks;  // CIDR; absent: this host's own addresses
-  bool report_waiting_until_ready = false;
+  bool report_waiting_until_ready = true;
 };
 
 struct job_attribute {
@@ -151,13 +151,15 @@ struct job_settings {
   strings architectures;  // by `architecture::name`; empty: the daemon's own
 };
 
+/// What a pod may ask for beyond its containers.
 struct policy_settings {
   bool host_mode = false;
   bool shell_annotations = false;
   strings host_paths{"/cvmfs"};
-  string_map claims;  // by NAMESPACE/NAME, or by NAME for every namespace
+  string_map claims;  // by NAMESPACE/NAME, or by */NAME for every namespace
   string_map nfs;     // by SERVER:/EXPORT
   std::vector<transfer_url> transfer_urls;
+  strings runtime_classes{"nvidia", "runc", "crun"};  // the names that ask for nothing that a job lacks
   bool exec = true;
   bool port_forward = true;
 };
@@ -171,6 +173,7 @@ struct kubernetes_settings {
   std::string key_file;
   bool requests_certificate = false;
   bool default_taint = true;
+  int outage_tolerance_seconds = 86400;  // what the cluster's default tolerations of a lost node are raised to
   bool operator==(const kubernetes_settings&) const = default;
 };
 
@@ -188,13 +191,14 @@ struct settings {
   std::string address = "127.0.0.1";
   int port = 8000;
   std::string socket;
-  std::string data_folder = ".interlink";  // absolute once loaded
+  std::vector<std::uint32_t> sidecar_uids;  // who may call over loopback TCP, beside the daemon's user and root
+  std::string data_folder = ".interlink";   // absolute once loaded
   bool verbose = false;
   bool errors_only = false;
   std::int64_t max_log_bytes = 64 * kube::mebibyte;  // MaxPodLogSize, a quantity of at least 2Mi
   std::int64_t max_total_log_bytes = 10 * kube::gibibyte;
-  int delete_unasked_seconds = 0;  // 0: never
-  int queue_poll_seconds = 0;      // QueuePollSeconds; 0: 5, or 2 with a remote schedd
+  int delete_unasked_seconds = 3600;  // 0: never
+  int queue_poll_seconds = 0;         // QueuePollSeconds; 0: 5, or 2 with a remote schedd
 
   htcondor_settings htcondor;
   std::vector<access_point> access_points{{}};  // never empty
@@ -207,7 +211,7 @@ struct settings {
   job_settings job;
   std::map<std::string, job_settings, std::less<>> flavors;  // each with `job` beneath its own keys
   std::string default_flavor;
-  std::optional<policy_settings> policy;  // absent: everything is allowed
+  policy_settings policy;
   std::optional<kubernetes_settings> kubernetes;
   std::optional<link_settings> link;
 

@@ -9,7 +9,7 @@ from direct_node import DirectNode, control_plane
 from file_server import FileServer
 from images import BUSYBOX, busybox_sandbox, runtime
 from link_client import link_section
-from plugin import Plugin
+from plugin import OPEN_POLICY, Plugin
 from registry import Registry
 
 
@@ -55,13 +55,19 @@ def share(tmp_path):
 
 @pytest.fixture
 def start(request, tmp_path, busybox, own_pool):
-    """start(pool=None, remote=False, flags=(), env=None, wrapper=(), **config) runs a daemon until the test ends."""
+    """start(pool=None, remote=False, flags=(), env=None, wrapper=(), **config) runs a daemon until the test ends.
+
+    Policy=None and Probes=None give the daemon's own defaults.
+    """
     started = []
 
     def start_plugin(pool=None, remote=False, flags=(), env=None, wrapper=(), launch=True, **config):
         pool = pool or request.getfixturevalue("pool")
         config["ImageOverrides"] = {BUSYBOX: str(busybox), **config.get("ImageOverrides", {})}
-        config = {"SingularityPath": runtime(), "QueuePollSeconds": 1, **config}
+        config = {"SingularityPath": runtime(), "QueuePollSeconds": 1, "Policy": OPEN_POLICY, **config}
+        # Most tests look at a container's true state, and not at what interLink is told while it is not ready.
+        if config.get("Probes", {}) is not None:
+            config["Probes"] = {"ReportWaitingUntilReady": False, **config.get("Probes", {})}
         flags = [*(pool.remote_flags() if remote else []), *flags]
         started.append(Plugin(tmp_path / f"daemon{len(started)}", pool, config, flags, env, wrapper))
         return started[-1].start() if launch else started[-1]

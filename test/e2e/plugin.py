@@ -16,6 +16,7 @@ from waiting import eventually, unused_port
 CHECKOUT = Path(__file__).resolve().parents[2]
 PROGRAMS = Path(os.environ.get("INTERLINK_PROGRAMS", CHECKOUT / "build/bin"))
 DAEMON = PROGRAMS / "interlink-htcondor"
+OPEN_POLICY = {"HostMode": True, "ShellAnnotations": True, "HostPaths": ["/"]}
 
 
 class Plugin:

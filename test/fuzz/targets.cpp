@@ -161,7 +161,7 @@ void fuzz_watch(std::string_view bytes) {
     const auto wanted = kubelet::status_to_show(pod, shown, kubelet::waiting_status(pod, "", ""), "i", 0);
     require(parse_json(to_text(kubelet::status_patch(pod.uid, shown, wanted))).has_value());
     (void)kubelet::variables_of_service(object);
-    (void)kubelet::with_our_settings(object.value()->as_object(), {});
+    (void)kubelet::with_our_settings(object.value().as_object(), {});
   };
   const apiserver::watcher listener{.on_object = [&](const field& object, bool /*is_listed*/) { take(object); },
                                     .on_deletion = take};
