@@ -1,15 +1,16 @@
-# A locked-down configuration for a shared pool. Every key is optional; docs/configuration.md describes them all.
+# A configuration for a shared pool. Every key is optional; docs/configuration.md describes them all.
 # Commented-out values are examples. `interlink-htcondor check --config FILE` tests your copy.
 
-# interLink sends no credentials, so whoever can connect can run jobs as this user.
-# On a machine that others log in to, use the socket, which only this user can open.
+# interLink sends no credentials. Of this machine's users, only the daemon's own, root and SidecarUsers are served.
+# On any address but loopback, whoever can connect from another machine can run jobs as this user.
 SidecarAddress: 127.0.0.1
 SidecarPort: 8000
+# SidecarUsers: [1000] # interLink's, if it runs as another user
 # Socket: /run/interlink-htcondor/plugin.sock
 DataRootFolder: .interlink/
 MaxPodLogSize: 64Mi
 MaxTotalLogSize: 10Gi
-# DeleteUnaskedAfterSeconds: 3600 # for pods whose delete interLink has lost
+DeleteUnaskedAfterSeconds: 3600 # for pods whose delete interLink has lost
 # RegistryAuthFile: /etc/interlink-htcondor/registries.json
 
 # AccessPoints: # in place of the schedd that the flags name
@@ -43,7 +44,7 @@ Capacity:
 
 Node:
   Name: htcondor
-  NotReadyAfterSeconds: 300 # of silence from the schedd, after which Kubernetes evicts the pods
+  NotReadyAfterSeconds: 300 # of silence from the schedd, after which the node takes no new pods
 
 # Inventory:
 #   GPURegistry: /etc/interlink-htcondor/gpu-registry.yaml
@@ -66,11 +67,12 @@ Job:
 #   long:
 #     Attributes: {MaxRuntime: 604800}
 
-# Without this section a pod may run anything as this user on the execute machines.
+# These are the defaults; docs/security.md says what each switch gives away.
 Policy:
   HostMode: false
   ShellAnnotations: false
   HostPaths: [/cvmfs]
-  # Claims: {default/datasets: /data/shared}
+  RuntimeClasses: [nvidia, runc, crun]
+  # Claims: {default/datasets: /data/shared, "*/reference": /data/reference}
   # NFS: {"nfs.example.org:/export": /mnt/export}
   # TransferURLs: ["https://data.example.org/users/"]

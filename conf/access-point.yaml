@@ -5,4 +5,3 @@
 Socket: /run/interlink-htcondor/plugin.sock
 DataRootFolder: /var/lib/interlink-htcondor/data
 ContainerRuntime: apptainer
-Policy: {} # no host mode, no shell annotations, and no host path outside /cvmfs

@@ -196,6 +196,12 @@ int check_site(const config::flags& flags, const check_options& options) {
   }
   list.note("config", loaded->file.empty() ? "there is no ./SidecarConfig.yaml, so the defaults apply" : loaded->file);
   for (const auto& warning : loaded->warnings) checklist::show("warn", "config", warning);
+  if (const auto& lines = loaded->python_plugin_lines; !lines.empty()) {
+    const auto* const advice =
+        "There is no Policy, so pods get no host mode, no shell annotations and no host path outside /cvmfs.\n"
+        "To behave as the Python plugin does, the file needs these lines. The first gives every pod a shell.\n  ";
+    checklist::show("note", "config", advice + join(lines, "\n  "));
+  }
   const auto folder = workspace::make();
   if (!folder) return complain(folder.error().message);
   os::run(check_pool(&list, &loaded->values, options, folder->path()));

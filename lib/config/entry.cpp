@@ -6,23 +6,8 @@ namespace interlink::config {
 namespace {
 
 constexpr std::size_t max_warnings = 50;
-
-std::size_t edit_distance(std::string_view from, std::string_view to) {
-  std::vector<std::size_t> row(to.size() + 1);
-  std::ranges::generate(row, [next = std::size_t{0}]() mutable { return next++; });
-  for (const char c : from) {
-    auto diagonal = row[0]++;
-    for (std::size_t at = 1; at < row.size(); ++at) {
-      const auto best = std::min({row[at] + 1, row[at - 1] + 1, diagonal + (c == to[at - 1] ? 0 : 1)});
-      diagonal = std::exchange(row[at], best);
-    }
-  }
-  return row.back();
-}
-
-std::string dotted(std::string_view section, std::string_view key) {
-  return cat(section, section.empty() ? "" : ".", key);
-}
+/// Each is compared with every known key.
+constexpr std::size_t max_unknown_keys = 1000;
 
 bool is_blank(const yaml_node& node) {
   return node.kind == yaml_node::shape::null || (node.kind == yaml_node::shape::scalar && trim(node.text).empty());
@@ -37,7 +22,7 @@ entry::entry(document* file, const yaml_node* node, std::string path, int line)
       line_(node != nullptr ? node->line : line) {}
 
 entry entry::below(const yaml_node* child, std::string_view key) const {
-  return {file_, child, dotted(path_, key), line_};
+  return {file_, child, key_path{path_, std::string(key)}.dotted(), line_};
 }
 
 void entry::expect_map() const {
@@ -47,7 +32,7 @@ void entry::expect_map() const {
 }
 
 entry entry::operator[](std::string_view key) const {
-  file_->known_.emplace(path_, key);
+  file_->known_.insert({path_, std::string(key)});
   if (node_ == nullptr) return below(nullptr, key);
   expect_map();
   if (file_->seen_.insert(node_).second) file_->sections_.push_back(*this);
@@ -155,28 +140,28 @@ document::document(std::string_view yaml, std::string_view name) : name_(name) {
 
 entry document::root() { return {this, &root_, "", 1}; }
 
-std::string document::nearest(std::string_view section, std::string_view key) const {
-  const auto typed = lowercase(key.substr(0, 64));
-  std::string best;
-  std::size_t least = SIZE_MAX;
-  for (const auto& [place, name] : known_) {
-    // A key of another section is offered only if it is the same word, which points to wrong indentation.
-    if (place != section && lowercase(name) != typed) continue;
-    const auto cost = place == section ? 2 * edit_distance(typed, lowercase(name)) : 3;
-    if (cost < least) best = dotted(place, name);
-    least = std::min(least, cost);
+bool document::has_section(std::string_view name) const {
+  return std::ranges::contains(root_.children, name, &yaml_node::key);
+}
+
+std::vector<unknown_key> document::unknown_keys() const {
+  std::vector<unknown_key> all;
+  for (const auto& section : sections_) {
+    for (const auto& child : section.node_->children) {
+      const key_path path{section.path_, child.key};
+      if (known_.contains(path)) continue;
+      if (all.size() == max_unknown_keys) section.refuse(cat("has more than ", max_unknown_keys, " unknown keys"));
+      all.push_back({section.below(&child, child.key), path, nearest_key(path, known_)});
+    }
   }
-  return best;
+  return all;
 }
 
 strings document::warnings() const {
   auto all = warnings_;
-  for (const auto& section : sections_) {
-    for (const auto& child : section.node_->children) {
-      if (all.size() >= max_warnings || known_.contains({section.path_, child.key})) continue;
-      const auto advice = cat("unknown key, ignored; the nearest known one is ", nearest(section.path_, child.key));
-      all.push_back(section.below(&child, child.key).located(advice));
-    }
+  for (const auto& unknown : unknown_keys()) {
+    if (all.size() >= max_warnings) break;
+    all.push_back(unknown.place.located("unknown key, ignored; the nearest known one is " + unknown.nearest.dotted()));
   }
   return all;
 }

@@ -3,6 +3,7 @@
 #include <optional>
 #include <set>
 
+#include "config/unknown_keys.hpp"
 #include "config/yaml.hpp"
 #include "kube/quantity.hpp"
 
@@ -52,6 +53,13 @@ class entry {
   int line_;
 };
 
+/// A key of a file that its reader never asked for.
+struct unknown_key {
+  entry place;
+  key_path path;
+  key_path nearest;  // of the known ones
+};
+
 /// A file of settings, which notes the keys that its reader asks for.
 class document {
  public:
@@ -59,18 +67,21 @@ class document {
   document(std::string_view yaml, std::string_view name);
 
   entry root();
-  /// Once all is read: the reader's own warnings, and one for each key that it never asked for.
+  /// Whether the top level has this key, even with no value.
+  [[nodiscard]] bool has_section(std::string_view name) const;
+  /// To be called once all is read. Throws `refusal` if there are too many.
+  [[nodiscard]] std::vector<unknown_key> unknown_keys() const;
+  /// Likewise: the reader's own warnings, and one for each unknown key.
   [[nodiscard]] strings warnings() const;
 
  private:
   friend class entry;
-  [[nodiscard]] std::string nearest(std::string_view section, std::string_view key) const;
 
   std::string name_;
   yaml_node root_;
   std::vector<entry> sections_;
   std::set<const yaml_node*> seen_;
-  std::set<std::pair<std::string, std::string>> known_;  // the section's path and the key
+  known_keys known_;
   strings warnings_;
 };
 

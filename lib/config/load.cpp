@@ -87,6 +87,37 @@ probe_settings read_probes(const entry& root) {
   return probes;
 }
 
+/// Our sections hold only our keys. The top level may hold other programs' too, unless they look like a slip.
+bool is_mistyped(const unknown_key& unknown, const document& file) {
+  if (!unknown.path.section.empty()) return true;
+  const auto& meant = unknown.nearest;
+  if (meant.section.empty()) {
+    const bool is_interlinks = std::ranges::contains(split(interlink_keys, " "), meant.key);
+    return !is_interlinks && is_near_miss(unknown.path.key, meant.key);
+  }
+  // A word such as Name or Port has lost its indentation only if its section is there. Policy's keys guard the site.
+  const auto section = meant.section.substr(0, meant.section.find_first_of(".["));
+  return section == "Policy" || file.has_section(section);
+}
+
+void refuse_mistyped_keys(const document& file) {
+  for (const auto& unknown : file.unknown_keys()) {
+    if (is_mistyped(unknown, file))
+      unknown.place.refuse(cat("unknown key; did you mean ", unknown.nearest.dotted(), "?"));
+  }
+}
+
+/// The lines that undo the defaults which the Python plugin lacks, for a file that may have been written for it.
+strings python_plugin_lines(const entry& root) {
+  if (root["Policy"] || root["Kubernetes"]) return {};
+  strings lines{"Policy: {HostMode: true, ShellAnnotations: true, HostPaths: [/]}"};
+  if (!root["Probes"]) lines.emplace_back("Probes: {ReportWaitingUntilReady: false}");
+  if (!root["DeleteUnaskedAfterSeconds"]) lines.emplace_back("DeleteUnaskedAfterSeconds: 0");
+  const bool says_who_may_call = root["SidecarUsers"] || root["Socket"];
+  if (!says_who_may_call) lines.emplace_back("SidecarUsers: []  # list interLink's user, if that is not the daemon's");
+  return lines;
+}
+
 std::string variable_in(const string_map& environment, std::string_view name) {
   const auto found = environment.find(name);
   return found != environment.end() ? std::string(trim(found->second)) : "";
@@ -146,7 +177,9 @@ result<loaded> parse(std::string_view yaml, std::string_view name) {
     read_cluster_sections(root, site);
     read_job_sections(root, site);
     read_access_points(root, site);
-    return loaded{std::move(site), file.warnings()};
+    refuse_mistyped_keys(file);
+    return loaded{
+        .values = std::move(site), .warnings = file.warnings(), .python_plugin_lines = python_plugin_lines(root)};
   });
 }
 

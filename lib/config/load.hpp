@@ -15,7 +15,8 @@ struct flags {
 struct loaded {
   settings values;
   strings warnings;
-  std::string file;  // empty if there was none
+  std::string file;             // empty if there was none
+  strings python_plugin_lines;  // what the file would need to allow all that the Python plugin does
 };
 
 /// Reads the text of a config file. `name` is for messages, which give file, line and key.

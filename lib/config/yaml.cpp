@@ -160,6 +160,8 @@ std::string syntax_problem(std::string_view text, int line, const std::string& w
     const auto indent = suspect.substr(0, suspect.find_first_not_of(" \t"));
     if (indent.contains('\t')) return cat(number, ": the line is indented with a tab; use spaces");
     if (suspect.contains(no_break_space)) return cat(number, ": ", no_break_advice);
+    const bool has_bare_wildcard = suspect.contains("*/") && !suspect.contains("\"*/") && !suspect.contains("'*/");
+    if (has_bare_wildcard) return cat(number, ": to YAML a * begins an alias; write the key in quotes, as \"*/NAME\"");
     if (suspect.starts_with("```")) return cat(number, ": this is Markdown's code fence; remove it");
   }
   return cat(line, ": ", one_line(words));

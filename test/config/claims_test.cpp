@@ -14,20 +14,20 @@ result<config::loaded> load_claims(std::string_view claims) {
 
 TEST_CASE("a claim is named with its namespace") {
   const auto loaded = load_claims("physics/data.v2: /data/physics").value();
-  CHECK(loaded.values.policy->claims == string_map{{"physics/data.v2", "/data/physics"}});
+  CHECK(loaded.values.policy.claims == string_map{{"physics/data.v2", "/data/physics"}});
   CHECK(loaded.warnings.empty());
 }
 
-TEST_CASE("a claim without a namespace is kept, with a warning") {
-  const auto loaded = load_claims("data: /data").value();
-  CHECK(loaded.values.policy->claims == string_map{{"data", "/data"}});
-  REQUIRE(loaded.warnings.size() == 1);
-  CHECK(loaded.warnings[0].contains("Policy.Claims.data"));
-  CHECK(loaded.warnings[0].contains("NAMESPACE/data"));
+TEST_CASE("a claim for every namespace must say so") {
+  CHECK(load_claims("'*/data': /data").value().values.policy.claims == string_map{{"*/data", "/data"}});
+  CHECK(load_claims("*/data: /data").error().message.contains("in quotes"));
+  const auto bare = load_claims("data: /data");
+  REQUIRE_FALSE(bare);
+  CHECK(bare.error().message.contains("Policy.Claims.data: write NAMESPACE/data, or \"*/data\""));
 }
 
 TEST_CASE("a namespace and name that no pod could have are refused") {
-  for (const auto* name : {"/data", "physics/", "a/b/c", "Physics/data"}) {
+  for (const auto* name : {"/data", "physics/", "a/b/c", "Physics/data", "phys*/data", "physics/*"}) {
     INFO(name);
     const auto loaded = load_claims(cat("\"", name, "\": /data"));
     REQUIRE_FALSE(loaded);

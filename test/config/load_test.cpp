@@ -28,6 +28,7 @@ constexpr std::string_view every_key = R"yaml(
 SidecarAddress: "::1"
 SidecarPort: "4000"
 Socket: unix:///run/plugin.sock
+SidecarUsers: [root, 4711]
 DataRootFolder: /var/lib/pods/
 VerboseLogging: yes
 ErrorsOnlyLogging: "true"
@@ -59,7 +60,7 @@ Inventory:
   Interconnect: {ResourcePatterns: [hca, "ib_*"]}
   GPURegistry: gpus.yaml
 EnableProbes: off
-Probes: {DaemonNetworks: [10.0.0.0/8, "fd00::/8"], ReportWaitingUntilReady: true}
+Probes: {DaemonNetworks: [10.0.0.0/8, "fd00::/8"], ReportWaitingUntilReady: false}
 Job:
   DefaultCPU: 2
   DefaultMemory: 1Gi
@@ -76,7 +77,8 @@ Flavors:
   long: {Attributes: {minutes: 900}, SubmitLines: [], QueueTimeoutSeconds: 0}
   plain:
 DefaultFlavor: plain
-Policy: {HostMode: true, ShellAnnotations: true, HostPaths: [/data/, /], Claims: {ns/sets: /data/sets}}
+Policy: {HostMode: true, ShellAnnotations: true, HostPaths: [/data/, /], Claims: {ns/sets: /data/sets},
+         RuntimeClasses: [plain]}
 )yaml";
 
 }  // namespace
@@ -111,7 +113,7 @@ TEST_CASE("every key is read, however the file was saved") {
   CHECK(inventory.excluded_storage.at(0).node_filter == "^gpu");
   CHECK(inventory.excluded_storage.at(0).classes == strings{"hdd", "ssd"});
   CHECK((inventory.interconnect_patterns == strings{"hca", "ib_*"} && inventory.gpu_registry == "gpus.yaml"));
-  CHECK((!site.probes.enabled && site.probes.report_waiting_until_ready));
+  CHECK((!site.probes.enabled && !site.probes.report_waiting_until_ready));
   CHECK(site.probes.daemon_networks == strings{"10.0.0.0/8", "fd00::/8"});
 
   const auto& job = site.job;
@@ -120,9 +122,10 @@ TEST_CASE("every key is read, however the file was saved") {
   CHECK((job.allowed_attributes == strings{"Project"} && job.accounting_groups.at("physics") == "group_physics.higgs"));
   CHECK(job.submit_lines == strings{"priority = 5", "+Rank2 = a == b"});
   CHECK((job.queue_timeout_seconds == 60 && job.runner_path == "/cvmfs/runner" && site.default_flavor == "plain"));
-  CHECK(
-      (site.policy->host_mode && site.policy->shell_annotations && site.policy->claims.at("ns/sets") == "/data/sets"));
-  CHECK(site.policy->host_paths == strings{"/data", "/"});
+  CHECK((site.policy.host_mode && site.policy.shell_annotations && site.policy.claims.at("ns/sets") == "/data/sets"));
+  CHECK(site.policy.host_paths == strings{"/data", "/"});
+  CHECK(site.policy.runtime_classes == strings{"plain"});
+  CHECK(site.sidecar_uids == std::vector<std::uint32_t>{0, 4711});
 }
 
 TEST_CASE("an attribute is a literal only if it is an unquoted number or Boolean") {
@@ -148,12 +151,12 @@ TEST_CASE("an empty value is absent, and an empty list is a list") {
                            "ContainerRuntime: ''\nSidecarPort:\nTaints:\nPolicy:\nImagePrefix: ' '\n"
                            "Probes: {DaemonNetworks: }\nCapacity: {Quota: {CPU: , Pods: ~}}\nJob: []\n"));
   CHECK((blank.runtime.name == "singularity" && blank.port == 8000 && blank.runtime.image_prefix == "docker://"));
-  CHECK((!blank.taints && !blank.policy && !blank.probes.daemon_networks && !blank.capacity.quota.cpu));
+  CHECK((!blank.taints && !blank.policy.host_mode && !blank.probes.daemon_networks && !blank.capacity.quota.cpu));
 
   const auto cleared = settings_of("Taints: []\nProbes: {DaemonNetworks: []}\nPolicy: {HostPaths: []}");
   CHECK((cleared.taints.value().empty() && cleared.probes.daemon_networks.value().empty()));
-  CHECK(cleared.policy.value().host_paths.empty());
-  CHECK(settings_of("Policy: {}").policy.value().host_paths == strings{"/cvmfs"});
+  CHECK(cleared.policy.host_paths.empty());
+  CHECK(settings_of("Policy: {}").policy.host_paths == strings{"/cvmfs"});
 }
 
 TEST_CASE("a wrong value names its file, line and key") {
@@ -198,6 +201,8 @@ TEST_CASE("a wrong value names its file, line and key") {
       {"Flavors: {big: {RunnerPath: runner}}", "2: Flavors.big.RunnerPath"},
       {"DefaultFlavor: big", "2: DefaultFlavor"},
       {"Policy: {HostPaths: [/a/../etc]}", "2: Policy.HostPaths[0]"},
+      {"Policy: {RuntimeClasses: [gVisor]}", "2: Policy.RuntimeClasses[0]"},
+      {"SidecarUsers: [no-such-user]", "2: SidecarUsers[0]: \"no-such-user\" is not in /etc/passwd"},
       {"Socket: a\n---\nSocket: b", "4: the file must hold one YAML document"},
       {"- a", "2: the file: must be a map"},
   }));
@@ -211,18 +216,6 @@ TEST_CASE("the inventory's version is read leniently") {
   CHECK(config::parse(cat("Inventory: {Version: ", GENERATE("1", "v1", "V1.4", "1.2.3-rc.1+b"), "}"), "c.yaml"));
 }
 
-TEST_CASE("an unknown key is a warning with the nearest known name") {
-  const auto [yaml, key, nearest] = GENERATE(table<std::string, std::string, std::string>({
-      {"SidecarPrt: 1", "SidecarPrt", "SidecarPort"},
-      {"dataRootFolder: a", "dataRootFolder", "DataRootFolder"},
-      {"Capacity: {Quota: {GPUs: 1}}", "Capacity.Quota.GPUs", "Capacity.Quota.GPU"},
-      {"HostMode: false", "HostMode", "Policy.HostMode"},
-      {"Flavors: {a: {Requirement: b}}", "Flavors.a.Requirement", "Flavors.a.Requirements"},
-  }));
-  CHECK(config::parse(yaml, "c.yaml")->warnings ==
-        strings{cat("c.yaml:1: ", key, ": unknown key, ignored; the nearest known one is ", nearest)});
-}
-
 TEST_CASE("a submit line that takes over one of the daemon's is a warning") {
   CHECK(config::parse("Job: {SubmitLines: ['Output = a', 'requirements = b']}", "c.yaml")->warnings.size() == 2);
 }
@@ -234,14 +227,9 @@ TEST_CASE("memory that seems to lack its unit is a warning") {
                 R"(c:1: Job.DefaultMemory: "512m" is less than a megabyte; give it a unit such as Mi or Gi)"});
 }
 
-TEST_CASE("interLink's own keys may share the file") {
-  CHECK(settings_of("InterlinkAddress: http://a\nInterlinkPort: '3000'\nTLS: {Enabled: true}\nSidecarPort: '4000'")
-            .port == 4000);
-}
-
 TEST_CASE("the shipped files are clean, and the sample is locked down with or without its examples") {
   const auto sample = source_file("conf/SidecarConfig.yaml");
-  const auto policy = settings_of(sample).policy.value();
+  const auto policy = settings_of(sample).policy;
   CHECK((!policy.host_mode && !policy.shell_annotations && policy.host_paths == strings{"/cvmfs"}));
   strings lines;
   for (const auto& line : split(sample, "\n")) {

@@ -29,9 +29,9 @@ TEST_CASE("a site's input files are merged, and its output files refused") {
   CHECK(complaint_about("Job: {SubmitLines: ['transfer_input_files = /x/interlink-plan.json']}").contains("needs"));
 }
 
-TEST_CASE("tokens for transfers need a Policy, whose prefixes name a server") {
+TEST_CASE("tokens for transfers go only to prefixes that name a server") {
   const std::string tokens = "Job: {TransferCredentials: {https: {OAuthService: store}}}\n";
-  CHECK(complaint_about(tokens).contains("any server"));
+  CHECK(config::parse(tokens, "").value().values.policy.transfer_urls.empty());
   CHECK(complaint_about(tokens + "Policy: {TransferURLs: ['https://']}").contains("must name a server"));
   CHECK(complaint_about(tokens + "Policy: {TransferURLs: ['https://h/', 'file:///d']}").empty());
 }
@@ -56,9 +56,11 @@ TEST_CASE("architectures go by any of their usual names") {
   CHECK(complaint_about("Job: {Architectures: ppc64le}").contains("neither x86_64 nor aarch64"));
 }
 
-TEST_CASE("a node has a policy even if the file gives none") {
+TEST_CASE("Policy's defaults hold even if the file gives none") {
   const auto site = config::parse("Kubernetes: {Kubeconfig: in-cluster}", "").value().values;
-  CHECK((site.kubernetes.value().kubeconfig.empty() && !site.policy.value().host_mode));
+  CHECK((site.kubernetes.value().kubeconfig.empty() && !site.policy.host_mode));
+  CHECK(site.kubernetes.value().outage_tolerance_seconds == 86400);
+  CHECK_FALSE(config::parse("", "").value().values.policy.shell_annotations);
   CHECK(complaint_about("Kubernetes: {CertFile: /c}").contains("both CertFile and KeyFile"));
 }
 
