@@ -40,6 +40,7 @@ foreach(module IN LISTS modules)
   add_test(NAME unit.${module} COMMAND ${CMAKE_COMMAND} -E env ${checked}/bin/unit-tests --filenames-as-tags ${tags})
   set_tests_properties(unit.${module} PROPERTIES FIXTURES_REQUIRED checked TIMEOUT 600)
 endforeach()
+target_link_libraries(test-plan PRIVATE config)
 # The contract is also checked on a personal pool.
 target_link_libraries(test-schedd PRIVATE pool)
 if(NOT INTERLINK_SANITIZE)

@@ -76,6 +76,9 @@ mount read_mount(const field& source, expander& expanded) {
   if (!inside || inside->empty()) source["mountPath"].refuse("must be a path below / without '..'");
   found.path = "/" + *inside;
 
+  if (source["recursiveReadOnly"].text() == "Enabled")
+    source["recursiveReadOnly"].refuse("cannot be guaranteed here; IfPossible is taken");
+
   const bool computed = !source["subPathExpr"].text().empty();
   const auto part = source[computed ? "subPathExpr" : "subPath"];
   const auto sub_path = contained_path(computed ? expanded(part, true) : part.text());
@@ -131,7 +134,7 @@ container read_container(const field& source, role part, const field& pod) {
 
   found.pull = read_pull_policy(source);
   found.ports = read_ports(source["ports"]);
-  found.security = read_security_context(source, pod["spec"]);
+  found.security = read_security_context(source, pod);
   found.env = read_env(source, pod);
   expander expanded(found.env);
   found.command = expanded.all(source["command"]);

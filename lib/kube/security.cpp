@@ -51,19 +51,23 @@ std::optional<std::uint32_t> read_id(const field& source) {
   return static_cast<std::uint32_t>(source.number(0));
 }
 
-/// The settings that a pod and a container both have.
-void note_profiles(const field& context, std::set<std::string>& notices) {
-  if (context["seccompProfile"]["type"].text() == "Localhost")
-    notices.insert("a Localhost seccompProfile is replaced by RuntimeDefault");
-  if (context["appArmorProfile"]["type"].text("Unconfined") != "Unconfined")
-    notices.insert("appArmorProfile is not applied");
+/// A kubelet too ignores them on a machine without SELinux.
+void note_selinux(const field& context, std::set<std::string>& notices) {
   if (!context["seLinuxOptions"].members().empty()) notices.insert("seLinuxOptions are not applied");
+}
+
+/// Only root can load a profile. A kubelet too turns such a pod away where it cannot enforce one.
+void refuse_apparmor(const field& profile, const field& annotation) {
+  constexpr std::string_view why = "an AppArmor profile cannot be enforced in a job; leave it out, or say Unconfined";
+  if (profile["type"].text("Unconfined") != "Unconfined") profile.refuse(why);
+  if (annotation.text("unconfined") != "unconfined") annotation.refuse(why);
 }
 
 void note_container(const field& container, std::set<std::string>& notices) {
   const auto context = container["securityContext"];
-  note_profiles(context, notices);
+  note_selinux(context, notices);
   if (context["privileged"].flag()) notices.insert("privileged is not granted");
+  if (!container["restartPolicyRules"].items().empty()) notices.insert("restartPolicyRules are not applied");
   if (context["procMount"].text("Default") != "Default") notices.insert("procMount is not applied");
   for (const auto& name : context["capabilities"]["add"].texts()) {
     if (bit_of(name) == 0) notices.insert(cat("the capability ", one_line(name, 32), " is not granted"));
@@ -83,11 +87,16 @@ std::uint64_t usual_capabilities() {
   return all;
 }
 
-security_context read_security_context(const field& container, const field& pod_spec) {
+security_context read_security_context(const field& container, const field& pod) {
+  const auto pod_spec = pod["spec"];
   const auto own = container["securityContext"];
   const auto inherited = [&](std::string_view key) { return own[key] ? own[key] : pod_spec["securityContext"][key]; };
   const auto escalation = own["allowPrivilegeEscalation"];
   const auto seccomp = inherited("seccompProfile")["type"].choice({"Unconfined", "RuntimeDefault", "Localhost"});
+  if (seccomp == "Localhost")
+    inherited("seccompProfile").refuse("a Localhost profile cannot be loaded in a job; RuntimeDefault can");
+  const auto apparmor_key = "container.apparmor.security.beta.kubernetes.io/" + container["name"].text();
+  refuse_apparmor(inherited("appArmorProfile"), pod["metadata"]["annotations"][apparmor_key]);
   const security_context found{.user = read_id(inherited("runAsUser")),
                                .group = read_id(inherited("runAsGroup")),
                                .non_root = inherited("runAsNonRoot").flag(),
@@ -103,7 +112,7 @@ strings settings_not_kept(const field& pod_spec) {
   constexpr std::size_t most_notices = 24;
   std::set<std::string> notices;
   const auto context = pod_spec["securityContext"];
-  note_profiles(context, notices);
+  note_selinux(context, notices);
   if (context["fsGroup"]) notices.insert("fsGroup is not applied; the pod's own volumes are open to its users anyway");
   if (!context["supplementalGroups"].items().empty()) notices.insert("supplementalGroups are not applied");
   if (!context["sysctls"].items().empty()) notices.insert("sysctls are not applied");

@@ -25,8 +25,8 @@ BOOST_DESCRIBE_STRUCT(security_context, (),
 /// The capabilities that root has in a container, as under containerd.
 std::uint64_t usual_capabilities();
 
-/// Throws `refusal`.
-security_context read_security_context(const field& container, const field& pod_spec);
+/// Throws `refusal`, also for a protection that no execute machine can give.
+security_context read_security_context(const field& container, const field& pod);
 /// A sentence for each setting of the pod or its containers that cannot be kept on any execute machine.
 strings settings_not_kept(const field& pod_spec);
 

@@ -38,12 +38,21 @@ void plan_image(container& planned, const kube::container& source, const config:
   if (!named_by_site && local_source(planned.image)) planned.image_roots = site.policy.host_paths;
 }
 
+/// A job runs as an ordinary user with no capabilities, which keeps the rest of a securityContext by itself.
+void refuse_protections_without_container(const kube::container& source, std::string_view mode) {
+  const auto& asked = source.security;
+  if (!asked.read_only_root && !asked.no_escalation && !asked.default_seccomp) return;
+  throw refusal(cat(source.where, ".securityContext: ", mode, " has no container, so it cannot keep ",
+                    "readOnlyRootFilesystem, allowPrivilegeEscalation or a seccompProfile"));
+}
+
 /// The last word of `command` interprets the last of `args`. A command such as `sh -c` needs no such help.
 void plan_host_mode(container& planned, const kube::container& source, const config::settings& site) {
   if (!site.policy.host_mode) {
     throw refusal(forbidden_unless(source.where + ".image: host mode is switched off here", "HostMode", "true"),
                   fault::forbidden);
   }
+  refuse_protections_without_container(source, "host mode");
   if (source.command.empty()) throw refusal(source.where + ".command: is required in host mode");
   planned.image.clear();
   planned.mounts.clear();
@@ -173,6 +182,7 @@ void plan_script(planned_pod& planned, const field& script, const config::settin
   if (!site.policy.shell_annotations) {
     script.refuse(forbidden_unless("is switched off here", "ShellAnnotations", "true"), fault::forbidden);
   }
+  for (const auto& each : planned.pod.containers) refuse_protections_without_container(each, "a job script");
   planned.scripted = true;
   planned.plan.containers.push_back({.name = "job-script", .script = script.text()});
 }

@@ -63,7 +63,9 @@ std::string shell_annotation(const kube::identity& id, std::string_view key, con
 
 void check_host_path(std::string_view path, std::string_view where, const config::settings& site) {
   const auto inside = path.starts_with('/') ? kube::contained_path(path.substr(1)) : std::nullopt;
-  if (!inside) throw refusal(cat(where, ": ", quote(path), " must be an absolute path without '..'"), fault::forbidden);
+  if (!inside)
+    throw refusal(cat(where, ": ", quote(path), " must be an absolute path below Policy.HostPaths, without '..'"),
+                  fault::forbidden);
   if (lies_below("/" + *inside, site.policy.host_paths)) return;
   const auto why = cat(where, ": ", quote(path), " is not below a path that pods may use");
   throw refusal(forbidden_unless(why, "HostPaths", cat("[", quote(path), "]")), fault::forbidden);

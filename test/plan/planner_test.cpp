@@ -1,5 +1,6 @@
 #include "plan/planner.hpp"
 
+#include "config/load.hpp"
 #include "support/property.hpp"
 #include "support/scratch.hpp"
 
@@ -46,6 +47,7 @@ TEST_CASE("an init container's needs count with the sidecars before it") {
 
 TEST_CASE("image names become paths or URLs") {
   config::settings site;
+  site.policy = {.host_mode = true, .host_paths = {"/"}};
   site.runtime.image_overrides["known:1"] = "/images/known.sif";
   const string_map expected{{"known:1", "/images/known.sif"},
                             {"localhost:5000/a", "docker://localhost:5000/a"},
@@ -74,7 +76,7 @@ TEST_CASE("what cannot be run is refused by its field") {
   check_refusal(plan_from("", R"("hostAliases":[{"ip":"::1","hostnames":["a\nb"]}])"), "hostnames[0]");
   check_refusal(plan_from("", "", R"("htcondor-job.vk.io/process-one":"other")"), "no container");
   check_refusal(volume(R"("csi":{})"), "volumes[0].csi");
-  check_refusal(volume(R"("persistentVolumeClaim":{"claimName":"pvc"})"), "Policy.Claims");
+  check_refusal(volume(R"("persistentVolumeClaim":{"claimName":"pvc"})"), "Policy.Claims", fault::forbidden);
   check_refusal(volume(R"("secret":{"secretName":"s"})"), "secretName");
   check_refusal(volume(R"("projected":{"sources":[{"secret":{"name":"s"}}]})"), "sources[0].secret.name");
   check_refusal(volume(R"("configMap":{"name":"c","items":[{"key":"other","path":"p"}]})"), "items[0].key");
@@ -95,9 +97,8 @@ TEST_CASE("what cannot be run is refused by its field") {
   check_refusal(plan_from("", "", R"("htcondor-job.vk.io/network":"mine")"), "network");
 }
 
-TEST_CASE("a policy switches off whatever reaches outside the container") {
+TEST_CASE("the default policy switches off whatever reaches outside the container") {
   config::settings site;
-  site.policy.emplace();
   const auto host_path = [&](std::string_view path) {
     return plan_from(R"("volumeMounts":[{"name":"v","mountPath":"/v"}])",
                      cat(R"("volumes":[{"name":"v","hostPath":{"path":")", path, "\"}}]"), "", site);
@@ -117,6 +118,71 @@ TEST_CASE("a policy switches off whatever reaches outside the container") {
   auto scripted = parse_json(source_file("test/e2e/captured/create-hello.json")).value();
   scripted.as_object()["jobScript"] = "true";
   check_refusal(plan::plan_pod(scripted, site, 0), "jobScript", fault::forbidden);
+}
+
+TEST_CASE("the line that a refusal names is the one that allows the pod") {
+  const auto* const mount = R"("volumeMounts":[{"name":"v","mountPath":"/v"}])";
+  const std::vector<std::array<std::string_view, 3>> pods{
+      {R"("image":"host","command":["sh"])", "", ""},
+      {"", "", R"("slurm-job.vk.io/pre-exec":"true")"},
+      {"", R"("runtimeClassName":"gvisor")", ""},
+      {mount, R"("volumes":[{"name":"v","hostPath":{"path":"/data/a b"}}])", ""},
+      {mount, R"("volumes":[{"name":"v","persistentVolumeClaim":{"claimName":"home"}}])", ""},
+      {mount, R"("volumes":[{"name":"v","nfs":{"server":"store","path":"/data"}}])", ""}};
+  for (const auto& [container, spec, annotations] : pods) {
+    const auto refused = plan_from(container, spec, annotations);
+    check_refusal(refused, "`Policy: {", fault::forbidden);
+    const auto line = replace_all(split(refused.error().message, "`").at(1), "FOLDER", "/mnt");
+    CAPTURE(line);
+    CHECK(plan_from(container, spec, annotations, config::parse(line, "c.yaml").value().values));
+  }
+}
+
+TEST_CASE("a pod does not run without a protection or a device that it asks for") {
+  const auto* const localhost = R"({"type":"Localhost","localhostProfile":"strict"})";
+  const auto context = [](std::string_view key, std::string_view value) {
+    return cat(R"("securityContext":{")", key, "\":", value, "}");
+  };
+  for (const auto* key : {"seccompProfile", "appArmorProfile"}) {
+    check_refusal(plan_from(context(key, localhost)), cat("containers[0].securityContext.", key));
+    check_refusal(plan_from("", context(key, localhost)), cat("spec.securityContext.", key));
+    CHECK(plan_from(context(key, R"({"type":"Unconfined"})"), context(key, localhost)));
+  }
+  check_refusal(plan_from(context("appArmorProfile", R"({"type":"RuntimeDefault"})")), "AppArmor");
+  check_refusal(plan_from("", "", R"("container.apparmor.security.beta.kubernetes.io/main":"localhost/a")"),
+                "AppArmor");
+  check_refusal(plan_from(R"("volumeMounts":[{"name":"v","mountPath":"/v","recursiveReadOnly":"Enabled"}])"),
+                "recursiveReadOnly");
+  check_refusal(plan_from("", R"("resourceClaims":[{"name":"gpu","resourceClaimName":"c"}])"), "spec.resourceClaims");
+  CHECK(plan_from("", R"("runtimeClassName":"nvidia")"));
+
+  const config::settings open{.policy = {.host_mode = true}};
+  const std::string on_the_host = R"("image":"host","command":["sh"],)";
+  check_refusal(plan_from(on_the_host + context("readOnlyRootFilesystem", "true"), "", "", open), "host mode");
+  CHECK(plan_from(on_the_host + context("runAsNonRoot", "true"), "", "", open));
+}
+
+TEST_CASE("the pod's own resources size its job, and its memory limit goes into the plan") {
+  const auto* const small = R"("resources":{"requests":{"cpu":"1"},"limits":{"memory":"1Gi"}})";
+  const auto capped = plan_from(small, R"("resources":{"limits":{"cpu":"16","memory":"3Gi"}})").value();
+  CHECK((capped.job.needs.cpus == 16 && capped.job.needs.memory_mib == 3072));
+  CHECK(capped.plan.memory_limit == 3 * kube::gibibyte);
+
+  const auto requested =
+      plan_from(small, R"("resources":{"requests":{"cpu":"2","memory":"100Mi"},"limits":{"cpu":"16"}})").value();
+  CHECK((requested.job.needs.cpus == 2 && requested.job.needs.memory_mib == 1024 && requested.plan.memory_limit == 0));
+
+  const auto* const asks = R"("env":[{"name":"N","valueFrom":{"resourceFieldRef":{"resource":"limits.cpu"}}}])";
+  CHECK(plan_from(asks, R"("resources":{"limits":{"cpu":"16"}})").value().plan.containers[0].env.at("N") == "16");
+}
+
+TEST_CASE("a container's own restart policy goes into the plan, and makes a sidecar only of an init container") {
+  const auto* const inits = R"("initContainers":[{"name":"side","image":"i","restartPolicy":"Always"},
+                                                 {"name":"once","image":"i","restartPolicy":"Never"}])";
+  const auto containers = plan_from(R"("restartPolicy":"Always")", inits).value().plan.containers;
+  CHECK((containers[0].part == kube::role::sidecar && !containers[0].restart));
+  CHECK((containers[1].part == kube::role::init && containers[1].restart == kube::restart_policy::never));
+  CHECK((containers[2].part == kube::role::main && containers[2].restart == kube::restart_policy::always));
 }
 
 TEST_CASE("a pod's attribute is one line of a submit file with no live macro, or is refused") {
@@ -157,6 +223,7 @@ TEST_CASE("a plan of format 1 opens whole, and a later format does not open") {
 
 TEST_CASE("the job asks for the disk of its images, layers and emptyDirs") {
   config::settings site;
+  site.policy.host_paths.emplace_back("/images");
   const auto mib = [&](std::string_view container) {
     const auto* const volumes = R"("volumes":[{"name":"d","emptyDir":{"sizeLimit":"100Mi"}},
                                               {"name":"m","emptyDir":{"sizeLimit":"1Gi","medium":"Memory"}}])";
@@ -176,7 +243,7 @@ TEST_CASE("the job asks for the disk of its images, layers and emptyDirs") {
 
 TEST_CASE("an nfs volume is a folder of the closest export") {
   config::settings site;
-  site.policy.emplace().nfs = {{"store:/", "/mnt/all"}, {"store:/data", "/mnt/data"}};
+  site.policy.nfs = {{"store:/", "/mnt/all"}, {"store:/data", "/mnt/data"}};
   const auto planned = [&](std::string_view server, std::string_view path) {
     return plan_from(R"("volumeMounts":[{"name":"v","mountPath":"/v"}])",
                      cat(R"("volumes":[{"name":"v","nfs":{"server":")", server, R"(","path":")", path, "\"}}]"), "",

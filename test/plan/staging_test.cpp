@@ -6,8 +6,16 @@ using namespace interlink;
 
 namespace {
 
+config::settings site_with_storage() {
+  config::settings site;
+  for (const auto* prefix :
+       {"https://h/", "https://i/", "davs://h/", "s3://h/", "s3://bucket/", "file:///", "osdf:///"})
+    site.policy.transfer_urls.push_back(config::transfer_url::parse(prefix).value());
+  return site;
+}
+
 /// The pod mounts the emptyDirs a and b and the host path h, and has the variable N.
-result<plan::planned_pod> plan_staged(const string_map& annotations, const config::settings& site = {},
+result<plan::planned_pod> plan_staged(const string_map& annotations, const config::settings& site = site_with_storage(),
                                       std::string_view restart = "Never") {
   auto request = parse_json(R"({"pod":{"metadata":{"uid":"u","name":"n"},"spec":{"containers":[{"name":"main",
       "image":"i","env":[{"name":"N","value":"7 https://h/more"}],"volumeMounts":[{"name":"a","mountPath":"/a"},
@@ -21,7 +29,7 @@ result<plan::planned_pod> plan_staged(const string_map& annotations, const confi
   return plan::plan_pod(request, site, 0);
 }
 
-std::string staging_refusal(const string_map& annotations, const config::settings& site = {}) {
+std::string staging_refusal(const string_map& annotations, const config::settings& site = site_with_storage()) {
   const auto planned = plan_staged(annotations, site);
   return planned ? "" : planned.error().message;
 }
@@ -29,7 +37,7 @@ std::string staging_refusal(const string_map& annotations, const config::setting
 }  // namespace
 
 TEST_CASE("inputs whose names clash arrive under others") {
-  config::settings site;
+  auto site = site_with_storage();
   site.job.input_files = {"/site/setup"};
   const auto planned = plan_staged(
       {{"stage-in.a", "https://h/x\n file:///setup"}, {"stage-in.b", "https://i/x https://h/interlink-plan.json"}},
@@ -55,21 +63,20 @@ TEST_CASE("what cannot be staged is refused by name") {
   CHECK(staging_refusal({{"stage-in.a", "osdf:///x.tar?p%61ck=auto"}}).contains("not unpacked"));
   CHECK(staging_refusal({{"stage-in", "https://h/x"}}).contains("stage-in.VOLUME"));
   CHECK(staging_refusal({{"stage-out.a", "https://h/x"}, {"stage-out.b", "https://h/x"}}).contains("twice"));
-  CHECK_FALSE(plan_staged({{"stage-out.a", "https://h/x"}}, {}, "Always"));
+  CHECK_FALSE(plan_staged({{"stage-out.a", "https://h/x"}}, site_with_storage(), "Always"));
 }
 
 TEST_CASE("a Policy allows only what lies below its prefixes, and its refusal shows no signature") {
   config::settings site;
-  site.policy.emplace();
   CHECK(staging_refusal({{"stage-in.a", "https://h/data/x"}}, site).contains("Policy.TransferURLs"));
-  site.policy->transfer_urls = {config::transfer_url::parse("https://h/data/").value()};
+  site.policy.transfer_urls = {config::transfer_url::parse("https://h/data/").value()};
   CHECK(staging_refusal({{"stage-in.a", "https://h/data/x"}}, site).empty());
   const auto refused = plan_staged({{"stage-out.a", "https://h/data/../x?sig=secret"}}, site).error();
   CHECK((refused.kind == fault::forbidden && !refused.message.contains("secret")));
 }
 
 TEST_CASE("a scheme's credential is asked for only by the pods that use it, and hidden from them") {
-  config::settings site;
+  auto site = site_with_storage();
   site.job.credentials = {.oauth_services = {{"davs", "store"}}, .s3_key_id_file = "/id", .s3_secret_file = "/key"};
   const auto with_token = plan_staged({{"stage-in.a", "davs://h/x"}}, site).value();
   CHECK(with_token.job.inputs.str() == "store+davs://h/x");

@@ -59,8 +59,8 @@ TEST_CASE("a claim belongs to its namespace") {
   CHECK(folder_of_claim(claims, "other", "physics/data") == "forbidden");
 }
 
-TEST_CASE("a bare claim serves every namespace that has no entry of its own") {
-  const string_map claims{{"physics/data", "/physics"}, {"data", "/common"}};
+TEST_CASE("a claim for * serves every namespace that has no entry of its own") {
+  const string_map claims{{"physics/data", "/physics"}, {"*/data", "/common"}};
   CHECK(folder_of_claim(claims, "physics", "data") == "/physics");
   CHECK(folder_of_claim(claims, "other", "data") == "/common");
 }
