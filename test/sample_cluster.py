@@ -40,8 +40,10 @@ def add_settings(cluster, folder):
         # The sample runs in host mode where Apptainer cannot.
         "Policy": {"TransferURLs": [f"file://{folder}/files/"], "HostMode": True},
     }
-    with open(folder / "config.yaml", "a") as config:
-        config.writelines(f"{section}: {json.dumps(keys)}\n" for section, keys in settings.items())
+    config = folder / "config.yaml"
+    lines = [line for line in config.read_text().splitlines() if line.split(":")[0] not in settings]
+    lines += [f"{section}: {json.dumps(keys)}" for section, keys in settings.items()]
+    config.write_text("\n".join(lines) + "\n")
 
 
 def run_job(cluster, daemon):

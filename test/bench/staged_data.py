@@ -40,6 +40,8 @@ def staged_data(folder, image):
         with open(store.folder / "data", "wb") as data:
             data.writelines([os.urandom(SIZE // 1000)] * 1000)
 
+        plugin.reload(Policy={"TransferURLs": [store.url, f"file://{store.folder}"]})
+
         def rate(action, *arguments):
             seconds = seconds_of(lambda: action(*arguments))
             assert (store.folder / "result").stat().st_size == SIZE

@@ -9,7 +9,7 @@ from direct_node import DirectNode, control_plane
 from file_server import FileServer
 from images import BUSYBOX, busybox_sandbox, runtime
 from link_client import link_section
-from plugin import OPEN_POLICY, Plugin
+from plugin import DAEMON, OPEN_POLICY, Plugin
 from registry import Registry
 
 
@@ -55,21 +55,18 @@ def share(tmp_path):
 
 @pytest.fixture
 def start(request, tmp_path, busybox, own_pool):
-    """start(pool=None, remote=False, flags=(), env=None, wrapper=(), **config) runs a daemon until the test ends.
-
-    Policy=None and Probes=None give the daemon's own defaults.
-    """
+    """start(pool=None, remote=False, flags=(), env=None, wrapper=(), **config) runs a daemon until the test ends."""
     started = []
 
-    def start_plugin(pool=None, remote=False, flags=(), env=None, wrapper=(), launch=True, **config):
+    def start_plugin(pool=None, remote=False, flags=(), env=None, wrapper=(), launch=True, program=DAEMON, **config):
         pool = pool or request.getfixturevalue("pool")
         config["ImageOverrides"] = {BUSYBOX: str(busybox), **config.get("ImageOverrides", {})}
-        config = {"SingularityPath": runtime(), "QueuePollSeconds": 1, "Policy": OPEN_POLICY, **config}
-        # Most tests look at a container's true state, and not at what interLink is told while it is not ready.
-        if config.get("Probes", {}) is not None:
-            config["Probes"] = {"ReportWaitingUntilReady": False, **config.get("Probes", {})}
+        config = {"SingularityPath": runtime(), "QueuePollSeconds": 1, **config}
+        if "store" in request.fixturenames:
+            prefixes = [*OPEN_POLICY["TransferURLs"], request.getfixturevalue("store").url]
+            config.setdefault("Policy", {**OPEN_POLICY, "TransferURLs": prefixes})
         flags = [*(pool.remote_flags() if remote else []), *flags]
-        started.append(Plugin(tmp_path / f"daemon{len(started)}", pool, config, flags, env, wrapper))
+        started.append(Plugin(tmp_path / f"daemon{len(started)}", pool, config, flags, env, wrapper, program))
         return started[-1].start() if launch else started[-1]
 
     yield start_plugin

@@ -16,16 +16,21 @@ from waiting import eventually, unused_port
 CHECKOUT = Path(__file__).resolve().parents[2]
 PROGRAMS = Path(os.environ.get("INTERLINK_PROGRAMS", CHECKOUT / "build/bin"))
 DAEMON = PROGRAMS / "interlink-htcondor"
-OPEN_POLICY = {"HostMode": True, "ShellAnnotations": True, "HostPaths": ["/"]}
+OPEN_POLICY = {"HostMode": True, "ShellAnnotations": True, "HostPaths": ["/"], "TransferURLs": ["file:///"]}
 
 
 class Plugin:
-    """Runs in `folder`, with `config` as its SidecarConfig.yaml. `wrapper` goes before its command line."""
+    """Runs in `folder`, with `config` as its SidecarConfig.yaml. `wrapper` goes before its command line.
+
+    Most tests want an open policy and a container's true state. Policy=None and Probes=None give the daemon's defaults.
+    """
 
     def __init__(self, folder, pool, config, flags=(), env=None, wrapper=(), program=DAEMON):
         self.folder, self.pool, self.port = folder, pool, unused_port()
         self.data = folder / "data"
-        self.config = {"DataRootFolder": str(self.data), "SidecarPort": self.port, **config}
+        self.config = {"DataRootFolder": str(self.data), "SidecarPort": self.port, "Policy": OPEN_POLICY, **config}
+        if (probes := config.get("Probes", {})) is not None:
+            self.config["Probes"] = {"ReportWaitingUntilReady": False, **probes}
         self.command = [*wrapper, program, *flags]
         self.env = {**(pool.env if pool else os.environ), **(env or {})}
         self.pods = []

@@ -163,7 +163,7 @@ def test_site_policy_and_flavors_shape_the_job(start):
 def test_claims_map_to_paths_and_links_cannot_leave_the_allowed_ones(start, share, tmp_path):
     (share / "file").write_text("claimed")
     (share / "link").symlink_to(tmp_path)
-    plugin = start(Policy={"HostPaths": [str(share)], "Claims": {"data": str(share)}})
+    plugin = start(Policy={"HostPaths": [str(share)], "Claims": {"*/data": str(share)}})
 
     def reading(source):
         return plugin.create(

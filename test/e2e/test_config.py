@@ -5,6 +5,7 @@ import subprocess
 
 import pytest
 from plugin import CHECKOUT, DAEMON
+from specs import pod_request, sharing, shell
 from waiting import unused_port
 
 PYTHON_PLUGIN_FILE = 'CommandPrefix: ""\nExportPodData: true\nDataRootFolder: ".interlink/"\n'
@@ -39,13 +40,36 @@ def test_without_a_file_the_defaults_apply_and_the_flag_beats_the_environment(st
     plugin.command += ["--port", str(plugin.port)]
     (plugin.folder / "SidecarConfig.yaml").unlink()
     assert "taints" not in plugin.start().ping()
-    assert plugin.log().count("there is no Policy") == 1
+    wishes = [
+        pod_request(shell("true", image="host")),
+        pod_request(shell("true"), annotations={"slurm-job.vk.io/pre-exec": "true"}),
+        sharing(plugin.folder, pod_request(shell("true"))),
+    ]
+    for wish, key in zip(wishes, ["HostMode", "ShellAnnotations", "HostPaths"], strict=True):
+        code, message = plugin.refusal(wish)
+        assert code == 403 and f"`Policy: {{{key}: " in message
 
 
-def test_an_unknown_key_is_a_warning(start):
-    assert (
-        "Capacity.Mod: unknown key, ignored; the nearest known one is Capacity.Mode" in start(Capacity={"Mod": 1}).log()
+def test_a_mistyped_key_stops_the_start_and_another_programs_key_does_not(start, tmp_path):
+    (tmp_path / "site.yaml").write_text("socket: plugin.sock\n")
+    done = run_daemon(tmp_path, "--config", "site.yaml")
+    assert done.returncode == 1 and "site.yaml:1: socket: unknown key; did you mean Socket?" in done.stderr
+    assert "SbatchPath: unknown key, ignored" in start(SbatchPath="/usr/bin/sbatch").log()
+
+
+def test_check_prints_the_lines_with_which_a_file_of_the_python_plugin_behaves_as_it_did(start):
+    plugin = start(launch=False)
+    file = plugin.folder / "SidecarConfig.yaml"
+    file.write_text(PYTHON_PLUGIN_FILE + f"SidecarPort: {plugin.port}\n")
+    done = subprocess.run(
+        [DAEMON, "check"], cwd=plugin.folder, env=plugin.env, text=True, capture_output=True, check=True
     )
+    lines = [line.strip() for line in done.stdout.splitlines() if line.startswith(" " * 21)]
+    file.write_text(file.read_text() + "\n".join(lines))
+    body = pod_request(
+        shell("echo $GREETING", image="host"), annotations={"slurm-job.vk.io/pre-exec": "export GREETING=hi"}
+    )
+    assert plugin.start().create(body).output() == "hi\n"
 
 
 def test_a_wrong_value_or_file_stops_the_start(tmp_path):
