@@ -15,6 +15,8 @@ class channel {
 
   /// The next bytes; empty at the end of the stream or on an error.
   virtual task<std::string> read() { return socket_.read(); }
+  /// After an empty read: whether anything but the peer's orderly end caused it.
+  [[nodiscard]] virtual bool was_cut() const { return socket_.was_cut(); }
   virtual task<bool> write(std::string bytes) { return socket_.write(std::move(bytes)); }
 
   /// For closing it, now or at a deadline.

@@ -1,26 +1,21 @@
 #include "os/stream.hpp"
 
 #include <fcntl.h>
-#include <nss.h>
-#include <sched.h>
+#include <sys/socket.h>
 #include <sys/un.h>
 #include <unistd.h>
 
-#include <boost/asio/bind_executor.hpp>
 #include <boost/asio/io_context.hpp>
-#include <boost/asio/ip/tcp.hpp>
 #include <boost/asio/posix/stream_descriptor.hpp>
 #include <boost/asio/redirect_error.hpp>
 #include <boost/asio/steady_timer.hpp>
-#include <boost/asio/thread_pool.hpp>
 #include <boost/asio/use_awaitable.hpp>
-#include <thread>
+
+#include "os/connect.hpp"
 
 namespace interlink::os {
 namespace asio = boost::asio;
 namespace {
-
-using endpoints = std::vector<asio::ip::tcp::endpoint>;
 
 constexpr std::size_t most_descriptors = 64;
 using control_block = std::array<std::size_t, CMSG_SPACE(most_descriptors * sizeof(int)) / sizeof(std::size_t)>;
@@ -39,53 +34,6 @@ ssize_t receive_with_descriptors(int socket, std::span<char> block, std::vector<
   return count;
 }
 
-/// Small messages go at once, and a peer that has vanished is noticed within a minute.
-void tune_connection(int socket) {
-  const auto set = [socket](int level, int name, int value) { setsockopt(socket, level, name, &value, sizeof value); };
-  set(IPPROTO_TCP, TCP_NODELAY, 1);
-  set(SOL_SOCKET, SO_KEEPALIVE, 1);
-  set(IPPROTO_TCP, TCP_KEEPIDLE, 25);
-  set(IPPROTO_TCP, TCP_KEEPINTVL, 5);
-  set(IPPROTO_TCP, TCP_KEEPCNT, 4);
-}
-
-/// A look-up cannot be cancelled, so at the deadline it is left to finish alone.
-task<endpoints> resolve(std::string host, std::uint16_t port, instant deadline) {
-  boost::system::error_code not_numeric;
-  const auto address = asio::ip::make_address(host, not_numeric);
-  if (!not_numeric) co_return endpoints(1, asio::ip::tcp::endpoint(address, port));
-
-  // A static program cannot safely load the modules that the machine's nsswitch.conf may name.
-  [[maybe_unused]] static const int pinned = __nss_configure_lookup("hosts", "files dns");
-
-  // Not the loop's: each start of a child stops that one's resolver, which strands the look-ups that wait in it.
-  static auto* const name_service = new asio::thread_pool(1);
-  struct lookup {
-    asio::ip::tcp::resolver resolver{*name_service};
-    endpoints found;
-    bell done;
-  };
-  const auto pending = std::make_shared<lookup>();
-  const auto take = [pending](auto /*problem*/, const auto& entries) {
-    for (const auto& entry : entries) pending->found.push_back(entry.endpoint());
-    pending->done.ring();
-  };
-  pending->resolver.async_resolve(host, std::to_string(port), asio::bind_executor(loop(), take));
-  co_await pending->done.wait_until(deadline);
-  co_return pending->found;
-}
-
-/// A socket stays in the network namespace that it was made in, and a thread can join one without the others.
-file make_socket(int family, int network) {
-  const auto make = [family] { return file(socket(family, SOCK_STREAM | SOCK_CLOEXEC, 0)); };
-  if (network < 0) return make();
-  file made;
-  std::thread([&] {
-    if (setns(network, CLONE_NEWNET) == 0) made = make();
-  }).join();
-  return made;
-}
-
 task<bool> wait_for(asio::posix::stream_descriptor* descriptor, asio::posix::descriptor_base::wait_type what) {
   boost::system::error_code problem;
   co_await descriptor->async_wait(what, asio::redirect_error(asio::use_awaitable, problem));
@@ -99,6 +47,8 @@ struct stream::state {
   asio::steady_timer timer{loop()};
   std::string unread;
   std::optional<std::vector<file>> descriptors;
+  bool has_ended = false;   // a read has met the end of the stream
+  bool has_failed = false;  // the kernel reports an error only once, and later reads look like that end
 };
 
 stream::stream(file descriptor) : state_(std::make_shared<state>()) {
@@ -109,24 +59,9 @@ stream::stream(file descriptor) : state_(std::make_shared<state>()) {
 }
 
 task<result<stream>> stream::connect(std::string host, std::uint16_t port, instant deadline, int network) {
-  std::string cause = "no such host";
-  const auto candidates = co_await resolve(host, port, deadline);
-  for (const auto& endpoint : candidates) {
-    const stream connection(make_socket(endpoint.protocol().family(), network));
-    int code = ::connect(connection.descriptor(), endpoint.data(), endpoint.size()) == 0 ? 0 : errno;
-    connection.close_at(deadline);
-    if (code == EINPROGRESS) {
-      socklen_t size = sizeof code;
-      code = ETIMEDOUT;
-      if (co_await wait_for(&connection.state_->descriptor, asio::posix::descriptor_base::wait_write)) {
-        getsockopt(connection.descriptor(), SOL_SOCKET, SO_ERROR, &code, &size);
-      }
-    }
-    if (code == 0) tune_connection(connection.descriptor());
-    if (code == 0) co_return connection;
-    cause = lowercase(std::generic_category().message(code));
-  }
-  co_return fail(cause, fault::unavailable);
+  auto addresses = co_await resolve(std::move(host), deadline);
+  if (!addresses) co_return std::unexpected(addresses.error());
+  co_return co_await connect_to_any(std::move(*addresses), port, deadline, network);
 }
 
 result<stream> stream::connect(const std::string& socket_path) {
@@ -148,6 +83,14 @@ void stream::close() const {
   const file closed(state_->descriptor.release());
 }
 
+void stream::reset() const {
+  const linger at_once{.l_onoff = 1, .l_linger = 0};
+  setsockopt(descriptor(), SOL_SOCKET, SO_LINGER, &at_once, sizeof at_once);
+  close();
+}
+
+bool stream::was_cut() const { return !state_ || state_->has_failed || !state_->has_ended; }
+
 void stream::close_at(instant deadline) const {
   if (!is_open()) return;
   state_->timer.expires_at(deadline);
@@ -165,6 +108,8 @@ std::optional<std::string> stream::read_now(std::size_t limit) const {
                          ? receive_with_descriptors(descriptor(), room, *state_->descriptors)
                          : ::read(descriptor(), room.data(), room.size());
   if (count < 0 && (errno == EAGAIN || errno == EINTR)) return std::nullopt;
+  if (count == 0) state_->has_ended = true;
+  if (count < 0 && is_open()) state_->has_failed = true;
   return std::string(block.data(), static_cast<std::size_t>(std::max<ssize_t>(count, 0)));
 }
 
@@ -202,7 +147,11 @@ task<bool> stream::write(std::string bytes) const {
       done += static_cast<std::size_t>(count);
       continue;
     }
-    if (errno != EAGAIN && errno != EINTR) co_return false;
+    if (errno != EAGAIN && errno != EINTR) {
+      // EPIPE follows the peer's orderly end, so it takes nothing from what can still be read.
+      if (errno != EPIPE && self.is_open()) self.state_->has_failed = true;
+      co_return false;
+    }
     if (!co_await wait_for(&self.state_->descriptor, asio::posix::descriptor_base::wait_write)) co_return false;
   }
   co_return true;

@@ -25,11 +25,15 @@ class stream {
   [[nodiscard]] int descriptor() const;
   /// Ends every read and write, present and future.
   void close() const;
+  /// Closes a TCP connection so that the peer reads an error, and not the end of the stream.
+  void reset() const;
   /// Closes the stream at `deadline`, unless a later call moves it.
   void close_at(instant deadline) const;
 
   /// The next bytes, at most `limit`; empty at the end of the stream or on an error.
   [[nodiscard]] task<std::string> read(std::size_t limit = 65536) const;
+  /// After an empty read: whether an error, a deadline or `close` came before the peer had ended the stream.
+  [[nodiscard]] bool was_cut() const;
   /// What `read` would give if it need not wait; nothing otherwise.
   [[nodiscard]] std::optional<std::string> read_now(std::size_t limit = 65536) const;
   /// The next line without its newline; nothing at the end of the stream or past `limit`. Not to be mixed with `read`.

@@ -71,7 +71,7 @@ TEST_CASE("the start of a child does not strand the look-up of a name") {
   int answered = 0;
   const auto look_up = [](int* count) -> task<> {
     const auto outcome = co_await os::stream::connect("localhost", 0, steady_now() + 20s);
-    if (outcome || outcome.error().message != "no such host") ++*count;
+    if (outcome || !outcome.error().message.contains("look-up")) ++*count;
   };
   for (int number = 0; number < 50; ++number) os::spawn(look_up(&answered));
   run_script("true");
