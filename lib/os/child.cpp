@@ -74,7 +74,17 @@ struct capture {
   finished_command outcome;
   int open_streams = 2;
   bell closed;
+  std::exception_ptr thrown;  // by `on_output`, for the caller of `run_command`
 };
+
+void hand_output_over(capture& run, std::string_view bytes) {
+  if (run.thrown) return;
+  try {
+    run.options.on_output(bytes);
+  } catch (...) {
+    run.thrown = std::current_exception();
+  }
+}
 
 task<> capture_output(stream source, std::shared_ptr<capture> run) {
   for (std::size_t total = 0;;) {
@@ -84,7 +94,7 @@ task<> capture_output(stream source, std::shared_ptr<capture> run) {
     if (total > run->options.output_limit) {
       run->outcome.truncated = true;
     } else if (run->options.on_output) {
-      run->options.on_output(bytes);
+      hand_output_over(*run, bytes);
     } else {
       run->outcome.output += bytes;
     }
@@ -203,6 +213,7 @@ task<finished_command> run_command(command what, run_options options) {
   const auto patience = std::max(deadline, steady_now() + 1s);
   for (const auto& each : streams) each.close_at(patience);
   while (run->open_streams > 0) co_await run->closed.wait_until();
+  if (run->thrown) std::rethrow_exception(run->thrown);
   run->outcome.timed_out = run->outcome.timed_out || steady_now() >= patience;
   co_return std::move(run->outcome);
 }

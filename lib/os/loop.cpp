@@ -10,11 +10,27 @@
 #include <boost/asio/use_awaitable.hpp>
 #include <ranges>
 
+#include "base/log.hpp"
+#include "base/metrics.hpp"
+#include "os/retry.hpp"
 #include "os/system.hpp"
 
 namespace interlink::os {
 namespace asio = boost::asio;
 namespace {
+
+constexpr metrics::family caught_exceptions{"interlink_exceptions_total",
+                                            "Exceptions that ended a piece of work. Each is a bug, and is in the log."};
+
+std::string message_of(const std::exception_ptr& thrown) {
+  try {
+    std::rethrow_exception(thrown);
+  } catch (const std::exception& bug) {
+    return one_line(bug.what());
+  } catch (...) {
+    return "an exception of no standard type";
+  }
+}
 
 void rethrow(const std::exception_ptr& thrown) {
   if (thrown) std::rethrow_exception(thrown);
@@ -28,13 +44,28 @@ task<> call(std::function<void()> work) {
 task<> relay_signals(std::unique_ptr<asio::signal_set> signals, std::function<void()> handler) {
   for (;;) {
     co_await signals->async_wait(asio::use_awaitable);
-    handler();
+    isolate_call("the handler of a signal", handler);
   }
 }
 
 task<> start_later(task<> work) {
   co_await yield();
   co_await std::move(work);
+}
+
+task<> run_supervised(std::string subject, std::function<task<>()> start, restart_policy policy) {
+  retry_waits pauses(policy.max_pause);
+  for (int failures = 1;; ++failures) {
+    const auto began = steady_now();
+    const bool has_returned = co_await isolate(subject, start());
+    if (has_returned) co_return;
+    if (steady_now() - began >= policy.healthy_after) {
+      failures = 1;
+      pauses.reset();
+    }
+    if (failures >= policy.max_failures) throw std::runtime_error(cat(subject, " has failed ", failures, " times"));
+    co_await sleep_for(pauses.next());
+  }
 }
 
 }  // namespace
@@ -46,6 +77,36 @@ asio::io_context& loop() {
 }
 
 void spawn(task<> work) { asio::co_spawn(loop(), start_later(std::move(work)), rethrow); }
+
+void spawn_isolated(std::string subject, task<> work, std::function<void()> clean_up) {
+  auto on_end = [subject = std::move(subject), clean_up = std::move(clean_up)](const std::exception_ptr& thrown) {
+    if (!thrown) return;
+    report_exception(subject, thrown);
+    if (clean_up) isolate_call(subject, clean_up);
+  };
+  asio::co_spawn(loop(), start_later(std::move(work)), std::move(on_end));
+}
+
+void supervise(std::string subject, std::function<task<>()> start, restart_policy policy) {
+  // A series that begins at 1 would show Prometheus no increase.
+  metrics::counter(caught_exceptions);
+  spawn(run_supervised(std::move(subject), std::move(start), policy));
+}
+
+task<bool> isolate(std::string subject, task<> work) {
+  try {
+    co_await std::move(work);
+  } catch (...) {
+    report_exception(subject, std::current_exception());
+    co_return false;
+  }
+  co_return true;
+}
+
+void report_exception(std::string_view subject, const std::exception_ptr& thrown) {
+  ++metrics::counter(caught_exceptions);
+  log::error(subject, ": internal error: ", message_of(thrown));
+}
 
 void run(task<> work) {
   const auto busy = asio::make_work_guard(loop());

@@ -1,9 +1,12 @@
 #pragma once
 
 #include <boost/asio/awaitable.hpp>
+#include <exception>
 #include <functional>
 #include <memory>
 #include <optional>
+#include <string>
+#include <string_view>
 #include <vector>
 
 #include "base/time.hpp"
@@ -24,8 +27,41 @@ namespace interlink::os {
 
 boost::asio::io_context& loop();
 
-/// Starts `work` on a later turn of the loop. An exception that leaves it is a bug, and ends the process.
+/// Starts `work` on a later turn of the loop. An exception that leaves it comes out of `run`, and so ends the process.
+/// That suits only work whose loss nothing but a restart can mend. Other work has `spawn_isolated` or `supervise`.
 void spawn(task<> work);
+/// The same for the work of one pod, session, connection or link, which an exception ends alone. It is logged under
+/// `subject` and counted, and `clean_up` gives back what no destructor does.
+void spawn_isolated(std::string subject, task<> work, std::function<void()> clean_up = {});
+
+/// When `supervise` starts a task again.
+struct restart_policy {
+  duration max_pause = 10s;
+  duration healthy_after = 1min;  // a run of this length ends a series of failures
+  int max_failures = 10;          // in one series
+};
+
+/// Runs a long-lived task until it returns, and starts it again after an exception. One that keeps failing ends the
+/// process, which would otherwise look healthy without it.
+void supervise(std::string subject, std::function<task<>()> start, restart_policy policy = {});
+
+/// Awaits one item of a loop that serves many. False if an exception ended it, which is logged and counted.
+task<bool> isolate(std::string subject, task<> work);
+/// Logs and counts an exception that has been caught.
+void report_exception(std::string_view subject, const std::exception_ptr& thrown);
+
+/// `isolate` for work that does not wait.
+template <class Work>
+bool isolate_call(std::string_view subject, const Work& work) {
+  try {
+    work();
+    return true;
+  } catch (...) {
+    report_exception(subject, std::current_exception());
+    return false;
+  }
+}
+
 /// Runs the loop until `work` is done.
 void run(task<> work);
 

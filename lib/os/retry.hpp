@@ -15,7 +15,7 @@ class retry_waits {
   explicit retry_waits(duration longest) : longest_(longest) {}
 
   duration next() {
-    last_ = std::clamp<duration>(2 * last_, 250ms, longest_);
+    last_ = std::min(std::max<duration>(2 * last_, 250ms), longest_);
     return with_jitter(last_);
   }
   void reset() { last_ = {}; }

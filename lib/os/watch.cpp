@@ -22,7 +22,7 @@ task<> relay_changes(stream events, std::function<void(std::string_view)> on_cha
       names.insert(length > 0 ? bytes.data() + at : "");
       at += length;
     }
-    for (const auto name : names) on_change(name);
+    for (const auto name : names) isolate_call(name, [&] { on_change(name); });
     // A busy journal is written in small pieces; this gathers them.
     co_await sleep_for(2ms);
   }

@@ -17,7 +17,12 @@ task<> work_queue::run() {
     const auto key = std::move(waiting_.front());
     waiting_.pop_front();
     states_[key] = state::running;
-    co_await work_(key);
+    try {
+      co_await work_(key);
+    } catch (...) {
+      report_exception("the work on " + key, std::current_exception());
+      if (on_exception_) isolate_call(key, [&] { on_exception_(key); });
+    }
     if (states_.extract(key).mapped() == state::running_and_added) add(key);
     // Work that never waits must not keep the loop to itself.
     co_await yield();

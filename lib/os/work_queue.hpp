@@ -12,8 +12,10 @@ namespace interlink::os {
 /// A key waits only once, so the number of keys bounds the queue. It lives as long as the loop runs.
 class work_queue {
  public:
-  work_queue(int most_at_once, std::function<task<>(std::string)> work)
-      : idle_workers_(most_at_once), work_(std::move(work)) {}
+  /// An exception ends only that key's turn. It is logged and counted, and then `on_exception` is called.
+  work_queue(int most_at_once, std::function<task<>(std::string)> work,
+             std::function<void(const std::string& key)> on_exception = {})
+      : idle_workers_(most_at_once), work_(std::move(work)), on_exception_(std::move(on_exception)) {}
 
   /// A key that is being worked on gets another turn afterwards.
   void add(const std::string& key);
@@ -26,6 +28,7 @@ class work_queue {
 
   int idle_workers_;
   std::function<task<>(std::string)> work_;
+  std::function<void(const std::string&)> on_exception_;
   std::deque<std::string> waiting_;
   std::unordered_map<std::string, state> states_;
 };
