@@ -10,6 +10,11 @@ using kind = tracking::action::kind;
 
 constexpr duration placing_period = 1s;
 
+/// A machine asks for these again after each query, for as long as they are needed.
+bool changes_a_queued_job(kind what) {
+  return what == kind::remove || what == kind::release || what == kind::shorten_grace;
+}
+
 }  // namespace
 
 dispatcher::dispatcher(const config::settings& site, store::data_folder& disk, table& pods, connector connect)
@@ -39,6 +44,24 @@ result<> dispatcher::start() {
   });
   os::spawn(keep_placing());
   return {};
+}
+
+void dispatcher::set_lease_holder(lease_holder found) {
+  const auto holder = next_lease_holder(lease_holder_, found);
+  if (std::exchange(lease_holder_, holder) == holder) return;
+  for (auto* const driver : schedds_.drivers()) {
+    driver->cancel_changes();
+    driver->query_by(steady_now());
+  }
+  // A machine asks for its submit only once.
+  for (auto* const self : waiting_for_jobs()) submit(*self);
+}
+
+std::optional<tracking::removal> dispatcher::take_unmatched_job(const schedd::listed_job& job,
+                                                                const std::string& /*access_point*/,
+                                                                tracking::tick /*query*/) {
+  if (lease_holder_ != lease_holder::this_daemon) return std::nullopt;
+  return tracking::way_out_for_stray(job.ad, wall_now());
 }
 
 const tracking::machine* dispatcher::find(std::string_view uid) {
@@ -92,6 +115,7 @@ void dispatcher::carry_out(entry& self, const tracking::action& next) {
   const auto uid = self.pod().spec.uid;
   // A settled pod may have none, and asks nothing of it.
   auto* const driver = schedds_.driver_of(self.pod());
+  if (changes_a_queued_job(next.what) && !may_change_job_of(self.pod())) return;
   switch (next.what) {
     case kind::save:
     case kind::flush:
@@ -124,16 +148,20 @@ void dispatcher::submit(entry& self) {
   schedds_.driver_of(pod)->submit(pod.spec.uid);
 }
 
+std::vector<entry*> dispatcher::waiting_for_jobs() {
+  std::vector<entry*> waiting;
+  pods_->for_each([&](entry& self) {
+    if (self.machine.wants_a_job()) waiting.push_back(&self);
+  });
+  std::ranges::sort(waiting, {}, [](const entry* self) { return self->pod().spec.created; });
+  return waiting;
+}
+
 task<> dispatcher::keep_placing() {
   for (;; co_await os::sleep_for(placing_period)) {
     if (!site_->names_access_points()) continue;
     schedds_.count_jobs();
-    std::vector<entry*> waiting;
-    pods_->for_each([&](entry& self) {
-      if (self.machine.wants_a_job()) waiting.push_back(&self);
-    });
-    std::ranges::sort(waiting, {}, [](const entry* self) { return self->pod().spec.created; });
-    for (auto* self : waiting) place_again(*self);
+    for (auto* self : waiting_for_jobs()) place_again(*self);
   }
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "pods/access_points.hpp"
+#include "pods/lease_holder.hpp"
 #include "pods/probing.hpp"
 
 namespace interlink::pods {
@@ -13,6 +14,9 @@ class dispatcher final : public schedd::directory {
   /// Fails if a pod may have a job at an access point that there is not.
   result<> start();
 
+  void set_lease_holder(lease_holder found);
+  [[nodiscard]] bool stands_by() const { return lease_holder_ == lease_holder::another; }
+
   access_points& schedds() { return schedds_; }
   [[nodiscard]] const access_points& schedds() const { return schedds_; }
   transport::journals& journals() { return journals_; }
@@ -20,7 +24,12 @@ class dispatcher final : public schedd::directory {
   const tracking::machine* find(std::string_view uid) override;
   void tell(std::string_view uid, const tracking::any_event& happened) override;
   void tell_all(std::string_view access_point, const tracking::any_event& happened) override;
+  std::optional<tracking::removal> take_unmatched_job(const schedd::listed_job& job, const std::string& access_point,
+                                                      tracking::tick query) override;
   std::map<std::string, std::string> adopted_jobs() override;
+  [[nodiscard]] bool may_change_job_of(const tracking::record& pod) const override {
+    return may_change_job(lease_holder_, !pod.spec.node.empty());
+  }
   bool is_storing() override { return disk_->busy(); }
   void touch(std::string_view uid) override { pods_->touch(uid); }
 
@@ -28,6 +37,8 @@ class dispatcher final : public schedd::directory {
   void carry_out(const std::string& uid, const tracking::actions& asked);
   void carry_out(entry& self, const tracking::action& next);
   void submit(entry& self);
+  /// Oldest first.
+  std::vector<entry*> waiting_for_jobs();
   /// Gives the pods that certainly have no job the room that has come free, or a sounder access point.
   task<> keep_placing();
   void place_again(entry& self);
@@ -41,6 +52,7 @@ class dispatcher final : public schedd::directory {
   probing probing_{*pods_, journals_};
   access_points schedds_;
   std::set<std::string> adopted_;
+  lease_holder lease_holder_ = lease_holder::this_daemon;
 };
 
 }  // namespace interlink::pods

@@ -44,6 +44,10 @@ bool service::owns(std::string_view global_job_id) const {
   return std::ranges::any_of(dispatcher_.schedds().drivers(), has_it);
 }
 
+bool service::has_listed_jobs() const {
+  return std::ranges::all_of(dispatcher_.schedds().drivers(), &schedd::driver::has_listed_jobs);
+}
+
 bool service::knows(std::string_view uid) { return pods_.find(uid) != nullptr || pods_.was_deleted(uid); }
 
 task<result<std::string>> service::create(tracking::pod_spec spec, plan::pod_plan plan) {
@@ -82,7 +86,7 @@ task<result<std::string>> service::store_and_submit(tracking::pod_spec spec, std
 
 bool service::is_waiting_in_vain(const entry& self, timestamp asked) const {
   const auto& pod = self.machine;
-  if (stopped_ || pod.is_deleted() || tracking::has_result(pod.pod())) return true;
+  if (stopped_ || stands_by() || pod.is_deleted() || tracking::has_result(pod.pod())) return true;
   const auto& contact = dispatcher_.schedds().driver_of(self.pod())->last_contact();
   const bool schedd_is_away = !contact.reachable && contact.checked > asked;
   const bool lacks_room = pod.is_over_the_limit() || (pod.wants_a_job() && !self.has_room);
@@ -133,6 +137,7 @@ surroundings service::around(const entry& self) const {
           .disk_problem = disk_->problem(),
           .idle_reason = may_be_idle && explain_wait ? explain_wait(pod.spec.job.needs) : "",
           .lacks_room = !self.has_room && self.machine.wants_a_job(),
+          .stands_by = stands_by(),
           .now = wall_now()};
 }
 

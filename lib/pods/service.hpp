@@ -30,6 +30,12 @@ class service {
   /// Lets waiting creates answer, and a submit that is under way finish. Jobs are left running.
   task<> stop();
 
+  /// For a daemon that is a node, which must say `unread` in the turn of the loop in which it calls `start`.
+  void set_lease_holder(lease_holder found) { dispatcher_.set_lease_holder(found); }
+  [[nodiscard]] bool stands_by() const { return dispatcher_.stands_by(); }
+  /// Whether each access point's queue has been read once. Until then, a pod without a record may still have a job.
+  [[nodiscard]] bool has_listed_jobs() const;
+
   /// Returns the job's id once the pod is on the disk and submitted. If the schedd keeps it waiting, or the pod has
   /// been deleted already, the id is empty.
   task<result<std::string>> create(tracking::pod_spec spec, plan::pod_plan plan);
@@ -60,6 +66,8 @@ class service {
     std::string node;
     std::function<void(const std::string& uid)> on_change;
     std::function<void(pod_status last)> on_forget;
+    /// Whether the cluster certainly has no such pod. It is asked about pods that were recovered from the queue.
+    std::function<bool(const std::string& uid)> is_gone;
   };
   /// Those pods are then never taken for neglected.
   void observe(node_observer observer);

@@ -46,6 +46,7 @@ bool is_presumed_running(const machine& self, timestamp now) {
 }
 
 wait_reason wait_for_a_job(const machine& self, const surroundings& around) {
+  if (around.stands_by) return {"Submitting", "the job will be submitted when this daemon holds its node's Lease"};
   if (around.lacks_room) {
     return {"JobLimitReached", cat("the job will be submitted when ", self.pod().access_point(),
                                    " or another access point has room for it under its MaxJobs")};

@@ -11,6 +11,7 @@ struct surroundings {
   std::string_view disk_problem;
   std::string idle_reason;  // why no machine takes this job
   bool lacks_room = false;  // each access point that would take the pod is at its MaxJobs
+  bool stands_by = false;   // another daemon holds the node's Lease
   timestamp now = 0;
 };
 

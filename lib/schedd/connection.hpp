@@ -13,6 +13,9 @@ struct listed_job {
   std::string uid;  // empty for a job of the Python plugin
   std::string global_id;
   tracking::job_ad ad;
+  std::string pod_name;
+  std::string pod_namespace;
+  std::string node;  // empty for a pod that came through /create
 };
 
 using job_sink = std::function<void(const listed_job&)>;

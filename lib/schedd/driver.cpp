@@ -67,6 +67,12 @@ void driver::query_by(instant due) {
   query_moved_.notify_all();
 }
 
+void driver::cancel_changes() {
+  to_shorten_.clear();
+  to_remove_.clear();
+  to_release_.clear();
+}
+
 task<> driver::run_queries() {
   while (!stopping_) {
     const auto began = steady_now();
@@ -102,7 +108,7 @@ task<> driver::query() {
     global_ids.push_back(stable_hash(job.global_id));
     const auto* pod = pods_->find(uid);
     if (pod != nullptr && pod->pod().access_point() == name_) return pods_->tell(uid, event::job_seen{&job.ad, began});
-    const auto how = tracking::way_out_for_stray(job.ad, wall_now());
+    const auto how = pods_->take_unmatched_job(job, name_, began);
     if (how == tracking::removal::plain)
       log::warning("pod ", one_line(uid), ": removing job ", job.ad.id, ", which is an orphan");
     if (how) remove(job.ad.id, *how);
@@ -114,6 +120,7 @@ task<> driver::query() {
   if (outcome) {
     std::ranges::sort(global_ids);
     global_ids_ = std::move(global_ids);
+    has_listed_jobs_ = true;
   }
   pods_->tell_all(name_, event::query_ended{began, outcome.has_value()});
 }

@@ -41,11 +41,15 @@ class driver {
   void shorten_grace(std::string job, int seconds) { to_shorten_[seconds].insert(std::move(job)); }
   void remove(std::string job, tracking::removal how) { to_remove_[how].insert(std::move(job)); }
   void release(std::string job) { to_release_.insert(std::move(job)); }
+  /// Drops those of the three that have not begun. Each query has the machines ask again.
+  void cancel_changes();
   void query_by(instant due);
 
   [[nodiscard]] const std::string& name() const { return name_; }
   [[nodiscard]] connection& schedd() const { return *schedd_; }
   [[nodiscard]] const contact& last_contact() const { return contact_; }
+  /// Whether any query has shown the whole queue.
+  [[nodiscard]] bool has_listed_jobs() const { return has_listed_jobs_; }
   [[nodiscard]] standing present_standing() const;
   [[nodiscard]] bool is_submitting() const { return submitting_; }
   /// Whether the last query showed that job as one of ours.
@@ -100,6 +104,7 @@ class driver {
   directory* pods_;
   std::function<duration()> poll_period_;
   bool stopping_ = false;
+  bool has_listed_jobs_ = false;
   contact contact_;
 
   call_timer query_timer_;

@@ -55,7 +55,7 @@ driver::batch driver::take_batch() {
     const auto* self = pods_->find(next.uid);
     const bool is_still_wanted =
         self != nullptr && self->wants_a_job() && self->pod().current_route() == tracking::route{name_, next.spooled};
-    if (!is_still_wanted) continue;
+    if (!is_still_wanted || !pods_->may_change_job_of(self->pod())) continue;
 
     if (taken.pods.empty()) {
       taken.spooled = next.spooled;

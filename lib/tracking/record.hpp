@@ -51,10 +51,12 @@ struct pod_spec {
   int hold_timeout = 0;
   bool own_network = false;  // its machine's address is not the pod's
   shared_text node;          // if the daemon took the pod as that node, and not through /create
+  /// The record was made from a job in the queue that the data folder did not know. Its containers are not known.
+  bool recovered = false;
 };
 BOOST_DESCRIBE_STRUCT(pod_spec, (),
                       (version, uid, name, space, created, deadline, queue_timeout, restart, spooled, containers,
-                       probes, job, adopted_from, access_point, hold_timeout, own_network, node))
+                       probes, job, adopted_from, access_point, hold_timeout, own_network, node, recovered))
 
 /// What a container did in the job's earlier attempts.
 struct earlier_runs {
@@ -91,7 +93,8 @@ struct record {
   pod_spec spec;
   pod_progress progress;
 
-  [[nodiscard]] bool adopted() const { return !spec.adopted_from.empty(); }
+  /// Whether the job's ad is all that there is to go by.
+  [[nodiscard]] bool adopted() const { return !spec.adopted_from.empty() || spec.recovered; }
   [[nodiscard]] bool runs_only_once() const { return spec.restart == kube::restart_policy::never && !adopted(); }
   [[nodiscard]] bool is_spooled() const { return progress.rerouted ? progress.rerouted->spooled : spec.spooled; }
   [[nodiscard]] const std::string& access_point() const {

@@ -102,6 +102,7 @@ bool journals::has_reached(const tracking::machine& pod, journal::position at) c
 task<result<>> journals::order_kill(std::string uid, std::uint32_t container, journal::kill_order order) {
   const auto* pod = pods_->find(uid);
   if (pod == nullptr) co_return result<>();
+  if (!pods_->may_change_job_of(pod->pod())) co_return result<>();
   const strings job{pod->running_job()};
   co_return co_await schedd_of_(pod->pod())
       ->set_attribute(job, journal::kill_attribute(container), journal::to_attribute(order));

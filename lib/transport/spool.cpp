@@ -114,7 +114,17 @@ task<> journals::run_fetches(spool_calls* calls) {
 }
 
 task<> journals::fetch_together(strings uids) {
-  std::erase_if(uids, [this](const std::string& uid) { return pods_->find(uid) == nullptr; });
+  // The daemon may have gone on standby while these waited for their turn.
+  for (const auto& uid : std::exchange(uids, {})) {
+    const auto* pod = pods_->find(uid);
+    if (pod == nullptr) continue;
+    if (pods_->may_change_job_of(pod->pod())) {
+      uids.push_back(uid);
+    } else {
+      copies_[uid].fetching = false;
+      pods_->tell(uid, tracking::event::journal_collected{.problem = "this daemon does not hold its node's Lease"});
+    }
+  }
   if (uids.empty()) co_return;
   strings jobs;
   for (const auto& uid : uids) jobs.push_back(pods_->find(uid)->pod().progress.job);
