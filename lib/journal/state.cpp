@@ -22,7 +22,24 @@ result<T> from_word(std::string_view word) {
   return stored::decode<T>(from_base64(word.substr(attribute_version.size())).value_or(""));
 }
 
+void migrate_ending(ending& end) {
+  if (end.message.starts_with("killed because")) end.stopped_for = failed_check::probe;
+  if (end.message.starts_with("the postStart hook failed")) end.stopped_for = failed_check::post_start;
+}
+
 }  // namespace
+
+snapshot migrate(snapshot state) {
+  if (state.version >= snapshot_version) return state;
+  state.version = snapshot_version;
+  for (auto& each : state.containers) {
+    each.pulling = each.message.starts_with("fetching the image") || each.message.starts_with("unpacking the image");
+    each.backs_off = each.reason == "CrashLoopBackOff" && !each.message.starts_with("back-off 0s");
+    if (each.ended) migrate_ending(*each.ended);
+    if (each.previous) migrate_ending(*each.previous);
+  }
+  return state;
+}
 
 bool has_begun(const snapshot& state) {
   return std::ranges::any_of(state.containers, [](const container_state& each) {
@@ -32,7 +49,7 @@ bool has_begun(const snapshot& state) {
 
 std::string encode(const snapshot& state) { return stored::encode(state); }
 
-result<snapshot> decode(std::string_view text) { return stored::decode<snapshot>(text); }
+result<snapshot> decode(std::string_view text) { return stored::decode<snapshot>(text).transform(migrate); }
 
 std::string to_attribute(snapshot state) {
   const auto withhold = [&](auto& output) {
@@ -49,7 +66,7 @@ std::string to_attribute(snapshot state) {
   return word.size() <= attribute_limit ? word : to_word(snapshot{.at = state.at, .abridged = true});
 }
 
-result<snapshot> from_attribute(std::string_view word) { return from_word<snapshot>(word); }
+result<snapshot> from_attribute(std::string_view word) { return from_word<snapshot>(word).transform(migrate); }
 
 std::string kill_attribute(std::size_t container) { return cat("InterlinkKill", container); }
 

@@ -20,6 +20,10 @@ struct position {
 };
 BOOST_DESCRIBE_STRUCT(position, (), (attempt, sequence))
 
+/// The check whose failure made the runner stop a container.
+enum class failed_check : std::uint8_t { none, probe, post_start };
+BOOST_DESCRIBE_ENUM(failed_check, none, probe, post_start)
+
 struct ending {
   int code = 0;
   std::string reason;
@@ -29,9 +33,11 @@ struct ending {
   timestamp finished = 0;
   std::uint64_t log_size = 0;
   bool interrupted = false;  // it was stopped because HTCondor stopped the job, so it is no result of the pod's
+  failed_check stopped_for = failed_check::none;
   bool operator==(const ending&) const = default;
 };
-BOOST_DESCRIBE_STRUCT(ending, (), (code, reason, message, output, started, finished, log_size, interrupted))
+BOOST_DESCRIBE_STRUCT(ending, (),
+                      (code, reason, message, output, started, finished, log_size, interrupted, stopped_for))
 
 struct verdicts {
   bool started = false;
@@ -47,6 +53,14 @@ BOOST_DESCRIBE_STRUCT(verdicts, (), (started, ready, was_ready, failure, output)
 enum class phase : std::uint8_t { waiting, running, terminated };
 BOOST_DESCRIBE_ENUM(phase, waiting, running, terminated)
 
+/// Who listens at the machine's address, on the ports that the pod declares or probes. The rest of those are closed.
+struct port_holders {
+  std::vector<std::uint16_t> pod;
+  std::vector<std::uint16_t> others;
+  bool operator==(const port_holders&) const = default;
+};
+BOOST_DESCRIBE_STRUCT(port_holders, (), (pod, others))
+
 struct container_state {
   phase now = phase::waiting;
   std::string reason;  // why it waits
@@ -57,10 +71,12 @@ struct container_state {
   std::optional<ending> previous;  // of the run before
   verdicts probes;
   bool daemon_probes = false;  // the daemon runs the probes, and `probes` is its to fill
+  bool pulling = false;        // it waits for its image to be fetched or unpacked
+  bool backs_off = false;      // it waits for its restart, which does not follow at once
   bool operator==(const container_state&) const = default;
 };
 BOOST_DESCRIBE_STRUCT(container_state, (),
-                      (now, reason, message, runs, started, ended, previous, probes, daemon_probes))
+                      (now, reason, message, runs, started, ended, previous, probes, daemon_probes, pulling, backs_off))
 
 /// How far the output is that a pod stages out.
 enum class delivery : std::uint8_t {
@@ -72,6 +88,9 @@ BOOST_DESCRIBE_ENUM(delivery, pending, left_to_htcondor, arrived)
 
 inline constexpr std::string_view stage_in_failed = "StageInFailed";
 inline constexpr std::string_view stage_out_failed = "StageOutFailed";
+
+/// A snapshot without a version says only in its messages what `stopped_for`, `pulling` and `backs_off` say.
+inline constexpr int snapshot_version = 1;
 
 struct snapshot {
   position at;
@@ -88,14 +107,19 @@ struct snapshot {
   strings notices;             // what the pod asks for and does not get
   shared_text link_problem;    // why the runner cannot call the daemon
   std::vector<std::uint32_t> pull_milliseconds;  // for each image that had to be fetched or unpacked
+  std::optional<port_holders> ports;             // once the daemon probes a container; never without a version
+  int version = snapshot_version;
   bool operator==(const snapshot&) const = default;
 };
 BOOST_DESCRIBE_STRUCT(snapshot, (),
                       (at, containers, machine, address, interrupted, done, abridged, output, failure, failure_reason,
-                       requeued, notices, link_problem, pull_milliseconds))
+                       requeued, notices, link_problem, pull_milliseconds, ports, version))
 
 /// Whether a container's process was started in the attempt, or failed to start. Waiting for an image is neither.
 bool has_begun(const snapshot& state);
+
+/// Brings a snapshot of an earlier version up to the present one. The decoders here call it.
+snapshot migrate(snapshot state);
 
 std::string encode(const snapshot& state);
 result<snapshot> decode(std::string_view text);

@@ -24,6 +24,12 @@ void pod_machine::preparing(std::size_t index, std::string reason, std::string m
   if (slots_[index].at != stage::launching) return;
   states_[index].reason = std::move(reason);
   states_[index].message = std::move(message);
+  states_[index].pulling = false;
+}
+
+void pod_machine::pulling(std::size_t index, std::string message) {
+  preparing(index, "ContainerCreating", std::move(message));
+  states_[index].pulling = slots_[index].at == stage::launching;
 }
 
 void pod_machine::abandon(std::size_t index, timestamp now) {
@@ -38,6 +44,7 @@ void pod_machine::abandon(std::size_t index, timestamp now) {
 
 void pod_machine::started(std::size_t index, bool daemon_probes, timestamp now) {
   states_[index].started = now;
+  states_[index].pulling = false;
   states_[index].daemon_probes = daemon_probes;
   if (slots_[index].stop) return;
   if (!plan_->containers[index].post_start) return begin_running(index);
@@ -64,7 +71,8 @@ void pod_machine::post_start_done(std::size_t index, const std::optional<std::st
                                   timestamp now) {
   if (slots_[index].at != stage::post_start || slots_[index].stop) return;
   if (!failure) return begin_running(index);
-  begin_stop(index, plan_->grace_period, now, "the postStart hook failed: " + *failure, std::move(output));
+  begin_stop(index, plan_->grace_period, now, "the postStart hook failed: " + *failure, std::move(output),
+             journal::failed_check::post_start);
 }
 
 void pod_machine::pre_stop_done(std::size_t index) {
@@ -82,15 +90,17 @@ void pod_machine::probe_failed(std::size_t index, kube::probe_kind kind, std::st
   const auto& probe = plan_->containers[index].probes.of(kind);
   if (slots_[index].at != stage::running || slots_[index].stop || !probe) return;
   begin_stop(index, probe->grace_period.value_or(plan_->grace_period), now,
-             cat("killed because its ", kube::name_of(kind), " probe failed: ", failure), std::move(output));
+             cat("killed because its ", kube::name_of(kind), " probe failed: ", failure), std::move(output),
+             journal::failed_check::probe);
 }
 
 bool pod_machine::restarts(std::size_t index, int code) const {
   const auto part = plan_->containers[index].part;
   if (shutdown_ != cause::none) return false;
   if (part == role::sidecar) return true;
-  if (plan_->restart == kube::restart_policy::never) return false;
-  return code != 0 || (part == role::main && plan_->restart == kube::restart_policy::always);
+  const auto policy = plan_->containers[index].restart.value_or(plan_->restart);
+  if (policy == kube::restart_policy::never) return false;
+  return code != 0 || (part == role::main && policy == kube::restart_policy::always);
 }
 
 void pod_machine::blame_shutdown(journal::ending& end) const {
@@ -99,6 +109,7 @@ void pod_machine::blame_shutdown(journal::ending& end) const {
   if (end.code == 0) end.code = stopped_code;
   const auto last_pull = end.reason == "ErrImagePull" ? "; " + end.message : "";
   end.reason = "DeadlineExceeded";
+  end.stopped_for = journal::failed_check::none;
   end.message = "the pod was active for longer than its deadline (activeDeadlineSeconds)" + last_pull;
 }
 
@@ -110,6 +121,7 @@ void pod_machine::exited(std::size_t index, journal::ending end, timestamp now) 
     // A container that answers the stop signal with exit 0 has failed all the same.
     if (end.code == 0) end.code = stopped_code;
     end.message = self.stop->failure;
+    end.stopped_for = self.stop->check;
     if (end.output.empty()) end.output = self.stop->output;
   }
   if (end.reason.empty()) end.reason = end.code == 0 ? "Completed" : "Error";
@@ -125,6 +137,8 @@ void pod_machine::exited(std::size_t index, journal::ending end, timestamp now) 
   const auto wait = again ? self.waits.next(now - end.started) : 0;
   self.at = again ? stage::backing_off : stage::finished;
   self.restart_at = now + wait;
+  state.pulling = false;
+  state.backs_off = wait > 0;
   state.now = again ? phase::waiting : phase::terminated;
   state.reason = again ? "CrashLoopBackOff" : "";
   state.message =
@@ -146,10 +160,12 @@ void pod_machine::shorten_grace(timestamp deadline, timestamp now) {
   }
 }
 
-void pod_machine::begin_stop(std::size_t index, int grace, timestamp now, std::string failure, std::string output) {
+void pod_machine::begin_stop(std::size_t index, int grace, timestamp now, std::string failure, std::string output,
+                             journal::failed_check check) {
   auto& stop = slots_[index].stop;
   const auto deadline = now + (grace * one_second);
-  if (!stop) stop = stopping{.deadline = deadline, .failure = std::move(failure), .output = std::move(output)};
+  if (!stop)
+    stop = stopping{.deadline = deadline, .failure = std::move(failure), .output = std::move(output), .check = check};
   if (stop->step != stop_step::signalled) stop->deadline = std::min(stop->deadline, deadline);
 }
 
@@ -167,6 +183,7 @@ void pod_machine::shut_down(cause why, timestamp now, const std::string& message
     blame_shutdown(*state.ended);
     slots_[index].at = stage::finished;
     state.now = phase::terminated;
+    state.backs_off = false;
     state.reason.clear();
     state.message.clear();
   }

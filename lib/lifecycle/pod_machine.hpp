@@ -23,6 +23,8 @@ class pod_machine {
 
   /// What a launch is busy with, or waits for. It is no restart, however long it takes.
   void preparing(std::size_t index, std::string reason, std::string message);
+  /// The same, for a launch that fetches or unpacks the image.
+  void pulling(std::size_t index, std::string message);
   /// The container can never start, so the pod ends whatever its restart policy. `exited` must follow.
   void abandon(std::size_t index, timestamp now);
   void started(std::size_t index, bool daemon_probes, timestamp now);
@@ -58,6 +60,7 @@ class pod_machine {
     timestamp deadline = 0;
     std::string failure;  // why, if that makes the run a failure
     std::string output;
+    journal::failed_check check = journal::failed_check::none;
     stop_step step = stop_step::begin;
     timestamp signalled_at = 0;
   };
@@ -75,7 +78,8 @@ class pod_machine {
   };
 
   void begin_running(std::size_t index);
-  void begin_stop(std::size_t index, int grace, timestamp now, std::string failure, std::string output = {});
+  void begin_stop(std::size_t index, int grace, timestamp now, std::string failure, std::string output = {},
+                  journal::failed_check check = journal::failed_check::none);
   void shut_down(cause why, timestamp now, const std::string& message = {});
   void check_for_end(timestamp now);
   void blame_shutdown(journal::ending& end) const;

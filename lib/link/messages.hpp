@@ -1,6 +1,7 @@
 #pragma once
 
 #include "journal/state.hpp"
+#include "kube/pod.hpp"
 #include "link/multiplexer.hpp"
 
 /// A stream begins with a request and ends with its outcome, both as JSON (base/stored.hpp).
@@ -14,8 +15,13 @@ enum class purpose : std::uint8_t {
   usage,
   volume,  // its new files are the input
   grace,   // the pod's delete has given this grace period
+  logins,  // the input is `container_logins`, for the next try of each pull
 };
-BOOST_DESCRIBE_ENUM(purpose, journal, exec, attach, forward, usage, volume, grace)
+BOOST_DESCRIBE_ENUM(purpose, journal, exec, attach, forward, usage, volume, grace, logins)
+
+/// By a container's name, the login for its image's registry, in the form of `plan::container::login`. An empty one
+/// means none. A container that is not named keeps the one that it has.
+using container_logins = string_map;
 
 struct request {
   purpose what = purpose::journal;

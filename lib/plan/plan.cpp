@@ -28,6 +28,11 @@ void fill_in_addresses(pod_plan& plan, std::string_view machine_address) {
   }
 }
 
+bool runs_only_once(const pod_plan& plan) {
+  const auto never_restarts = [](const container& each) { return each.restart == kube::restart_policy::never; };
+  return plan.restart == kube::restart_policy::never || std::ranges::any_of(plan.containers, never_restarts);
+}
+
 bool daemon_may_probe(const pod_plan& plan, const container& probed) {
   const auto suits = [](const std::optional<kube::probe>& probe) {
     return !probe || (probe->action.kind != kube::mechanism::exec && probe->action.host.empty());

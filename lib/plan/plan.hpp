@@ -45,8 +45,11 @@ struct volume {
   strings allowed_roots;  // if any, the path with its links resolved must lie below one
   bool in_memory = false;
   std::int64_t size_limit = 0;
+  timestamp tokens_expire = 0;  // when the first of the projected tokens among `files` does; 0: there are none
 };
-BOOST_DESCRIBE_STRUCT(volume, (), (name, files, read_only, host_path, host_type, allowed_roots, in_memory, size_limit))
+BOOST_DESCRIBE_STRUCT(volume, (),
+                      (name, files, read_only, host_path, host_type, allowed_roots, in_memory, size_limit,
+                       tokens_expire))
 
 inline bool is_empty_dir(const volume& each) { return each.host_path.empty() && !each.read_only; }
 
@@ -154,6 +157,10 @@ result<pod_plan> decode(std::string_view text);
 
 /// Puts the machine's address where the marks are.
 void fill_in_addresses(pod_plan& plan, std::string_view machine_address);
+
+/// Whether the pod, or one of its containers, has the restart policy Never. A second attempt of the job would start
+/// every container anew, so there is none once the first has started any.
+bool runs_only_once(const pod_plan& plan);
 
 /// Whether the daemon may run the container's probes, provided that it can reach the machine: they are all network
 /// probes of the pod's own address, and nothing in the job waits for their verdict.

@@ -44,7 +44,7 @@ task<> ad_link::send_last_state() {
 
 task<result<>> ad_link::mark_once() {
   const auto turn = co_await marking_.acquire();
-  if (job_->plan.restart != kube::restart_policy::never || marked_) co_return result<>();
+  if (!plan::runs_only_once(job_->plan) || marked_) co_return result<>();
   const auto starter = co_await mark_as_started();
   if (!starter && starter.error().kind != fault::forbidden)
     co_return fail("the job could not be marked as started: " + starter.error().message);

@@ -49,8 +49,8 @@ task<result<os::stream>> connect_chirp_if_needed(const job* self) {
   auto starter = co_await connect_chirp();
   const auto& plan = self->plan;
   const auto may_be_probed = [&](const plan::container& each) { return plan::daemon_may_probe(plan, each); };
-  const bool is_needed = plan.spooled || plan.restart == kube::restart_policy::never ||
-                         std::ranges::any_of(plan.containers, may_be_probed);
+  const bool is_needed =
+      plan.spooled || plan::runs_only_once(plan) || std::ranges::any_of(plan.containers, may_be_probed);
   if (!starter) co_return starter;
   if (!is_needed) co_return fail("the pod has no use for chirp", fault::forbidden);
   const auto trial = co_await get_job_attribute(*starter, "ClusterId");

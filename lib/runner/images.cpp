@@ -53,6 +53,12 @@ local_image cached_image(const std::string& entry) {
 
 }  // namespace
 
+void image_store::replace_logins(const string_map& logins) {
+  for (const auto& each : job_->plan.containers) {
+    if (const auto found = logins.find(each.name); found != logins.end()) logins_[each.name] = found->second;
+  }
+}
+
 result<> image_store::open_cache() {
   if (cache_) return {};
   const auto& shared = job_->plan.image_cache;
@@ -76,7 +82,7 @@ task<result<>> image_store::provide(request asked, std::string key, std::string 
   if (!held || os::exists(cache_->path_of(key))) co_return held;
   asked.tell(cat(source.starts_with('/') ? "unpacking" : "fetching", " the image ", asked.wanted->image));
   const std::function<task<result<>>(std::string)> fill = [&](std::string folder) {
-    return convert({job_, asked.runtime, source, asked.wanted->login, std::move(folder)});
+    return convert({job_, asked.runtime, source, asked.login, std::move(folder)});
   };
   const auto began = steady_now();
   const auto made = co_await cache_->make_once(key, fill);
@@ -147,12 +153,12 @@ task<result<std::string>> image_store::pull(request asked, std::string name_key)
 
   std::string key = name_key;
   result<> done;
-  if (is_docker && !runtime_must_pull(!wanted.login.empty())) {
-    image::registry source(*name, wanted.login);
+  if (is_docker && !runtime_must_pull(!asked.login.empty())) {
+    image::registry source(*name, asked.login);
     const auto digest = co_await source.resolve();
     if (!digest) co_return fail(digest.error().message, fault::unavailable);
     name->digest = *digest;
-    key = key_of(name->text(), wanted.login);
+    key = key_of(name->text(), asked.login);
     done = co_await provide(asked, key, name->text(), pull_image);
   } else {
     // The runtime cannot be asked whether a name has moved, so each job that must know fetches it anew.
@@ -171,7 +177,7 @@ task<result<std::string>> image_store::pull(request asked, std::string name_key)
 task<result<std::string>> image_store::from_remote(request asked) {
   const auto& wanted = *asked.wanted;
   if (const auto opened = open_cache(); !opened) co_return std::unexpected(opened.error());
-  const auto name_key = key_of(wanted.image, wanted.login);
+  const auto name_key = key_of(wanted.image, asked.login);
   const auto known = wanted.pull == kube::pull_policy::always ? "" : cache_->look_up(name_key);
   if (!known.empty()) {
     const auto held = co_await hold(known);
@@ -183,7 +189,8 @@ task<result<std::string>> image_store::from_remote(request asked) {
 }
 
 task<result<local_image>> image_store::get(const plan::container* wanted, std::string runtime, progress tell) {
-  const request asked{wanted, std::move(runtime), std::move(tell)};
+  request asked{wanted, std::move(runtime), std::move(tell), wanted->login};
+  if (const auto replaced = logins_.find(wanted->name); replaced != logins_.end()) asked.login = replaced->second;
   const bool is_local = plan::local_source(wanted->image) && !wanted->image.starts_with("docker-daemon:");
   result<local_image> found;
   if (is_local) {

@@ -25,6 +25,8 @@ class image_store {
   /// `tell` is told of each slow step. The failure is `fault::unavailable` if a later call may succeed, and
   /// `fault::not_found` if imagePullPolicy: Never stands in the way.
   task<result<local_image>> get(const plan::container* wanted, std::string runtime, progress tell);
+  /// By a container's name. They take the place of the plan's from the next `get` on.
+  void replace_logins(const string_map& logins);
   /// How long each image took that was not here yet, for the first 64.
   [[nodiscard]] const std::vector<std::uint32_t>& pull_milliseconds() const { return pull_milliseconds_; }
 
@@ -33,6 +35,7 @@ class image_store {
     const plan::container* wanted;
     std::string runtime;
     progress tell;
+    std::string login;
   };
   using converter = std::function<task<result<>>(conversion)>;
 
@@ -47,6 +50,7 @@ class image_store {
   result<> open_cache();
 
   const job* job_;
+  string_map logins_;  // by a container's name, where the link has replaced the plan's
   std::optional<image::cache> cache_;
   std::map<std::string, os::file> held_;
   std::map<std::string, bool> mountable_;  // by a SIF's path

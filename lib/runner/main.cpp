@@ -94,7 +94,7 @@ task<int> run_job() {
   const bool is_a_job = !os::variable("_CONDOR_JOB_AD").empty();
   if (is_a_job && !os::exists(os::variable("_CONDOR_CHIRP_CONFIG"))) co_await await_own_cgroup();
   auto starter = chirp.value_or(os::stream());
-  if (self.plan.restart == kube::restart_policy::never) {
+  if (plan::runs_only_once(self.plan)) {
     const bool has_chirp = chirp || chirp.error().kind != fault::forbidden;
     if (may_have_run(self, has_chirp)) co_return co_await give_up(&self, std::move(streamed), "");
     if (chirp) co_await set_job_attribute(starter, std::string(watched_starts_attribute), cat(self.earlier.starts + 1));

@@ -16,6 +16,19 @@ constexpr duration sound_lifetime = 10s;
 constexpr duration finishing_limit = 2s;
 constexpr duration measuring_limit = 3s;
 constexpr std::size_t largest_volume_update = 64 << 20;
+/// Room for hundreds of containers whose passwords are tokens of a few KiB.
+constexpr std::size_t largest_logins = 4 << 20;
+
+/// It stops past `limit`. A text that was cut short is no JSON.
+task<std::string> read_request_input(link::stream_ptr peer, std::size_t limit) {
+  std::string text;
+  while (text.size() <= limit) {
+    const auto next = co_await peer->receive();
+    if (!next || next->on != link::lane::input) break;
+    text += next->bytes;
+  }
+  co_return text;
+}
 
 }  // namespace
 
@@ -68,6 +81,7 @@ task<link::outcome> uplink::carry_out(link::request asked, link::stream_ptr peer
     case link::purpose::forward: co_return co_await run_forward(asked.port, pod_->shared.network.get(), peer);
     case link::purpose::usage: co_return co_await measure();
     case link::purpose::volume: co_return co_await take_volume(asked.name, peer);
+    case link::purpose::logins: co_return co_await take_logins(peer);
     case link::purpose::journal: co_await pod_->journal->feed(peer, asked.after); break;
     case link::purpose::grace: host_.shorten_grace(asked.grace_period);
   }
@@ -96,14 +110,16 @@ task<link::outcome> uplink::measure() const {
   co_return all;
 }
 
+task<link::outcome> uplink::take_logins(link::stream_ptr peer) const {
+  const auto text = co_await read_request_input(peer, largest_logins);
+  const auto logins = stored::decode<link::container_logins>(text);
+  if (!logins) co_return link::outcome{.problem = logins.error().message};
+  pod_->images.replace_logins(*logins);
+  co_return link::outcome{};
+}
+
 task<link::outcome> uplink::take_volume(std::string name, link::stream_ptr peer) const {
-  std::string text;
-  while (text.size() <= largest_volume_update) {
-    const auto next = co_await peer->receive();
-    if (!next || next->on != link::lane::input) break;
-    text += next->bytes;
-  }
-  // A text that was cut short is no JSON.
+  const auto text = co_await read_request_input(peer, largest_volume_update);
   const auto updated = stored::decode<std::vector<plan::file>>(text).and_then(
       [&](const std::vector<plan::file>& files) { return update_volume(*pod_->self, name, files); });
   co_return link::outcome{.problem = updated ? "" : updated.error().message};

@@ -36,6 +36,7 @@ class uplink {
   task<link::outcome> carry_out(link::request asked, link::stream_ptr peer);
   task<link::outcome> enter_container(link::request asked, link::stream_ptr peer) const;
   task<link::outcome> measure() const;
+  task<link::outcome> take_logins(link::stream_ptr peer) const;
   task<link::outcome> take_volume(std::string name, link::stream_ptr peer) const;
 
   pod_facilities* pod_;
