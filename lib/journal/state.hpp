@@ -53,13 +53,14 @@ BOOST_DESCRIBE_STRUCT(verdicts, (), (started, ready, was_ready, failure, output)
 enum class phase : std::uint8_t { waiting, running, terminated };
 BOOST_DESCRIBE_ENUM(phase, waiting, running, terminated)
 
-/// Who listens at the machine's address, on the ports that the pod declares or probes. The rest of those are closed.
+/// Who listens on the machine's TCP ports that the pod declares or probes.
 struct port_holders {
   std::vector<std::uint16_t> pod;
   std::vector<std::uint16_t> others;
+  std::vector<std::uint16_t> nobody;
   bool operator==(const port_holders&) const = default;
 };
-BOOST_DESCRIBE_STRUCT(port_holders, (), (pod, others))
+BOOST_DESCRIBE_STRUCT(port_holders, (), (pod, others, nobody))
 
 struct container_state {
   phase now = phase::waiting;
@@ -107,7 +108,7 @@ struct snapshot {
   strings notices;             // what the pod asks for and does not get
   shared_text link_problem;    // why the runner cannot call the daemon
   std::vector<std::uint32_t> pull_milliseconds;  // for each image that had to be fetched or unpacked
-  std::optional<port_holders> ports;             // once the daemon probes a container; never without a version
+  std::optional<port_holders> ports;  // once the daemon probes a container, unless the runner is too old to tell
   int version = snapshot_version;
   bool operator==(const snapshot&) const = default;
 };

@@ -39,7 +39,7 @@ finding containers_ready(const pods::pod_status& status, pods::pod_phase phase) 
 /// Whether the pod's job is on a machine, which stands for a kubelet's sandbox.
 bool has_a_machine(const pods::pod_status& status) {
   const auto waits_for_the_job = [](const pods::container_status& each) {
-    return each.now == journal::phase::waiting && each.reason.starts_with("Job");
+    return each.waits_for == pods::job_wait::queued || each.waits_for == pods::job_wait::blocked;
   };
   return !status.machine.empty() && std::ranges::none_of(status.containers, waits_for_the_job);
 }

@@ -21,11 +21,9 @@ std::string field_path_of(const tracking::container_spec& container) {
 
 /// Why the pod as a whole waits, if that is worth telling.
 std::optional<event> wait_of_the_pod(const pods::container_status& container) {
-  const auto& reason = container.reason;
-  if (container.now != journal::phase::waiting) return std::nullopt;
-  if (reason == "JobQueued" || reason == "StagingIn") return event{false, reason, container.message};
-  if (reason.starts_with("Job") || reason == "ScheddUnavailable") return event{true, reason, container.message};
-  return std::nullopt;
+  if (container.waits_for == pods::job_wait::none) return std::nullopt;
+  const bool is_warning = container.waits_for == pods::job_wait::blocked;
+  return event{is_warning, container.reason, container.message};
 }
 
 class fact_finder {
@@ -69,8 +67,8 @@ class fact_finder {
 
     const auto& ending = container.end ? container.end : container.last;
     if (ending) add_ending(name, *ending, path);
-    const bool backs_off = container.reason == "CrashLoopBackOff" && !container.message.starts_with("back-off 0s");
-    if (backs_off) facts_.push_back({{true, "BackOff", "Back-off restarting failed container " + name, path}, run});
+    if (container.backs_off)
+      facts_.push_back({{true, "BackOff", "Back-off restarting failed container " + name, path}, run});
     if (status.deleted && container.now == journal::phase::running)
       facts_.push_back({{false, "Killing", "Stopping container " + name, path}});
 
@@ -85,13 +83,11 @@ class fact_finder {
   void add_image(const pods::container_status& container, const std::string& path) {
     const auto image = cat("\"", container.spec.image, "\"");
     const fact pulling{{false, "Pulling", "Pulling image " + image, path}};
-    const auto& words = container.message;
-    const bool is_pulling = words.starts_with("fetching the image") || words.starts_with("unpacking the image");
-    if (is_pulling) facts_.push_back(pulling);
+    if (container.pulling) facts_.push_back(pulling);
     if (container.started != 0 && std::ranges::contains(*told_, pulling.key()))
       facts_.push_back({{false, "Pulled", "Pulled image " + image, path}});
-    if (container.reason.starts_with("ErrImage"))
-      facts_.push_back({{true, "Failed", cat("Failed to pull image ", image, ": ", words), path}});
+    if (container.reason == "ErrImagePull" || container.reason == "ErrImageNeverPull")
+      facts_.push_back({{true, "Failed", cat("Failed to pull image ", image, ": ", container.message), path}});
     if (container.reason == "ImagePullBackOff")
       facts_.push_back({{false, "BackOff", "Back-off pulling image " + image, path}});
   }
@@ -99,9 +95,9 @@ class fact_finder {
   void add_ending(const std::string& name, const journal::ending& end, const std::string& path) {
     const auto when = cat(end.finished);
     const bool never_started = end.reason == "StartError" || end.reason == "CreateContainerConfigError";
-    if (end.message.starts_with("killed because")) {
+    if (end.stopped_for == journal::failed_check::probe) {
       facts_.push_back({{false, "Killing", cat("Container ", name, " was ", end.message), path}, when});
-    } else if (end.message.starts_with("the postStart hook failed")) {
+    } else if (end.stopped_for == journal::failed_check::post_start) {
       facts_.push_back({{true, "FailedPostStartHook", pods::words_of(end), path}, when});
     } else if (never_started) {
       facts_.push_back({{true, "Failed", "Error: " + pods::words_of(end), path}, when});

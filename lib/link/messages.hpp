@@ -15,7 +15,7 @@ enum class purpose : std::uint8_t {
   usage,
   volume,  // its new files are the input
   grace,   // the pod's delete has given this grace period
-  logins,  // the input is `container_logins`, for the next try of each pull
+  logins,  // the input is `container_logins`. On a new link it follows the volumes, and says that they are up to date.
 };
 BOOST_DESCRIBE_ENUM(purpose, journal, exec, attach, forward, usage, volume, grace, logins)
 

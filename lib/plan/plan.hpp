@@ -145,12 +145,16 @@ struct pod_plan {  // NOLINT(clang-analyzer-optin.performance.Padding): grouped 
 
   std::optional<link_target> link;
   bool live_volumes = false;  // the link may bring new files for the volumes that are made of files
+  /// From then on the plan's tokens or registry logins may be out of date, so a runner that starts later lets the link
+  /// bring new ones first. 0: never.
+  timestamp refresh_after = 0;
 };
 BOOST_DESCRIBE_STRUCT(pod_plan, (),
                       (version, name, restart, grace_period, deadline, containers, volumes, runtime, runtime_options,
                        image_cache, prelude, prelude_env, mesh, private_network, interconnect, daemon_networks, spooled,
                        max_log_bytes, hostname, full_hostname, host_aliases, ports, image_cache_bytes, pull_timeout,
-                       may_requeue, notices, inputs, outputs, hides_credentials, link, live_volumes, memory_limit))
+                       may_requeue, notices, inputs, outputs, hides_credentials, link, live_volumes, memory_limit,
+                       refresh_after))
 
 std::string encode(const pod_plan& plan);
 result<pod_plan> decode(std::string_view text);

@@ -16,7 +16,13 @@ using tracking::record;
 struct wait_reason {
   std::string reason;
   std::string message;
+  job_wait kind = job_wait::none;
+  bool backs_off = false;
 };
+
+wait_reason blocked(std::string reason, std::string message) {
+  return {std::move(reason), std::move(message), job_wait::blocked};
+}
 
 const journal::container_state& state_of(const record& pod, std::uint32_t index) {
   static const journal::container_state unheard;
@@ -48,14 +54,14 @@ bool is_presumed_running(const machine& self, timestamp now) {
 wait_reason wait_for_a_job(const machine& self, const surroundings& around) {
   if (around.stands_by) return {"Submitting", "the job will be submitted when this daemon holds its node's Lease"};
   if (around.lacks_room) {
-    return {"JobLimitReached", cat("the job will be submitted when ", self.pod().access_point(),
-                                   " or another access point has room for it under its MaxJobs")};
+    return blocked("JobLimitReached", cat("the job will be submitted when ", self.pod().access_point(),
+                                          " or another access point has room for it under its MaxJobs"));
   }
   const auto problem = around.schedd_problem.empty() ? std::string_view(self.complaint()) : around.schedd_problem;
   if (problem.empty()) return {"Submitting", "waiting for the schedd to take the job"};
   if (self.is_over_the_limit() && around.schedd_problem.empty())
-    return {"JobLimitReached", cat("the job will be submitted when the schedd has room for it: ", problem)};
-  return {"ScheddUnavailable", cat("the job will be submitted when the schedd answers: ", problem)};
+    return blocked("JobLimitReached", cat("the job will be submitted when the schedd has room for it: ", problem));
+  return blocked("ScheddUnavailable", cat("the job will be submitted when the schedd answers: ", problem));
 }
 
 wait_reason wait_in_the_queue(const machine& self, const surroundings& around) {
@@ -66,7 +72,7 @@ wait_reason wait_in_the_queue(const machine& self, const surroundings& around) {
       around.schedd_problem.empty() ? around.idle_reason : cat("the schedd does not answer: ", around.schedd_problem);
   message = with_remarks(std::move(message), ": ", {why});
   if (const auto& last = self.sighting().reason; !last.empty()) message += cat("; its last start ended: ", last);
-  return {"JobQueued", std::move(message)};
+  return {"JobQueued", std::move(message), job_wait::queued};
 }
 
 /// Why the job is not running the pod.
@@ -76,19 +82,22 @@ wait_reason wait_of_the_job(const machine& self, const surroundings& around) {
   const auto job = "job " + progress.job;
   if (progress.job.empty()) return wait_for_a_job(self, around);
   if (seen.status == job_status::held && !progress.memory_kill.empty())
-    return {"CrashLoopBackOff", cat("back-off before ", job, " runs again: ", progress.memory_kill)};
-  if (seen.status == job_status::held) return {"JobHeld", cat(job, " is on hold: ", seen.reason)};
-  if (seen.status == job_status::suspended) return {"JobSuspended", "HTCondor has suspended " + job};
+    return {.reason = "CrashLoopBackOff",
+            .message = cat("back-off before ", job, " runs again: ", progress.memory_kill),
+            .backs_off = true};
+  if (seen.status == job_status::held) return blocked("JobHeld", cat(job, " is on hold: ", seen.reason));
+  if (seen.status == job_status::suspended) return blocked("JobSuspended", "HTCondor has suspended " + job);
   if (!progress.state.requeued.empty())
-    return {"JobQueued", cat(job, " went back to HTCondor's queue: ", progress.state.requeued)};
+    return {"JobQueued", cat(job, " went back to HTCondor's queue: ", progress.state.requeued), job_wait::queued};
 
   const bool was_stopped = progress.state.interrupted;
   const bool is_idle = seen.status == job_status::idle || (seen.status == job_status::unknown && !was_stopped);
   if (is_idle) return wait_in_the_queue(self, around);
-  if (was_stopped) return {"JobInterrupted", cat("HTCondor has stopped ", job, " on ", progress.state.machine)};
-  const auto* const transferring = self.pod().spec.job.inputs.empty() ? "ContainerCreating" : "StagingIn";
-  if (seen.transferring_input) return {transferring, cat("HTCondor is transferring the input of ", job)};
-  return {"ContainerCreating", job + " is starting"};
+  if (was_stopped) return blocked("JobInterrupted", cat("HTCondor has stopped ", job, " on ", progress.state.machine));
+  if (!seen.transferring_input) return {"ContainerCreating", job + " is starting"};
+  auto transferring = cat("HTCondor is transferring the input of ", job);
+  if (self.pod().spec.job.inputs.empty()) return {"ContainerCreating", std::move(transferring)};
+  return {"StagingIn", std::move(transferring), job_wait::staging_in};
 }
 
 /// As the runner last reported it.
@@ -100,7 +109,9 @@ container_status reported_status(const record& pod, const tracking::container_sp
                           .message = state.message,
                           .started = state.started,
                           .last = state.previous,
-                          .probes = state.probes};
+                          .probes = state.probes,
+                          .pulling = state.pulling,
+                          .backs_off = state.backs_off};
   auto runs = state.runs;
   if (const auto* earlier = earlier_of(pod, container.index)) {
     runs += earlier->count;
@@ -142,9 +153,13 @@ container_status status_of_container(const machine& self, const tracking::contai
     auto why = wait_of_the_job(self, around);
     status.now = phase::waiting;
     status.reason = std::move(why.reason);
+    status.waits_for = why.kind;
+    status.pulling = false;
+    status.backs_off = why.backs_off;
     status.message = with_remarks(std::move(why.message), "; ", {self.doubt(), around.disk_problem});
   }
   if (status.now == phase::waiting && has_own_ending) status.last = state.ended;
+  if (status.now != phase::waiting) status.pulling = status.backs_off = false;
   if (status.now != phase::running) status.probes.started = status.probes.ready = false;
   if (container.probed && state.started != 0 && !status.end)
     status.probed_by = state.daemon_probes ? prober_place::daemon : prober_place::runner;

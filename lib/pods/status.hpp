@@ -21,6 +21,14 @@ std::string_view name_of(pod_phase phase);
 
 enum class prober_place : std::uint8_t { nowhere, daemon, runner };
 
+/// What keeps the pod's job from running a waiting container.
+enum class job_wait : std::uint8_t {
+  none,  // nothing, or a step that takes a moment
+  queued,
+  staging_in,
+  blocked,  // a limit, a hold, a suspension or an outage
+};
+
 struct container_status {
   tracking::container_spec spec;
   journal::phase now = journal::phase::waiting;
@@ -32,6 +40,9 @@ struct container_status {
   std::uint32_t restarts = 0;
   journal::verdicts probes;
   prober_place probed_by = prober_place::nowhere;
+  job_wait waits_for = job_wait::none;
+  bool pulling = false;    // it waits for its image
+  bool backs_off = false;  // it waits for its restart
 };
 
 struct pod_status {

@@ -94,7 +94,7 @@ task<result<local_image>> container_run::try_image() {
   const auto found = std::make_shared<std::optional<result<local_image>>>();
   os::spawn([](std::shared_ptr<container_run> self, auto out) -> task<> {
     const image_store::progress tell = [self](std::string message) {
-      if (!self->killed_) self->watcher_.preparing("ContainerCreating", std::move(message));
+      if (!self->killed_) self->watcher_.pulling(std::move(message));
     };
     *out = co_await self->pod_->images.get(self->spec_, self->pod_->runtime, tell);
     self->changed_.notify_all();

@@ -47,6 +47,7 @@ class container_run : public std::enable_shared_from_this<container_run> {
  public:
   struct observer {
     std::function<void(std::string reason, std::string message)> preparing;
+    std::function<void(std::string message)> pulling;
     std::function<void(const strings& notices)> started;
   };
 

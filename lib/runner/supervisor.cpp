@@ -211,13 +211,17 @@ class supervisor {
       machine_.preparing(index, std::move(reason), std::move(message));
       wake_.ring();
     };
+    const auto pulling = [this, index](std::string message) {
+      machine_.pulling(index, std::move(message));
+      wake_.ring();
+    };
     const auto started = [this, index](const strings& notices) {
       add_notices(notices);
       machine_.started(index, daemon_probes(index), now());
       wake_.ring();
     };
     slots_[index].run = std::make_shared<container_run>(pod_, index, machine_.states()[index].runs,
-                                                        container_run::observer{preparing, started});
+                                                        container_run::observer{preparing, pulling, started});
     os::spawn(follow_run(index, slots_[index].run));
   }
 

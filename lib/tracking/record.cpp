@@ -12,7 +12,7 @@ pod_spec make_spec(const plan::planned_pod& planned, timestamp now) {
                 .created = now,
                 .deadline = planned.plan.deadline,
                 .queue_timeout = planned.queue_timeout,
-                .restart = planned.plan.restart,
+                .restart = plan::runs_only_once(planned.plan) ? kube::restart_policy::never : planned.plan.restart,
                 .spooled = planned.plan.spooled,
                 .job = planned.job,
                 .hold_timeout = planned.hold_timeout,
@@ -48,6 +48,7 @@ result<record> read_record(std::string_view lines) {
     const auto newline = lines.rfind('\n');
     if (auto progress = stored::decode<pod_progress>(lines.substr(newline + 1))) {
       found.progress = std::move(*progress);
+      found.progress.state = journal::migrate(std::move(found.progress.state));
       break;
     }
     lines = lines.substr(0, newline == std::string_view::npos ? 0 : newline);
