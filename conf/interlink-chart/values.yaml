@@ -16,6 +16,7 @@ plugin:
   config: |
     SidecarAddress: 127.0.0.1
     SidecarPort: 8000
+    SidecarUsers: [65532] # the user of interLink's image
     DataRootFolder: /var/lib/interlink-htcondor/data
     ContainerRuntime: apptainer
     Policy: {}

@@ -6,10 +6,12 @@
 #include "api/router.hpp"
 #include "base/log.hpp"
 #include "base/metrics.hpp"
+#include "daemon/api_listeners.hpp"
 #include "daemon/logging.hpp"
 #include "http/server.hpp"
 #include "kubelet/node.hpp"
 #include "node/object.hpp"
+#include "os/sockets.hpp"
 #include "os/system.hpp"
 #include "pool/personal.hpp"
 #include "reach/local_door.hpp"
@@ -18,6 +20,10 @@
 
 namespace interlink::daemon {
 namespace {
+
+/// With the wait for a submit, a stop stays within the 30 s that Kubernetes gives a pod.
+constexpr duration request_timeout_at_stop = 5s;
+constexpr duration answer_timeout_at_stop = 10s;
 
 std::string own_runner() { return os::parent_of(os::own_program()) + "/interlink-pod-runner"; }
 
@@ -64,17 +70,17 @@ class plugin {
     pods_.explain_wait = [this](const plan::resources& needs) { return node_.explain_wait(needs); };
   }
 
-  result<> start() {
-    auto started = site_.socket.empty() ? server_.listen(site_.address, site_.port).transform([](int /*port*/) {})
-                                        : server_.listen(site_.socket);
-    started = started.and_then([this] { return pods_.start(); });
+  result<> start(std::vector<os::file> inherited_listeners) {
+    const auto addresses = open_api_listeners(server_, site_, std::move(inherited_listeners));
+    if (!addresses) return std::unexpected(addresses.error());
+    auto started = pods_.start();
     if (!started) return started;
     node_.start();
     if (site_.link) started = take_links();
     if (started && site_.kubernetes) started = become_a_node();
     if (!started) return started;
-    os::spawn(measure_loop_lag());
-    log::info("listening on ", site_.socket.empty() ? cat(site_.address, ":", site_.port) : site_.socket);
+    os::supervise("the measurement of the loop's lag", measure_loop_lag);
+    log::info("listening on ", join(*addresses, " and "));
     return {};
   }
 
@@ -106,8 +112,10 @@ class plugin {
     links_.close();
     local_door_.close();
     if (virtual_node_) virtual_node_->close();
+    // interLink sends each create and delete once, so all that have been accepted are read and answered.
+    co_await server_.await_requests(steady_now() + request_timeout_at_stop);
     co_await pods_.stop();
-    co_await server_.drain(steady_now() + 2s);
+    co_await server_.drain(steady_now() + answer_timeout_at_stop);
   }
 
  private:
@@ -157,7 +165,7 @@ class plugin {
   std::unique_ptr<kubelet::virtual_node> virtual_node_;
 };
 
-task<result<>> run_daemon(serve_options options) {
+task<result<>> run_daemon(serve_options options, std::vector<os::file> inherited_listeners) {
   // Never destroyed, like the loop: their coroutines are still suspended when the process exits.
   static auto* const stop_asked = new os::bell;
   static plugin* running = nullptr;
@@ -182,7 +190,7 @@ task<result<>> run_daemon(serve_options options) {
   }
 
   running = new plugin(std::move(*site), options.flags, std::move(*disk));
-  auto outcome = running->start();
+  auto outcome = running->start(std::move(inherited_listeners));
   if (outcome) {
     os::notify_service_manager("READY=1");
     co_await stop_asked->wait_until();
@@ -197,9 +205,15 @@ task<result<>> run_daemon(serve_options options) {
 }  // namespace
 
 int serve(const serve_options& options) {
+  // Before anything else can open a descriptor under one of their numbers.
+  auto inherited = os::take_inherited_listeners();
+  if (!inherited) {
+    log::error(inherited.error().message);
+    return 1;
+  }
   raise_file_limit();
   os::prefer_short_turns();
-  const auto outcome = os::run(run_daemon(options));
+  const auto outcome = os::run(run_daemon(options, std::move(*inherited)));
   if (!outcome) log::error(outcome.error().message);
   return outcome ? 0 : 1;
 }

@@ -6,6 +6,7 @@
 
 #include "base/json.hpp"
 #include "os/channel.hpp"
+#include "os/quota.hpp"
 #include "tls/certificates.hpp"
 
 namespace interlink::http {
@@ -16,9 +17,13 @@ struct request {
   std::string query;
   std::string session;  // InterLink-Http-Session
   std::string body;
+  bool is_from_owner = false;  // the kernel says that the caller is the daemon's own user or root
   /// Only a listener whose callers must prove themselves fills these. A header's name is in lower case.
   string_map headers;
   std::optional<tls::subject> certified_caller;
+  std::string source;  // the same for all callers from one machine
+  /// The handler of such a listener calls this once it has accepted the caller's credential.
+  std::function<void()> mark_authorized;
 
   /// Empty if it is absent. Those that are repeated are joined by commas.
   [[nodiscard]] std::string_view header(std::string_view name) const;
@@ -37,6 +42,8 @@ struct reply {
   /// With status 101: the reply's headers, and who gets the connection with what has been read beyond the request.
   string_map upgrade_headers;
   std::function<task<>(std::shared_ptr<os::channel>, std::string)> take_over;
+  /// With `more` or `take_over`: the pod whose share of the connections this uses. Beyond that the caller gets 429.
+  std::optional<os::quota_owner> owner;
 };
 
 /// `{"error", "timestamp"}`.

@@ -10,6 +10,9 @@
 namespace interlink::kubelet {
 namespace {
 
+/// The API server and the scrapers send their request at once. The idle time is a kubelet's.
+constexpr http::limits kubelet_port_limits{.name = "kubelet", .request = 10s, .idle = 90s, .guarded = true};
+
 /// kubectl shows a refusal's body as it is.
 http::reply plain_refusal(const error& cause) {
   return {.status = http::status_of(cause.kind), .content_type = "text/plain", .body = cause.message};
@@ -41,7 +44,7 @@ port::port(reach::gateway way, apiserver::endpoint& server, const pod_keeper& bo
       render_metrics_(std::move(render_metrics)),
       address_(node::internal_address(*way.site, os::own_addresses())),
       callers_(server, way.site->node.name),
-      listener_([this](http::request& request) { return answer(&request); }, {.guarded = true}),
+      listener_([this](http::request& request) { return answer(&request); }, kubelet_port_limits),
       certificates_(*way.site, server, listener_, address_) {}
 
 result<> port::start() {
@@ -62,6 +65,7 @@ task<http::reply> port::answer(http::request* request) {
   const std::string verb = request->method == "GET" && !enters_a_pod ? "get" : "create";
   auto caller = co_await callers_.admit(request, verb, subresource_of(route));
   if (!caller) co_return std::move(caller.error());
+  request->mark_authorized();
   asked.caller = std::move(*caller);
 
   const auto depth = asked.segments.size();
@@ -99,6 +103,7 @@ task<http::reply> port::answer_logs(call asked) {
   const auto stream = co_await way_.pods->logs(*wanted);
   if (!stream) co_return plain_refusal(stream.error());
   http::reply streamed{.content_type = "text/plain"};
+  streamed.owner = reach::owner_of(*way_.pods, *uid);
   streamed.more = [source = *stream] { return source->next(); };
   co_return streamed;
 }
@@ -111,15 +116,21 @@ task<http::reply> port::answer_command(call asked, link::purpose what) {
   auto switching = switch_to_spdy(*asked.request, reach::command_protocol);
   if (!switching) co_return plain_refusal(switching.error());
 
-  reach::visit guest(way_, *uid, asked.caller);
+  const auto guest = std::make_shared<reach::visit>(way_, *uid, asked.caller);
   const link::request wanted{.what = what,
                              .name = asked.segments.at(3),
                              .command = options->command,
                              .input = options->streams.input,
                              .terminal = options->streams.terminal};
-  const auto pod = co_await guest.open(wanted);
-  if (!pod) co_return plain_refusal(pod.error());
-  switching->take_over = std::bind_front(reach::serve_command, options->streams, *pod);
+  const auto verified = co_await guest->verify(wanted);
+  if (!verified) {
+    auto refused = plain_refusal(verified.error());
+    if (verified.error().kind == fault::refused) refused.status = 429;
+    co_return refused;
+  }
+  const reach::session_opener open_session = [guest, wanted] { return guest->open(wanted); };
+  switching->owner = reach::owner_of(*way_.pods, *uid);
+  switching->take_over = std::bind_front(reach::serve_command, options->streams, open_session);
   co_return std::move(*switching);
 }
 
@@ -131,6 +142,7 @@ task<http::reply> port::answer_port_forward(call asked) {
   const auto guest = std::make_shared<reach::visit>(way_, *uid, asked.caller);
   const auto admitted = co_await guest->admit(link::purpose::forward);
   if (!admitted) co_return plain_refusal(admitted.error());
+  switching->owner = reach::owner_of(*way_.pods, *uid);
   switching->take_over = std::bind_front(reach::serve_port_forward, guest);
   co_return std::move(*switching);
 }

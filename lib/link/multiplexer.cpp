@@ -1,6 +1,10 @@
 #include "link/multiplexer.hpp"
 
+#include <algorithm>
+#include <ranges>
+
 #include "base/bytes.hpp"
+#include "os/quota.hpp"
 
 namespace interlink::link {
 namespace {
@@ -36,6 +40,7 @@ task<bool> stream::send(lane on, std::string bytes, instant deadline) {
     }
     if (!is_open_) co_return false;
     credit_ -= cost_of(payload);
+    last_turn_ = ++owner_->turns_;
     owner_->queue({packet_type::data, on, id_, payload});
     if (rest.empty()) co_return true;
   }
@@ -90,8 +95,10 @@ result<> stream::take(const packet& next) {
 
 result<stream_ptr> multiplexer::open(std::size_t window) {
   if (has_ended_) return fail("the link has gone down", fault::unavailable);
-  if (streams_.size() >= most_streams)
+  if (streams_.size() >= most_streams) {
+    ++os::limit_counter("link_streams");
     return fail(cat("the link carries ", most_streams, " streams already"), fault::unavailable);
+  }
   ++last_id_;
   while (streams_.contains(last_id_)) ++last_id_;
   queue({.type = packet_type::open, .stream = last_id_, .payload = amount_text(window)});
@@ -121,10 +128,20 @@ result<> multiplexer::take_input(std::string_view bytes) {
   return packets_.feed(bytes, [this](const packet& next) { return take(next); });
 }
 
+/// The first few fill the outbox again, so the stream that has waited longest for its turn goes first.
+void multiplexer::wake_senders() {
+  const auto all = std::views::values(streams_);
+  std::vector<stream*> in_turn(all.begin(), all.end());
+  std::ranges::sort(in_turn, {}, &stream::last_turn_);
+  for (auto* each : in_turn) each->changed_.notify_all();
+}
+
+void multiplexer::spawn(task<> work) {
+  os::spawn_isolated("a link", std::move(work), [self = shared_from_this()] { self->end(); });
+}
+
 std::string multiplexer::take_output() {
-  if (outbox_.size() > full_outbox) {
-    for (const auto& [id, each] : streams_) each->changed_.notify_all();
-  }
+  if (outbox_.size() > full_outbox) wake_senders();
   std::string bytes;
   bytes.swap(outbox_);
   return bytes;
@@ -133,7 +150,7 @@ std::string multiplexer::take_output() {
 void multiplexer::queue(const packet& next) {
   if (has_ended_) return;
   append_packet(outbox_, next);
-  if (peer_ && !std::exchange(is_writing_, true)) os::spawn(write_outbox(shared_from_this()));
+  if (peer_ && !std::exchange(is_writing_, true)) spawn(write_outbox(shared_from_this()));
 }
 
 task<> multiplexer::write_outbox(std::shared_ptr<multiplexer> self) {
@@ -153,10 +170,11 @@ task<> multiplexer::keep_alive(std::shared_ptr<multiplexer> self) {
 }
 
 task<> multiplexer::run(std::shared_ptr<multiplexer> self, std::shared_ptr<os::channel> peer, bool has_dialled) {
+  const os::on_exit leave([&self] { self->end(); });
   self->peer_ = peer;
   self->is_writing_ = true;
-  os::spawn(write_outbox(self));
-  if (has_dialled) os::spawn(keep_alive(self));
+  self->spawn(write_outbox(self));
+  if (has_dialled) self->spawn(keep_alive(self));
   for (instant last_heard; !self->has_ended_;) {
     // Setting a timer for each read would cost more than the read.
     if (const auto now = steady_now(); now > last_heard + 1s) {
@@ -166,7 +184,6 @@ task<> multiplexer::run(std::shared_ptr<multiplexer> self, std::shared_ptr<os::c
     const auto bytes = co_await peer->read();
     if (bytes.empty() || self->has_ended_ || !self->take_input(bytes)) break;
   }
-  self->end();
 }
 
 void multiplexer::end() {

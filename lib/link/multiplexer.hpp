@@ -11,7 +11,10 @@ namespace interlink::link {
 /// A stream's window is how much may be on its way in each direction, and so bounds what its reader has to keep.
 inline constexpr std::size_t small_window = 64 << 10;
 inline constexpr std::size_t large_window = 512 << 10;
+/// Part of the protocol: a runner ends a link on which more are opened.
 inline constexpr std::size_t most_streams = 128;
+/// What exec, attach and port-forward may have of them. The rest is for the journal, volumes, usage and a grace period.
+inline constexpr std::size_t max_session_streams = most_streams - 16;
 
 struct piece {
   lane on = lane::request;
@@ -48,9 +51,10 @@ class stream {
   std::shared_ptr<multiplexer> owner_;
   std::uint32_t id_;
   std::size_t window_;
-  std::size_t credit_;          // what may still be sent
-  std::size_t peers_credit_;    // what may still arrive
-  std::size_t uncredited_ = 0;  // what has been taken from the inbox, and the peer has not been told of
+  std::size_t credit_;           // what may still be sent
+  std::size_t peers_credit_;     // what may still arrive
+  std::size_t uncredited_ = 0;   // what has been taken from the inbox, and the peer has not been told of
+  std::uint64_t last_turn_ = 0;  // the owner's `turns_` when this stream last sent
   std::list<piece> inbox_;
   bool is_open_ = true;
   os::event changed_;
@@ -83,6 +87,9 @@ class multiplexer : public std::enable_shared_from_this<multiplexer> {
   result<> take(const packet& next);
   result<> take_opening(const packet& next);
   void queue(const packet& next);
+  void wake_senders();
+  /// Starts work whose exception ends this link.
+  void spawn(task<> work);
   static task<> write_outbox(std::shared_ptr<multiplexer> self);
   static task<> keep_alive(std::shared_ptr<multiplexer> self);
 
@@ -91,6 +98,7 @@ class multiplexer : public std::enable_shared_from_this<multiplexer> {
   packet_reader packets_;
   std::map<std::uint32_t, stream*> streams_;
   std::uint32_t last_id_ = 0;
+  std::uint64_t turns_ = 0;  // how many pieces have been sent
   std::string outbox_;
   bool is_writing_ = false;
   bool has_ended_ = false;

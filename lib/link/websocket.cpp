@@ -116,8 +116,11 @@ task<std::string> websocket::read() {
     if (bytes.empty()) bytes = co_await beneath_->read();
     auto found = frames_.feed(bytes);
     if (bytes.empty() || !found) break;
-    is_closed_ = found->is_closed;
-    if (found->ping && !std::exchange(is_answering_, true)) os::spawn(answer_ping(shared_from_this(), *found->ping));
+    is_closed_ = has_close_frame_ = found->is_closed;
+    if (found->ping && !std::exchange(is_answering_, true)) {
+      os::spawn_isolated("a WebSocket", answer_ping(shared_from_this(), *found->ping),
+                         [beneath = socket()] { beneath.close(); });
+    }
     if (!found->data.empty()) co_return std::move(found->data);
   }
   is_closed_ = true;

@@ -44,6 +44,7 @@ class websocket final : public os::channel, public std::enable_shared_from_this<
   websocket(std::shared_ptr<os::channel> beneath, std::string unread, side own);
 
   task<std::string> read() override;
+  [[nodiscard]] bool was_cut() const override { return !has_close_frame_; }
   task<bool> write(std::string bytes) override { return send(opcode::binary, std::move(bytes)); }
 
  private:
@@ -57,6 +58,7 @@ class websocket final : public os::channel, public std::enable_shared_from_this<
   os::semaphore sending_{1};
   bool is_answering_ = false;
   bool is_closed_ = false;
+  bool has_close_frame_ = false;
 };
 
 }  // namespace interlink::link

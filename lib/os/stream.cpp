@@ -12,6 +12,7 @@
 #include <boost/asio/use_awaitable.hpp>
 
 #include "os/connect.hpp"
+#include "os/sockets.hpp"
 
 namespace interlink::os {
 namespace asio = boost::asio;
@@ -84,8 +85,7 @@ void stream::close() const {
 }
 
 void stream::reset() const {
-  const linger at_once{.l_onoff = 1, .l_linger = 0};
-  setsockopt(descriptor(), SOL_SOCKET, SO_LINGER, &at_once, sizeof at_once);
+  set_abortive_close(descriptor(), true);
   close();
 }
 

@@ -9,10 +9,13 @@ namespace interlink::reach {
 namespace {
 
 /// These hold until a caller has proved itself. A link no longer counts as a connection.
-constexpr http::limits for_strangers{.connections = 2048, .request = 10s, .send = 10s, .idle = 1s, .guarded = true};
+constexpr http::limits for_strangers{
+    .name = "link", .connections = 2048, .request = 10s, .send = 10s, .idle = 1s, .guarded = true};
 /// Longer than a runner pauses between its calls.
 constexpr duration link_patience = 16s;
 constexpr duration sweep_period = 2s;
+/// Each may hold a large window of memory.
+constexpr std::size_t max_sessions = 1024;
 
 constexpr metrics::family links_up{"interlink_links_up", "Pods whose runner has a link to the daemon."};
 constexpr metrics::family links_refused{"interlink_link_refusals_total", "Calls of the link's port that were refused."};
@@ -30,7 +33,10 @@ std::string accept_key(std::string_view key) {
 }  // namespace
 
 hub::hub(const config::settings& site, pods::service& pods)
-    : site_(&site), pods_(&pods), listener_([this](http::request& call) { return answer(&call); }, for_strangers) {}
+    : site_(&site),
+      pods_(&pods),
+      listener_([this](http::request& call) { return answer(&call); }, for_strangers),
+      sessions_("sessions", "sessions", max_sessions, link::max_session_streams) {}
 
 result<> hub::start(const std::string& own_address) {
   if (!site_->link) return {};
@@ -51,11 +57,13 @@ result<> hub::start(const std::string& own_address) {
     plan.link->secret = secret_of(own_, spec);
     plan.live_volumes = !spec.node.empty();
   };
-  pods_->on_grace_period = [this](const std::string& uid, int seconds) { os::spawn(pass_grace_period(uid, seconds)); };
+  pods_->on_grace_period = [this](const std::string& uid, int seconds) {
+    os::spawn_isolated("the grace period of pod " + uid, pass_grace_period(uid, seconds));
+  };
   metrics::gauge(links_up) = 0;
   metrics::gauge(open_sessions) = 0;
   metrics::counter(links_refused) = 0;
-  os::spawn(end_outdated_links());
+  os::supervise("the sweep of links", [this] { return end_outdated_links(); });
   log::info("runners will call ", target->url);
   return {};
 }
@@ -77,6 +85,7 @@ task<http::reply> hub::answer(http::request* request) {
   const auto* const pod = living_pod(uid);
   const bool is_proved = pod != nullptr && tls::is_same_secret(request->bearer_token(), secret_of(own_, pod->spec));
   if (!is_proved) co_return turn_away(401, "it knows no running pod with this secret");
+  request->mark_authorized();
 
   const auto attempt = to_number<std::uint32_t>(request->header(link::attempt_header));
   const auto offered = split(request->header("sec-websocket-protocol"), ", ");
@@ -98,13 +107,19 @@ task<> hub::serve_link(std::string uid, std::uint32_t attempt, std::shared_ptr<o
   const auto streams = std::make_shared<link::multiplexer>();
   // A runner calls again only when it has lost its link, which this side may not have noticed.
   if (const auto former = std::exchange(links_[uid], {streams, attempt}); former.streams) former.streams->end();
+  const os::on_exit leave([&] { forget_link(uid, streams); });
   metrics::gauge(links_up) = links_.size();
-  os::spawn(pods_->follow_link(uid, streams));
+  // The runner calls again if its link ends, which gives the journal a new start.
+  os::spawn_isolated("the journal of pod " + uid, pods_->follow_link(uid, streams), [streams] { streams->end(); });
   link_came_.notify_all();
   if (on_link) on_link(uid);
 
   auto socket = std::make_shared<link::websocket>(std::move(peer), std::move(unread), link::websocket::side::server);
   co_await link::multiplexer::run(streams, std::move(socket), false);
+}
+
+void hub::forget_link(const std::string& uid, const std::shared_ptr<link::multiplexer>& streams) {
+  streams->end();
   if (const auto found = links_.find(uid); found != links_.end() && found->second.streams == streams)
     links_.erase(found);
   metrics::gauge(links_up) = links_.size();

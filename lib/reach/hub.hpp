@@ -30,6 +30,8 @@ class hub {
   /// Is called each time that a pod's link comes up.
   std::function<void(const std::string& uid)> on_link;
 
+  /// The room for one exec, attach or forwarded connection. Fails with `fault::refused`.
+  result<os::quota::permit> reserve_session(const os::quota_owner& owner) { return sessions_.take(owner); }
   /// Waits for a link that is likely to come, as after a restart.
   task<result<std::shared_ptr<link::multiplexer>>> await_link(std::string uid);
   /// One request with its input, on a link that is up. Nothing if no outcome has come by the deadline.
@@ -45,6 +47,7 @@ class hub {
   [[nodiscard]] bool is_outdated(const std::string& uid, std::uint32_t attempt) const;
   task<http::reply> answer(http::request* request);
   task<> serve_link(std::string uid, std::uint32_t attempt, std::shared_ptr<os::channel> peer, std::string unread);
+  void forget_link(const std::string& uid, const std::shared_ptr<link::multiplexer>& streams);
   task<> end_outdated_links();
   task<> pass_grace_period(std::string uid, int seconds);
 
@@ -52,6 +55,7 @@ class hub {
   pods::service* pods_;
   credentials own_;
   http::server listener_;
+  os::pod_quota sessions_;
   std::unordered_map<std::string, pod_link> links_;
   os::event link_came_;
 };

@@ -44,9 +44,14 @@ task<> relay(std::shared_ptr<visit> guest, link::stream_ptr caller) {
     const link::outcome refused{.problem = pod.error().message};
     co_return co_await link::finish(caller, refused);
   }
+  const auto close_both = [caller, session = *pod] {
+    caller->close();
+    session->close();
+  };
   // A forwarded connection may close with its last bytes still on their way.
-  os::spawn(end_with_the_caller(caller, *pod, asked->what == link::purpose::forward ? 60s : 0s));
-  os::spawn(pass_to_the_pod(caller, *pod));
+  const duration lingering = asked->what == link::purpose::forward ? 60s : 0s;
+  os::spawn_isolated("a session", end_with_the_caller(caller, *pod, lingering), close_both);
+  os::spawn_isolated("a session", pass_to_the_pod(caller, *pod), close_both);
   for (bool is_sent = true; is_sent;) {
     auto next = co_await (*pod)->receive();
     if (!next) break;
@@ -58,7 +63,7 @@ task<> relay(std::shared_ptr<visit> guest, link::stream_ptr caller) {
 }  // namespace
 
 local_door::local_door(gateway way)
-    : way_(way), listener_([this](http::request& call) { return answer(&call); }, {.guarded = true}) {}
+    : way_(way), listener_([this](http::request& call) { return answer(&call); }, {.name = "admin", .guarded = true}) {}
 
 result<> local_door::start() {
   auto folder = os::open(way_.site->data_folder, O_RDONLY | O_DIRECTORY);
@@ -70,17 +75,22 @@ result<> local_door::start() {
 }
 
 task<http::reply> local_door::answer(http::request* request) {
+  // The socket's mode has admitted the caller.
+  request->mark_authorized();
   if (request->header("upgrade") != link::protocol_name || request->path.empty())
     co_return http::refusal_reply(400, cat("this socket speaks only ", link::protocol_name));
   http::reply accepted{.status = 101};
   accepted.upgrade_headers["Upgrade"] = link::protocol_name;
+  accepted.owner = owner_of(*way_.pods, request->path.substr(1));
   accepted.take_over = std::bind_front(&local_door::serve_caller, this, request->path.substr(1));
   co_return accepted;
 }
 
 task<> local_door::serve_caller(std::string uid, std::shared_ptr<os::channel> peer, std::string /*unread*/) {
   const auto guest = std::make_shared<visit>(way_, one_line(uid, 256), name_of_caller(peer->socket()));
-  const auto accept = [guest](link::stream_ptr opened) { os::spawn(relay(guest, std::move(opened))); };
+  const auto accept = [guest](const link::stream_ptr& opened) {
+    os::spawn_isolated("a session", relay(guest, opened), [opened] { opened->close(); });
+  };
   co_await link::multiplexer::run(std::make_shared<link::multiplexer>(accept), std::move(peer), false);
 }
 
@@ -96,9 +106,12 @@ task<result<std::shared_ptr<link::multiplexer>>> call_local_door(std::string dat
   asked.headers = {{"Connection", "Upgrade"}, {"Upgrade", std::string(link::protocol_name)}};
   auto answer = co_await web::response::fetch(std::make_shared<os::channel>(*socket), std::move(asked));
   if (!answer) co_return std::unexpected(answer.error());
-  if (answer->status() != 101) co_return fail(cat("the daemon answered ", answer->status()));
+  if (answer->status() != 101) {
+    const auto words = co_await answer->read_up_to(200);
+    co_return fail(cat("the daemon answered ", answer->status(), ": ", one_line(words.value_or(""))));
+  }
   const auto streams = std::make_shared<link::multiplexer>();
-  os::spawn(link::multiplexer::run(streams, answer->take_over().first, true));
+  os::spawn_isolated("the connection to the daemon", link::multiplexer::run(streams, answer->take_over().first, true));
   co_return streams;
 }
 

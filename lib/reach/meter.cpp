@@ -36,20 +36,26 @@ link::container_usage pod_usage::total() const {
   return sum;
 }
 
-task<> meter::measure_some(std::shared_ptr<round> work) {
+task<> meter::measure_pod(std::shared_ptr<round> work, std::string uid) {
   const link::request asked{.what = link::purpose::usage};
+  auto told = co_await way_.links->ask(uid, asked, "", std::min(work->deadline, steady_now() + measurement_limit));
+  const auto* const pod = way_.pods->find(uid);
+  if (!told || pod == nullptr) co_return;
+  const auto& spec = pod->pod().spec;
+  keep_the_pods_own(spec, told->usage);
+  if (!told->usage.empty())
+    work->found.pods.push_back({uid, spec.name, spec.space, spec.created, wall_now(), std::move(told->usage)});
+}
+
+task<> meter::measure_some(std::shared_ptr<round> work) {
+  const os::on_exit leave([&work] {
+    if (--work->workers == 0) work->done.ring();
+  });
   while (!work->waiting.empty() && steady_now() < work->deadline) {
     const auto uid = std::move(work->waiting.back());
     work->waiting.pop_back();
-    auto told = co_await way_.links->ask(uid, asked, "", std::min(work->deadline, steady_now() + measurement_limit));
-    const auto* const pod = way_.pods->find(uid);
-    if (!told || pod == nullptr) continue;
-    const auto& spec = pod->pod().spec;
-    keep_the_pods_own(spec, told->usage);
-    if (!told->usage.empty())
-      work->found.pods.push_back({uid, spec.name, spec.space, spec.created, wall_now(), std::move(told->usage)});
+    co_await os::isolate("the usage of pod " + uid, measure_pod(work, uid));
   }
-  if (--work->workers == 0) work->done.ring();
 }
 
 void meter::add_up(node_usage& found) {
@@ -75,7 +81,7 @@ task<std::shared_ptr<const node_usage>> meter::read() {
     return pod == nullptr || pod->pod().spec.node != node_;
   });
   work->workers = std::clamp<int>(static_cast<int>(work->waiting.size()), 1, most_measurements_at_once);
-  for (int count = 0; count < work->workers; ++count) os::spawn(measure_some(work));
+  for (int count = 0; count < work->workers; ++count) os::spawn_isolated("the usage of pods", measure_some(work));
   co_await work->done.wait_until();
 
   add_up(work->found);

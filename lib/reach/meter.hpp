@@ -33,6 +33,7 @@ class meter {
 
  private:
   struct round;
+  task<> measure_pod(std::shared_ptr<round> work, std::string uid);
   task<> measure_some(std::shared_ptr<round> work);
   void add_up(node_usage& found);
 

@@ -50,6 +50,7 @@ std::optional<link::terminal_size> take_terminal_size(std::string& unread) {
 }
 
 task<> pass_callers_input(caller_ptr caller, stream_ids ids, link::stream_ptr pod) {
+  bool has_input_ended = false;
   for (std::string sizes;;) {
     auto next = co_await caller->next();
     if (!next) co_return;
@@ -59,8 +60,10 @@ task<> pass_callers_input(caller_ptr caller, stream_ids ids, link::stream_ptr po
       const auto size = take_terminal_size(sizes += next->bytes);
       if (size) co_await pod->send(lane::resize, link::encode(*size));
     } else if (next->id == id_of(ids, "stdin")) {
+      // To the command, an end of its input would make an upload that was cut look whole.
+      if (next->what == spdy::event::kind::reset && !has_input_ended) co_return caller->close();
       if (!next->bytes.empty()) co_await pod->send(lane::input, std::move(next->bytes));
-      if (next->is_last || next->what == spdy::event::kind::reset) co_await pod->send(lane::end, "");
+      if (next->is_last && !std::exchange(has_input_ended, true)) co_await pod->send(lane::end, "");
     }
   }
 }
@@ -80,6 +83,18 @@ task<link::outcome> pass_pods_output(caller_ptr caller, stream_ids ids, link::st
   }
 }
 
+task<link::outcome> run_session(caller_ptr caller, stream_ids ids, link::stream_ptr pod) {
+  const os::on_exit leave([&pod] { pod->close(); });
+  caller->spawn(pass_callers_input(caller, ids, pod));
+  caller->spawn(close_with_the_caller(caller, pod));
+  co_return co_await pass_pods_output(caller, ids, pod);
+}
+
+/// Without a session the caller's input goes nowhere, but only reading shows that the caller has left.
+task<> discard_input(caller_ptr caller) {
+  while (caller->is_open()) co_await caller->next();
+}
+
 }  // namespace
 
 std::string status_of(const link::outcome& last) {
@@ -94,21 +109,27 @@ std::string status_of(const link::outcome& last) {
   return to_text(status);
 }
 
-task<> serve_command(command_streams wanted, link::stream_ptr pod, std::shared_ptr<os::channel> peer,
+task<> serve_command(command_streams wanted, session_opener open_session, std::shared_ptr<os::channel> peer,
                      std::string unread) {
   const auto caller = spdy::connection::take_over(std::move(peer), std::move(unread));
+  const os::on_exit leave([&caller] { caller->close(); });
   const auto ids = co_await await_streams(caller, wanted);
   if (!ids) co_return;
   caller->close_at(steady_now() + spdy::longest_idleness);
-  os::spawn(pass_callers_input(caller, *ids, pod));
-  os::spawn(close_with_the_caller(caller, pod));
 
-  const auto last = co_await pass_pods_output(caller, *ids, pod);
-  pod->close();
+  const auto pod = co_await open_session();
+  link::outcome last;
+  if (pod) {
+    last = co_await run_session(caller, *ids, *pod);
+  } else {
+    last.problem = pod.error().message;
+    caller->spawn(discard_input(caller));
+  }
   const auto status = status_of(last);
   co_await caller->send(id_of(*ids, "error"), status);
   caller->close_at(steady_now() + time_to_leave);
   for (const auto& [type, id] : *ids) co_await caller->finish(id);
+  co_await caller->await_close();
 }
 
 }  // namespace interlink::reach

@@ -20,8 +20,12 @@ struct command_streams {
 /// The Status object that ends a session.
 std::string status_of(const link::outcome& last);
 
-/// Joins the caller to a session that has been opened on the link, until either ends.
-task<> serve_command(command_streams wanted, link::stream_ptr pod, std::shared_ptr<os::channel> peer,
+/// Starts the command, or the attach, on the pod's link.
+using session_opener = std::function<task<result<link::stream_ptr>>()>;
+
+/// Opens the session once the caller has made all its streams, so that a call which fails before then has run nothing.
+/// Returns when the connection has closed.
+task<> serve_command(command_streams wanted, session_opener open_session, std::shared_ptr<os::channel> peer,
                      std::string unread);
 
 }  // namespace interlink::reach

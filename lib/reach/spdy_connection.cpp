@@ -14,9 +14,13 @@ constexpr std::uint32_t cancel_status = 5;
 
 std::shared_ptr<connection> connection::take_over(std::shared_ptr<os::channel> peer, std::string unread) {
   std::shared_ptr<connection> self(new connection(std::move(peer), std::move(unread)));
-  os::spawn(keep_pinging(self));
-  os::spawn(watch_deadline(self));
+  self->spawn(keep_pinging(self));
+  self->spawn(watch_deadline(self));
   return self;
+}
+
+void connection::spawn(task<> work) {
+  os::spawn_isolated("a session", std::move(work), [self = shared_from_this()] { self->close(); });
 }
 
 /// While a pod takes no input nothing is read here, so only a write can show that the peer has left.

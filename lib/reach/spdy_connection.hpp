@@ -8,11 +8,13 @@
 namespace interlink::reach::spdy {
 
 /// The server's side. One coroutine reads, and any number may write.
-class connection {
+class connection : public std::enable_shared_from_this<connection> {
  public:
   /// `unread` is what came with the handshake.
   static std::shared_ptr<connection> take_over(std::shared_ptr<os::channel> peer, std::string unread);
 
+  /// Starts work whose exception closes this connection.
+  void spawn(task<> work);
   /// Nothing at the end of the connection. Pings are answered here, and each new stream is accepted.
   task<std::optional<event>> next();
   task<bool> send(std::uint32_t stream, std::string_view bytes);

@@ -6,13 +6,11 @@
 namespace interlink::reach {
 namespace {
 
-/// Each may hold a large window of memory.
-constexpr std::uint64_t most_sessions = 1024;
-
-std::shared_ptr<void> count_session() {
+/// Keeps a session in the gauge, and its share taken, for as long as the result is held.
+std::shared_ptr<void> count_session(os::quota::permit share) {
   auto& count = metrics::gauge(open_sessions);
   ++count;
-  return {&count, [](std::uint64_t* counted) { --*counted; }};
+  return {&count, [share = std::move(share)](std::uint64_t* counted) { --*counted; }};
 }
 
 result<> check_policy(const config::settings& site, link::purpose what) {
@@ -41,8 +39,6 @@ task<result<std::shared_ptr<link::multiplexer>>> visit::admit(link::purpose what
 result<> visit::check(const link::request& asked) const {
   const auto* const pod = way_.pods->find(uid_);
   if (pod == nullptr) return fail("the pod has gone", fault::not_found);
-  if (metrics::gauge(open_sessions) >= most_sessions)
-    return fail(cat("the daemon has ", most_sessions, " sessions already"), fault::unavailable);
   if (asked.what == link::purpose::forward)
     return asked.port != 0 ? result<>() : fail("that is no port", fault::malformed);
 
@@ -56,7 +52,9 @@ result<> visit::check(const link::request& asked) const {
 
 /// A command's arguments may be secret.
 void visit::write_to_log(const link::request& asked) {
-  const auto& spec = way_.pods->find(uid_)->pod().spec;
+  const auto* const pod = way_.pods->find(uid_);
+  if (pod == nullptr) return;
+  const auto& spec = pod->pod().spec;
   const auto who = cat("pod ", uid_, " (", spec.space, "/", spec.name, "): ", quote(caller_));
   if (asked.what == link::purpose::exec) log::info(who, " runs ", quote(asked.command.front()), " in ", asked.name);
   if (asked.what == link::purpose::attach) log::info(who, " attaches to ", asked.name);
@@ -64,13 +62,34 @@ void visit::write_to_log(const link::request& asked) {
     log::info(who, " forwards port ", asked.port);
 }
 
-task<result<link::stream_ptr>> visit::open(link::request asked) {
+os::quota_owner owner_of(pods::service& pods, const std::string& uid) {
+  const auto* const pod = pods.find(uid);
+  return {pod != nullptr ? pod->pod().spec.space : "", uid};
+}
+
+task<result<visit::reservation>> visit::reserve(link::request asked) {
   const auto up = co_await admit(asked.what);
   const auto checked = up.and_then([&](const auto& /*link*/) { return check(asked); });
   if (!checked) co_return std::unexpected(checked.error());
+  auto share = way_.links->reserve_session(owner_of(*way_.pods, uid_));
+  if (!share && !std::exchange(has_logged_limit_, true))
+    log::warning("pod ", uid_, ": ", quote(caller_), " was refused: ", share.error().message);
+  if (!share) co_return std::unexpected(share.error());
+  co_return reservation{*up, std::move(*share)};
+}
+
+task<result<>> visit::verify(link::request asked) {
+  const auto reserved = co_await reserve(std::move(asked));
+  if (!reserved) co_return std::unexpected(reserved.error());
+  co_return result<>();
+}
+
+task<result<link::stream_ptr>> visit::open(link::request asked) {
+  auto reserved = co_await reserve(asked);
+  if (!reserved) co_return std::unexpected(reserved.error());
   write_to_log(asked);
-  auto counted = count_session();
-  auto opened = co_await link::begin(*up, std::move(asked));
+  auto counted = count_session(std::move(reserved->share));
+  auto opened = co_await link::begin(reserved->streams, std::move(asked));
   if (opened) (*opened)->attachment = std::move(counted);
   co_return opened;
 }

@@ -11,6 +11,9 @@ struct gateway {
   hub* links = nullptr;
 };
 
+/// Whose share a pod's sessions and streams use.
+os::quota_owner owner_of(pods::service& pods, const std::string& uid);
+
 /// One known caller's dealings with one pod. Every exec, attach and forwarded connection passes here, where the site's
 /// policy is applied and the log is written.
 class visit {
@@ -20,9 +23,19 @@ class visit {
 
   /// Whether a request of that kind can be made now.
   [[nodiscard]] task<result<std::shared_ptr<link::multiplexer>>> admit(link::purpose what) const;
+  /// Whether `open` would succeed now. Starts nothing.
+  task<result<>> verify(link::request asked);
+  /// Fails with `fault::refused` if the pod or its namespace has its share of sessions already.
   task<result<link::stream_ptr>> open(link::request asked);
 
  private:
+  /// What a session needs before it can begin.
+  struct reservation {
+    std::shared_ptr<link::multiplexer> streams;
+    os::quota::permit share;
+  };
+
+  task<result<reservation>> reserve(link::request asked);
   [[nodiscard]] result<> check(const link::request& asked) const;
   void write_to_log(const link::request& asked);
 
@@ -30,6 +43,7 @@ class visit {
   std::string uid_;
   std::string caller_;
   std::set<std::uint16_t> logged_ports_;
+  bool has_logged_limit_ = false;
 };
 
 }  // namespace interlink::reach

@@ -136,6 +136,7 @@ int channel::read_now(std::string& bytes) {
     count = SSL_read(session_, block.data(), block.size());
     if (count > 0) bytes.append(block.data(), static_cast<std::size_t>(count));
   }
+  if (SSL_get_error(session_, count) == SSL_ERROR_ZERO_RETURN) has_close_notify_ = true;
   return count;
 }
 
@@ -150,6 +151,8 @@ task<std::string> channel::read() {
   }
   co_return bytes;
 }
+
+bool channel::was_cut() const { return !has_close_notify_; }
 
 task<bool> channel::write(std::string bytes) {
   for (std::size_t done = 0; done < bytes.size();) {

@@ -34,6 +34,8 @@ class channel final : public os::channel {
   ~channel() override;
 
   task<std::string> read() override;
+  /// Only close_notify is an orderly end.
+  [[nodiscard]] bool was_cut() const override;
   task<bool> write(std::string bytes) override;
   /// Nothing unless it has shown a certificate that one of the authorities signed.
   [[nodiscard]] std::optional<subject> peer() const;
@@ -46,6 +48,7 @@ class channel final : public os::channel {
   int read_now(std::string& bytes);
 
   ssl_st* session_;
+  bool has_close_notify_ = false;
 };
 
 }  // namespace interlink::tls

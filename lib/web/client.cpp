@@ -166,8 +166,10 @@ task<result<std::string>> response::read() {
 
     const auto more = co_await self.receive();
     if (!more) co_return std::unexpected(more.error());
-    if (!*more && self.parser->need_eof()) break;
-    if (!*more) co_return fail("the answer's body could not be read");
+    if (*more) continue;
+    const bool ends_with_the_connection = self.parser->need_eof() && !self.peer->was_cut();
+    if (ends_with_the_connection) break;
+    co_return fail("the answer's body could not be read: the connection was cut");
   }
   co_return std::string();
 }

@@ -65,6 +65,7 @@ struct connection::tls_session {
   std::string received;
   std::size_t taken = 0;
   std::string unsent;
+  int end_code = MBEDTLS_ERR_SSL_WANT_READ;  // until the library gives another cause for an empty read
 
   tls_session() {
     psa_crypto_init();
@@ -157,8 +158,16 @@ task<std::string> connection::read() {
       bytes.resize(static_cast<std::size_t>(count));
       co_return bytes;
     }
+    if (tls_->end_code == MBEDTLS_ERR_SSL_WANT_READ) tls_->end_code = count;
     if (!co_await exchange_records(count)) co_return std::string();
   }
+}
+
+bool connection::was_cut() const {
+  if (!tls_) return socket().was_cut();
+  if (tls_->end_code == MBEDTLS_ERR_SSL_PEER_CLOSE_NOTIFY) return false;
+  const bool is_within_a_record = tls_->context.MBEDTLS_PRIVATE(in_left) != 0;
+  return tls_->end_code != MBEDTLS_ERR_SSL_WANT_READ || is_within_a_record || socket().was_cut();
 }
 
 }  // namespace interlink::web

@@ -28,6 +28,8 @@ class connection final : public os::channel {
   task<result<>> start_tls(std::string host, trust whom, pins known = {});
   task<bool> write(std::string bytes) override;
   task<std::string> read() override;
+  /// As in Go, TLS may end between two records without close_notify, which many servers leave out.
+  [[nodiscard]] bool was_cut() const override;
 
  private:
   struct tls_session;

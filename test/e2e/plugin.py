@@ -17,6 +17,8 @@ CHECKOUT = Path(__file__).resolve().parents[2]
 PROGRAMS = Path(os.environ.get("INTERLINK_PROGRAMS", CHECKOUT / "build/bin"))
 DAEMON = PROGRAMS / "interlink-htcondor"
 OPEN_POLICY = {"HostMode": True, "ShellAnnotations": True, "HostPaths": ["/"], "TransferURLs": ["file:///"]}
+# Runs a command with its stdin, a listener, passed as by a socket unit.
+AS_SYSTEMD_DOES = ["sh", "-c", 'exec 3<&0 </dev/null; LISTEN_FDS=1 LISTEN_PID=$$ exec "$@"', "sh"]
 
 
 class Plugin:
@@ -42,9 +44,11 @@ class Plugin:
         self.config.update(changes)
         (self.folder / "SidecarConfig.yaml").write_text(yaml.safe_dump(self.config))
 
-    def launch(self):
+    def launch(self, **options):
         with open(self.folder / "log", "ab") as log:
-            self.process = subprocess.Popen(self.command, cwd=self.folder, env=self.env, stdout=log, stderr=log)
+            self.process = subprocess.Popen(
+                self.command, cwd=self.folder, env=self.env, stdout=log, stderr=log, **options
+            )
 
     def start(self):
         self.launch()

@@ -139,6 +139,7 @@ def test_interlinks_chart_runs_a_job_with_our_values(cluster, own_pool, start, t
     ]
     release = Release(cluster, pool, os.environ["INTERLINK_CHART"], "--values", ours / "values.yaml", *flags)
     plugin = start(pool, **release.daemon_options("plugin", tmp_path / "run"))
+    assert 65532 in plugin.config["SidecarUsers"], "interLink's image runs as that user"
 
     port = str(unused_port())
 
