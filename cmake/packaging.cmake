@@ -4,7 +4,7 @@ install(TARGETS interlink-htcondor interlink-pod-runner)
 foreach(processor x86_64 aarch64)
   install(PROGRAMS ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/interlink-pod-runner.${processor} TYPE BIN OPTIONAL)
 endforeach()
-install(FILES conf/interlink-htcondor.service DESTINATION lib/systemd/system)
+install(FILES conf/interlink-htcondor.service conf/interlink-htcondor.socket DESTINATION lib/systemd/system)
 install(FILES conf/interlink-htcondor.sysusers DESTINATION lib/sysusers.d RENAME interlink-htcondor.conf)
 install(DIRECTORY conf docs DESTINATION ${CMAKE_INSTALL_DATADIR}/${PROJECT_NAME})
 

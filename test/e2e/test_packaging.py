@@ -1,13 +1,14 @@
 """The packages, made from the programs under test and used away from the checkout."""
 
 import configparser
+import socket
 import subprocess
 from pathlib import Path
 
 import pytest
 import yaml
 from images import BUSYBOX, runtime
-from plugin import CHECKOUT, PROGRAMS, Plugin
+from plugin import AS_SYSTEMD_DOES, CHECKOUT, PROGRAMS, Plugin
 from specs import pod_request, shell
 
 BUILD = PROGRAMS.parent
@@ -96,10 +97,16 @@ def test_the_packaged_service_runs_the_sample_pod_over_its_socket(tmp_path, tmp_
         config[key] = f"{root}{config[key]}"
     config_file.write_text(yaml.safe_dump(config))
     program = root / "usr/bin" / program
-    with subprocess.Popen([program, flag, config_file], env=pool.env, cwd="/") as daemon:
+
+    unit.read(root / "usr/lib/systemd/system/interlink-htcondor.socket")
+    assert config["Socket"] == f"{root}{unit['Socket']['ListenStream']}"
+    assert unit["Socket"]["SocketUser"] == service["User"] and service["RuntimeDirectoryPreserve"] == "yes"
+    listener = socket.create_server(config["Socket"], family=socket.AF_UNIX)
+    command = [*AS_SYSTEMD_DOES, program, flag, config_file]
+    with listener, subprocess.Popen(command, stdin=listener, env=pool.env, cwd="/") as daemon:
         try:
             sample = root / "usr/share/interlink-htcondor/conf/hello-pod.yaml"
             assert "step 3 of 3" in output_of(program, "run", flag, config_file, "--wait-for-daemon=60", sample)
         finally:
             daemon.terminate()
-    assert daemon.returncode == 0
+    assert daemon.returncode == 0 and Path(config["Socket"]).is_socket()
