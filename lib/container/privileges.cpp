@@ -89,23 +89,30 @@ result<> take_ids(std::uint32_t user, std::uint32_t group) {
   return {};
 }
 
-void keep_capabilities(std::uint64_t mask) {
+result<> keep_capabilities(std::uint64_t mask) {
+  // Only a privileged process can shrink its bounding set. Any other must be unable to gain from it.
+  const bool can_gain = prctl(PR_GET_NO_NEW_PRIVS, 0, 0, 0, 0) != 1;
   for (unsigned long number = 0; number < 64; ++number) {
-    if ((mask >> number & 1) == 0) prctl(PR_CAPBSET_DROP, number);
+    const bool must_go = (mask >> number & 1) == 0 && prctl(PR_CAPBSET_READ, number) == 1;
+    if (must_go && prctl(PR_CAPBSET_DROP, number) != 0 && can_gain) return os::system_failure("drop", "capabilities");
   }
   __user_cap_header_struct header{_LINUX_CAPABILITY_VERSION_3, 0};
   std::array<__user_cap_data_struct, 2> halves{};
-  syscall(SYS_capget, &header, halves.data());
+  if (syscall(SYS_capget, &header, halves.data()) != 0) return os::system_failure("read", "capabilities");
   for (auto& half : halves) {
     half.permitted &= static_cast<std::uint32_t>(mask);
     half.effective = half.permitted;
     half.inheritable = 0;
     mask >>= 32;
   }
-  syscall(SYS_capset, &header, halves.data());
+  if (syscall(SYS_capset, &header, halves.data()) != 0) return os::system_failure("drop", "capabilities");
+  return {};
 }
 
-void forbid_escalation() { prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0); }
+result<> forbid_escalation() {
+  if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) != 0) return os::system_failure("set", "no_new_privs");
+  return {};
+}
 
 result<> emulate_root() {
   call_filter filter(SECCOMP_RET_ALLOW);

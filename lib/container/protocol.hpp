@@ -32,6 +32,30 @@ struct memory_budget {
 };
 BOOST_DESCRIBE_STRUCT(memory_budget, (), (limit, shared_folders, others_limits))
 
+/// What processes hold that the kernel could not reclaim, in bytes.
+struct held_memory {
+  std::int64_t anonymous = 0;
+  std::int64_t shared = 0;
+};
+BOOST_DESCRIBE_STRUCT(held_memory, (), (anonymous, shared))
+
+/// How pages count that several processes map.
+enum class page_count : std::uint8_t {
+  resident,      // for each of them, which is cheap to read and never too little
+  proportional,  // once
+};
+BOOST_DESCRIBE_ENUM(page_count, resident, proportional)
+
+/// A volume as the supervisor has checked it.
+struct expected_mount {
+  std::string path;  // in the container
+  std::uint64_t device = 0;
+  std::uint64_t inode = 0;
+  bool read_only = false;
+  bool may_be_swapped = false;  // the runtime was given a path that another container can change
+};
+BOOST_DESCRIBE_STRUCT(expected_mount, (), (path, device, inode, read_only, may_be_swapped))
+
 /// The first line.
 struct start_order {
   strings command;
@@ -55,6 +79,7 @@ struct start_order {
   std::string hostname;
   std::string lower_layer;  // if set, the shim lays a writable layer over this folder and makes that the root
   strings own_volumes;      // where the pod's emptyDirs are mounted
+  std::vector<expected_mount> mounts;
   bool subordinate_ids = false;
   bool process_one = false;
   bool gpus = false;
@@ -62,7 +87,7 @@ struct start_order {
 BOOST_DESCRIBE_STRUCT(start_order, (),
                       (command, args, env, default_env, working_dir, termination_path, memory, job, has_console,
                        terminal, contained, image_env, image_entrypoint, image_args, image_user, security, hostname,
-                       lower_layer, own_volumes, subordinate_ids, process_one, gpus))
+                       lower_layer, own_volumes, mounts, subordinate_ids, process_one, gpus))
 
 /// Runs `command` beside the main process; without one, signals process `id`. The main process has id 0.
 struct order {
@@ -72,12 +97,21 @@ struct order {
   /// Its `started` comes with descriptors for its stdin, stdout and stderr. What it starts ends with it.
   bool is_session = false;
   bool terminal = false;
-  bool asks_for_usage = false;  // in place of all that
+  bool asks_for_usage = false;                // in place of all that
+  std::optional<page_count> asks_for_memory;  // likewise
 };
-BOOST_DESCRIBE_STRUCT(order, (), (id, command, signal, is_session, terminal, asks_for_usage))
+BOOST_DESCRIBE_STRUCT(order, (), (id, command, signal, is_session, terminal, asks_for_usage, asks_for_memory))
 
-enum class event : std::uint8_t { started, not_started, misconfigured, exited, out_of_memory, measured };
-BOOST_DESCRIBE_ENUM(event, started, not_started, misconfigured, exited, out_of_memory, measured)
+enum class event : std::uint8_t {
+  started,
+  not_started,
+  misconfigured,
+  unprotected,  // not started, since this machine cannot give a protection that the pod asks for
+  exited,
+  out_of_memory,
+  measured,
+};
+BOOST_DESCRIBE_ENUM(event, started, not_started, misconfigured, unprotected, exited, out_of_memory, measured)
 
 struct report {
   std::uint32_t id = 0;
@@ -87,7 +121,8 @@ struct report {
   strings notices;   // at the start: what this machine could not give the container
   std::int64_t cpu_nanoseconds = 0;
   std::int64_t memory_bytes = 0;
+  held_memory memory;  // the answer to `asks_for_memory`
 };
-BOOST_DESCRIBE_STRUCT(report, (), (id, what, code, text, notices, cpu_nanoseconds, memory_bytes))
+BOOST_DESCRIBE_STRUCT(report, (), (id, what, code, text, notices, cpu_nanoseconds, memory_bytes, memory))
 
 }  // namespace interlink::container

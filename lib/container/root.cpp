@@ -130,6 +130,23 @@ result<> make_root_read_only(const std::string& writable_file) {
   return {};
 }
 
+bool is_read_only(const std::string& path) {
+  struct statvfs status{};
+  return statvfs(path.c_str(), &status) == 0 && (status.f_flag & ST_RDONLY) != 0;
+}
+
+result<> verify_mount(const expected_mount& expected) {
+  struct stat found{};
+  const bool is_as_checked =
+      stat(expected.path.c_str(), &found) == 0 && found.st_dev == expected.device && found.st_ino == expected.inode;
+  if (!is_as_checked && expected.may_be_swapped)
+    return fail(cat("the volume at ", quote(expected.path), " changed while it was being mounted"), fault::forbidden);
+  // Otherwise a mount of the site's or the runtime's lies over the volume, and nothing can write to it there.
+  if (is_as_checked && expected.read_only && !is_read_only(expected.path))
+    return fail(cat("the runtime has not made the volume at ", quote(expected.path), " read-only"), fault::unavailable);
+  return {};
+}
+
 void restore_owners(std::string_view list) {
   while (!list.empty()) {
     auto entry = take_until(list, '\0');

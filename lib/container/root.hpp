@@ -13,6 +13,12 @@ result<> enter_own_layer(const std::string& lower, const std::function<void()>& 
 /// `writable_file` stays as it is, and so do the mounts below the root.
 result<> make_root_read_only(const std::string& writable_file);
 
+/// Whether the mount that holds `path` takes no writes.
+bool is_read_only(const std::string& path);
+/// Fails with `fault::forbidden` if the runtime has mounted something else than was checked, and with
+/// `fault::unavailable` if it has left a read-only volume writable, of which Apptainer only warns.
+result<> verify_mount(const expected_mount& expected);
+
 /// Gives the image's files the owners that its layers named. `list` is in the form of `layer_stack::owners`.
 void restore_owners(std::string_view list);
 /// Root may have given an emptyDir's files to `user`, for real. This container has the job's id in its place, so it

@@ -37,6 +37,10 @@ std::uint64_t capabilities_of_root(const kube::security_context& security) {
   return mask;
 }
 
+std::unexpected<error> cannot_keep(std::string_view setting, std::string_view why) {
+  return fail(cat(setting, " cannot be kept on this machine: ", why), fault::unavailable);
+}
+
 }  // namespace
 
 result<> setup::make_root() {
@@ -78,7 +82,18 @@ void setup::name_host() {
     notices_.emplace_back("the host name is the machine's, which allows the pod no UTS namespace");
 }
 
+result<> setup::protect_root() const {
+  // Without a layer of ours the runtime has been told to give none, but the site's options may have added one.
+  if (!start_->security.read_only_root || is_read_only("/")) return {};
+  const auto done = make_root_read_only(start_->termination_path);
+  if (!done) return cannot_keep("readOnlyRootFilesystem", done.error().message);
+  return {};
+}
+
 result<> setup::furnish() {
+  for (const auto& each : start_->mounts) {
+    if (auto verified = verify_mount(each); !verified) return verified;
+  }
   if (start_->contained) {
     if (auto chosen = choose_user(); !chosen) return chosen;
     if (runs_as_job(*start_)) add_job_account();
@@ -99,9 +114,7 @@ result<> setup::furnish() {
   if (user_.user != 0 && start_->subordinate_ids) {
     for (const auto& folder : start_->own_volumes) take_over_files(folder, user_);
   }
-  // Without a layer of ours, the runtime has been told to give none.
-  const bool protects_root = start_->security.read_only_root && !start_->lower_layer.empty();
-  return protects_root ? make_root_read_only(message_file) : result<>();
+  return protect_root();
 }
 
 void setup::take_user() {
@@ -126,19 +139,29 @@ result<> setup::drop_privilege(const std::function<result<>()>& make_process_nam
     return {};
   }
   take_user();
+  const bool is_root_unasked = geteuid() == 0 && user_.user != 0;
+  if (is_root_unasked) return cannot_keep(cat("the user ", user_.user), "the container would run as root");
+  if (auto made = start_->process_one ? make_process_namespace() : result<>(); !made) return made;
+  return restrict_process();
+}
+
+result<> setup::restrict_process() {
   const auto& security = start_->security;
   const bool is_root = geteuid() == 0;
-  if (is_root && security.non_root) return fail("the container has runAsNonRoot, and would be root", fault::forbidden);
-  if (auto made = start_->process_one ? make_process_namespace() : result<>(); !made) return made;
-
-  if (!is_real_root() || security.no_escalation) forbid_escalation();
+  if (!is_real_root() || security.no_escalation) {
+    const auto forbidden = forbid_escalation();
+    if (!forbidden) return cannot_keep("the ban on privilege escalation", forbidden.error().message);
+  }
   if (is_root && !is_real_root()) {
     const auto* const how = emulate_root() ? "chown and su succeed, and change nothing" : "chown and su fail";
     notices_.push_back(cat("root is emulated, since the machine gives the job no subordinate ids: ", how));
   }
-  if (security.default_seccomp && !apply_default_seccomp())
-    notices_.emplace_back("seccompProfile is not applied, since the machine allows no seccomp filter");
-  keep_capabilities(is_root && user_.user == 0 ? capabilities_of_root(security) : 0);
+  if (security.default_seccomp) {
+    const auto filtered = apply_default_seccomp();
+    if (!filtered) return cannot_keep("seccompProfile", filtered.error().message);
+  }
+  const auto dropped = keep_capabilities(is_root ? capabilities_of_root(security) : 0);
+  if (!dropped) return cannot_keep("the limit on capabilities", dropped.error().message);
   return {};
 }
 

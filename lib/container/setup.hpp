@@ -5,8 +5,8 @@
 namespace interlink::container {
 
 /// Turns what the runtime has started into the container that the pod asked for, step by step. The shim starts with
-/// the privilege of the pod's user namespace, or with none where the machine allows no such namespace. What cannot be
-/// done becomes a notice.
+/// the privilege of the pod's user namespace, or with none where the machine allows no such namespace. A protection
+/// that cannot be given fails with `fault::unavailable`. What else cannot be done becomes a notice.
 class setup {
  public:
   explicit setup(const start_order& start) : start_(&start) {}
@@ -28,6 +28,8 @@ class setup {
   result<> enter_working_folder() const;
   void name_host();
   void take_user();
+  result<> protect_root() const;
+  result<> restrict_process();
   [[nodiscard]] bool is_real_root() const { return user_.user == 0 && start_->subordinate_ids; }
 
   const start_order* start_;

@@ -32,6 +32,13 @@ std::string read_some(const os::file& source) {
   return {block.data(), static_cast<std::size_t>(std::max<ssize_t>(read(source.get(), block.data(), block.size()), 0))};
 }
 
+/// By the kinds of failure that `setup` names.
+event event_for(const error& failure) {
+  if (failure.kind == fault::forbidden) return event::misconfigured;
+  if (failure.kind == fault::unavailable) return event::unprotected;
+  return event::not_started;
+}
+
 class shim {
  public:
   int run() {
@@ -46,8 +53,7 @@ class shim {
       return 1;
     }
     if (const auto started = start_main(container); !started) {
-      const bool misconfigured = started.error().kind == fault::forbidden;
-      tell({.what = misconfigured ? event::misconfigured : event::not_started, .text = started.error().message});
+      tell({.what = event_for(started.error()), .text = started.error().message});
       return 0;
     }
     tell({.what = event::started, .notices = container.notices()}, console_.far);
@@ -108,7 +114,7 @@ class shim {
       // This is process 1, and `main_` is 0 in it.
       if (main_ == 0) become_main(dropped, words);
       const auto words_of_failure = read_some(complaint_);
-      if (!words_of_failure.empty()) return fail(words_of_failure);
+      if (dropped && !words_of_failure.empty()) return fail(words_of_failure);
     }
     if (!dropped || start_.process_one) return dropped;
     return start_process(words, environment_, main_streams()).transform([this](int pid) { main_ = pid; });
@@ -143,6 +149,9 @@ class shim {
       const auto next = stored::decode<order>(take_line()).value_or(order{});
       if (next.asks_for_usage) {
         tell_usage(next.id);
+      } else if (next.asks_for_memory) {
+        const auto held = memory_held_by(container_processes(start_.process_one), *next.asks_for_memory);
+        tell({.id = next.id, .what = event::measured, .memory = held});
       } else if (next.is_session) {
         start_session(next);
       } else if (!next.command.empty()) {

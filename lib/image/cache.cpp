@@ -5,7 +5,8 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <filesystem>
+
+#include "image/disk_limit.hpp"
 
 namespace interlink::image {
 namespace {
@@ -14,29 +15,26 @@ constexpr duration lock_patience = 2h;
 constexpr std::size_t key_length = 64;
 constexpr std::string_view draft_suffix = ".new";
 
-std::int64_t measure(const std::string& folder) {
-  namespace fs = std::filesystem;
-  std::int64_t bytes = 0;
-  std::error_code problem;
-  for (fs::recursive_directory_iterator each(folder, problem), end; !problem && each != end; each.increment(problem)) {
-    struct stat status{};
-    if (lstat(each->path().c_str(), &status) != 0) continue;
-    const auto names = S_ISDIR(status.st_mode) ? 1 : std::max<std::int64_t>(status.st_nlink, 1);  // NOLINT
-    bytes += status.st_blocks * 512 / names;
-  }
-  return bytes;
-}
-
 /// Measured once, and then kept in the entry.
 std::int64_t size_of(const std::string& entry) {
   const auto note = entry + "/size";
   if (const auto noted = to_number(os::read_file(note).value_or(""))) return *noted;
-  const auto bytes = measure(entry);
+  const auto bytes = disk_usage(entry);
   (void)os::write_file(note, cat(bytes));
   return bytes;
 }
 
 }  // namespace
+
+result<> make_shared_folder(const std::string& folder) {
+  if (os::is_folder(folder)) return {};
+  const auto parent = os::parent_of(folder);
+  if (auto made = os::is_folder(parent) ? result<>() : make_shared_folder(parent); !made) return made;
+  if (mkdir(folder.c_str(), 0700) != 0) return errno == EEXIST ? result<>() : os::system_failure("make", folder);
+  // The umask would narrow a mode that is given to mkdir.
+  if (chmod(folder.c_str(), S_ISVTX | 0777) != 0) return os::system_failure("share", folder);
+  return {};
+}
 
 result<cache> cache::open(std::string folder) {
   if (const auto made = os::make_folders(folder); !made) return std::unexpected(made.error());

@@ -5,6 +5,10 @@
 
 namespace interlink::image {
 
+/// Makes what is missing of the folder that holds each user's cache. Like /tmp, it lets every user add an entry and
+/// remove no other's.
+result<> make_shared_folder(const std::string& folder);
+
 /// A folder of images that one user's jobs share. An entry is a folder named by its key, which appears whole or not at
 /// all, and stays while any job holds it.
 class cache {

@@ -19,6 +19,12 @@ std::optional<journal::run_id> run_to_probe(const entry& self, const tracking::c
   return journal::run_id{state.at.attempt, container.index, current.runs};
 }
 
+probe::pod_address address_of(const journal::snapshot& state) {
+  probe::pod_address address{state.address};
+  if (state.ports) address.check_listener = std::bind_front(probe::check_reported_listener, *state.ports);
+  return address;
+}
+
 }  // namespace
 
 void probing::follow(const std::string& uid) {
@@ -42,8 +48,8 @@ std::unique_ptr<probe::prober> probing::start(const tracking::record& pod, const
   const auto& state = pod.progress.state.containers[run.container];
   const auto uid = pod.spec.uid;
   probe::prober::host callbacks;
-  callbacks.check = [address = pod.progress.state.address](kube::handler action, instant deadline) {
-    return probe::check_network(std::move(action), {address}, deadline);
+  callbacks.check = [this, uid](kube::handler action, instant deadline) {
+    return probe::check_network(std::move(action), address_of(pods_->find(uid)->pod().progress.state), deadline);
   };
   callbacks.on_change = [this, uid, run](const journal::verdicts& found) {
     auto& self = *pods_->find(uid);
@@ -55,7 +61,7 @@ std::unique_ptr<probe::prober> probing::start(const tracking::record& pod, const
   callbacks.on_fatal = [this, uid, run](kube::probe_kind kind, const probe::outcome& found) {
     log::info("pod ", uid, ": its ", kube::name_of(kind), " probe failed (", found.message,
               "); asking the runner for a kill");
-    os::spawn(order_kill(uid, run, {run.attempt, run.run, kind, found.message}));
+    os::spawn_isolated("pod " + uid, order_kill(uid, run, {run.attempt, run.run, kind, found.message}));
   };
   // The start is by the execute machine's clock, which may be ahead.
   const auto now = steady_now();

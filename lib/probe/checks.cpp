@@ -55,9 +55,16 @@ web::request first_request(const kube::handler& action, const pod_address& pod, 
 
 http_answer no_answer(grade result, std::string message) { return {.problem = {result, std::move(message)}}; }
 
+task<std::optional<outcome>> refusal_to_connect(pod_address pod, web::url where, instant deadline) {
+  if (!pod.check_listener) co_return std::nullopt;
+  co_return co_await pod.check_listener(where.host, where.port, deadline);
+}
+
 /// A GET as the kubelet makes it: redirects are followed on the same host, and one to another host is the answer.
-task<http_answer> http_get(web::request asked) {
+task<http_answer> http_get(web::request asked, pod_address pod) {
   for (int redirects = 0; redirects < max_redirects; ++redirects) {
+    const auto refused = co_await refusal_to_connect(pod, asked.where, asked.deadline);
+    if (refused) co_return http_answer{.problem = *refused};
     auto answer = co_await web::response::fetch(asked);
     if (!answer) {
       auto failed = no_answer(grade::failure, answer.error().message);
@@ -81,18 +88,40 @@ task<http_answer> http_get(web::request asked) {
 
 }  // namespace
 
+outcome connection_failure(const std::string& host, std::uint16_t port, std::string_view cause) {
+  const web::url where{.host = host, .port = port};
+  return {grade::failure, cat("cannot connect to ", authority(where), ": ", cause)};
+}
+
+outcome foreign_listener(std::uint16_t port) {
+  return {grade::failure, cat("a process outside the pod listens on port ", port, " of its machine")};
+}
+
+task<std::optional<outcome>> check_reported_listener(journal::port_holders reported, std::string host,
+                                                     std::uint16_t port, instant deadline) {
+  if (std::ranges::contains(reported.pod, port)) co_return std::nullopt;
+  if (std::ranges::contains(reported.others, port)) co_return foreign_listener(port);
+  if (!std::ranges::contains(reported.nobody, port))
+    co_return outcome{grade::failure, cat("the redirect leads to port ", port, ", which the pod does not declare")};
+  // The report lags a moment behind. A listener that is newer counts neither for the pod nor against it.
+  const auto socket = co_await os::stream::connect(host, port, deadline);
+  if (!socket) co_return connection_failure(host, port, socket.error().message);
+  co_return outcome{grade::error, cat("it is not known yet who listens on port ", port)};
+}
+
 task<outcome> check_network(kube::handler action, pod_address pod, instant deadline) {
   if (action.port == 0) co_return unknown_port();
   if (action.kind == kube::mechanism::http || action.kind == kube::mechanism::https) {
-    const auto answer = co_await http_get(first_request(action, pod, "kube-probe/1.34", deadline));
+    const auto answer = co_await http_get(first_request(action, pod, "kube-probe/1.34", deadline), pod);
     if (answer.status == 0) co_return answer.problem;
     if (answer.status >= 200 && answer.status < 400) co_return outcome{};
     co_return outcome{grade::failure, cat("HTTP probe failed with statuscode: ", answer.status)};
   }
   const auto where = first_url(action, pod);
+  const auto refused = co_await refusal_to_connect(pod, where, deadline);
+  if (refused) co_return *refused;
   const auto socket = co_await os::stream::connect(where.host, where.port, deadline, pod.network);
-  if (!socket)
-    co_return outcome{grade::failure, cat("cannot connect to ", authority(where), ": ", socket.error().message)};
+  if (!socket) co_return connection_failure(where.host, where.port, socket.error().message);
   if (action.kind == kube::mechanism::tcp) co_return outcome{};
   co_return co_await check_health(*socket, authority(where), action.path);
 }
@@ -100,11 +129,11 @@ task<outcome> check_network(kube::handler action, pod_address pod, instant deadl
 task<outcome> call_http_hook(kube::handler action, pod_address pod, instant deadline) {
   if (action.port == 0) co_return unknown_port();
   auto asked = first_request(action, pod, "kube-lifecycle/1.34", deadline);
-  auto answer = co_await http_get(asked);
+  auto answer = co_await http_get(asked, pod);
   if (answer.plain_text_peer) {
     asked.where.secure = false;
     std::erase_if(asked.headers, [](const auto& header) { return lowercase(header.first) == "authorization"; });
-    answer = co_await http_get(asked);
+    answer = co_await http_get(asked, pod);
   }
   if (answer.status == 0) co_return answer.problem;
   co_return outcome{};

@@ -17,6 +17,16 @@ void count_attempt(kube::probe_kind kind, grade result) {
   ++metrics::counter(results, labels);
 }
 
+/// An exception is a check that could not be made, and leaves the next one its turn.
+task<outcome> attempt_check(const prober::host* callbacks, kube::handler action, instant deadline) {
+  try {
+    co_return co_await callbacks->check(std::move(action), deadline);
+  } catch (...) {
+    os::report_exception("a probe", std::current_exception());
+  }
+  co_return outcome{grade::error, "the probe met an internal error"};
+}
+
 }  // namespace
 
 struct prober::state {
@@ -51,7 +61,8 @@ struct prober::state {
 
 prober::prober(gate rules, host callbacks) : state_(std::make_shared<state>(std::move(rules), std::move(callbacks))) {
   for (const auto kind : {kube::probe_kind::startup, kube::probe_kind::readiness, kube::probe_kind::liveness}) {
-    if (const auto& spec = state_->rules.probes().of(kind)) os::spawn(run_worker(state_, kind, *spec));
+    if (const auto& spec = state_->rules.probes().of(kind))
+      os::spawn_isolated("a probe", run_worker(state_, kind, *spec));
   }
 }
 
@@ -76,11 +87,11 @@ task<> prober::run_worker(std::shared_ptr<state> self, kube::probe_kind kind, ku
     outcome found;
     for (int tries = 0; tries < tries_on_error; ++tries) {
       const auto deadline = steady_now() + std::chrono::seconds(spec.timeout);
-      found = co_await self->callbacks.check(spec.action, deadline);
+      found = co_await attempt_check(&self->callbacks, spec.action, deadline);
       if (!self->wants(kind)) co_return;
       if (found.result != grade::error) break;
     }
-    self->record(kind, found);
+    os::isolate_call("a probe's verdict", [&] { self->record(kind, found); });
   }
 }
 

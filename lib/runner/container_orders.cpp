@@ -87,6 +87,13 @@ void container_run::kill_session(std::uint32_t id) {
   if (commands_.contains(id)) send({.id = id, .signal = SIGKILL});
 }
 
+task<std::optional<container::held_memory>> container_run::measure_memory(container::page_count how, instant deadline) {
+  const container::order wanted{.asks_for_memory = how};
+  const auto id = co_await ask(wanted, deadline);
+  const auto last = std::move(commands_.extract(id).mapped().last);
+  co_return last.transform([](const container::report& heard) { return heard.memory; });
+}
+
 task<std::optional<link::container_usage>> container_run::measure(instant deadline) {
   const container::order wanted{.asks_for_usage = true};
   const auto id = co_await ask(wanted, deadline);

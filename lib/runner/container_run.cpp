@@ -63,6 +63,11 @@ task<run_end> container_run::run() {
     end = killed_for_memory(true);
     end.output = std::move(output);
   }
+  if (killed_for_pod_memory_ && end.code == killed_code) {
+    const auto limit_mib = pod_->self->plan.memory_limit / kube::mebibyte;
+    end.reason = "OOMKilled";
+    end.message = cat("OOMKilled: the pod used more than its memory limit of ", limit_mib, "Mi");
+  }
   end.log_size = log_size_;
   if (spec_->logs_as_message && end.output.empty() && end.code != 0) end.output = last_lines(log_end_, fallback_lines);
   keep_end(end.output, pod_message_budget / pod_->self->plan.containers.size());
@@ -96,7 +101,7 @@ task<result<local_image>> container_run::try_image() {
     const image_store::progress tell = [self](std::string message) {
       if (!self->killed_) self->watcher_.pulling(std::move(message));
     };
-    *out = co_await self->pod_->images.get(self->spec_, self->pod_->runtime, tell);
+    *out = co_await self->pod_->images.get(self->spec_, self->pod_->runtime, self->pod_->shared.has_namespaces, tell);
     self->changed_.notify_all();
   }(shared_from_this(), found));
   while (!*found && !killed_) co_await changed_.wait_until();
@@ -105,6 +110,8 @@ task<result<local_image>> container_run::try_image() {
 
 task<result<local_image>> container_run::await_image() {
   const std::chrono::seconds limit(pod_->self->plan.pull_timeout > 0 ? pod_->self->plan.pull_timeout : 900);
+  auto tried_login = pod_->images.login_of(*spec_);
+  const auto has_new_login = [&] { return pod_->images.login_of(*spec_) != tried_login; };
   auto found = co_await try_image();
   const auto give_up = steady_now() + limit;
   lifecycle::backoff waits;
@@ -119,9 +126,10 @@ task<result<local_image>> container_run::await_image() {
     const duration wait(waits.next(0));
     const auto next_try = std::min(steady_now() + wait, give_up);
     watcher_.preparing(may_not_pull ? "ErrImageNeverPull" : "ErrImagePull", why);
-    co_await changed_.wait_until(std::min(steady_now() + error_shown_for, next_try));
+    if (!has_new_login()) co_await changed_.wait_until(std::min(steady_now() + error_shown_for, next_try));
     if (!may_not_pull && !killed_) watcher_.preparing("ImagePullBackOff", cat("back-off ", wait / 1s, "s: ", why));
-    while (!killed_ && steady_now() < next_try) co_await changed_.wait_until(next_try);
+    while (!killed_ && !has_new_login() && steady_now() < next_try) co_await changed_.wait_until(next_try);
+    tried_login = pod_->images.login_of(*spec_);
     if (!killed_) found = co_await try_image();
   }
   co_return found;
@@ -145,7 +153,7 @@ task<run_end> container_run::run_contained() {
 task<run_end> container_run::run_in_best_mode(contained_launch prepared) {
   auto& launch = prepared.launch;
   auto modes = launch_modes(pod_->shared.has_namespaces, launch.read_only_root);
-  if (const auto known = pod_->working_modes.find(launch.image); known != pod_->working_modes.end()) {
+  if (const auto known = pod_->working_modes.find(spec_->image); known != pod_->working_modes.end()) {
     const auto first = std::ranges::find(modes, known->second);
     if (first != modes.end()) modes.erase(modes.begin(), first);
   }
@@ -162,7 +170,8 @@ task<run_end> container_run::run_in_best_mode(contained_launch prepared) {
 
     const auto call = runtime_command(*pod_->self, pod_->runtime, exec_arguments(launch, os::own_program()));
     const auto end = co_await follow_shim(call, prepared.start);
-    if (end && !launch.read_only_root) pod_->working_modes[launch.image] = mode;
+    if (end && lacks_protection_) co_return run_end{*end, run_end::blame::protection};
+    if (end && !launch.read_only_root) pod_->working_modes[spec_->image] = mode;
     if (end) co_return run_end{*end};
     if (first_failure.empty()) first_failure = end.error().message;
     if (killed_) break;
@@ -224,7 +233,8 @@ task<std::optional<report>> container_run::take_reports() {
     if (!line) co_return std::nullopt;
     auto heard = stored::decode<report>(*line);
     if (!heard) continue;
-    pod_->has_started_any = true;
+    lacks_protection_ = heard->what == event::unprotected;
+    if (!lacks_protection_) pod_->has_started_any = true;
     if (heard->id != 0) {
       take_answer(std::move(*heard));
     } else if (heard->what != event::started) {
@@ -255,7 +265,8 @@ journal::ending container_run::to_ending(const report& last) const {
             .reason = "StartError",
             .message = "the command could not be started",
             .output = last.text};
-  if (last.what == event::misconfigured) return start_error({last.text}, "CreateContainerConfigError");
+  if (last.what == event::misconfigured || last.what == event::unprotected)
+    return start_error({last.text}, "CreateContainerConfigError");
   auto end = last.what == event::exited ? journal::ending{.code = last.code} : killed_for_memory(false);
   end.output = last.text;
   return end;
@@ -311,6 +322,11 @@ task<> container_run::attach(link::stream_ptr listener) {
 }
 
 void container_run::send_stop_signal() { send({.signal = stop_signal_}); }
+
+void container_run::kill_for_pod_memory() {
+  killed_for_pod_memory_ = true;
+  kill();
+}
 
 void container_run::kill() {
   killed_ = true;

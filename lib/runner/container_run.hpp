@@ -27,9 +27,10 @@ struct pod_facilities {
 /// How a run came to an end.
 struct run_end {
   enum class blame : std::uint8_t {
-    container,  // the restart policy decides what follows
-    pod,        // it can never start
-    machine,    // no container can start here
+    container,   // the restart policy decides what follows
+    pod,         // it can never start
+    machine,     // no container can start here
+    protection,  // this one cannot have a protection here that it asks for
   };
   journal::ending ending;
   blame on = blame::container;
@@ -54,6 +55,8 @@ class container_run : public std::enable_shared_from_this<container_run> {
   container_run(pod_facilities& pod, std::uint32_t index, std::uint32_t number, observer watcher);
 
   task<run_end> run();
+  /// Has a pull that waits for its next try look for a new login.
+  void wake() { changed_.notify_all(); }
   /// Runs a command in the container, and kills it at the deadline.
   task<probe::outcome> exec(strings command, instant deadline);
   /// False from the main process's end on, which is before its log is complete.
@@ -62,6 +65,9 @@ class container_run : public std::enable_shared_from_this<container_run> {
   void send_stop_signal();
   /// Also gives up a launch.
   void kill();
+  /// The pod as a whole is over its memory limit, and this container is to pay for it.
+  void kill_for_pod_memory();
+  [[nodiscard]] bool is_killed() const { return killed_; }
 
   struct session {
     std::uint32_t id = 0;
@@ -75,6 +81,8 @@ class container_run : public std::enable_shared_from_this<container_run> {
   void kill_session(std::uint32_t id);
   /// Nothing if the shim does not answer in time. The name and the start are left for the caller to fill.
   task<std::optional<link::container_usage>> measure(instant deadline);
+  /// Nothing if the shim does not answer in time.
+  task<std::optional<container::held_memory>> measure_memory(container::page_count how, instant deadline);
 
   [[nodiscard]] const plan::container& spec() const { return *spec_; }
   /// Closed, unless the container has a console.
@@ -90,7 +98,7 @@ class container_run : public std::enable_shared_from_this<container_run> {
   };
 
   task<result<local_image>> try_image();
-  /// Tries again, as a kubelet does, until the site's limit.
+  /// Tries again, as a kubelet does, until the site's limit. A new login is tried at once.
   task<result<local_image>> await_image();
   task<run_end> run_contained();
   task<run_end> run_in_best_mode(contained_launch prepared);
@@ -132,6 +140,8 @@ class container_run : public std::enable_shared_from_this<container_run> {
   int open_pipes_ = 0;
   bool started_ = false;
   bool killed_ = false;
+  bool killed_for_pod_memory_ = false;
+  bool lacks_protection_ = false;  // the shim has refused to start the command on this machine
 
   os::stream input_;
   os::stream terminal_;

@@ -16,7 +16,9 @@ namespace {
 
 constexpr duration conversion_limit = 2h;
 
-task<os::finished_command> run_converter(os::command call, std::string input) {
+task<os::finished_command> run_converter(const conversion* work, os::command call, std::string input) {
+  const strings wrapper{os::own_program(), "within-disk-limit", work->folder, cat(work->disk_limit)};
+  call.arguments.insert(call.arguments.begin(), wrapper.begin(), wrapper.end());
   os::run_options options{.limit = conversion_limit, .input = std::move(input), .output_limit = SIZE_MAX};
   options.on_output = [](std::string_view /*progress*/) {};
   return os::run_command(std::move(call), std::move(options));
@@ -44,6 +46,9 @@ task<result<>> build(conversion work, strings arguments) {
   auto call = runtime_command(*work.self, work.runtime, std::move(arguments));
   const auto prefix = variable_prefix(work.runtime);
   call.environment.push_back(cat(prefix, "CACHEDIR=", downloads));
+  // Temporary files must count against the limit too, unless the site has a place for them.
+  const auto own_temporary = cat(prefix, "TMPDIR=", work.self->work("tmpdir"));
+  std::ranges::replace(call.environment, own_temporary, cat(prefix, "TMPDIR=", downloads));
   const auto name = kube::image_name::parse(work.source.substr(work.source.find("//") + 2));
   if (!work.login.empty() && name) {
     const auto path = downloads + "/auth.json";
@@ -52,7 +57,7 @@ task<result<>> build(conversion work, strings arguments) {
     if (const auto written = os::write_file(path, to_text(logins)); !written) co_return written;
     call.environment.push_back(cat(prefix, "AUTH_FILE=", path));
   }
-  const auto built = co_await run_converter(without_root(std::move(call), *work.self), "");
+  const auto built = co_await run_converter(&work, without_root(std::move(call), *work.self), "");
   co_return outcome_of(built);
 }
 
@@ -81,7 +86,7 @@ bool has_registry_rules(const std::string& path) {
 task<result<>> pull_image(conversion work) {
   const os::command call{.arguments = {os::own_program(), "pull"}};
   const image::pull_order order{.name = work.source, .login = work.login, .folder = work.folder};
-  const auto pulled = co_await run_converter(call, stored::encode(order));
+  const auto pulled = co_await run_converter(&work, call, stored::encode(order));
   co_return outcome_of(pulled);
 }
 
@@ -110,7 +115,7 @@ task<result<>> unpack_sif(conversion work, std::optional<std::uint64_t> squashfs
     // Left to itself, as the runtime leaves it, unsquashfs takes half a gigabyte for its queues.
     const os::command call{.arguments = {*program, "-no-progress", "-no-xattrs", "-o", cat(*squashfs_offset), "-da",
                                          "16", "-fr", "16", "-p", "1", "-d", root, work.source}};
-    const auto unpacked = co_await run_converter(without_root(call, *work.self), "");
+    const auto unpacked = co_await run_converter(&work, without_root(call, *work.self), "");
     const bool only_devices_are_missing = unpacked.code == 2 && unpacked.errors.contains("not superuser");
     if (unpacked.succeeded() || only_devices_are_missing) co_return result<>();
     co_await os::offload([&] { (void)os::remove_tree(root); });

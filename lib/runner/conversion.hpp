@@ -15,6 +15,7 @@ struct conversion {
   std::string source;
   std::string login;
   std::string folder;
+  std::int64_t disk_limit = 0;  // for `folder`, in bytes
 };
 
 /// From a registry, by this program. `source` is a name with a digest.

@@ -1,37 +1,17 @@
 #include "runner/forward.hpp"
 
-#include <filesystem>
-
 #include "link/bridge.hpp"
-#include "os/system.hpp"
+#include "runner/listeners.hpp"
 
 namespace interlink::runner {
 namespace {
 
 constexpr duration connect_limit = 10s;
-constexpr std::size_t largest_socket_table = 256 << 20;
 
-/// Those of `inodes` that no process of the pod holds.
-strings foreign_among(strings inodes) {
-  for (const int pid : os::descendants()) {
-    const auto folder = cat("/proc/", pid, "/fd/");
-    for (const auto& name : os::list_folder(folder)) {
-      std::error_code gone;
-      const auto target = std::filesystem::read_symlink(folder + name, gone).string();
-      std::erase_if(inodes, [&](const std::string& inode) { return target == cat("socket:[", inode, "]"); });
-      if (inodes.empty()) return inodes;
-    }
-  }
-  return inodes;
-}
-
-strings present_listeners(std::uint16_t port) {
-  strings inodes;
-  for (const auto* table : {"/proc/self/net/tcp", "/proc/self/net/tcp6"}) {
-    const auto found = listeners_on(port, os::read_file(table, largest_socket_table).value_or(""));
-    inodes.insert(inodes.end(), found.begin(), found.end());
-  }
-  return inodes;
+std::vector<listener> listeners_on(std::uint16_t port) {
+  auto all = present_listeners();
+  std::erase_if(all, [port](const listener& each) { return each.port != port; });
+  return all;
 }
 
 task<result<os::stream>> connect_to_loopback(std::uint16_t port, int network) {
@@ -48,30 +28,14 @@ task<result<os::stream>> connect_to_loopback(std::uint16_t port, int network) {
 /// On the machine's network, the port may be the machine's own or another job's.
 task<result<os::stream>> connect_if_the_pods(std::uint16_t port) {
   const auto refused = fail(cat("no process of the pod listens on port ", port));
-  const auto listeners = present_listeners(port);
-  if (listeners.empty() || !foreign_among(listeners).empty()) co_return refused;
+  const auto listeners = listeners_on(port);
+  if (pod_listeners().holder_of(port, listeners) != port_holder::pod) co_return refused;
   auto socket = co_await connect_to_loopback(port, -1);
-  if (socket && present_listeners(port) != listeners) co_return refused;
+  if (socket && listeners_on(port) != listeners) co_return refused;
   co_return socket;
 }
 
 }  // namespace
-
-strings listeners_on(std::uint16_t port, std::string_view table) {
-  constexpr std::size_t address_column = 1;
-  constexpr std::size_t state_column = 3;
-  constexpr std::size_t inode_column = 9;
-  constexpr std::string_view listening = "0A";
-  strings inodes;
-  while (!table.empty()) {
-    const auto columns = split(take_until(table, '\n'), " ");
-    if (columns.size() <= inode_column || columns[state_column] != listening) continue;
-    std::string_view address = columns[address_column];
-    take_until(address, ':');
-    if (to_number<std::uint16_t>(address, 16) == port) inodes.push_back(columns[inode_column]);
-  }
-  return inodes;
-}
 
 task<link::outcome> run_forward(std::uint16_t port, int network, link::stream_ptr peer) {
   auto connecting = network >= 0 ? connect_to_loopback(port, network) : connect_if_the_pods(port);

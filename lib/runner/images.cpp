@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 
 #include "image/digest.hpp"
+#include "image/disk_limit.hpp"
 #include "image/manifest.hpp"
 #include "image/pull.hpp"
 #include "image/registry.hpp"
@@ -59,9 +60,15 @@ void image_store::replace_logins(const string_map& logins) {
   }
 }
 
+std::string image_store::login_of(const plan::container& wanted) const {
+  const auto replaced = logins_.find(wanted.name);
+  return replaced != logins_.end() ? replaced->second : wanted.login;
+}
+
 result<> image_store::open_cache() {
   if (cache_) return {};
   const auto& shared = job_->plan.image_cache;
+  if (auto made = shared.empty() ? result<>() : image::make_shared_folder(shared); !made) return made;
   auto opened = image::cache::open(shared.empty() ? job_->work("images") : cat(shared, "/", job_->account.user));
   if (!opened) return std::unexpected(opened.error());
   cache_ = std::move(*opened);
@@ -77,12 +84,29 @@ task<result<>> image_store::hold(std::string key) {
   co_return result<>();
 }
 
+task<std::int64_t> image_store::disk_limit() const {
+  const auto folder = cache_->path_of("");
+  // Other jobs on the machine need the rest.
+  const auto most_of_the_disk = image::free_disk(folder) / 10 * 9;
+  const auto& plan = job_->plan;
+  if (!plan.image_cache.empty()) {
+    if (plan.image_cache_bytes == 0) co_return most_of_the_disk;
+    co_return std::min(std::max(plan.image_cache_bytes, job_->slot_disk_bytes), most_of_the_disk);
+  }
+  if (job_->slot_disk_bytes == 0) co_return most_of_the_disk;
+  std::int64_t used = 0;
+  co_await os::offload([&] { used = image::disk_usage(folder); });
+  co_return std::clamp<std::int64_t>(job_->slot_disk_bytes - used, 0, most_of_the_disk);
+}
+
 task<result<>> image_store::provide(request asked, std::string key, std::string source, converter convert) {
   const auto held = co_await hold(key);
   if (!held || os::exists(cache_->path_of(key))) co_return held;
   asked.tell(cat(source.starts_with('/') ? "unpacking" : "fetching", " the image ", asked.wanted->image));
+  const auto turn = co_await unpacking_.acquire();
+  const auto limit = co_await disk_limit();
   const std::function<task<result<>>(std::string)> fill = [&](std::string folder) {
-    return convert({job_, asked.runtime, source, asked.login, std::move(folder)});
+    return convert({job_, asked.runtime, source, asked.login, std::move(folder), limit});
   };
   const auto began = steady_now();
   const auto made = co_await cache_->make_once(key, fill);
@@ -95,7 +119,7 @@ task<result<>> image_store::provide(request asked, std::string key, std::string 
   co_return made;
 }
 
-task<result<local_image>> image_store::from_sif(request asked, std::string path) {
+task<result<local_image>> image_store::from_sif(request asked, std::string path, std::string name) {
   const auto file = os::open(path, O_RDONLY | O_NONBLOCK);
   if (!file) co_return fail(file.error().message, fault::malformed);
   const auto contents =
@@ -103,15 +127,15 @@ task<result<local_image>> image_store::from_sif(request asked, std::string path)
   // The runtime would run any other file as a definition.
   if (!contents) co_return fail("the file is neither a SIF nor a SquashFS image", fault::malformed);
 
-  const auto key = key_of_file(path, path).value_or("");
+  const auto key = key_of_file(name, path).value_or("");
   const auto opened = open_cache();
   const bool is_unpacked = opened && os::exists(cache_->path_of(key));
   // Mounting takes FUSE or a setuid runtime.
-  if (!is_unpacked && !mountable_.contains(path)) {
+  if (!is_unpacked && !mountable_.contains(name)) {
     const auto trial = co_await try_runtime(job_, asked.runtime, path);
-    mountable_[path] = trial.has_value();
+    mountable_[name] = trial.has_value();
   }
-  if (!is_unpacked && mountable_[path]) {
+  if (!is_unpacked && mountable_[name]) {
     co_return local_image{.path = path,
                           .settings = contents->settings.value_or(image::config{}),
                           .has_variables_script = contents->settings.has_value()};
@@ -125,6 +149,17 @@ task<result<local_image>> image_store::from_sif(request asked, std::string path)
   co_return sandbox_image(cache_->path_of(key) + image::root_name, contents->settings);
 }
 
+result<std::string> image_store::pin(const request& asked, const std::string& path) {
+  const bool is_the_sites_choice = asked.wanted->image_roots.empty();
+  if (is_the_sites_choice || !asked.may_mount) return path;
+  auto pinned = open_resolved(path, if_missing::fail).and_then([this](const os::file& held) {
+    return pinned_mount::make(held, job_->folder);
+  });
+  if (!pinned) return std::unexpected(pinned.error());
+  pins_.erase(asked.wanted->name);
+  return pins_.emplace(asked.wanted->name, std::move(*pinned)).first->second.path();
+}
+
 task<result<local_image>> image_store::from_this_machine(request asked) {
   const auto& source = asked.wanted->image;
   const bool is_path = source.starts_with('/');
@@ -134,13 +169,18 @@ task<result<local_image>> image_store::from_this_machine(request asked) {
   const auto real = confined(os::absolute(path), asked.wanted->image_roots);
   if (!real && real.error().kind == fault::forbidden) co_return fail(real.error().message, fault::malformed);
   if (!real || !os::exists(*real)) co_return missing_here();
-  if (is_path && os::is_folder(*real)) co_return sandbox_image(*real, std::nullopt);
-  if (is_path) co_return co_await from_sif(asked, *real);
+  const auto pinned = pin(asked, *real);
+  if (!pinned) co_return std::unexpected(pinned.error());
+  const bool is_folder = os::is_folder(*pinned);
+  if (is_path && is_folder) co_return sandbox_image(*pinned, std::nullopt);
+  if (is_path) co_return co_await from_sif(asked, *pinned, *real);
 
-  const auto key = key_of_file(source, os::is_folder(*real) ? *real + "/index.json" : *real);
+  auto pinned_source = source;
+  pinned_source.replace(source.find(':') + 1, path.size(), *pinned);
+  const auto key = key_of_file(source, is_folder ? *pinned + "/index.json" : *pinned);
   if (!key) co_return missing_here();
   auto done = open_cache();
-  if (done) done = co_await provide(asked, *key, source, unpack_with_runtime);
+  if (done) done = co_await provide(asked, *key, pinned_source, unpack_with_runtime);
   if (!done) co_return std::unexpected(done.error());
   co_return cached_image(cache_->path_of(*key));
 }
@@ -188,9 +228,9 @@ task<result<std::string>> image_store::from_remote(request asked) {
   co_return co_await pull(std::move(asked), name_key);
 }
 
-task<result<local_image>> image_store::get(const plan::container* wanted, std::string runtime, progress tell) {
-  request asked{wanted, std::move(runtime), std::move(tell), wanted->login};
-  if (const auto replaced = logins_.find(wanted->name); replaced != logins_.end()) asked.login = replaced->second;
+task<result<local_image>> image_store::get(const plan::container* wanted, std::string runtime, bool may_mount,
+                                           progress tell) {
+  const request asked{wanted, std::move(runtime), std::move(tell), login_of(*wanted), may_mount};
   const bool is_local = plan::local_source(wanted->image) && !wanted->image.starts_with("docker-daemon:");
   result<local_image> found;
   if (is_local) {
@@ -199,7 +239,7 @@ task<result<local_image>> image_store::get(const plan::container* wanted, std::s
   } else if (const auto key = co_await from_remote(asked); !key) {
     found = std::unexpected(key.error());
   } else if (const auto sif = cache_->path_of(*key) + sif_name; os::exists(sif)) {
-    found = co_await from_sif(asked, sif);
+    found = co_await from_sif(asked, sif, sif);
   } else {
     found = cached_image(cache_->path_of(*key));
   }

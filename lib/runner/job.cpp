@@ -43,7 +43,14 @@ std::string address_in(std::string_view sinful) {
   return std::string(take_until(sinful, is_v6 ? ']' : ':'));
 }
 
-job read_job(std::string folder) {
+result<std::string> take_plan_file(const std::string& folder) {
+  const auto path = cat(folder, "/", plan::plan_file);
+  auto text = os::read_file(path, 256 << 20);
+  if (text && unlink(path.c_str()) != 0) return os::system_failure("remove", path);
+  return text;
+}
+
+job read_job(std::string folder, const result<std::string>& plan_text) {
   job self{.folder = std::move(folder)};
   const auto job_ad = os::read_file(os::variable("_CONDOR_JOB_AD")).value_or("");
   const auto machine_ad = os::read_file(os::variable("_CONDOR_MACHINE_AD")).value_or("");
@@ -53,11 +60,12 @@ job read_job(std::string folder) {
   self.account = {.user = geteuid(), .group = getegid(), .name = ad_value(job_ad, "Owner")};
   self.submitted_environment = replace_all(ad_value(job_ad, "Environment"), "'", "");
   self.slot_memory_mib = to_number(ad_value(machine_ad, "Memory")).value_or(0);
+  self.slot_disk_bytes = to_number(ad_value(machine_ad, "Disk")).value_or(0) * kube::kibibyte;
   self.machine = ad_value(machine_ad, "Machine");
   self.address = address_in(ad_value(machine_ad, "MyAddress"));
   self.hca_families = ad_value(machine_ad, plan::hca_families_attribute);
 
-  auto plan = os::read_file(cat(self.folder, "/", plan::plan_file), 256 << 20).and_then(plan::decode);
+  auto plan = plan_text.and_then(plan::decode);
   if (plan) {
     self.plan = std::move(*plan);
     plan::fill_in_addresses(self.plan, self.address);

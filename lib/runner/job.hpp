@@ -34,6 +34,7 @@ struct job {
   container::account account;
   std::string submitted_environment;
   std::int64_t slot_memory_mib = 0;
+  std::int64_t slot_disk_bytes = 0;  // 0: not known
   std::string machine;
   std::string address;
   std::string hca_families;
@@ -43,7 +44,10 @@ struct job {
   [[nodiscard]] std::string work(std::string_view name) const { return cat(folder, "/pod/", name); }
 };
 
-job read_job(std::string folder);
+/// Reads the plan's file and removes it. It has the site's registry logins and the link's secret, and the pod's own
+/// commands work in this folder: pre-exec, and containers in host mode.
+result<std::string> take_plan_file(const std::string& folder);
+job read_job(std::string folder, const result<std::string>& plan_text);
 
 /// Whether an earlier attempt may have started a container. Where the site forbids chirp, no attempt leaves a mark.
 bool may_have_run(const job& self, bool has_chirp);

@@ -57,8 +57,9 @@ const journal::snapshot& journal_writer::add_state(journal::snapshot state) {
   last_state_ = std::move(state);
   last_state_.at = at_;
   since_state_ = 0;
-  add(journal::to_line(
-      {.at = at_, .time = wall_now(), .what = journal::kind::state, .payload = journal::encode(last_state_)}));
+  last_state_line_ = journal::to_line(
+      {.at = at_, .time = wall_now(), .what = journal::kind::state, .payload = journal::encode(last_state_)});
+  add(last_state_line_);
   return last_state_;
 }
 
@@ -82,22 +83,42 @@ void journal_writer::add(std::string line) {
 
 void journal_writer::append_to_file(const std::string& line) {
   file_grew_.notify_all();
-  if (file_.size() + line.size() > cap_) shorten_file();
-  if (file_.write(line)) return;
-  ++file_cuts_;
-  // The disk is full. The pod's state matters more than its old output.
-  if (ftruncate(file_.get(), 0) == 0) (void)file_.write(line);
+  const bool has_room = !is_file_broken_ && (file_.size() + line.size() <= cap_ || shorten_file());
+  if (!has_room || !file_.write(line)) start_file_anew(line);
 }
 
-/// Keeps the newer half. The file is replaced whole, since the starter may be reading it.
-void journal_writer::shorten_file() {
+/// For a full disk. The pod's state matters more than its old output.
+void journal_writer::start_file_anew(const std::string& line) {
   ++file_cuts_;
+  const bool has_state = ftruncate(file_.get(), 0) == 0 && file_.write(last_state_line_);
+  is_file_broken_ = !has_state || (line != last_state_line_ && !file_.write(line));
+}
+
+/// Keeps the newer half, or as much as the disk has room for, provided that this includes a snapshot.
+bool journal_writer::shorten_file() {
+  for (auto bytes = cap_ / 2; bytes >= 2 * journal::snapshot_interval; bytes /= 2) {
+    if (replace_with_tail(bytes)) return true;
+  }
+  return false;
+}
+
+/// The file is replaced whole, since the starter may be reading it. After a failure it is as it was.
+bool journal_writer::replace_with_tail(std::uint64_t bytes) {
   const auto draft_path = path_ + ".new";
   auto draft = os::open(draft_path, append_flags | O_TRUNC);
+  bool is_whole = draft.has_value();
   const auto size = file_.size();
-  for (auto at = size - std::min(size, cap_ / 2); draft && at < size; at += backlog)
-    (void)draft->write(file_.read_at(at, backlog));
-  if (draft && rename(draft_path.c_str(), path_.c_str()) == 0) file_ = std::move(*draft);
+  for (auto at = size - std::min(size, bytes); is_whole && at < size; at += backlog) {
+    const auto piece = file_.read_at(at, backlog);
+    is_whole = piece.size() == std::min<std::uint64_t>(backlog, size - at) && draft->write(piece);
+  }
+  if (!is_whole || rename(draft_path.c_str(), path_.c_str()) != 0) {
+    unlink(draft_path.c_str());
+    return false;
+  }
+  ++file_cuts_;
+  file_ = std::move(*draft);
+  return true;
 }
 
 task<> journal_writer::send_queue() {
@@ -137,6 +158,8 @@ task<> journal_writer::feed(link::stream_ptr peer, journal::position sent) {
 }
 
 task<> journal_writer::flush() {
+  // The containers' files may have gone since, and made room.
+  if (is_file_broken_) start_file_anew(last_state_line_);
   is_complete_ = true;
   file_grew_.notify_all();
   const auto deadline = steady_now() + longest_absence;

@@ -32,19 +32,23 @@ class journal_writer {
  private:
   void add(std::string line);
   void append_to_file(const std::string& line);
-  void shorten_file();
+  bool shorten_file();
+  bool replace_with_tail(std::uint64_t bytes);
+  void start_file_anew(const std::string& line);
   task<> send_queue();
 
   std::string path_;
   std::uint64_t cap_;
   os::file file_;
   std::uint32_t file_cuts_ = 0;  // after each, offsets in the file mean something else
+  bool is_file_broken_ = false;  // a write has failed, so the file may lack the last state
   bool is_complete_ = false;
   os::event file_grew_;
   os::stream pipe_;
 
   journal::position at_;
   journal::snapshot last_state_;
+  std::string last_state_line_;
   std::size_t since_state_ = 0;
 
   std::deque<std::string> queue_;

@@ -116,16 +116,26 @@ container::start_order base_order(const job& self, const plan::container& spec) 
   return start;
 }
 
+strings folders_in_memory(const job& self, const sandbox& shared) {
+  if (!shared.has_namespaces) return {};
+  strings folders{self.work("shm")};
+  for (const auto& volume : self.plan.volumes) {
+    if (volume.in_memory) folders.push_back(volume_folder(self, volume.name));
+  }
+  return folders;
+}
+
 result<contained_launch> prepare_launch(const job& self, const sandbox& shared, const plan::container& spec,
                                         const local_image& image, const std::string& folder) {
-  auto binds = resolve_mounts(self, spec, folder);
-  if (!binds) return std::unexpected(binds.error());
-  contained_launch prepared{.launch = {.image = image.path,
-                                       .folder = folder,
-                                       .binds = std::move(*binds),
-                                       .options = self.plan.runtime_options},
-                            .start = base_order(self, spec)};
-  auto& [launch, start] = prepared;
+  auto mounts = resolve_mounts(self, spec, shared.has_namespaces);
+  if (!mounts) return std::unexpected(mounts.error());
+  contained_launch prepared{
+      .launch = {.image = image.path, .folder = folder, .binds = mounts->binds, .options = self.plan.runtime_options},
+      .start = base_order(self, spec),
+      .mounts = std::move(*mounts)};
+  auto& launch = prepared.launch;
+  auto& start = prepared.start;
+  start.mounts = prepared.mounts.expected;
   if (!spec.gpu_flag.empty()) launch.options.push_back(spec.gpu_flag);
   if (!shared.has_namespaces) launch.hostname = self.plan.hostname;
 
@@ -169,6 +179,9 @@ result<strings> lay_out_pod(const job& self, const sandbox& shared) {
   if (has_several_containers(plan)) notices.push_back("/dev/shm is on the job's disk: " + shared.problem);
   if (std::ranges::any_of(plan.volumes, &plan::volume::in_memory))
     notices.emplace_back("emptyDirs with the medium Memory are on the job's disk");
+  const bool was_refused = !shared.problem.empty();
+  if (was_refused && std::ranges::any_of(plan.volumes, plan::is_made_of_files))
+    notices.push_back("Secrets and tokens are on the job's disk: " + shared.problem);
   return notices;
 }
 

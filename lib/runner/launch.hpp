@@ -13,7 +13,11 @@ container::start_order base_order(const job& self, const plan::container& spec);
 struct contained_launch {
   container_launch launch;
   container::start_order start;
+  container_mounts mounts;
 };
+
+/// The pod's folders that lie in memory, by their paths outside the containers.
+strings folders_in_memory(const job& self, const sandbox& shared);
 
 /// Writes what the container needs into `folder`.
 result<contained_launch> prepare_launch(const job& self, const sandbox& shared, const plan::container& spec,

@@ -10,6 +10,7 @@
 #include "base/stored.hpp"
 #include "container/privileges.hpp"
 #include "container/shim.hpp"
+#include "image/disk_limit.hpp"
 #include "image/pull.hpp"
 #include "link/dial.hpp"
 #include "os/child.hpp"
@@ -61,6 +62,14 @@ int execute_as_user(const strings& arguments) {
   return complain(os::system_failure("execute", words[0]).error());
 }
 
+/// within-disk-limit FOLDER BYTES PROGRAM...
+int execute_within_disk_limit(const strings& arguments) {
+  const strings words(arguments.begin() + 3, arguments.end());
+  const auto code = os::run(image::run_within_disk_limit(words, arguments[1], to_number(arguments[2]).value_or(0)));
+  os::kill_descendants();
+  return code ? *code : complain(code.error());
+}
+
 int check_runtime(const std::string& name) {
   const auto version = os::run(runtime_version(name));
   (void)std::puts((version ? *version : version.error().message).c_str());
@@ -85,7 +94,8 @@ task<int> give_up(job* self, os::file streamed, std::string failure) {
 }
 
 task<int> run_job() {
-  auto self = read_job(os::absolute("."));
+  const auto folder = os::absolute(".");
+  auto self = read_job(folder, take_plan_file(folder));
   os::file streamed(dup(STDOUT_FILENO));
 
   if (!self.problem.empty()) co_return co_await give_up(&self, std::move(streamed), self.problem);
@@ -108,8 +118,9 @@ task<int> run_job() {
 }
 
 task<int> resume_job() {
-  auto handed = take_over();
-  auto self = read_job(handed.folder);
+  auto handed = co_await take_over();
+  auto self = read_job(handed.folder, std::move(handed.plan_text));
+  if (!self.problem.empty()) co_return co_await give_up(&self, std::move(handed.streamed), self.problem);
   co_return co_await supervise(&self, std::move(handed.streamed), std::move(handed.starter),
                                std::move(handed.guardian));
 }
@@ -127,6 +138,7 @@ int main(int argc, char** argv) {
   if (is_call("shim", 1)) return container::run_shim();
   if (is_call("pull", 1)) return pull_from_stdin();
   if (is_call("as-user", 4)) return execute_as_user(arguments);
+  if (is_call("within-disk-limit", 4)) return execute_within_disk_limit(arguments);
   if (is_call("make-namespaces", 3)) return make_namespaces(arguments[1], arguments[2] == "private");
   if (is_call("check-runtime", 2)) return check_runtime(arguments[1]);
   if (is_call("check-link", 2)) return check_link(arguments[1]);

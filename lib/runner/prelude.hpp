@@ -16,12 +16,13 @@ task<result<int>> run_behind_prelude(const job* self, int streamed, int starter)
 
 struct handover {
   std::string folder;
+  std::string plan_text;
   os::file streamed;
   os::stream starter;
   os::stream guardian;  // a byte asks the supervisor to stop the pod; the end of the stream, to kill it
 };
 
 /// The supervisor's part: takes what the guardian passed through the shell.
-handover take_over();
+task<handover> take_over();
 
 }  // namespace interlink::runner

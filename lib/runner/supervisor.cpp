@@ -10,6 +10,8 @@
 #include "runner/ad_link.hpp"
 #include "runner/container_run.hpp"
 #include "runner/hosts.hpp"
+#include "runner/listeners.hpp"
+#include "runner/pod_memory.hpp"
 #include "runner/prelude.hpp"
 #include "runner/staging.hpp"
 #include "runner/uplink.hpp"
@@ -20,6 +22,8 @@ namespace {
 using lifecycle::verb;
 
 constexpr std::size_t most_notices = 40;
+constexpr duration refresh_timeout = 30s;
+constexpr duration port_report_period = 1s;
 
 class supervisor {
  public:
@@ -29,8 +33,8 @@ class supervisor {
         pod_{&self, &journal_, image_store(self)},
         machine_(self.plan),
         ad_(self, std::move(starter)),
-        link_(pod_,
-              {[this] { return running(); }, [this](int seconds) { take_grace(seconds); }, [this] { wake_.ring(); }}),
+        link_(pod_, {[this] { return running(); }, [this](int seconds) { take_grace(seconds); },
+                     [this] { wake_.ring(); }, [this] { wake_pulls(); }}),
         slots_(self.plan.containers.size()),
         notices_(self.plan.notices) {
     pod_.permission = [this] { return ad_.mark_once(); };
@@ -42,6 +46,8 @@ class supervisor {
     co_await prepare();
     if (!has_given_up()) ad_.start([this](std::size_t index, const journal::kill_order& order) { obey(index, order); });
     if (!has_given_up()) link_.start();
+    if (!has_given_up()) co_await await_refresh();
+    if (job_->plan.memory_limit > 0) limit_pod_memory();
     while (!has_given_up()) {
       for (const auto& next : machine_.advance(now())) carry_out(next);
       if (machine_.finished()) break;
@@ -74,7 +80,55 @@ class supervisor {
   };
 
   [[nodiscard]] bool has_given_up() const { return !failure_.empty() || !requeue_reason_.empty(); }
-  [[nodiscard]] probe::pod_address address() const { return {"127.0.0.1", pod_.shared.network.get()}; }
+
+  probe::pod_address address() {
+    probe::pod_address pod{"127.0.0.1", pod_.shared.network.get()};
+    const bool is_on_the_machines_network = !job_->plan.private_network && !job_->plan.mesh;
+    if (is_on_the_machines_network) pod.check_listener = std::bind_front(&pod_listeners::check, &listeners_);
+    return pod;
+  }
+
+  /// After a long time in the queue, the first pull and the first container must not get the plan's credentials.
+  task<> await_refresh() {
+    const auto refresh_after = job_->plan.refresh_after;
+    if (refresh_after == 0 || now() < refresh_after) co_return;
+    const auto deadline = steady_now() + refresh_timeout;
+    while (!link_.is_refresh_over() && !is_told_to_stop_ && steady_now() < deadline) {
+      publish();
+      co_await wake_.wait_until(deadline);
+    }
+  }
+
+  void wake_pulls() {
+    for (const auto& each : slots_) {
+      if (each.run && !each.run->has_started()) each.run->wake();
+    }
+  }
+
+  void limit_pod_memory() {
+    const running_containers runs = [this] {
+      std::vector<std::shared_ptr<container_run>> all;
+      for (const auto& each : running()) all.push_back(each.run);
+      return all;
+    };
+    os::spawn(enforce_pod_memory_limit(job_->plan.memory_limit, folders_in_memory(*job_, pod_.shared), runs));
+  }
+
+  /// The daemon cannot see whose sockets it probes, so each snapshot from now on tells it.
+  void start_port_reports() {
+    const auto ports = ports_to_report(job_->plan);
+    const bool is_the_first = !port_holders_;
+    port_holders_ = listeners_.holders_of(ports);
+    if (is_the_first) os::supervise("the report of ports", [this, ports] { return report_ports(ports); });
+  }
+
+  task<> report_ports(std::set<std::uint16_t> ports) {
+    for (;;) {
+      co_await os::sleep_for(port_report_period);
+      const auto present = listeners_.holders_of(ports);
+      if (std::exchange(port_holders_, present) != present) wake_.ring();
+    }
+  }
 
   /// The time of day at the start, moved on by a clock that takes no steps.
   [[nodiscard]] timestamp now() const { return began_wall_ + (steady_now() - began_).count(); }
@@ -132,8 +186,6 @@ class supervisor {
 
   task<> prepare() {
     const auto& plan = job_->plan;
-    // It has the link's secret, and a container in host mode works in this folder.
-    if (plan.link) (void)os::remove_tree(cat(job_->folder, "/", plan::plan_file));
     auto claims = claim_ports(plan.ports);
     if (!claims) {
       requeue_reason_ = cat(claims.error().message, " on ", job_->machine);
@@ -197,7 +249,7 @@ class supervisor {
     switch (next.what) {
       case verb::launch: return launch(index);
       case verb::post_start:
-      case verb::pre_stop: return os::spawn(run_hook(next, self.run));
+      case verb::pre_stop: return start_hook(next, self.run);
       case verb::start_probes: return start_probes(index);
       case verb::signal: return self.run->send_stop_signal();
       case verb::kill: return self.run->kill();
@@ -217,6 +269,7 @@ class supervisor {
     };
     const auto started = [this, index](const strings& notices) {
       add_notices(notices);
+      if (daemon_probes(index)) start_port_reports();
       machine_.started(index, daemon_probes(index), now());
       wake_.ring();
     };
@@ -228,11 +281,21 @@ class supervisor {
   task<> follow_run(std::size_t index, std::shared_ptr<container_run> run) {
     auto end = co_await run->run();
     slots_[index] = {};
-    const bool looks_elsewhere = end.on == run_end::blame::machine && !pod_.has_started_any && !machine_.interrupted();
+    const bool lacks_protection = end.on == run_end::blame::protection;
+    // A container that asks for less may be starting at this moment, and must not run again elsewhere.
+    if (lacks_protection && std::ranges::any_of(slots_, [](const slot& each) { return each.run != nullptr; }))
+      pod_.has_started_any = true;
+    const bool is_the_machines_fault = lacks_protection || end.on == run_end::blame::machine;
+    const bool looks_elsewhere = is_the_machines_fault && !pod_.has_started_any && !machine_.interrupted();
     if (looks_elsewhere) blame_machine(end.ending.message);
     if (end.on == run_end::blame::pod) machine_.abandon(index, now());
     if (!looks_elsewhere) machine_.exited(index, std::move(end.ending), now());
     wake_.ring();
+  }
+
+  void start_hook(const lifecycle::action& next, const std::shared_ptr<container_run>& run) {
+    os::spawn_isolated("a hook", run_hook(next, run),
+                       [this, next, run] { end_hook(next, run, {probe::grade::error, "it met an internal error"}); });
   }
 
   task<> run_hook(lifecycle::action next, std::shared_ptr<container_run> run) {
@@ -248,7 +311,11 @@ class supervisor {
     } else {
       done = co_await probe::call_http_hook(hook, address(), deadline);
     }
-    if (slots_[next.container].run != run || !run->alive()) co_return;
+    end_hook(next, run, done);
+  }
+
+  void end_hook(const lifecycle::action& next, const std::shared_ptr<container_run>& run, const probe::outcome& done) {
+    if (slots_[next.container].run != run || !run->alive()) return;
     if (next.what == verb::pre_stop) {
       machine_.pre_stop_done(next.container);
     } else {
@@ -303,7 +370,8 @@ class supervisor {
                             .requeued = requeue_reason_,
                             .notices = notices_,
                             .link_problem = link_.problem(),
-                            .pull_milliseconds = pod_.images.pull_milliseconds()};
+                            .pull_milliseconds = pod_.images.pull_milliseconds(),
+                            .ports = port_holders_};
     if (!requeue_reason_.empty()) state.containers.clear();
     if (state == published_) return;
     published_ = journal_.add_state(std::move(state));
@@ -321,6 +389,8 @@ class supervisor {
   std::vector<slot> slots_;
   strings notices_;
   std::vector<os::file> ports_;
+  pod_listeners listeners_;
+  std::optional<journal::port_holders> port_holders_;
   std::string failure_;
   std::string failure_reason_;
   std::string requeue_reason_;

@@ -1,5 +1,7 @@
 #include "runner/uplink.hpp"
 
+#include <climits>
+
 #include "base/stored.hpp"
 #include "link/dial.hpp"
 #include "os/retry.hpp"
@@ -33,7 +35,14 @@ task<std::string> read_request_input(link::stream_ptr peer, std::size_t limit) {
 }  // namespace
 
 void uplink::start() {
-  if (const auto& target = pod_->self->plan.link) os::spawn(keep_up(*target));
+  const auto& target = pod_->self->plan.link;
+  if (!target) return end_refresh();
+  // The pod can do without its link, so it is not ended for one that keeps failing.
+  os::supervise("the link", [this, &target] { return keep_up(*target); }, {.max_failures = INT_MAX});
+}
+
+void uplink::end_refresh() {
+  if (!std::exchange(is_refresh_over_, true)) host_.on_change();
 }
 
 void uplink::set_problem(std::string problem) {
@@ -46,14 +55,16 @@ task<> uplink::keep_up(plan::link_target target) {
   for (instant tolerated_until;; co_await os::sleep_for(waits.next())) {
     const auto peer = co_await link::dial(target, pod_->self->attempt);
     if (!peer) {
+      end_refresh();
       // Each change is a record in the journal, so the first cause stands.
       if (problem_.empty() && steady_now() >= tolerated_until) set_problem(one_line(peer.error().message, 250));
       continue;
     }
     set_problem("");
     const auto began = steady_now();
-    link_ =
-        std::make_shared<link::multiplexer>([this](link::stream_ptr opened) { os::spawn(serve(std::move(opened))); });
+    link_ = std::make_shared<link::multiplexer>([this](const link::stream_ptr& opened) {
+      os::spawn_isolated("a request on the link", serve(opened), [opened] { opened->close(); });
+    });
     co_await link::multiplexer::run(link_, *peer, true);
     link_.reset();
     tolerated_until = steady_now() + tolerated_outage;
@@ -110,11 +121,13 @@ task<link::outcome> uplink::measure() const {
   co_return all;
 }
 
-task<link::outcome> uplink::take_logins(link::stream_ptr peer) const {
+task<link::outcome> uplink::take_logins(link::stream_ptr peer) {
   const auto text = co_await read_request_input(peer, largest_logins);
   const auto logins = stored::decode<link::container_logins>(text);
   if (!logins) co_return link::outcome{.problem = logins.error().message};
   pod_->images.replace_logins(*logins);
+  host_.on_logins();
+  end_refresh();
   co_return link::outcome{};
 }
 

@@ -1,8 +1,7 @@
-"""Servers for probes to aim at. They run in the test, on the loopback that pods share with it."""
+"""Servers for probes to aim at. They run in the test, and a pod serves them through `relay`."""
 
 import contextlib
 import http.server
-import socket
 import ssl
 import subprocess
 import threading
@@ -78,15 +77,7 @@ def health_server(serving):
     server.stop(None)
 
 
-class Door:
-    """A TCP port that can be opened and shut."""
-
-    def __init__(self):
-        self.port, self.listener = unused_port(), None
-
-    def open(self):
-        self.listener = socket.create_server(("127.0.0.1", self.port), backlog=500)
-
-    def close(self):
-        if self.listener:
-            self.listener.close()
+def relay(target):
+    """A port, and shell that serves the test's port `target` on it. A probe reaches only its pod's own listeners."""
+    port = unused_port()
+    return port, f"nc -ll -p {port} -e nc 127.0.0.1 {target}"

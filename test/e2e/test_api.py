@@ -10,7 +10,7 @@ import yaml
 from images import docker_archive, runtime
 from plugin import CHECKOUT
 from specs import pod_request, shell
-from targets import web_server
+from targets import relay, web_server
 from waiting import eventually
 
 
@@ -95,10 +95,10 @@ def test_the_openapi_description_matches_the_routes(plugin):
 
 
 def test_metrics(plugin):
-    with web_server(lambda path: (200, {})) as (port, _):
-        plugin.create(pod_request(shell("sleep 600", readinessProbe={"httpGet": {"port": port}}))).when(
-            lambda main: main["ready"]
-        )
+    with web_server(lambda path: (200, {})) as (target, _):
+        port, serving = relay(target)
+        probe = {"httpGet": {"port": port}, "periodSeconds": 1}
+        plugin.create(pod_request(shell(serving, readinessProbe=probe))).when(lambda main: main["ready"])
     lines = plugin.call("GET", "/metrics")[1].decode().splitlines()
     series = {name: float(value) for name, value in (line.rsplit(" ", 1) for line in lines if not line.startswith("#"))}
     assert (

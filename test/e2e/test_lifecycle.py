@@ -8,7 +8,7 @@ import pytest
 from images import docker_archive
 from processes import runner_above, with_word
 from specs import await_file, pod_request, sharing, shell
-from targets import web_server
+from targets import relay, web_server
 from waiting import eventually
 
 
@@ -73,10 +73,13 @@ def test_sidecars_start_first_and_stop_last_in_reverse(plugin, share):
 
 def test_delete_runs_pre_stop_then_signals_then_kills(either_plugin, share):
     mark = str(random.randrange(10**6, 10**7))
-    with web_server(lambda path: (500, {})) as (port, requests):
+    with web_server(lambda path: (500, {})) as (target, requests):
+        port, serving = relay(target)
         polite = shell(noting("polite"), "polite", lifecycle={"preStop": note("hook")})
         deaf = shell(
-            f"trap '' TERM; sleep {mark}", "deaf", lifecycle={"preStop": {"httpGet": {"port": port, "path": "/bye"}}}
+            f"trap '' TERM; {serving} & sleep {mark}",
+            "deaf",
+            lifecycle={"preStop": {"httpGet": {"port": port, "path": "/bye"}}},
         )
         pod = either_plugin.create(sharing(share, pod_request(polite, deaf, terminationGracePeriodSeconds=5)))
         pod.running("deaf")

@@ -1,10 +1,8 @@
 """Each kind of probe, in each place where it can run."""
 
-import contextlib
-
 import pytest
 from specs import await_file, captured, pod_request, sharing, shell
-from targets import Door, health_server, self_signed, web_server
+from targets import health_server, relay, self_signed, web_server
 from waiting import eventually, unused_port
 
 EACH_SECOND = {"periodSeconds": 1, "timeoutSeconds": 10}
@@ -12,8 +10,8 @@ NETWORKS = {"daemon": {}, "runner": {"DaemonNetworks": []}}
 
 
 @pytest.mark.parametrize("place", NETWORKS)
-def test_every_network_probe_follows_its_target(start, tmp_path, place):
-    healthy, door = set(), Door()
+def test_every_network_probe_follows_its_target(start, tmp_path, share, place):
+    healthy, door = set(), unused_port()
 
     def answer(path):
         return (302, {"Location": "../ok?x=1"}) if path == "/a/moved" else (200 if healthy else 503, {})
@@ -22,31 +20,35 @@ def test_every_network_probe_follows_its_target(start, tmp_path, place):
         web_server(answer) as (plain, requests),
         web_server(answer, self_signed(tmp_path / "pem")) as (secure, _),
         health_server(healthy) as health,
-        contextlib.closing(door),
     ):
+        (plain, to_plain), (secure, to_secure), (health, to_health) = map(relay, (plain, secure, health))
+        opens = f"{await_file('open')}; httpd -f -p {door} & {await_file('shut')}; kill $!; sleep 600"
+        scripts = {"http": to_plain, "https": to_secure, "tcp": opens, "grpc": to_health}
         headers = [{"name": "X-Probe", "value": "yes"}, {"name": "Host", "value": "example.test"}]
         actions = {
             "http": {"httpGet": {"path": "/a/moved", "port": plain, "httpHeaders": headers}},
             "https": {"httpGet": {"port": secure, "scheme": "HTTPS"}},
-            "tcp": {"tcpSocket": {"port": door.port}},
+            "tcp": {"tcpSocket": {"port": door}},
             "grpc": {"grpc": {"port": health, "service": "db"}},
         }
         containers = [
-            shell("sleep 600", name, readinessProbe={**action, **EACH_SECOND, "failureThreshold": 1})
+            shell(scripts[name], name, readinessProbe={**action, **EACH_SECOND, "failureThreshold": 1})
             for name, action in actions.items()
         ]
-        pod = start(Probes=NETWORKS[place]).create(pod_request(*containers))
+        pod = start(Probes=NETWORKS[place]).create(sharing(share, pod_request(*containers)))
 
-        eventually(lambda: all(each["lastProbeFailure"] for each in pod.summary()["containers"]), "failures")
+        def fail_as_their_targets_do():
+            failures = zip(pod.summary()["containers"], ("503", "503", "refused", "not SERVING"), strict=True)
+            return all(words in (each["lastProbeFailure"] or "") for each, words in failures)
+
+        eventually(fail_as_their_targets_do)
         found = pod.summary()["containers"]
         assert [(each["probedBy"], each["ready"], each["started"]) for each in found] == [(place, False, True)] * 4
-        for each, words in zip(found, ("503", "503", "refused", "not SERVING"), strict=True):
-            assert words in each["lastProbeFailure"]
         healthy.add("db")
-        door.open()
+        (share / "open").touch()
         eventually(lambda: all(each["ready"] for each in pod.containers().values()), "all to be ready")
         healthy.clear()
-        door.close()
+        (share / "shut").touch()
         eventually(lambda: not any(each["ready"] for each in pod.containers().values()), "none to be ready")
     path, sent = requests[1]
     assert (path, sent["X-Probe"], sent["Host"]) == ("/ok?x=1", "yes", "example.test")
@@ -56,13 +58,14 @@ def test_every_network_probe_follows_its_target(start, tmp_path, place):
 @pytest.mark.parametrize(("place", "remote"), [("daemon", False), ("runner", False), ("daemon", True)])
 def test_the_startup_probe_holds_the_others_and_gates_again_after_a_restart(start, place, remote):
     passing = {"/live", "/ready"}
-    with web_server(lambda path: (200 if path in passing else 500, {})) as (port, requests):
+    with web_server(lambda path: (200 if path in passing else 500, {})) as (target, requests):
+        port, serving = relay(target)
         probes = {
             f"{kind}Probe": {"httpGet": {"path": path, "port": port}, "failureThreshold": failures, **EACH_SECOND}
             for kind, path, failures in (("startup", "/up", 600), ("readiness", "/ready", 1), ("liveness", "/live", 2))
         }
         plugin = start(remote=remote, Probes=NETWORKS[place])
-        pod = plugin.create(pod_request(shell("sleep 600", **probes), restartPolicy="OnFailure"))
+        pod = plugin.create(pod_request(shell(serving, **probes), restartPolicy="OnFailure"))
         pod.running()
         eventually(lambda: len(requests) >= 3)
         assert {path for path, _ in requests} == {"/up"} and not pod.running()["started"]
@@ -84,6 +87,24 @@ def test_the_startup_probe_holds_the_others_and_gates_again_after_a_restart(star
         assert not again["started"] and not again["ready"]
         pod.delete()
         eventually(lambda: not plugin.pool.queued(pod))
+
+
+@pytest.mark.parametrize("place", NETWORKS)
+def test_no_probe_or_hook_reaches_a_listener_outside_the_pod(start, place):
+    with web_server(lambda path: (200, {})) as (port, requests):
+        actions = {
+            "http": {"httpGet": {"port": port}},
+            "named": {"httpGet": {"port": port, "host": "localhost"}},
+            "tcp": {"tcpSocket": {"port": port}},
+        }
+        probed = [shell("sleep 600", name, readinessProbe=action | EACH_SECOND) for name, action in actions.items()]
+        hooked = shell("sleep 600", "hooked", lifecycle={"postStart": actions["http"]})
+        pod = start(Probes=NETWORKS[place]).create(pod_request(*probed, hooked))
+        assert "outside the pod" in pod.end("hooked")["message"]
+        eventually(lambda: all(each["lastProbeFailure"] for each in pod.summary()["containers"][:3]), "failures")
+        found = pod.summary()["containers"][:3]
+    assert [each["probedBy"] for each in found] == [place, "runner", place] and not requests
+    assert all("outside the pod" in each["lastProbeFailure"] and not each["ready"] for each in found)
 
 
 def test_an_exec_probe_sees_the_containers_files_and_variables(plugin):

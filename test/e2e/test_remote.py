@@ -7,7 +7,7 @@ from pathlib import Path
 from condor import TOKENS
 from plugin import PROGRAMS
 from specs import await_file, pod_request, sharing, shell
-from targets import self_signed, web_server
+from targets import relay, self_signed, web_server
 from waiting import eventually
 
 
@@ -52,10 +52,14 @@ def test_a_state_too_large_for_the_job_ad_is_live_all_the_same(start):
 
 def test_without_chirp_state_probes_and_logs_still_work(start, own_pool, share):
     plugin = start(own_pool("ENABLE_CHIRP = false"), remote=True)
-    with web_server(lambda path: (200, {})) as (port, _):
+    with web_server(lambda path: (200, {})) as (target, _):
+        port, serving = relay(target)
         probe = {"httpGet": {"port": port}, "periodSeconds": 1}
         pod = plugin.create(
-            sharing(share, pod_request(shell(f"echo a; {await_file('go')}; echo b; exit 2", readinessProbe=probe)))
+            sharing(
+                share,
+                pod_request(shell(f"{serving} & echo a; {await_file('go')}; echo b; exit 2", readinessProbe=probe)),
+            )
         )
         pod.when(lambda main: main["ready"])
     assert pod.summary()["containers"][0]["probedBy"] == "runner" and "InterlinkState" not in plugin.pool.queued(pod)[0]

@@ -135,3 +135,15 @@ TEST_CASE("the job attribute fits chirp and holds none of the containers' words"
   state.containers.resize(64, {.message = std::string(200, 'm')});
   CHECK(from_attribute(to_attribute(state)).value() == snapshot{.at = {1, 2}, .abridged = true});
 }
+
+TEST_CASE("what a snapshot without a version says in words is read into typed fields") {
+  const auto* const containers = R"("containers":[
+      {"reason":"ContainerCreating","message":"fetching the image x","previous":{"message":"killed because its"}},
+      {"reason":"CrashLoopBackOff","message":"back-off 10s","ended":{"message":"the postStart hook failed: x"}},
+      {"reason":"CrashLoopBackOff","message":"back-off 0s"}])";
+  const auto old = journal::decode(cat("{", containers, "}")).value().containers;
+  CHECK((old[0].pulling && old[0].previous->stopped_for == failed_check::probe));
+  CHECK((old[1].backs_off && old[1].ended->stopped_for == failed_check::post_start));
+  CHECK_FALSE((old[2].backs_off || old[2].pulling));
+  CHECK_FALSE(journal::decode(cat(R"({"version":1,)", containers, "}")).value().containers[0].pulling);
+}

@@ -216,3 +216,16 @@ TEST_CASE("under any events the order holds, and a stopped pod ends within its g
     for (const auto& state : states) RC_ASSERT(state.now == journal::phase::terminated && state.ended.has_value());
   });
 }
+
+TEST_CASE("a container's own restart policy beats the pod's") {
+  rehearsal once(restart_policy::on_failure, {{.restart = restart_policy::never}});
+  once.step();
+  once.start(0);
+  CHECK(once.exit(0, 42).empty());
+  CHECK((once.machine.finished() && plan::runs_only_once(once.plan)));
+
+  rehearsal again(restart_policy::never, {{.restart = restart_policy::on_failure}});
+  again.step();
+  again.start(0);
+  CHECK(again.exit(0, 42) == "launch 0");
+}

@@ -111,3 +111,39 @@ TEST_CASE("a prober tries a check that errs three times, and leaves nothing behi
   os::run(os::sleep_for(1ms));
   CHECK(tries.use_count() == 1);
 }
+
+TEST_CASE("the daemon sends a request only to a port that the runner reports as the pod's") {
+  const canned_server other("HTTP/1.1 200 OK\r\nContent-Length: 0\r\n\r\n", false);
+  const canned_server own(
+      cat("HTTP/1.1 302 Found\r\nLocation: http://127.0.0.1:", other.port, "/\r\nContent-Length: 0\r\n\r\n"), false);
+  const auto grade_with = [&](std::uint16_t port, const journal::port_holders& reported) {
+    const probe::pod_address pod{.host = "127.0.0.1",
+                                 .check_listener = std::bind_front(probe::check_reported_listener, reported)};
+    return os::run(probe::check_network({.kind = kube::mechanism::http, .port = port}, pod, steady_now() + 60s)).result;
+  };
+  CHECK(grade_with(other.port, {.others = {other.port}}) == probe::grade::failure);
+  CHECK(grade_with(own.port, {.pod = {own.port}, .others = {other.port}}) == probe::grade::failure);
+  CHECK(grade_with(own.port, {.pod = {own.port}}) == probe::grade::failure);
+  CHECK(other.requests == 0);
+  CHECK(grade_with(other.port, {.nobody = {other.port}}) == probe::grade::error);
+  CHECK(grade_with(own.port, {.pod = {own.port, other.port}}) == probe::grade::success);
+}
+
+TEST_CASE("a check that throws ends neither the process nor its probe") {
+  int tries = 0;
+  os::bell reported;
+  bool is_ready = false;
+  const auto throw_once = [&](kube::handler /*action*/,
+                              instant /*deadline*/) {  // NOLINT(performance-unnecessary-value-param)
+    if (++tries == 1) throw std::runtime_error("a bug");
+    return []() -> task<probe::outcome> { co_return probe::outcome{}; }();
+  };
+  const auto note = [&](const journal::verdicts& found) {
+    is_ready = found.ready;
+    reported.ring();
+  };
+  const probe::gate rules({.readiness = kube::probe{.period = 3600}}, steady_now(), steady_now());
+  const probe::prober running(rules, {.check = throw_once, .on_change = note});
+  os::run(reported.wait_until());
+  CHECK((is_ready && tries == 2));
+}

@@ -1,5 +1,5 @@
 #include "os/files.hpp"
-#include "runner/forward.hpp"
+#include "runner/listeners.hpp"
 #include "runner/live_volume.hpp"
 #include "support/property.hpp"
 #include "support/scratch.hpp"
@@ -30,12 +30,11 @@ TEST_CASE("a live volume shows exactly its latest files, and an update that chan
       30);
 }
 
-TEST_CASE("only listening sockets of that port count as its listeners") {
+TEST_CASE("only listening sockets count as listeners") {
   const std::string table =
       "  sl  local_address rem_address   st tx_queue rx_queue tr tm->when retrnsmt   uid  timeout inode\n"
       "   0: 0100007F:1F90 00000000:0000 0A 00000000:00000000 00:00000000 00000000  1000        0 11 1 0 100 0\n"
       "   1: 0100007F:1F90 0100007F:A000 01 00000000:00000000 00:00000000 00000000  1000        0 12 1 0 100 0\n"
       "   2: 00000000:0050 00000000:1F90 0A 00000000:00000000 00:00000000 00000000     0        0 13 1 0 100 0\n";
-  CHECK(runner::listeners_on(8080, table) == strings{"11"});
-  CHECK(runner::listeners_on(81, table).empty());
+  CHECK(runner::read_listeners(table) == std::vector<runner::listener>{{8080, "11", 1000}, {80, "13", 0}});
 }
