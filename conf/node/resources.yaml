@@ -53,7 +53,8 @@ rules:
   - {apiGroups: [""], resources: [nodes], verbs: [create]}
   - {apiGroups: [""], resources: [nodes], resourceNames: ["htcondor"], verbs: [get, update]}
   - {apiGroups: [""], resources: [nodes/status], resourceNames: ["htcondor"], verbs: [update]}
-  - {apiGroups: [""], resources: [pods], verbs: [get, list, watch, delete]}
+  # It patches only the tolerations of its own pods.
+  - {apiGroups: [""], resources: [pods], verbs: [get, list, watch, patch, delete]}
   - {apiGroups: [""], resources: [pods/status], verbs: [patch]}
   - {apiGroups: [""], resources: [events], verbs: [create, patch]}
   - {apiGroups: [""], resources: [services], verbs: [list, watch]}

@@ -2,6 +2,8 @@
 
 #include <poll.h>
 
+#include "apiserver/answer.hpp"
+
 namespace interlink::apiserver {
 namespace {
 
@@ -103,7 +105,7 @@ task<result<json::value>> client::call(std::string method, std::string path, std
       continue;
     }
     if (answered->status / 100 != 2) co_return std::unexpected(failure_of(answered->status, answered->body));
-    auto document = parse_json(answered->body);
+    auto document = parse_answer(answered->body);
     if (!document || !document->is_object()) co_return fail("the API server's answer is no object", fault::unavailable);
     co_return document;
   }

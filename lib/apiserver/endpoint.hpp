@@ -19,6 +19,8 @@ class endpoint {
   /// Takes the status of each answer, or 0 and the cause where none came, for the log and the metrics.
   void note(std::string_view method, unsigned status, std::string_view problem);
 
+  /// Whether the last call, of any client, went unanswered or had its credential refused.
+  [[nodiscard]] bool is_failing() const { return is_failing_; }
   /// Rises when a connection that was made earlier would show an old certificate.
   [[nodiscard]] std::uint32_t generation() const { return generation_; }
   [[nodiscard]] const access& present_access() const { return access_; }

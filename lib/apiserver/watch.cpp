@@ -1,63 +1,67 @@
 #include "apiserver/watch.hpp"
 
+#include "apiserver/answer.hpp"
 #include "base/log.hpp"
+#include "base/metrics.hpp"
 #include "os/retry.hpp"
 
 namespace interlink::apiserver {
 namespace {
 
 constexpr std::size_t max_event_bytes = 16 << 20;
-constexpr int largest_page = 200;
 /// The server ends each watch after this long, so one that stays silent beyond it is dead.
 constexpr std::chrono::seconds watch_life = 55s;
 
+constexpr metrics::family unreadable_objects{"interlink_kubernetes_unreadable_objects_total",
+                                             "Objects of the API server that could not be read, by resource."};
+
+std::uint64_t& unreadable_count(std::string_view resource) {
+  return metrics::counter(unreadable_objects, cat("resource=\"", resource, "\""));
+}
+
+/// False if the listener could not take the object.
+bool offer(const watcher& listener, const field& object, const std::function<void()>& take) {
+  try {
+    take();
+    return true;
+  } catch (const std::exception& thrown) {
+    report_unreadable(listener.resource, object, thrown.what());
+    return false;
+  }
+}
+
 class follower {
  public:
-  follower(endpoint& server, std::string path, const std::string& selector, watcher listener)
+  follower(endpoint& server, const std::string& selector, watcher listener)
       : server_(&server),
         pages_(server, 1),
-        path_(std::move(path)),
+        path_("/api/v1/" + listener.resource),
         query_("?fieldSelector=" + web::escape(selector)),
         listener_(std::move(listener)) {}
 
   task<> run() {
-    os::retry_waits waits(8s);
     for (;;) {
       const auto began = steady_now();
       const bool lists = version_.empty();
-      const auto done = co_await (lists ? list() : watch());
+      const auto done = co_await (lists ? list_page() : watch());
       if (!done && done.error().message != problem_) log::warning("following ", path_, ": ", done.error().message);
       problem_ = done ? "" : done.error().message;
       if (!done && done.error().kind != fault::unavailable) version_.clear();
       if (done && lists) continue;
       // A server that ends each watch at once is not to be hammered.
-      if (steady_now() > began + 5s) waits.reset();
-      co_await os::sleep_for(std::max(waits.next(), std::exchange(demanded_pause_, {})));
+      if (steady_now() > began + 5s) waits_.reset();
+      co_await os::sleep_for(std::max(waits_.next(), std::exchange(demanded_pause_, {})));
     }
   }
 
  private:
-  task<result<>> list() {
-    listener_.on_list_begin();
-    std::string next_page;
-    std::string version;
-    do {
-      const auto page =
-          co_await pages_.get(cat(path_, query_, "&limit=", page_size_, "&continue=", web::escape(next_page)));
-      // The objects may have been too large for the bound on an answer.
-      page_size_ = page ? std::min(2 * page_size_, largest_page) : (page_size_ + 1) / 2;
-      if (!page) co_return std::unexpected(page.error());
-      const auto taken = reading([&] {
-        const field top(*page, "");
-        version = top["metadata"]["resourceVersion"].required_text();
-        for (const auto& item : top["items"].items()) listener_.on_object(item, true);
-        return top["metadata"]["continue"].text();
-      });
-      if (!taken) co_return std::unexpected(taken.error());
-      next_page = *taken;
-    } while (!next_page.empty());
-    version_ = version;
-    listener_.on_list_end();
+  task<result<>> list_page() {
+    const auto page = co_await pages_.get(cat(path_, query_, "&", list_.query()));
+    const auto version = list_.take(page);
+    if (!version) co_return std::unexpected(version.error());
+    version_ = *version;
+    const bool has_more_pages = version_.empty();
+    if (has_more_pages) waits_.reset();
     co_return result<>();
   }
 
@@ -95,13 +99,52 @@ class follower {
   std::string path_;
   std::string query_;
   watcher listener_;
+  list_reader list_{listener_};
   std::string version_;  // empty: a list is due
-  int page_size_ = largest_page;
+  os::retry_waits waits_{8s};
   duration demanded_pause_{};
   std::string problem_;
 };
 
+task<> run_follower(endpoint* server, std::string selector, watcher listener) {
+  follower self(*server, selector, std::move(listener));
+  co_await self.run();
+}
+
 }  // namespace
+
+void report_unreadable(std::string_view resource, const field& object, std::string_view why) {
+  const auto name =
+      reading([&] { return cat(object["metadata"]["namespace"].text(), "/", object["metadata"]["name"].text()); });
+  log::warning("cannot read ", quote(name.value_or("")), " of the ", resource, ": ", one_line(why));
+  ++unreadable_count(resource);
+}
+
+std::string list_reader::query() const { return cat("limit=", page_size_, "&continue=", web::escape(next_page_)); }
+
+result<std::string> list_reader::take(const result<json::value>& page) {
+  // The objects may have been too large for the bound on an answer.
+  page_size_ = page ? std::min(2 * page_size_, max_page_size) : (page_size_ + 1) / 2;
+  auto version = page.and_then(
+      [this](const json::value& answer) { return reading([&] { return take_items(field(answer, "")); }); });
+  if (!version && version.error().kind != fault::unavailable) next_page_.clear();
+  return version;
+}
+
+std::string list_reader::take_items(const field& page) {
+  auto version = page["metadata"]["resourceVersion"].required_text();
+  if (next_page_.empty()) {
+    has_skipped_ = false;
+    listener_->on_list_begin();
+  }
+  for (const auto& item : page["items"].items()) {
+    if (!offer(*listener_, item, [&] { listener_->on_object(item, true); })) has_skipped_ = true;
+  }
+  next_page_ = page["metadata"]["continue"].text();
+  if (!next_page_.empty()) return {};
+  listener_->on_list_end(has_skipped_);
+  return version;
+}
 
 result<> watch_reader::feed(std::string_view bytes) {
   while (bytes.contains('\n')) {
@@ -114,7 +157,7 @@ result<> watch_reader::feed(std::string_view bytes) {
 }
 
 result<> watch_reader::take(std::string_view line) {
-  const auto event = parse_json(line);
+  const auto event = parse_answer(line);
   if (!event) return std::unexpected(event.error());
   const auto version = reading([&] {
     const field top(*event, "");
@@ -126,16 +169,20 @@ result<> watch_reader::take(std::string_view line) {
       throw refusal(one_line(object["message"].text()), is_only_busy ? fault::unavailable : fault::refused);
     }
     auto reached = object["metadata"]["resourceVersion"].required_text();
-    if (type == "DELETED") listener_->on_deletion(object);
-    if (type == "ADDED" || type == "MODIFIED") listener_->on_object(object, false);
+    if (type == "DELETED") offer(*listener_, object, [&] { listener_->on_deletion(object); });
+    if (type == "ADDED" || type == "MODIFIED") offer(*listener_, object, [&] { listener_->on_object(object, false); });
     return reached;
   });
   return version.transform([this](const std::string& reached) { version_ = reached; });
 }
 
-task<> follow(endpoint* server, std::string path, std::string selector, watcher listener) {
-  follower self(*server, std::move(path), selector, std::move(listener));
-  co_await self.run();
+void follow(endpoint& server, std::string selector, watcher listener) {
+  // The series is there from the start, so that a rate shows the first one.
+  unreadable_count(listener.resource);
+  auto subject = "following the " + listener.resource;
+  os::supervise(std::move(subject), [&server, selector = std::move(selector), listener = std::move(listener)] {
+    return run_follower(&server, selector, listener);
+  });
 }
 
 }  // namespace interlink::apiserver

@@ -4,13 +4,41 @@
 
 namespace interlink::apiserver {
 
-/// Who is told of a collection's objects. The two that take one may throw `refusal`.
+/// Who is told of a collection's objects. If one of the two that take an object throws, that object is skipped, logged
+/// and counted, and the list or watch goes on.
 struct watcher {
+  std::string resource;  // such as "pods"
   std::function<void()> on_list_begin;
-  /// Every object that there is has been given since the last `on_list_begin`.
-  std::function<void()> on_list_end;
+  /// Every object that there is has been offered since the last `on_list_begin`. If any was skipped, the listener may
+  /// not know which it was, and must not take one that it misses for deleted.
+  std::function<void(bool has_skipped)> on_list_end;
   std::function<void(const field& object, bool is_listed)> on_object;
   std::function<void(const field& object)> on_deletion;
+};
+
+/// Logs and counts an object that cannot be read, or not in full.
+void report_unreadable(std::string_view resource, const field& object, std::string_view why);
+
+/// Reads the pages of one list after another. No IO.
+class list_reader {
+ public:
+  explicit list_reader(const watcher& listener) : listener_(&listener) {}
+
+  /// The query parameters for the next page.
+  [[nodiscard]] std::string query() const;
+  /// Takes the answer to that. Gives the version to watch from, or an empty one while pages remain.
+  /// After `fault::unavailable` the list goes on where it was, and after any other failure it begins again.
+  result<std::string> take(const result<json::value>& page);
+
+ private:
+  static constexpr int max_page_size = 200;
+
+  std::string take_items(const field& page);
+
+  const watcher* listener_;
+  std::string next_page_;  // the server's token; empty for the first page
+  int page_size_ = max_page_size;
+  bool has_skipped_ = false;
 };
 
 /// Reads the lines of one watch as they arrive. No IO.
@@ -31,8 +59,8 @@ class watch_reader {
   std::string unread_;
 };
 
-/// Lists a collection and then watches it, through any outage, for as long as the loop runs.
+/// Lists a resource of the core group and then watches it, through any outage, for as long as the loop runs.
 /// `selector` is a field selector, or empty.
-task<> follow(endpoint* server, std::string path, std::string selector, watcher listener);
+void follow(endpoint& server, std::string selector, watcher listener);
 
 }  // namespace interlink::apiserver

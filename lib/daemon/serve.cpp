@@ -104,6 +104,7 @@ class plugin {
     tools_.update();
     pods_.follow_settings();
     node_.reload();
+    if (virtual_node_) virtual_node_->follow_settings();
     log::info("reloaded the settings");
   }
 

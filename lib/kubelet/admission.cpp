@@ -1,7 +1,6 @@
 #include "kubelet/admission.hpp"
 
 #include "kube/resolve.hpp"
-#include "kubelet/supplies.hpp"
 #include "plan/planner.hpp"
 #include "plan/policy.hpp"
 #include "schedd/condor_connection.hpp"
@@ -17,6 +16,8 @@ void mark_addresses(json::value& pod) {
   status.get_object()["hostIP"] = plan::host_ip_mark;
 }
 
+}  // namespace
+
 result<admitted_pod> plan_admitted(const field& pod, const kube::pod_inputs& inputs, const pull_logins& pull,
                                    const config::settings& site) {
   const auto now = wall_now();
@@ -31,10 +32,9 @@ result<admitted_pod> plan_admitted(const field& pod, const kube::pod_inputs& inp
       cat(planned->job.submit_lines, "\nMY.", schedd::node_attribute, " = \"", site.node.name, "\"");
   auto spec = tracking::make_spec(*planned, now);
   spec.node = site.node.name;
+  for (auto& each : spec.containers) each.source = planned->plan.containers.at(each.index).image;
   return admitted_pod{std::move(spec), std::move(planned->plan), pull.problems};
 }
-
-}  // namespace
 
 kube::resource_list default_limits(const config::settings& site, const field& pod) {
   const kube::identity id{.annotations = pod["metadata"]["annotations"].text_map()};
@@ -45,7 +45,7 @@ kube::resource_list default_limits(const config::settings& site, const field& po
 }
 
 task<result<admitted_pod>> admit(apiserver::client* api, const config::settings* site, const services* known,
-                                 json::value pod) {
+                                 json::value pod, strings pull_secrets) {
   if (!known->has_listed()) co_return fail("the cluster's Services have not been read yet", fault::unavailable);
   mark_addresses(pod);
   const field top(pod, "pod");
@@ -65,9 +65,15 @@ task<result<admitted_pod>> admit(apiserver::client* api, const config::settings*
   auto tokens = co_await request_tokens(api, top, kube::mounted_volumes(top));
   if (!tokens) co_return std::unexpected(tokens.error());
   inputs.tokens = std::move(tokens->by_place);
-  const auto pull = co_await fetch_pull_logins(api, top);
+  const auto pull = co_await fetch_pull_logins(api, space, pull_secrets);
   if (!pull) co_return std::unexpected(pull.error());
-  co_return plan_admitted(top, inputs, *pull, *site);
+
+  auto admitted = plan_admitted(top, inputs, *pull, *site);
+  if (!admitted) co_return admitted;
+  if (!inputs.tokens.empty()) admitted->plan.refresh_after = tokens->renew_at;
+  // Nothing says when a login expires.
+  if (!pull_secrets.empty()) admitted->plan.refresh_after = wall_now();
+  co_return admitted;
 }
 
 }  // namespace interlink::kubelet

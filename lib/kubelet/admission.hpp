@@ -3,6 +3,7 @@
 #include "apiserver/client.hpp"
 #include "kube/inputs.hpp"
 #include "kubelet/services.hpp"
+#include "kubelet/supplies.hpp"
 #include "tracking/record.hpp"
 
 namespace interlink::kubelet {
@@ -17,7 +18,10 @@ struct admitted_pod {
 /// Fetches what the pod names, and plans it. `fault::not_found` and `fault::unavailable` mean that it is to wait and
 /// try again. Any other failure refuses it.
 task<result<admitted_pod>> admit(apiserver::client* api, const config::settings* site, const services* known,
-                                 json::value pod);
+                                 json::value pod, strings pull_secrets);
+/// Its last step, once all has been fetched. No IO.
+result<admitted_pod> plan_admitted(const field& pod, const kube::pod_inputs& inputs, const pull_logins& pull,
+                                   const config::settings& site);
 
 /// What a container's limits count as in the downward API, where it states none.
 kube::resource_list default_limits(const config::settings& site, const field& pod);

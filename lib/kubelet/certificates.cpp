@@ -75,8 +75,9 @@ result<> certificates::start() {
   std::string authorities;
   auto used = read_files(*own, authorities).and_then([&] { return use(*own, authorities); });
   if (!used) return used;
-  os::spawn(keep_fresh());
-  if (settings_.requests_certificate) os::spawn(keep_certified());
+  os::supervise("reading the kubelet's certificates", [this] { return keep_fresh(); });
+  if (settings_.requests_certificate)
+    os::supervise("requesting the kubelet's certificate", [this] { return keep_certified(); });
   return {};
 }
 

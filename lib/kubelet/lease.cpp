@@ -41,7 +41,8 @@ task<result<>> lease::renew(std::string node_uid) {
     const field top(*present, "");
     metadata["resourceVersion"] = top["metadata"]["resourceVersion"].required_text();
     const auto holder = top["spec"]["holderIdentity"].text();
-    if (holder.empty() || holder == holder_ || is_abandoned(top)) return true;
+    if (holder.empty() || holder_.is_named(holder) || is_abandoned(top)) return true;
+    is_anothers_ = true;
     held_until_ = {};
     throw refusal(cat("the node's Lease is held by ", quote(holder), "; this daemon stands by until that expires"),
                   fault::refused);
@@ -50,13 +51,14 @@ task<result<>> lease::renew(std::string node_uid) {
 
   const json::object owner{{"apiVersion", "v1"}, {"kind", "Node"}, {"name", node_}, {"uid", node_uid}};
   if (!node_uid.empty()) metadata["ownerReferences"].emplace_array().emplace_back(owner);
-  const json::object spec{{"holderIdentity", holder_},
+  const json::object spec{{"holderIdentity", holder_.name()},
                           {"leaseDurationSeconds", lease_duration.count()},
                           {"renewTime", micro_time(wall_now())}};
   const json::object renewed{{"metadata", metadata}, {"spec", spec}};
   auto writing = is_missing ? api_.create(std::string(leases_path), renewed) : api_.replace(path, renewed);
   const auto written = co_await std::move(writing);
   if (!written) co_return std::unexpected(written.error());
+  is_anothers_ = false;
   held_until_ = began + lease_duration;
   co_return result<>();
 }

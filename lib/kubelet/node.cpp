@@ -1,5 +1,6 @@
 #include "kubelet/node.hpp"
 
+#include "kubelet/login_syncer.hpp"
 #include "kubelet/port.hpp"
 #include "kubelet/volume_keeper.hpp"
 
@@ -8,15 +9,24 @@ namespace interlink::kubelet {
 struct virtual_node::state {
   state(std::unique_ptr<apiserver::endpoint> opened, const daemon_parts& parts)
       : server(std::move(opened)),
-        node(parts.site, *server, parts.pool, parts.tools, parts.instance),
+        node(parts.site, *server, parts.pods, parts.pool, parts.tools, parts.instance),
         bound(parts.site, *server, parts.pods, parts.links, node),
         volumes(parts.site, *server, parts.pods, bound, parts.links),
-        listener({&parts.site, &parts.pods, &parts.links}, *server, bound, parts.render_metrics) {}
+        logins(parts.site, *server, parts.pods, bound, parts.links),
+        listener({&parts.site, &parts.pods, &parts.links}, *server, bound, parts.render_metrics) {
+    // A runner that waits for fresh credentials goes on when it has its logins, so those come last.
+    volumes.on_first_refresh = [this](const std::string& uid) { logins.follow(uid); };
+    parts.links.on_link = [this, &pods = parts.pods](const std::string& uid) {
+      const auto* const record = pods.find(uid);
+      if (record != nullptr && !record->pod().spec.node.empty()) volumes.follow(uid);
+    };
+  }
 
   std::unique_ptr<apiserver::endpoint> server;
   registration node;
   pod_keeper bound;
   volume_keeper volumes;
+  login_syncer logins;
   port listener;
 };
 
@@ -35,8 +45,11 @@ result<> virtual_node::start() {
   state_->node.start();
   state_->bound.start();
   state_->volumes.start();
+  state_->logins.start();
   return {};
 }
+
+void virtual_node::follow_settings() { state_->bound.follow_settings(); }
 
 void virtual_node::close() { state_->listener.close(); }
 

@@ -28,6 +28,8 @@ class virtual_node {
 
   /// Fails if the kubelet's port cannot be opened.
   result<> start();
+  /// Is to be called after each reload.
+  void follow_settings();
   void close();
   /// Why this daemon is not the node at present; empty if it is.
   [[nodiscard]] std::string problem() const;

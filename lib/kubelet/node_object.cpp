@@ -66,6 +66,9 @@ string_map wanted_labels(const node_wishes& wishes, const ownership& owned) {
   labels.emplace("kubernetes.io/arch", wishes.architecture);
   labels.emplace("kubernetes.io/role", "agent");
   labels.emplace("virtual-node.interlink/type", "virtual-kubelet");
+  // A cloud's controller deletes a node for which it finds no machine, and its pods with it. These two can be told.
+  labels.emplace("kubernetes.azure.com/managed", "false");
+  labels.emplace("components.gke.io/gke-unmanaged-node", "true");
   if (const auto& hardware = wishes.described.hardware_labels) {
     labels.insert(hardware->begin(), hardware->end());
     return labels;
@@ -92,12 +95,28 @@ string_map wanted_taints(const node_wishes& wishes, const ownership& owned) {
   return taints;
 }
 
+/// NetworkUnavailable belongs to the cluster's network plugin or its cloud's route controller, which set it again and
+/// again. The pool's condition of that name is about the collector.
+void rename_to_collector_reachable(json::object& condition) {
+  condition["type"] = "CollectorReachable";
+  auto& status = condition["status"];
+  if (status != "Unknown") status = status == "True" ? "False" : "True";
+}
+
+/// An earlier release has written it, and nobody else would take it back.
+bool is_former_collector_condition(const field& condition) {
+  constexpr std::array our_reasons{"CollectorReachable", "CollectorUnreachable", "NotChecked"};
+  return condition["type"].text() == "NetworkUnavailable" &&
+         std::ranges::contains(our_reasons, condition["reason"].text());
+}
+
 /// The pool's conditions. A node that is not Ready has its pods evicted, so the schedd's state gets a type of its own.
 std::vector<json::object> wanted_conditions(const field& described) {
   std::vector<json::object> all;
   for (const auto& each : described["status"]["conditions"].items()) {
     all.push_back(each.value().as_object());
     if (each["type"].text() == "Ready") all.back()["type"] = "ScheddReachable";
+    if (each["type"].text() == "NetworkUnavailable") rename_to_collector_reachable(all.back());
   }
   all.push_back({{"type", "Ready"},
                  {"status", "True"},
@@ -119,7 +138,8 @@ json::array condition_list(const field& node, const field& described, timestamp 
     list.emplace_back(std::move(ours));
   }
   for (const auto& each : node["status"]["conditions"].items()) {
-    if (!std::ranges::contains(our_types, each["type"].text())) list.push_back(each.value());
+    const bool is_ours = std::ranges::contains(our_types, each["type"].text()) || is_former_collector_condition(each);
+    if (!is_ours) list.push_back(each.value());
   }
   return list;
 }

@@ -3,8 +3,11 @@
 #include <unordered_map>
 
 #include "kubelet/admission.hpp"
+#include "kubelet/failures.hpp"
 #include "kubelet/recorder.hpp"
 #include "kubelet/registration.hpp"
+#include "kubelet/retry_schedule.hpp"
+#include "kubelet/tolerations.hpp"
 #include "os/retry.hpp"
 #include "os/work_queue.hpp"
 #include "reach/hub.hpp"
@@ -19,6 +22,8 @@ class pod_keeper {
              registration& node);
 
   void start();
+  /// Gives each refused pod that waits another try.
+  void follow_settings();
 
   /// Null if no such pod is bound here. It is good until the next `co_await`.
   [[nodiscard]] const bound_pod* find(std::string_view space, std::string_view name) const;
@@ -37,31 +42,43 @@ class pod_keeper {
     bool is_listed = true;
     bool is_starting = false;
     bool is_released = false;
-    bool was_running_before = false;  // an earlier run of the daemon has told its story so far
-    bool needs_another_look = false;  // its status can change with no word from the API server or its machine
-    instant retry_at;
+    bool was_running_before = false;     // an earlier run of the daemon has told its story so far
+    bool needs_another_look = false;     // its status can change with no word from the API server or its machine
+    bool is_marked_by_this_run = false;  // so any job that it has is known
     os::retry_waits retries{15s};
+    duration refusal_wait{};           // before its next start, if the last was refused
+    timestamp failure_shown_from = 0;  // see `replacement_backoff`; 0 until it has failed
   };
 
   // Following the API server, in pod_keeper.cpp.
+  void follow(const std::string& node);
+  [[nodiscard]] std::set<std::string> former_names() const;
   void take(const field& object, bool is_listed);
   void take_answer(const json::value& object);
   void drop(const std::string& uid, std::optional<int> grace_period);
-  void finish_list();
+  void drop_unlisted(const std::string& node);
   task<> keep_looking();
+  task<> run_retries();
+  void retry_later(const std::string& uid);
   kept_pod* kept(const std::string& uid);
 
   // One pod's pass, in pod_steps.cpp.
   task<> sync(std::string uid);
   [[nodiscard]] local_knowledge knowledge_of(const kept_pod& pod) const;
   task<result<>> take_step(std::string uid, step next);
+  task<result<>> show_record(std::string uid);
   task<result<>> show(std::string uid, pods::pod_status status, bool is_taken);
   task<result<>> write_status(std::string uid, pods::pod_status status, bool is_taken, bool only_if_unchanged);
   task<result<>> show_the_end(std::string uid);
   task<result<>> release(std::string uid);
+  static std::string path_of_pod(const bound_pod& pod) { return apiserver::path_of(pod.space, "pods", pod.name); }
+
+  // A pod's start, in pod_start.cpp.
   task<> start_pod(std::string uid);
-  task<result<admitted_pod>> prepare(std::string uid);
-  task<result<>> show_obstacle(std::string uid, const error& cause);
+  task<result<>> try_to_start(std::string uid);
+  task<result<std::optional<admitted_pod>>> prepare(std::string uid);
+  task<> show_failed_start(std::string uid, error cause);
+  void end_start(const std::string& uid);
   [[nodiscard]] bool may_start(const std::string& uid);
 
   const config::settings* site_;
@@ -73,10 +90,14 @@ class pod_keeper {
   apiserver::client supplies_;
   recorder recorder_;
   services services_;
+  toleration_raiser tolerations_;
 
   std::unordered_map<std::string, kept_pod> by_uid_;
   std::map<std::string, std::string, std::less<>> uids_;  // by NAMESPACE/NAME
   bool has_listed_ = false;
+  bool knows_every_pod_ = false;  // the last list of this node's pods skipped none
+  retry_schedule retries_;
+  replacement_backoff replacements_;
   os::work_queue syncs_;
   os::work_queue starts_;
   os::semaphore preparing_{8};

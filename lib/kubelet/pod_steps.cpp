@@ -7,15 +7,7 @@ namespace {
 
 constexpr duration pause_in_an_outage = 1s;
 
-std::string path_of_pod(const bound_pod& pod) { return apiserver::path_of(pod.space, "pods", pod.name); }
-
 json::object shown_of(const bound_pod& pod) { return parse_json(pod.shown).value_or(json::object()).as_object(); }
-
-bool has_missed_its_deadline(const bound_pod& pod, timestamp now) {
-  const json::value shown = shown_of(pod);
-  const auto start_time = parse_time(field(shown, "")["startTime"].text());
-  return pod.deadline > 0 && start_time && now >= *start_time + (pod.deadline * one_second);
-}
 
 }  // namespace
 
@@ -23,7 +15,8 @@ local_knowledge pod_keeper::knowledge_of(const kept_pod& pod) const {
   const auto& uid = pod.object.uid;
   local_knowledge known{.instance = node_->instance(),
                         .was_dropped = pods_->has_dropped(uid),
-                        .predecessor_lingers = node_->has_predecessors()};
+                        .predecessor_lingers = node_->has_predecessors(),
+                        .may_have_unlisted_job = !pod.is_marked_by_this_run && !pods_->has_listed_jobs()};
   if (const auto* record = pods_->find(uid)) {
     const auto phase = pods::phase_of(*record, wall_now());
     known.has_record = true;
@@ -40,21 +33,19 @@ task<> pod_keeper::sync(std::string uid) {
   if (pod == nullptr) co_return;
   const auto known = knowledge_of(*pod);
   if (pod->is_starting && !known.has_record) co_return;
-  pod->needs_another_look = !known.has_record && known.predecessor_lingers;
+  pod->needs_another_look = !known.has_record && (known.predecessor_lingers || known.may_have_unlisted_job);
 
   const auto done = co_await take_step(uid, next_step(pod->object, known));
   if (done) co_return;
-  if (done.error().kind == fault::unavailable) {
+  // While the API server is away, this holds back all pods. While it is not, the trouble may be this pod's alone.
+  if (done.error().kind == fault::unavailable && server_->is_failing()) {
     co_await os::sleep_for(os::with_jitter(pause_in_an_outage));
     co_return syncs_.add(uid);
   }
   // After a conflict or a 404, the watch brings what has happened.
   const bool is_overtaken = done.error().kind == fault::refused || done.error().kind == fault::not_found;
-  pod = kept(uid);
-  if (pod == nullptr) co_return;
   if (!is_overtaken) log::warning("pod ", uid, ": the API server refuses a write: ", done.error().message);
-  pod->needs_another_look = true;
-  pod->retry_at = steady_now() + pod->retries.next();
+  retry_later(uid);
 }
 
 task<result<>> pod_keeper::take_step(std::string uid, step next) {
@@ -62,13 +53,10 @@ task<result<>> pod_keeper::take_step(std::string uid, step next) {
   switch (next) {
     case step::none: break;
     case step::start:
-      pod->is_starting = steady_now() >= pod->retry_at;
-      pod->needs_another_look = !pod->is_starting;
+      pod->is_starting = !retries_.contains(uid);
       if (pod->is_starting) starts_.add(uid);
       break;
-    case step::show:
-      pod->needs_another_look = pods::depends_on_surroundings(*pods_->find(uid));
-      co_return co_await show(uid, *pods_->status(uid, pod->object.containers), true);
+    case step::show: co_return co_await show_record(uid);
     case step::stop: {
       // HTCondor passes nothing on to a job that it is removing.
       if (pod->grace_passed_on && !links_->is_up(uid))
@@ -85,6 +73,21 @@ task<result<>> pod_keeper::take_step(std::string uid, step next) {
     case step::release: co_return co_await release(uid);
   }
   co_return result<>();
+}
+
+task<result<>> pod_keeper::show_record(std::string uid) {
+  auto* const pod = kept(uid);
+  auto status = pods_->status(uid, pod->object.containers).value();
+  pod->needs_another_look = pods::depends_on_surroundings(*pods_->find(uid));
+  if (would_be_replaced(pod->object, status)) {
+    const auto now = wall_now();
+    if (pod->failure_shown_from == 0) pod->failure_shown_from = replacements_.note_failure(pod->object, now);
+    if (now < pod->failure_shown_from) {
+      status = status_in_backoff(std::move(status), pod->failure_shown_from);
+      retries_.set(pod->object.space, uid, steady_now() + duration(pod->failure_shown_from - now));
+    }
+  }
+  return show(std::move(uid), std::move(status), true);
 }
 
 task<result<>> pod_keeper::show(std::string uid, pods::pod_status status, bool is_taken) {
@@ -109,7 +112,7 @@ task<result<>> pod_keeper::write_status(std::string uid, pods::pod_status status
   if (pod->written == stable_hash(wanted_text + pod->object.shown)) co_return result<>();
 
   auto patch = status_patch(uid, shown, *wanted);
-  if (only_if_unchanged) patch["metadata"].get_object()["resourceVersion"] = cat(pod->object.version);
+  if (only_if_unchanged) patch["metadata"].as_object()["resourceVersion"] = cat(pod->object.version);
   const auto answer = co_await statuses_.patch(path_of_pod(pod->object) + "/status", patch);
   if (!answer) co_return std::unexpected(answer.error());
   take_answer(*answer);
@@ -139,72 +142,6 @@ task<result<>> pod_keeper::release(std::string uid) {
   pod = kept(uid);
   if (pod != nullptr) pod->is_released = removed.has_value();
   co_return removed.transform([](const json::value& /*object*/) {});
-}
-
-bool pod_keeper::may_start(const std::string& uid) {
-  const auto* const pod = kept(uid);
-  return pod != nullptr && node_->has_tenure() && next_step(pod->object, knowledge_of(*pod)) == step::start;
-}
-
-/// `fault::refused` means that the pod has changed meanwhile.
-task<result<admitted_pod>> pod_keeper::prepare(std::string uid) {
-  const auto turn = co_await preparing_.acquire();
-  const auto overtaken = fail("the pod has changed", fault::refused);
-  if (!may_start(uid)) co_return overtaken;
-  auto object = co_await supplies_.get(path_of_pod(*find(uid)));
-  if (!object && object.error().kind == fault::not_found) co_return overtaken;
-  if (!object) co_return fail("cannot read the pod: " + object.error().message, fault::unavailable);
-  take_answer(*object);
-  const bool is_a_namesake = reading([&] { return kube::read_uid(field(*object, "")); }) != uid;
-  if (is_a_namesake || !may_start(uid)) co_return overtaken;
-
-  auto admitted = co_await admit(&supplies_, site_, &services_, std::move(*object));
-  if (!admitted) co_return admitted;
-  if (!may_start(uid)) co_return overtaken;
-  // With this mark on its object, a pod cannot run a second time even if the data folder is lost.
-  const auto marked = co_await write_status(uid, waiting_status(*find(uid), "ContainerCreating", ""), true, true);
-  if (!marked && marked.error().kind == fault::refused) co_return overtaken;
-  if (!marked) co_return fail("cannot write the pod's status: " + marked.error().message, fault::unavailable);
-  co_return admitted;
-}
-
-task<result<>> pod_keeper::show_obstacle(std::string uid, const error& cause) {
-  const auto& pod = *find(uid);
-  const bool may_pass = cause.kind == fault::not_found || cause.kind == fault::unavailable;
-  if (!may_pass) {
-    log::warning("pod ", uid, ": refused: ", cause.message);
-    return show(std::move(uid), refused_status("PodRefused", cause.message), false);
-  }
-  if (has_missed_its_deadline(pod, wall_now())) {
-    const auto why = "the pod's deadline (activeDeadlineSeconds) passed while it was waiting: " + cause.message;
-    return show(std::move(uid), refused_status("DeadlineExceeded", why), false);
-  }
-  const bool is_missing = cause.kind == fault::not_found;
-  const bool lacks_a_volume = is_missing && cause.message.starts_with("pod.spec.volumes");
-  const auto* const reason = is_missing && !lacks_a_volume ? "CreateContainerConfigError" : "ContainerCreating";
-  if (is_missing) record(uid, {true, lacks_a_volume ? "FailedMount" : "Failed", cause.message});
-  return show(std::move(uid), waiting_status(pod, reason, cause.message), false);
-}
-
-task<> pod_keeper::start_pod(std::string uid) {
-  std::optional<error> obstacle;
-  auto admitted = co_await prepare(uid);
-  const bool is_overtaken = !admitted && admitted.error().kind == fault::refused;
-  if (!admitted && !is_overtaken) obstacle = admitted.error();
-
-  if (admitted && may_start(uid)) {
-    for (const auto& problem : admitted->pull_problems) record(uid, {true, "FailedToRetrieveImagePullSecret", problem});
-    const auto job = co_await pods_->create(std::move(admitted->spec), std::move(admitted->plan));
-    if (job) log::info("pod ", uid, ": created", job->empty() ? ", with no job yet" : " as job ", *job);
-    if (!job) obstacle = job.error();
-  }
-  if (obstacle && may_start(uid)) co_await show_obstacle(uid, *obstacle);
-
-  auto* const pod = kept(uid);
-  if (pod == nullptr) co_return;
-  pod->is_starting = false;
-  if (pods_->find(uid) == nullptr) pod->retry_at = steady_now() + pod->retries.next();
-  syncs_.add(uid);
 }
 
 }  // namespace interlink::kubelet

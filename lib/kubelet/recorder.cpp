@@ -43,7 +43,12 @@ void recorder::record(const bound_pod& pod, const event& happened) {
                       {"count", 1}};
   const auto key = stable_hash(cat(pod.uid, happened.field_path, happened.reason, happened.message));
   waiting_.push_back({key, pod.space, std::move(object)});
-  if (!std::exchange(is_writing_, true)) os::spawn(write_waiting());
+  if (std::exchange(is_writing_, true)) return;
+  // The event at fault goes, and the next one to be recorded starts the writing again.
+  os::spawn_isolated("writing events", write_waiting(), [this] {
+    if (!waiting_.empty()) waiting_.pop_front();
+    is_writing_ = false;
+  });
 }
 
 task<> recorder::write_waiting() {
@@ -77,7 +82,7 @@ task<result<json::value>> recorder::write(waiting_event next) {
   auto created = co_await api_.create(apiserver::path_of(next.space, "events"), next.object);
   if (!created) co_return created;
   if (!written_.contains(next.key)) oldest_first_.push_back(next.key);
-  written_[next.key] = {std::string(next.object["metadata"].at("name").get_string()), 1};
+  written_[next.key] = {std::string(next.object["metadata"].at("name").as_string()), 1};
   if (oldest_first_.size() > most_remembered_events) {
     written_.erase(oldest_first_.front());
     oldest_first_.pop_front();

@@ -4,6 +4,8 @@
 
 #include "base/log.hpp"
 #include "base/metrics.hpp"
+#include "os/files.hpp"
+#include "os/system.hpp"
 #include "schedd/condor_connection.hpp"
 #include "settings/architecture.hpp"
 
@@ -18,11 +20,14 @@ constexpr duration node_poll_period = 10s;
 constexpr duration heartbeat_period = 5min;
 constexpr metrics::family tenure{"interlink_node_registered", "Whether this daemon holds its node's Lease."};
 
-/// A copy of the data folder has the same instance, and is another daemon all the same.
-std::string holder_name(const std::string& instance, const std::string& data_folder) {
+/// A copy of the data folder has the same instance, and a copy of its disk the same inode too. Only the folder's lock
+/// keeps two daemons apart, and that holds within one mounted file system of one running kernel.
+holder_identity identity_of(const std::string& instance, const std::string& data_folder) {
   struct stat status{};
   stat(data_folder.c_str(), &status);
-  return cat("interlink-htcondor/", instance, "/", status.st_ino);
+  const auto boot = os::read_file("/proc/sys/kernel/random/boot_id").value_or(os::host_name());
+  return {.folder = cat("interlink-htcondor/", instance, "/", status.st_ino),
+          .mount = to_hex(stable_hash(cat(boot, "/", status.st_dev)))};
 }
 
 /// A Node has one, so that of a mixed pool is the first that the site names.
@@ -41,20 +46,23 @@ std::string gist_of(const node_wishes& wishes) {
 
 }  // namespace
 
-registration::registration(const config::settings& site, apiserver::endpoint& server, node::monitor& pool,
-                           condor::clients& tools, std::string instance)
+registration::registration(const config::settings& site, apiserver::endpoint& server, pods::service& pods,
+                           node::monitor& pool, condor::clients& tools, std::string instance)
     : site_(&site),
+      pods_(&pods),
       pool_(&pool),
       tools_(&tools),
       instance_(std::move(instance)),
       path_("/api/v1/nodes/" + site.node.name),
       api_(server, 1),
-      lease_(server, site.node.name, holder_name(instance_, site.data_folder)) {}
+      lease_(server, site.node.name, identity_of(instance_, site.data_folder)) {}
 
 void registration::start() {
-  os::spawn(keep_lease());
-  os::spawn(keep_node());
-  os::spawn(retire_predecessors());
+  set_lease_holder(pods::lease_holder::unread);
+  os::supervise("renewing the Lease", [this] { return keep_lease(); });
+  os::supervise("timing the Lease", [this] { return notice_expiry(); });
+  os::supervise("writing the Node", [this] { return keep_node(); });
+  os::supervise("removing an earlier data folder's jobs", [this] { return retire_predecessors(); });
 }
 
 task<> registration::await_tenure() {
@@ -91,10 +99,28 @@ task<> registration::keep_lease() {
     note(lease_problem_, renewed);
     // Whoever had the Lease in between may have left jobs, which the Node will tell.
     if (!renewed && !lease_.is_held()) is_registered_ = false;
-    metrics::gauge(tenure) = lease_.is_held() ? 1 : 0;
+    if (lease_.is_held()) {
+      set_lease_holder(pods::lease_holder::this_daemon);
+    } else {
+      set_lease_holder(lease_.is_anothers() ? pods::lease_holder::another : pods::lease_holder::unknown);
+    }
     changed_.notify_all();
     co_await os::sleep_for(renewed ? renewal_period : renewal_retry);
   }
+}
+
+/// A renewal that hangs can outlast the Lease.
+task<> registration::notice_expiry() {
+  for (;; co_await os::sleep_for(renewal_retry)) {
+    const bool has_expired = lease_holder_ == pods::lease_holder::this_daemon && !lease_.is_held();
+    if (has_expired) set_lease_holder(pods::lease_holder::unknown);
+  }
+}
+
+void registration::set_lease_holder(pods::lease_holder holder) {
+  lease_holder_ = holder;
+  metrics::gauge(tenure) = holder == pods::lease_holder::this_daemon ? 1 : 0;
+  pods_->set_lease_holder(holder);
 }
 
 task<> registration::keep_node() {
@@ -125,7 +151,7 @@ task<result<>> registration::update_node(node_wishes wishes) {
   if (is_missing) present = json::object{{"metadata", json::object{{"name", site_->node.name}}}};
   auto settled = present.and_then([&](const json::value& node) {
     return reading([&] {
-      const auto changed = with_our_settings(node.get_object(), wishes);
+      const auto changed = with_our_settings(node.as_object(), wishes);
       return is_missing ? with_our_status(changed, wishes, {}, wall_now()) : changed;
     });
   });
@@ -133,7 +159,7 @@ task<result<>> registration::update_node(node_wishes wishes) {
   if (is_missing) {
     present = co_await api_.create("/api/v1/nodes", *settled);
     status_written_ = steady_now();
-  } else if (*settled != present->get_object()) {
+  } else if (*settled != present->as_object()) {
     present = co_await api_.replace(path_, *settled);
   }
 
@@ -144,12 +170,12 @@ task<result<>> registration::update_node(node_wishes wishes) {
       node_uid_ = top["metadata"]["uid"].text();
       predecessors_ = owned.predecessors;
       std::erase_if(retired_, [&](const std::string& each) { return !std::ranges::contains(predecessors_, each); });
-      return with_our_status(node.get_object(), wishes, owned.resources, wall_now());
+      return with_our_status(node.as_object(), wishes, owned.resources, wall_now());
     });
   });
   if (!reported) co_return std::unexpected(reported.error());
   const bool is_heartbeat_due = !is_registered_ || steady_now() > status_written_ + heartbeat_period;
-  if (!is_heartbeat_due && !status_differs(*reported, present->get_object())) co_return result<>();
+  if (!is_heartbeat_due && !status_differs(*reported, present->as_object())) co_return result<>();
   const auto written = co_await api_.replace(path_ + "/status", *reported);
   if (written) status_written_ = steady_now();
   co_return written.transform([](const json::value& /*node*/) {});

@@ -3,14 +3,15 @@
 #include "condor/clients.hpp"
 #include "kubelet/lease.hpp"
 #include "kubelet/node_object.hpp"
+#include "pods/service.hpp"
 
 namespace interlink::kubelet {
 
 /// Registers the Node, and keeps it and its Lease up to date. It lives as long as the loop runs.
 class registration {
  public:
-  registration(const config::settings& site, apiserver::endpoint& server, node::monitor& pool, condor::clients& tools,
-               std::string instance);
+  registration(const config::settings& site, apiserver::endpoint& server, pods::service& pods, node::monitor& pool,
+               condor::clients& tools, std::string instance);
 
   void start();
 
@@ -26,6 +27,8 @@ class registration {
 
  private:
   task<> keep_lease();
+  task<> notice_expiry();
+  void set_lease_holder(pods::lease_holder holder);
   task<> keep_node();
   task<result<>> check_that_it_is_virtual();
   task<result<>> update_node(node_wishes wishes);
@@ -34,6 +37,7 @@ class registration {
   static void note(std::string& last_problem, const result<>& outcome);
 
   const config::settings* site_;
+  pods::service* pods_;
   node::monitor* pool_;
   condor::clients* tools_;
   std::string instance_;
@@ -41,6 +45,7 @@ class registration {
   apiserver::client api_;
   lease lease_;
 
+  pods::lease_holder lease_holder_ = pods::lease_holder::unread;
   std::string node_uid_;
   bool is_registered_ = false;
   instant status_written_;

@@ -16,6 +16,8 @@ std::pair<std::string, std::string> place_of(const field& service) {
 }
 
 std::string essentials_of(const field& service) {
+  // What cannot be read is to show now, and not at the start of some pod.
+  (void)variables_of_service(service);
   json::object spec{{"clusterIP", service["spec"]["clusterIP"].text()}};
   if (const auto ports = service["spec"]["ports"]) spec["ports"] = ports.value();
   return to_text(
@@ -49,17 +51,21 @@ string_map variables_of_service(const field& service) {
 }
 
 void services::start(apiserver::endpoint& server) {
-  apiserver::watcher listener;
+  apiserver::watcher listener{.resource = "services"};
   listener.on_list_begin = [this] { listed_.clear(); };
-  listener.on_list_end = [this] {
+  listener.on_list_end = [this](bool /*has_skipped*/) {
     known_ = std::exchange(listed_, {});
     has_listed_ = true;
   };
   listener.on_object = [this](const field& service, bool is_listed) {
-    (is_listed ? listed_ : known_)[place_of(service)] = essentials_of(service);
+    const auto place = place_of(service);
+    // One that cannot be read stays as it was last known.
+    if (is_listed && known_.contains(place)) listed_[place] = known_.at(place);
+    auto essentials = essentials_of(service);
+    (is_listed ? listed_ : known_)[place] = std::move(essentials);
   };
   listener.on_deletion = [this](const field& service) { known_.erase(place_of(service)); };
-  os::spawn(apiserver::follow(&server, "/api/v1/services", "", std::move(listener)));
+  apiserver::follow(server, "", std::move(listener));
 }
 
 string_map services::variables_for(const std::string& space, bool links) const {

@@ -37,21 +37,31 @@ json::object state_of(const container_status& container) {
   return {{"running", json::object{{"startedAt", format_time(container.started)}}}};
 }
 
-json::value container_json(const bound_pod& pod, const container_status& container, const field& shown_list) {
+/// Whether the API server lets a container leave this terminated state.
+bool may_restart(const bound_pod& pod, const tracking::container_spec& container, const field& ending) {
+  if (container.part == kube::role::sidecar) return true;
+  const auto policy = restart_policy_of(pod, container.name);
+  const bool has_failed = ending["exitCode"].number(0, INT32_MIN) != 0;
+  return policy == kube::restart_policy::always || (policy == kube::restart_policy::on_failure && has_failed);
+}
+
+json::value container_json(const bound_pod& pod, const container_status& container,
+                           const std::vector<field>& shown_list) {
   json::object item{{"name", container.spec.name},         {"image", valid_utf8(container.spec.image)},
                     {"state", state_of(container)},        {"ready", container.probes.ready},
                     {"started", container.probes.started}, {"restartCount", container.restarts}};
   if (container.last) item["lastState"] = terminated(*container.last);
 
-  for (const auto& shown : shown_list.items()) {
-    if (shown["name"].text() != container.spec.name) continue;
+  const auto has_its_name = [&](const field& each) { return each["name"].text() == container.spec.name; };
+  const auto shown = std::ranges::find_if(shown_list, has_its_name);
+  if (shown == shown_list.end()) return item;
+  if (const auto ending = (*shown)["state"]["terminated"]) {
     const bool is_unknown = container.end && container.end->reason == "ContainerStatusUnknown";
-    // The API server refuses any way back from terminated, which an evicted pod's new attempt would take.
-    const bool may_restart = pod.restart == kube::restart_policy::always || container.spec.part == kube::role::sidecar;
-    const bool keeps_its_ending = is_unknown || (!may_restart && !container.end);
-    if (shown["state"]["terminated"] && keeps_its_ending) return shown.value();
-    item["restartCount"] = std::max<std::int64_t>(container.restarts, shown["restartCount"].number(0));
+    // An evicted pod's new attempt runs every container again.
+    const bool would_go_back = !container.end && !may_restart(pod, container.spec, ending);
+    if (is_unknown || would_go_back) return shown->value();
   }
+  item["restartCount"] = std::max<std::int64_t>(container.restarts, (*shown)["restartCount"].number(0, INT32_MIN));
   return item;
 }
 
@@ -65,13 +75,14 @@ pod_phase phase_to_show(const bound_pod& pod, const pods::pod_status& status) {
 }
 
 /// The pod's own reason and message, which only some have.
-std::pair<std::string, std::string> explanation_of(const pods::pod_status& status) {
+std::pair<std::string, std::string> explanation_of(const bound_pod& pod, const pods::pod_status& status) {
   if (status.failure) return {status.failure->reason, status.failure->message};
   if (!status.delivery.empty()) return {"StagingOut", status.delivery};
   for (const auto& container : status.containers) {
     if (container.end && container.end->reason == "DeadlineExceeded")
       return {container.end->reason, container.end->message};
   }
+  if (!pod.unreadable.empty()) return {"", cat("the node cannot read all of this pod: ", pod.unreadable)};
   return {};
 }
 
@@ -119,7 +130,7 @@ pods::pod_status final_status(const bound_pod& pod, const pods::pod_status* last
   }
   const auto has_failed = [](const container_status& each) { return is_main(each) && each.end->code != 0; };
   const bool has_succeeded =
-      !status.failure && !status.stages_out && std::ranges::none_of(status.containers, has_failed);
+      last != nullptr && !status.failure && !status.stages_out && std::ranges::none_of(status.containers, has_failed);
   if (status.phase != pod_phase::succeeded) status.phase = has_succeeded ? pod_phase::succeeded : pod_phase::failed;
   status.delivery.clear();
   status.is_over = true;
@@ -132,7 +143,7 @@ json::object status_to_show(const bound_pod& pod, const json::object& shown, con
   const json::value shown_value(shown);
   const field before(shown_value, "");
   const auto phase = phase_to_show(pod, status);
-  const auto [reason, message] = explanation_of(status);
+  const auto [reason, message] = explanation_of(pod, status);
   json::object wanted{{"phase", pods::name_of(phase)},
                       {"reason", valid_utf8(reason)},
                       {"message", valid_utf8(message)},
@@ -144,14 +155,17 @@ json::object status_to_show(const bound_pod& pod, const json::object& shown, con
                       {"containerStatuses", json::array()}};
   for (const auto& container : status.containers) {
     const auto* const list = is_main(container) ? "containerStatuses" : "initContainerStatuses";
-    wanted[list].get_array().push_back(container_json(pod, container, before[list]));
+    wanted[list].get_array().push_back(container_json(pod, container, before[list].items()));
   }
 
   auto& annotations = wanted["annotations"].emplace_object();
   annotations[instance_annotation] = instance;
   annotations[job_annotation] = status.job;
   annotations[machine_annotation] = one_line(status.machine, 255);
-  if (status.is_over && pod.has_job && status.job.empty()) annotations = before["annotations"].value().get_object();
+  const bool has_lost_its_job = status.is_over && pod.has_job && status.job.empty();
+  if (has_lost_its_job) {
+    for (const auto& [key, value] : before["annotations"].members()) annotations[key] = value.text();
+  }
   prune(wanted);
   return wanted;
 }
@@ -175,7 +189,7 @@ json::object status_patch(const std::string& uid, const json::object& shown, con
     if (before[key].text() == after[key].text()) continue;
     const bool is_first = !before[key];
     status[cat(key, "s")] = address_list(after[key]);
-    if (is_first) status[cat(key, "s")].get_array().pop_back();
+    if (is_first) status[cat(key, "s")].as_array().pop_back();
   }
   const json::object metadata{{"uid", uid},
                               {"annotations", with_removals(before["annotations"], after["annotations"])}};

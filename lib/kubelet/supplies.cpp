@@ -1,5 +1,6 @@
 #include "kubelet/supplies.hpp"
 
+#include "apiserver/watch.hpp"
 #include "config/docker_config.hpp"
 
 namespace interlink::kubelet {
@@ -7,6 +8,9 @@ namespace {
 
 /// Each object has at most 1 MiB, and a pod may name any number.
 constexpr std::size_t most_fetched_bytes = 48 << 20;
+/// Each of these costs a call, for which the starts of other pods wait.
+constexpr std::size_t max_objects_of_a_pod = 500;
+constexpr std::size_t max_tokens_of_a_pod = 100;
 
 struct wanted_token {
   kube::token_place place;
@@ -30,6 +34,8 @@ std::vector<wanted_token> tokens_of(const field& pod, const std::vector<field>& 
       all.push_back({{volume["name"].text(), source["path"].text()}, {{"spec", std::move(spec)}}});
     }
   }
+  if (all.size() > max_tokens_of_a_pod)
+    pod["spec"]["volumes"].refuse(cat("a pod may have at most ", max_tokens_of_a_pod, " projected tokens"));
   return all;
 }
 
@@ -47,19 +53,24 @@ void add_pull_secret(const std::string& name, const string_map& entries, pull_lo
 
 task<result<std::map<kube::object_name, string_map>>> fetch_objects(apiserver::client* api, std::string space,
                                                                     std::set<kube::object_name> names) {
+  if (names.size() > max_objects_of_a_pod)
+    co_return fail(cat("a pod may name at most ", max_objects_of_a_pod, " ConfigMaps and Secrets"), fault::malformed);
   std::map<kube::object_name, string_map> objects;
   std::size_t bytes = 0;
   for (const auto& wanted : names) {
-    const auto path = apiserver::path_of(space, wanted.is_secret ? "secrets" : "configmaps", wanted.name);
-    const auto object = co_await api->get(path);
+    const auto* const resource = wanted.is_secret ? "secrets" : "configmaps";
+    const auto object = co_await api->get(apiserver::path_of(space, resource, wanted.name));
     if (!object && object.error().kind == fault::not_found) continue;
     auto entries = object.and_then([&](const json::value& document) {
       return reading([&] { return kube::read_entries(field(document, ""), wanted.is_secret); });
     });
-    if (!entries)
+    if (!entries) {
+      // An object that is past our bounds can be mended, so the pod waits for that too.
+      if (object) apiserver::report_unreadable(resource, field(*object, ""), entries.error().message);
       co_return fail(cat("cannot read the ", wanted.kind(), " ", quote(wanted.name), ": ", entries.error().message),
                      fault::unavailable);
-    for (const auto& [key, value] : *entries) bytes += value.size();
+    }
+    for (const auto& [key, value] : *entries) bytes += key.size() + value.size();
     if (bytes > most_fetched_bytes) co_return fail("the pod's ConfigMaps and Secrets exceed 48 MiB", fault::malformed);
     objects[wanted] = std::move(*entries);
   }
@@ -90,13 +101,13 @@ task<result<issued_tokens>> request_tokens(apiserver::client* api, field pod, st
   co_return issued;
 }
 
-task<result<pull_logins>> fetch_pull_logins(apiserver::client* api, field pod) {
+task<result<pull_logins>> fetch_pull_logins(apiserver::client* api, std::string space, strings secret_names) {
   std::vector<kube::object_name> names;
-  for (const auto& each : pod["spec"]["imagePullSecrets"].items()) {
-    if (const auto name = each["name"].text(); !name.empty()) names.push_back({true, name});
+  std::set<kube::object_name> distinct;
+  for (const auto& name : secret_names) {
+    if (distinct.insert({true, name}).second) names.push_back({true, name});
   }
-  std::set<kube::object_name> distinct(names.begin(), names.end());
-  const auto secrets = co_await fetch_objects(api, pod["metadata"]["namespace"].text(), std::move(distinct));
+  const auto secrets = co_await fetch_objects(api, std::move(space), std::move(distinct));
   if (!secrets) co_return std::unexpected(secrets.error());
   pull_logins found;
   for (const auto& each : names) {

@@ -25,6 +25,7 @@ struct pull_logins {
   strings problems;  // as under a kubelet, a pull is tried without a Secret that is missing or unreadable
 };
 
-task<result<pull_logins>> fetch_pull_logins(apiserver::client* api, field pod);
+/// Where two Secrets have a login for one registry, the first counts.
+task<result<pull_logins>> fetch_pull_logins(apiserver::client* api, std::string space, strings secret_names);
 
 }  // namespace interlink::kubelet

@@ -14,6 +14,10 @@ class volume_keeper {
                 reach::hub& links);
 
   void start();
+  /// For each new link of one of the node's pods.
+  void follow(const std::string& uid);
+  /// Is called once for each such link, when its volumes are known to be recent, or an attempt at that has ended.
+  std::function<void(const std::string& uid)> on_first_refresh;
 
  private:
   /// A namespace, and an object in it.
@@ -26,26 +30,37 @@ class volume_keeper {
 
   /// What a linked pod's volumes were last made from.
   struct followed_pod {
+    std::uint64_t link = 0;  // tells this link from the pod's next
+    bool awaits_first_refresh = false;
     timestamp due = 0;
     std::uint64_t metadata_hash = 0;
     std::map<kube::object_name, std::uint64_t> objects;
     std::map<std::string, sent_volume> volumes;
+    std::set<std::uint64_t> problems;  // the hashes of those that its events have told, while they last
   };
 
-  void follow(const std::string& uid);
+  /// One refresh of one pod.
+  struct pod_refresh {
+    std::string uid;
+    followed_pod before;
+    followed_pod after;
+  };
+
   task<> keep_looking();
   task<> poll_objects();
   task<> refresh(std::string uid);
-  task<result<followed_pod>> refresh_volumes(std::string uid, json::value pod, followed_pod before);
-  task<result<sent_volume>> refresh_volume(std::string uid, field pod, field volume, kube::pod_inputs* inputs,
-                                           sent_volume before);
+  task<result<>> refresh_volumes(pod_refresh* turn, std::string path);
+  task<result<sent_volume>> refresh_volume(pod_refresh* turn, field pod, field volume);
+  void report(pod_refresh& turn, const std::string& problem);
 
   const config::settings* site_;
+  apiserver::endpoint* server_;
   pods::service* pods_;
   pod_keeper* bound_;
   reach::hub* links_;
   apiserver::client api_;
   std::unordered_map<std::string, followed_pod> by_uid_;
+  std::uint64_t links_seen_ = 0;
   os::work_queue refreshes_;
 };
 

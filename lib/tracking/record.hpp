@@ -29,8 +29,9 @@ struct container_spec {
   kube::role part = kube::role::main;
   std::uint32_t index = 0;  // in the plan and in snapshots; containers that one script stands for share it
   bool probed = false;
+  shared_text source;  // for a node's pod, the path or URL that the plan has for the image
 };
-BOOST_DESCRIBE_STRUCT(container_spec, (), (name, image, part, index, probed))
+BOOST_DESCRIBE_STRUCT(container_spec, (), (name, image, part, index, probed, source))
 
 struct pod_spec {
   int version = record_version;

@@ -4,6 +4,7 @@
 
 #include "api/pod_json.hpp"
 #include "api/requests.hpp"
+#include "apiserver/answer.hpp"
 #include "apiserver/watch.hpp"
 #include "base/bytes.hpp"
 #include "condor/output.hpp"
@@ -23,6 +24,7 @@
 #include "reach/spdy_frames.hpp"
 #include "schedd/job_ads.hpp"
 #include "support/rehearsed_pod.hpp"
+#include "support/whole_pod.hpp"
 #include "web/url.hpp"
 
 namespace {
@@ -155,17 +157,28 @@ void fuzz_spdy(std::string_view bytes) {
 
 /// Each object of a watch is taken for a Pod, a Service and a Node.
 void fuzz_watch(std::string_view bytes) {
-  const auto take = [](const field& object) {
+  const auto read = [](const field& object) {
     const auto pod = kubelet::read_bound_pod(object);
     const auto shown = kubelet::owned_part(object);
     const auto wanted = kubelet::status_to_show(pod, shown, kubelet::waiting_status(pod, "", ""), "i", 0);
     require(parse_json(to_text(kubelet::status_patch(pod.uid, shown, wanted))).has_value());
     (void)kubelet::variables_of_service(object);
     (void)kubelet::with_our_settings(object.value().as_object(), {});
+    return true;
+  };
+  // The reader would skip the object at any exception, and only a refusal is as it should be.
+  const auto take = [&read](const field& object) {
+    require(os::isolate_call("an object", [&] { (void)reading([&] { return read(object); }); }));
   };
   const apiserver::watcher listener{.on_object = [&](const field& object, bool /*is_listed*/) { take(object); },
                                     .on_deletion = take};
   (void)apiserver::watch_reader(listener, "1").feed(bytes);
+}
+
+void fuzz_pod(std::string_view bytes) {
+  const auto object = apiserver::parse_answer(bytes);
+  require(object || !parse_json(bytes));
+  if (object) (void)reading([&] { return whole_pod::take_through_every_phase(*object); });
 }
 
 }  // namespace
@@ -173,9 +186,10 @@ void fuzz_watch(std::string_view bytes) {
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
   static const auto target =
       std::map<std::string, void (*)(std::string_view)>{
-          {"http", fuzz_http},     {"bodies", fuzz_bodies}, {"quantity", fuzz_quantity}, {"journal", fuzz_journal},
-          {"condor", fuzz_condor}, {"config", fuzz_config}, {"image", fuzz_image},       {"link", fuzz_link},
-          {"spdy", fuzz_spdy},     {"watch", fuzz_watch}}
+          {"http", fuzz_http},       {"bodies", fuzz_bodies}, {"quantity", fuzz_quantity},
+          {"journal", fuzz_journal}, {"condor", fuzz_condor}, {"config", fuzz_config},
+          {"image", fuzz_image},     {"link", fuzz_link},     {"spdy", fuzz_spdy},
+          {"watch", fuzz_watch},     {"pod", fuzz_pod}}
           .at(os::variable("FUZZ_TARGET"));
   target({reinterpret_cast<const char*>(data), size});
   return 0;
