@@ -5,6 +5,11 @@ Size: 2 # execute nodes
 Workload: jobset # or statefulset, which needs no JobSet controller and can be resized without a restart
 # DeadlineSeconds: 86400
 
+Queue: # the claim on which jobs outlive the submit pod
+  Size: 10Gi
+  # StorageClass: standard
+  # Ephemeral: true # makes no claim
+
 # The target `pool` of docker/Dockerfile. These three can also be set for each role.
 Image: interlink-htcondor-pool
 # PullSecret: registry-login

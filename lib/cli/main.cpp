@@ -173,6 +173,7 @@ void add_pool_spec_flags(CLI::App& command, pool_request& options) {
   command.add_option("--namespace", flags.space, "Its namespace (default: kubectl's)")->type_name("NAME");
   command.add_option("--image", flags.image, "The image of the roles that name none")->type_name("IMAGE");
   command.add_option("--workload", flags.workload, "jobset (the default) or statefulset")->type_name("KIND");
+  command.add_flag("--ephemeral-queue", flags.ephemeral_queue, "Make no claim; a new submit pod then loses all jobs");
 }
 
 void add_pool_command(CLI::App& app, invocation& call) {

@@ -6,6 +6,7 @@
 #include "pool/manifests.hpp"
 #include "pool/ownership.hpp"
 #include "pool/progress.hpp"
+#include "pool/queue_claim.hpp"
 
 namespace interlink::pool {
 namespace {
@@ -130,7 +131,14 @@ task<result<progress>> look_at_progress(const spec* pool) {
   }
   const auto listing = co_await cluster.list_pods(cat(pool_label, "=", pool->name), pod_listing_format());
   // The API server may be back before the deadline.
-  co_return listing ? read_progress(*pool, *listing) : progress{.summary = listing.error().message};
+  if (!listing) co_return progress{.summary = listing.error().message};
+  auto found = read_progress(*pool, *listing);
+  if (found.ready || !pool->queue) co_return found;
+
+  const auto claim = co_await cluster.get("persistentvolumeclaim/" + queue_claim_name(*pool));
+  const auto why = claim ? explain_unbound_claim(*pool, *claim) : claim.error().message;
+  if (!why.empty()) found.summary += "; " + why;
+  co_return found;
 }
 
 }  // namespace

@@ -63,8 +63,16 @@ ALLOW_ADVERTISE_STARTD = $(ALLOW_ADVERTISE_MASTER)
 
 )sh";
 
-constexpr std::string_view script_launch = R"sh(END
+/// The lock keeps a new schedd off the queue while the last pod's still runs. The processes that follow inherit it.
+constexpr std::string_view script_for_the_queue = R"sh(
+mkdir -p "$queue/spool" || refuse "the user $(id -u) cannot write to the queue's claim"
+exec 9>>"$queue/lock"
+echo "start-$role: taking the lock of the queue"
+flock 9 || refuse "cannot lock $queue/lock"
+echo "SPOOL = $queue/spool" >>"$CONDOR_CONFIG"
+)sh";
 
+constexpr std::string_view script_launch = R"sh(
 [ ! -e "$entrypoints/init-$role" ] || sh -e "$entrypoints/init-$role" || refuse "the init command failed"
 
 until getent hosts "$manager" >/dev/null; do
@@ -134,6 +142,8 @@ role_script script_of(const spec& pool, const role& part) {
 
 std::string entrypoint(const spec& pool, const role& part) {
   const auto script = script_of(pool, part);
+  std::string queue_part;
+  if (pool.mounts_the_queue(part)) queue_part = cat("\nqueue=", queue_folder, script_for_the_queue);
   return cat("#!/bin/sh\nset -eu\n",                                  //
              "pool=", pool.name, "\nrole=", part.name, "\n",          //
              "manager=", collector_host(pool), "\n",                  //
@@ -143,7 +153,7 @@ std::string entrypoint(const spec& pool, const role& part) {
              "key_name=", signing_key_name, "\n",                     //
              "logs='MasterLog ", script.logs, "'\n",                  //
              "advertised() { condor_status ", script.query, "; }\n",  //
-             script_preparation, script.settings, script_launch);
+             script_preparation, script.settings, "END\n", queue_part, script_launch);
 }
 
 }  // namespace interlink::pool

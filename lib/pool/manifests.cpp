@@ -1,6 +1,7 @@
 #include "pool/manifests.hpp"
 
 #include "pool/entrypoints.hpp"
+#include "pool/queue_claim.hpp"
 
 namespace interlink::pool {
 namespace {
@@ -45,6 +46,16 @@ object headless_service(const spec& pool) {
                         {"publishNotReadyAddresses", true},
                         {"selector", object{{pool_label, pool.name}}},
                         {"ports", list_of({{"name", "htcondor"}, {"port", condor_port}})}};
+  return made;
+}
+
+object claim_for_the_queue(const spec& pool, const queue_claim& claim) {
+  auto made = pool_object(pool, "v1", "PersistentVolumeClaim");
+  made["metadata"].as_object()["name"] = queue_claim_name(pool);
+  object wanted{{"accessModes", array(1, "ReadWriteOnce")},
+                {"resources", object{{"requests", object{{"storage", claim.size}}}}}};
+  if (!claim.storage_class.empty()) wanted["storageClassName"] = claim.storage_class;
+  made["spec"] = std::move(wanted);
   return made;
 }
 
@@ -103,6 +114,18 @@ array credentials_of(const role& part) {
   return {object{{"key", "daemon-token"}, {"path", "token"}}, object{{"key", "signing-key"}, {"path", "signing-key"}}};
 }
 
+void mount_the_queue(const spec& pool, const role& part, object& pod) {
+  constexpr int group_of_the_image = 1000;
+  const auto* const own_group = part.security_context.if_contains("runAsGroup");
+  // A new volume belongs to root.
+  pod["securityContext"] = object{{"fsGroup", own_group != nullptr ? *own_group : json::value(group_of_the_image)},
+                                  {"fsGroupChangePolicy", "OnRootMismatch"}};
+  const object claim{{"claimName", queue_claim_name(pool)}};
+  pod["volumes"].as_array().emplace_back(object{{"name", "queue"}, {"persistentVolumeClaim", claim}});
+  auto& mounts = pod["containers"].at(0).at("volumeMounts").as_array();
+  mounts.emplace_back(object{{"name", "queue"}, {"mountPath", queue_folder}});
+}
+
 object pod_spec(const spec& pool, const role& part) {
   object pod{{"restartPolicy", pool.stateful ? "Always" : "OnFailure"},
              {"automountServiceAccountToken", false},
@@ -115,6 +138,7 @@ object pod_spec(const spec& pool, const role& part) {
       object{{"name", "entrypoints"}, {"configMap", object{{"name", pool.name}}}},
       object{{"name", "credentials"}, {"secret", object{{"secretName", pool.name}, {"items", credentials_of(part)}}}},
       object{{"name", "state"}, {"emptyDir", object()}}};
+  if (pool.mounts_the_queue(part)) mount_the_queue(pool, part, pod);
   return pod;
 }
 
@@ -160,6 +184,7 @@ std::vector<json::object> manifests(const spec& pool) {
   std::vector<object> all;
   all.push_back(config_map(pool));
   all.push_back(headless_service(pool));
+  if (pool.queue) all.push_back(claim_for_the_queue(pool, *pool.queue));
   if (pool.stateful) {
     for (const auto& part : pool.roles) all.push_back(stateful_set(pool, part));
   } else {

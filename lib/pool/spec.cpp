@@ -127,6 +127,20 @@ void read_shape(const entry& root, const spec_flags& flags, spec& pool) {
   }
 }
 
+std::optional<queue_claim> read_queue(const entry& source, const spec_flags& flags) {
+  queue_claim claim;
+  if (const auto size = source["Size"].amount()) {
+    if (size->floor(kube::mebibyte) < 1) source["Size"].refuse("must be at least 1Mi");
+    claim.size = source["Size"].line();
+  }
+  claim.storage_class = source["StorageClass"].line();
+  if (!claim.storage_class.empty() && !config::is_dns_name(claim.storage_class))
+    source["StorageClass"].refuse(cat(quote(claim.storage_class), " is not the name of a StorageClass"));
+  const bool is_ephemeral = source["Ephemeral"].flag(false);
+  if (is_ephemeral || flags.ephemeral_queue) return std::nullopt;
+  return claim;
+}
+
 }  // namespace
 
 result<parsed_spec> parse_spec(std::string_view yaml, std::string_view file, const spec_flags& flags) {
@@ -136,6 +150,7 @@ result<parsed_spec> parse_spec(std::string_view yaml, std::string_view file, con
     spec pool;
     read_identity(root, flags, pool);
     read_shape(root, flags, pool);
+    pool.queue = read_queue(root["Queue"], flags);
     const role common{.image = read_image({root["Image"], "--image", flags.image}, default_image),
                       .pull_secret = read_secret_name(root["PullSecret"]),
                       .security_context = root["SecurityContext"].object()};

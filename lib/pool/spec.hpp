@@ -24,6 +24,12 @@ struct role {
   json::object security_context;  // the container's, in Kubernetes' own words; empty for the default
 };
 
+/// The claim on which the schedd keeps its queue and its spool.
+struct queue_claim {
+  std::string size = "10Gi";
+  std::string storage_class;  // empty for the cluster's default
+};
+
 /// A pool on Kubernetes. docs/pool.md describes each key.
 struct spec {
   std::string name;
@@ -31,9 +37,11 @@ struct spec {
   int size = 1;
   bool stateful = false;  // StatefulSets in place of a JobSet
   int deadline_seconds = 0;
-  std::array<role, 3> roles;  // manager, submit, execute
+  std::optional<queue_claim> queue;  // nothing: the queue goes with the submit pod
+  std::array<role, 3> roles;         // manager, submit, execute
 
   [[nodiscard]] int count_of(const role& part) const { return part.name == "execute" ? size : 1; }
+  [[nodiscard]] bool mounts_the_queue(const role& part) const { return queue && part.name == "submit"; }
 };
 
 /// What the command line says, as it was typed. Each one that is set overrides the file.
@@ -43,6 +51,7 @@ struct spec_flags {
   std::optional<std::string> space;
   std::optional<std::string> image;
   std::optional<std::string> workload;
+  bool ephemeral_queue = false;
 };
 
 struct parsed_spec {

@@ -56,6 +56,13 @@ class Network:
         self.hosts.append(Host(self, name, number, shared))
         return self.hosts[-1]
 
+    def shut_down(self, host):
+        """Its name can then be booted again."""
+        self.hosts.remove(host)
+        switch = ["nsenter", f"--target={self.switch.pid}", "--user", "--net", "--preserve-credentials"]
+        subprocess.run([*switch, "ip", "link", "delete", f"port{host.number}"], env={"PATH": PATH}, check=True)
+        host.close()
+
     def address(self, number):
         return f"10.0.0.{number + 1}"
 
@@ -72,6 +79,7 @@ class Host:
 
     def __init__(self, network, name, number, shared):
         self.name, self.root, self.processes = name, network.folder / str(number), []
+        self.number = number
         for folder in ("home", "mnt", "proc", "tmp", "var/tmp"):
             (self.root / folder).mkdir(parents=True)
         for link in ("bin", "sbin", "lib", "lib64"):

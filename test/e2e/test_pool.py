@@ -45,7 +45,7 @@ spec:
               x-kubernetes-preserve-unknown-fields: true
               x-kubernetes-validations: [{rule: self == oldSelf, message: field is immutable}]
 """)
-KINDS = "configmaps,secrets,services,statefulsets,jobsets,pods"
+KINDS = "configmaps,secrets,services,persistentvolumeclaims,statefulsets,jobsets,pods"
 
 
 @pytest.fixture(scope="module")
@@ -54,7 +54,9 @@ def cluster(tmp_path_factory):
         server.without_jobset = pool(server, "ensure", "--name=early")
         server.create(JOBSET_API)
         eventually(lambda: server.run("get", "jobsets").returncode == 0, "the JobSet API")
-        server.start_controllers("garbage-collector-controller", "statefulset-controller")
+        server.start_controllers(
+            "garbage-collector-controller", "statefulset-controller", "persistentvolumeclaim-protection-controller"
+        )
         yield server
 
 
@@ -82,19 +84,23 @@ def objects_of(cluster, name, kinds=KINDS):
 
 def test_ensure_creates_in_order_repeats_resizes_and_one_delete_removes_it_all(cluster, name):
     assert ensure(cluster, "--name", name) == [
-        f"{kind} created" for kind in ("configmap", "secret", "service", "jobset")
+        f"{kind} created" for kind in ("configmap", "secret", "service", "persistentvolumeclaim", "jobset")
     ]
     first = objects_of(cluster, name)
     assert {step.split()[1] for step in ensure(cluster, "--name", name)} == {"unchanged"}
-    assert objects_of(cluster, name) == first
+    second = objects_of(cluster, name)
+    # The API server gives a claim a new version at its first repeated apply.
+    for objects in (first, second):
+        del objects[f"PersistentVolumeClaim/{name}-queue"]["metadata"]["resourceVersion"]
+    assert second == first
 
     assert ensure(cluster, "--name", name, "--size=3")[-1] == "jobset replaced"
     jobs = objects_of(cluster, name)[f"JobSet/{name}"]["spec"]["replicatedJobs"]
     assert [job["template"]["spec"]["parallelism"] for job in jobs] == [1, 1, 3]
 
     stateful = ["--name", name, "--workload=statefulset"]
-    assert ensure(cluster, *stateful)[3:] == ["statefulset created"] * 3 + ["jobset deleted"]
-    assert ensure(cluster, *stateful, "--size=2")[3:] == ["statefulset unchanged"] * 2 + ["statefulset updated"]
+    assert ensure(cluster, *stateful)[4:] == ["statefulset created"] * 3 + ["jobset deleted"]
+    assert ensure(cluster, *stateful, "--size=2")[4:] == ["statefulset unchanged"] * 2 + ["statefulset updated"]
     eventually(lambda: len(objects_of(cluster, name, "pods")) == 4, "the pods")
     assert objects_of(cluster, name)[f"Secret/{name}"] == first[f"Secret/{name}"]
 
@@ -121,7 +127,9 @@ def test_the_printed_manifests_are_accepted_hold_no_credential_and_can_be_taken_
     credentials = made[f"Secret/{name}"]["data"].values()
     assert len(credentials) == 4
     assert not [each for each in credentials if each in shown or base64.b64decode(each).decode().strip() in shown]
-    assert ensure(cluster, *flags) == ["configmap unchanged", "secret updated", "service updated", "jobset updated"]
+    assert ensure(cluster, *flags) == ["configmap unchanged"] + [
+        f"{kind} updated" for kind in ("secret", "service", "persistentvolumeclaim", "jobset")
+    ]
 
 
 def test_ensure_says_what_is_in_its_way_and_then_writes_nothing(cluster, name, tmp_path):
@@ -141,6 +149,9 @@ def test_ensure_says_what_is_in_its_way_and_then_writes_nothing(cluster, name, t
 def test_waiting_ends_with_the_timeout_or_with_the_pools_deadline(cluster, name):
     late = pool(cluster, "ensure", "--name", name, "--wait", "--timeout=1")
     assert late.returncode == 1 and "waiting: manager 0/1, submit 0/1, execute 0/1" in late.stdout
+    assert f"{name}-queue is unbound, and the cluster has no default StorageClass" in late.stdout
+    without = pool(cluster, "ensure", "--name", name + "e", "--ephemeral-queue", "--wait", "--timeout=1").stdout
+    assert "waiting: " in without and "claim" not in without
     status = {"conditions": [{"type": "Failed", "status": "True", "message": "past its deadline"}]}
     cluster.kubectl("patch", f"jobset/{name}", "--type=merge", "--patch", json.dumps({"status": status}))
     assert "has ended (past its deadline)" in pool(cluster, "ensure", "--name", name, "--wait").stderr
@@ -168,6 +179,17 @@ class PoolNode:
 
     def start(self):
         self.process = self.host.launch(self.container["command"], self.env, self.container.get("workingDir", "/"))
+
+    def replace(self, network, pod, objects):
+        """Ends this pod at once, and returns a ready one that has only its claim."""
+        network.shut_down(self.host)
+        claim = self.host.file("/pool/queue").rename(network.folder / "claim")
+        shutil.rmtree(self.host.root)
+        successor = PoolNode(self.cluster, network, pod, objects)
+        claim.rename(successor.host.file("/pool/queue"))
+        successor.start()
+        successor.report_when_ready()
+        return successor
 
     def probe(self):
         return self.host.run(self.container["readinessProbe"]["exec"]["command"], self.env).returncode == 0
@@ -239,7 +261,7 @@ def test_the_entrypoints_form_an_authenticated_pool_on_which_a_fourth_host_runs_
         config = {"SingularityPath": str(apptainer), "ImageOverrides": {BUSYBOX: "/image"}, "QueuePollSeconds": 1}
         plugin = HostedPlugin(host, config, [*flags, "/token"]).start()
         assert plugin.ping()["resources"].items() >= {"cpu": "3", "memory": "3072Mi", "pods": "3"}.items()
-        run_pods(plugin, execute.host)
+        run_pods(plugin, execute.host, lambda: submit.replace(network, pods[1], objects))
         refuse_other_tokens(cluster, host, flags, credentials)
 
         logs = "".join(each.log() for each in network.hosts)
@@ -247,7 +269,7 @@ def test_the_entrypoints_form_an_authenticated_pool_on_which_a_fourth_host_runs_
         assert [path.name for path in execute.host.file("/pool/credentials").iterdir()] == ["token"]
 
 
-def run_pods(plugin, machine):
+def run_pods(plugin, machine, replace_submit_pod):
     secret = {"metadata": {"name": "s"}, "data": {"word": base64.b64encode(b"carried over\n").decode()}}
     short = plugin.create(
         pod_request(
@@ -262,9 +284,11 @@ def run_pods(plugin, machine):
     assert server.summary()["machine"].startswith(machine.name)
     assert server.summary()["containers"][0]["probedBy"] == "runner"
     eventually(lambda: server.log() == "serving\n", "the live log")
+    eventually(lambda: short.summary()["state"] == "Failed")
+    replace_submit_pod()
     server.delete()
     assert (short.end()["exitCode"], short.log()) == (3, "carried over\n")
-    eventually(lambda: machine.run(["pgrep", "-x", "httpd"]).returncode == 1, "the container to stop")
+    eventually(lambda: machine.run(["pgrep", "-x", "httpd"]).returncode == 1, "the container to stop", 120)
 
 
 def refuse_other_tokens(cluster, host, flags, credentials):

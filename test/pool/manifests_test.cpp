@@ -4,6 +4,7 @@
 #include "pool/entrypoints.hpp"
 #include "pool/ownership.hpp"
 #include "pool/progress.hpp"
+#include "pool/queue_claim.hpp"
 #include "support/property.hpp"
 
 using namespace interlink;
@@ -26,7 +27,7 @@ TEST_CASE("each setting of a role reaches its pod, and none reaches its entrypoi
       "Size: 3\nDeadlineSeconds: 60\nExecute: {Image: site/x, PullSecret: login, WorkingFolder: /my folder, "
       "Environment: {A: $(B)}, EnvironmentSecret: more, Init: reboot, SecurityContext: {runAsUser: 7}}");
   const auto all = pool::manifests(wanted);
-  const json::value job = json::value(all.at(2)).at_pointer("/spec/replicatedJobs/2/template/spec");
+  const json::value job = json::value(all.back()).at_pointer("/spec/replicatedJobs/2/template/spec");
   const auto& container = job.at_pointer("/template/spec/containers/0");
   CHECK(job.at("parallelism") == 3);
   CHECK(job.at("activeDeadlineSeconds") == 60);
@@ -38,6 +39,32 @@ TEST_CASE("each setting of a role reaches its pod, and none reaches its entrypoi
   CHECK(to_text(container.at("securityContext")) == R"({"runAsUser":7})");
   CHECK(all.at(0).at("data").at("init-execute") == "reboot");
   CHECK(pool::entrypoint(wanted, wanted.roles[2]) == pool::entrypoint(demo_pool(), demo_pool().roles[2]));
+}
+
+TEST_CASE("the submit node alone keeps its queue on a claim, unless the spec says no") {
+  const auto all = pool::manifests(demo_pool("Queue: {Size: 3Gi, StorageClass: fast}"));
+  const json::value claim = all.at(2);
+  CHECK(pool::reference_to(claim) == "persistentvolumeclaim/demo-queue");
+  CHECK(claim.at_pointer("/spec/resources/requests/storage") == "3Gi");
+  CHECK(claim.at_pointer("/spec/storageClassName") == "fast");
+  for (const auto& job : all.back().at("spec").at("replicatedJobs").as_array())
+    CHECK(to_text(job).contains(R"("claimName":"demo-queue")") == (job.at("name") == "submit"));
+
+  const auto by_flag = pool::parse_spec("Name: demo", "f", {.ephemeral_queue = true}).value().values;
+  for (const auto& wanted : {demo_pool("Queue: {Ephemeral: true}"), by_flag}) {
+    for (const auto& object : pool::manifests(wanted)) CHECK_FALSE(to_text(object).contains("queue"));
+  }
+}
+
+TEST_CASE("an unbound claim is explained by what it lacks") {
+  const auto explain = [](std::string_view claim) {
+    return pool::explain_unbound_claim(demo_pool(), parse_json(claim).value());
+  };
+  CHECK(explain(R"({"status": {"phase": "Bound"}})").empty());
+  CHECK(explain(R"({"status": {"phase": "Pending"}})").contains("no default StorageClass"));
+  CHECK(explain(R"({"spec": {"storageClassName": "fast"}})").contains("StorageClass fast"));
+  CHECK(explain(R"({"status": {"phase": "Lost"}})").contains("lost its volume"));
+  CHECK(explain("null").contains("does not exist"));
 }
 
 TEST_CASE("the manager is known by the name that its workload gives it") {

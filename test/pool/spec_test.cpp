@@ -44,6 +44,8 @@ TEST_CASE("a wrong spec is refused with its line and key") {
       {"Name: a\nSize: 10001", "f:2: Size: "},
       {"Name: a\nWorkload: job", "f:2: Workload: "},
       {"Name: a\nWorkload: statefulset\nDeadlineSeconds: 5", "f:3: DeadlineSeconds: "},
+      {"Name: a\nQueue: {Size: 0}", "f:2: Queue.Size: "},
+      {"Name: a\nQueue: {StorageClass: A B}", "f:2: Queue.StorageClass: "},
       {"Name: a\nImage: a b", "f:2: Image: "},
       {"Name: a\nSecurityContext: [a]", "f:2: SecurityContext: "},
       {"Name: a\nSubmit: {WorkingFolder: tmp}", "f:2: Submit.WorkingFolder: "},
