@@ -58,6 +58,7 @@ paths:
           description: The deletion is on the disk, and is retried until the job has gone.
           content: {application/json: {schema: {type: object, properties: {PodUID: {type: string}}}}}
         "400": {$ref: "#/components/responses/Refusal"}
+        "403": {$ref: "#/components/responses/Refusal", description: The pod is the node's.}
         "503": {$ref: "#/components/responses/Refusal"}
   /status:
     get:
@@ -74,7 +75,7 @@ paths:
                   - {type: array, items: {$ref: "#/components/schemas/PodStatus"}}
                   - {$ref: "#/components/schemas/Ping"}
         "400": {$ref: "#/components/responses/Refusal"}
-        "503": {$ref: "#/components/responses/Refusal", description: The ping while the node is not ready.}
+        "503": {$ref: "#/components/responses/Refusal", description: The ping while HTCondor cannot be used and no pod has a job.}
   /getLogs:
     get:
       summary: A container's output.
@@ -137,6 +138,7 @@ paths:
   /pods:
     get:
       summary: Every pod with its job, machine, probe verdicts and the reason why it waits or has failed.
+      description: The pods that the daemon has as a node are shown only to its own user and root.
       parameters:
         - {name: uid, in: query, schema: {type: string}, description: Only this pod.}
       responses:
@@ -145,6 +147,19 @@ paths:
           content:
             application/json:
               schema: {type: object, properties: {pods: {type: array, items: {$ref: "#/components/schemas/PodSummary"}}}}
+  /pods/delete:
+    post:
+      summary: As /delete. The daemon's own user and root may also name a pod that the daemon has as a node.
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/Pod"}}}
+      responses:
+        "200":
+          description: The deletion is on the disk.
+          content: {application/json: {schema: {type: object, properties: {PodUID: {type: string}}}}}
+        "400": {$ref: "#/components/responses/Refusal"}
+        "403": {$ref: "#/components/responses/Refusal", description: The pod is the node's.}
+        "503": {$ref: "#/components/responses/Refusal"}
   /node:
     get:
       summary: The pool as a Kubernetes Node.

@@ -14,17 +14,29 @@ http::reply refuse_pod(std::string_view action, const std::string& uid, const ht
   return http::refusal_reply(cause);
 }
 
+/// Empty unless the Pod names one.
+std::string virtual_node_of(const field& pod) {
+  auto name = reading([&] { return pod["spec"]["nodeName"].text(); }).value_or("");
+  return kube::is_safe_name(name) ? name : "";
+}
+
+error refusal_of_a_nodes_pod(const std::string& uid) {
+  return {cat("pod ", quote(uid), " is bound to the daemon's own node; use kubectl"), fault::forbidden};
+}
+
 /// Does all that needs the request's JSON, so that none of it is held while the create waits.
 result<task<result<std::string>>> begin_create(backend& parts, std::string_view body, std::string& uid) {
   json::monotonic_resource arena(2 * body.size());
   const auto document = parse_json(body, &arena);
   if (!document) return std::unexpected(document.error());
   uid = reading([&] { return kube::read_uid(field(*document, "")["pod"]); }).value_or("");
+  if (parts.pods.is_a_nodes_pod(uid)) return std::unexpected(refusal_of_a_nodes_pod(uid));
   // The site's policy may have changed since the pod was accepted.
   if (parts.pods.knows(uid)) return parts.pods.await_job(uid);
   const auto now = wall_now();
   return plan::plan_pod(*document, parts.site, now).transform([&](plan::planned_pod planned) {
     auto spec = tracking::make_spec(planned, now);
+    spec.virtual_node = virtual_node_of(field(*document, "")["pod"]);
     return parts.pods.create(std::move(spec), std::move(planned.plan));
   });
 }
@@ -43,11 +55,14 @@ pods::pod_status named_in(const field& pod) {
   return named;
 }
 
-/// Nothing while the pod's create may be under way.
+/// Nothing for a pod of the node, and while the pod's create may be under way or its job may yet be found.
 std::optional<pods::pod_status> status_of_any_pod(pods::service& pods, const field& pod) {
   const auto uid = pod["metadata"]["uid"].text();
+  if (pods.is_a_nodes_pod(uid)) return std::nullopt;
+  pods.note_virtual_node(uid, virtual_node_of(pod));
   auto known = pods.status(uid);
-  if (!known && !pod["metadata"]["annotations"]["JobID"]) return std::nullopt;
+  const bool was_created = static_cast<bool>(pod["metadata"]["annotations"]["JobID"]);
+  if (!known && (!was_created || !pods.has_listed_jobs())) return std::nullopt;
   if (known && !known->deleted && !known->adopted) return known;
 
   auto named = named_in(pod);
@@ -113,6 +128,23 @@ result<delete_request> read_delete_request(std::string_view body) {
   });
 }
 
+task<http::reply> delete_pod(backend* parts, http::request* request, bool may_be_a_nodes_pod) {
+  const auto asked = read_delete_request(request->body);
+  if (!asked) co_return refuse_pod("delete", "", *request, asked.error());
+  if (!may_be_a_nodes_pod && parts->pods.is_a_nodes_pod(asked->uid))
+    co_return refuse_pod("delete", asked->uid, *request, refusal_of_a_nodes_pod(asked->uid));
+  const auto removed = co_await parts->pods.remove(asked->uid, asked->grace_period);
+  if (!removed) co_return refuse_pod("delete", asked->uid, *request, removed.error());
+  log::info("pod ", asked->uid, " [", request->session, "]: deleted");
+  co_return json_reply({{"PodUID", asked->uid}});
+}
+
+/// Waits a moment for the first query of the queue after a start, whatever its outcome.
+task<> await_first_query(const pods::service* pods) {
+  for (const auto deadline = steady_now() + 5s; pods->schedd().checked == 0 && steady_now() < deadline;)
+    co_await os::sleep_for(20ms);
+}
+
 }  // namespace
 
 task<http::reply> handle_create(backend* parts, http::request* request) {
@@ -130,13 +162,10 @@ task<http::reply> handle_create(backend* parts, http::request* request) {
   co_return json_reply({{"PodUID", uid}, {"PodJID", *job}});
 }
 
-task<http::reply> handle_delete(backend* parts, http::request* request) {
-  const auto asked = read_delete_request(request->body);
-  if (!asked) co_return refuse_pod("delete", "", *request, asked.error());
-  const auto removed = co_await parts->pods.remove(asked->uid, asked->grace_period);
-  if (!removed) co_return refuse_pod("delete", asked->uid, *request, removed.error());
-  log::info("pod ", asked->uid, " [", request->session, "]: deleted");
-  co_return json_reply({{"PodUID", asked->uid}});
+task<http::reply> handle_delete(backend* parts, http::request* request) { return delete_pod(parts, request, false); }
+
+task<http::reply> handle_operators_delete(backend* parts, http::request* request) {
+  return delete_pod(parts, request, request->is_from_owner);
 }
 
 task<http::reply> handle_status(backend* parts, http::request* request) {
@@ -144,10 +173,15 @@ task<http::reply> handle_status(backend* parts, http::request* request) {
   if (!uids) co_return http::refusal_reply(uids.error());
   result<std::string> body;
   if (uids->empty()) {
-    body = co_await parts->node.ping();
+    // interLink sends an empty list. A request without a body is some monitor's, and proves nothing about interLink.
+    if (!request->body.empty()) parts->pods.note_ping();
+    const std::function<bool()> has_jobs = [parts] { return parts->pods.has_jobs_of_interlink(); };
+    body = co_await parts->node.ping(has_jobs);
   } else if (auto known = statuses_from_table(*parts, *uids)) {
     body = std::move(*known);
   } else {
+    const auto is_known = [parts](const std::string& uid) { return parts->pods.knows(uid); };
+    if (!std::ranges::all_of(*uids, is_known)) co_await await_first_query(&parts->pods);
     body = statuses_from_pods(*parts, request->body);
   }
   if (!body) co_return http::refusal_reply(body.error());
@@ -157,17 +191,18 @@ task<http::reply> handle_status(backend* parts, http::request* request) {
 task<http::reply> handle_logs(backend* parts, http::request* request) {
   const auto wanted = read_log_request(request->body, wall_now());
   if (!wanted) co_return http::refusal_reply(wanted.error());
+  if (parts->pods.is_a_nodes_pod(wanted->uid)) co_return http::refusal_reply(refusal_of_a_nodes_pod(wanted->uid));
   log::debug("pod ", wanted->uid, " [", request->session, "]: logs of ", wanted->container);
   const auto stream = co_await parts->pods.logs(*wanted);
   if (!stream) co_return http::refusal_reply(stream.error());
   http::reply answer{.content_type = "text/plain"};
+  if (const auto* pod = parts->pods.find(wanted->uid)) answer.owner = {pod->pod().spec.space, wanted->uid};
   answer.more = [source = *stream] { return source->next(); };
   co_return answer;
 }
 
 task<http::reply> handle_system_info(backend* parts, http::request* /*request*/) {
-  for (const auto deadline = steady_now() + 5s; parts->pods.schedd().checked == 0 && steady_now() < deadline;)
-    co_await os::sleep_for(20ms);
+  co_await await_first_query(&parts->pods);
   const auto ready = parts->node.ready();
   const bool connected = parts->pods.schedd().reachable && parts->pods.schedd().checked != 0;
   json::object info{

@@ -45,7 +45,7 @@ class pod_listing {
     co_await os::yield();
     std::string piece;
     for (int count = 0; count < pods_in_a_piece && !uids_.empty(); ++count) {
-      add_pod(uids_.back(), piece);
+      os::isolate_call(uids_.back(), [&] { add_pod(uids_.back(), piece); });
       uids_.pop_back();
     }
     has_ended_ = uids_.empty();
@@ -57,11 +57,13 @@ class pod_listing {
   void add_pod(const std::string& uid, std::string& piece) {
     auto status = parts_->pods.status(uid);
     if (!status) return;
-    auto summary = pod_summary(std::move(*status), parts_->site.probes.report_waiting_until_ready);
+    const bool waits_until_ready = parts_->site.probes.report_waiting_until_ready && !parts_->pods.is_a_nodes_pod(uid);
+    auto summary = pod_summary(std::move(*status), waits_until_ready);
     if (const auto neglect = parts_->pods.unasked_for(uid)) summary["unaskedSeconds"] = *neglect / 1s;
     if (const auto link = parts_->link_state ? parts_->link_state(uid) : ""; !link.empty()) summary["link"] = link;
+    const auto item = to_text(summary);
     if (std::exchange(has_begun_, true)) piece += ',';
-    piece += to_text(summary);
+    piece += item;
   }
 
   backend* parts_;
@@ -105,6 +107,8 @@ task<http::reply> handle_pods(backend* parts, http::request* request) {
   const bool asks_for_one = request->query.starts_with(filter);
   auto uids = asks_for_one ? strings{request->query.substr(filter.size())} : parts->pods.uids();
   if (asks_for_one) parts->pods.note_interest(uids.front());
+  if (!request->is_from_owner)
+    std::erase_if(uids, [parts](const std::string& uid) { return parts->pods.is_a_nodes_pod(uid); });
   const auto listing = std::make_shared<pod_listing>(*parts, std::move(uids));
   http::reply answer{.body = R"({"pods":[)"};
   answer.more = [listing] { return listing->next(); };

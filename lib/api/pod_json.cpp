@@ -14,17 +14,30 @@ constexpr std::string_view staging_out = "StagingOut";
 /// Boost.JSON would write bytes that are not UTF-8 as they are.
 json::string text(std::string_view bytes) { return json::string(valid_utf8(bytes)); }
 
-/// interLink shows every running container as Ready.
+bool has_yet_to_be_ready(const container_status& container) {
+  if (container.spec.part == kube::role::init || container.end || container.probes.was_ready) return false;
+  return container.spec.probed || container.now == phase::running;
+}
+
+std::string why_not_ready(const container_status& container, std::string_view subject) {
+  const auto failure = pods::last_failure(container.probes);
+  return cat(subject, " has not been ready yet", failure.empty() ? "" : ": ", failure);
+}
+
+/// interLink makes a pod Ready for good as soon as any one container runs, so all of them wait for the last.
 void hold_back_until_ready(pods::pod_status& status) {
+  const auto awaited = std::ranges::find_if(status.containers, has_yet_to_be_ready);
+  if (awaited == status.containers.end()) return;
   for (auto& container : status.containers) {
-    const bool is_held_back =
-        container.now == phase::running && container.spec.part == kube::role::main && !container.probes.was_ready;
-    if (!is_held_back) continue;
-    const auto failure = pods::last_failure(container.probes);
+    if (container.now != phase::running || container.spec.part != kube::role::main) continue;
+    if (container.probes.was_ready) {
+      container.message = why_not_ready(*awaited, cat("the container runs, but container ", quote(awaited->spec.name)));
+    } else {
+      container.message = why_not_ready(container, "the container runs, but");
+    }
     container.now = phase::waiting;
     container.reason = "NotYetReady";
-    container.message = cat("the container runs, but has not been ready yet", failure.empty() ? "" : ": ", failure);
-    container.probes.started = false;
+    container.probes.started = container.probes.ready = false;
   }
 }
 

@@ -16,6 +16,7 @@ constexpr std::array route_table{route{"GET", "/status", handle_status},
                                  route{"GET", "/readyz", handle_readiness},
                                  route{"GET", "/metrics", handle_metrics},
                                  route{"GET", "/pods", handle_pods},
+                                 route{"POST", "/pods/delete", handle_operators_delete},
                                  route{"GET", "/node", handle_node},
                                  route{"GET", "/inventory", handle_inventory}};
 

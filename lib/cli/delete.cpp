@@ -32,7 +32,7 @@ int delete_pods(const config::settings& site, const delete_options& options) {
   if (!chosen) return complain(chosen.error().message);
   for (const auto& pod : *chosen) {
     const json::object body{{"metadata", json::object{{"uid", pod.uid}}}};
-    const auto deleted = os::run(daemon.call({.method = "POST", .target = "/delete", .body = to_text(body)}));
+    const auto deleted = os::run(daemon.call({.method = "POST", .target = "/pods/delete", .body = to_text(body)}));
     if (!deleted) return complain(deleted.error().message);
     print(cat("deleted ", pod.space, "/", pod.name, " (", pod.uid, ")\n"));
   }

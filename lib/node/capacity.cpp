@@ -151,6 +151,22 @@ figures within_quota(figures given, const config::quota_settings& quota) {
   return given;
 }
 
+figures room_for_pods::withdraw(const figures& usual) {
+  is_withdrawn_ = true;
+  // Where a script counts no pods, that figure is interLink's own, and could not be put back.
+  const bool counts_all_but_pods = usual.pods.empty() && !usual.cpu.empty();
+  if (counts_all_but_pods) return {.cpu = "0"};
+  has_zeroed_pods_ = true;
+  return {.pods = "0"};
+}
+
+figures room_for_pods::restore(figures usual) {
+  constexpr std::string_view interlinks_default_pods = "10000";
+  is_withdrawn_ = false;
+  if (std::exchange(has_zeroed_pods_, false) && usual.pods.empty()) usual.pods = interlinks_default_pods;
+  return usual;
+}
+
 void zero_vanished(figures& now, string_map& reported) {
   constexpr std::size_t max_remembered = 256;
   // A source that is silent has not said that anything is gone.
@@ -187,6 +203,7 @@ std::string ping_json(const report& content) {
   if (!accelerators.empty()) resources["accelerators"] = std::move(accelerators);
 
   json::object answer{{"status", content.status}};
+  if (!content.error.empty()) answer["error"] = valid_utf8(content.error);
   if (!resources.empty()) answer["resources"] = std::move(resources);
   if (content.taints) answer["taints"] = taints_json(*content.taints);
   return to_text(answer);

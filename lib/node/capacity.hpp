@@ -22,6 +22,21 @@ struct report {
   std::string status = "ok";
   figures resources;
   std::optional<std::vector<config::taint>> taints;  // an empty list is sent, and clears the taints
+  std::string error;                                 // why the node takes no pods
+};
+
+/// Keeps new pods away during an outage. interLink keeps a figure that a ping leaves out, so each figure that is set to
+/// zero must be sent again afterwards.
+class room_for_pods {
+ public:
+  /// Both take the figures that the node would have without the outage, as far as they are known.
+  figures withdraw(const figures& usual);
+  figures restore(figures usual);
+  [[nodiscard]] bool is_withdrawn() const { return is_withdrawn_; }
+
+ private:
+  bool is_withdrawn_ = false;
+  bool has_zeroed_pods_ = false;
 };
 
 /// The pool's figures in the configured mode, raised to the minimum.

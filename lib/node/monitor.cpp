@@ -117,9 +117,11 @@ finding network_unavailable(const result<snapshot>& listing) {
   return {true, "CollectorUnreachable", listing.error().message};
 }
 
-bool has_been_away(const schedd_contact& schedd, int seconds) {
-  if (schedd.checked == 0 || schedd.reachable) return false;
-  return (wall_now() - schedd.since) / one_second >= seconds;
+/// Nothing unless the schedd has been away for that many seconds.
+std::optional<std::string> long_outage(const schedd_contact& schedd, int seconds) {
+  if (schedd.checked == 0 || schedd.reachable) return std::nullopt;
+  if ((wall_now() - schedd.since) / one_second < seconds) return std::nullopt;
+  return cat("the schedd has not answered since ", format_time(schedd.since), ": ", schedd.problem);
 }
 
 }  // namespace
@@ -138,6 +140,7 @@ struct monitor::state {
   report scripted;  // the script's last good answer
   bool has_script_answered = false;
   string_map pinged_accelerators;
+  room_for_pods room;
   strings addresses = os::own_addresses();  // read before serving begins, in case the first poll of the host hangs
 
   condition network{.type = "NetworkUnavailable"};
@@ -234,9 +237,9 @@ monitor::monitor(const config::settings& site, condor::clients& tools, own_jobs 
 monitor::~monitor() = default;
 
 void monitor::start() {
-  os::spawn(state_->poll_pool());
-  os::spawn(state_->poll_script());
-  os::spawn(state_->poll_host());
+  os::supervise("the polls of the collector", [this] { return state_->poll_pool(); });
+  os::supervise("the runs of ClusterResourcesScript", [this] { return state_->poll_script(); });
+  os::supervise("the polls of this machine", [this] { return state_->poll_host(); });
 }
 
 void monitor::reload() {
@@ -245,23 +248,28 @@ void monitor::reload() {
   state_->host_poller.poll_now();
 }
 
-task<result<std::string>> monitor::ping() {
+task<result<std::string>> monitor::ping(std::function<bool()> has_jobs) {
   auto& self = *state_;
-  const auto problem = co_await credential_problem(self.site);
-  if (problem) co_return fail(*problem, fault::unavailable);
-  co_await self.capacity_poller().wait_for_first_poll(steady_now() + first_poll_timeout);
-
-  const auto schedd = self.jobs.schedd();
-  if (has_been_away(schedd, self.site->node.not_ready_after_seconds)) {
-    const auto why = cat("the schedd has not answered since ", format_time(schedd.since), ": ", schedd.problem);
-    co_return fail(why, fault::unavailable);
+  auto outage = co_await credential_problem(self.site);
+  if (!outage) {
+    co_await self.capacity_poller().wait_for_first_poll(steady_now() + first_poll_timeout);
+    outage = long_outage(self.jobs.schedd(), self.site->node.not_ready_after_seconds);
   }
+  if (outage && !has_jobs()) co_return fail(*outage, fault::unavailable);
 
   auto content = self.last_report();
-  // A source that is failing says nothing, and Kubernetes keeps the figures that it has.
-  if (self.capacity_poller().failing()) content = report{.taints = self.site->taints};
   content.resources = within_quota(content.resources, self.site->capacity.quota);
-  zero_vanished(content.resources, self.pinged_accelerators);
+  if (outage) {
+    content.status = "warning";
+    content.error = *outage;
+    content.resources = self.room.withdraw(content.resources);
+  } else if (self.room.is_withdrawn()) {
+    content.resources = self.room.restore(content.resources);
+  } else if (self.capacity_poller().failing()) {
+    // A source that is failing says nothing, and Kubernetes keeps the figures that it has.
+    content = report{.taints = self.site->taints};
+  }
+  if (!outage) zero_vanished(content.resources, self.pinged_accelerators);
   co_return ping_json(content);
 }
 

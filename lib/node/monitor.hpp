@@ -45,8 +45,9 @@ class monitor {
   /// Polls them all at once.
   void reload();
 
-  /// The ping's JSON, or `fault::unavailable`. These four wait for the first query of the pool.
-  task<result<std::string>> ping();
+  /// The ping's JSON. While HTCondor cannot be used it offers no room, or is `fault::unavailable` if there are no jobs
+  /// that Kubernetes would evict for that. These four wait for the first query of the pool.
+  task<result<std::string>> ping(std::function<bool()> has_jobs);
   task<std::string> node_json();
   task<std::string> inventory_json();
   task<description> describe();

@@ -85,7 +85,7 @@ void access_points::follow_settings() {
   // Pods from before there were AccessPoints stay with their schedd.
   bool has_earlier_pods = false;
   pods_->for_each([&](const entry& self) {
-    const bool may_have_a_job = self.machine.at() != tracking::stage::settled || self.pod().adopted();
+    const bool may_have_a_job = self.machine.at() != tracking::stage::settled || self.pod().is_from_python_plugin();
     if (may_have_a_job && self.pod().access_point().empty()) has_earlier_pods = true;
   });
   if (has_earlier_pods) serve(*needed.emplace().first, site_->htcondor.remote());

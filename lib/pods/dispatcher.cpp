@@ -38,11 +38,11 @@ result<> dispatcher::start() {
   pods_->for_each([this](entry& self) {
     const auto& uid = self.pod().spec.uid;
     self.counted.skip_past(self.machine);
-    if (self.pod().adopted()) adopted_.insert(uid);
-    probing_.follow(uid);
+    if (self.pod().is_from_python_plugin()) adopted_.insert(uid);
+    os::isolate_call(uid, [&] { probing_.follow(uid); });
     if (self.machine.at() != tracking::stage::settled) journals_.watch(uid);
   });
-  os::spawn(keep_placing());
+  os::supervise("the choice of access points", [this] { return keep_placing(); });
   return {};
 }
 
@@ -58,10 +58,34 @@ void dispatcher::set_lease_holder(lease_holder found) {
 }
 
 std::optional<tracking::removal> dispatcher::take_unmatched_job(const schedd::listed_job& job,
-                                                                const std::string& /*access_point*/,
-                                                                tracking::tick /*query*/) {
-  if (lease_holder_ != lease_holder::this_daemon) return std::nullopt;
+                                                                const std::string& access_point, tracking::tick query) {
+  const bool is_unknown = pods_->find(job.uid) == nullptr && !pods_->was_deleted(job.uid);
+  if (is_unknown && tracking::is_worth_recovering(job.ad)) {
+    recover(job, access_point);
+    tell(job.uid, event::job_seen{&job.ad, query});
+    return std::nullopt;
+  }
+  if (!is_in_charge()) return std::nullopt;
   return tracking::way_out_for_stray(job.ad, wall_now());
+}
+
+void dispatcher::recover(const schedd::listed_job& job, const std::string& access_point) {
+  const bool has_safe_names =
+      std::ranges::all_of(strings{job.uid, job.pod_name, job.pod_namespace}, kube::is_safe_name);
+  if (!has_safe_names || pods_->size() >= max_pods) return;
+  tracking::record pod{.spec = {.uid = job.uid,
+                                .name = job.pod_name,
+                                .space = job.pod_namespace,
+                                .created = job.ad.queued,
+                                .access_point = access_point,
+                                .node = job.node,
+                                .recovered = true},
+                       .progress = {.job = job.ad.id}};
+  log::warning("pod ", job.uid, ": the data folder has no record of job ", job.ad.id,
+               ", which is followed without its logs from now on");
+  disk_->add_recovered(pod);
+  auto& self = pods_->insert(tracking::machine::loaded(std::move(pod), false));
+  self.counted.skip_past(self.machine);
 }
 
 const tracking::machine* dispatcher::find(std::string_view uid) {
@@ -78,12 +102,18 @@ std::map<std::string, std::string> dispatcher::adopted_jobs() {
   return jobs;
 }
 
+tracking::actions dispatcher::step(entry& self, const tracking::any_event& happened, timestamp now) {
+  tracking::actions asked;
+  os::isolate_call(self.pod().spec.uid, [&] { asked = self.machine.step(happened, now); });
+  return asked;
+}
+
 void dispatcher::tell(std::string_view uid, const tracking::any_event& happened) {
   auto* self = pods_->find(uid);
   if (self == nullptr) return;
   const bool was_in_doubt = !self->machine.doubt().empty();
   const bool tries_spooling = self->machine.is_trying_spooling();
-  const auto asked = self->machine.step(happened, wall_now());
+  const auto asked = step(*self, happened, wall_now());
   if (!was_in_doubt && !self->machine.doubt().empty()) log::warning("pod ", uid, ": ", self->machine.doubt());
   if (tries_spooling && self->machine.at() == tracking::stage::submitted)
     schedds_.note_refused_stream(self->pod().access_point());
@@ -95,8 +125,7 @@ void dispatcher::tell_all(std::string_view access_point, const tracking::any_eve
   std::vector<std::pair<std::string, tracking::actions>> asked;
   pods_->for_each([&](entry& self) {
     if (self.pod().access_point() != access_point) return;
-    if (auto some = self.machine.step(happened, now); !some.empty())
-      asked.emplace_back(self.pod().spec.uid, std::move(some));
+    if (auto some = step(self, happened, now); !some.empty()) asked.emplace_back(self.pod().spec.uid, std::move(some));
   });
   for (const auto& [uid, some] : asked) carry_out(uid, some);
   pods_->forget_old_deletions(now);
@@ -106,8 +135,10 @@ void dispatcher::carry_out(const std::string& uid, const tracking::actions& aske
   for (const auto& next : asked) {
     auto* const self = pods_->find(uid);
     if (self == nullptr) return;
-    self->counted.count_news(self->machine, wall_now());
-    carry_out(*self, next);
+    os::isolate_call(uid, [&] {
+      self->counted.count_news(self->machine, wall_now());
+      carry_out(*self, next);
+    });
   }
 }
 
@@ -161,7 +192,7 @@ task<> dispatcher::keep_placing() {
   for (;; co_await os::sleep_for(placing_period)) {
     if (!site_->names_access_points()) continue;
     schedds_.count_jobs();
-    for (auto* self : waiting_for_jobs()) place_again(*self);
+    for (auto* self : waiting_for_jobs()) os::isolate_call(self->pod().spec.uid, [&] { place_again(*self); });
   }
 }
 

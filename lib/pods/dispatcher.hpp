@@ -16,6 +16,8 @@ class dispatcher final : public schedd::directory {
 
   void set_lease_holder(lease_holder found);
   [[nodiscard]] bool stands_by() const { return lease_holder_ == lease_holder::another; }
+  /// Whether this daemon may conclude that a pod is unwanted. That takes more than to carry a delete out.
+  [[nodiscard]] bool is_in_charge() const { return lease_holder_ == lease_holder::this_daemon; }
 
   access_points& schedds() { return schedds_; }
   [[nodiscard]] const access_points& schedds() const { return schedds_; }
@@ -34,6 +36,10 @@ class dispatcher final : public schedd::directory {
   void touch(std::string_view uid) override { pods_->touch(uid); }
 
  private:
+  /// Gives a record to a job that the data folder does not know, which may be newer than the folder.
+  void recover(const schedd::listed_job& job, const std::string& access_point);
+  /// An exception in a pod's step, or in one of its actions, harms no other.
+  static tracking::actions step(entry& self, const tracking::any_event& happened, timestamp now);
   void carry_out(const std::string& uid, const tracking::actions& asked);
   void carry_out(entry& self, const tracking::action& next);
   void submit(entry& self);
@@ -51,7 +57,7 @@ class dispatcher final : public schedd::directory {
   transport::journals journals_;
   probing probing_{*pods_, journals_};
   access_points schedds_;
-  std::set<std::string> adopted_;
+  std::set<std::string> adopted_;  // from the Python plugin
   lease_holder lease_holder_ = lease_holder::this_daemon;
 };
 

@@ -14,6 +14,8 @@ constexpr std::uint64_t turn_size = 512 << 10;
 result<journal::run_id> find_run(const entry* self, const log_request& request) {
   if (self == nullptr) return fail(cat("PodUID: there is no pod ", quote(request.uid)), fault::not_found);
   const auto& pod = self->pod();
+  if (pod.spec.recovered)
+    return fail("the data folder had no record of this pod, so its logs are lost", fault::not_found);
   if (pod.adopted())
     return fail("the Python plugin submitted this pod's job, and kept no logs for it", fault::not_found);
   const auto container = std::ranges::find(pod.spec.containers, request.container, &tracking::container_spec::name);

@@ -8,9 +8,6 @@ namespace {
 
 using tracking::stage;
 
-/// interLink asks about each of its pods every few seconds.
-constexpr duration usual_neglect = 10min;
-constexpr duration longest_polling_pause = 60s;
 /// With more pods than this no status is kept, since it would take half as much memory again as its pod.
 constexpr std::size_t most_kept_statuses = 20'000;
 
@@ -20,10 +17,11 @@ service::service(const config::settings& site, store::data_folder& disk, connect
     : site_(&site), disk_(&disk), dispatcher_(site, disk, pods_, std::move(connect)) {}
 
 result<> service::start() {
-  auto started = pods_.load().and_then([this] { return dispatcher_.start(); });
+  auto started =
+      load_virtual_nodes().and_then([this] { return pods_.load(); }).and_then([this] { return dispatcher_.start(); });
   if (!started) return started;
-  os::spawn(disk_->watch_room());
-  os::spawn(delete_unasked_pods());
+  os::supervise("the watch on the disk's room", [this] { return disk_->watch_room(); });
+  os::supervise("the search for lost deletes", [this] { return make_up_for_lost_deletes(); });
   log::info("instance ", disk_->instance(), " has ", pods_.size(), " pod(s)");
   return {};
 }
@@ -71,7 +69,9 @@ task<result<std::string>> service::store_and_submit(tracking::pod_spec spec, std
   spec.spooled = schedds.is_remote(place->entry->name);
 
   auto storing = disk_->add(uid, to_line(spec), std::move(plan), deadline);
-  pods_.insert(tracking::machine::created(std::move(spec))).has_room = schedds.take_room(place->entry->name);
+  auto& added = pods_.insert(tracking::machine::created(std::move(spec)));
+  added.has_room = schedds.take_room(place->entry->name);
+  note_virtual_node(uid, added.virtual_node.str());
   ++waiting_creates_;
   const auto stored = co_await std::move(storing);
   --waiting_creates_;
@@ -144,12 +144,13 @@ surroundings service::around(const entry& self) const {
 const std::string* service::rendered_status(std::string_view uid,
                                             const std::function<std::string(pod_status)>& render) {
   const auto now = steady_now();
-  if (now > last_poll_ + longest_polling_pause) polling_since_ = now;
-  last_poll_ = now;
   auto* self = pods_.find(uid);
-  if (self == nullptr) return nullptr;
+  if (self == nullptr || is_a_nodes_pod(*self)) return nullptr;
+  calls_.note_question(self->virtual_node.str(), now);
   self->last_asked = now;
-  if (self->machine.is_deleted() || self->pod().adopted()) return nullptr;
+  self->has_shown_result = self->has_shown_result || tracking::has_result(self->pod());
+  const bool must_learn_its_node = !std::exchange(self->has_been_asked, true) && self->virtual_node.empty();
+  if (must_learn_its_node || self->machine.is_deleted() || self->pod().adopted()) return nullptr;
 
   if (pods_.size() > most_kept_statuses) {
     std::string().swap(self->rendered);
@@ -174,7 +175,7 @@ std::optional<pod_status> service::status(std::string_view uid,
 
 std::string service::why_unknown(std::string_view uid) const {
   if (pods_.was_deleted(uid)) return "the pod has been deleted";
-  if (disk_->is_damaged(uid)) return "the pod's stored record was damaged, and its job has been removed";
+  if (disk_->is_damaged(uid)) return "the pod's stored record was damaged, and HTCondor's queue has no job for it";
   return "this daemon has no record of the pod or its job; its data folder may have been lost or replaced";
 }
 
@@ -185,15 +186,33 @@ strings service::uids() {
 }
 
 void service::observe(node_observer observer) {
-  observed_node_ = observer.node;
-  pods_.on_change = std::move(observer.on_change);
-  pods_.on_erase = [tell = std::move(observer.on_forget)](const entry& last) {
-    tell(status_of(last.machine, {.now = wall_now()}));
-  };
+  node_ = std::move(observer);
+  pods_.on_change = node_.on_change;
+  pods_.on_erase = [this](const entry& last) { node_.on_forget(status_of(last.machine, {.now = wall_now()})); };
 }
 
-bool service::is_observed(const entry& self) const {
-  return !observed_node_.empty() && self.pod().spec.node == observed_node_;
+bool service::is_followed_by_the_node(const entry& self) const {
+  const auto& spec = self.pod().spec;
+  const bool was_taken_by_it = !node_.node.empty() && spec.node == node_.node;
+  return was_taken_by_it || (node_.has_pod && node_.has_pod(spec.uid));
+}
+
+bool service::is_a_nodes_pod(const entry& self) const {
+  return !self.pod().spec.node.empty() || is_followed_by_the_node(self);
+}
+
+bool service::is_a_nodes_pod(const std::string& uid) {
+  if (const auto* self = pods_.find(uid)) return is_a_nodes_pod(*self);
+  return node_.has_pod && node_.has_pod(uid);
+}
+
+bool service::has_jobs_of_interlink() {
+  bool has_any = false;
+  pods_.for_each([&](const entry& self) {
+    const bool is_unfinished = !self.machine.is_deleted() && self.machine.at() != stage::settled;
+    if (is_unfinished && self.pod().spec.node.empty()) has_any = true;
+  });
+  return has_any;
 }
 
 census service::take_census() {
@@ -205,40 +224,6 @@ census service::take_census() {
     if (unasked_for(self)) ++counts.unasked;
   });
   return counts;
-}
-
-void service::note_interest(std::string_view uid) {
-  if (auto* self = pods_.find(uid)) self->last_asked = steady_now();
-}
-
-std::optional<duration> service::unasked_for(const entry& self) const {
-  const std::chrono::seconds chosen(site_->delete_unasked_seconds);
-  const duration neglect = steady_now() - self.last_asked;
-  const duration threshold = chosen > 0s ? std::min<duration>(chosen, usual_neglect) : usual_neglect;
-  if (neglect < threshold || self.machine.is_deleted() || is_observed(self)) return std::nullopt;
-  return neglect;
-}
-
-std::optional<duration> service::unasked_for(std::string_view uid) {
-  const auto* self = pods_.find(uid);
-  return self != nullptr ? unasked_for(*self) : std::nullopt;
-}
-
-task<> service::delete_unasked_pods() {
-  for (;; co_await os::sleep_for(2s)) {
-    const std::chrono::seconds limit(site_->delete_unasked_seconds);
-    // Silence about every pod says something about interLink, and nothing about the pods.
-    if (limit == 0s || last_poll_ < polling_since_ + limit) continue;
-    strings neglected;
-    pods_.for_each([&](entry& self) {
-      const bool is_interlinks = !self.machine.is_deleted() && self.pod().spec.node.empty();
-      if (is_interlinks && self.last_asked + limit < last_poll_) neglected.push_back(self.pod().spec.uid);
-    });
-    for (const auto& uid : neglected) {
-      log::warning("pod ", uid, ": deleted, since interLink has asked only about others for ", limit.count(), " s");
-      co_await remove(uid, std::nullopt);
-    }
-  }
 }
 
 }  // namespace interlink::pods

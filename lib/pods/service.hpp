@@ -3,10 +3,10 @@
 #include "pods/dispatcher.hpp"
 #include "pods/log_stream.hpp"
 #include "pods/status.hpp"
+#include "pods/unasked.hpp"
 
 namespace interlink::pods {
 
-inline constexpr std::size_t max_pods = 100'000;
 inline constexpr std::size_t max_waiting_creates = 2048;
 
 /// How many pods there are of each kind.
@@ -47,6 +47,7 @@ class service {
 
   /// The pod as `render` gives it, kept until the pod changes, and valid until the next call. Null if the pod is
   /// unknown or deleted, or its containers are not known. This counts as interLink asking about the pod.
+  /// It is also null for a pod of the node, and the first time for one whose virtual node is not known.
   const std::string* rendered_status(std::string_view uid, const std::function<std::string(pod_status)>& render);
   /// `containers` stand in for those that are not known.
   std::optional<pod_status> status(std::string_view uid,
@@ -68,14 +69,23 @@ class service {
     std::function<void(pod_status last)> on_forget;
     /// Whether the cluster certainly has no such pod. It is asked about pods that were recovered from the queue.
     std::function<bool(const std::string& uid)> is_gone;
+    /// Whether such a pod is bound to the node, with a record or without.
+    std::function<bool(const std::string& uid)> has_pod;
   };
   /// Those pods are then never taken for neglected.
   void observe(node_observer observer);
+  /// Whether the pod is one that the daemon has as a node, and so none of interLink's business.
+  [[nodiscard]] bool is_a_nodes_pod(const std::string& uid);
+  /// Whether any of interLink's pods has a job, or waits for one.
+  [[nodiscard]] bool has_jobs_of_interlink();
   census take_census();
   task<result<std::shared_ptr<log_stream>>> logs(log_request request) {
     return log_stream::open(disk_, &pods_, &dispatcher_.journals(), std::move(request));
   }
 
+  void note_ping() { calls_.note_ping(steady_now()); }
+  /// A request of interLink's has named the pod's node.
+  void note_virtual_node(std::string_view uid, const std::string& node);
   /// Somebody other than interLink still cares about the pod.
   void note_interest(std::string_view uid);
   /// For how long nobody has asked about the pod, if that is long enough to suggest that its delete was lost.
@@ -105,20 +115,27 @@ class service {
   task<result<std::string>> store_and_submit(tracking::pod_spec spec, std::string plan);
   [[nodiscard]] surroundings around(const entry& self) const;
   [[nodiscard]] bool is_waiting_in_vain(const entry& self, timestamp asked) const;
+  [[nodiscard]] bool is_followed_by_the_node(const entry& self) const;
+  [[nodiscard]] bool is_a_nodes_pod(const entry& self) const;
+
+  // In lost_deletes.cpp.
+  result<> load_virtual_nodes();
+  /// Whether interLink would be asking about the pod, if Kubernetes had it.
+  [[nodiscard]] bool expects_questions(const entry& self) const;
   [[nodiscard]] std::optional<duration> unasked_for(const entry& self) const;
-  [[nodiscard]] bool is_observed(const entry& self) const;
-  task<> delete_unasked_pods();
+  /// Why the pod must have been deleted; empty unless that is certain.
+  [[nodiscard]] std::string sign_of_a_lost_delete(const entry& self) const;
+  task<> make_up_for_lost_deletes();
 
   const config::settings* site_;
   store::data_folder* disk_;
   table pods_{*disk_};
   dispatcher dispatcher_;
-  std::string observed_node_;
+  node_observer node_;  // empty unless the daemon is a node
+  interlink_calls calls_;
   std::string last_rendered_;
   std::size_t waiting_creates_ = 0;
   bool stopped_ = false;
-  instant last_poll_;      // interLink's last question about any pod
-  instant polling_since_;  // with no long pause between its questions
 };
 
 }  // namespace interlink::pods

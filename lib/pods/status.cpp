@@ -198,6 +198,8 @@ pod_status status_of(const machine& pod, const surroundings& around,
   }
   status.presumed = status.phase == pod_phase::running && is_presumed_running(pod, around.now);
   if (status.presumed) status.notices.emplace_back("the job runs, and its containers' own states will come at its end");
+  if (spec.recovered)
+    status.notices.emplace_back("the data folder had no record of the pod, so each container shows the job's state");
   if (!pod.doubt().empty() && !tracking::has_result(pod.pod())) status.notices.push_back(pod.doubt());
   for (const auto& container : pod.pod().adopted() ? containers : spec.containers)
     status.containers.push_back(status_of_container(pod, container, around));

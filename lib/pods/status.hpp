@@ -59,7 +59,7 @@ struct pod_status {
   bool is_over = false;  // no more word will come of any container
   bool stages_out = false;
   bool spooled = false;
-  bool adopted = false;   // from the Python plugin
+  bool adopted = false;   // from the Python plugin, or recovered from the queue
   bool presumed = false;  // the job runs, but no word comes from its runner, so every container is taken to run
   std::string delivery;   // what the pod waits for, once its containers have succeeded
   std::optional<tracking::failure> failure;
@@ -67,7 +67,7 @@ struct pod_status {
   std::vector<container_status> containers;
 };
 
-/// `containers` stand in for those of a job of the Python plugin, whose own are not known.
+/// `containers` stand in for those of an adopted job, whose own are not known.
 pod_status status_of(const tracking::machine& pod, const surroundings& around,
                      const std::vector<tracking::container_spec>& containers = {{.name = "job"}});
 pod_phase phase_of(const tracking::machine& pod, timestamp now);

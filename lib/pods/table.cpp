@@ -1,6 +1,7 @@
 #include "pods/table.hpp"
 
 #include "base/log.hpp"
+#include "tracking/progress.hpp"
 
 namespace interlink::pods {
 namespace {
@@ -16,7 +17,8 @@ result<> table::load() {
   for (const auto& [uid, time] : *deletions) remember_deletion(uid, time);
   return disk_->load([this](tracking::record pod) {
     const bool deleted = was_deleted(pod.spec.uid);
-    insert(tracking::machine::loaded(std::move(pod), deleted));
+    auto& self = insert(tracking::machine::loaded(std::move(pod), deleted));
+    self.has_shown_result = tracking::has_result(self.pod());
   });
 }
 
@@ -27,6 +29,7 @@ entry* table::find(std::string_view uid) {
 
 entry& table::insert(tracking::machine pod) {
   auto self = std::make_unique<entry>(std::move(pod));
+  self->virtual_node = self->pod().spec.virtual_node;
   const std::string_view uid = self->pod().spec.uid;
   return *entries_.emplace(uid, std::move(self)).first->second;
 }
@@ -34,7 +37,7 @@ entry& table::insert(tracking::machine pod) {
 void table::erase(const std::string& uid, const error& why) {
   const auto gone = entries_.extract(uid);
   if (!gone) return;
-  on_erase(*gone.mapped());
+  os::isolate_call(uid, [&] { on_erase(*gone.mapped()); });
   disk_->erase(gone.mapped()->pod().spec);
   unsaved_.erase(uid);
   if (const auto waiters = waiting_.extract(uid)) {
@@ -49,7 +52,7 @@ void table::for_each(const std::function<void(entry&)>& visit) {
 
 void table::save(const std::string& uid, bool durably) {
   unsaved_[uid] |= durably;
-  if (!std::exchange(saving_, true)) os::spawn(save_changes());
+  if (!std::exchange(saving_, true)) os::supervise("saving records", [this] { return save_changes(); });
 }
 
 void table::touch(std::string_view uid) {
@@ -81,9 +84,12 @@ task<result<>> table::save_all(save_list uids) {
     std::vector<write> writes;
     while (!uids.empty() && writes.size() < most_at_once) {
       const auto next = uids.extract(uids.begin());
-      if (const auto* self = find(next.key()))
+      const auto* const self = find(next.key());
+      if (self == nullptr) continue;
+      os::isolate_call(next.key(), [&] {
         writes.emplace_back(next.key(), next.mapped(), self->machine.revision(),
                             disk_->save(self->pod(), next.mapped()));
+      });
     }
     for (auto& each : writes) {
       auto saved = co_await std::move(each.done);

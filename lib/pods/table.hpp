@@ -10,9 +10,14 @@
 
 namespace interlink::pods {
 
+inline constexpr std::size_t max_pods = 100'000;
+
 struct entry {
   tracking::machine machine;
   instant last_asked = steady_now();  // by interLink, or by the command `run`
+  shared_text virtual_node;           // as in its record, or as a question about it has named it
+  bool has_been_asked = false;        // by interLink, since the daemon started
+  bool has_shown_result = false;      // after which interLink asks no more. So it may be for any result on the disk.
   std::string rendered;               // its item of /status, or empty
   instant rendered_until;
   std::uint32_t touches = 0;  // so that a reader can tell whether it has missed one

@@ -20,7 +20,7 @@ class directory {
   virtual void tell(std::string_view uid, const tracking::any_event& happened) = 0;
   virtual void tell_all(std::string_view access_point, const tracking::any_event& happened) = 0;
   /// A query shows a job of this instance, and no pod expects one at that access point. Returns how to remove it, if
-  /// it is to go.
+  /// it is known to be unwanted.
   virtual std::optional<tracking::removal> take_unmatched_job(const listed_job& job, const std::string& access_point,
                                                               tracking::tick query) = 0;
   /// The pods that the Python plugin submitted and that may still have a job, by that job.

@@ -40,7 +40,9 @@ driver::driver(std::string name, std::unique_ptr<connection> schedd, directory& 
                std::function<duration()> poll_period)
     : name_(std::move(name)), schedd_(std::move(schedd)), pods_(&pods), poll_period_(std::move(poll_period)) {}
 
-void driver::start() { os::spawn(run_queries()); }
+void driver::start() {
+  os::supervise("the queries of the queue", [this] { return run_queries(); });
+}
 
 void driver::call_timer::end(bool succeeded) {
   if (succeeded && began_) last_took_ = steady_now() - *began_;
@@ -110,7 +112,7 @@ task<> driver::query() {
     if (pod != nullptr && pod->pod().access_point() == name_) return pods_->tell(uid, event::job_seen{&job.ad, began});
     const auto how = pods_->take_unmatched_job(job, name_, began);
     if (how == tracking::removal::plain)
-      log::warning("pod ", one_line(uid), ": removing job ", job.ad.id, ", which is an orphan");
+      log::warning("pod ", one_line(uid), ": removing job ", job.ad.id, ", which the pod does not want");
     if (how) remove(job.ad.id, *how);
   };
   query_timer_.begin();
@@ -169,11 +171,16 @@ task<> driver::carry_out_removals() {
 
 void driver::look_up(std::string uid) {
   to_look_up_.insert(std::move(uid));
-  if (!std::exchange(looking_up_, true)) os::spawn(run_lookups());
+  if (!std::exchange(looking_up_, true)) os::supervise("the searches of the history", [this] { return run_lookups(); });
 }
 
 task<> driver::run_lookups() {
-  while (!to_look_up_.empty()) co_await look_up_together(take_some(to_look_up_));
+  while (!to_look_up_.empty()) {
+    const auto uids = take_some(to_look_up_);
+    const bool has_answered = co_await os::isolate("a search of the history", look_up_together(uids));
+    if (has_answered) continue;
+    for (const auto& uid : uids) pods_->tell(uid, event::looked_up{.problem = "internal error"});
+  }
   looking_up_ = false;
 }
 

@@ -18,6 +18,7 @@ tracking::remover remover_by(std::string_view reason) {
 strings job_attributes() {
   return split(
       "ClusterId ProcId GlobalJobId InterlinkInstance InterlinkPodUID InterlinkStarted "
+      "InterlinkPodName InterlinkNamespace InterlinkNode "
       "InterlinkState JobStatus NumShadowStarts RemoteHost StageInFinish RoutedToJobId RoutedFromJobId "
       "TransferringInput HoldReasonCode HoldReasonSubCode NumHolds HoldReason VacateReason RemoveReason ExitCode "
       "ExitSignal ExitBySignal QDate CompletionDate JobCurrentStartDate EnteredCurrentStatus",
@@ -59,7 +60,12 @@ listed_job read_job(const condor::ad& ad, std::string_view instance) {
     job.exit_code = count("ExitCode", 255);
   }
   const bool is_ours = ad.text("InterlinkInstance") == instance;
-  return {.uid = is_ours ? ad.text("InterlinkPodUID") : "", .global_id = ad.text("GlobalJobId"), .ad = std::move(job)};
+  return {.uid = is_ours ? ad.text("InterlinkPodUID") : "",
+          .global_id = ad.text("GlobalJobId"),
+          .ad = std::move(job),
+          .pod_name = ad.text("InterlinkPodName"),
+          .pod_namespace = ad.text("InterlinkNamespace"),
+          .node = ad.text("InterlinkNode")};
 }
 
 }  // namespace interlink::schedd

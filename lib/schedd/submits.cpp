@@ -24,6 +24,16 @@ int further_attributes(const submission& pod) {
   return pod.job.inputs.str().contains("://") ? 1 : 0;
 }
 
+/// An exception counts as a refusal, so that halving the batch finds the pod that causes it.
+task<submit_result> submit_batch(connection* schedd, std::vector<submission> pods, bool spooled) {
+  try {
+    co_return co_await schedd->submit(std::move(pods), spooled);
+  } catch (...) {
+    os::report_exception("a submit", std::current_exception());
+  }
+  co_return submit_result{.outcome = submit_outcome::refused, .complaint = "internal error"};
+}
+
 }  // namespace
 
 void driver::submit(std::string uid) {
@@ -40,7 +50,8 @@ bool driver::may_submit() const {
 }
 
 void driver::resume_submits() {
-  if (!to_submit_.empty() && !std::exchange(submitting_, true)) os::spawn(run_submits());
+  if (!to_submit_.empty() && !std::exchange(submitting_, true))
+    os::supervise("the submits", [this] { return run_submits(); });
 }
 
 driver::batch driver::take_batch() {
@@ -93,7 +104,7 @@ task<> driver::run_submits() {
     strings uids;
     for (const auto& pod : next.pods) uids.push_back(pod.uid);
     submit_timer_.begin();
-    const auto answer = co_await schedd_->submit(std::move(next.pods), next.spooled);
+    const auto answer = co_await submit_batch(schedd_.get(), std::move(next.pods), next.spooled);
     const bool succeeded = answer.outcome == submit_outcome::submitted;
     submit_timer_.end(succeeded);
 

@@ -61,6 +61,15 @@ result<> append_progress(const std::string& path, const std::string& line) {
   });
 }
 
+/// An exception fails this change alone, and not the others of its batch.
+result<> outcome_of_change(const std::function<result<>()>& work) {
+  try {
+    return work();
+  } catch (const std::exception& bug) {
+    return fail(cat("internal error: ", bug.what()));
+  }
+}
+
 }  // namespace
 
 struct data_folder::change {
@@ -74,7 +83,8 @@ struct data_folder::change {
 task<result<std::unique_ptr<data_folder>>> data_folder::open(std::string root) {
   std::unique_ptr<data_folder> opened(new data_folder(std::move(root)));
   const auto& top = opened->root_;
-  for (const auto name : std::to_array<std::string_view>({"pods", "journals", "deleted", plan::blank_outbox})) {
+  for (const auto name :
+       std::to_array<std::string_view>({"pods", "journals", "deleted", "virtual-nodes", plan::blank_outbox})) {
     if (const auto made = os::make_folders(cat(top, "/", name)); !made) co_return std::unexpected(made.error());
   }
   // A shared folder such as /tmp, or a volume that is another user's, keeps its mode. Ours inside it are private.
@@ -119,7 +129,7 @@ result<> data_folder::read_instance() {
 
 result<> data_folder::load_pod(const std::string& uid, const std::function<void(tracking::record)>& take) {
   const auto text = os::read_file(record_path(uid), max_record_size);
-  // Its job would be removed as an orphan, over what may be a passing fault.
+  // The record would be erased, over what may be a passing fault.
   struct stat status{};
   const bool is_no_folder = stat(pod_folder(uid).c_str(), &status) == 0 && !S_ISDIR(status.st_mode);
   if (!text && text.error().kind != fault::not_found && !is_no_folder) return std::unexpected(text.error());
@@ -131,10 +141,14 @@ result<> data_folder::load_pod(const std::string& uid, const std::function<void(
   if (!found && found.error().kind == fault::refused) return fail(cat(record_path(uid), ": ", found.error().message));
   log::error("pod ", uid, ": its record is damaged or was never finished (",
              found ? "it is another pod's" : found.error().message,
-             "); the pod counts as failed and any job of its is removed");
+             "); the pod counts as failed unless its job is in the queue");
   damaged_.push_back(uid);
   (void)os::remove_tree(pod_folder(uid));
   return {};
+}
+
+result<> data_folder::write_record(const std::string& uid, const std::string& lines) const {
+  return os::make_folders(pod_folder(uid)).and_then([&] { return os::write_file(record_path(uid), lines); });
 }
 
 result<> data_folder::load(const std::function<void(tracking::record)>& take) {
@@ -151,9 +165,7 @@ result<> data_folder::load(const std::function<void(tracking::record)>& take) {
   }
   for (auto& pod : find_python_jobs(root_)) {
     if (os::exists(pod_folder(pod.spec.uid))) continue;
-    const auto written = os::make_folders(pod_folder(pod.spec.uid)).and_then([&] {
-      return os::write_file(record_path(pod.spec.uid), to_line(pod.spec) + to_line(pod.progress));
-    });
+    const auto written = write_record(pod.spec.uid, to_line(pod.spec) + to_line(pod.progress));
     if (!written) return written;
     log::info("pod ", pod.spec.uid, ": adopted job ", pod.progress.job, " of the Python plugin");
     take(std::move(pod));
@@ -184,6 +196,10 @@ result<string_map> data_folder::load_schedds() const {
 
 result<> data_folder::save_schedds(string_map schedds) const {
   return os::replace_file(schedds_path(), stored::encode(stored_schedds{.schedds = std::move(schedds)}) + "\n");
+}
+
+void data_folder::add_virtual_node(const std::string& name) {
+  queue([path = cat(root_, "/virtual-nodes/", name)] { return os::write_file(path, ""); });
 }
 
 task<> data_folder::watch_room() {
@@ -239,6 +255,11 @@ task<result<>> data_folder::mark_deleted(std::string uid, bool submitting, insta
   return wait_for(queue(std::move(work), {root_ + "/deleted"}), deadline);
 }
 
+void data_folder::add_recovered(const tracking::record& pod) {
+  auto lines = to_line(pod.spec) + to_line(pod.progress);
+  queue([this, uid = pod.spec.uid, lines = std::move(lines)] { return write_record(uid, lines); });
+}
+
 task<result<>> data_folder::save(const tracking::record& pod, bool durably) {
   const auto& uid = pod.spec.uid;
   auto work = [this, uid, line = to_line(pod.progress), settled = pod.progress.settled] {
@@ -267,7 +288,7 @@ void data_folder::forget_deletion(const std::string& uid) {
 
 std::shared_ptr<data_folder::change> data_folder::queue(std::function<result<>()> work, strings to_flush) {
   pending_.push_back(std::make_shared<change>(std::move(work), std::move(to_flush)));
-  if (!std::exchange(applying_, true)) os::spawn(apply_changes());
+  if (!std::exchange(applying_, true)) os::supervise("the data folder", [this] { return apply_changes(); });
   return pending_.back();
 }
 
@@ -283,7 +304,7 @@ task<> data_folder::apply_changes() {
     co_await os::offload([&batch, this] {
       strings paths;
       for (const auto& each : batch) {
-        each->outcome = std::exchange(each->work, {})();
+        each->outcome = outcome_of_change(std::exchange(each->work, {}));
         if (each->outcome) paths.insert(paths.end(), each->to_flush.begin(), each->to_flush.end());
       }
       const auto flushed = flush_paths(std::move(paths), lock_.get());

@@ -28,7 +28,7 @@ class data_folder {
   [[nodiscard]] std::string journal_path(std::string_view uid) const { return cat(root_, "/journals/", uid); }
 
   /// At the start: hands over every pod, adopts the Python plugin's jobs, and clears away what belongs to no pod.
-  /// These two fail if anything cannot be read, since the jobs of a pod that is overlooked would be removed.
+  /// These two fail if anything cannot be read, since a pod that is overlooked would lose its logs.
   result<> load(const std::function<void(tracking::record)>& take);
   /// Oldest first.
   [[nodiscard]] result<std::vector<deletion>> load_deletions() const;
@@ -38,6 +38,10 @@ class data_folder {
   /// The schedd that each name of AccessPoints stands for. These two block, and are for the start and for a reload.
   [[nodiscard]] result<string_map> load_schedds() const;
   [[nodiscard]] result<> save_schedds(string_map schedds) const;
+
+  /// The nodes of the interLinks that have had pods here. The first blocks, and is for the start.
+  [[nodiscard]] result<strings> load_virtual_nodes() const { return os::read_folder(root_ + "/virtual-nodes"); }
+  void add_virtual_node(const std::string& name);
 
   [[nodiscard]] bool busy() const { return applying_; }
 
@@ -55,6 +59,8 @@ class data_folder {
   /// missing one would fail the submit for the whole batch.
   task<result<>> mark_deleted(std::string uid, bool submitting, instant deadline);
 
+  /// Writes a record that was made from a job. If that fails, the next start makes it again.
+  void add_recovered(const tracking::record& pod);
   /// Once a pod is settled, no job will read its plan again, and that goes.
   task<result<>> save(const tracking::record& pod, bool durably);
   void erase(const tracking::pod_spec& spec);
@@ -65,6 +71,7 @@ class data_folder {
 
   explicit data_folder(std::string root) : root_(std::move(root)) {}
   result<> read_instance();
+  [[nodiscard]] result<> write_record(const std::string& uid, const std::string& lines) const;
   result<> load_pod(const std::string& uid, const std::function<void(tracking::record)>& take);
   [[nodiscard]] std::string schedds_path() const { return root_ + "/access-points.json"; }
   [[nodiscard]] std::string record_path(std::string_view uid) const { return pod_folder(uid) + "/record"; }

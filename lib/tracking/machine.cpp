@@ -18,6 +18,7 @@ machine machine::loaded(record pod, bool deleted) {
   if (pod.progress.settled && !deleted) at = stage::settled;
   machine self(std::move(pod), at);
   self.accepted_ = true;
+  self.is_from_disk_ = true;
   self.deleted_ = deleted;
   self.stopping_for_deletion_ = deleted && !self.pod_.progress.state.interrupted;
   return self;
@@ -136,7 +137,7 @@ void machine::on(const event::deleted& happened) {
   ask(action::kind::show);
   const bool has_no_job = stage_ == stage::unsubmitted || stage_ == stage::settled;
   // The Python plugin's completed jobs stay in the queue.
-  if (has_no_job && !pod_.adopted()) return ask(action::kind::forget);
+  if (has_no_job && !pod_.is_from_python_plugin()) return ask(action::kind::forget);
   if (stage_ == stage::settled) stage_ = stage::submitted;
 
   auto& grace = pod_.progress.deletion_grace;
@@ -148,6 +149,8 @@ void machine::on(const event::deleted& happened) {
 }
 
 void machine::take_snapshots(const std::vector<journal::snapshot>& snapshots) {
+  // A recovered pod's runner reports on containers of which the record knows nothing.
+  if (pod_.adopted()) return;
   if (tracking::take_snapshots(pod_, snapshots, now_)) ask(action::kind::save);
 }
 

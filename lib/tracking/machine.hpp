@@ -115,6 +115,7 @@ class machine {
   void follow(const job_ad& job);
   void keep_going(const job_ad& job);
   void judge(const job_ad& job);
+  [[nodiscard]] bool has_succeeded_unheard(const job_ad& job) const;
   void let_go(const job_ad& job);
   void remove(const job_ad& job);
 
@@ -127,6 +128,7 @@ class machine {
   stage stage_;
   job_sighting sighting_;
   bool accepted_ = false;
+  bool is_from_disk_ = false;
   bool deleted_ = false;
   bool stopping_for_deletion_ = false;
   bool over_the_limit_ = false;

@@ -11,6 +11,8 @@ bool has_own_ending(const journal::container_state& container) {
   return container.ended && !container.ended->interrupted;
 }
 
+timestamp completion_time(const job_ad& job, timestamp now) { return job.entered != 0 ? job.entered : now; }
+
 /// How the container's last run of an attempt ended, now that the attempt is over.
 journal::ending last_ending(const pod_progress& progress, const journal::container_state& container, timestamp now) {
   if (has_own_ending(container)) return *container.ended;
@@ -189,6 +191,24 @@ bool take_snapshots(record& pod, std::span<const journal::snapshot> snapshots, t
   return changed;
 }
 
+void take_success_from_ad(record& pod, const job_ad& job, timestamp now) {
+  auto& state = pod.progress.state;
+  for (const auto& each : pod.spec.containers) {
+    if (each.index >= state.containers.size()) state.containers.resize(each.index + 1);
+    auto& container = state.containers[each.index];
+    if (container.now == phase::terminated && has_own_ending(container)) continue;
+    if (container.started == 0) container.started = job.started;
+    container.now = phase::terminated;
+    container.runs = std::max(container.runs, 1U);
+    container.ended = {.reason = "Completed", .started = container.started, .finished = completion_time(job, now)};
+  }
+  state.at.attempt = std::max(state.at.attempt, 1U);
+  state.interrupted = false;
+  state.done = true;
+  state.notices.emplace_back("the journal broke off, so the result is the job's exit code and the logs lack their end");
+  pod.progress.delivered = pod.spec.job.stages_out();
+}
+
 void mirror_adopted_job(record& pod, const job_ad& job, timestamp now) {
   // The daemon removes a spooled job that has completed, and the history then has it as removed.
   const bool has_exited = job.status == job_status::completed || (job.removed_by_daemon() && job.exit_code == 0);
@@ -202,7 +222,7 @@ void mirror_adopted_job(record& pod, const job_ad& job, timestamp now) {
     container.ended = {.code = code,
                        .reason = code == 0 ? "Completed" : "Error",
                        .started = job.started,
-                       .finished = job.entered != 0 ? job.entered : now};
+                       .finished = completion_time(job, now)};
   } else {
     pod.progress.state = {};
     return;

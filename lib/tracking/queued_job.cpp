@@ -200,6 +200,10 @@ void machine::judge(const job_ad& job) {
   // Where the journal is lost, the job's ad may still have the result.
   auto last_word = journal::from_attribute(job.state_word);
   if (last_word && last_word->done && !last_word->containers.empty()) take_snapshots({std::move(*last_word)});
+  if (has_succeeded_unheard(job)) {
+    take_success_from_ad(pod_, job, now_);
+    ask(action::kind::save);
+  }
   const bool was_left_to_htcondor = pod_.progress.state.output == journal::delivery::left_to_htcondor;
   if (awaits_delivery(pod_) && was_left_to_htcondor && job.has_completed && job.exit_code == 0) {
     pod_.progress.delivered = true;
@@ -209,8 +213,19 @@ void machine::judge(const job_ad& job) {
   if (auto verdict = verdict_on(pod_, job, now_)) fail(std::move(*verdict));
 }
 
+/// HTCondor streams into the file that it has opened. If a copy of the data folder takes the original's place between
+/// two runs of the daemon, the copy's journal breaks off, and only the runner's exit code is left.
+bool machine::has_succeeded_unheard(const job_ad& job) const {
+  const auto& state = pod_.progress.state;
+  const bool journal_may_be_a_copy = is_from_disk_ && !pod_.is_spooled() && !pod_.adopted() && !state.done;
+  // A site's wrapper that never starts the runner may exit with 0 too.
+  const bool is_the_runners_code = (state.at.attempt > 0 || job.marked) && !pod_.spec.in_mesh;
+  const bool has_exited_with_zero = job.has_completed && job.exit_code == 0;
+  return journal_may_be_a_copy && is_the_runners_code && has_exited_with_zero && !has_result(pod_);
+}
+
 void machine::let_go(const job_ad& job) {
-  // The Python plugin's output is for its owner to fetch.
+  // An adopted job's output is for its owner to fetch.
   if (pod_.adopted() && job.status == job_status::completed) return;
   if (pod_.is_spooled() && !journal_is_whole_ && job.may_have_started()) {
     if (has_left_its_machine(job)) collect(action::kind::fetch_journal, {job, true});

@@ -16,7 +16,8 @@ pod_spec make_spec(const plan::planned_pod& planned, timestamp now) {
                 .spooled = planned.plan.spooled,
                 .job = planned.job,
                 .hold_timeout = planned.hold_timeout,
-                .own_network = planned.plan.private_network || planned.plan.mesh};
+                .own_network = planned.plan.private_network || planned.plan.mesh,
+                .in_mesh = planned.plan.mesh};
   for (std::uint32_t index = 0; const auto& each : planned.pod.containers) {
     if (!planned.scripted) {
       spec.containers.push_back(
@@ -41,9 +42,9 @@ result<record> read_record(std::string_view lines) {
   auto spec = stored::decode_versioned<pod_spec>(take_until(lines, '\n'), record_version);
   if (!spec) return std::unexpected(spec.error());
   const bool named = kube::is_safe_name(spec->uid) && kube::is_safe_name(spec->name) && kube::is_safe_name(spec->space);
-  if (!named || (spec->containers.empty() && spec->adopted_from.empty())) return fail("it describes no pod");
-
   record found{.spec = std::move(*spec)};
+  if (!named || (found.spec.containers.empty() && !found.adopted())) return fail("it describes no pod");
+
   while (!lines.empty()) {
     const auto newline = lines.rfind('\n');
     if (auto progress = stored::decode<pod_progress>(lines.substr(newline + 1))) {

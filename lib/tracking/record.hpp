@@ -54,10 +54,13 @@ struct pod_spec {
   shared_text node;          // if the daemon took the pod as that node, and not through /create
   /// The record was made from a job in the queue that the data folder did not know. Its containers are not known.
   bool recovered = false;
+  shared_text virtual_node;  // the node of the interLink that created the pod
+  bool in_mesh = false;      // interLink's mesh script starts the runner, and gives the job its exit code
 };
 BOOST_DESCRIBE_STRUCT(pod_spec, (),
                       (version, uid, name, space, created, deadline, queue_timeout, restart, spooled, containers,
-                       probes, job, adopted_from, access_point, hold_timeout, own_network, node, recovered))
+                       probes, job, adopted_from, access_point, hold_timeout, own_network, node, recovered,
+                       virtual_node, in_mesh))
 
 /// What a container did in the job's earlier attempts.
 struct earlier_runs {
@@ -95,7 +98,8 @@ struct record {
   pod_progress progress;
 
   /// Whether the job's ad is all that there is to go by.
-  [[nodiscard]] bool adopted() const { return !spec.adopted_from.empty() || spec.recovered; }
+  [[nodiscard]] bool adopted() const { return is_from_python_plugin() || spec.recovered; }
+  [[nodiscard]] bool is_from_python_plugin() const { return !spec.adopted_from.empty(); }
   [[nodiscard]] bool runs_only_once() const { return spec.restart == kube::restart_policy::never && !adopted(); }
   [[nodiscard]] bool is_spooled() const { return progress.rerouted ? progress.rerouted->spooled : spec.spooled; }
   [[nodiscard]] const std::string& access_point() const {

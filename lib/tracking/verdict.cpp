@@ -161,4 +161,9 @@ std::optional<removal> way_out_for_stray(const job_ad& job, timestamp now) {
   return way_out(job, longest_grace, now);
 }
 
+bool is_worth_recovering(const job_ad& job) {
+  const bool was_given_up = job.status == job_status::removed && job.removed_by != remover::someone_else;
+  return job.copy_of.empty() && !was_given_up;
+}
+
 }  // namespace interlink::tracking

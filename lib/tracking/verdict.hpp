@@ -27,7 +27,9 @@ enum class removal : std::uint8_t {
 /// The next step in getting rid of a job; nothing while it is leaving by itself. It is forced out when it has been
 /// stopping for `patience` seconds.
 std::optional<removal> way_out(const job_ad& job, std::int64_t patience, timestamp now);
-/// The same for a job that no pod has.
+/// The same for a job that its pod does not want.
 std::optional<removal> way_out_for_stray(const job_ad& job, timestamp now);
+/// Whether a job of which the data folder knows nothing may be somebody's work, or hold its result.
+bool is_worth_recovering(const job_ad& job);
 
 }  // namespace interlink::tracking

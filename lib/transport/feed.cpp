@@ -45,12 +45,14 @@ task<> journals::follow_link(std::string uid, std::shared_ptr<link::multiplexer>
   const auto* pod = pods_->find(uid);
   if (pod == nullptr || !pod->pod().is_spooled() || pod->at() == tracking::stage::settled) co_return;
   ++copies_[uid].feeds;
+  const os::on_exit count_off([this, &uid] {
+    if (const auto copy = copies_.find(uid); copy != copies_.end()) --copy->second.feeds;
+  });
   if (const auto reached = co_await append(uid, "")) {
     const link::request wanted{.what = link::purpose::journal, .after = *reached};
     const auto feed = co_await link::begin(std::move(up), wanted);
     if (feed) co_await read_feed(uid, *feed);
   }
-  if (const auto copy = copies_.find(uid); copy != copies_.end()) --copy->second.feeds;
 }
 
 }  // namespace interlink::transport

@@ -10,6 +10,15 @@ constexpr std::size_t most_reads_at_once = 256;
 /// How often a spooled job that cannot publish its state is asked for it.
 constexpr duration blind_period = 10s;
 
+/// An exception is a problem of this journal alone.
+journal_reading read_one_of_a_batch(const std::string& path, journal_cursor from, std::uint64_t cap) {
+  try {
+    return read_journal(path, from, cap);
+  } catch (const std::exception& bug) {
+    return {.cursor = from, .problem = cat("internal error: ", bug.what())};
+  }
+}
+
 }  // namespace
 
 journals::journals(const config::settings& site, store::data_folder& disk, schedd::directory& pods,
@@ -45,7 +54,7 @@ void journals::forget(const std::string& uid) {
 
 void journals::queue_read(const std::string& uid, bool answer) {
   to_read_[uid] |= answer;
-  if (!std::exchange(reading_, true)) os::spawn(run_reads());
+  if (!std::exchange(reading_, true)) os::supervise("reading journals", [this] { return run_reads(); });
 }
 
 task<> journals::run_reads() {
@@ -65,7 +74,7 @@ task<> journals::run_reads() {
     }
     const auto cap = static_cast<std::uint64_t>(site_->max_log_bytes);
     co_await os::offload_reading([&] {
-      for (auto& each : batch) each.found = read_journal(disk_->journal_path(each.uid), each.from, cap);
+      for (auto& each : batch) each.found = read_one_of_a_batch(disk_->journal_path(each.uid), each.from, cap);
     });
     for (auto& each : batch) take_reading(each.uid, std::move(each.found), each.answer);
     batch_read_.notify_all();

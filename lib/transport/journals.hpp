@@ -69,10 +69,13 @@ class journals {
   // In spool.cpp.
   [[nodiscard]] bool can_tail(std::string_view uid) const;
   task<> run_tail(std::string uid);
+  void end_tail(const std::string& uid, instant began, const result<>& outcome);
   task<result<>> copy_tail(std::string uid);
   spool_calls& calls_for(std::string_view uid) { return calls_[schedd_of_(pods_->find(uid)->pod())]; }
   task<> run_fetches(spool_calls* calls);
   task<> fetch_together(strings uids);
+  /// The machine asks again after the next query.
+  void give_up_fetch(const std::string& uid, std::string problem);
   task<> finish_fetch(std::string uid, result<> outcome);
   /// Appends what is new in the file, and removes it. False, with nothing done, if that would leave a gap and `whole`
   /// is not set.

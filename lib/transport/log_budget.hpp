@@ -11,7 +11,9 @@ class log_budget {
  public:
   log_budget(const config::settings& site, std::string folder) : site_(&site), folder_(std::move(folder)) {}
 
-  void start() { os::spawn(keep()); }
+  void start() {
+    os::supervise("the bound on all logs", [this] { return keep(); });
+  }
   void note(const journal_reading& found);
 
  private:

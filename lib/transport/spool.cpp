@@ -30,7 +30,7 @@ void journals::request_refresh(const std::string& uid, duration age) {
   const bool is_fresh = copy.tailed != instant() && steady_now() < copy.tailed + age;
   if (copy.tailing || is_fresh) return;
   copy.tailing = true;
-  os::spawn(run_tail(uid));
+  os::spawn_isolated("pod " + uid, run_tail(uid), [this, uid] { end_tail(uid, steady_now(), fail("internal error")); });
 }
 
 task<result<>> journals::refresh(std::string uid) {
@@ -66,6 +66,10 @@ task<> journals::run_tail(std::string uid) {
     const bool timed_out = !outcome && outcome.error().kind == fault::unavailable && steady_now() > began + 2s;
     if (!timed_out) break;
   }
+  end_tail(uid, began, outcome);
+}
+
+void journals::end_tail(const std::string& uid, instant began, const result<>& outcome) {
   if (const auto copy = copies_.find(uid); copy != copies_.end()) {
     copy->second.tailing = false;
     copy->second.tailed = began;
@@ -100,7 +104,7 @@ void journals::fetch(const std::string& uid) {
   calls.to_fetch.insert(uid);
   if (calls.fetching == most_fetches) return;
   ++calls.fetching;
-  os::spawn(run_fetches(&calls));
+  os::supervise("fetching journals", [this, &calls] { return run_fetches(&calls); });
 }
 
 task<> journals::run_fetches(spool_calls* calls) {
@@ -108,9 +112,16 @@ task<> journals::run_fetches(spool_calls* calls) {
   while (!waiting.empty()) {
     strings uids;
     while (!waiting.empty() && uids.size() < most_in_a_fetch) uids.push_back(waiting.extract(waiting.begin()).value());
-    co_await fetch_together(std::move(uids));
+    const bool has_answered = co_await os::isolate("a fetch of journals", fetch_together(uids));
+    if (has_answered) continue;
+    for (const auto& uid : uids) give_up_fetch(uid, "internal error");
   }
   --calls->fetching;
+}
+
+void journals::give_up_fetch(const std::string& uid, std::string problem) {
+  if (const auto copy = copies_.find(uid); copy != copies_.end()) copy->second.fetching = false;
+  pods_->tell(uid, tracking::event::journal_collected{.problem = std::move(problem)});
 }
 
 task<> journals::fetch_together(strings uids) {
@@ -121,8 +132,7 @@ task<> journals::fetch_together(strings uids) {
     if (pods_->may_change_job_of(pod->pod())) {
       uids.push_back(uid);
     } else {
-      copies_[uid].fetching = false;
-      pods_->tell(uid, tracking::event::journal_collected{.problem = "this daemon does not hold its node's Lease"});
+      give_up_fetch(uid, "this daemon does not hold its node's Lease");
     }
   }
   if (uids.empty()) co_return;

@@ -336,21 +336,45 @@ def test_a_query_that_prints_rubbish_loses_no_job(start, tmp_path):
     assert "waiting" in pod.containers()["main"]["state"] and plugin.get("/system-info")["status"] == "warning"
 
 
-def test_damaged_records_and_orphans_harm_no_other_pod(start, share):
+def test_damaged_and_missing_records_harm_no_other_pod(start, share):
     plugin, neighbour = start(), start()
     torn, wrecked, orphan = (plugin.create(sharing(share, pod_request(shell(await_file("go"))))) for _ in range(3))
     foreign = neighbour.create(pod_request(shell("true", resources=UNPLACEABLE)))
-    torn.running()
+    assert torn.running() and wrecked.running() and orphan.running()
     plugin.crash()
     with open(plugin.data / "pods" / torn.uid / "record", "a") as record:
         record.write('\n{"job":"1')
     (plugin.data / "pods" / wrecked.uid / "record").write_text('\n{"vers')
     shutil.rmtree(plugin.data / "pods" / orphan.uid)
     plugin.start()
-    assert "damaged" in wrecked.end()["message"] and wrecked.uid in plugin.log() and orphan.end()["exitCode"]
-    eventually(lambda: not plugin.pool.queued(wrecked) and not plugin.pool.queued(orphan))
+    assert wrecked.running() and orphan.running() and wrecked.uid in plugin.log()
     (share / "go").touch()
+    assert wrecked.end()["exitCode"] == orphan.end()["exitCode"] == 0
     assert torn.output() == "" and plugin.pool.queued(foreign)[0]["JobStatus"] == 1
+
+
+def test_a_backup_that_is_put_back_loses_neither_an_older_nor_a_newer_pods_work(start, share):
+    plugin = start()
+    older = plugin.create(sharing(share, pod_request(shell(await_file("go")))))
+    older.running()
+    shutil.copytree(plugin.data, plugin.folder / "backup")
+    newer = plugin.create(sharing(share, pod_request(shell(await_file("go") + "; exit 3"))))
+    unwanted = plugin.create(pod_request(shell("true", resources=UNPLACEABLE)))
+    newer.running()
+    plugin.stop()
+    shutil.rmtree(plugin.data)
+    (plugin.folder / "backup").rename(plugin.data)
+
+    plugin.start()
+    assert "running" in newer.containers()["main"]["state"]
+    unwanted.delete()
+    eventually(lambda: not plugin.pool.queued(unwanted))
+    plugin.stop()
+    (share / "go").touch()
+    eventually(lambda: not plugin.pool.queued(newer) and not plugin.pool.queued(older))
+    plugin.start()
+    assert (older.end()["exitCode"], newer.end()["exitCode"]) == (0, 3)
+    assert "broke off" in older.end()["message"]
 
 
 def test_a_second_daemon_on_the_folder_is_refused(start, plugin):

@@ -182,3 +182,16 @@ def test_a_missing_credential_fails_the_ping(start, tmp_path):
     assert code == 503 and str(proxy) in json.loads(answer)["error"]
     proxy.write_text("unused, since this pool authenticates by the file system")
     assert plugin.ping()["status"] == "ok"
+
+
+def test_a_missing_credential_leaves_no_room_while_there_are_jobs(start, tmp_path):
+    proxy = tmp_path / "proxy"
+    proxy.write_text("unused, since this pool authenticates by the file system")
+    plugin = start(flags=["--proxy", str(proxy)])
+    plugin.create(pod_request(shell("true", resources={"requests": {"cpu": "999"}})))
+    usual = plugin.ping()
+    proxy.rename(tmp_path / "away")
+    answer = plugin.ping()
+    assert answer["resources"] == {"pods": "0"} and str(proxy) in answer["error"]
+    (tmp_path / "away").rename(proxy)
+    assert plugin.ping()["resources"]["pods"] == usual["resources"]["pods"] != "0"

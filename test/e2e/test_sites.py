@@ -70,3 +70,23 @@ def test_a_pod_whose_delete_was_lost_goes_only_while_others_are_asked_about(star
     assert plugin.pool.queued(wanted)
     eventually(lambda: plugin.metric("interlink_pods_unasked") == 1)
     assert wanted.uid in command(plugin, "delete", "--unasked")
+
+
+def test_pings_alone_end_the_last_forgotten_pod_but_no_finished_one(start):
+    plugin = start(DeleteUnaskedAfterSeconds=2)
+    finished = plugin.create(pod_request(shell("echo kept")))
+    finished.end()
+    forgotten = plugin.create(pod_request(shell("true", resources=UNPLACEABLE)))
+    eventually(lambda: plugin.ping() and not plugin.pool.queued(forgotten))
+    assert finished.log() == "kept\n" and plugin.metric("interlink_pods_unasked") == 0
+
+
+def test_one_interlink_that_is_alive_costs_another_no_pod(start):
+    plugin = start(DeleteUnaskedAfterSeconds=2)
+    unheard, wanted, forgotten = (
+        plugin.create(pod_request(shell("true", resources=UNPLACEABLE), nodeName=node)) for node in "abb"
+    )
+    plugin.stop()
+    plugin.start()
+    eventually(lambda: plugin.ping() and wanted.containers() and not plugin.pool.queued(forgotten))
+    assert unheard.summary()["state"] == "Pending" and plugin.pool.queued(unheard)

@@ -121,3 +121,19 @@ TEST_CASE("the Node's address is one that others can reach, if there is one") {
   CHECK(node::internal_address({.address = "0.0.0.0"}, {"::1", "127.0.0.1", "10.0.0.2"}) == "10.0.0.2");
   CHECK(node::internal_address({}, {"::1"}) == "127.0.0.1");
 }
+
+TEST_CASE("each figure that an outage sets to zero is sent again after it") {
+  const node::figures counted{.cpu = "8", .memory = "1Gi", .pods = "8"};
+  const node::figures without_pods{.cpu = "8"};
+  node::room_for_pods room;
+  CHECK(room.withdraw(counted) == node::figures{.pods = "0"});
+  CHECK(room.is_withdrawn());
+  CHECK(room.restore(counted) == counted);
+  CHECK_FALSE(room.is_withdrawn());
+
+  CHECK(room.withdraw(without_pods) == node::figures{.cpu = "0"});
+  CHECK(room.restore(without_pods) == without_pods);
+
+  CHECK(room.withdraw({}) == node::figures{.pods = "0"});
+  CHECK(room.restore(without_pods).pods == "10000");
+}

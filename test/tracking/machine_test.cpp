@@ -130,3 +130,41 @@ TEST_CASE("a routed job's hold says nothing of containers that started after the
   pod.see(hold);
   CHECK(pod.machine.pod().progress.failed.has_value());
 }
+
+TEST_CASE("an exit code of 0 is a success where the runner has spoken and its journal may be a copy") {
+  const job_ad exited{.status = completed, .attempts = 1, .has_completed = true, .exit_code = 0};
+  const auto outcome = [](rehearsed_pod pod, bool was_heard, const job_ad& job) {
+    if (was_heard) pod.hear(rehearsed_pod::running(1));
+    pod.see(job);
+    const auto& kept = pod.machine.pod();
+    if (kept.progress.failed) return kept.progress.failed->reason.str();
+    return std::string(tracking::has_result(kept) && tracking::containers_have_succeeded(kept) ? "success" : "open");
+  };
+  CHECK(outcome(rehearsed_pod(restart_policy::never), true, exited) == "success");
+  CHECK(outcome(rehearsed_pod(restart_policy::never), false, exited) == "RunnerDied");
+  CHECK(outcome(rehearsed_pod(restart_policy::never, true), true, exited) == "RunnerDied");
+
+  const tracking::record meshed{.spec = {.containers = {{}}, .in_mesh = true}, .progress = {.job = "1.0"}};
+  CHECK(outcome(rehearsed_pod(meshed), true, exited) == "RunnerDied");
+
+  auto failed = exited;
+  failed.exit_code = 3;
+  CHECK(outcome(rehearsed_pod(restart_policy::never), true, failed) == "RunnerDied");
+}
+
+TEST_CASE("a recovered pod keeps its job, and takes its result from the ad alone") {
+  const tracking::record found{.spec = {.uid = "u", .name = "n", .space = "s", .recovered = true},
+                               .progress = {.job = "1.0"}};
+  rehearsed_pod pod(tracking::read_record(to_line(found.spec) + to_line(found.progress)).value());
+  CHECK(pod.see({.status = running, .attempts = 1, .marked = true}).empty());
+  pod.hear(rehearsed_pod::ended(1, 0, false));
+  CHECK_FALSE(tracking::has_result(pod.machine.pod()));
+  CHECK(pod.see({.status = completed, .attempts = 1, .exit_code = 4}).empty());
+  CHECK(pod.machine.pod().progress.state.containers.at(0).ended.value().code == 4);
+  pod.tell(tracking::event::deleted{});
+  CHECK(pod.see({.status = completed, .attempts = 1, .exit_code = 4}) == "remove");
+
+  CHECK(tracking::is_worth_recovering({.status = removed}));
+  CHECK_FALSE(tracking::is_worth_recovering({.status = removed, .removed_by = tracking::remover::daemon}));
+  CHECK_FALSE(tracking::is_worth_recovering({.status = running, .copy_of = "1.0"}));
+}

@@ -71,7 +71,8 @@ class pool {
       return state.done && (!stages_out || state.output == journal::delivery::arrived);
     };
     const auto has_it = [&](const job& each) {
-      return std::ranges::any_of(each.spool, shows_it) || (stages_out && each.ad.exit_code == 0);
+      const bool exit_code_counts = each.spooled ? stages_out : !streamed.empty();
+      return std::ranges::any_of(each.spool, shows_it) || (exit_code_counts && each.ad.exit_code == 0);
     };
     return really.has_succeeded && !really.has_failed &&
            (std::ranges::any_of(streamed, shows_it) || std::ranges::any_of(schedd.queue, has_it));
@@ -117,6 +118,15 @@ class pool {
     }
   }
 
+  /// A copy takes the data folder's place. A running job's shadow goes on writing into the file that it has open.
+  void replace_data_folder() {
+    const auto* const running = schedd.find(running_);
+    if (running == nullptr || running->spooled) return;
+    stream_is_lost_ = true;
+    // Without the journal, only an exit code of 0 that reaches the daemon tells of a success.
+    really.may_fail = true;
+  }
+
   void pass_time(timestamp time) {
     schedd.now += time;
     for (const auto& each : schedd.queue) {
@@ -152,6 +162,7 @@ class pool {
     schedd.start(each);
     running_ = each.ad.id;
     sandbox_ = each.spool;
+    stream_is_lost_ = false;
     state_ = {.at = {.attempt = each.ad.attempts}};
     const bool declines = each.ad.marked || (once && !has_chirp && !routed && each.ad.attempts > 1);
     stage_ = declines ? runner::ended : runner::pulling;
@@ -242,7 +253,8 @@ class pool {
 
   void publish(job& each, bool through_chirp) {
     ++state_.at.sequence;
-    (each.spooled ? sandbox_ : streamed).push_back(state_);
+    if (each.spooled) sandbox_.push_back(state_);
+    if (!each.spooled && !stream_is_lost_) streamed.push_back(state_);
     if (each.spooled && has_chirp && through_chirp) each.ad.state_word = journal::to_attribute(state_);
   }
 
@@ -250,6 +262,7 @@ class pool {
   int exit_code_;
   std::string running_;
   std::string stuck_;
+  bool stream_is_lost_ = false;
   runner stage_ = runner::pulling;
   journal::snapshot state_;
   std::vector<journal::snapshot> sandbox_;

@@ -209,6 +209,7 @@ class life {
     fetched_before_the_evidence_ = false;
     read_until_ = 0;
     if (chance_.one_in(2)) saved_ = flushed_;
+    if (chance_.one_in(12)) pool_.replace_data_folder();
     pod_.reset();
     const bool overlooks_pod = planted_ == defect::unreadable_pods_are_none && fails();
     const bool overlooks_delete = planted_ == defect::unreadable_deletions_are_none && fails();
