@@ -59,7 +59,10 @@ TEST_CASE("link.json of format 1 opens whole, and gives a running pod the secret
   const auto plan = plan::decode(source_file("test/formats/linked/interlink-plan.json")).value();
   CHECK(reach::secret_of(own, pod.spec) == plan.link.value().secret);
   CHECK(own.certificate == plan.link.value().certificate);
-  CHECK(source_file("test/formats/linked/record").ends_with(tracking::to_line(pod.progress)));
+  // Reading has brought the snapshot up to the present version.
+  auto as_stored = pod.progress;
+  as_stored.state.version = 0;
+  CHECK(source_file("test/formats/linked/record").ends_with(tracking::to_line(as_stored)));
   CHECK(source_file("test/formats/linked/record").starts_with(tracking::to_line(pod.spec)));
 
   auto namesake = pod.spec;
