@@ -50,22 +50,6 @@ std::vector<listener> present_listeners() {
   return read_listeners(tables);
 }
 
-std::set<std::uint16_t> ports_to_report(const plan::pod_plan& plan) {
-  // A snapshot has to fit into a job attribute.
-  constexpr std::size_t max_declared_ports = 16;
-  std::set<std::uint16_t> ports;
-  for (const auto& each : plan.ports) {
-    if (!each.udp && ports.size() < max_declared_ports) ports.insert(each.number);
-  }
-  for (const auto& each : plan.containers) {
-    if (!plan::daemon_may_probe(plan, each)) continue;
-    for (const auto* check : {&each.probes.startup, &each.probes.readiness, &each.probes.liveness}) {
-      if (*check) ports.insert((*check)->action.port);
-    }
-  }
-  return ports;
-}
-
 bool pod_listeners::find_own_sockets(const std::vector<listener>& all) {
   std::set<std::string> held;
   bool has_seen_all = true;

@@ -3,7 +3,6 @@
 #include <set>
 
 #include "journal/state.hpp"
-#include "plan/plan.hpp"
 #include "probe/checks.hpp"
 
 /// On the machine's network, a port may be the machine's own or another job's. This tells the pod's from theirs.
@@ -28,9 +27,6 @@ enum class port_holder : std::uint8_t {
   others,    // at least one of the port's listeners is not the pod's
   job_user,  // the job's user, and the pod has a process whose descriptors cannot be read, so it may be that one
 };
-
-/// The ports that the daemon's probes may ask for: their own, and for redirects the first few that the pod declares.
-std::set<std::uint16_t> ports_to_report(const plan::pod_plan& plan);
 
 /// The pod's processes are those below this one.
 class pod_listeners {

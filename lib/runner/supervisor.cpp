@@ -12,6 +12,7 @@
 #include "runner/hosts.hpp"
 #include "runner/listeners.hpp"
 #include "runner/pod_memory.hpp"
+#include "runner/port_report.hpp"
 #include "runner/prelude.hpp"
 #include "runner/staging.hpp"
 #include "runner/uplink.hpp"
@@ -23,7 +24,6 @@ using lifecycle::verb;
 
 constexpr std::size_t most_notices = 40;
 constexpr duration refresh_timeout = 30s;
-constexpr duration port_report_period = 1s;
 
 class supervisor {
  public:
@@ -112,22 +112,6 @@ class supervisor {
       return all;
     };
     os::spawn(enforce_pod_memory_limit(job_->plan.memory_limit, folders_in_memory(*job_, pod_.shared), runs));
-  }
-
-  /// The daemon cannot see whose sockets it probes, so each snapshot from now on tells it.
-  void start_port_reports() {
-    const auto ports = ports_to_report(job_->plan);
-    const bool is_the_first = !port_holders_;
-    port_holders_ = listeners_.holders_of(ports);
-    if (is_the_first) os::supervise("the report of ports", [this, ports] { return report_ports(ports); });
-  }
-
-  task<> report_ports(std::set<std::uint16_t> ports) {
-    for (;;) {
-      co_await os::sleep_for(port_report_period);
-      const auto present = listeners_.holders_of(ports);
-      if (std::exchange(port_holders_, present) != present) wake_.ring();
-    }
   }
 
   /// The time of day at the start, moved on by a clock that takes no steps.
@@ -269,7 +253,7 @@ class supervisor {
     };
     const auto started = [this, index](const strings& notices) {
       add_notices(notices);
-      if (daemon_probes(index)) start_port_reports();
+      if (daemon_probes(index)) port_report_.start();
       machine_.started(index, daemon_probes(index), now());
       wake_.ring();
     };
@@ -371,7 +355,7 @@ class supervisor {
                             .notices = notices_,
                             .link_problem = link_.problem(),
                             .pull_milliseconds = pod_.images.pull_milliseconds(),
-                            .ports = port_holders_};
+                            .ports = port_report_.holders()};
     if (!requeue_reason_.empty()) state.containers.clear();
     if (state == published_) return;
     published_ = journal_.add_state(std::move(state));
@@ -390,7 +374,7 @@ class supervisor {
   strings notices_;
   std::vector<os::file> ports_;
   pod_listeners listeners_;
-  std::optional<journal::port_holders> port_holders_;
+  port_report port_report_{job_->plan, [this] { wake_.ring(); }};
   std::string failure_;
   std::string failure_reason_;
   std::string requeue_reason_;

@@ -1,12 +1,15 @@
 """What keeps a pod within its bounds on the execute machine."""
 
+import base64
 import json
 import shutil
 import stat
+import subprocess
 import sys
 
 import pytest
 from images import runtime
+from processes import with_word
 from specs import await_file, pod_request, sharing, shell
 from waiting import eventually
 
@@ -127,3 +130,36 @@ def test_a_pod_does_not_run_without_a_protection_that_it_asks_for(start, tmp_pat
     assert missing in state["waiting"]["message"]
     wrapped_runtime(tmp_path, "")
     assert pod.output() == "run\n"
+
+
+def test_the_first_pull_has_the_login_of_its_time_and_not_that_of_the_submit(direct, registry):
+    node, source = direct(linked=True, Job={"Requirements": "MY.MayStart =?= true"}), registry(login="team:new")
+
+    def store_login(auth):
+        logins = json.dumps({"auths": {source.host: {"auth": auth}}})
+        node.put("secrets", "login", type="kubernetes.io/dockerconfigjson", stringData={".dockerconfigjson": logins})
+
+    expired = base64.b64encode(b"team:expired").decode()
+    store_login(expired)
+    pod = node.create(shell("true", image=source.push()), imagePullSecrets=[{"name": "login"}])
+    pod.when(lambda status: "JobQueued" in json.dumps(status))
+    store_login(source.auth)
+    node.plugin.pool.tool(
+        "condor_qedit", "-constraint", f'InterlinkPodUID == "{pod.uid}"', "MayStart", "true", check=True
+    )
+    node.plugin.pool.tool("condor_reschedule")
+    assert pod.end()["phase"] == "Succeeded"
+    assert f"Basic {expired}" not in [headers["Authorization"] for _, headers in source.seen]
+
+
+def test_a_command_whose_session_is_cut_never_sees_the_end_of_its_input(direct, share):
+    node = direct(linked=True)
+    pod = node.create(shell("sleep 600")).running()
+    script = "echo up; read line; : > /share/whole"
+    words = node.command("exec", "-q", "-i", pod.name, "--", "sh", "-c", script, "600.41")
+    with subprocess.Popen(words, env=node.cluster.env, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as session:
+        assert session.stdout.readline() == b"up\n"
+        node.plugin.crash()
+        session.wait(60)
+    eventually(lambda: not with_word("600.41"), "the command to end")
+    assert not (share / "whole").exists()

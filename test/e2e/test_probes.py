@@ -107,6 +107,14 @@ def test_no_probe_or_hook_reaches_a_listener_outside_the_pod(start, place):
     assert all("outside the pod" in each["lastProbeFailure"] and not each["ready"] for each in found)
 
 
+def test_a_probe_reaches_a_server_that_cannot_be_looked_into(plugin):
+    """The kernel hides the descriptors of a program that its user may execute and not read."""
+    port = unused_port()
+    script = f"cp /bin/busybox /tmp/httpd; chmod 111 /tmp/httpd; exec /tmp/httpd -f -p {port}"
+    main = shell(script, readinessProbe={"tcpSocket": {"port": port}, **EACH_SECOND})
+    plugin.create(pod_request(main)).when(lambda main: main["ready"])
+
+
 def test_an_exec_probe_sees_the_containers_files_and_variables(plugin):
     probe = {
         "exec": {"command": ["sh", "-c", 'test -e "$FLAG" && test $(WORD) = w && touch /tmp/probed']},
