@@ -57,7 +57,12 @@ void pod_keeper::start() {
     pod->last = std::make_unique<pods::pod_status>(std::move(last));
   };
   const auto is_gone = [this](const std::string& uid) { return knows_every_pod_ && !by_uid_.contains(uid); };
-  pods_->observe({.node = site_->node.name, .on_change = on_change, .on_forget = on_forget, .is_gone = is_gone});
+  const auto has_pod = [this](const std::string& uid) { return by_uid_.contains(uid); };
+  pods_->observe({.node = site_->node.name,
+                  .on_change = on_change,
+                  .on_forget = on_forget,
+                  .is_gone = is_gone,
+                  .has_pod = has_pod});
 
   follow(site_->node.name);
   for (const auto& name : former_names()) {

@@ -60,6 +60,7 @@ const journal::snapshot& journal_writer::add_state(journal::snapshot state) {
   last_state_line_ = journal::to_line(
       {.at = at_, .time = wall_now(), .what = journal::kind::state, .payload = journal::encode(last_state_)});
   add(last_state_line_);
+  state_added_.notify_all();
   return last_state_;
 }
 
@@ -138,7 +139,21 @@ task<> journal_writer::room() {
     co_await progressed_.wait_until(last_progress_ + stall);
 }
 
+task<> journal_writer::feed_states(link::stream_ptr peer, journal::position sent) {
+  while (peer->is_open()) {
+    if (last_state_.at > sent) {
+      sent = last_state_.at;
+      co_await peer->send(link::lane::output, last_state_line_);
+    } else if (is_complete_) {
+      co_return;
+    } else {
+      co_await state_added_.wait_until(steady_now() + 10s);
+    }
+  }
+}
+
 task<> journal_writer::feed(link::stream_ptr peer, journal::position sent) {
+  if (!file_) co_return co_await feed_states(std::move(peer), sent);
   const journal::source read = [this](std::uint64_t offset, std::size_t count) { return file_.read_at(offset, count); };
   journal::forward_reader lines(read, 0);
   for (auto cuts = file_cuts_; peer->is_open();) {
@@ -161,6 +176,7 @@ task<> journal_writer::flush() {
   // The containers' files may have gone since, and made room.
   if (is_file_broken_) start_file_anew(last_state_line_);
   is_complete_ = true;
+  state_added_.notify_all();
   file_grew_.notify_all();
   const auto deadline = steady_now() + longest_absence;
   while (sending_ && steady_now() < deadline) co_await progressed_.wait_until(deadline);

@@ -27,6 +27,7 @@ class journal_writer {
   /// Waits until HTCondor has taken everything.
   task<> flush();
   /// Sends a spooled job's records that come after `sent`, as they are written. It ends after `flush`, or with `peer`.
+  /// A streamed job keeps no records, and sends its latest state whenever that changes.
   task<> feed(link::stream_ptr peer, journal::position sent);
 
  private:
@@ -36,6 +37,7 @@ class journal_writer {
   bool replace_with_tail(std::uint64_t bytes);
   void start_file_anew(const std::string& line);
   task<> send_queue();
+  task<> feed_states(link::stream_ptr peer, journal::position sent);
 
   std::string path_;
   std::uint64_t cap_;
@@ -44,6 +46,7 @@ class journal_writer {
   bool is_file_broken_ = false;  // a write has failed, so the file may lack the last state
   bool is_complete_ = false;
   os::event file_grew_;
+  os::event state_added_;
   os::stream pipe_;
 
   journal::position at_;

@@ -53,6 +53,9 @@ class machine {
   /// Whether it is the pod's deletion that interrupts its containers, and not an earlier eviction.
   [[nodiscard]] bool is_stopping_for_deletion() const { return stopping_for_deletion_; }
   [[nodiscard]] bool wants_a_job() const;
+  /// HTCondor streams into the file that it has opened. If a copy of the data folder has taken the original's place
+  /// between two runs of the daemon, the copy's journal breaks off.
+  [[nodiscard]] bool journal_may_be_a_copy() const { return is_from_disk_ && !pod_.is_spooled() && !pod_.adopted(); }
   /// The largest batch that the pod may be submitted in. Halving finds the pod that sinks a batch.
   [[nodiscard]] std::size_t batch_limit() const { return batch_limit_; }
   /// The schedd has turned it away alone, for having as many jobs as it allows.

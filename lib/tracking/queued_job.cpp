@@ -213,15 +213,13 @@ void machine::judge(const job_ad& job) {
   if (auto verdict = verdict_on(pod_, job, now_)) fail(std::move(*verdict));
 }
 
-/// HTCondor streams into the file that it has opened. If a copy of the data folder takes the original's place between
-/// two runs of the daemon, the copy's journal breaks off, and only the runner's exit code is left.
+/// Whether the runner's exit code has to stand in for the end of a journal that broke off.
 bool machine::has_succeeded_unheard(const job_ad& job) const {
   const auto& state = pod_.progress.state;
-  const bool journal_may_be_a_copy = is_from_disk_ && !pod_.is_spooled() && !pod_.adopted() && !state.done;
+  if (!journal_may_be_a_copy() || state.done || has_result(pod_)) return false;
   // A site's wrapper that never starts the runner may exit with 0 too.
   const bool is_the_runners_code = (state.at.attempt > 0 || job.marked) && !pod_.spec.in_mesh;
-  const bool has_exited_with_zero = job.has_completed && job.exit_code == 0;
-  return journal_may_be_a_copy && is_the_runners_code && has_exited_with_zero && !has_result(pod_);
+  return is_the_runners_code && job.has_completed && job.exit_code == 0;
 }
 
 void machine::let_go(const job_ad& job) {

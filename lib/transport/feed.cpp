@@ -1,4 +1,4 @@
-// The part of `journals` that takes a spooled job's journal from its link.
+// The part of `journals` that takes a job's journal from its link.
 #include "base/log.hpp"
 #include "link/messages.hpp"
 #include "transport/journals.hpp"
@@ -8,6 +8,8 @@ namespace {
 
 /// Of a record that is still arriving. The largest is the state of 64 containers.
 constexpr std::size_t longest_fed_line = 512 << 10;
+/// A state that HTCondor streams too should come that way, behind the log that leads up to it.
+constexpr duration head_start_of_the_stream = 3s;
 
 }  // namespace
 
@@ -28,6 +30,28 @@ task<result<journal::position>> journals::append(std::string uid, std::string li
   co_return reached;
 }
 
+void journals::take_linked_states(const std::string& uid, std::string_view lines) {
+  for (const auto& line : split(lines, "\n")) {
+    const auto entry = journal::from_line(line);
+    if (!entry || entry->what != journal::kind::state) continue;
+    auto state = journal::decode(entry->payload);
+    if (!state) continue;
+    const bool is_the_first = linked_states_.insert_or_assign(uid, std::move(*state)).second;
+    if (!is_the_first) continue;
+    os::spawn_isolated("pod " + uid, pass_on_linked_states(uid), [this, uid] { linked_states_.erase(uid); });
+  }
+}
+
+task<> journals::pass_on_linked_states(std::string uid) {
+  for (bool has_newer = true; has_newer;) {
+    const auto state = linked_states_.at(uid);
+    co_await os::sleep_for(head_start_of_the_stream);
+    pods_->tell(uid, tracking::event::journal_grew{.snapshots = {state}});
+    has_newer = linked_states_.at(uid).at != state.at;
+  }
+  linked_states_.erase(uid);
+}
+
 task<> journals::read_feed(std::string uid, link::stream_ptr feed) {
   for (std::string unfinished; unfinished.size() <= longest_fed_line;) {
     const auto next = co_await feed->receive();
@@ -36,6 +60,11 @@ task<> journals::read_feed(std::string uid, link::stream_ptr feed) {
     if (!next->bytes.contains('\n')) continue;
     auto rest = unfinished.substr(unfinished.rfind('\n') + 1);
     unfinished.swap(rest);
+    const auto* const pod = pods_->find(uid);
+    if (pod != nullptr && !pod->pod().is_spooled()) {
+      take_linked_states(uid, rest);
+      continue;
+    }
     const auto appended = co_await append(uid, std::move(rest));
     if (!appended) break;
   }
@@ -43,7 +72,15 @@ task<> journals::read_feed(std::string uid, link::stream_ptr feed) {
 
 task<> journals::follow_link(std::string uid, std::shared_ptr<link::multiplexer> up) {
   const auto* pod = pods_->find(uid);
-  if (pod == nullptr || !pod->pod().is_spooled() || pod->at() == tracking::stage::settled) co_return;
+  if (pod == nullptr || pod->at() == tracking::stage::settled) co_return;
+  if (pod->journal_may_be_a_copy()) {
+    const link::request wanted{.what = link::purpose::journal, .after = pod->pod().progress.state.at};
+    const auto feed = co_await link::begin(std::move(up), wanted);
+    if (feed) co_await read_feed(uid, *feed);
+    co_return;
+  }
+  if (!pod->pod().is_spooled()) co_return;
+
   ++copies_[uid].feeds;
   const os::on_exit count_off([this, &uid] {
     if (const auto copy = copies_.find(uid); copy != copies_.end()) --copy->second.feeds;

@@ -96,6 +96,8 @@ void journals::take_reading(const std::string& uid, journal_reading found, bool 
   budget_.note(found);
   if (found.growth > 0) pods_->touch(uid);
   if (answer) {
+    if (const auto linked = linked_states_.find(uid); linked != linked_states_.end())
+      found.snapshots.push_back(linked->second);
     pods_->tell(uid, tracking::event::journal_collected{std::move(found.snapshots), std::move(found.problem)});
   } else if (!found.snapshots.empty() || !found.problem.empty()) {
     pods_->tell(uid, tracking::event::journal_grew{std::move(found.snapshots), std::move(found.problem)});

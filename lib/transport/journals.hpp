@@ -35,7 +35,8 @@ class journals {
   [[nodiscard]] bool has_reached(const tracking::machine& pod, journal::position at) const;
   /// Asks the runner to kill a container's run.
   task<result<>> order_kill(std::string uid, std::uint32_t container, journal::kill_order order);
-  /// Has a spooled job's journal come over its link, for as long as that is up.
+  /// Has a spooled job's journal come over its link, for as long as that is up. For a streamed job whose journal
+  /// may have broken off, the link brings the states alone.
   task<> follow_link(std::string uid, std::shared_ptr<link::multiplexer> up);
 
  private:
@@ -64,6 +65,9 @@ class journals {
   // In feed.cpp.
   task<> read_feed(std::string uid, link::stream_ptr feed);
   task<result<journal::position>> append(std::string uid, std::string lines);
+  /// `lines` come from a streamed job's link.
+  void take_linked_states(const std::string& uid, std::string_view lines);
+  task<> pass_on_linked_states(std::string uid);
   [[nodiscard]] bool is_fed(const std::string& uid) const;
 
   // In spool.cpp.
@@ -92,6 +96,7 @@ class journals {
   bool reading_ = false;
   os::event batch_read_;
   std::map<std::string, spool_copy> copies_;
+  std::map<std::string, journal::snapshot> linked_states_;  // the latest of each pod, until its machine has it
   os::event tail_ended_;
   std::map<const schedd::connection*, spool_calls> calls_;
 };

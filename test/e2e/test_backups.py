@@ -1,0 +1,54 @@
+"""Copies of the data folder, on a daemon that has links or is a node."""
+
+import shutil
+
+from direct_node import state_of
+from link_client import link_section
+from specs import await_file, pod_request, sharing, shell
+from waiting import eventually, unused_port
+
+
+def back_up(plugin):
+    return shutil.copytree(plugin.data, plugin.folder / "backup", ignore=shutil.ignore_patterns("*.sock"))
+
+
+def test_the_link_brings_the_states_that_a_copied_journal_misses(start, share):
+    plugin = start(Link=link_section())
+    first, second = shell(await_file("go") + "; exit 7"), {**shell(await_file("end")), "name": "second"}
+    pod = plugin.create(sharing(share, pod_request(first, second)))
+    assert pod.running() and pod.running("second")
+    plugin.stop()
+    backup = back_up(plugin)
+    shutil.rmtree(plugin.data)
+    backup.rename(plugin.data)
+    plugin.start()
+
+    (share / "go").touch()
+    assert pod.end()["exitCode"] == 7 and pod.running("second")
+    (share / "end").touch()
+    assert pod.end("second")["exitCode"] == 0
+
+
+def test_a_daemon_on_a_backup_changes_no_job_on_standby_and_then_takes_all_over(direct, start, share):
+    node = direct()
+    pool = node.plugin.pool
+    older = node.create(shell("sleep 600")).running()
+    backup = back_up(node.plugin)
+    newer, doomed = (node.create(shell(await_file("go"))).running() for _ in range(2))
+
+    second = start(**node.configured(DataRootFolder=str(backup), Node={"KubeletPort": unused_port()}))
+    eventually(lambda: b"Lease is held by" in second.call("GET", "/readyz")[1], "the second daemon to stand by")
+    eventually(lambda: len(second.get("/pods")["pods"]) == 3, "it to find the newer jobs")
+    second.ask("POST", "/pods/delete", {"metadata": {"uid": older.uid}})
+    queries = 'interlink_tool_duration_seconds_count{tool="condor_q"}'
+    seen = second.metric(queries)
+    eventually(lambda: second.metric(queries) >= seen + 2, "two more queries")
+    assert [pool.queued(pod)[0]["JobStatus"] for pod in (older, newer, doomed)] == [2, 2, 2]
+
+    node.plugin.crash()
+    doomed.delete(gracePeriodSeconds=0)
+    node.cluster.kubectl("delete", "lease", node.name, "--namespace=kube-node-lease")
+    eventually(lambda: not pool.queued(older) and not pool.queued(doomed), "the deleted pods' jobs to go")
+    (share / "go").touch()
+    status = newer.end()
+    assert (status["phase"], state_of(status)["terminated"]["exitCode"]) == ("Succeeded", 0)
