@@ -122,7 +122,10 @@ class ApiServer:
     def _serves(self):
         for process, log in self.processes:
             assert process.poll() is None, log.read_text()[-3000:]
-        return self.run("get", "--raw", "/api/v1/namespaces/default").returncode == 0
+        # The controller manager gives up on a server that is not healthy within 10 s.
+        return all(
+            self.run("get", "--raw", path).returncode == 0 for path in ("/api/v1/namespaces/default", "/healthz")
+        )
 
     def start_scheduler(self):
         self.launch("kube-scheduler", "--kubeconfig=kubeconfig", "--leader-elect=false", "--secure-port=0")

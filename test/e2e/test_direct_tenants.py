@@ -109,16 +109,17 @@ def test_a_pull_secret_that_comes_late_is_used(direct, registry):
     assert pod.output() == "pulled\n"
 
 
-def test_pods_outlast_an_outage_and_a_change_of_the_nodes_name(direct, share):
+def test_the_default_toleration_of_a_lost_node_is_raised(direct):
     node = direct(Kubernetes={"OutageToleranceSeconds": 7200})
     chosen = {"key": "node.kubernetes.io/not-ready", "operator": "Exists", "effect": "NoExecute"}
-    ending = node.create(shell(await_file("go")), nodeName=node.name, tolerations=[chosen | {"tolerationSeconds": 600}])
+    pod = node.create(shell("sleep 600"), nodeName=node.name, tolerations=[chosen | {"tolerationSeconds": 600}])
+    eventually(lambda: [each["tolerationSeconds"] for each in pod.read()["spec"]["tolerations"]] == [600, 7200])
+
+
+def test_the_pods_of_a_former_name_are_followed_to_their_end(direct, share):
+    node = direct()
+    ending = node.create(shell(await_file("go")))
     deleted, vanished = (node.create(shell("sleep 600")) for _ in range(2))
-
-    def seconds():
-        return [each["tolerationSeconds"] for each in ending.read()["spec"]["tolerations"]]
-
-    eventually(lambda: seconds() == [600, 7200], "the tolerations")
     for pod in (ending, deleted, vanished):
         pod.running()
 
