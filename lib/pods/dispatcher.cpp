@@ -59,11 +59,18 @@ void dispatcher::set_lease_holder(lease_holder found) {
 
 std::optional<tracking::removal> dispatcher::take_unmatched_job(const schedd::listed_job& job,
                                                                 const std::string& access_point, tracking::tick query) {
-  const bool is_unknown = pods_->find(job.uid) == nullptr && !pods_->was_deleted(job.uid);
-  if (is_unknown && tracking::is_worth_recovering(job.ad)) {
-    recover(job, access_point);
-    tell(job.uid, event::job_seen{&job.ad, query});
-    return std::nullopt;
+  if (tracking::is_worth_recovering(job.ad) && !pods_->was_deleted(job.uid)) {
+    if (find(job.uid) == nullptr) {
+      recover(job, access_point);
+    } else if (!job.ad.awaits_input()) {
+      tell(job.uid, event::found_elsewhere{{access_point, job.ad.staged}});
+    }
+    const auto* const pod = find(job.uid);
+    if (pod == nullptr) return std::nullopt;
+    if (pod->pod().access_point() == access_point) {
+      tell(job.uid, event::job_seen{&job.ad, query});
+      return std::nullopt;
+    }
   }
   if (!is_in_charge()) return std::nullopt;
   return tracking::way_out_for_stray(job.ad, wall_now());

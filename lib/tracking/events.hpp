@@ -31,6 +31,10 @@ struct flush_failed {
 struct rerouted {
   route to;
 };
+/// Another access point has a job of the pod's, so the record is older than a move. Ignored if the pod has one here.
+struct found_elsewhere {
+  route at;
+};
 struct submit_began {};
 struct submit_ended {
   submit_outcome outcome = submit_outcome::unknown;
@@ -73,9 +77,9 @@ struct deleted {
 
 }  // namespace event
 
-using any_event = std::variant<event::flushed, event::flush_failed, event::rerouted, event::submit_began,
-                               event::submit_ended, event::job_seen, event::query_ended, event::looked_up,
-                               event::journal_grew, event::journal_collected, event::deleted>;
+using any_event = std::variant<event::flushed, event::flush_failed, event::rerouted, event::found_elsewhere,
+                               event::submit_began, event::submit_ended, event::job_seen, event::query_ended,
+                               event::looked_up, event::journal_grew, event::journal_collected, event::deleted>;
 
 struct action {
   enum class kind : std::uint8_t {

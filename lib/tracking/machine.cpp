@@ -86,6 +86,19 @@ void machine::on(const event::rerouted& happened) {
   flush();
 }
 
+void machine::on(const event::found_elsewhere& happened) {
+  const bool lacks_a_job = stage_ == stage::uncertain || stage_ == stage::unsubmitted;
+  if (!lacks_a_job) return;
+  pod_.progress.rerouted = happened.at;
+  stage_ = stage::uncertain;
+  // What the former access point has said, or has yet to answer, proves nothing any more.
+  lookup_ = lookup::none;
+  inquiry_.reset();
+  absent_at_ = 0;
+  blind_until_ = 0;
+  ask(action::kind::save);
+}
+
 void machine::on(const event::submit_began& /*happened*/) { stage_ = stage::submitting; }
 
 void machine::on(const event::submit_ended& happened) {

@@ -88,6 +88,7 @@ class machine {
   void on(const event::flushed& happened);
   void on(const event::flush_failed& happened);
   void on(const event::rerouted& happened);
+  void on(const event::found_elsewhere& happened);
   void on(const event::submit_began& happened);
   void on(const event::submit_ended& happened);
   void on(const event::deleted& happened);

@@ -7,9 +7,18 @@ from link_client import link_section
 from specs import await_file, pod_request, sharing, shell
 from waiting import eventually, unused_port
 
+UNPLACEABLE = {"requests": {"cpu": "999"}}
+
 
 def back_up(plugin):
     return shutil.copytree(plugin.data, plugin.folder / "backup", ignore=shutil.ignore_patterns("*.sock"))
+
+
+def put_back(plugin, backup):
+    plugin.stop()
+    shutil.rmtree(plugin.data)
+    backup.rename(plugin.data)
+    plugin.start()
 
 
 def test_the_link_brings_the_states_that_a_copied_journal_misses(start, share):
@@ -17,16 +26,24 @@ def test_the_link_brings_the_states_that_a_copied_journal_misses(start, share):
     first, second = shell(await_file("go") + "; exit 7"), {**shell(await_file("end")), "name": "second"}
     pod = plugin.create(sharing(share, pod_request(first, second)))
     assert pod.running() and pod.running("second")
-    plugin.stop()
-    backup = back_up(plugin)
-    shutil.rmtree(plugin.data)
-    backup.rename(plugin.data)
-    plugin.start()
+    put_back(plugin, back_up(plugin))
 
     (share / "go").touch()
     assert pod.end()["exitCode"] == 7 and pod.running("second")
     (share / "end").touch()
     assert pod.end("second")["exitCode"] == 0
+
+
+def test_a_backup_from_before_a_pods_move_finds_its_job_at_the_other_access_point(start, pool):
+    plugin = start(AccessPoints=[{"Name": name, "MaxJobs": 1} for name in ("a", "b")])
+    *placed, moving = (plugin.create(pod_request(shell("true", resources=UNPLACEABLE))) for _ in range(3))
+    backup = back_up(plugin)
+    (elsewhere,) = (pod for pod in placed if pod.summary()["accessPoint"] != moving.summary()["accessPoint"])
+    elsewhere.delete()
+    job = eventually(lambda: moving.summary()["job"], "the pod to move")
+    put_back(plugin, backup)
+    eventually(lambda: moving.summary()["job"] == job, "its job to be found")
+    assert [ad["JobStatus"] for ad in pool.queued(moving)] == [1]
 
 
 def test_a_daemon_on_a_backup_changes_no_job_on_standby_and_then_takes_all_over(direct, start, share):

@@ -168,3 +168,19 @@ TEST_CASE("a recovered pod keeps its job, and takes its result from the ad alone
   CHECK_FALSE(tracking::is_worth_recovering({.status = removed, .removed_by = tracking::remover::daemon}));
   CHECK_FALSE(tracking::is_worth_recovering({.status = running, .copy_of = "1.0"}));
 }
+
+TEST_CASE("a record that is older than its pod's move takes the job at the other access point") {
+  const tracking::event::found_elsewhere moved{{"other", true}};
+  rehearsed_pod waiting({.spec = {.containers = {{}}}});
+  waiting.tell(tracking::event::query_ended{.query = 9, .complete = true});
+  waiting.tell(moved);
+  CHECK(waiting.see({.id = "7.0", .status = running, .attempts = 1, .staged = true}).empty());
+  waiting.tell(tracking::event::looked_up{});
+  CHECK(waiting.machine.at() == tracking::stage::submitted);
+  CHECK(waiting.machine.pod().current_route() == moved.at);
+  CHECK(waiting.machine.running_job() == "7.0");
+
+  rehearsed_pod submitted(restart_policy::never);
+  submitted.tell(moved);
+  CHECK(submitted.machine.pod().access_point().empty());
+}
