@@ -28,7 +28,7 @@ void collect_places(json::value& value, std::vector<json::value*>& places) {
 
 /// Nothing, or another value of the same type, which is all that the API server lets through.
 json::value any_value_like(const json::value& value) {
-  if (*rc::gen::inRange(0, 4) == 0) return nullptr;
+  if (value.is_null() || *rc::gen::inRange(0, 4) == 0) return nullptr;
   if (value.is_object()) return json::object();
   if (value.is_bool()) return !value.get_bool();
   if (value.is_number()) return *rc::gen::element<std::int64_t>(0, -1, 1, 65536, INT32_MAX, INT32_MIN);
@@ -169,6 +169,17 @@ TEST_CASE("a retry waits for no other namespace's, and comes once") {
     RC_ASSERT(taken == crowd);
     RC_ASSERT(schedule.contains("later"));
   });
+}
+
+TEST_CASE("a pod that would take too many calls to start is refused before the first") {
+  std::set<kube::object_name> names;
+  while (names.size() < 501) names.insert({false, cat("c", names.size())});
+  CHECK(os::run(kubelet::fetch_objects(nullptr, "team", names)).error().message.contains("at most 500"));
+
+  const auto object = sample_pod();
+  const field pod(object, "pod");
+  const std::vector volumes(101, pod["spec"]["volumes"].items().back());
+  CHECK(os::run(kubelet::request_tokens(nullptr, pod, volumes)).error().message.contains("at most 100"));
 }
 
 TEST_CASE("only the cluster's default tolerations are raised") {
