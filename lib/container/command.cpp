@@ -57,6 +57,14 @@ void drop_driver_libraries(string_map& all) {
   }
 }
 
+/// Apptainer leaves this to a script in the image, which a plain root file system lacks.
+void add_driver_libraries(string_map& all) {
+  auto& path = all["LD_LIBRARY_PATH"];
+  if (std::ranges::contains(split(path, ":"), driver_libraries)) return;
+  if (!path.empty()) path += ':';
+  path += driver_libraries;
+}
+
 }  // namespace
 
 strings resolve_command(const start_order& start, std::string_view runscript) {
@@ -81,7 +89,7 @@ string_map resolve_environment(const start_order& start, string_map from_runtime
   }
   all.insert(start.default_env.begin(), start.default_env.end());
   for (const auto& [name, value] : start.env) all[name] = value;
-  if (start.gpus && start.env.contains("LD_LIBRARY_PATH")) all["LD_LIBRARY_PATH"] += cat(":", driver_libraries);
+  if (start.gpus) add_driver_libraries(all);
   return all;
 }
 

@@ -66,6 +66,8 @@ TEST_CASE("variables are layered: HTCondor's, the image's, the site's, the pod's
   CHECK(resolve_environment(start, {{"PATH", "/opt:/site"}}, "").at("PATH") == "/opt:/site");
   start.gpus = true;
   CHECK(resolve_environment(start, from_runtime, "").at("LD_LIBRARY_PATH") == driver_libraries);
+  // A plain root file system has no script that sets the variable.
+  CHECK(resolve_environment(start, {}, "").at("LD_LIBRARY_PATH") == driver_libraries);
 }
 
 TEST_CASE("mount points are read with their escapes, outermost first") {
