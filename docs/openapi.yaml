@@ -3,9 +3,10 @@ info:
   title: interlink-htcondor
   version: 1.1.0
   description: >-
-    The first five routes are interLink's plugin interface, in which GET requests carry a body. There is no
-    authentication: whoever reaches the listener can run jobs as the daemon's user. Every route can also answer
-    400 (not HTTP), 403 (an Origin header), 405, 413, 431 and 503 (overloaded) with a Refusal.
+    The first five routes are interLink's plugin interface, in which GET requests carry a body. Callers send no
+    credentials. Of the machine's users, only the daemon's own, root and SidecarUsers are served; callers from other
+    machines or network namespaces are not checked. Every route can also answer 400 (not HTTP), 403 (another local
+    user, or an Origin header), 405, 413, 431 and 503 (overloaded) with a Refusal.
 servers:
   - url: http://127.0.0.1:8000
 paths:
@@ -44,7 +45,7 @@ paths:
                     type: string
                     description: CLUSTER.PROC; empty while the schedd is away, or if the pod was deleted first.
         "400": {$ref: "#/components/responses/Refusal", description: Malformed; the message names the field.}
-        "403": {$ref: "#/components/responses/Refusal", description: Against the site's policy.}
+        "403": {$ref: "#/components/responses/Refusal", description: Against the site's policy or the pod is the node's.}
         "502": {$ref: "#/components/responses/Refusal", description: Refused by HTCondor; the message has its words.}
         "503": {$ref: "#/components/responses/Refusal", description: Overloaded or out of disk.}
   /delete:
@@ -67,7 +68,9 @@ paths:
         content: {application/json: {schema: {type: array, items: {$ref: "#/components/schemas/Pod"}}}}
       responses:
         "200":
-          description: A status for each pod, or the answer to the ping.
+          description: >-
+            A status for each pod, or the answer to the ping. The node's pods are left out, and so is an unknown pod
+            whose create may be under way or whose job may yet be found.
           content:
             application/json:
               schema:
@@ -75,7 +78,7 @@ paths:
                   - {type: array, items: {$ref: "#/components/schemas/PodStatus"}}
                   - {$ref: "#/components/schemas/Ping"}
         "400": {$ref: "#/components/responses/Refusal"}
-        "503": {$ref: "#/components/responses/Refusal", description: The ping while HTCondor cannot be used and no pod has a job.}
+        "503": {$ref: "#/components/responses/Refusal", description: The ping while HTCondor cannot be used and all of interLink's pods have finished.}
   /getLogs:
     get:
       summary: A container's output.
@@ -102,7 +105,9 @@ paths:
       responses:
         "200": {description: The bytes as the container wrote them., content: {text/plain: {}}}
         "400": {$ref: "#/components/responses/Refusal", description: Malformed or the run has not started.}
+        "403": {$ref: "#/components/responses/Refusal", description: The pod is the node's.}
         "404": {$ref: "#/components/responses/Refusal", description: No such pod or container.}
+        "429": {description: The pod or its namespace has its share of streams., content: {text/plain: {}}}
         "503": {$ref: "#/components/responses/Refusal", description: A remote job's log cannot be reached.}
   /system-info:
     get:
@@ -199,7 +204,8 @@ components:
     Ping:
       type: object
       properties:
-        status: {const: ok}
+        status: {type: string, description: "`ok`, `warning` during an outage, or what the site's script says."}
+        error: {type: string, description: Why the node takes no pods during an outage.}
         resources:
           type: object
           properties:
