@@ -1,3 +1,3 @@
-#include "runner/main.hpp"
+#include "runner/pod/main.hpp"
 
 int main(int argc, char** argv) { return interlink::runner::main(argc, argv); }

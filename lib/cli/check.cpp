@@ -7,14 +7,14 @@
 #include "cli/commands.hpp"
 #include "cli/terminal.hpp"
 #include "cli/workspace.hpp"
-#include "condor/credential.hpp"
-#include "condor/output.hpp"
-#include "kubelet/rights.hpp"
-#include "node/collector.hpp"
-#include "node/object.hpp"
-#include "node/script.hpp"
-#include "reach/credentials.hpp"
-#include "schedd/runners.hpp"
+#include "daemon/htcondor/tools/credential.hpp"
+#include "daemon/htcondor/tools/output.hpp"
+#include "daemon/frontends/kubelet/node/permissions.hpp"
+#include "daemon/htcondor/capacity/collector.hpp"
+#include "daemon/htcondor/capacity/object.hpp"
+#include "daemon/htcondor/capacity/script.hpp"
+#include "daemon/links/credentials.hpp"
+#include "daemon/htcondor/schedd/runners.hpp"
 
 namespace interlink::cli {
 namespace {

@@ -2,12 +2,12 @@
 
 #include <list>
 
-#include "base/log.hpp"
-#include "base/stored.hpp"
-#include "os/system.hpp"
-#include "pods/service.hpp"
-#include "schedd/condor_connection.hpp"
-#include "schedd/runners.hpp"
+#include "common/util/log.hpp"
+#include "common/util/stored.hpp"
+#include "common/io/system.hpp"
+#include "daemon/jobs/pods/service.hpp"
+#include "daemon/htcondor/schedd/condor_connection.hpp"
+#include "daemon/htcondor/schedd/runners.hpp"
 
 namespace interlink::cli {
 namespace {

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "condor/client.hpp"
-#include "plan/plan.hpp"
+#include "daemon/htcondor/tools/client.hpp"
+#include "common/plan/plan.hpp"
 
 namespace interlink::cli {
 

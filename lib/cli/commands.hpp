@@ -1,6 +1,6 @@
 #pragma once
 
-#include "config/load.hpp"
+#include "daemon/config/load.hpp"
 
 /// The commands beside `serve`. Each returns its exit code; results go to stdout, and all else to stderr.
 namespace interlink::cli {

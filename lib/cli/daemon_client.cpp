@@ -3,7 +3,7 @@
 #include <boost/beast/http/parser.hpp>
 #include <boost/beast/http/string_body.hpp>
 
-#include "os/stream.hpp"
+#include "common/io/stream.hpp"
 
 namespace interlink::cli {
 namespace {

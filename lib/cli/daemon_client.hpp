@@ -2,8 +2,8 @@
 
 #include <functional>
 
-#include "os/loop.hpp"
-#include "settings/settings.hpp"
+#include "common/io/loop.hpp"
+#include "daemon/config/settings.hpp"
 
 namespace interlink::cli {
 

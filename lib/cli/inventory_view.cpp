@@ -1,7 +1,7 @@
 #include "cli/inventory_view.hpp"
 
 #include "cli/terminal.hpp"
-#include "plan/hardware.hpp"
+#include "daemon/planner/hardware.hpp"
 
 namespace interlink::cli {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "base/json.hpp"
+#include "common/util/json.hpp"
 
 namespace interlink::cli {
 

@@ -6,9 +6,9 @@
 #include "cli/commands.hpp"
 #include "cli/pool_command.hpp"
 #include "cli/terminal.hpp"
-#include "daemon/serve.hpp"
-#include "node/discover.hpp"
-#include "os/system.hpp"
+#include "cli/serve/serve.hpp"
+#include "daemon/htcondor/capacity/discover.hpp"
+#include "common/io/system.hpp"
 
 namespace interlink::cli {
 namespace {

@@ -1,7 +1,7 @@
 #include "cli/manifest.hpp"
 
-#include "config/yaml.hpp"
-#include "kube/resolve.hpp"
+#include "daemon/config/yaml.hpp"
+#include "daemon/planner/resolve.hpp"
 
 namespace interlink::cli {
 namespace {

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "base/json.hpp"
-#include "base/time.hpp"
+#include "common/util/json.hpp"
+#include "common/util/time.hpp"
 
 namespace interlink::cli {
 

@@ -1,7 +1,7 @@
 #include "cli/pod_call.hpp"
 
 #include "cli/daemon_client.hpp"
-#include "reach/local_door.hpp"
+#include "daemon/frontends/admin/admin_socket.hpp"
 
 namespace interlink::cli {
 

@@ -1,8 +1,8 @@
 #pragma once
 
 #include "cli/pod_view.hpp"
-#include "link/messages.hpp"
-#include "settings/settings.hpp"
+#include "common/link/messages.hpp"
+#include "daemon/config/settings.hpp"
 
 namespace interlink::cli {
 

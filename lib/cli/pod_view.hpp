@@ -2,8 +2,8 @@
 
 #include <optional>
 
-#include "base/json.hpp"
-#include "base/time.hpp"
+#include "common/util/json.hpp"
+#include "common/util/time.hpp"
 
 /// The daemon's pods and logs, as the commands show them.
 namespace interlink::cli {

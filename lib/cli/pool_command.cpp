@@ -1,11 +1,11 @@
 #include "cli/pool_command.hpp"
 
 #include "cli/terminal.hpp"
-#include "config/yaml.hpp"
-#include "os/files.hpp"
-#include "pool/ensure.hpp"
-#include "pool/manifests.hpp"
-#include "pool/yaml_text.hpp"
+#include "daemon/config/yaml.hpp"
+#include "common/io/files.hpp"
+#include "cli/pool/ensure.hpp"
+#include "cli/pool/manifests.hpp"
+#include "cli/pool/yaml_text.hpp"
 
 namespace interlink::cli {
 namespace {

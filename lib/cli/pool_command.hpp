@@ -1,6 +1,6 @@
 #pragma once
 
-#include "pool/spec.hpp"
+#include "cli/pool/spec.hpp"
 
 namespace interlink::cli {
 

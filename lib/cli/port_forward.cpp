@@ -5,7 +5,7 @@
 #include "cli/commands.hpp"
 #include "cli/pod_call.hpp"
 #include "cli/terminal.hpp"
-#include "link/bridge.hpp"
+#include "common/link/bridge.hpp"
 
 namespace interlink::cli {
 namespace {

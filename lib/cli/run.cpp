@@ -8,9 +8,9 @@
 #include "cli/manifest.hpp"
 #include "cli/pod_view.hpp"
 #include "cli/terminal.hpp"
-#include "config/yaml.hpp"
-#include "os/files.hpp"
-#include "os/system.hpp"
+#include "daemon/config/yaml.hpp"
+#include "common/io/files.hpp"
+#include "common/io/system.hpp"
 
 namespace interlink::cli {
 namespace {

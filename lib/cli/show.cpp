@@ -4,8 +4,8 @@
 #include "cli/pod_view.hpp"
 #include "cli/terminal.hpp"
 #include "cli/workspace.hpp"
-#include "condor/clients.hpp"
-#include "node/collector.hpp"
+#include "daemon/htcondor/tools/clients.hpp"
+#include "daemon/htcondor/capacity/collector.hpp"
 
 namespace interlink::cli {
 namespace {

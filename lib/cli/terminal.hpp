@@ -1,6 +1,6 @@
 #pragma once
 
-#include "base/text.hpp"
+#include "common/util/text.hpp"
 
 namespace interlink::cli {
 

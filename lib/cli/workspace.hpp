@@ -1,7 +1,7 @@
 #pragma once
 
-#include "os/files.hpp"
-#include "os/system.hpp"
+#include "common/io/files.hpp"
+#include "common/io/system.hpp"
 
 namespace interlink::cli {
 

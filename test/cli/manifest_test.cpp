@@ -2,7 +2,7 @@
 
 #include <catch2/generators/catch_generators.hpp>
 
-#include "plan/planner.hpp"
+#include "daemon/planner/planner.hpp"
 #include "support/property.hpp"
 #include "support/scratch.hpp"
 

@@ -3,7 +3,7 @@
 #include <arpa/inet.h>
 #include <sys/socket.h>
 
-#include "os/stream.hpp"
+#include "common/io/stream.hpp"
 
 /// A listening TCP socket on an address of 127.0.0.0/8.
 struct loopback_listener {

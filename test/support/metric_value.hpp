@@ -1,7 +1,7 @@
 #pragma once
 
-#include "base/metrics.hpp"
-#include "base/text.hpp"
+#include "common/util/metrics.hpp"
+#include "common/util/text.hpp"
 
 /// The value of a counter or gauge, given with its labels. 0 if there is no such series.
 inline std::int64_t metric_value(std::string_view series) {

@@ -2,7 +2,7 @@
 
 #include <array>
 
-#include "tracking/machine.hpp"
+#include "daemon/jobs/state/job_fsm.hpp"
 
 /// A pod whose job is 1.0, and whose machine is answered at once by a disk that works and a journal with no more in it.
 class rehearsed_pod {

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <list>
 
-#include "journal/state.hpp"
-#include "tracking/verdict.hpp"
+#include "common/journal/state.hpp"
+#include "daemon/jobs/state/verdict.hpp"
 
 /// A schedd's queue, history and spool, with nothing left to chance: whoever drives it says what happens next.
 /// test/schedd holds it to the same contract as a real one.

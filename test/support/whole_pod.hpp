@@ -1,9 +1,9 @@
 #pragma once
 
-#include "kubelet/admission.hpp"
-#include "kubelet/failures.hpp"
-#include "kubelet/story.hpp"
-#include "kubelet/tolerations.hpp"
+#include "daemon/frontends/kubelet/pods/admission.hpp"
+#include "daemon/frontends/kubelet/pods/failures.hpp"
+#include "daemon/frontends/kubelet/status/event_generator.hpp"
+#include "daemon/frontends/kubelet/pods/tolerations.hpp"
 #include "support/rehearsed_pod.hpp"
 
 /// Takes any Pod object through all that the node decides about it, for a property and for a fuzz target.

@@ -1,0 +1,69 @@
+#pragma once
+
+#include <array>
+#include <optional>
+
+#include "common/util/json.hpp"
+
+namespace interlink::pool {
+
+inline constexpr int max_size = 10000;
+/// Leaves room for what Kubernetes appends in the names and labels of the pods.
+inline constexpr std::size_t max_name_length = 40;
+
+struct role {
+  std::string name;  // manager, submit or execute
+  std::string image;
+  std::string pull_secret;
+  string_map requests;
+  string_map limits;
+  string_map environment;
+  std::string environment_secret;
+  std::string working_folder;
+  std::string init;               // shell, run before HTCondor starts
+  json::object security_context;  // the container's, in Kubernetes' own words; empty for the default
+};
+
+/// The claim on which the schedd keeps its queue and its spool.
+struct queue_claim {
+  std::string size = "10Gi";
+  std::string storage_class;  // empty for the cluster's default
+};
+
+/// A pool on Kubernetes. docs/pool.md describes each key.
+struct spec {
+  std::string name;
+  std::string space;  // the namespace; empty for kubectl's
+  int size = 1;
+  bool stateful = false;  // StatefulSets in place of a JobSet
+  int deadline_seconds = 0;
+  std::optional<queue_claim> queue;  // nothing: the queue goes with the submit pod
+  std::array<role, 3> roles;         // manager, submit, execute
+
+  [[nodiscard]] int count_of(const role& part) const { return part.name == "execute" ? size : 1; }
+  [[nodiscard]] bool mounts_the_queue(const role& part) const { return queue && part.name == "submit"; }
+};
+
+/// What the command line says, as it was typed. Each one that is set overrides the file.
+struct spec_flags {
+  std::optional<std::string> name;
+  std::optional<std::string> size;
+  std::optional<std::string> space;
+  std::optional<std::string> image;
+  std::optional<std::string> workload;
+  bool ephemeral_queue = false;
+};
+
+struct parsed_spec {
+  spec values;
+  strings warnings;
+};
+
+/// A failure names the flag, or the file, line and key.
+result<parsed_spec> parse_spec(std::string_view yaml, std::string_view file, const spec_flags& flags = {});
+
+/// The manager's host name within the pool's namespace.
+std::string collector_host(const spec& pool);
+std::string schedd_name(const spec& pool);
+
+}  // namespace interlink::pool

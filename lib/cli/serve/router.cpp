@@ -1,0 +1,59 @@
+#include "cli/serve/router.hpp"
+
+#include "daemon/frontends/interlink/routes.hpp"
+#include "common/util/log.hpp"
+#include "common/util/metrics.hpp"
+
+namespace interlink::api {
+namespace {
+
+constexpr std::array route_table{route{"GET", "/status", handle_status},
+                                 route{"POST", "/create", handle_create},
+                                 route{"POST", "/delete", handle_delete},
+                                 route{"GET", "/getLogs", handle_logs},
+                                 route{"GET", "/system-info", handle_system_info},
+                                 route{"GET", "/healthz", handle_health},
+                                 route{"GET", "/readyz", handle_readiness},
+                                 route{"GET", "/metrics", handle_metrics},
+                                 route{"GET", "/pods", handle_pods},
+                                 route{"POST", "/pods/delete", handle_operators_delete},
+                                 route{"GET", "/node", handle_node},
+                                 route{"GET", "/inventory", handle_inventory}};
+
+constexpr metrics::family request_latency{"interlink_request_duration_seconds",
+                                          "Time from a whole request to the start of its answer."};
+constexpr metrics::family request_failures{"interlink_request_failures_total",
+                                           "Requests that were not answered with 200."};
+
+using latencies = std::array<metrics::histogram*, route_table.size()>;
+
+task<http::reply> dispatch(backend* parts, const latencies* timings, http::request* request) {
+  const auto* found = std::ranges::find(route_table, request->path, &route::path);
+  if (found == route_table.end()) co_return http::refusal_reply(404, cat("there is no route ", quote(request->path)));
+  if (found->method != request->method) {
+    auto refusal = http::refusal_reply(405, cat(found->path, " takes only ", found->method));
+    refusal.allow = found->method;
+    co_return refusal;
+  }
+  const auto began = steady_now();
+  auto answer = co_await found->handle(parts, request);
+  timings->at(static_cast<std::size_t>(found - route_table.begin()))->observe(steady_now() - began);
+  if (answer.status != 200)
+    ++metrics::counter(request_failures, cat("route=\"", found->path, "\",code=\"", answer.status, "\""));
+  log::debug(found->path, " [", request->session, "]: ", answer.status);
+  co_return answer;
+}
+
+}  // namespace
+
+std::span<const route> routes() { return route_table; }
+
+http::handler make_router(backend& parts) {
+  latencies timings{};
+  std::ranges::transform(route_table, timings.begin(), [](const route& each) {
+    return &metrics::latency(request_latency, cat("route=\"", each.path, "\""));
+  });
+  return [&parts, timings](http::request& request) { return dispatch(&parts, &timings, &request); };
+}
+
+}  // namespace interlink::api

@@ -1,0 +1,15 @@
+#pragma once
+
+#include "daemon/config/load.hpp"
+
+namespace interlink::daemon {
+
+struct serve_options {
+  config::flags flags;
+  bool personal_pool = false;
+};
+
+/// Runs the daemon until SIGTERM or SIGINT, and returns its exit code.
+int serve(const serve_options& options);
+
+}  // namespace interlink::daemon

@@ -1,0 +1,173 @@
+#include "common/http_client/tls_connection.hpp"
+
+#include <mbedtls/ssl.h>
+#include <psa/crypto.h>
+#include <sys/random.h>
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+
+#include "common/util/ip_range.hpp"
+#include "common/io/system.hpp"
+
+namespace interlink::web {
+namespace {
+
+constexpr std::size_t largest_record = 16 << 10;
+
+int fill_randomly(void* /*context*/, unsigned char* bytes, std::size_t count) {
+  return std::cmp_equal(getrandom(bytes, count, 0), count) ? 0 : -1;
+}
+
+/// The same places as Go's, and so as Apptainer's.
+mbedtls_x509_crt* certificate_authorities() {
+  static mbedtls_x509_crt* const all = [] {
+    auto* const found = new mbedtls_x509_crt;
+    mbedtls_x509_crt_init(found);
+    const strings bundles{os::variable("SSL_CERT_FILE"), "/etc/ssl/certs/ca-certificates.crt",
+                          "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/ca-bundle.pem", "/etc/ssl/cert.pem"};
+    for (const auto& bundle : bundles) {
+      if (os::exists(bundle)) mbedtls_x509_crt_parse_file(found, bundle.c_str());
+    }
+    for (const auto& folder : split(os::variable("SSL_CERT_DIR"), ":"))
+      mbedtls_x509_crt_parse_path(found, folder.c_str());
+    return found;
+  }();
+  return all;
+}
+
+void parse_pem(mbedtls_x509_crt& into, const std::string& pem) {
+  if (!pem.empty()) mbedtls_x509_crt_parse(&into, reinterpret_cast<const unsigned char*>(pem.c_str()), pem.size() + 1);
+}
+
+int accept_pinned(void* pinned, mbedtls_x509_crt* shown, int depth, std::uint32_t* problems) {
+  const auto& known = static_cast<const mbedtls_x509_crt*>(pinned)->raw;
+  const bool is_that_one = std::ranges::equal(std::span(known.p, known.len), std::span(shown->raw.p, shown->raw.len));
+  if (depth == 0 && is_that_one) *problems = 0;
+  return 0;
+}
+
+std::string certificate_problem(std::uint32_t flags) {
+  std::array<char, 512> words{};
+  mbedtls_x509_crt_verify_info(words.data(), words.size(), "", flags);
+  return one_line(words.data());
+}
+
+}  // namespace
+
+/// The library reads from `received` and writes to `unsent`, so that it never waits.
+struct connection::tls_session {
+  mbedtls_ssl_config settings{};
+  mbedtls_ssl_context context{};
+  mbedtls_x509_crt pinned_server{};
+  mbedtls_x509_crt own_authorities{};
+  std::string received;
+  std::size_t taken = 0;
+  std::string unsent;
+  int end_code = MBEDTLS_ERR_SSL_WANT_READ;  // until the library gives another cause for an empty read
+
+  tls_session() {
+    psa_crypto_init();
+    mbedtls_ssl_config_init(&settings);
+    mbedtls_ssl_init(&context);
+  }
+  tls_session(const tls_session&) = delete;
+  tls_session& operator=(const tls_session&) = delete;
+  ~tls_session() {
+    mbedtls_ssl_free(&context);
+    mbedtls_ssl_config_free(&settings);
+    mbedtls_x509_crt_free(&pinned_server);
+    mbedtls_x509_crt_free(&own_authorities);
+  }
+
+  bool set_up(const std::string& host, trust whom, const pins& known) {
+    mbedtls_ssl_config_defaults(&settings, MBEDTLS_SSL_IS_CLIENT, MBEDTLS_SSL_TRANSPORT_STREAM,
+                                MBEDTLS_SSL_PRESET_DEFAULT);
+    mbedtls_ssl_conf_rng(&settings, fill_randomly, nullptr);
+    const bool verifies = whom == trust::authorities;
+    mbedtls_ssl_conf_authmode(&settings, verifies ? MBEDTLS_SSL_VERIFY_REQUIRED : MBEDTLS_SSL_VERIFY_NONE);
+    parse_pem(pinned_server, known.server);
+    parse_pem(own_authorities, known.authorities);
+    mbedtls_ssl_conf_verify(&settings, accept_pinned, &pinned_server);
+    if (verifies)
+      mbedtls_ssl_conf_ca_chain(&settings, known.authorities.empty() ? certificate_authorities() : &own_authorities,
+                                nullptr);
+    if (mbedtls_ssl_setup(&context, &settings) != 0) return false;
+    mbedtls_ssl_set_bio(&context, this, send, receive, nullptr);
+    const bool needs_name = verifies || !network::parse(host);
+    return mbedtls_ssl_set_hostname(&context, needs_name ? host.c_str() : nullptr) == 0;
+  }
+
+  static int send(void* session, const unsigned char* bytes, std::size_t count) {
+    static_cast<tls_session*>(session)->unsent.append(reinterpret_cast<const char*>(bytes), count);
+    return static_cast<int>(count);
+  }
+
+  static int receive(void* session, unsigned char* bytes, std::size_t count) {
+    auto& self = *static_cast<tls_session*>(session);
+    const auto copied = self.received.copy(reinterpret_cast<char*>(bytes), count, self.taken);
+    self.taken += copied;
+    return copied > 0 ? static_cast<int>(copied) : MBEDTLS_ERR_SSL_WANT_READ;
+  }
+};
+
+connection::connection(os::stream socket) : channel(std::move(socket)) {}
+connection::~connection() = default;
+
+task<bool> connection::exchange_records(int code) {
+  if (code != MBEDTLS_ERR_SSL_WANT_READ) co_return false;
+  if (!tls_->unsent.empty()) co_await socket().write(std::exchange(tls_->unsent, {}));
+  if (tls_->taken < tls_->received.size()) co_return true;
+  tls_->received = co_await socket().read();
+  tls_->taken = 0;
+  co_return !tls_->received.empty();
+}
+
+task<result<>> connection::start_tls(std::string host, trust whom, pins known) {
+  tls_ = std::make_unique<tls_session>();
+  if (!tls_->set_up(host, whom, known)) co_return fail("TLS could not be set up");
+  int code = 0;
+  while ((code = mbedtls_ssl_handshake(&tls_->context)) != 0) {
+    const bool goes_on = co_await exchange_records(code);
+    if (tls_->received.starts_with("HTTP/")) co_return fail("the TLS handshake was answered in HTTP", fault::malformed);
+    if (!goes_on) break;
+  }
+  if (code == 0) co_return result<>();
+  if (code != MBEDTLS_ERR_X509_CERT_VERIFY_FAILED) co_return fail("the TLS handshake failed", fault::unavailable);
+  const auto problem = certificate_problem(mbedtls_ssl_get_verify_result(&tls_->context));
+  co_return fail(cat("the certificate of ", host, " is not trusted: ", problem), fault::forbidden);
+}
+
+task<bool> connection::write(std::string bytes) {
+  if (!tls_) co_return co_await socket().write(std::move(bytes));
+  for (std::size_t done = 0; done < bytes.size();) {
+    const auto* const rest = reinterpret_cast<const unsigned char*>(bytes.data()) + done;
+    const int count = mbedtls_ssl_write(&tls_->context, rest, bytes.size() - done);
+    if (count <= 0) co_return false;
+    done += static_cast<std::size_t>(count);
+  }
+  co_return co_await socket().write(std::exchange(tls_->unsent, {}));
+}
+
+task<std::string> connection::read() {
+  if (!tls_) co_return co_await socket().read();
+  for (std::string bytes(largest_record, '\0');;) {
+    const int count = mbedtls_ssl_read(&tls_->context, reinterpret_cast<unsigned char*>(bytes.data()), bytes.size());
+    if (count > 0) {
+      bytes.resize(static_cast<std::size_t>(count));
+      co_return bytes;
+    }
+    if (tls_->end_code == MBEDTLS_ERR_SSL_WANT_READ) tls_->end_code = count;
+    if (!co_await exchange_records(count)) co_return std::string();
+  }
+}
+
+bool connection::was_cut() const {
+  if (!tls_) return socket().was_cut();
+  if (tls_->end_code == MBEDTLS_ERR_SSL_PEER_CLOSE_NOTIFY) return false;
+  const bool is_within_a_record = tls_->context.MBEDTLS_PRIVATE(in_left) != 0;
+  return tls_->end_code != MBEDTLS_ERR_SSL_WANT_READ || is_within_a_record || socket().was_cut();
+}
+
+}  // namespace interlink::web

@@ -1,0 +1,43 @@
+#pragma once
+
+#include "common/io/connection.hpp"
+
+namespace interlink::web {
+
+/// Whom a TLS client believes.
+enum class trust : std::uint8_t {
+  anyone,       // as the kubelet's probes do
+  authorities,  // those of SSL_CERT_FILE and SSL_CERT_DIR, or else the machine's
+};
+
+/// Certificates, as PEM text, that a client has been given beforehand.
+struct pins {
+  std::string server;       // believed whatever its name and its dates
+  std::string authorities;  // in place of the machine's
+};
+
+/// A client's connection, which can be switched to TLS.
+///
+/// This is Mbed TLS, and not asio::ssl, because OpenSSL would add 6 MB to the runner that every job carries.
+class connection final : public os::channel {
+ public:
+  explicit connection(os::stream socket);
+  ~connection() override;
+
+  /// Fails with `fault::malformed` if the peer answers in plain HTTP.
+  task<result<>> start_tls(std::string host, trust whom, pins known = {});
+  task<bool> write(std::string bytes) override;
+  task<std::string> read() override;
+  /// As in Go, TLS may end between two records without close_notify, which many servers leave out.
+  [[nodiscard]] bool was_cut() const override;
+
+ private:
+  struct tls_session;
+
+  /// After a call of the library that returned `code`, moves the bytes that it waits for. False if it cannot go on.
+  task<bool> exchange_records(int code);
+
+  std::unique_ptr<tls_session> tls_;
+};
+
+}  // namespace interlink::web

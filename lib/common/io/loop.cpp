@@ -1,0 +1,200 @@
+#include "common/io/loop.hpp"
+
+#include <boost/asio/co_spawn.hpp>
+#include <boost/asio/io_context.hpp>
+#include <boost/asio/post.hpp>
+#include <boost/asio/redirect_error.hpp>
+#include <boost/asio/signal_set.hpp>
+#include <boost/asio/steady_timer.hpp>
+#include <boost/asio/thread_pool.hpp>
+#include <boost/asio/use_awaitable.hpp>
+#include <ranges>
+
+#include "common/util/log.hpp"
+#include "common/util/metrics.hpp"
+#include "common/io/retry.hpp"
+#include "common/io/system.hpp"
+
+namespace interlink::os {
+namespace asio = boost::asio;
+namespace {
+
+constexpr metrics::family caught_exceptions{"interlink_exceptions_total",
+                                            "Exceptions that ended a piece of work. Each is a bug, and is in the log."};
+
+std::string message_of(const std::exception_ptr& thrown) {
+  try {
+    std::rethrow_exception(thrown);
+  } catch (const std::exception& bug) {
+    return one_line(bug.what());
+  } catch (...) {
+    return "an exception of no standard type";
+  }
+}
+
+void rethrow(const std::exception_ptr& thrown) {
+  if (thrown) std::rethrow_exception(thrown);
+}
+
+task<> call(std::function<void()> work) {
+  work();
+  co_return;
+}
+
+task<> relay_signals(std::unique_ptr<asio::signal_set> signals, std::function<void()> handler) {
+  for (;;) {
+    co_await signals->async_wait(asio::use_awaitable);
+    isolate_call("the handler of a signal", handler);
+  }
+}
+
+task<> start_later(task<> work) {
+  co_await yield();
+  co_await std::move(work);
+}
+
+task<> run_supervised(std::string subject, std::function<task<>()> start, restart_policy policy) {
+  retry_waits pauses(policy.max_pause);
+  for (int failures = 1;; ++failures) {
+    const auto began = steady_now();
+    const bool has_returned = co_await isolate(subject, start());
+    if (has_returned) co_return;
+    if (steady_now() - began >= policy.healthy_after) {
+      failures = 1;
+      pauses.reset();
+    }
+    if (failures >= policy.max_failures) throw std::runtime_error(cat(subject, " has failed ", failures, " times"));
+    co_await sleep_for(pauses.next());
+  }
+}
+
+}  // namespace
+
+asio::io_context& loop() {
+  // Never destroyed: that would unwind coroutines whose owners are gone by then.
+  static auto* const context = new asio::io_context(1);
+  return *context;
+}
+
+void spawn(task<> work) { asio::co_spawn(loop(), start_later(std::move(work)), rethrow); }
+
+void spawn_isolated(std::string subject, task<> work, std::function<void()> clean_up) {
+  auto on_end = [subject = std::move(subject), clean_up = std::move(clean_up)](const std::exception_ptr& thrown) {
+    if (!thrown) return;
+    report_exception(subject, thrown);
+    if (clean_up) isolate_call(subject, clean_up);
+  };
+  asio::co_spawn(loop(), start_later(std::move(work)), std::move(on_end));
+}
+
+void supervise(std::string subject, std::function<task<>()> start, restart_policy policy) {
+  // A series that begins at 1 would show Prometheus no increase.
+  metrics::counter(caught_exceptions);
+  spawn(run_supervised(std::move(subject), std::move(start), policy));
+}
+
+task<bool> isolate(std::string subject, task<> work) {
+  try {
+    co_await std::move(work);
+  } catch (...) {
+    report_exception(subject, std::current_exception());
+    co_return false;
+  }
+  co_return true;
+}
+
+void report_exception(std::string_view subject, const std::exception_ptr& thrown) {
+  ++metrics::counter(caught_exceptions);
+  log::error(subject, ": internal error: ", message_of(thrown));
+}
+
+void run(task<> work) {
+  const auto busy = asio::make_work_guard(loop());
+  loop().restart();
+  asio::co_spawn(loop(), std::move(work), [](const std::exception_ptr& thrown) {
+    loop().stop();
+    rethrow(thrown);
+  });
+  loop().run();
+}
+
+task<> sleep_for(duration time) {
+  asio::steady_timer timer(loop(), time);
+  co_await timer.async_wait(asio::use_awaitable);
+}
+
+task<> yield() { co_await asio::post(loop(), asio::use_awaitable); }
+
+task<> offload(std::function<void()> work) {
+  static auto* const helper = [] {
+    auto* const thread = new asio::thread_pool(1);
+    asio::post(*thread, lower_thread_priority);
+    return thread;
+  }();
+  co_await asio::co_spawn(helper->get_executor(), call(std::move(work)), asio::use_awaitable);
+}
+
+task<> offload_reading(std::function<void()> work) {
+  static auto* const helper = new asio::thread_pool(1);
+  co_await asio::co_spawn(helper->get_executor(), call(std::move(work)), asio::use_awaitable);
+}
+
+void on_signal(int number, std::function<void()> handler) {
+  spawn(relay_signals(std::make_unique<asio::signal_set>(loop(), number), std::move(handler)));
+}
+
+struct event::waiter {
+  asio::steady_timer timer{loop()};
+  bool notified = false;
+  std::shared_ptr<waiter> next;  // notified with this one, and woken by it
+};
+
+task<bool> event::wait_until(instant deadline) {
+  const auto self = std::make_shared<waiter>();
+  waiters_.push_back(self);
+  self->timer.expires_at(deadline);
+  boost::system::error_code cancelled;
+  co_await self->timer.async_wait(asio::redirect_error(asio::use_awaitable, cancelled));
+  if (!self->notified) std::erase(waiters_, self);
+  if (const auto next = std::exchange(self->next, nullptr)) next->timer.cancel();
+  co_return self->notified;
+}
+
+void event::notify_one() {
+  if (waiters_.empty()) return;
+  waiters_.front()->notified = true;
+  waiters_.front()->timer.cancel();
+  waiters_.erase(waiters_.begin());
+}
+
+void event::notify_all() {
+  // One on each turn of the loop, so that a crowd of log followers or creates does not keep /status waiting.
+  std::shared_ptr<waiter> first;
+  for (auto& each : waiters_ | std::views::reverse) {
+    each->notified = true;
+    each->next = std::exchange(first, each);
+  }
+  waiters_.clear();
+  if (first) first->timer.cancel();
+}
+
+void bell::ring() {
+  rung_ = true;
+  event_.notify_all();
+}
+
+task<> bell::wait_until(instant deadline) {
+  if (!rung_) co_await event_.wait_until(deadline);
+  rung_ = false;
+}
+
+task<semaphore::permit> semaphore::acquire() {
+  if (--free_ < 0) co_await released_.wait_until();
+  co_return permit(this);
+}
+
+void semaphore::releaser::operator()(semaphore* owner) const {
+  if (++owner->free_ <= 0) owner->released_.notify_one();
+}
+
+}  // namespace interlink::os

@@ -1,0 +1,144 @@
+#pragma once
+
+#include <boost/asio/awaitable.hpp>
+#include <exception>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "common/util/time.hpp"
+
+namespace boost::asio {
+class io_context;
+}
+
+namespace interlink {
+
+template <class T = void>
+using task = boost::asio::awaitable<T>;
+
+}  // namespace interlink
+
+/// The process's one event loop. Everything here is for the loop's thread only.
+namespace interlink::os {
+
+boost::asio::io_context& loop();
+
+/// Starts `work` on a later turn of the loop. An exception that leaves it comes out of `run`, and so ends the process.
+/// That suits only work whose loss nothing but a restart can mend. Other work has `spawn_isolated` or `supervise`.
+void spawn(task<> work);
+/// The same for the work of one pod, session, connection or link, which an exception ends alone. It is logged under
+/// `subject` and counted, and `clean_up` gives back what no destructor does.
+void spawn_isolated(std::string subject, task<> work, std::function<void()> clean_up = {});
+
+/// When `supervise` starts a task again.
+struct restart_policy {
+  duration max_pause = 10s;
+  duration healthy_after = 1min;  // a run of this length ends a series of failures
+  int max_failures = 10;          // in one series
+};
+
+/// Runs a long-lived task until it returns, and starts it again after an exception. One that keeps failing ends the
+/// process, which would otherwise look healthy without it.
+void supervise(std::string subject, std::function<task<>()> start, restart_policy policy = {});
+
+/// Awaits one item of a loop that serves many. False if an exception ended it, which is logged and counted.
+task<bool> isolate(std::string subject, task<> work);
+/// Logs and counts an exception that has been caught.
+void report_exception(std::string_view subject, const std::exception_ptr& thrown);
+
+/// `isolate` for work that does not wait.
+template <class Work>
+bool isolate_call(std::string_view subject, const Work& work) {
+  try {
+    work();
+    return true;
+  } catch (...) {
+    report_exception(subject, std::current_exception());
+    return false;
+  }
+}
+
+/// Runs the loop until `work` is done.
+void run(task<> work);
+
+template <class T>
+T run(task<T> work) {
+  std::unique_ptr<T> value;
+  run([](task<T> inner, std::unique_ptr<T>* out) -> task<> { *out = std::make_unique<T>(co_await std::move(inner)); }(
+                                                     std::move(work), &value));
+  return std::move(*value);
+}
+
+task<> sleep_for(duration time);
+/// Lets everything else that is ready run first.
+task<> yield();
+/// Runs blocking file work on a helper thread, which gives way to the loop, in the order of the calls.
+task<> offload(std::function<void()> work);
+/// The same on a second helper thread, for reads that must not wait behind a flush.
+task<> offload_reading(std::function<void()> work);
+/// Calls `handler` on the loop each time the signal arrives.
+void on_signal(int number, std::function<void()> handler);
+
+/// Wakes whoever waits at that moment. A waiter may outlive the event: it is woken when the event is destroyed.
+class event {
+ public:
+  event() = default;
+  event(const event&) = delete;
+  event& operator=(const event&) = delete;
+  ~event() { notify_all(); }
+
+  /// True if notified, false at the deadline.
+  task<bool> wait_until(instant deadline = instant::max());
+  void notify_one();
+  void notify_all();
+
+ private:
+  struct waiter;
+  std::vector<std::shared_ptr<waiter>> waiters_;
+};
+
+/// Tells one worker that there is work. A ring while it is busy is kept for its next wait.
+class bell {
+ public:
+  void ring();
+  task<> wait_until(instant deadline = instant::max());
+
+ private:
+  event event_;
+  bool rung_ = false;
+};
+
+/// Admits a bounded number of coroutines at a time, first come first served.
+class semaphore {
+ public:
+  struct releaser {
+    void operator()(semaphore* owner) const;
+  };
+  using permit = std::unique_ptr<semaphore, releaser>;
+
+  explicit semaphore(int permits) : free_(permits) {}
+  task<permit> acquire();
+
+ private:
+  event released_;
+  int free_;  // below zero, the number of waiters
+};
+
+/// Calls a function when its scope ends.
+template <class Action>
+class on_exit {
+ public:
+  explicit on_exit(Action action) : action_(std::move(action)) {}
+  on_exit(const on_exit&) = delete;
+  on_exit& operator=(const on_exit&) = delete;
+  ~on_exit() { action_(); }
+
+ private:
+  Action action_;
+};
+
+}  // namespace interlink::os

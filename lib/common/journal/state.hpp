@@ -1,0 +1,150 @@
+#pragma once
+
+#include <compare>
+#include <optional>
+
+#include "common/util/result.hpp"
+#include "common/util/shared_text.hpp"
+#include "common/util/time.hpp"
+#include "common/k8s/probe.hpp"
+
+/// The state of a pod in one attempt of its job. The runner publishes it whole, so the newest snapshot is all that a
+/// reader needs. `message` is in our own words; `output` is in the container's, and never goes into a job ad.
+namespace interlink::journal {
+
+/// A record's place in a journal: HTCondor's attempt at the job, from 1, and the record's number in it.
+struct position {
+  std::uint32_t attempt = 0;
+  std::uint64_t sequence = 0;
+  auto operator<=>(const position&) const = default;
+};
+BOOST_DESCRIBE_STRUCT(position, (), (attempt, sequence))
+
+/// The check whose failure made the runner stop a container.
+enum class failed_check : std::uint8_t { none, probe, post_start };
+BOOST_DESCRIBE_ENUM(failed_check, none, probe, post_start)
+
+struct ending {
+  int code = 0;
+  std::string reason;
+  std::string message;
+  std::string output;
+  timestamp started = 0;
+  timestamp finished = 0;
+  std::uint64_t log_size = 0;
+  bool interrupted = false;  // it was stopped because HTCondor stopped the job, so it is no result of the pod's
+  failed_check stopped_for = failed_check::none;
+  bool operator==(const ending&) const = default;
+};
+BOOST_DESCRIBE_STRUCT(ending, (),
+                      (code, reason, message, output, started, finished, log_size, interrupted, stopped_for))
+
+struct verdicts {
+  bool started = false;
+  bool ready = false;
+  bool was_ready = false;
+  std::string failure;  // of the last probe that failed
+  std::string output;
+  bool operator==(const verdicts&) const = default;
+};
+BOOST_DESCRIBE_STRUCT(verdicts, (), (started, ready, was_ready, failure, output))
+
+/// Terminated is final: a container that will run again is waiting.
+enum class phase : std::uint8_t { waiting, running, terminated };
+BOOST_DESCRIBE_ENUM(phase, waiting, running, terminated)
+
+/// Who listens on the machine's TCP ports that the pod declares or probes.
+struct port_holders {
+  std::vector<std::uint16_t> pod;
+  std::vector<std::uint16_t> others;
+  std::vector<std::uint16_t> nobody;
+  bool operator==(const port_holders&) const = default;
+};
+BOOST_DESCRIBE_STRUCT(port_holders, (), (pod, others, nobody))
+
+struct container_state {
+  phase now = phase::waiting;
+  std::string reason;  // why it waits
+  std::string message;
+  std::uint32_t runs = 0;  // how often it was started; the latest run has this number
+  timestamp started = 0;
+  std::optional<ending> ended;     // of the latest run, or of a container that was never started
+  std::optional<ending> previous;  // of the run before
+  verdicts probes;
+  bool daemon_probes = false;  // the daemon runs the probes, and `probes` is its to fill
+  bool pulling = false;        // it waits for its image to be fetched or unpacked
+  bool backs_off = false;      // it waits for its restart, which does not follow at once
+  bool operator==(const container_state&) const = default;
+};
+BOOST_DESCRIBE_STRUCT(container_state, (),
+                      (now, reason, message, runs, started, ended, previous, probes, daemon_probes, pulling, backs_off))
+
+/// How far the output is that a pod stages out.
+enum class delivery : std::uint8_t {
+  pending,
+  left_to_htcondor,  // it has arrived if the job completes
+  arrived,
+};
+BOOST_DESCRIBE_ENUM(delivery, pending, left_to_htcondor, arrived)
+
+inline constexpr std::string_view stage_in_failed = "StageInFailed";
+inline constexpr std::string_view stage_out_failed = "StageOutFailed";
+
+/// A snapshot without a version says only in its messages what `stopped_for`, `pulling` and `backs_off` say.
+inline constexpr int snapshot_version = 1;
+
+struct snapshot {
+  position at;
+  std::vector<container_state> containers;  // in the plan's order
+  shared_text machine;
+  shared_text address;
+  bool interrupted = false;  // HTCondor is stopping the job
+  bool done = false;         // the runner has no more to do, and this attempt's logs are complete
+  bool abridged = false;     // the journal has more to say than this copy
+  delivery output = delivery::pending;
+  shared_text failure;         // why the runner could not see the pod through
+  shared_text failure_reason;  // the same in a word, if it is about staging
+  shared_text requeued;        // why the runner has started nothing here, and put the job back in the queue
+  strings notices;             // what the pod asks for and does not get
+  shared_text link_problem;    // why the runner cannot call the daemon
+  std::vector<std::uint32_t> pull_milliseconds;  // for each image that had to be fetched or unpacked
+  std::optional<port_holders> ports;  // once the daemon probes a container, unless the runner is too old to tell
+  int version = snapshot_version;
+  bool operator==(const snapshot&) const = default;
+};
+BOOST_DESCRIBE_STRUCT(snapshot, (),
+                      (at, containers, machine, address, interrupted, done, abridged, output, failure, failure_reason,
+                       requeued, notices, link_problem, pull_milliseconds, ports, version))
+
+/// Whether a container's process was started in the attempt, or failed to start. Waiting for an image is neither.
+bool has_begun(const snapshot& state);
+
+/// Brings a snapshot of an earlier version up to the present one. The decoders here call it.
+snapshot migrate(snapshot state);
+
+std::string encode(const snapshot& state);
+result<snapshot> decode(std::string_view text);
+
+/// The job attribute that carries the snapshot of a spooled job.
+inline constexpr std::string_view state_attribute = "InterlinkState";
+/// One word that fits chirp's limit, without the containers' own output. If need be, it gives only the position.
+std::string to_attribute(snapshot state);
+result<snapshot> from_attribute(std::string_view word);
+
+/// The job attribute in which the daemon gives a deleted pod's grace period, in seconds, if that is not the plan's.
+inline constexpr std::string_view grace_attribute = "InterlinkGracePeriod";
+
+/// The daemon's request to kill a run whose probe failed. It travels in the job attribute `kill_attribute(index)`.
+struct kill_order {
+  std::uint32_t attempt = 0;
+  std::uint32_t run = 0;
+  kube::probe_kind probe = kube::probe_kind::startup;
+  std::string failure;
+};
+BOOST_DESCRIBE_STRUCT(kill_order, (), (attempt, run, probe, failure))
+
+std::string kill_attribute(std::size_t container);
+std::string to_attribute(const kill_order& order);
+result<kill_order> read_kill_order(std::string_view word);
+
+}  // namespace interlink::journal

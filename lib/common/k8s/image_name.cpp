@@ -1,0 +1,73 @@
+#include "common/k8s/image_name.hpp"
+
+#include <algorithm>
+
+namespace interlink::kube {
+namespace {
+
+constexpr std::string_view docker_hub = "docker.io";
+
+std::string canonical_registry(std::string_view registry) {
+  const auto name = lowercase(registry);
+  return name == "index.docker.io" || name == "registry-1.docker.io" ? std::string(docker_hub) : name;
+}
+
+/// Docker's rule for telling a registry from the first folder of a repository.
+bool names_a_registry(std::string_view part) { return part.contains('.') || part.contains(':') || part == "localhost"; }
+
+bool is_repository(std::string_view text) {
+  const auto is_part = [](std::string_view part) { return is_word(part, "._-") && is_word(part.substr(0, 1), ""); };
+  const auto parts = split(text, "/");
+  return !parts.empty() && join(parts, "/") == lowercase(text) && lowercase(text) == text &&
+         std::ranges::all_of(parts, is_part);
+}
+
+}  // namespace
+
+bool is_digest(std::string_view text) {
+  constexpr std::string_view algorithm = "sha256:";
+  return text.starts_with(algorithm) && text.size() == algorithm.size() + 64 &&
+         text.find_first_not_of("0123456789abcdef", algorithm.size()) == std::string_view::npos;
+}
+
+std::optional<image_name> image_name::parse(std::string_view text) {
+  const bool has_digest = text.contains('@');
+  auto rest = take_until(text, '@');
+  image_name name{.registry = std::string(docker_hub), .digest = std::string(text)};
+  if (has_digest && !is_digest(name.digest)) return std::nullopt;
+
+  if (rest.contains('/') && names_a_registry(rest.substr(0, rest.find('/'))))
+    name.registry = canonical_registry(take_until(rest, '/'));
+  const bool has_tag = rest.contains(':');
+  name.repository = take_until(rest, ':');
+  name.tag = has_tag ? rest : "latest";
+  const bool tag_is_valid = is_word(name.tag, "._-") && is_word(name.tag.substr(0, 1), "_");
+  if (!is_word(name.registry, ".-:[]") || !is_repository(name.repository) || !tag_is_valid) return std::nullopt;
+
+  if (name.registry == docker_hub && !name.repository.contains('/')) name.repository.insert(0, "library/");
+  return name;
+}
+
+std::string image_name::text() const {
+  return cat(registry, "/", repository, digest.empty() ? ":" + tag : "@" + digest);
+}
+
+std::string login_scope(std::string_view key) {
+  const auto scheme_end = key.find("://");
+  const bool is_url = scheme_end != std::string_view::npos;
+  if (is_url) key.remove_prefix(scheme_end + 3);
+  auto scope = canonical_registry(take_until(key, '/'));
+  // A URL's path, as in https://index.docker.io/v1/, is the API's and names no repository.
+  if (is_url) return scope;
+  for (const auto& part : split(key, "/")) scope += "/" + part;
+  return scope;
+}
+
+std::string login_for(const image_name& name, const registry_logins& logins) {
+  for (auto scope = cat(name.registry, "/", name.repository);; scope.erase(scope.rfind('/'))) {
+    if (const auto found = logins.find(scope); found != logins.end()) return found->second;
+    if (!scope.contains('/')) return {};
+  }
+}
+
+}  // namespace interlink::kube

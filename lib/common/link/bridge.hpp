@@ -1,0 +1,12 @@
+#pragma once
+
+#include "common/link/multiplexer.hpp"
+
+namespace interlink::link {
+
+/// Passes bytes between a TCP connection and a stream until both directions have ended, each of which may end first.
+/// If either is cut, the other is too: the socket by a reset, and the stream by closing without `lane::end`.
+/// What the socket gives goes out on `outgoing`. Returns the problem that the stream's outcome names, if one comes.
+task<std::string> bridge(os::stream socket, stream_ptr peer, lane outgoing);
+
+}  // namespace interlink::link

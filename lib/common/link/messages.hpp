@@ -1,0 +1,70 @@
+#pragma once
+
+#include "common/journal/state.hpp"
+#include "daemon/planner/pod_spec.hpp"
+#include "common/link/multiplexer.hpp"
+
+/// A stream begins with a request and ends with its outcome, both as JSON (common/util/stored.hpp).
+namespace interlink::link {
+
+enum class purpose : std::uint8_t {
+  journal,  // its lines from `after` on are the output
+  exec,
+  attach,
+  forward,
+  usage,
+  volume,  // its new files are the input
+  grace,   // the pod's delete has given this grace period
+  logins,  // the input is `container_logins`. On a new link it follows the volumes, and says that they are up to date.
+};
+BOOST_DESCRIBE_ENUM(purpose, journal, exec, attach, forward, usage, volume, grace, logins)
+
+/// By a container's name, the login for its image's registry, in the form of `plan::container::login`. An empty one
+/// means none. A container that is not named keeps the one that it has.
+using container_logins = string_map;
+
+struct request {
+  purpose what = purpose::journal;
+  std::string name;  // of the container or the volume
+  strings command;
+  bool input = false;
+  bool terminal = false;
+  std::uint16_t port = 0;
+  journal::position after;
+  int grace_period = 0;
+};
+BOOST_DESCRIBE_STRUCT(request, (), (what, name, command, input, terminal, port, after, grace_period))
+
+struct container_usage {
+  std::string name;
+  timestamp started = 0;
+  std::uint64_t cpu_nanoseconds = 0;
+  std::uint64_t cpu_nanocores = 0;  // since the last measurement
+  std::uint64_t memory_bytes = 0;
+};
+BOOST_DESCRIBE_STRUCT(container_usage, (), (name, started, cpu_nanoseconds, cpu_nanocores, memory_bytes))
+
+struct outcome {
+  int code = 0;         // a command's
+  std::string problem;  // why the request was not carried out
+  std::vector<container_usage> usage;
+};
+BOOST_DESCRIBE_STRUCT(outcome, (), (code, problem, usage))
+
+/// Opens a stream and sends the request.
+task<result<stream_ptr>> begin(std::shared_ptr<multiplexer> link, request asked);
+task<result<request>> receive_request(stream_ptr peer);
+/// Sends the outcome and closes the stream.
+task<> finish(stream_ptr peer, outcome last);
+/// Anything but a sound outcome becomes a problem. So does nothing, which is a stream that was cut off.
+outcome outcome_in(const std::optional<piece>& last);
+
+struct terminal_size {
+  std::uint16_t columns = 0;
+  std::uint16_t rows = 0;
+};
+
+std::string encode(terminal_size size);
+terminal_size read_terminal_size(std::string_view bytes);
+
+}  // namespace interlink::link

@@ -1,0 +1,64 @@
+#pragma once
+
+#include "common/io/connection.hpp"
+
+/// WebSocket (RFC 6455) as a stream of bytes, which is what lets a link pass an Ingress. Beast's own needs an Asio
+/// stream beneath it, and neither side's TLS is one.
+namespace interlink::link {
+
+enum class opcode : std::uint8_t { continuation = 0, binary = 2, close = 8, ping = 9, pong = 10 };
+
+/// A client's frames have a `mask` of four bytes, and a server's have none.
+std::string encode_frame(opcode kind, std::string_view payload, std::string_view mask);
+
+/// Takes frames apart as they arrive, and keeps no more than a header and a ping. No IO.
+class frame_reader {
+ public:
+  struct content {
+    std::string data;
+    std::optional<std::string> ping;  // the last one
+    bool is_closed = false;
+  };
+
+  explicit frame_reader(bool expects_masks) : expects_masks_(expects_masks) {}
+  result<content> feed(std::string_view bytes);
+
+ private:
+  /// False if the header is not whole yet.
+  result<bool> read_header(std::string_view& bytes);
+  [[nodiscard]] opcode kind() const { return static_cast<opcode>(header_[0] & 0x0f); }
+
+  bool expects_masks_;
+  std::string header_;
+  bool is_in_payload_ = false;
+  std::uint64_t length_ = 0;
+  std::uint64_t taken_ = 0;
+  std::string control_payload_;
+};
+
+class websocket final : public os::channel, public std::enable_shared_from_this<websocket> {
+ public:
+  enum class side : std::uint8_t { client, server };
+
+  /// `unread` is what came with the handshake.
+  websocket(std::shared_ptr<os::channel> beneath, std::string unread, side own);
+
+  task<std::string> read() override;
+  [[nodiscard]] bool was_cut() const override { return !has_close_frame_; }
+  task<bool> write(std::string bytes) override { return send(opcode::binary, std::move(bytes)); }
+
+ private:
+  task<bool> send(opcode kind, std::string payload);
+  static task<> answer_ping(std::shared_ptr<websocket> self, std::string payload);
+
+  std::shared_ptr<os::channel> beneath_;
+  std::string unread_;
+  side own_;
+  frame_reader frames_;
+  os::semaphore sending_{1};
+  bool is_answering_ = false;
+  bool is_closed_ = false;
+  bool has_close_frame_ = false;
+};
+
+}  // namespace interlink::link

@@ -1,0 +1,59 @@
+#include "common/plan/plan.hpp"
+
+#include <algorithm>
+
+#include "common/util/stored.hpp"
+
+namespace interlink::plan {
+
+std::string encode(const pod_plan& plan) { return stored::encode(plan); }
+
+result<pod_plan> decode(std::string_view text) { return stored::decode_versioned<pod_plan>(text, format_version); }
+
+void fill_in_addresses(pod_plan& plan, std::string_view machine_address) {
+  const auto pod_address = plan.private_network ? "127.0.0.1" : machine_address;
+  const auto fill = [&](std::string& text) {
+    text = replace_all(replace_all(text, pod_ip_mark, pod_address), host_ip_mark, machine_address);
+  };
+  // Each of these may have had a variable expanded into it.
+  for (auto& each : plan.containers) {
+    for (auto& [name, value] : each.env) fill(value);
+    for (auto& mount : each.mounts) fill(mount.sub_path);
+    fill(each.script);
+    std::ranges::for_each(each.command, fill);
+    std::ranges::for_each(each.args, fill);
+    for (auto* probe : {&each.probes.startup, &each.probes.readiness, &each.probes.liveness}) {
+      if (*probe) std::ranges::for_each((*probe)->action.command, fill);
+    }
+  }
+}
+
+bool runs_only_once(const pod_plan& plan) {
+  const auto never_restarts = [](const container& each) { return each.restart == kube::restart_policy::never; };
+  return plan.restart == kube::restart_policy::never || std::ranges::any_of(plan.containers, never_restarts);
+}
+
+bool daemon_may_probe(const pod_plan& plan, const container& probed) {
+  const auto suits = [](const std::optional<kube::probe>& probe) {
+    return !probe || (probe->action.kind != kube::mechanism::exec && probe->action.host.empty());
+  };
+  const auto& probes = probed.probes;
+  return probed.part == kube::role::main && !plan.private_network && !plan.mesh && !plan.daemon_networks.empty() &&
+         !probes.empty() && suits(probes.startup) && suits(probes.readiness) && suits(probes.liveness);
+}
+
+std::optional<std::string_view> local_source(std::string_view image) {
+  for (const std::string_view scheme : {"docker-archive:", "oci-archive:", "oci:", "docker-daemon:", "file:"}) {
+    if (image.starts_with(scheme)) return image.substr(scheme.size());
+  }
+  if (image.starts_with('/')) return image;
+  return std::nullopt;
+}
+
+bool lies_below(std::string_view path, const strings& roots) {
+  return std::ranges::any_of(roots, [&](std::string_view root) {
+    return cat(path, "/").starts_with(cat(root.substr(0, root.find_last_not_of('/') + 1), "/"));
+  });
+}
+
+}  // namespace interlink::plan

@@ -1,0 +1,177 @@
+#pragma once
+
+#include "common/util/result.hpp"
+#include "common/util/time.hpp"
+#include "daemon/planner/pod_spec.hpp"
+
+/// All that the runner needs to run a pod. It is stored and sent as JSON (common/util/stored.hpp), and holds secrets.
+namespace interlink::plan {
+
+inline constexpr int format_version = 1;
+/// File names in the job's folder.
+inline constexpr std::string_view plan_file = "interlink-plan.json";
+inline constexpr std::string_view journal_file = "interlink-journal";
+/// An empty file below the data folder that goes with each spooled job. HTCondor holds a job whose output file is
+/// missing, and it may be evicted before the runner has made one.
+inline constexpr std::string_view blank_journal = "blank/interlink-journal";
+static_assert(blank_journal.ends_with(journal_file));
+/// The folder whose files HTCondor uploads when the job ends. It too comes with the job, empty.
+inline constexpr std::string_view outbox = "interlink-out";
+inline constexpr std::string_view blank_outbox = "blank/interlink-out";
+static_assert(blank_outbox.ends_with(outbox));
+
+/// Stand in a plan for the downward API's addresses, which only the runner knows.
+inline constexpr std::string_view pod_ip_mark = "interlink-pod-ip-4f1c9a7e2b6d";
+inline constexpr std::string_view host_ip_mark = "interlink-host-ip-4f1c9a7e2b6d";
+
+/// The signal (SIGUSR2) by which a runner that has started nothing ends itself, to get another machine. Any exit code
+/// could be a container's.
+inline constexpr int requeue_signal = 12;
+
+struct file {
+  std::string path;
+  std::string content;  // base64
+  unsigned mode = 0;
+};
+BOOST_DESCRIBE_STRUCT(file, (), (path, content, mode))
+
+/// A folder of the job's, filled with `files`, or else `host_path` on the execute machine.
+struct volume {
+  std::string name;
+  std::vector<file> files;
+  bool read_only = false;
+  std::string host_path;
+  std::string host_type;  // Kubernetes' hostPath.type
+  strings allowed_roots;  // if any, the path with its links resolved must lie below one
+  bool in_memory = false;
+  std::int64_t size_limit = 0;
+  timestamp tokens_expire = 0;  // when the first of the projected tokens among `files` does; 0: there are none
+};
+BOOST_DESCRIBE_STRUCT(volume, (),
+                      (name, files, read_only, host_path, host_type, allowed_roots, in_memory, size_limit,
+                       tokens_expire))
+
+inline bool is_empty_dir(const volume& each) { return each.host_path.empty() && !each.read_only; }
+
+/// Whether it is made of a ConfigMap's or a Secret's entries, or their like.
+inline bool is_made_of_files(const volume& each) { return each.host_path.empty() && each.read_only; }
+
+struct container {
+  std::string name;
+  kube::role part = kube::role::main;
+  std::string image;   // a path or URL; empty in host mode
+  std::string script;  // in host mode, what `command` is to interpret
+  strings command;
+  strings args;
+  string_map env;
+  std::string working_dir;
+  std::vector<kube::mount> mounts;
+  kube::probe_set probes;
+  std::optional<kube::handler> post_start;
+  std::optional<kube::handler> pre_stop;
+  std::string stop_signal;
+  std::string termination_path;
+  bool logs_as_message = false;
+  std::int64_t memory_limit = 0;
+  std::string gpu_flag;
+  kube::pull_policy pull = kube::pull_policy::if_not_present;
+  std::string login;    // for the image's registry, as USER:PASSWORD in base64
+  strings image_roots;  // if any, a local image with its links resolved must lie below one
+  std::optional<kube::security_context> security;
+  bool process_one = false;  // the command is process 1, in place of the shim
+  std::optional<kube::console> console;
+  std::optional<kube::restart_policy> restart;  // its own, in place of the pod's; a sidecar has none
+};
+BOOST_DESCRIBE_STRUCT(container, (),
+                      (name, part, image, script, command, args, env, working_dir, mounts, probes, post_start, pre_stop,
+                       stop_signal, termination_path, logs_as_message, memory_limit, gpu_flag, pull, login, image_roots,
+                       security, process_one, console, restart))
+
+/// A file of an emptyDir that comes from a URL, or goes to one.
+struct transfer {
+  std::string volume;
+  std::string name;
+  std::string file;  // where HTCondor puts it or takes it from, below the job's folder
+  std::string url;
+};
+BOOST_DESCRIBE_STRUCT(transfer, (), (volume, name, file, url))
+
+/// Where the runner calls the daemon, whom it believes there, and how it proves itself.
+struct link_target {
+  std::string url;
+  std::string certificate;  // the daemon's own, believed under any name
+  std::string authorities;  // empty: the machine's
+  std::string proxy;        // empty: as the job's variables say
+  std::string pod;
+  std::string secret;
+};
+BOOST_DESCRIBE_STRUCT(link_target, (), (url, certificate, authorities, proxy, pod, secret))
+
+struct pod_plan {  // NOLINT(clang-analyzer-optin.performance.Padding): grouped for the reader
+  int version = format_version;
+  std::string name;
+  kube::restart_policy restart = kube::restart_policy::never;
+  int grace_period = 0;
+  timestamp deadline = 0;
+  std::int64_t memory_limit = 0;      // for all containers together; 0: none
+  std::vector<container> containers;  // init containers and sidecars first
+  std::vector<volume> volumes;
+
+  std::string runtime;  // a name to look for, or a path
+  strings runtime_options;
+  std::string image_cache;
+  std::string prelude;  // shell, run before the containers
+  string_map prelude_env;
+  bool mesh = false;  // the prelude writes $TMPDIR/mesh.sh, through which the containers are to be started
+  bool private_network = false;
+  bool interconnect = false;
+  strings daemon_networks;
+
+  bool spooled = false;  // the journal is a file in the job's folder in place of stdout
+  std::int64_t max_log_bytes = 0;
+
+  std::string hostname;  // empty: the machine's
+  std::string full_hostname;
+  std::vector<kube::host_alias> host_aliases;
+  std::vector<kube::port> ports;  // those to be had on the machine's network
+  std::int64_t image_cache_bytes = 0;
+  int pull_timeout = 0;
+  bool may_requeue = false;  // HTCondor puts the job back in the queue if the runner ends by `requeue_signal`
+  strings notices;           // what the pod asks for and will not get
+
+  std::vector<transfer> inputs;
+  std::vector<transfer> outputs;
+  bool hides_credentials = false;  // the job's OAuth tokens are for its transfers alone
+
+  std::optional<link_target> link;
+  bool live_volumes = false;  // the link may bring new files for the volumes that are made of files
+  /// From then on the plan's tokens or registry logins may be out of date, so a runner that starts later lets the link
+  /// bring new ones first. 0: never.
+  timestamp refresh_after = 0;
+};
+BOOST_DESCRIBE_STRUCT(pod_plan, (),
+                      (version, name, restart, grace_period, deadline, containers, volumes, runtime, runtime_options,
+                       image_cache, prelude, prelude_env, mesh, private_network, interconnect, daemon_networks, spooled,
+                       max_log_bytes, hostname, full_hostname, host_aliases, ports, image_cache_bytes, pull_timeout,
+                       may_requeue, notices, inputs, outputs, hides_credentials, link, live_volumes, memory_limit,
+                       refresh_after))
+
+std::string encode(const pod_plan& plan);
+result<pod_plan> decode(std::string_view text);
+
+/// Puts the machine's address where the marks are.
+void fill_in_addresses(pod_plan& plan, std::string_view machine_address);
+
+/// Whether the pod, or one of its containers, has the restart policy Never. A second attempt of the job would start
+/// every container anew, so there is none once the first has started any.
+bool runs_only_once(const pod_plan& plan);
+
+/// Whether the daemon may run the container's probes, provided that it can reach the machine: they are all network
+/// probes of the pod's own address, and nothing in the job waits for their verdict.
+bool daemon_may_probe(const pod_plan& plan, const container& probed);
+/// The file or folder that an image source reads on the execute machine, if it is one.
+std::optional<std::string_view> local_source(std::string_view image);
+/// Whether `path` is one of `roots` or lies below one.
+bool lies_below(std::string_view path, const strings& roots);
+
+}  // namespace interlink::plan

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+
+#include "common/io/loop.hpp"
+#include "common/probe/gate.hpp"
+
+namespace interlink::probe {
+
+/// Runs one container's probes on the event loop, until it is destroyed. After that nothing is called back.
+class prober {
+ public:
+  /// What the prober needs of whoever runs the container. A callback may destroy the prober.
+  struct host {
+    /// One attempt, which ends by the deadline.
+    std::function<task<outcome>(kube::handler, instant deadline)> check;
+    /// The verdicts have changed.
+    std::function<void(const journal::verdicts&)> on_change;
+    /// A startup or liveness probe has reached its failure threshold, so the container must be killed.
+    std::function<void(kube::probe_kind, const outcome&)> on_fatal;
+  };
+
+  prober(gate rules, host callbacks);
+  prober(const prober&) = delete;
+  prober& operator=(const prober&) = delete;
+  ~prober();
+
+  /// The container is being stopped: only readiness goes on.
+  void wind_down();
+
+ private:
+  struct state;
+  static task<> run_worker(std::shared_ptr<state> self, kube::probe_kind kind, kube::probe spec);
+  std::shared_ptr<state> state_;  // shared with the workers, whose attempts may outlast the prober
+};
+
+}  // namespace interlink::probe

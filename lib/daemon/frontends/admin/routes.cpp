@@ -1,0 +1,128 @@
+#include "daemon/frontends/interlink/routes.hpp"
+#include "daemon/frontends/interlink/pod_json.hpp"
+#include "common/util/metrics.hpp"
+
+namespace interlink::api {
+namespace {
+
+constexpr metrics::family pod_count{"interlink_pods", "Pods by state."};
+constexpr metrics::family schedd_up{"interlink_schedd_up", "Whether the last queue query succeeded."};
+
+constexpr metrics::family pods_in_doubt{"interlink_pods_in_doubt",
+                                        "Pods that wait because something about them cannot be told."};
+constexpr metrics::family pods_unasked{"interlink_pods_unasked", "Pods that nobody has asked about for a while."};
+constexpr metrics::family disk_full{"interlink_data_disk_full",
+                                    "Whether the data folder's reserve has been given back."};
+
+constexpr metrics::family access_point_up{"interlink_access_point_up",
+                                          "Whether the access point's last queue query succeeded."};
+constexpr metrics::family access_point_jobs{"interlink_access_point_jobs",
+                                            "Jobs that the access point has or is about to get."};
+
+std::string access_point_gauges(const std::vector<pods::access_point_report>& reports) {
+  auto up = metrics::heading(access_point_up, "gauge");
+  auto jobs = metrics::heading(access_point_jobs, "gauge");
+  for (const auto& each : reports) {
+    const auto label = cat("{access_point=\"", each.name, "\"} ");
+    up += cat(access_point_up.name, label, each.contact.reachable && each.contact.checked != 0 ? 1 : 0, "\n");
+    jobs += cat(access_point_jobs.name, label, each.jobs, "\n");
+  }
+  return up + jobs;
+}
+
+std::string gauge(const metrics::family& kind, std::size_t value) {
+  return cat(metrics::heading(kind, "gauge"), kind.name, " ", value, "\n");
+}
+
+/// /pods, a few at a time, since all of a large table would hold up the loop.
+class pod_listing {
+ public:
+  pod_listing(backend& parts, strings uids) : parts_(&parts), uids_(std::move(uids)) {}
+
+  task<std::optional<std::string>> next() {
+    constexpr int pods_in_a_piece = 64;
+    if (has_ended_) co_return std::nullopt;
+    co_await os::yield();
+    std::string piece;
+    for (int count = 0; count < pods_in_a_piece && !uids_.empty(); ++count) {
+      os::isolate_call(uids_.back(), [&] { add_pod(uids_.back(), piece); });
+      uids_.pop_back();
+    }
+    has_ended_ = uids_.empty();
+    if (has_ended_) piece += "]}";
+    co_return piece;
+  }
+
+ private:
+  void add_pod(const std::string& uid, std::string& piece) {
+    auto status = parts_->pods.status(uid);
+    if (!status) return;
+    const bool waits_until_ready = parts_->site.probes.report_waiting_until_ready && !parts_->pods.is_a_nodes_pod(uid);
+    auto summary = pod_summary(std::move(*status), waits_until_ready);
+    if (const auto neglect = parts_->pods.unasked_for(uid)) summary["unaskedSeconds"] = *neglect / 1s;
+    if (const auto link = parts_->link_state ? parts_->link_state(uid) : ""; !link.empty()) summary["link"] = link;
+    const auto item = to_text(summary);
+    if (std::exchange(has_begun_, true)) piece += ',';
+    piece += item;
+  }
+
+  backend* parts_;
+  strings uids_;
+  bool has_begun_ = false;
+  bool has_ended_ = false;
+};
+
+}  // namespace
+
+task<http::reply> handle_health(backend* /*parts*/, http::request* /*request*/) {
+  co_return json_reply({{"status", "ok"}});
+}
+
+task<http::reply> handle_readiness(backend* parts, http::request* request) {
+  if (const auto ready = parts->node.ready(); !ready) co_return http::refusal_reply(503, ready.error().message);
+  const auto problem = parts->node_problem ? parts->node_problem() : "";
+  if (!problem.empty()) co_return http::refusal_reply(503, problem);
+  co_return co_await handle_health(parts, request);
+}
+
+std::string render_metrics(backend& parts) {
+  const auto counts = parts.pods.take_census();
+  auto text = metrics::heading(pod_count, "gauge");
+  for (const auto& [state, count] : counts.by_state)
+    text += cat(pod_count.name, "{state=\"", state, "\"} ", count, "\n");
+  text += gauge(pods_in_doubt, counts.in_doubt);
+  text += gauge(pods_unasked, counts.unasked);
+  text += gauge(schedd_up, parts.pods.schedd().reachable ? 1 : 0);
+  text += gauge(disk_full, parts.pods.disk_problem().empty() ? 0 : 1);
+  if (parts.site.names_access_points()) text += access_point_gauges(parts.pods.access_point_reports());
+  return text + metrics::render();
+}
+
+task<http::reply> handle_metrics(backend* parts, http::request* /*request*/) {
+  co_return http::reply{.content_type = "text/plain; version=0.0.4", .body = render_metrics(*parts)};
+}
+
+task<http::reply> handle_pods(backend* parts, http::request* request) {
+  constexpr std::string_view filter = "uid=";
+  const bool asks_for_one = request->query.starts_with(filter);
+  auto uids = asks_for_one ? strings{request->query.substr(filter.size())} : parts->pods.uids();
+  if (asks_for_one) parts->pods.note_interest(uids.front());
+  if (!request->is_from_owner)
+    std::erase_if(uids, [parts](const std::string& uid) { return parts->pods.is_a_nodes_pod(uid); });
+  const auto listing = std::make_shared<pod_listing>(*parts, std::move(uids));
+  http::reply answer{.body = R"({"pods":[)"};
+  answer.more = [listing] { return listing->next(); };
+  co_return answer;
+}
+
+task<http::reply> handle_node(backend* parts, http::request* /*request*/) {
+  auto text = co_await parts->node.node_json();
+  co_return http::reply{.body = std::move(text)};
+}
+
+task<http::reply> handle_inventory(backend* parts, http::request* /*request*/) {
+  auto text = co_await parts->node.inventory_json();
+  co_return http::reply{.body = std::move(text)};
+}
+
+}  // namespace interlink::api

@@ -1,0 +1,214 @@
+#include <boost/json/monotonic_resource.hpp>
+
+#include "daemon/frontends/interlink/routes.hpp"
+#include "daemon/frontends/interlink/pod_json.hpp"
+#include "daemon/frontends/interlink/requests.hpp"
+#include "common/util/log.hpp"
+
+namespace interlink::api {
+namespace {
+
+http::reply refuse_pod(std::string_view action, const std::string& uid, const http::request& request,
+                       const error& cause) {
+  log::warning("pod ", uid.empty() ? "?" : uid, " [", request.session, "]: ", action, " refused: ", cause.message);
+  return http::refusal_reply(cause);
+}
+
+/// Empty unless the Pod names one.
+std::string virtual_node_of(const field& pod) {
+  auto name = reading([&] { return pod["spec"]["nodeName"].text(); }).value_or("");
+  return kube::is_safe_name(name) ? name : "";
+}
+
+error refusal_of_a_nodes_pod(const std::string& uid) {
+  return {cat("pod ", quote(uid), " is bound to the daemon's own node; use kubectl"), fault::forbidden};
+}
+
+/// Does all that needs the request's JSON, so that none of it is held while the create waits.
+result<task<result<std::string>>> begin_create(backend& parts, std::string_view body, std::string& uid) {
+  json::monotonic_resource arena(2 * body.size());
+  const auto document = parse_json(body, &arena);
+  if (!document) return std::unexpected(document.error());
+  uid = reading([&] { return kube::read_uid(field(*document, "")["pod"]); }).value_or("");
+  if (parts.pods.is_a_nodes_pod(uid)) return std::unexpected(refusal_of_a_nodes_pod(uid));
+  // The site's policy may have changed since the pod was accepted.
+  if (parts.pods.knows(uid)) return parts.pods.await_job(uid);
+  const auto now = wall_now();
+  return plan::plan_pod(*document, parts.site, now).transform([&](plan::planned_pod planned) {
+    auto spec = tracking::make_spec(planned, now);
+    spec.virtual_node = virtual_node_of(field(*document, "")["pod"]);
+    return parts.pods.create(std::move(spec), std::move(planned.plan));
+  });
+}
+
+/// The Pod as the request has it, with no state.
+pods::pod_status named_in(const field& pod) {
+  const auto meta = pod["metadata"];
+  pods::pod_status named{.uid = meta["uid"].text(),
+                         .name = meta["name"].text(),
+                         .space = meta["namespace"].text("default"),
+                         .job = meta["annotations"]["JobID"].text()};
+  const auto containers = pod["spec"]["containers"];
+  for (const auto& each : containers.items())
+    named.containers.push_back({.spec = {each["name"].text(), each["image"].text()}});
+  if (named.containers.empty()) containers.refuse("must list at least one container");
+  return named;
+}
+
+/// Nothing for a pod of the node, and while the pod's create may be under way or its job may yet be found.
+std::optional<pods::pod_status> status_of_any_pod(pods::service& pods, const field& pod) {
+  const auto uid = pod["metadata"]["uid"].text();
+  if (pods.is_a_nodes_pod(uid)) return std::nullopt;
+  pods.note_virtual_node(uid, virtual_node_of(pod));
+  auto known = pods.status(uid);
+  const bool was_created = static_cast<bool>(pod["metadata"]["annotations"]["JobID"]);
+  if (!known && (!was_created || !pods.has_listed_jobs())) return std::nullopt;
+  if (known && !known->deleted && !known->adopted) return known;
+
+  auto named = named_in(pod);
+  if (!known || known->deleted) return unknown_pod(std::move(named), pods.why_unknown(uid), wall_now());
+  std::vector<tracking::container_spec> containers;
+  for (auto& each : named.containers) containers.push_back(std::move(each.spec));
+  known = pods.status(uid, containers);
+  known->name = named.name;
+  known->space = named.space;
+  return known;
+}
+
+/// For pods that the table alone cannot answer for.
+result<std::string> statuses_from_pods(backend& parts, std::string_view body) {
+  return parse_json(body).and_then([&](const json::value& document) {
+    return reading([&] {
+      json::array items;
+      for (std::size_t index = 0; const auto& pod : document.get_array()) {
+        auto status = status_of_any_pod(parts.pods, field(pod, cat("[", index++, "]")));
+        if (status) items.push_back(interlink_status(std::move(*status), parts.site.probes.report_waiting_until_ready));
+      }
+      return to_text(items);
+    });
+  });
+}
+
+/// Each item is kept as Boost.JSON wrote it, so an answer costs a copy. Nothing if a pod has none.
+std::optional<std::string> statuses_from_table(backend& parts, const strings& uids) {
+  const auto render = [&parts](pods::pod_status status) {
+    return to_text(interlink_status(std::move(status), parts.site.probes.report_waiting_until_ready));
+  };
+  std::string list;
+  bool has_all = true;
+  for (const auto& uid : uids) {
+    const auto* item = parts.pods.rendered_status(uid, render);
+    has_all = has_all && item != nullptr;
+    if (!has_all) continue;
+    if (list.empty()) list.reserve(item->size() + 2);
+    list += list.empty() ? '[' : ',';
+    list += *item;
+  }
+  if (!has_all) return std::nullopt;
+  list += ']';
+  return list;
+}
+
+struct delete_request {
+  std::string uid;
+  std::optional<int> grace_period;
+};
+
+result<delete_request> read_delete_request(std::string_view body) {
+  return parse_json(body).and_then([](const json::value& document) {
+    return reading([&] {
+      const field pod(document, "");
+      delete_request asked{.uid = kube::read_uid(pod)};
+      const auto grace = pod["metadata"]["deletionGracePeriodSeconds"];
+      // A delete is sent only once, so an odd value is no reason to refuse it.
+      if (grace && grace.value().is_int64())
+        asked.grace_period = static_cast<int>(std::clamp<std::int64_t>(grace.value().get_int64(), 0, INT32_MAX));
+      return asked;
+    });
+  });
+}
+
+task<http::reply> delete_pod(backend* parts, http::request* request, bool may_be_a_nodes_pod) {
+  const auto asked = read_delete_request(request->body);
+  if (!asked) co_return refuse_pod("delete", "", *request, asked.error());
+  if (!may_be_a_nodes_pod && parts->pods.is_a_nodes_pod(asked->uid))
+    co_return refuse_pod("delete", asked->uid, *request, refusal_of_a_nodes_pod(asked->uid));
+  const auto removed = co_await parts->pods.remove(asked->uid, asked->grace_period);
+  if (!removed) co_return refuse_pod("delete", asked->uid, *request, removed.error());
+  log::info("pod ", asked->uid, " [", request->session, "]: deleted");
+  co_return json_reply({{"PodUID", asked->uid}});
+}
+
+/// Waits a moment for the first query of the queue after a start, whatever its outcome.
+task<> await_first_query(const pods::service* pods) {
+  for (const auto deadline = steady_now() + 5s; pods->schedd().checked == 0 && steady_now() < deadline;)
+    co_await os::sleep_for(20ms);
+}
+
+}  // namespace
+
+task<http::reply> handle_create(backend* parts, http::request* request) {
+  // One create for each turn of the loop, so that a burst of them does not keep /status waiting.
+  auto turn = co_await parts->planning.acquire();
+  co_await os::yield();
+  std::string uid;
+  auto begun = begin_create(*parts, request->body, uid);
+  std::string().swap(request->body);
+  turn.reset();
+  if (!begun) co_return refuse_pod("create", uid, *request, begun.error());
+  const auto job = co_await std::move(*begun);
+  if (!job) co_return refuse_pod("create", uid, *request, job.error());
+  log::info("pod ", uid, " [", request->session, "]: created", job->empty() ? ", with no job yet" : " as job ", *job);
+  co_return json_reply({{"PodUID", uid}, {"PodJID", *job}});
+}
+
+task<http::reply> handle_delete(backend* parts, http::request* request) { return delete_pod(parts, request, false); }
+
+task<http::reply> handle_operators_delete(backend* parts, http::request* request) {
+  return delete_pod(parts, request, request->is_from_owner);
+}
+
+task<http::reply> handle_status(backend* parts, http::request* request) {
+  const auto uids = read_status_uids(request->body);
+  if (!uids) co_return http::refusal_reply(uids.error());
+  result<std::string> body;
+  if (uids->empty()) {
+    // interLink sends an empty list. A request without a body is some monitor's, and proves nothing about interLink.
+    if (!request->body.empty()) parts->pods.note_ping();
+    const std::function<bool()> has_jobs = [parts] { return parts->pods.has_jobs_of_interlink(); };
+    body = co_await parts->node.ping(has_jobs);
+  } else if (auto known = statuses_from_table(*parts, *uids)) {
+    body = std::move(*known);
+  } else {
+    const auto is_known = [parts](const std::string& uid) { return parts->pods.knows(uid); };
+    if (!std::ranges::all_of(*uids, is_known)) co_await await_first_query(&parts->pods);
+    body = statuses_from_pods(*parts, request->body);
+  }
+  if (!body) co_return http::refusal_reply(body.error());
+  co_return http::reply{.body = std::move(*body)};
+}
+
+task<http::reply> handle_logs(backend* parts, http::request* request) {
+  const auto wanted = read_log_request(request->body, wall_now());
+  if (!wanted) co_return http::refusal_reply(wanted.error());
+  if (parts->pods.is_a_nodes_pod(wanted->uid)) co_return http::refusal_reply(refusal_of_a_nodes_pod(wanted->uid));
+  log::debug("pod ", wanted->uid, " [", request->session, "]: logs of ", wanted->container);
+  const auto stream = co_await parts->pods.logs(*wanted);
+  if (!stream) co_return http::refusal_reply(stream.error());
+  http::reply answer{.content_type = "text/plain"};
+  if (const auto* pod = parts->pods.find(wanted->uid)) answer.owner = {pod->pod().spec.space, wanted->uid};
+  answer.more = [source = *stream] { return source->next(); };
+  co_return answer;
+}
+
+task<http::reply> handle_system_info(backend* parts, http::request* /*request*/) {
+  co_await await_first_query(&parts->pods);
+  const auto ready = parts->node.ready();
+  const bool connected = parts->pods.schedd().reachable && parts->pods.schedd().checked != 0;
+  json::object info{
+      {"status", ready ? "ok" : "warning"}, {"timestamp", format_time(wall_now())}, {"htcondor_connected", connected}};
+  if (!ready) info["error"] = valid_utf8(ready.error().message);
+  co_return json_reply(info);
+}
+
+}  // namespace interlink::api

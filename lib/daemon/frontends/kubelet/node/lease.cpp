@@ -1,0 +1,66 @@
+#include "daemon/frontends/kubelet/node/lease.hpp"
+
+namespace interlink::kubelet {
+namespace {
+
+constexpr std::chrono::seconds lease_duration = 40s;
+/// Longer than a holder takes to renew. The two clocks need not agree, so its time stamp alone proves nothing.
+constexpr duration least_stillness = 15s;
+constexpr std::string_view leases_path = "/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases";
+
+/// The API server takes exactly six fractional digits.
+std::string micro_time(timestamp time) {
+  auto text = format_precise_time(time);
+  return text.erase(text.size() - 4, 3);
+}
+
+}  // namespace
+
+bool lease::is_abandoned(const field& present) {
+  const auto version = present["metadata"]["resourceVersion"].text();
+  if (version != std::exchange(seen_version_, version)) seen_since_ = steady_now();
+  const std::chrono::seconds life(present["spec"]["leaseDurationSeconds"].number(lease_duration.count()));
+  const auto renewed = parse_time(present["spec"]["renewTime"].text()).value_or(0);
+  const auto stillness = steady_now() - seen_since_;
+  const bool has_expired = duration(wall_now() - renewed) > life || stillness > life;
+  return has_expired && stillness > least_stillness;
+}
+
+task<result<>> lease::renew(std::string node_uid) {
+  const auto began = steady_now();
+  const auto path = cat(leases_path, "/", node_);
+  const auto present = co_await api_.get(path);
+  const bool is_missing = !present && present.error().kind == fault::not_found;
+  // While the API server was away, the holder could not renew either.
+  if (!present) seen_version_.clear();
+  if (!present && !is_missing) co_return std::unexpected(present.error());
+
+  json::object metadata{{"name", node_}};
+  const auto is_free = reading([&] {
+    if (is_missing) return true;
+    const field top(*present, "");
+    metadata["resourceVersion"] = top["metadata"]["resourceVersion"].required_text();
+    const auto holder = top["spec"]["holderIdentity"].text();
+    if (holder.empty() || holder_.is_named(holder) || is_abandoned(top)) return true;
+    is_anothers_ = true;
+    held_until_ = {};
+    throw refusal(cat("the node's Lease is held by ", quote(holder), "; this daemon stands by until that expires"),
+                  fault::refused);
+  });
+  if (!is_free) co_return std::unexpected(is_free.error());
+
+  const json::object owner{{"apiVersion", "v1"}, {"kind", "Node"}, {"name", node_}, {"uid", node_uid}};
+  if (!node_uid.empty()) metadata["ownerReferences"].emplace_array().emplace_back(owner);
+  const json::object spec{{"holderIdentity", holder_.name()},
+                          {"leaseDurationSeconds", lease_duration.count()},
+                          {"renewTime", micro_time(wall_now())}};
+  const json::object renewed{{"metadata", metadata}, {"spec", spec}};
+  auto writing = is_missing ? api_.create(std::string(leases_path), renewed) : api_.replace(path, renewed);
+  const auto written = co_await std::move(writing);
+  if (!written) co_return std::unexpected(written.error());
+  is_anothers_ = false;
+  held_until_ = began + lease_duration;
+  co_return result<>();
+}
+
+}  // namespace interlink::kubelet

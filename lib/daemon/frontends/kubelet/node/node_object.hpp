@@ -1,0 +1,47 @@
+#pragma once
+
+#include "common/util/stored.hpp"
+#include "daemon/htcondor/capacity/monitor.hpp"
+
+/// What the daemon makes of its Node. No IO. These throw `refusal`.
+namespace interlink::kubelet {
+
+inline constexpr std::string_view ownership_annotation = "htcondor-job.vk.io/owned";
+inline constexpr std::string_view interlink_taint = "virtual-node.interlink/no-schedule";
+inline constexpr std::string_view outage_taint = "htcondor-job.vk.io/schedd-unavailable";
+
+/// What the daemon has set, so that it can take that back and leave the rest. It is kept on the Node itself.
+struct ownership {
+  int version = 1;
+  std::string instance;
+  strings predecessors;  // earlier instances, until their jobs have been removed
+  string_map labels;
+  string_map taints;  // values by KEY:EFFECT
+  strings resources;
+};
+BOOST_DESCRIBE_STRUCT(ownership, (), (version, instance, predecessors, labels, taints, resources))
+
+ownership ownership_of(const field& node);
+
+/// Whether a kubelet on a real machine has registered it.
+bool is_a_real_machine(const field& node);
+
+struct node_wishes {
+  node::description described;
+  std::string instance;
+  strings retired;  // the predecessors that have no jobs any more
+  bool default_taint = true;
+  std::string architecture;
+};
+
+/// `node` with the labels, taints and ownership that it should have. What others have set stays.
+json::object with_our_settings(const json::object& node, const node_wishes& wishes);
+
+/// `node` with the status that it should have. `formerly_ours` are the resources that may go.
+json::object with_our_status(const json::object& node, const node_wishes& wishes, const strings& formerly_ours,
+                             timestamp now);
+
+/// Whether they differ in more than the conditions' heartbeats and messages, which change all the time.
+bool status_differs(json::object left, json::object right);
+
+}  // namespace interlink::kubelet

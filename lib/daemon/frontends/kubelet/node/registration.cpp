@@ -1,0 +1,203 @@
+#include "daemon/frontends/kubelet/node/registration.hpp"
+
+#include <sys/stat.h>
+
+#include "common/util/log.hpp"
+#include "common/util/metrics.hpp"
+#include "common/io/files.hpp"
+#include "common/io/system.hpp"
+#include "daemon/htcondor/schedd/condor_connection.hpp"
+#include "daemon/config/architecture.hpp"
+
+namespace interlink::kubelet {
+namespace {
+
+constexpr duration renewal_period = 10s;
+constexpr duration renewal_retry = 1s;
+constexpr duration wishes_period = 1s;
+/// For what others do to the Node.
+constexpr duration node_poll_period = 10s;
+constexpr duration heartbeat_period = 5min;
+constexpr metrics::family tenure{"interlink_node_registered", "Whether this daemon holds its node's Lease."};
+
+/// A copy of the data folder has the same instance, and a copy of its disk the same inode too. Only the folder's lock
+/// keeps two daemons apart, and that holds within one mounted file system of one running kernel.
+holder_identity identity_of(const std::string& instance, const std::string& data_folder) {
+  struct stat status{};
+  stat(data_folder.c_str(), &status);
+  const auto boot = os::read_file("/proc/sys/kernel/random/boot_id").value_or(os::host_name());
+  return {.folder = cat("interlink-htcondor/", instance, "/", status.st_ino),
+          .mount = to_hex(stable_hash(cat(boot, "/", status.st_dev)))};
+}
+
+/// A Node has one, so that of a mixed pool is the first that the site names.
+std::string architecture_of(const config::settings& site) {
+  const auto& listed = site.default_job().architectures;
+  if (listed.empty()) return std::string(config::own_architecture.kubernetes_name);
+  return std::string(config::find_architecture(listed.front())->kubernetes_name);
+}
+
+/// Changes when the Node should.
+std::string gist_of(const node_wishes& wishes) {
+  auto node = with_our_status(with_our_settings({}, wishes), wishes, {}, 0);
+  for (auto& each : node["status"].at("conditions").as_array()) each.as_object().erase("message");
+  return cat(to_text(node), wishes.described.knows_figures ? "known" : "", join(wishes.retired, " "));
+}
+
+}  // namespace
+
+registration::registration(const config::settings& site, apiserver::endpoint& server, pods::service& pods,
+                           node::monitor& pool, condor::clients& tools, std::string instance)
+    : site_(&site),
+      pods_(&pods),
+      pool_(&pool),
+      tools_(&tools),
+      instance_(std::move(instance)),
+      path_("/api/v1/nodes/" + site.node.name),
+      api_(server, 1),
+      lease_(server, site.node.name, identity_of(instance_, site.data_folder)) {}
+
+void registration::start() {
+  set_lease_holder(pods::lease_holder::unread);
+  os::supervise("renewing the Lease", [this] { return keep_lease(); });
+  os::supervise("timing the Lease", [this] { return notice_expiry(); });
+  os::supervise("writing the Node", [this] { return keep_node(); });
+  os::supervise("removing an earlier data folder's jobs", [this] { return retire_predecessors(); });
+}
+
+task<> registration::await_tenure() {
+  while (!has_tenure()) co_await changed_.wait_until();
+}
+
+std::string registration::problem() const {
+  if (has_tenure()) return {};
+  const auto& cause = lease_.is_held() ? node_problem_ : lease_problem_;
+  return cat("this daemon is not the node ", site_->node.name, cause.empty() ? " yet" : ": ", cause);
+}
+
+void registration::note(std::string& last_problem, const result<>& outcome) {
+  const auto problem = outcome ? "" : outcome.error().message;
+  // The client has logged an outage already.
+  const bool is_news = !outcome && problem != last_problem && outcome.error().kind != fault::unavailable;
+  if (is_news) log::error(problem);
+  last_problem = problem;
+}
+
+task<result<>> registration::check_that_it_is_virtual() {
+  const auto present = co_await api_.get(path_);
+  if (!present && present.error().kind != fault::not_found) co_return std::unexpected(present.error());
+  if (present && reading([&] { return is_a_real_machine(field(*present, "")); }).value_or(true))
+    co_return fail(cat("Node.Name: ", site_->node.name, " is a real machine of the cluster"), fault::refused);
+  co_return result<>();
+}
+
+task<> registration::keep_lease() {
+  for (;;) {
+    result<> renewed;
+    if (!lease_.is_held()) renewed = co_await check_that_it_is_virtual();
+    if (renewed) renewed = co_await lease_.renew(node_uid_);
+    note(lease_problem_, renewed);
+    // Whoever had the Lease in between may have left jobs, which the Node will tell.
+    if (!renewed && !lease_.is_held()) is_registered_ = false;
+    if (lease_.is_held()) {
+      set_lease_holder(pods::lease_holder::this_daemon);
+    } else {
+      set_lease_holder(lease_.is_anothers() ? pods::lease_holder::another : pods::lease_holder::unknown);
+    }
+    changed_.notify_all();
+    co_await os::sleep_for(renewed ? renewal_period : renewal_retry);
+  }
+}
+
+/// A renewal that hangs can outlast the Lease.
+task<> registration::notice_expiry() {
+  for (;; co_await os::sleep_for(renewal_retry)) {
+    const bool has_expired = lease_holder_ == pods::lease_holder::this_daemon && !lease_.is_held();
+    if (has_expired) set_lease_holder(pods::lease_holder::unknown);
+  }
+}
+
+void registration::set_lease_holder(pods::lease_holder holder) {
+  lease_holder_ = holder;
+  metrics::gauge(tenure) = holder == pods::lease_holder::this_daemon ? 1 : 0;
+  pods_->set_lease_holder(holder);
+}
+
+task<> registration::keep_node() {
+  std::string written_gist;
+  for (instant next_poll;; co_await changed_.wait_until(steady_now() + wishes_period)) {
+    if (!lease_.is_held()) continue;
+    auto described = co_await pool_->describe();
+    const bool wants_no_taints = site_->taints && site_->taints->empty();
+    node_wishes wishes{std::move(described), instance_, retired_, site_->kubernetes->default_taint && !wants_no_taints,
+                       architecture_of(*site_)};
+    const auto gist = reading([&] { return gist_of(wishes); }).value_or("");
+    if (is_registered_ && gist == written_gist && steady_now() < next_poll) continue;
+
+    const auto updated = co_await update_node(std::move(wishes));
+    // A conflict means only that another has written first.
+    if (updated || updated.error().kind != fault::refused) note(node_problem_, updated);
+    if (!updated) continue;
+    if (!std::exchange(is_registered_, true)) log::info("this daemon is the node ", site_->node.name);
+    written_gist = gist;
+    next_poll = steady_now() + node_poll_period;
+    changed_.notify_all();
+  }
+}
+
+task<result<>> registration::update_node(node_wishes wishes) {
+  auto present = co_await api_.get(path_);
+  const bool is_missing = !present && present.error().kind == fault::not_found;
+  if (is_missing) present = json::object{{"metadata", json::object{{"name", site_->node.name}}}};
+  auto settled = present.and_then([&](const json::value& node) {
+    return reading([&] {
+      const auto changed = with_our_settings(node.as_object(), wishes);
+      return is_missing ? with_our_status(changed, wishes, {}, wall_now()) : changed;
+    });
+  });
+  if (!settled) co_return std::unexpected(settled.error());
+  if (is_missing) {
+    present = co_await api_.create("/api/v1/nodes", *settled);
+    status_written_ = steady_now();
+  } else if (*settled != present->as_object()) {
+    present = co_await api_.replace(path_, *settled);
+  }
+
+  const auto reported = present.and_then([&](const json::value& node) {
+    return reading([&] {
+      const field top(node, "");
+      const auto owned = ownership_of(top);
+      node_uid_ = top["metadata"]["uid"].text();
+      predecessors_ = owned.predecessors;
+      std::erase_if(retired_, [&](const std::string& each) { return !std::ranges::contains(predecessors_, each); });
+      return with_our_status(node.as_object(), wishes, owned.resources, wall_now());
+    });
+  });
+  if (!reported) co_return std::unexpected(reported.error());
+  const bool is_heartbeat_due = !is_registered_ || steady_now() > status_written_ + heartbeat_period;
+  if (!is_heartbeat_due && !status_differs(*reported, present->as_object())) co_return result<>();
+  const auto written = co_await api_.replace(path_ + "/status", *reported);
+  if (written) status_written_ = steady_now();
+  co_return written.transform([](const json::value& /*node*/) {});
+}
+
+task<> registration::retire_predecessors() {
+  std::string problem;
+  for (;; co_await os::sleep_for(problem.empty() ? 1s : 5s)) {
+    if (!has_tenure()) continue;
+    for (const auto& former : strings(predecessors_)) {
+      if (std::ranges::contains(retired_, former)) continue;
+      result<> removed;
+      for (const auto& entry : std::vector(site_->access_points)) {
+        if (removed) removed = co_await schedd::remove_jobs_of(&tools_->of(entry.name), former, site_->node.name);
+      }
+      if (!removed) removed = fail(cat("cannot remove the jobs of instance ", former, ": ", removed.error().message));
+      note(problem, removed);
+      if (!removed) continue;
+      log::warning("this node had the data folder ", former, " before; the jobs of that one have been removed");
+      retired_.push_back(former);
+    }
+  }
+}
+
+}  // namespace interlink::kubelet

@@ -1,0 +1,29 @@
+#pragma once
+
+#include "daemon/k8s_client/client.hpp"
+#include "daemon/planner/inputs.hpp"
+#include "daemon/frontends/kubelet/pods/services.hpp"
+#include "daemon/frontends/kubelet/pods/dependencies.hpp"
+#include "daemon/jobs/state/record.hpp"
+
+namespace interlink::kubelet {
+
+/// All that `pods::service::create` needs.
+struct admitted_pod {
+  tracking::pod_spec spec;
+  plan::pod_plan plan;
+  strings pull_problems;
+};
+
+/// Fetches what the pod names, and plans it. `fault::not_found` and `fault::unavailable` mean that it is to wait and
+/// try again. Any other failure refuses it.
+task<result<admitted_pod>> admit(apiserver::client* api, const config::settings* site, const services* known,
+                                 json::value pod, strings pull_secrets);
+/// Its last step, once all has been fetched. No IO.
+result<admitted_pod> plan_admitted(const field& pod, const kube::pod_inputs& inputs, const pull_logins& pull,
+                                   const config::settings& site);
+
+/// What a container's limits count as in the downward API, where it states none.
+kube::resource_list default_limits(const config::settings& site, const field& pod);
+
+}  // namespace interlink::kubelet

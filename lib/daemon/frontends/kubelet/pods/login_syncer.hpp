@@ -1,0 +1,39 @@
+#pragma once
+
+#include "daemon/frontends/kubelet/pods/pod_controller.hpp"
+
+namespace interlink::kubelet {
+
+/// Sends runners the logins for their pulls, since those in a plan can be corrected, or expire, while the job waits.
+/// A pod's imagePullSecrets are read when its link comes up, and again for as long as a container waits.
+/// It lives as long as the loop runs.
+class login_syncer {
+ public:
+  login_syncer(const config::settings& site, apiserver::endpoint& server, pods::service& pods, pod_keeper& bound,
+               reach::hub& links);
+
+  void start();
+  /// For each new link of one of the node's pods. The runner may be holding its containers back until it gets them.
+  void follow(const std::string& uid);
+
+ private:
+  struct linked_pod {
+    std::uint64_t link = 0;             // tells this link from the pod's next
+    std::optional<std::uint64_t> sent;  // the hash of the logins that it has
+  };
+
+  task<> poll();
+  [[nodiscard]] bool may_pull_again(const std::string& uid) const;
+  task<> sync(std::string uid);
+
+  const config::settings* site_;
+  pods::service* pods_;
+  pod_keeper* bound_;
+  reach::hub* links_;
+  apiserver::client api_;
+  std::unordered_map<std::string, linked_pod> by_uid_;
+  std::uint64_t links_seen_ = 0;
+  os::work_queue syncs_;
+};
+
+}  // namespace interlink::kubelet

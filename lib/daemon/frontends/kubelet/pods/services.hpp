@@ -1,0 +1,28 @@
+#pragma once
+
+#include "daemon/k8s_client/watch.hpp"
+
+namespace interlink::kubelet {
+
+/// The variables by which a pod finds a Service, such as NAME_SERVICE_HOST. None if it has no cluster IP.
+string_map variables_of_service(const field& service);
+
+/// Follows the cluster's Services. It lives as long as the loop runs.
+class services {
+ public:
+  void start(apiserver::endpoint& server);
+
+  [[nodiscard]] bool has_listed() const { return has_listed_; }
+  /// Those of the API server, and with `links` those of the namespace.
+  [[nodiscard]] string_map variables_for(const std::string& space, bool links) const;
+
+ private:
+  /// By namespace and name. Each is kept as the JSON of the few fields that count.
+  using by_place = std::map<std::pair<std::string, std::string>, std::string>;
+
+  by_place known_;
+  by_place listed_;
+  bool has_listed_ = false;
+};
+
+}  // namespace interlink::kubelet

@@ -1,0 +1,205 @@
+#include "daemon/frontends/kubelet/pods/volume_syncer.hpp"
+
+#include "daemon/planner/resolve.hpp"
+#include "daemon/frontends/kubelet/pods/dependencies.hpp"
+#include "daemon/planner/volumes.hpp"
+
+namespace interlink::kubelet {
+namespace {
+
+constexpr duration polling_period = 10s;
+constexpr duration between_polls = 50ms;
+constexpr duration volume_sending_limit = 60s;
+/// A pod that ends sooner than this after it was planned costs no call.
+constexpr timestamp plan_is_fresh_for = 10 * one_second;
+constexpr timestamp refresh_retry = 10 * one_second;
+/// For a volume that is past a bound. No poll will tell when that ends, and each try is costly.
+constexpr timestamp refused_refresh_retry = 60 * one_second;
+constexpr int most_refreshes_at_once = 4;
+
+/// 0 for one that does not exist.
+std::uint64_t hash_of(const std::map<kube::object_name, string_map>& objects, const kube::object_name& name) {
+  const auto found = objects.find(name);
+  return found != objects.end() ? stable_hash(stored::encode(found->second)) : 0;
+}
+
+std::vector<field> projections_of(const field& pod) {
+  auto volumes = kube::mounted_volumes(pod);
+  std::erase_if(volumes, [](const field& each) { return !plan::is_projection(each); });
+  return volumes;
+}
+
+result<std::string> files_as_text(const field& pod, const field& volume, const kube::pod_inputs& inputs) {
+  return reading([&] {
+    const auto request = kube::resolve_volume(pod, volume, inputs);
+    return stored::encode(plan::project_files(field(request, ""), volume));
+  });
+}
+
+timestamp retry_time_after(const error& cause) {
+  // The poll notices when a missing object or key has come.
+  if (cause.kind == fault::not_found) return INT64_MAX;
+  return wall_now() + (cause.kind == fault::unavailable ? refresh_retry : refused_refresh_retry);
+}
+
+void blank_tokens(const field& volume, kube::pod_inputs& inputs) {
+  for (const auto& part : volume["projected"]["sources"].items())
+    inputs.tokens[{volume["name"].text(), part["serviceAccountToken"]["path"].text()}] = "";
+}
+
+}  // namespace
+
+volume_keeper::volume_keeper(const config::settings& site, apiserver::endpoint& server, pods::service& pods,
+                             pod_keeper& bound, reach::hub& links)
+    : site_(&site),
+      server_(&server),
+      pods_(&pods),
+      bound_(&bound),
+      links_(&links),
+      api_(server, 2),
+      refreshes_(most_refreshes_at_once, [this](std::string uid) { return refresh(std::move(uid)); }) {}
+
+void volume_keeper::start() {
+  os::supervise("looking for volumes that are due", [this] { return keep_looking(); });
+  os::supervise("polling ConfigMaps and Secrets", [this] { return poll_objects(); });
+}
+
+/// The runner may be that of a new attempt, which has only what the plan had.
+void volume_keeper::follow(const std::string& uid) {
+  const auto* const record = pods_->find(uid);
+  if (record == nullptr || !site_->runtime.export_pod_data) return on_first_refresh(uid);
+  const auto due = record->pod().spec.created + plan_is_fresh_for;
+  const bool is_stale = due <= wall_now();
+  by_uid_[uid] = {.link = ++links_seen_, .awaits_first_refresh = is_stale, .due = due};
+  if (is_stale) return refreshes_.add(uid);
+  on_first_refresh(uid);
+}
+
+task<> volume_keeper::keep_looking() {
+  for (;; co_await os::sleep_for(1s)) {
+    std::erase_if(by_uid_, [this](const auto& entry) { return !links_->is_up(entry.first); });
+    const auto now = wall_now();
+    for (const auto& [uid, pod] : by_uid_) {
+      const auto* const object = bound_->find(uid);
+      const bool has_new_metadata =
+          object != nullptr && !pod.volumes.empty() && object->metadata_hash != pod.metadata_hash;
+      if (now >= pod.due || has_new_metadata) refreshes_.add(uid);
+    }
+  }
+}
+
+task<> volume_keeper::poll_objects() {
+  for (;; co_await os::sleep_for(polling_period)) {
+    std::map<object_place, strings> users;
+    for (const auto& [uid, pod] : by_uid_) {
+      const auto* const object = bound_->find(uid);
+      if (object == nullptr) continue;
+      for (const auto& [name, hash] : pod.objects) users[{object->space, name}].push_back(uid);
+    }
+    for (const auto& [place, uids] : users) {
+      const std::set names{place.second};
+      const auto present = co_await fetch_objects(&api_, place.first, names);
+      const auto hash = present ? hash_of(*present, place.second) : 0;
+      for (const auto& uid : uids) {
+        const auto pod = by_uid_.find(uid);
+        if (pod == by_uid_.end() || !pod->second.objects.contains(place.second)) continue;
+        const bool has_changed = present && pod->second.objects.at(place.second) != hash;
+        // The refresh will fail as well, and tell the pod.
+        const bool cannot_be_read = !present && !server_->is_failing();
+        if (has_changed || cannot_be_read) refreshes_.add(uid);
+      }
+      co_await os::sleep_for(between_polls);
+    }
+  }
+}
+
+task<> volume_keeper::refresh(std::string uid) {
+  const auto* const object = bound_->find(uid);
+  const auto found = by_uid_.find(uid);
+  if (object == nullptr || found == by_uid_.end()) co_return;
+  // This holds while the refresh lasts, and if an exception ends it.
+  found->second.due = wall_now() + refresh_retry;
+  found->second.metadata_hash = object->metadata_hash;
+  pod_refresh turn{.uid = uid,
+                   .before = found->second,
+                   .after = {.link = found->second.link, .due = INT64_MAX, .metadata_hash = object->metadata_hash}};
+
+  const auto done = co_await refresh_volumes(&turn, apiserver::path_of(object->space, "pods", object->name));
+  if (!done) {
+    turn.after.volumes = turn.before.volumes;
+    turn.after.due = wall_now() + refresh_retry;
+    const bool is_gone = done.error().kind == fault::not_found;
+    if (!is_gone) report(turn, "the volumes keep their files: " + done.error().message);
+  }
+  const auto entry = by_uid_.find(uid);
+  if (entry == by_uid_.end() || entry->second.link != turn.before.link) co_return;
+  entry->second = std::move(turn.after);
+  if (turn.before.awaits_first_refresh) on_first_refresh(uid);
+}
+
+void volume_keeper::report(pod_refresh& turn, const std::string& problem) {
+  // An outage is in the log and the metrics, and no event could be written.
+  if (!links_->is_up(turn.uid) || server_->is_failing()) return;
+  const auto hash = stable_hash(problem);
+  turn.after.problems.insert(hash);
+  if (turn.before.problems.contains(hash)) return;
+  log::warning("pod ", turn.uid, ": ", problem);
+  bound_->record(turn.uid, {true, "FailedMount", problem});
+}
+
+/// Fails only if the pod itself cannot be read. Each volume succeeds or fails alone.
+task<result<>> volume_keeper::refresh_volumes(pod_refresh* turn, std::string path) {
+  const auto pod = co_await api_.get(std::move(path));
+  if (!pod) co_return std::unexpected(pod.error());
+  const field top(*pod, "pod");
+  const auto volumes = reading([&] {
+    if (kube::read_uid(top) != turn->uid) throw refusal("the pod has been replaced", fault::not_found);
+    return projections_of(top);
+  });
+  if (!volumes) co_return std::unexpected(volumes.error());
+
+  for (const auto& volume : *volumes) {
+    const auto name = volume["name"].text();
+    const auto sent = co_await refresh_volume(turn, top, volume);
+    turn->after.volumes[name] = sent.value_or(sent_volume{});
+    if (!sent) report(*turn, cat("volume ", quote(name), " keeps its files: ", sent.error().message));
+    turn->after.due = std::min(turn->after.due, sent ? sent->renew_at : retry_time_after(sent.error()));
+  }
+  co_return result<>();
+}
+
+task<result<volume_keeper::sent_volume>> volume_keeper::refresh_volume(pod_refresh* turn, field pod, field volume) {
+  kube::pod_inputs inputs{.holder = "its namespace has"};
+  const auto names = reading([&] {
+    inputs.default_limits = default_limits(*site_, pod);
+    blank_tokens(volume, inputs);
+    return kube::objects_of_volume(volume);
+  });
+  if (!names) co_return std::unexpected(names.error());
+  auto objects = co_await fetch_objects(&api_, pod["metadata"]["namespace"].text(), *names);
+  if (!objects) co_return std::unexpected(objects.error());
+  inputs.objects = std::move(*objects);
+  // If an object changes between two volumes, its first hash has the next poll bring another refresh.
+  for (const auto& name : *names) turn->after.objects.emplace(name, hash_of(inputs.objects, name));
+
+  auto files = files_as_text(pod, volume, inputs);
+  if (!files) co_return std::unexpected(files.error());
+  const auto hash = stable_hash(*files);
+  const auto before = turn->before.volumes[volume["name"].text()];
+  if (hash == before.hash && wall_now() < before.renew_at) co_return before;
+
+  const std::vector volumes{volume};
+  const auto tokens = co_await request_tokens(&api_, pod, volumes);
+  if (!tokens) co_return std::unexpected(tokens.error());
+  for (const auto& [place, token] : tokens->by_place) inputs.tokens[place] = token;
+  if (!tokens->by_place.empty()) files = files_as_text(pod, volume, inputs);
+  if (!files) co_return std::unexpected(files.error());
+
+  const link::request asked{.what = link::purpose::volume, .name = volume["name"].text()};
+  const auto told = co_await links_->ask(turn->uid, asked, std::move(*files), steady_now() + volume_sending_limit);
+  if (!told) co_return fail("the pod's runner does not answer", fault::unavailable);
+  if (!told->problem.empty()) co_return fail(told->problem, fault::unavailable);
+  co_return sent_volume{hash, tokens->renew_at};
+}
+
+}  // namespace interlink::kubelet

@@ -1,0 +1,110 @@
+#include "daemon/frontends/kubelet/server/authenticator.hpp"
+
+#include "daemon/tls/certificates.hpp"
+
+namespace interlink::kubelet {
+namespace {
+
+constexpr std::string_view token_reviews = "/apis/authentication.k8s.io/v1/tokenreviews";
+constexpr std::string_view access_reviews = "/apis/authorization.k8s.io/v1/subjectaccessreviews";
+constexpr std::size_t most_remembered_reviews = 1024;
+/// All of them take the API server a second or so.
+constexpr os::quota::bounds new_token_review_bounds{.total = 512, .per_holder = 16};
+constexpr std::size_t max_authorized_tokens = 256;
+
+bool is_favourable(const field& status) { return status["allowed"].flag() || status["authenticated"].flag(); }
+
+/// The fields of a SubjectAccessReview that say who asks.
+json::object subject_of(const tls::subject& certified) {
+  json::array groups(certified.organisations.begin(), certified.organisations.end());
+  groups.emplace_back("system:authenticated");
+  return {{"user", valid_utf8(certified.name)}, {"groups", std::move(groups)}};
+}
+
+json::object subject_of(const field& user) {
+  json::object subject{{"user", user["username"].text()}};
+  for (const auto* key : {"uid", "groups", "extra"}) {
+    if (user[key]) subject[key] = user[key].value();
+  }
+  return subject;
+}
+
+std::unexpected<http::reply> cannot_tell(const error& cause) {
+  return std::unexpected(http::refusal_reply(503, "the caller cannot be checked: " + cause.message));
+}
+
+}  // namespace
+
+callers::callers(apiserver::endpoint& server, std::string node)
+    : api_(server, 2),
+      api_for_new_tokens_(server, 2),
+      node_(std::move(node)),
+      new_token_reviews_("token_reviews", new_token_review_bounds) {}
+
+void callers::remember_authorized(const std::string& token_digest) {
+  std::erase(authorized_tokens_, token_digest);
+  authorized_tokens_.push_back(token_digest);
+  if (authorized_tokens_.size() > max_authorized_tokens) authorized_tokens_.pop_front();
+}
+
+task<result<json::value>> callers::review(std::string path, json::object spec,
+                                          std::optional<std::string> untrusted_source) {
+  const auto key = tls::sha256(to_text(spec));
+  if (const auto found = reviews_.find(key); found != reviews_.end() && steady_now() < found->second.until)
+    co_return found->second.status;
+
+  os::quota::permit share;
+  if (untrusted_source) {
+    share = new_token_reviews_.take(*untrusted_source);
+    if (!share) co_return fail("too many tokens from this address are being checked");
+  }
+  auto& api = untrusted_source ? api_for_new_tokens_ : api_;
+  const json::object question{{"spec", std::move(spec)}};
+  const auto answer = co_await api.create(std::move(path), question);
+  if (!answer) co_return answer;
+
+  const auto status = field(*answer, "")["status"];
+  if (!status) co_return fail("the review has no status");
+  const auto now = steady_now();
+  std::erase_if(reviews_, [now](const auto& entry) { return entry.second.until <= now; });
+  // Tokens that give no right here, made up or not, must not push out the others.
+  const bool has_rights = !untrusted_source || status["allowed"].flag();
+  const auto room = has_rights ? most_remembered_reviews : most_remembered_reviews / 2;
+  if (reviews_.size() < room) reviews_[key] = {status.value(), now + (is_favourable(status) ? 120s : 10s)};
+  co_return status.value();
+}
+
+task<std::expected<std::string, http::reply>> callers::admit(const http::request* request, std::string verb,
+                                                             std::string subresource) {
+  const auto token = request->bearer_token();
+  const auto token_digest = tls::sha256(token);
+  std::optional<std::string> untrusted_source;
+  if (!request->certified_caller && !std::ranges::contains(authorized_tokens_, token_digest))
+    untrusted_source = request->source;
+
+  json::object subject;
+  if (request->certified_caller) {
+    subject = subject_of(*request->certified_caller);
+  } else if (!token.empty()) {
+    json::object question{{"token", valid_utf8(token)}};
+    const auto reviewed = co_await review(std::string(token_reviews), std::move(question), untrusted_source);
+    if (!reviewed) co_return cannot_tell(reviewed.error());
+    const field status(*reviewed, "");
+    if (is_favourable(status)) subject = subject_of(status["user"]);
+  }
+  const std::string user = field(subject["user"], "").text();
+  if (user.empty())
+    co_return std::unexpected(http::refusal_reply(401, "a client certificate or a token of the cluster is needed"));
+
+  subject["resourceAttributes"] = json::object{
+      {"verb", verb}, {"version", "v1"}, {"resource", "nodes"}, {"subresource", subresource}, {"name", node_}};
+  const auto reviewed = co_await review(std::string(access_reviews), std::move(subject), untrusted_source);
+  if (!reviewed) co_return cannot_tell(reviewed.error());
+  if (is_favourable(field(*reviewed, ""))) {
+    if (!request->certified_caller) remember_authorized(token_digest);
+    co_return user;
+  }
+  co_return std::unexpected(http::refusal_reply(403, cat(quote(user), " may not ", verb, " nodes/", subresource)));
+}
+
+}  // namespace interlink::kubelet

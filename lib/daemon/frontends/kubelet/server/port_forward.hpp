@@ -1,0 +1,13 @@
+#pragma once
+
+#include "daemon/links/pod_session.hpp"
+
+/// Kubernetes' protocol for port-forward: two SPDY streams for each TCP connection, one for its data and one for an
+/// error.
+namespace interlink::reach {
+
+inline constexpr std::string_view forward_protocol = "portforward.k8s.io";
+
+task<> serve_port_forward(std::shared_ptr<visit> guest, std::shared_ptr<os::channel> peer, std::string unread);
+
+}  // namespace interlink::reach

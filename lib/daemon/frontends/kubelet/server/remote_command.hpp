@@ -1,0 +1,31 @@
+#pragma once
+
+#include "common/link/messages.hpp"
+#include "daemon/frontends/kubelet/server/spdy_connection.hpp"
+
+/// Kubernetes' protocol for exec and attach: a SPDY stream for each of stdin, stdout, stderr, the terminal's size and
+/// the result.
+namespace interlink::reach {
+
+inline constexpr std::string_view command_protocol = "v4.channel.k8s.io";
+
+/// Which of them the caller has announced.
+struct command_streams {
+  bool input = false;
+  bool output = false;
+  bool errors = false;
+  bool terminal = false;
+};
+
+/// The Status object that ends a session.
+std::string status_of(const link::outcome& last);
+
+/// Starts the command, or the attach, on the pod's link.
+using session_opener = std::function<task<result<link::stream_ptr>>()>;
+
+/// Opens the session once the caller has made all its streams, so that a call which fails before then has run nothing.
+/// Returns when the connection has closed.
+task<> serve_command(command_streams wanted, session_opener open_session, std::shared_ptr<os::channel> peer,
+                     std::string unread);
+
+}  // namespace interlink::reach

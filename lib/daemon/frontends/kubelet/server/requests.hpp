@@ -1,0 +1,20 @@
+#pragma once
+
+#include "daemon/jobs/pods/log_stream.hpp"
+#include "daemon/frontends/kubelet/server/remote_command.hpp"
+
+/// What the API server asks of a kubelet. No IO.
+namespace interlink::kubelet {
+
+/// The options of /containerLogs. The pod and the container are left for the caller to fill.
+result<pods::log_request> read_log_options(std::string_view query, timestamp now);
+
+struct command_options {
+  strings command;
+  reach::command_streams streams;
+};
+
+/// The options of /exec and /attach.
+result<command_options> read_command_options(std::string_view query);
+
+}  // namespace interlink::kubelet

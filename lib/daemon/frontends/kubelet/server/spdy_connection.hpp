@@ -1,0 +1,51 @@
+#pragma once
+
+#include <deque>
+
+#include "common/io/connection.hpp"
+#include "daemon/frontends/kubelet/server/spdy_frames.hpp"
+
+namespace interlink::reach::spdy {
+
+/// The server's side. One coroutine reads, and any number may write.
+class connection : public std::enable_shared_from_this<connection> {
+ public:
+  /// `unread` is what came with the handshake.
+  static std::shared_ptr<connection> take_over(std::shared_ptr<os::channel> peer, std::string unread);
+
+  /// Starts work whose exception closes this connection.
+  void spawn(task<> work);
+  /// Nothing at the end of the connection. Pings are answered here, and each new stream is accepted.
+  task<std::optional<event>> next();
+  task<bool> send(std::uint32_t stream, std::string_view bytes);
+  /// Tells the peer that no more will come on the stream.
+  task<bool> finish(std::uint32_t stream) { return write(data_frame(stream, "", true)); }
+  task<bool> reset(std::uint32_t stream);
+
+  /// Until a later call moves it. At first that is 30 s, for the peer to open its streams.
+  void close_at(instant deadline) { deadline_ = deadline; }
+  void close();
+  task<> await_close();
+  [[nodiscard]] bool is_open() const { return peer_->socket().is_open(); }
+
+ private:
+  connection(std::shared_ptr<os::channel> peer, std::string unread)
+      : peer_(std::move(peer)), unread_(std::move(unread)) {}
+  task<bool> write(std::string frame);
+  static task<> keep_pinging(std::shared_ptr<connection> self);
+  static task<> watch_deadline(std::shared_ptr<connection> self);
+
+  std::shared_ptr<os::channel> peer_;
+  std::string unread_;
+  frame_reader frames_;
+  header_codec replies_{header_codec::direction::writing};
+  std::deque<event> events_;
+  os::semaphore writing_{1};
+  instant deadline_ = steady_now() + 30s;
+  os::event closed_;
+};
+
+/// As under a kubelet, a session that carries nothing for this long is closed.
+inline constexpr duration longest_idleness = 4h;
+
+}  // namespace interlink::reach::spdy

@@ -1,0 +1,81 @@
+#include "daemon/frontends/kubelet/server/usage.hpp"
+
+#include "common/util/metrics.hpp"
+
+namespace interlink::kubelet {
+namespace {
+
+std::string in_seconds(std::uint64_t nanoseconds) {
+  return cat(nanoseconds / one_second, ".", cat(one_second + (nanoseconds % one_second)).substr(1));
+}
+
+/// The two families of the node, of pods, or of containers.
+class usage_series {
+ public:
+  explicit usage_series(std::string_view subject)
+      : cpu_name_(cat(subject, "_cpu_usage_seconds_total")), memory_name_(cat(subject, "_memory_working_set_bytes")) {}
+
+  void add(std::string_view labels, const link::container_usage& used, timestamp measured) {
+    const auto milliseconds = measured / 1'000'000;
+    cpu_ += cat(cpu_name_, labels, " ", in_seconds(used.cpu_nanoseconds), " ", milliseconds, "\n");
+    memory_ += cat(memory_name_, labels, " ", used.memory_bytes, " ", milliseconds, "\n");
+  }
+
+  [[nodiscard]] std::string text() const {
+    return cat(metrics::heading({cpu_name_, "Processor time used."}, "counter"), cpu_,
+               metrics::heading({memory_name_, "Memory that cannot be reclaimed."}, "gauge"), memory_);
+  }
+
+ private:
+  std::string cpu_name_;
+  std::string memory_name_;
+  std::string cpu_;
+  std::string memory_;
+};
+
+json::object stats_of(const link::container_usage& used, timestamp measured) {
+  const auto time = format_time(measured);
+  const json::object cpu{
+      {"time", time}, {"usageNanoCores", used.cpu_nanocores}, {"usageCoreNanoSeconds", used.cpu_nanoseconds}};
+  const json::object memory{{"time", time}, {"usageBytes", used.memory_bytes}, {"workingSetBytes", used.memory_bytes}};
+  return {{"startTime", format_time(std::max<timestamp>(used.started, 0))}, {"cpu", cpu}, {"memory", memory}};
+}
+
+}  // namespace
+
+std::string resource_metrics(const reach::node_usage& usage) {
+  constexpr metrics::family start_time{"container_start_time_seconds", "When the container started."};
+  usage_series of_the_node("node");
+  usage_series of_pods("pod");
+  usage_series of_containers("container");
+  auto starts = metrics::heading(start_time, "gauge");
+  of_the_node.add("", usage.total, usage.measured);
+  for (const auto& pod : usage.pods) {
+    const auto place = cat("namespace=\"", pod.space, "\",pod=\"", pod.name, "\"}");
+    of_pods.add("{" + place, pod.total(), pod.measured);
+    for (const auto& each : pod.containers) {
+      const auto labels = cat("{container=\"", each.name, "\",", place);
+      of_containers.add(labels, each, pod.measured);
+      starts += cat(start_time.name, labels, " ", in_seconds(std::max<timestamp>(each.started, 0)), "\n");
+    }
+  }
+  return cat(of_containers.text(), starts, of_the_node.text(), of_pods.text());
+}
+
+std::string stats_summary(const reach::node_usage& usage, const std::string& node) {
+  json::object summary;
+  summary["node"] = stats_of(usage.total, usage.measured);
+  summary["node"].get_object()["nodeName"] = node;
+  auto& pods = summary["pods"].emplace_array();
+  for (const auto& pod : usage.pods) {
+    auto item = stats_of(pod.total(), pod.measured);
+    item["podRef"] = json::object{{"name", pod.name}, {"namespace", pod.space}, {"uid", pod.uid}};
+    auto& containers = item["containers"].emplace_array();
+    for (const auto& each : pod.containers)
+      containers.emplace_back(stats_of(each, pod.measured)).get_object()["name"] = each.name;
+    pods.emplace_back(std::move(item));
+  }
+  return to_text(summary);
+}
+
+}  // namespace interlink::kubelet

@@ -1,0 +1,13 @@
+#pragma once
+
+#include "daemon/links/stats_collector.hpp"
+
+/// What the node's pods use, in the kubelet's two forms. No IO.
+namespace interlink::kubelet {
+
+/// /metrics/resource, which metrics-server reads.
+std::string resource_metrics(const reach::node_usage& usage);
+/// /stats/summary, with CPU and memory.
+std::string stats_summary(const reach::node_usage& usage, const std::string& node);
+
+}  // namespace interlink::kubelet

@@ -1,0 +1,15 @@
+#pragma once
+
+#include "daemon/frontends/kubelet/pods/bound_pod.hpp"
+#include "daemon/jobs/pods/status.hpp"
+
+namespace interlink::kubelet {
+
+/// The reason of a pod that may have run, and of which the daemon has no record.
+inline constexpr std::string_view lost_reason = "PodLost";
+
+/// A pod's conditions by their type, as a kubelet gives them. One whose status is as `shown` keeps its time.
+json::object conditions_to_show(const bound_pod& pod, const field& shown, const pods::pod_status& status,
+                                pods::pod_phase phase, timestamp now);
+
+}  // namespace interlink::kubelet

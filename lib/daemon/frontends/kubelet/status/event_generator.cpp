@@ -1,0 +1,133 @@
+#include "daemon/frontends/kubelet/status/event_generator.hpp"
+
+#include <algorithm>
+
+namespace interlink::kubelet {
+namespace {
+
+/// Something that is so for a while, and is told when it begins.
+struct fact {
+  event told;
+  std::string occasion;  // sets it apart from an earlier one with the same words
+
+  [[nodiscard]] std::uint64_t key() const {
+    return stable_hash(cat(told.reason, told.message, told.field_path, occasion));
+  }
+};
+
+std::string field_path_of(const tracking::container_spec& container) {
+  return cat(container.part == kube::role::main ? "spec.containers{" : "spec.initContainers{", container.name, "}");
+}
+
+/// Why the pod as a whole waits, if that is worth telling.
+std::optional<event> wait_of_the_pod(const pods::container_status& container) {
+  if (container.waits_for == pods::job_wait::none) return std::nullopt;
+  const bool is_warning = container.waits_for == pods::job_wait::blocked;
+  return event{is_warning, container.reason, container.message};
+}
+
+class fact_finder {
+ public:
+  explicit fact_finder(const std::vector<std::uint64_t>& told) : told_(&told) {}
+
+  std::vector<fact> find(const bound_pod& pod, const pods::pod_status& status) {
+    if (!status.job.empty()) {
+      const auto where = status.access_point.empty() ? "" : " at " + status.access_point;
+      facts_.push_back({{false, "Submitted", cat("Submitted as HTCondor job ", status.job, where)}});
+    }
+    const auto main =
+        std::ranges::find(status.containers, kube::role::main, [](const auto& each) { return each.spec.part; });
+    if (main != status.containers.end()) {
+      if (auto wait = wait_of_the_pod(*main)) facts_.push_back({std::move(*wait)});
+    }
+    for (const auto& container : status.containers) add_container(pod, status, container);
+    if (pod.has_ephemeral_containers)
+      facts_.push_back({{true, "UpdateNotApplied", "Ephemeral containers do not run, since a job cannot be changed"}});
+    for (const auto& notice : status.notices) facts_.push_back({{true, "Notice", notice}});
+    if (!status.delivery.empty()) facts_.push_back({{false, "StagingOut", status.delivery}});
+    if (status.failure) facts_.push_back({{true, status.failure->reason, status.failure->message}});
+    return std::move(facts_);
+  }
+
+ private:
+  void add_container(const bound_pod& pod, const pods::pod_status& status, const pods::container_status& container) {
+    const auto& name = container.spec.name;
+    const auto path = field_path_of(container.spec);
+    const auto run = cat(container.restarts);
+    add_image(container, path);
+    if (container.started != 0)
+      facts_.push_back({{false, "Started", cat("Started container ", name, " on ", status.machine), path}, run});
+
+    if (!container.probes.failure.empty()) {
+      const event unhealthy{true, "Unhealthy", "Failed " + pods::last_failure(container.probes), path};
+      facts_.push_back({unhealthy, run});
+      const bool has_relapsed = container.probes.was_ready && !container.probes.ready;
+      if (has_relapsed && container.now == journal::phase::running) facts_.push_back({unhealthy, run + " again"});
+    }
+
+    const auto& ending = container.end ? container.end : container.last;
+    if (ending) add_ending(name, *ending, path);
+    if (container.backs_off)
+      facts_.push_back({{true, "BackOff", "Back-off restarting failed container " + name, path}, run});
+    if (status.deleted && container.now == journal::phase::running)
+      facts_.push_back({{false, "Killing", "Stopping container " + name, path}});
+
+    const auto listed = std::ranges::find(pod.containers, name, &tracking::container_spec::name);
+    if (listed != pod.containers.end() && listed->image != container.spec.image) {
+      const auto why =
+          cat("The image stays ", quote(container.spec.image), ", since a job cannot be changed; replace the pod");
+      facts_.push_back({{true, "UpdateNotApplied", why, path}});
+    }
+  }
+
+  void add_image(const pods::container_status& container, const std::string& path) {
+    const auto image = cat("\"", container.spec.image, "\"");
+    const fact pulling{{false, "Pulling", "Pulling image " + image, path}};
+    if (container.pulling) facts_.push_back(pulling);
+    if (container.started != 0 && std::ranges::contains(*told_, pulling.key()))
+      facts_.push_back({{false, "Pulled", "Pulled image " + image, path}});
+    if (container.reason == "ErrImagePull" || container.reason == "ErrImageNeverPull")
+      facts_.push_back({{true, "Failed", cat("Failed to pull image ", image, ": ", container.message), path}});
+    if (container.reason == "ImagePullBackOff")
+      facts_.push_back({{false, "BackOff", "Back-off pulling image " + image, path}});
+  }
+
+  void add_ending(const std::string& name, const journal::ending& end, const std::string& path) {
+    const auto when = cat(end.finished);
+    const bool never_started = end.reason == "StartError" || end.reason == "CreateContainerConfigError";
+    if (end.stopped_for == journal::failed_check::probe) {
+      facts_.push_back({{false, "Killing", cat("Container ", name, " was ", end.message), path}, when});
+    } else if (end.stopped_for == journal::failed_check::post_start) {
+      facts_.push_back({{true, "FailedPostStartHook", pods::words_of(end), path}, when});
+    } else if (never_started) {
+      facts_.push_back({{true, "Failed", "Error: " + pods::words_of(end), path}, when});
+    }
+  }
+
+  const std::vector<std::uint64_t>* told_;
+  std::vector<fact> facts_;
+};
+
+}  // namespace
+
+std::vector<event> story::tell(const bound_pod& pod, const pods::pod_status& status) {
+  std::vector<event> news;
+  std::vector<std::uint64_t> keys;
+  for (auto& each : fact_finder(told_).find(pod, status)) {
+    keys.push_back(each.key());
+    if (!std::ranges::contains(told_, keys.back())) news.push_back(std::move(each.told));
+  }
+  told_ = std::move(keys);
+  return news;
+}
+
+bool story::take_allowance(instant now) {
+  constexpr duration price = 5min;
+  constexpr int burst = 25;
+  const auto spent_until = std::max(spent_until_, now) + price;
+  if (spent_until > now + burst * price) return false;
+  spent_until_ = spent_until;
+  return true;
+}
+
+}  // namespace interlink::kubelet

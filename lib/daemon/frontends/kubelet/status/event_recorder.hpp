@@ -1,0 +1,42 @@
+#pragma once
+
+#include <deque>
+#include <unordered_map>
+
+#include "daemon/k8s_client/client.hpp"
+#include "daemon/frontends/kubelet/status/event_generator.hpp"
+
+namespace interlink::kubelet {
+
+/// Writes pods' events in the background. One that repeats raises the count of the first.
+/// It lives as long as the loop runs.
+class recorder {
+ public:
+  recorder(apiserver::endpoint& server, std::string node);
+
+  /// With too many waiting, the event is dropped and counted.
+  void record(const bound_pod& pod, const event& happened);
+
+ private:
+  struct waiting_event {
+    std::uint64_t key = 0;
+    std::string space;
+    json::object object;
+  };
+  struct series {
+    std::string name;
+    int count = 0;
+  };
+
+  task<> write_waiting();
+  task<result<json::value>> write(waiting_event next);
+
+  apiserver::client api_;
+  std::string node_;
+  std::deque<waiting_event> waiting_;
+  bool is_writing_ = false;
+  std::unordered_map<std::uint64_t, series> written_;
+  std::deque<std::uint64_t> oldest_first_;
+};
+
+}  // namespace interlink::kubelet

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <memory>
+
+#include "daemon/htcondor/tools/clients.hpp"
+#include "daemon/htcondor/capacity/monitor.hpp"
+#include "daemon/links/link_server.hpp"
+
+namespace interlink::kubelet {
+
+/// The rest of the daemon, which must outlive the node.
+struct daemon_parts {
+  const config::settings& site;
+  pods::service& pods;
+  reach::hub& links;
+  node::monitor& pool;
+  condor::clients& tools;
+  std::string instance;
+  std::function<std::string()> render_metrics;
+};
+
+/// The daemon's second front door. It lives as long as the loop runs.
+class virtual_node {
+ public:
+  /// Fails if the credentials cannot be used. The API server need not be up.
+  static result<std::unique_ptr<virtual_node>> open(const daemon_parts& parts);
+  ~virtual_node();
+
+  /// Fails if the kubelet's port cannot be opened.
+  result<> start();
+  /// Is to be called after each reload.
+  void follow_settings();
+  void close();
+  /// Why this daemon is not the node at present; empty if it is.
+  [[nodiscard]] std::string problem() const;
+
+ private:
+  struct state;
+  explicit virtual_node(std::unique_ptr<state> parts);
+
+  std::unique_ptr<state> state_;
+};
+
+}  // namespace interlink::kubelet

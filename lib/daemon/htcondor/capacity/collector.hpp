@@ -1,0 +1,31 @@
+#pragma once
+
+#include "daemon/htcondor/tools/client.hpp"
+#include "daemon/htcondor/capacity/snapshot.hpp"
+
+namespace interlink::node {
+
+/// Asks collectors for their slots, and remembers between queries which machine resources to ask for.
+class collector {
+ public:
+  explicit collector(std::function<bool(std::string_view)> is_our_job) : is_our_job_(std::move(is_our_job)) {}
+
+  /// What they list now, with each slot once. Fails only if none answers, and falls back to the installed totals where
+  /// no JSON can be had.
+  task<result<snapshot>> look(std::vector<condor::client*> pools, config::inventory_settings rules);
+
+ private:
+  task<result<snapshot>> query_ads(std::vector<condor::client*> pools, const config::inventory_settings* rules);
+  task<result<snapshot>> query_totals(std::vector<condor::client*> pools, const config::inventory_settings* rules);
+  void warn_of_silence(const strings& problems);
+
+  std::function<bool(std::string_view)> is_our_job_;
+  strings adapters_;  // sorted
+  bool warned_of_fallback_ = false;
+  strings last_problems_;
+};
+
+/// The inventory's JSON, written between turns of the loop. `problem`, if any, becomes its warning.
+task<std::string> write_inventory(std::shared_ptr<const snapshot> pool, std::string problem);
+
+}  // namespace interlink::node

@@ -1,0 +1,324 @@
+#include "daemon/htcondor/capacity/monitor.hpp"
+
+#include <sys/statvfs.h>
+
+#include <array>
+
+#include "common/util/log.hpp"
+#include "daemon/htcondor/tools/credential.hpp"
+#include "daemon/htcondor/capacity/collector.hpp"
+#include "daemon/htcondor/capacity/object.hpp"
+#include "daemon/htcondor/capacity/pool_view.hpp"
+#include "daemon/htcondor/capacity/script.hpp"
+#include "common/io/files.hpp"
+#include "common/io/system.hpp"
+
+namespace interlink::node {
+namespace {
+
+/// interLink gives up on a request after two minutes, and a silent collector can take nearly as long to fail.
+constexpr duration first_poll_timeout = 30s;
+/// For a source that is good to have, but must not hold up the others if it hangs.
+constexpr duration brief_timeout = 2s;
+
+/// How the polling of one source goes. Each source has a coroutine of its own.
+class poller {
+ public:
+  explicit poller(std::string_view subject) : subject_(subject) {}
+
+  /// Ends a poll. Logs a problem when it begins or changes, and when it ends.
+  template <class T>
+  void record(const result<T>& outcome) {
+    if (outcome) {
+      if (failing()) log::info(subject_, " works again");
+      problem_.clear();
+    } else if (outcome.error().message != problem_) {
+      problem_ = outcome.error().message;
+      log::warning(subject_, " failed: ", problem_);
+    }
+    has_polled_ = true;
+    polled_.notify_all();
+  }
+
+  task<> wait_for_first_poll(instant deadline) {
+    if (!has_polled_) co_await polled_.wait_until(deadline);
+  }
+  /// Sleeps until `due`, or until `poll_now`.
+  task<> wait_for_next_poll(instant due) { return wake_.wait_until(due); }
+  void poll_now() { wake_.ring(); }
+
+  [[nodiscard]] bool has_polled() const { return has_polled_; }
+  [[nodiscard]] bool failing() const { return !problem_.empty(); }
+  [[nodiscard]] const std::string& problem() const { return problem_; }
+
+ private:
+  std::string_view subject_;
+  os::bell wake_;
+  os::event polled_;
+  bool has_polled_ = false;
+  std::string problem_;
+};
+
+/// What is read from the daemon's own machine.
+struct host_readings {
+  std::string meminfo;
+  result<disk_space> data_disk;
+  strings addresses;
+};
+
+result<disk_space> measure_disk(const std::string& folder) {
+  struct statvfs found{};
+  if (statvfs(folder.c_str(), &found) != 0) return os::system_failure("measure", folder);
+  return disk_space{.bytes = found.f_blocks * found.f_frsize,
+                    .free_bytes = found.f_bavail * found.f_frsize,
+                    .inodes = found.f_files,
+                    .free_inodes = found.f_favail};
+}
+
+/// Each of these calls can block, so none is made on the loop.
+task<host_readings> read_host(std::string data_folder) {
+  host_readings readings;
+  std::function<void()> read = [&readings, &data_folder] {
+    readings.meminfo = os::read_file("/proc/meminfo").value_or("");
+    readings.data_disk = measure_disk(data_folder);
+    readings.addresses = os::own_addresses();
+  };
+  co_await os::offload(std::move(read));
+  co_return readings;
+}
+
+/// Nothing while any access point's credential can be used.
+task<std::optional<std::string>> credential_problem(const config::settings* site) {
+  std::vector<config::htcondor_settings> all;
+  for (const auto& each : site->access_points) all.push_back(site->htcondor_for(each));
+  std::optional<std::string> problem;
+  co_await os::offload_reading([&] {
+    for (const auto& each : all) {
+      problem = condor::check_credential(each, wall_now());
+      if (!problem) break;
+    }
+  });
+  co_return problem;
+}
+
+condition ready_condition(const schedd_contact& schedd) {
+  condition ready{.type = "Ready", .heartbeat = schedd.checked, .transition = schedd.since};
+  if (schedd.checked == 0) return ready;
+  if (schedd.reachable) {
+    ready.last = {true, "ScheddReachable", "the schedd answers"};
+  } else {
+    ready.last = {false, "ScheddUnreachable", "the schedd does not answer: " + schedd.problem};
+  }
+  return ready;
+}
+
+finding network_unavailable(const result<snapshot>& listing) {
+  if (listing) return {false, "CollectorReachable", "the collector answers"};
+  return {true, "CollectorUnreachable", listing.error().message};
+}
+
+/// Nothing unless the schedd has been away for that many seconds.
+std::optional<std::string> long_outage(const schedd_contact& schedd, int seconds) {
+  if (schedd.checked == 0 || schedd.reachable) return std::nullopt;
+  if ((wall_now() - schedd.since) / one_second < seconds) return std::nullopt;
+  return cat("the schedd has not answered since ", format_time(schedd.since), ": ", schedd.problem);
+}
+
+}  // namespace
+
+struct monitor::state {
+  const config::settings* site;
+  condor::clients* tools;
+  own_jobs jobs;
+  collector source;
+
+  poller pool_poller{"the query of the collector"};
+  poller script_poller{"ClusterResourcesScript"};
+  poller host_poller{"measuring the data folder"};
+
+  pool_view pool;
+  report scripted;  // the script's last good answer
+  bool has_script_answered = false;
+  string_map pinged_accelerators;
+  room_for_pods room;
+  strings addresses = os::own_addresses();  // read before serving begins, in case the first poll of the host hangs
+
+  condition network{.type = "NetworkUnavailable"};
+  condition memory{.type = "MemoryPressure"};
+  condition disk{.type = "DiskPressure"};
+  condition full{.type = "OutOfDisk"};
+
+  [[nodiscard]] bool has_script() const { return !site->capacity.script.empty(); }
+  [[nodiscard]] instant next_poll() const { return steady_now() + 1s * site->capacity.refresh_seconds; }
+  /// The one that the node's figures come from.
+  poller& capacity_poller() { return has_script() ? script_poller : pool_poller; }
+
+  /// The last figures that were known, before the quotas.
+  [[nodiscard]] report last_report() const {
+    report content;
+    if (has_script()) {
+      content = scripted;
+    } else if (pool.believed()) {
+      content.resources = pool_figures(*pool.believed(), site->capacity);
+    }
+    if (site->taints) content.taints = site->taints;
+    return content;
+  }
+
+  /// Why the believed snapshot may be out of date; empty if it is not.
+  [[nodiscard]] std::string pool_warning() const {
+    if (!pool_poller.has_polled()) return "the collector has not answered yet";
+    if (pool_poller.failing()) return pool_poller.problem();
+    return pool.doubt();
+  }
+
+  void record_listing(snapshot listed) {
+    const bool was_in_doubt = !pool.doubt().empty();
+    pool.record_listing(std::move(listed), steady_now());
+    const bool is_in_doubt = !pool.doubt().empty();
+    if (is_in_doubt && !was_in_doubt) log::warning(pool.doubt(), "; the node keeps its figures for now");
+    if (was_in_doubt && !is_in_doubt) log::info("the node follows the collector again");
+  }
+
+  /// After a restart, only the first queue query tells which of the running jobs are ours.
+  [[nodiscard]] task<> wait_for_queue() const {
+    const auto deadline = steady_now() + brief_timeout;
+    while (jobs.schedd().checked == 0 && steady_now() < deadline) co_await os::sleep_for(10ms);
+  }
+
+  task<> poll_pool() {
+    co_await wait_for_queue();
+    for (;;) {
+      auto listing = co_await source.look(tools->for_collectors(), site->inventory);
+      network.update(network_unavailable(listing), wall_now());
+      // Those who wait for the first poll wake on a later turn of the loop, and so see the listing.
+      pool_poller.record(listing);
+      if (listing) {
+        record_listing(std::move(*listing));
+      } else {
+        pool.record_failure();
+      }
+      co_await pool_poller.wait_for_next_poll(next_poll());
+    }
+  }
+
+  task<> poll_script() {
+    for (;;) {
+      if (has_script()) {
+        const auto answer =
+            co_await run_resource_script(site->capacity.script, tools->for_collectors().front()->environment());
+        if (answer) scripted = *answer;
+        if (answer) has_script_answered = true;
+        script_poller.record(answer);
+      }
+      co_await script_poller.wait_for_next_poll(next_poll());
+    }
+  }
+
+  task<> poll_host() {
+    for (;;) {
+      const auto readings = co_await read_host(site->data_folder);
+      const auto now = wall_now();
+      memory.update(memory_pressure(readings.meminfo), now);
+      disk.update(disk_pressure(readings.data_disk), now);
+      full.update(out_of_disk(readings.data_disk), now);
+      addresses = readings.addresses;
+      host_poller.record(readings.data_disk);
+      co_await host_poller.wait_for_next_poll(next_poll());
+    }
+  }
+};
+
+monitor::monitor(const config::settings& site, condor::clients& tools, own_jobs jobs) {
+  collector source(jobs.includes);
+  state_ = std::make_unique<state>(&site, &tools, std::move(jobs), std::move(source));
+}
+
+monitor::~monitor() = default;
+
+void monitor::start() {
+  os::supervise("the polls of the collector", [this] { return state_->poll_pool(); });
+  os::supervise("the runs of ClusterResourcesScript", [this] { return state_->poll_script(); });
+  os::supervise("the polls of this machine", [this] { return state_->poll_host(); });
+}
+
+void monitor::reload() {
+  state_->pool_poller.poll_now();
+  state_->script_poller.poll_now();
+  state_->host_poller.poll_now();
+}
+
+task<result<std::string>> monitor::ping(std::function<bool()> has_jobs) {
+  auto& self = *state_;
+  auto outage = co_await credential_problem(self.site);
+  if (!outage) {
+    co_await self.capacity_poller().wait_for_first_poll(steady_now() + first_poll_timeout);
+    outage = long_outage(self.jobs.schedd(), self.site->node.not_ready_after_seconds);
+  }
+  if (outage && !has_jobs()) co_return fail(*outage, fault::unavailable);
+
+  auto content = self.last_report();
+  content.resources = within_quota(content.resources, self.site->capacity.quota);
+  if (outage) {
+    content.status = "warning";
+    content.error = *outage;
+    content.resources = self.room.withdraw(content.resources);
+  } else if (self.room.is_withdrawn()) {
+    content.resources = self.room.restore(content.resources);
+  } else if (self.capacity_poller().failing()) {
+    // A source that is failing says nothing, and Kubernetes keeps the figures that it has.
+    content = report{.taints = self.site->taints};
+  }
+  if (!outage) zero_vanished(content.resources, self.pinged_accelerators);
+  co_return ping_json(content);
+}
+
+task<std::string> monitor::node_json() {
+  auto& self = *state_;
+  const auto began = steady_now();
+  co_await self.pool_poller.wait_for_first_poll(began + first_poll_timeout);
+  co_await self.host_poller.wait_for_first_poll(began + brief_timeout);
+  if (self.has_script()) co_await self.script_poller.wait_for_first_poll(began + brief_timeout);
+
+  const std::array conditions{ready_condition(self.jobs.schedd()), self.network, self.memory, self.disk, self.full};
+  const auto address = internal_address(*self.site, self.addresses);
+  co_return node_object(*self.site, self.last_report(), address, conditions);
+}
+
+task<description> monitor::describe() {
+  const auto text = co_await node_json();
+  const auto& self = *state_;
+  description found{.object = parse_json(text).value_or(json::value()),
+                    .knows_figures = !self.last_report().resources.empty(),
+                    .knows_taints = self.site->taints || !self.has_script() || self.has_script_answered};
+  if (const auto pool = self.pool.believed(); pool && pool->detailed) found.hardware_labels = hardware_labels(*pool);
+  co_return found;
+}
+
+task<std::string> monitor::inventory_json() {
+  auto& self = *state_;
+  co_await self.pool_poller.wait_for_first_poll(steady_now() + first_poll_timeout);
+
+  auto pool = self.pool.believed();
+  if (!pool) pool = std::make_shared<const snapshot>();
+  auto warning = self.pool_warning();
+  co_return co_await write_inventory(std::move(pool), std::move(warning));
+}
+
+result<> monitor::ready() const {
+  const auto found = ready_condition(state_->jobs.schedd()).last;
+  if (!found.holds) return fail("the schedd has not been asked yet", fault::unavailable);
+  if (!*found.holds) return fail(found.message, fault::unavailable);
+  return {};
+}
+
+std::string monitor::explain_wait(const plan::resources& needs) const {
+  const auto& pool = state_->pool;
+  if (state_->pool_poller.failing()) return {};
+  // The negotiator cannot match a slot that the collector does not list.
+  if (!pool.doubt().empty()) return pool.doubt();
+  if (!pool.believed()) return {};
+  return node::explain_wait(*pool.believed(), needs);
+}
+
+}  // namespace interlink::node

@@ -1,0 +1,78 @@
+#pragma once
+
+#include <set>
+
+#include "daemon/planner/job.hpp"
+
+/// What one query of the collector found: the pool's slots, summed by machine. Plain data, with no IO.
+namespace interlink::node {
+
+/// Counts of devices, by the name of their Kubernetes resource.
+using device_counts = std::map<std::string, std::int64_t, std::less<>>;
+
+void add_to(plan::resources& sum, const plan::resources& more);
+
+/// The resources of some slots.
+struct supply {
+  plan::resources amounts;
+  device_counts devices;  // GPUs by vendor, and interconnect adapters
+
+  void add(const supply& more);
+  /// Zero for a device that these slots do not have.
+  [[nodiscard]] std::int64_t count_of(std::string_view resource) const;
+};
+
+/// What a machine is fitted with. Machines that are alike share one.
+struct equipment {
+  std::vector<config::gpu_model> gpus;
+  strings storage_classes;
+  std::string fabric;
+  strings hca_families;
+  auto operator<=>(const equipment&) const = default;
+};
+
+/// The sum of one execute machine's slots.
+struct machine {
+  struct adapter {
+    std::string resource;
+    std::int64_t total = 0;
+    std::int64_t free = 0;
+  };
+
+  plan::resources total;
+  plan::resources free;
+  const equipment* fitted = nullptr;  // one of the snapshot's `equipment_kinds`
+  std::vector<adapter> adapters;
+};
+
+/// The slot sizes that no other slot exceeds in every respect. Past a bound it errs towards "fits".
+class largest_slots {
+ public:
+  void add(const plan::resources& slot);
+  /// Whether one slot has all of `needs`.
+  [[nodiscard]] bool fit(const plan::resources& needs) const;
+  /// The most that any one slot has of each resource.
+  [[nodiscard]] plan::resources peak() const;
+
+ private:
+  std::vector<plan::resources> sizes_;
+};
+
+/// Its machines point into it, so it may be moved but must not be copied.
+struct snapshot {
+  bool detailed = true;          // false if only the installed totals are known, which then also stand for what is free
+  std::size_t listed_slots = 0;  // static and partitionable ones, which do not come and go with jobs
+  std::size_t excluded_slots = 0;  // those of them that Inventory.Exclude.Nodes names
+  std::map<std::string, machine, std::less<>> machines;
+  std::set<equipment> equipment_kinds;
+  supply total;
+  supply free;
+  supply held;  // by this daemon's running jobs
+  largest_slots largest;
+  largest_slots largest_free;
+};
+
+/// Why a job with these needs has no slot; empty if the snapshot cannot tell.
+std::string explain_wait(const snapshot& pool, const plan::resources& needs);
+
+}  // namespace interlink::node

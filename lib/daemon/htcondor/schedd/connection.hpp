@@ -1,0 +1,78 @@
+#pragma once
+
+#include <functional>
+#include <map>
+
+#include "common/io/loop.hpp"
+#include "daemon/jobs/state/events.hpp"
+
+/// One access point.
+namespace interlink::schedd {
+
+struct listed_job {
+  std::string uid;  // empty for a job of the Python plugin
+  std::string global_id;
+  tracking::job_ad ad;
+  std::string pod_name;
+  std::string pod_namespace;
+  std::string node;  // empty for a pod that came through /create
+};
+
+using job_sink = std::function<void(const listed_job&)>;
+
+/// Every name is `kube::is_safe_name`.
+struct submission {
+  std::string uid;
+  std::string name;
+  std::string space;
+  plan::job_request job;
+};
+
+struct submit_result {
+  tracking::submit_outcome outcome = tracking::submit_outcome::unknown;
+  strings jobs;  // in the order of the submissions
+  std::string complaint;
+};
+
+/// A cluster whose jobs the schedd makes one by one (late materialisation).
+struct factory {
+  std::int64_t made = 0;
+  std::int64_t promised = 0;
+  [[nodiscard]] bool has_more() const { return made < promised; }
+};
+
+/// By the cluster's id.
+using factories = std::map<std::string, factory>;
+
+/// What the daemon needs of a schedd. test/schedd has the contract, and holds a real and a simulated one to it.
+/// Every failure means "could not tell", unless it says otherwise, and may have had its effect all the same.
+class connection {
+ public:
+  connection() = default;
+  connection(const connection&) = delete;
+  connection& operator=(const connection&) = delete;
+  virtual ~connection() = default;
+
+  /// How many pods one submit should have at most.
+  [[nodiscard]] virtual std::size_t largest_batch(bool spooled) const = 0;
+  /// The pods have the same `shape_of`.
+  virtual task<submit_result> submit(std::vector<submission> pods, bool spooled) = 0;
+  /// All jobs of this instance, whoever asks, and those of the Python plugin in `clusters`.
+  virtual task<result<>> list_jobs(strings clusters, job_sink sink) = 0;
+  virtual task<result<factories>> list_factories() = 0;
+  /// The jobs of these pods and clusters that have left the queue, less routed copies and those that the daemon or a
+  /// failed spooling removed. Returns false if the search may have stopped short. A history that is off has none.
+  virtual task<result<bool>> search_history(strings uids, strings clusters, job_sink sink) = 0;
+  virtual task<result<>> remove(strings jobs, tracking::removal how) = 0;
+  virtual task<result<>> release(strings jobs) = 0;
+
+  /// Brings each spooled job's journal into its pod's folder, and nothing for a job that has left the queue.
+  /// `fault::not_found`: one of them has none to bring.
+  virtual task<result<>> fetch(strings jobs) = 0;
+  /// The last bytes of a running spooled job's journal, piece by piece.
+  virtual task<result<>> tail(std::string job, std::size_t bytes, std::function<void(std::string_view)> sink) = 0;
+  /// Sets a string attribute, and has it forwarded to the running jobs. `word` needs no escaping.
+  virtual task<result<>> set_attribute(strings jobs, std::string name, std::string word) = 0;
+};
+
+}  // namespace interlink::schedd

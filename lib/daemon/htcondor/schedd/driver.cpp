@@ -1,0 +1,227 @@
+#include "daemon/htcondor/schedd/driver.hpp"
+
+#include <algorithm>
+
+#include "common/util/log.hpp"
+
+namespace interlink::schedd {
+namespace {
+
+namespace event = tracking::event;
+
+/// Keeps a command line well under the kernel's limit.
+constexpr std::size_t most_per_call = 500;
+
+std::string cluster_of(std::string_view job) { return std::string(take_until(job, '.')); }
+
+strings take_some(std::set<std::string>& waiting) {
+  strings some;
+  while (!waiting.empty() && some.size() < most_per_call)
+    some.push_back(std::move(waiting.extract(waiting.begin()).value()));
+  return some;
+}
+
+/// Whether a factory has yet to make the job. A pod that does not know its job could be in any.
+bool is_promised(std::string_view job, const factories& found) {
+  if (job.empty()) return std::ranges::any_of(found, [](const auto& each) { return each.second.has_more(); });
+  const auto factory = found.find(cluster_of(job));
+  take_until(job, '.');
+  return factory != found.end() && to_number(job) >= factory->second.made;
+}
+
+}  // namespace
+
+tracking::tick next_tick() {
+  static tracking::tick last = 0;
+  return ++last;
+}
+
+driver::driver(std::string name, std::unique_ptr<connection> schedd, directory& pods,
+               std::function<duration()> poll_period)
+    : name_(std::move(name)), schedd_(std::move(schedd)), pods_(&pods), poll_period_(std::move(poll_period)) {}
+
+void driver::start() {
+  os::supervise("the queries of the queue", [this] { return run_queries(); });
+}
+
+void driver::call_timer::end(bool succeeded) {
+  if (succeeded && began_) last_took_ = steady_now() - *began_;
+  began_.reset();
+}
+
+bool driver::call_timer::is_overdue() const {
+  return began_ && steady_now() - *began_ > std::clamp<duration>(4 * last_took_, 3s, 30s);
+}
+
+standing driver::present_standing() const {
+  const bool hangs = query_timer_.is_overdue() || submit_timer_.is_overdue();
+  if (!contact_.reachable || hangs || steady_now() < avoided_until_) return standing::troubled;
+  return contact_.checked == 0 ? standing::unchecked : standing::sound;
+}
+
+bool driver::has_job(std::string_view global_id) const {
+  return std::ranges::binary_search(global_ids_, stable_hash(global_id));
+}
+
+void driver::query_by(instant due) {
+  if (due >= next_query_) return;
+  next_query_ = due;
+  query_moved_.notify_all();
+}
+
+void driver::cancel_changes() {
+  to_shorten_.clear();
+  to_remove_.clear();
+  to_release_.clear();
+}
+
+task<> driver::run_queries() {
+  while (!stopping_) {
+    const auto began = steady_now();
+    next_query_ = began + poll_period_();
+    co_await query();
+    co_await carry_out_removals();
+    // However often it is asked for, a query leaves the schedd most of its time.
+    const duration least_rest = contact_.reachable ? 50ms : 1000ms;
+    co_await os::sleep_for(std::clamp<duration>(2 * (steady_now() - began), least_rest, 5s));
+    while (steady_now() < next_query_) co_await query_moved_.wait_until(next_query_);
+  }
+}
+
+std::string driver::owner_of(const listed_job& job, const std::map<std::string, std::string>& adopted) {
+  if (!job.uid.empty()) return job.uid;
+  const auto found = adopted.find(job.ad.id);
+  const auto* pod = found != adopted.end() ? pods_->find(found->second) : nullptr;
+  // A job that is younger than its .jid file is another, in a queue that has started its numbers over.
+  const bool is_that_job = pod != nullptr && job.ad.queued <= pod->pod().spec.created + (300 * one_second);
+  return is_that_job ? found->second : "";
+}
+
+task<> driver::query() {
+  const auto began = next_tick();
+  const auto adopted = name_.empty() ? pods_->adopted_jobs() : std::map<std::string, std::string>();
+  strings clusters;
+  for (const auto& [job, uid] : adopted) clusters.push_back(cluster_of(job));
+  std::vector<std::uint64_t> global_ids;
+
+  const job_sink take = [&](const listed_job& job) {
+    const auto uid = owner_of(job, adopted);
+    if (uid.empty()) return;
+    global_ids.push_back(stable_hash(job.global_id));
+    const auto* pod = pods_->find(uid);
+    if (pod != nullptr && pod->pod().access_point() == name_) return pods_->tell(uid, event::job_seen{&job.ad, began});
+    const auto how = pods_->take_unmatched_job(job, name_, began);
+    if (how == tracking::removal::plain)
+      log::warning("pod ", one_line(uid), ": removing job ", job.ad.id, ", which the pod does not want");
+    if (how) remove(job.ad.id, *how);
+  };
+  query_timer_.begin();
+  const auto outcome = co_await schedd_->list_jobs(std::move(clusters), take);
+  query_timer_.end(outcome.has_value());
+  note_contact(outcome);
+  if (outcome) {
+    std::ranges::sort(global_ids);
+    global_ids_ = std::move(global_ids);
+    has_listed_jobs_ = true;
+  }
+  pods_->tell_all(name_, event::query_ended{began, outcome.has_value()});
+}
+
+void driver::note_contact(const result<>& outcome) {
+  const auto now = wall_now();
+  const auto who = name_.empty() ? "the schedd" : "the schedd of " + name_;
+  if (contact_.reachable && !outcome) log::error(who, " does not answer: ", outcome.error().message);
+  if (!contact_.reachable && outcome) log::info(who, " answers again");
+  const bool is_as_before = contact_.checked != 0 && contact_.reachable == outcome.has_value();
+  contact_ = {.reachable = outcome.has_value(),
+              .checked = now,
+              .since = is_as_before ? contact_.since : now,
+              .problem = outcome ? "" : outcome.error().message};
+  if (outcome) resume_submits();
+  if (!outcome && on_outage) on_outage();
+}
+
+// Whatever fails here, the next query shows what is left to do.
+task<> driver::carry_out_removals() {
+  auto shortenings = std::exchange(to_shorten_, {});
+  auto removals = std::exchange(to_remove_, {});
+  auto releases = std::exchange(to_release_, {});
+  if (!contact_.reachable) co_return;
+  for (auto& [seconds, jobs] : shortenings) {
+    while (!jobs.empty()) {
+      const auto outcome =
+          co_await schedd_->set_attribute(take_some(jobs), std::string(journal::grace_attribute), cat(seconds));
+      if (!outcome) log::warning("could not shorten a grace period: ", outcome.error().message);
+    }
+  }
+  for (auto& [how, jobs] : removals) {
+    while (!jobs.empty()) {
+      const auto some = take_some(jobs);
+      const auto outcome = co_await schedd_->remove(some, how);
+      if (outcome) query_by(steady_now());
+      if (!outcome) log::warning("could not remove ", some.size(), " job(s): ", outcome.error().message);
+    }
+  }
+  while (!releases.empty()) {
+    const auto some = take_some(releases);
+    const auto outcome = co_await schedd_->release(some);
+    if (!outcome) log::warning("could not release ", some.size(), " job(s): ", outcome.error().message);
+  }
+}
+
+void driver::look_up(std::string uid) {
+  to_look_up_.insert(std::move(uid));
+  if (!std::exchange(looking_up_, true)) os::supervise("the searches of the history", [this] { return run_lookups(); });
+}
+
+task<> driver::run_lookups() {
+  while (!to_look_up_.empty()) {
+    const auto uids = take_some(to_look_up_);
+    const bool has_answered = co_await os::isolate("a search of the history", look_up_together(uids));
+    if (has_answered) continue;
+    for (const auto& uid : uids) pods_->tell(uid, event::looked_up{.problem = "internal error"});
+  }
+  looking_up_ = false;
+}
+
+task<> driver::look_up_together(strings uids) {
+  const auto adopted = pods_->adopted_jobs();
+  strings clusters;
+  for (const auto& [job, uid] : adopted) {
+    if (std::ranges::binary_search(uids, uid)) clusters.push_back(cluster_of(job));
+  }
+  std::map<std::string, tracking::job_ad> ended;
+  const job_sink take = [&](const listed_job& job) {
+    const auto uid = owner_of(job, adopted);
+    const auto* pod = pods_->find(uid);
+    if (pod == nullptr) return;
+    const auto& known = pod->pod().progress.job;
+    if (known.empty() || known == job.ad.id) ended.emplace(uid, job.ad);
+  };
+  // In this order, a job that a factory makes meanwhile cannot slip between the two.
+  const auto promised = co_await schedd_->list_factories();
+  result<bool> searched = promised.transform([](const factories& /*found*/) { return true; });
+  if (promised) searched = co_await schedd_->search_history(uids, std::move(clusters), take);
+  if (!searched) log::error("cannot tell what became of ", uids.size(), " job(s): ", searched.error().message);
+
+  const bool stopped_short = searched && !*searched && !ended.empty();
+  for (auto& uid : uids) {
+    const auto* pod = pods_->find(uid);
+    if (pod == nullptr) continue;
+    event::looked_up answer{.at = next_tick()};
+    if (!searched) {
+      answer.problem = searched.error().message;
+    } else if (const auto job = ended.find(uid); job != ended.end()) {
+      answer.job = job->second;
+    } else if (stopped_short) {
+      to_look_up_.insert(std::move(uid));
+      continue;
+    } else {
+      answer.may_yet_appear = is_promised(pod->pod().progress.job, *promised);
+      answer.had_factories = !promised->empty();
+    }
+    pods_->tell(uid, answer);
+  }
+}
+
+}  // namespace interlink::schedd

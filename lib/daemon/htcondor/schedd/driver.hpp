@@ -1,0 +1,129 @@
+#pragma once
+
+#include <deque>
+#include <set>
+
+#include "daemon/htcondor/schedd/connection.hpp"
+#include "daemon/htcondor/schedd/pod_registry.hpp"
+
+namespace interlink::schedd {
+
+/// How the last query of the queue went.
+struct contact {
+  bool reachable = true;
+  timestamp checked = 0;  // 0 before the first
+  timestamp since = 0;    // when `reachable` last changed
+  std::string problem;
+};
+
+/// How good a place the access point is for a new pod, from worst to best.
+enum class standing : std::uint8_t {
+  troubled,  // it does not answer, keeps a call waiting, or has just failed to take a job
+  unchecked,
+  sound,
+};
+
+/// Carries out what the pods' machines ask of one access point. It gathers their actions into few calls, turns the
+/// answers into events, and decides nothing. Submits, queries and searches of the history each go one at a time, and
+/// none waits for another. It lives as long as the loop runs.
+class driver {
+ public:
+  /// `poll_period` is asked before each wait, since the settings may change.
+  driver(std::string name, std::unique_ptr<connection> schedd, directory& pods, std::function<duration()> poll_period);
+
+  void start();
+  /// No further submit or query begins.
+  void stop() { stopping_ = true; }
+
+  void submit(std::string uid);
+  void look_up(std::string uid);
+  /// These three are carried out, in this order, after the next query or the one that is under way.
+  void shorten_grace(std::string job, int seconds) { to_shorten_[seconds].insert(std::move(job)); }
+  void remove(std::string job, tracking::removal how) { to_remove_[how].insert(std::move(job)); }
+  void release(std::string job) { to_release_.insert(std::move(job)); }
+  /// Drops those of the three that have not begun. Each query has the machines ask again.
+  void cancel_changes();
+  void query_by(instant due);
+
+  [[nodiscard]] const std::string& name() const { return name_; }
+  [[nodiscard]] connection& schedd() const { return *schedd_; }
+  [[nodiscard]] const contact& last_contact() const { return contact_; }
+  /// Whether any query has shown the whole queue.
+  [[nodiscard]] bool has_listed_jobs() const { return has_listed_jobs_; }
+  [[nodiscard]] standing present_standing() const;
+  [[nodiscard]] bool is_submitting() const { return submitting_; }
+  /// Whether the last query showed that job as one of ours.
+  [[nodiscard]] bool has_job(std::string_view global_id) const;
+  /// Called after each query that failed.
+  std::function<void()> on_outage;
+
+ private:
+  struct queued_pod {
+    std::string uid;
+    bool spooled = false;
+    shared_text shape;
+  };
+
+  /// Tells a call that hangs from one that is slow as usual.
+  class call_timer {
+   public:
+    void begin() { began_ = steady_now(); }
+    void end(bool succeeded);
+    [[nodiscard]] bool is_overdue() const;
+
+   private:
+    std::optional<instant> began_;
+    duration last_took_{};
+  };
+
+  struct batch {
+    std::vector<submission> pods;
+    bool spooled = false;
+  };
+
+  // In submits.cpp.
+  [[nodiscard]] bool may_submit() const;
+  void resume_submits();
+  task<> run_submits();
+  batch take_batch();
+  /// In a burst, waits a moment for the creates that are still arriving.
+  task<> gather(bool spooled);
+
+  // In driver.cpp.
+  task<> run_queries();
+  task<> query();
+  void note_contact(const result<>& outcome);
+  task<> carry_out_removals();
+  task<> run_lookups();
+  task<> look_up_together(strings uids);
+  /// The pod whose job it is, or may be; empty if none.
+  std::string owner_of(const listed_job& job, const std::map<std::string, std::string>& adopted);
+
+  std::string name_;
+  std::unique_ptr<connection> schedd_;
+  directory* pods_;
+  std::function<duration()> poll_period_;
+  bool stopping_ = false;
+  bool has_listed_jobs_ = false;
+  contact contact_;
+
+  call_timer query_timer_;
+  call_timer submit_timer_;
+  instant avoided_until_;
+
+  std::deque<queued_pod> to_submit_;
+  bool submitting_ = false;
+  std::set<std::string> to_look_up_;
+  bool looking_up_ = false;
+  std::map<tracking::removal, std::set<std::string>> to_remove_;
+  std::map<int, std::set<std::string>> to_shorten_;
+  std::set<std::string> to_release_;
+  instant next_query_ = instant::max();
+  os::event query_moved_;
+  std::vector<std::uint64_t> global_ids_;  // hashes, sorted
+};
+
+/// One sequence for all drivers, since a pod may move between them.
+tracking::tick next_tick();
+
+}  // namespace interlink::schedd

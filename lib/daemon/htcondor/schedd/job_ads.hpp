@@ -1,0 +1,16 @@
+#pragma once
+
+#include "daemon/htcondor/tools/ads.hpp"
+#include "daemon/htcondor/schedd/connection.hpp"
+
+/// From HTCondor's ads to the words of `tracking`.
+namespace interlink::schedd {
+
+/// The reason that the schedd gives when it removes the jobs of a spooled submit that broke off.
+inline constexpr std::string_view staging_removal = "Staging of job files failed";
+
+/// The attributes that `read_job` needs.
+strings job_attributes();
+listed_job read_job(const condor::ad& ad, std::string_view instance);
+
+}  // namespace interlink::schedd

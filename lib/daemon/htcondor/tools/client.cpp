@@ -1,0 +1,175 @@
+#include "daemon/htcondor/tools/client.hpp"
+
+#include "common/util/log.hpp"
+#include "common/util/metrics.hpp"
+#include "daemon/htcondor/tools/credential.hpp"
+#include "daemon/htcondor/tools/output.hpp"
+#include "common/io/files.hpp"
+
+namespace interlink::condor {
+namespace {
+
+constexpr metrics::family tool_latency{"interlink_tool_duration_seconds", "How long HTCondor's tools ran."};
+constexpr metrics::family tool_failures{"interlink_tool_failures_total", "Runs of HTCondor's tools that failed."};
+
+strings tool_environment(const config::htcondor_settings& given, const std::string& token_folder) {
+  strings variables;
+  const auto set = [&](std::string_view name, const std::string& value) {
+    if (!value.empty()) variables.push_back(cat(name, "=", value));
+  };
+  set("CONDOR_CONFIG", given.config_file);
+  set("_condor_COLLECTOR_HOST", given.collector_host);
+  set("_condor_SCHEDD_HOST", given.schedd_host);
+  set("_condor_SCHEDD_NAME", given.schedd_name);
+  set("_condor_SEC_DEFAULT_AUTHENTICATION_METHODS", given.auth_method);
+  set("_condor_AUTH_SSL_CLIENT_CADIR", given.ca_folder);
+  set("_condor_AUTH_SSL_CLIENT_CERTFILE", given.certificate_file);
+  set("_condor_AUTH_SSL_CLIENT_KEYFILE", given.key_file);
+  set("X509_USER_PROXY", given.proxy_file);
+  set("X509_USER_CERT", given.proxy_file);
+  set("_condor_SEC_TOKEN_DIRECTORY", given.token_file.empty() ? "" : token_folder);
+  set("BEARER_TOKEN_FILE", given.bearer_token_file);
+  set("_condor_SCITOKENS_FILE", given.bearer_token_file);
+  set("_condor_TOOL_DEBUG", given.tool_debug);
+  return variables;
+}
+
+result<> without_output(const result<std::string>& outcome) {
+  return outcome.transform([](const std::string& /*output*/) {});
+}
+
+}  // namespace
+
+client::client(config::htcondor_settings settings, std::string folder, std::string access_point)
+    : settings_(std::move(settings)),
+      folder_(std::move(folder)),
+      access_point_(std::move(access_point)),
+      token_folder_(cat(folder_, "/tokens", access_point_.empty() ? "" : ".", access_point_)),
+      environment_(tool_environment(settings_, token_folder_)) {}
+
+void client::reconfigure(config::htcondor_settings settings) {
+  settings_ = std::move(settings);
+  environment_ = tool_environment(settings_, token_folder_);
+}
+
+// HTCondor reads a token only from a folder, and only if the file is private to the user. A mounted Secret is not.
+task<> client::refresh_token() {
+  if (settings_.token_file.empty()) co_return;
+  result<> copied;
+  // Only that thread touches `token_`.
+  const auto path = settings_.token_file;
+  co_await os::offload_reading([&] {
+    const auto token = os::read_file(path);
+    if (!token || *token == token_) return;
+    copied =
+        os::make_folders(token_folder_).and_then([&] { return os::replace_file(token_folder_ + "/token", *token); });
+    if (copied) token_ = *token;
+  });
+  if (!copied) log::error(copied.error().message);
+}
+
+strings client::addressed(strings arguments) const {
+  if (remote())
+    arguments.insert(arguments.begin(), {"-pool", settings_.collector_host, "-name", settings_.schedd_host});
+  return arguments;
+}
+
+task<result<std::string>> client::run(std::string tool, strings arguments, os::run_options options) {
+  co_await refresh_token();
+  arguments.insert(arguments.begin(), tool);
+  const os::command what{.arguments = std::move(arguments), .environment = environment_, .folder = folder_};
+  const auto began = steady_now();
+  auto outcome = co_await os::run_command(what, std::move(options));
+  auto label = cat("tool=\"", tool, "\"");
+  if (!access_point_.empty()) label += cat(",access_point=\"", access_point_, "\"");
+  metrics::latency(tool_latency, label).observe(steady_now() - began);
+  metrics::counter(tool_failures, label) += outcome.succeeded() ? 0 : 1;
+  log::debug(tool, " ended with ", outcome.code, " after ", (steady_now() - began) / 1ms, " ms");
+  if (outcome.succeeded()) co_return std::move(outcome.output);
+  const auto complaint = outcome.complaint();
+  const bool refused = outcome.code < 127 && !is_outage(complaint) && !is_refused_credential(complaint);
+  co_return fail(cat(tool, ": ", complaint), refused ? fault::refused : fault::unavailable);
+}
+
+task<result<>> client::query(std::string tool, strings arguments, strings attributes, ad_sink sink, duration limit) {
+  arguments.insert(arguments.end(), {"-json", "-attributes", join(attributes, ",")});
+  ad_reader reader(std::move(sink));
+  os::run_options options{.limit = limit, .output_limit = std::size_t{1} << 30};
+  options.on_output = [&reader](std::string_view bytes) { reader.feed(bytes); };
+  const auto outcome = co_await run(tool, std::move(arguments), std::move(options));
+  if (outcome && !reader.complete()) co_return fail(tool + " did not print a list of ads in JSON");
+  co_return without_output(outcome);
+}
+
+task<result<>> client::slots(strings attributes, ad_sink sink) {
+  return query("condor_status", {}, std::move(attributes), std::move(sink), 45s);
+}
+
+task<result<std::string>> client::slots_as_text(strings attributes) {
+  attributes.insert(attributes.begin(), "-autoformat");
+  return run("condor_status", std::move(attributes), {.limit = 45s, .output_limit = 32 << 20});
+}
+
+task<result<bool>> client::has_job_router() {
+  strings arguments{"-generic", "-constraint", R"(MyType == "Job_Router")", "-autoformat", "Name"};
+  const auto names = co_await run("condor_status", std::move(arguments), {.limit = 5s});
+  co_return names.transform([](const std::string& text) { return !trim(text).empty(); });
+}
+
+task<result<>> client::queue(std::string constraint, strings attributes, ad_sink sink) {
+  return query("condor_q", addressed({"-allusers", "-constraint", std::move(constraint)}), std::move(attributes),
+               std::move(sink), 30s);
+}
+
+task<result<>> client::factories(std::string constraint, strings attributes, ad_sink sink) {
+  auto arguments = addressed({"-allusers", "-factory", "-constraint", std::move(constraint)});
+  return query("condor_q", std::move(arguments), std::move(attributes), std::move(sink), 30s);
+}
+
+task<result<>> client::history(std::string constraint, strings attributes, std::size_t matches, ad_sink sink) {
+  auto arguments = addressed({"-constraint", std::move(constraint), "-match", cat(matches), "-scanlimit", "200000"});
+  auto outcome = co_await query("condor_history", std::move(arguments), std::move(attributes), std::move(sink), 60s);
+  if (!outcome && keeps_no_history(outcome.error().message)) co_return result<>();
+  co_return outcome;
+}
+
+task<result<strings>> client::submit(std::string description, std::size_t count, bool spool) {
+  strings arguments{"-terse", "-"};
+  if (spool) arguments.insert(arguments.begin(), "-spool");
+  if (remote())
+    arguments.insert(arguments.begin(), {"-pool", settings_.collector_host, "-remote", settings_.schedd_host});
+  os::run_options options{.limit = spool ? 300s : 60s, .input = std::move(description)};
+  const auto printed = co_await run("condor_submit", std::move(arguments), std::move(options));
+  co_return printed.and_then([count](const std::string& text) { return read_job_ids(text, count); });
+}
+
+task<result<>> client::remove(strings which, std::string reason) {
+  which.insert(which.begin(), {"-reason", std::move(reason)});
+  co_return without_output(co_await run("condor_rm", addressed(std::move(which)), {}));
+}
+
+task<result<>> client::release(strings jobs) {
+  co_return without_output(co_await run("condor_release", addressed(std::move(jobs)), {}));
+}
+
+task<result<>> client::set_attribute(std::string constraint, std::string name, std::string word) {
+  auto arguments =
+      addressed({"-forward", "-constraint", std::move(constraint), std::move(name), cat("\"", word, "\"")});
+  co_return without_output(co_await run("condor_qedit", std::move(arguments), {}));
+}
+
+task<result<>> client::tail(std::string job, std::string file, std::size_t bytes,
+                            std::function<void(std::string_view)> sink) {
+  auto arguments = addressed({"-maxbytes", cat(bytes), "-no-stdout", std::move(job), std::move(file)});
+  // Where there is nothing to read, condor_tail retries for ever. The limit allows for 1 MB/s.
+  os::run_options options{.limit = 5s + 1us * bytes, .output_limit = bytes + 4096, .on_output = std::move(sink)};
+  co_return without_output(co_await run("condor_tail", std::move(arguments), std::move(options)));
+}
+
+task<result<>> client::fetch_output(strings jobs) {
+  auto arguments = addressed(std::move(jobs));
+  os::run_options options{.limit = 300s};
+  co_return without_output(co_await run("condor_transfer_data", std::move(arguments), std::move(options)));
+}
+
+}  // namespace interlink::condor

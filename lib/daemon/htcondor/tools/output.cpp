@@ -1,0 +1,62 @@
+#include "daemon/htcondor/tools/output.hpp"
+
+#include <algorithm>
+
+namespace interlink::condor {
+namespace {
+
+bool mentions(std::string_view text, std::initializer_list<std::string_view> phrases) {
+  const auto lower = lowercase(text);
+  return std::ranges::any_of(phrases, [&](std::string_view phrase) { return lower.contains(phrase); });
+}
+
+}  // namespace
+
+result<strings> read_job_ids(std::string_view output, std::size_t count) {
+  strings ids;
+  for (const auto& line : split(output, "\n")) {
+    const auto parts = split(line, ". -\r");
+    if (parts.size() != 4 || parts[0] != parts[2] || !to_number<std::uint32_t>(parts[0])) continue;
+    const auto first = to_number<std::uint32_t>(parts[1]);
+    const auto last = to_number<std::uint32_t>(parts[3]);
+    if (!first || !last) continue;
+    for (std::uint64_t proc = *first; proc <= *last && ids.size() <= count; ++proc)
+      ids.push_back(cat(parts[0], ".", proc));
+  }
+  if (ids.size() != count) return fail(cat("condor_submit did not print ", count, " job ids: ", one_line(output)));
+  return ids;
+}
+
+bool is_outage(std::string_view complaint) {
+  const bool lost_contact =
+      mentions(complaint, {"can't find address", "failed to connect", "cedar:", "secman:", "unable to locate",
+                           "couldn't contact", "timed out", "failed to spool"});
+  return lost_contact && !is_refused_credential(complaint) && !is_missing_file(complaint);
+}
+
+bool never_reached_the_queue(std::string_view complaint) {
+  // A submit may lose its schedd later too, as it spools. It then has other words.
+  const bool failed_at_the_door =
+      mentions(complaint, {"error: can't find address of", "error: failed to connect to queue manager",
+                           "error: failed to connect to local queue manager"});
+  return failed_at_the_door && !mentions(complaint, {"failed to commit job submission", "failed to spool"});
+}
+
+bool is_refused_credential(std::string_view complaint) {
+  // A site's SUBMIT_REQUIREMENT may use such words too, but HTCondor's own come without this preamble.
+  if (mentions(complaint, {"failed to commit job submission"})) return false;
+  return mentions(complaint, {"authenticate:", "denied", "not authorized", "unauthorized", "seteffectiveowner"});
+}
+
+bool is_job_limit(std::string_view complaint) {
+  return mentions(complaint, {"max_jobs_per_owner", "max_jobs_submitted", "max_jobs_per_submission"});
+}
+
+bool is_missing_file(std::string_view complaint) { return mentions(complaint, {"(errno 2)"}); }
+
+bool keeps_no_history(std::string_view complaint) {
+  return mentions(complaint, {"no history file", "history file not", "history is not", "history undefined",
+                              "not enabled", "history has been disabled"});
+}
+
+}  // namespace interlink::condor

@@ -1,0 +1,72 @@
+#pragma once
+
+#include "daemon/jobs/pods/placement.hpp"
+#include "daemon/jobs/pods/table.hpp"
+
+namespace interlink::pods {
+
+/// Makes the connection to the access point of that name.
+using connector = std::function<std::unique_ptr<schedd::connection>(const std::string& name)>;
+
+struct access_point_report {
+  std::string name;
+  schedd::contact contact;
+  std::size_t jobs = 0;
+};
+
+/// A driver for each access point, and the count of its jobs. It lives as long as the loop runs.
+class access_points {
+ public:
+  access_points(const config::settings& site, store::data_folder& disk, table& pods, schedd::directory& directory,
+                connector connect);
+
+  /// Fails if a pod may have a job at a schedd that `site` would no longer reach under the same name. Otherwise notes
+  /// the names in the data folder, and `site` must then come into force.
+  result<> approve(const config::settings& site);
+  /// Starts and stops drivers, as the settings in force say.
+  void follow_settings();
+  std::function<void()> on_outage;
+
+  /// Null only for a settled pod whose access point has been dropped.
+  [[nodiscard]] schedd::driver* driver_of(const tracking::record& pod) const;
+  [[nodiscard]] std::vector<schedd::driver*> drivers() const;
+  /// The way that a job should go there.
+  [[nodiscard]] tracking::route route_to(const std::string& name) const;
+  [[nodiscard]] bool is_remote(const std::string& name) const { return in_use_.at(name).remote; }
+  void note_refused_stream(const std::string& name);
+
+  /// Nothing if no entry takes the namespace. The entry is good until the next `co_await`.
+  [[nodiscard]] std::optional<candidate> best_for(std::string_view pod_namespace) const;
+  /// Counts one more job, unless that would be above MaxJobs.
+  bool take_room(const std::string& name);
+  void give_room_back(const std::string& name) { --in_use_.at(name).jobs; }
+  /// Jobs that have ended count until this is called.
+  void count_jobs();
+
+  [[nodiscard]] std::vector<access_point_report> reports() const;
+  /// Of those that take new pods.
+  [[nodiscard]] schedd::contact contact() const;
+
+ private:
+  struct served {
+    std::unique_ptr<schedd::driver> driver;
+    bool remote = false;
+    std::size_t jobs = 0;
+    instant refuses_streams_until;
+  };
+
+  /// How many pods may have a job at each.
+  [[nodiscard]] std::map<std::string, std::size_t> unsettled_pods() const;
+  [[nodiscard]] result<> check_flags(const config::settings& site) const;
+  void serve(const std::string& name, bool remote);
+
+  const config::settings* site_;
+  store::data_folder* disk_;
+  table* pods_;
+  schedd::directory* directory_;
+  connector connect_;
+  std::map<std::string, served> in_use_;
+  std::vector<std::unique_ptr<schedd::driver>> stopped_;  // their last calls may still be under way
+};
+
+}  // namespace interlink::pods

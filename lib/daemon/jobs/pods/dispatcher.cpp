@@ -1,0 +1,240 @@
+#include "daemon/jobs/pods/dispatcher.hpp"
+
+#include "common/util/log.hpp"
+
+namespace interlink::pods {
+namespace {
+
+namespace event = tracking::event;
+using kind = tracking::action::kind;
+
+constexpr duration placing_period = 1s;
+
+/// A machine asks for these again after each query, for as long as they are needed.
+bool changes_a_queued_job(kind what) {
+  return what == kind::remove || what == kind::release || what == kind::shorten_grace;
+}
+
+}  // namespace
+
+dispatcher::dispatcher(const config::settings& site, store::data_folder& disk, table& pods, connector connect)
+    : site_(&site),
+      disk_(&disk),
+      pods_(&pods),
+      journals_(site, disk, *this, [this](const tracking::record& pod) { return &schedds_.driver_of(pod)->schedd(); }),
+      schedds_(site, disk, pods, *this, std::move(connect)) {
+  pods.on_flush = [this](const std::string& uid, std::uint32_t revision, const result<>& outcome) {
+    if (outcome) tell(uid, event::flushed{revision});
+    if (!outcome) tell(uid, event::flush_failed{outcome.error().message});
+  };
+  schedds_.on_outage = [this] { pods_->wake_all(); };
+}
+
+result<> dispatcher::start() {
+  if (auto approved = schedds_.approve(*site_); !approved) return approved;
+  schedds_.follow_settings();
+  journals_.start();
+  tally::announce();
+  pods_->for_each([this](entry& self) {
+    const auto& uid = self.pod().spec.uid;
+    self.counted.skip_past(self.machine);
+    if (self.pod().is_from_python_plugin()) adopted_.insert(uid);
+    os::isolate_call(uid, [&] { probing_.follow(uid); });
+    if (self.machine.at() != tracking::stage::settled) journals_.watch(uid);
+  });
+  os::supervise("the choice of access points", [this] { return keep_placing(); });
+  return {};
+}
+
+void dispatcher::set_lease_holder(lease_holder found) {
+  const auto holder = next_lease_holder(lease_holder_, found);
+  if (std::exchange(lease_holder_, holder) == holder) return;
+  for (auto* const driver : schedds_.drivers()) {
+    driver->cancel_changes();
+    driver->query_by(steady_now());
+  }
+  // A machine asks for its submit only once.
+  for (auto* const self : waiting_for_jobs()) submit(*self);
+}
+
+std::optional<tracking::removal> dispatcher::take_unmatched_job(const schedd::listed_job& job,
+                                                                const std::string& access_point, tracking::tick query) {
+  if (tracking::is_worth_recovering(job.ad) && !pods_->was_deleted(job.uid)) {
+    if (find(job.uid) == nullptr) {
+      recover(job, access_point);
+    } else if (!job.ad.awaits_input()) {
+      tell(job.uid, event::found_elsewhere{{access_point, job.ad.staged}});
+    }
+    const auto* const pod = find(job.uid);
+    if (pod == nullptr) return std::nullopt;
+    if (pod->pod().access_point() == access_point) {
+      tell(job.uid, event::job_seen{&job.ad, query});
+      return std::nullopt;
+    }
+  }
+  if (!is_in_charge()) return std::nullopt;
+  return tracking::way_out_for_stray(job.ad, wall_now());
+}
+
+void dispatcher::recover(const schedd::listed_job& job, const std::string& access_point) {
+  const bool has_safe_names =
+      std::ranges::all_of(strings{job.uid, job.pod_name, job.pod_namespace}, kube::is_safe_name);
+  if (!has_safe_names || pods_->size() >= max_pods) return;
+  tracking::record pod{.spec = {.uid = job.uid,
+                                .name = job.pod_name,
+                                .space = job.pod_namespace,
+                                .created = job.ad.queued,
+                                .access_point = access_point,
+                                .node = job.node,
+                                .recovered = true},
+                       .progress = {.job = job.ad.id}};
+  log::warning("pod ", job.uid, ": the data folder has no record of job ", job.ad.id,
+               ", which is followed without its logs from now on");
+  disk_->add_recovered(pod);
+  auto& self = pods_->insert(tracking::machine::loaded(std::move(pod), false));
+  self.counted.skip_past(self.machine);
+}
+
+const tracking::machine* dispatcher::find(std::string_view uid) {
+  const auto* self = pods_->find(uid);
+  return self != nullptr ? &self->machine : nullptr;
+}
+
+std::map<std::string, std::string> dispatcher::adopted_jobs() {
+  std::map<std::string, std::string> jobs;
+  for (const auto& uid : adopted_) {
+    const auto* pod = find(uid);
+    if (pod->at() != tracking::stage::settled) jobs[pod->pod().progress.job] = uid;
+  }
+  return jobs;
+}
+
+tracking::actions dispatcher::step(entry& self, const tracking::any_event& happened, timestamp now) {
+  tracking::actions asked;
+  os::isolate_call(self.pod().spec.uid, [&] { asked = self.machine.step(happened, now); });
+  return asked;
+}
+
+void dispatcher::tell(std::string_view uid, const tracking::any_event& happened) {
+  auto* self = pods_->find(uid);
+  if (self == nullptr) return;
+  const bool was_in_doubt = !self->machine.doubt().empty();
+  const bool tries_spooling = self->machine.is_trying_spooling();
+  const auto asked = step(*self, happened, wall_now());
+  if (!was_in_doubt && !self->machine.doubt().empty()) log::warning("pod ", uid, ": ", self->machine.doubt());
+  if (tries_spooling && self->machine.at() == tracking::stage::submitted)
+    schedds_.note_refused_stream(self->pod().access_point());
+  if (!asked.empty()) carry_out(std::string(uid), asked);
+}
+
+void dispatcher::tell_all(std::string_view access_point, const tracking::any_event& happened) {
+  const auto now = wall_now();
+  std::vector<std::pair<std::string, tracking::actions>> asked;
+  pods_->for_each([&](entry& self) {
+    if (self.pod().access_point() != access_point) return;
+    if (auto some = step(self, happened, now); !some.empty()) asked.emplace_back(self.pod().spec.uid, std::move(some));
+  });
+  for (const auto& [uid, some] : asked) carry_out(uid, some);
+  pods_->forget_old_deletions(now);
+}
+
+void dispatcher::carry_out(const std::string& uid, const tracking::actions& asked) {
+  for (const auto& next : asked) {
+    auto* const self = pods_->find(uid);
+    if (self == nullptr) return;
+    os::isolate_call(uid, [&] {
+      self->counted.count_news(self->machine, wall_now());
+      carry_out(*self, next);
+    });
+  }
+}
+
+void dispatcher::carry_out(entry& self, const tracking::action& next) {
+  const auto uid = self.pod().spec.uid;
+  // A settled pod may have none, and asks nothing of it.
+  auto* const driver = schedds_.driver_of(self.pod());
+  if (changes_a_queued_job(next.what) && !may_change_job_of(self.pod())) return;
+  switch (next.what) {
+    case kind::save:
+    case kind::flush:
+      pods_->save(uid, next.what == kind::flush);
+      if (self.pod().progress.settled) journals_.forget(uid);
+      return show(self);
+    case kind::show: return show(self);
+    case kind::submit: return submit(self);
+    case kind::look_up: return driver->look_up(uid);
+    case kind::watch_journal: return journals_.watch(uid);
+    case kind::read_journal: return journals_.read(uid);
+    case kind::fetch_journal: return journals_.fetch(uid);
+    case kind::shorten_grace: return driver->shorten_grace(next.job, *self.pod().progress.deletion_grace);
+    case kind::remove: return driver->remove(next.job, next.how);
+    case kind::release: return driver->release(next.job);
+    case kind::query: return driver->query_by(steady_now() + duration(next.due - wall_now()));
+    case kind::forget: return erase(uid, {});
+    case kind::refuse:
+      log::warning("pod ", uid, ": ", self.machine.complaint());
+      return erase(uid, {self.machine.complaint(), fault::refused});
+  }
+}
+
+void dispatcher::submit(entry& self) {
+  const auto& pod = self.pod();
+  if (!self.has_room) self.has_room = schedds_.take_room(pod.access_point());
+  if (!self.has_room) return show(self);
+  const auto way = schedds_.route_to(pod.access_point());
+  if (way.spooled && !pod.is_spooled()) return tell(pod.spec.uid, event::rerouted{way});
+  schedds_.driver_of(pod)->submit(pod.spec.uid);
+}
+
+std::vector<entry*> dispatcher::waiting_for_jobs() {
+  std::vector<entry*> waiting;
+  pods_->for_each([&](entry& self) {
+    if (self.machine.wants_a_job()) waiting.push_back(&self);
+  });
+  std::ranges::sort(waiting, {}, [](const entry* self) { return self->pod().spec.created; });
+  return waiting;
+}
+
+task<> dispatcher::keep_placing() {
+  for (;; co_await os::sleep_for(placing_period)) {
+    if (!site_->names_access_points()) continue;
+    schedds_.count_jobs();
+    for (auto* self : waiting_for_jobs()) os::isolate_call(self->pod().spec.uid, [&] { place_again(*self); });
+  }
+}
+
+void dispatcher::place_again(entry& self) {
+  const auto present = self.pod().access_point();
+  const bool is_well_placed =
+      self.has_room && schedds_.driver_of(self.pod())->present_standing() != schedd::standing::troubled;
+  if (is_well_placed || present.empty()) return;
+
+  const auto best = schedds_.best_for(self.pod().spec.space);
+  const bool moves =
+      best && best->entry->name != present && best->has_room() && best->standing == schedd::standing::sound;
+  if (moves) {
+    if (self.has_room) schedds_.give_room_back(present);
+    self.has_room = schedds_.take_room(best->entry->name);
+    tell(self.pod().spec.uid, event::rerouted{schedds_.route_to(best->entry->name)});
+  } else if (!self.has_room && schedds_.take_room(present)) {
+    self.has_room = true;
+    show(self);
+    submit(self);
+  }
+}
+
+void dispatcher::show(entry& self) {
+  self.rendered.clear();
+  pods_->touch(self.pod().spec.uid);
+  pods_->on_change(self.pod().spec.uid);
+  probing_.follow(self.pod().spec.uid);
+}
+
+void dispatcher::erase(const std::string& uid, const error& why) {
+  adopted_.erase(uid);
+  journals_.forget(uid);
+  pods_->erase(uid, why);
+  probing_.follow(uid);
+}
+
+}  // namespace interlink::pods

@@ -1,0 +1,53 @@
+#pragma once
+
+#include "common/journal/log_view.hpp"
+#include "daemon/jobs/pods/table.hpp"
+#include "daemon/jobs/journals/receiver.hpp"
+
+namespace interlink::pods {
+
+struct log_request {
+  std::string uid;
+  std::string container;
+  journal::log_options options;
+  bool previous = false;
+  bool follow = false;
+  bool from_the_end = false;  // a tail of no lines
+};
+
+/// One run's log, read from the journal only as fast as it is taken, and never on the loop.
+class log_stream {
+ public:
+  static task<result<std::shared_ptr<log_stream>>> open(store::data_folder* disk, table* pods,
+                                                        transport::journals* journals, log_request request);
+
+  /// The next piece; nothing at the end. An empty piece comes every few seconds while a followed run is silent.
+  task<std::optional<std::string>> next();
+
+ private:
+  log_stream(std::string path, table& pods, transport::journals& journals, log_request request, journal::run_id run);
+  /// Whether everything that is to be sent is in the file by now.
+  bool complete();
+  std::string last_piece();
+
+  // These three block.
+  result<> open_file();
+  result<> seek();
+  /// False if it has come to the present end of the file.
+  bool read_on(std::string& piece);
+
+  std::string path_;
+  table* pods_;
+  transport::journals* journals_;
+  log_request request_;
+  journal::run_id run_;
+  os::file file_;
+  std::uint64_t end_ = UINT64_MAX;  // of the file when the request came, unless it follows
+  std::optional<journal::position> awaited_;
+  std::optional<journal::ending> known_end_;
+  journal::forward_reader lines_;
+  journal::log_formatter formatter_;
+  bool finished_ = false;
+};
+
+}  // namespace interlink::pods

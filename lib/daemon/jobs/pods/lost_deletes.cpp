@@ -1,0 +1,82 @@
+// The service's part for pods whose delete never arrived.
+#include "common/util/log.hpp"
+#include "daemon/jobs/pods/service.hpp"
+
+namespace interlink::pods {
+namespace {
+
+/// interLink asks about each of its pods every few seconds.
+constexpr duration usual_neglect = 10min;
+constexpr duration sweep_period = 2s;
+
+}  // namespace
+
+result<> service::load_virtual_nodes() {
+  const auto names = disk_->load_virtual_nodes();
+  if (!names) return std::unexpected(names.error());
+  for (const auto& name : *names) calls_.add_node(name);
+  return {};
+}
+
+void service::note_virtual_node(std::string_view uid, const std::string& node) {
+  auto* const self = pods_.find(uid);
+  if (self == nullptr || !kube::is_safe_name(node)) return;
+  if (self->virtual_node.empty()) self->virtual_node = node;
+  if (calls_.add_node(node)) disk_->add_virtual_node(node);
+}
+
+void service::note_interest(std::string_view uid) {
+  if (auto* self = pods_.find(uid)) self->last_asked = steady_now();
+}
+
+bool service::expects_questions(const entry& self) const {
+  return !self.machine.is_deleted() && !self.has_shown_result && !is_followed_by_the_node(self);
+}
+
+std::optional<duration> service::unasked_for(const entry& self) const {
+  const std::chrono::seconds chosen(site_->delete_unasked_seconds);
+  const duration neglect = steady_now() - self.last_asked;
+  const duration threshold = chosen > 0s ? std::min<duration>(chosen, usual_neglect) : usual_neglect;
+  if (neglect < threshold || !expects_questions(self)) return std::nullopt;
+  return neglect;
+}
+
+std::optional<duration> service::unasked_for(std::string_view uid) {
+  const auto* self = pods_.find(uid);
+  return self != nullptr ? unasked_for(*self) : std::nullopt;
+}
+
+std::string service::sign_of_a_lost_delete(const entry& self) const {
+  const auto& spec = self.pod().spec;
+  if (self.machine.is_deleted() || !dispatcher_.is_in_charge()) return {};
+  if (!spec.node.empty()) {
+    // The node sees the deletion of any pod whose record was here before the pod went.
+    const bool has_gone = spec.recovered && spec.node == node_.node && node_.is_gone && node_.is_gone(spec.uid);
+    return has_gone ? "the cluster has no such pod" : "";
+  }
+
+  const std::chrono::seconds limit(site_->delete_unasked_seconds);
+  const bool is_ignored = limit > 0s && calls_.time_ignored(self.virtual_node.str(), self.last_asked) >= limit;
+  if (!is_ignored || !expects_questions(self)) return {};
+  return cat("interLink has been calling for ", limit.count(), " s, and has not asked about it");
+}
+
+task<> service::make_up_for_lost_deletes() {
+  for (;; co_await os::sleep_for(sweep_period)) {
+    strings suspects;
+    pods_.for_each([&](const entry& self) {
+      if (!sign_of_a_lost_delete(self).empty()) suspects.push_back(self.pod().spec.uid);
+    });
+    for (const auto& uid : suspects) {
+      // A question may have come while an earlier pod was being deleted.
+      const auto* const self = pods_.find(uid);
+      if (self == nullptr) continue;
+      const auto sign = sign_of_a_lost_delete(*self);
+      if (sign.empty()) continue;
+      log::warning("pod ", uid, ": deleted, since ", sign);
+      co_await remove(uid, std::nullopt);
+    }
+  }
+}
+
+}  // namespace interlink::pods

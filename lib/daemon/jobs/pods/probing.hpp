@@ -1,0 +1,35 @@
+#pragma once
+
+#include "daemon/jobs/pods/table.hpp"
+#include "common/probe/prober.hpp"
+#include "daemon/jobs/journals/receiver.hpp"
+
+namespace interlink::pods {
+
+/// Runs the probes that the runners leave to the daemon. Verdicts go into the table, and so into the stored record,
+/// from which they resume after a restart.
+class probing {
+ public:
+  probing(table& pods, transport::journals& runners) : pods_(&pods), runners_(&runners) {}
+
+  /// Starts and stops probes to match the pod as it is now.
+  void follow(const std::string& uid);
+
+ private:
+  struct active {
+    journal::run_id run;
+    std::unique_ptr<probe::prober> prober;
+  };
+
+  std::unique_ptr<probe::prober> start(const tracking::record& pod, const journal::run_id& run,
+                                       const kube::probe_set& probes);
+  [[nodiscard]] bool is_probed(const std::string& uid, const journal::run_id& run) const;
+  task<> order_kill(std::string uid, journal::run_id run, journal::kill_order order);
+
+  table* pods_;
+  transport::journals* runners_;
+  std::map<std::string, std::vector<active>> by_pod_;
+  os::semaphore edits_{4};
+};
+
+}  // namespace interlink::pods

@@ -1,0 +1,229 @@
+#include "daemon/jobs/pods/service.hpp"
+
+#include "common/util/log.hpp"
+#include "daemon/jobs/state/progress.hpp"
+
+namespace interlink::pods {
+namespace {
+
+using tracking::stage;
+
+/// With more pods than this no status is kept, since it would take half as much memory again as its pod.
+constexpr std::size_t most_kept_statuses = 20'000;
+
+}  // namespace
+
+service::service(const config::settings& site, store::data_folder& disk, connector connect)
+    : site_(&site), disk_(&disk), dispatcher_(site, disk, pods_, std::move(connect)) {}
+
+result<> service::start() {
+  auto started =
+      load_virtual_nodes().and_then([this] { return pods_.load(); }).and_then([this] { return dispatcher_.start(); });
+  if (!started) return started;
+  os::supervise("the watch on the disk's room", [this] { return disk_->watch_room(); });
+  os::supervise("the search for lost deletes", [this] { return make_up_for_lost_deletes(); });
+  log::info("instance ", disk_->instance(), " has ", pods_.size(), " pod(s)");
+  return {};
+}
+
+task<> service::stop() {
+  const auto drivers = dispatcher_.schedds().drivers();
+  std::ranges::for_each(drivers, &schedd::driver::stop);
+  const auto is_submitting = [&drivers] { return std::ranges::any_of(drivers, &schedd::driver::is_submitting); };
+  for (const auto deadline = steady_now() + 5s; is_submitting() && steady_now() < deadline;)
+    co_await os::sleep_for(10ms);
+  stopped_ = true;
+  pods_.wake_all();
+  co_await pods_.await_saves();
+}
+
+bool service::owns(std::string_view global_job_id) const {
+  const auto has_it = [global_job_id](const schedd::driver* each) { return each->has_job(global_job_id); };
+  return std::ranges::any_of(dispatcher_.schedds().drivers(), has_it);
+}
+
+bool service::has_listed_jobs() const {
+  return std::ranges::all_of(dispatcher_.schedds().drivers(), &schedd::driver::has_listed_jobs);
+}
+
+bool service::knows(std::string_view uid) { return pods_.find(uid) != nullptr || pods_.was_deleted(uid); }
+
+task<result<std::string>> service::create(tracking::pod_spec spec, plan::pod_plan plan) {
+  if (complete_plan) complete_plan(spec, plan);
+  return store_and_submit(std::move(spec), plan::encode(plan));
+}
+
+task<result<std::string>> service::store_and_submit(tracking::pod_spec spec, std::string plan) {
+  const auto uid = spec.uid;
+  const auto deadline = steady_now() + patience;
+  if (knows(uid)) co_return co_await await_job(uid);
+  if (waiting_creates_ >= max_waiting_creates)
+    co_return fail(cat(max_waiting_creates, " creates are waiting already"), fault::unavailable);
+  if (pods_.size() >= max_pods) co_return fail(cat("the daemon has ", max_pods, " pods already"), fault::unavailable);
+
+  auto& schedds = dispatcher_.schedds();
+  const auto place = schedds.best_for(spec.space);
+  if (!place)
+    co_return fail(cat("pod.metadata.namespace: no entry of AccessPoints takes ", quote(spec.space)), fault::forbidden);
+  spec.access_point = place->entry->name;
+  spec.spooled = schedds.is_remote(place->entry->name);
+
+  auto storing = disk_->add(uid, to_line(spec), std::move(plan), deadline);
+  auto& added = pods_.insert(tracking::machine::created(std::move(spec)));
+  added.has_room = schedds.take_room(place->entry->name);
+  note_virtual_node(uid, added.virtual_node.str());
+  ++waiting_creates_;
+  const auto stored = co_await std::move(storing);
+  --waiting_creates_;
+  if (!stored) {
+    const error cause{"the pod could not be stored: " + stored.error().message, fault::unavailable};
+    pods_.erase(uid, cause);
+    co_return std::unexpected(cause);
+  }
+  dispatcher_.tell(uid, tracking::event::flushed{});
+  co_return co_await await_job(uid, deadline);
+}
+
+bool service::is_waiting_in_vain(const entry& self, timestamp asked) const {
+  const auto& pod = self.machine;
+  if (stopped_ || stands_by() || pod.is_deleted() || tracking::has_result(pod.pod())) return true;
+  const auto& contact = dispatcher_.schedds().driver_of(self.pod())->last_contact();
+  const bool schedd_is_away = !contact.reachable && contact.checked > asked;
+  const bool lacks_room = pod.is_over_the_limit() || (pod.wants_a_job() && !self.has_room);
+  return schedd_is_away || lacks_room;
+}
+
+task<result<std::string>> service::await_job(std::string uid, instant deadline) {
+  const auto asked = wall_now();
+  ++waiting_creates_;
+  const os::on_exit leave([this] { --waiting_creates_; });
+  while (auto* self = pods_.find(uid)) {
+    const bool gives_up = steady_now() >= deadline || is_waiting_in_vain(*self, asked);
+    // Its first create has a deadline of its own for the disk.
+    const bool is_stored = self->machine.at() != stage::storing || self->pod().progress.rerouted;
+    if (self->machine.at() == stage::submitted || (gives_up && is_stored)) {
+      self->machine.accept();
+      auto job = self->pod().progress.job;
+      co_await pods_.await_saves();
+      co_return job;
+    }
+    const auto erased = co_await pods_.wait_for_change(uid, gives_up ? steady_now() + 100ms : deadline);
+    if (erased && !erased->message.empty()) co_return std::unexpected(*erased);
+  }
+  co_return std::string();
+}
+
+task<result<>> service::remove(std::string uid, std::optional<int> grace_period) {
+  // From here on a create for this pod makes no job, even if the disk fails.
+  pods_.remember_deletion(uid, wall_now());
+  const auto* self = pods_.find(uid);
+  const bool submitting = self != nullptr && self->machine.at() == stage::submitting;
+  // Queued first, so that the mark is made before the pod's files are erased.
+  auto marking = disk_->mark_deleted(uid, submitting, steady_now() + patience);
+  dispatcher_.tell(uid, tracking::event::deleted{grace_period});
+  if (grace_period && on_grace_period) on_grace_period(uid, *grace_period);
+  const auto marked = co_await std::move(marking);
+  if (!marked) co_return fail("the deletion could not be stored: " + marked.error().message, fault::unavailable);
+  co_return marked;
+}
+
+surroundings service::around(const entry& self) const {
+  const auto& pod = self.pod();
+  const auto status = self.machine.sighting().status;
+  const bool is_unseen = status == tracking::job_status::unknown && pod.progress.state.containers.empty();
+  const bool may_be_idle = (status == tracking::job_status::idle || is_unseen) && !pod.adopted();
+  const auto* const driver = dispatcher_.schedds().driver_of(pod);
+  return {.schedd_problem = driver != nullptr ? driver->last_contact().problem : std::string_view(),
+          .disk_problem = disk_->problem(),
+          .idle_reason = may_be_idle && explain_wait ? explain_wait(pod.spec.job.needs) : "",
+          .lacks_room = !self.has_room && self.machine.wants_a_job(),
+          .stands_by = stands_by(),
+          .now = wall_now()};
+}
+
+const std::string* service::rendered_status(std::string_view uid,
+                                            const std::function<std::string(pod_status)>& render) {
+  const auto now = steady_now();
+  auto* self = pods_.find(uid);
+  if (self == nullptr || is_a_nodes_pod(*self)) return nullptr;
+  calls_.note_question(self->virtual_node.str(), now);
+  self->last_asked = now;
+  self->has_shown_result = self->has_shown_result || tracking::has_result(self->pod());
+  const bool must_learn_its_node = !std::exchange(self->has_been_asked, true) && self->virtual_node.empty();
+  if (must_learn_its_node || self->machine.is_deleted() || self->pod().adopted()) return nullptr;
+
+  if (pods_.size() > most_kept_statuses) {
+    std::string().swap(self->rendered);
+    last_rendered_ = render(status_of(self->machine, around(*self)));
+    return &last_rendered_;
+  }
+  const bool may_be_stale = now >= self->rendered_until && depends_on_surroundings(self->machine);
+  if (self->rendered.empty() || may_be_stale) {
+    self->rendered = render(status_of(self->machine, around(*self)));
+    self->rendered.shrink_to_fit();
+    self->rendered_until = now + 500ms;
+  }
+  return &self->rendered;
+}
+
+std::optional<pod_status> service::status(std::string_view uid,
+                                          const std::vector<tracking::container_spec>& containers) {
+  const auto* self = pods_.find(uid);
+  if (self == nullptr) return std::nullopt;
+  return status_of(self->machine, around(*self), containers);
+}
+
+std::string service::why_unknown(std::string_view uid) const {
+  if (pods_.was_deleted(uid)) return "the pod has been deleted";
+  if (disk_->is_damaged(uid)) return "the pod's stored record was damaged, and HTCondor's queue has no job for it";
+  return "this daemon has no record of the pod or its job; its data folder may have been lost or replaced";
+}
+
+strings service::uids() {
+  strings all;
+  pods_.for_each([&](entry& self) { all.push_back(self.pod().spec.uid); });
+  return all;
+}
+
+void service::observe(node_observer observer) {
+  node_ = std::move(observer);
+  pods_.on_change = node_.on_change;
+  pods_.on_erase = [this](const entry& last) { node_.on_forget(status_of(last.machine, {.now = wall_now()})); };
+}
+
+bool service::is_followed_by_the_node(const entry& self) const {
+  const auto& spec = self.pod().spec;
+  const bool was_taken_by_it = !node_.node.empty() && spec.node == node_.node;
+  return was_taken_by_it || (node_.has_pod && node_.has_pod(spec.uid));
+}
+
+bool service::is_a_nodes_pod(const entry& self) const {
+  return !self.pod().spec.node.empty() || is_followed_by_the_node(self);
+}
+
+bool service::is_a_nodes_pod(const std::string& uid) {
+  if (const auto* self = pods_.find(uid)) return is_a_nodes_pod(*self);
+  return node_.has_pod && node_.has_pod(uid);
+}
+
+bool service::has_jobs_of_interlink() {
+  bool has_any = false;
+  pods_.for_each([&](const entry& self) {
+    const bool is_unfinished = !self.machine.is_deleted() && self.machine.at() != stage::settled;
+    if (is_unfinished && self.pod().spec.node.empty()) has_any = true;
+  });
+  return has_any;
+}
+
+census service::take_census() {
+  census counts{.by_state = {{"Pending", 0}, {"Running", 0}, {"Succeeded", 0}, {"Failed", 0}, {"Deleting", 0}}};
+  const auto now = wall_now();
+  pods_.for_each([&](entry& self) {
+    ++counts.by_state[self.machine.is_deleted() ? "Deleting" : name_of(phase_of(self.machine, now))];
+    if (!self.machine.doubt().empty()) ++counts.in_doubt;
+    if (unasked_for(self)) ++counts.unasked;
+  });
+  return counts;
+}
+
+}  // namespace interlink::pods

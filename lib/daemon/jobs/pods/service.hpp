@@ -1,0 +1,141 @@
+#pragma once
+
+#include "daemon/jobs/pods/dispatcher.hpp"
+#include "daemon/jobs/pods/log_stream.hpp"
+#include "daemon/jobs/pods/status.hpp"
+#include "daemon/jobs/pods/unasked.hpp"
+
+namespace interlink::pods {
+
+inline constexpr std::size_t max_waiting_creates = 2048;
+
+/// How many pods there are of each kind.
+struct census {
+  std::map<std::string_view, std::size_t> by_state;
+  std::size_t in_doubt = 0;
+  std::size_t unasked = 0;
+};
+
+/// The daemon's pods: each accepted pod gets exactly one job, and each deleted pod ends with none.
+/// It lives as long as the loop runs.
+class service {
+ public:
+  service(const config::settings& site, store::data_folder& disk, connector connect);
+
+  /// Loads the data folder, and starts to follow the jobs.
+  result<> start();
+  /// Whether these settings may come into force. If so they must, and `follow_settings` is to be called then.
+  result<> approve(const config::settings& site) { return dispatcher_.schedds().approve(site); }
+  void follow_settings() { dispatcher_.schedds().follow_settings(); }
+  /// Lets waiting creates answer, and a submit that is under way finish. Jobs are left running.
+  task<> stop();
+
+  /// For a daemon that is a node, which must say `unread` in the turn of the loop in which it calls `start`.
+  void set_lease_holder(lease_holder found) { dispatcher_.set_lease_holder(found); }
+  [[nodiscard]] bool stands_by() const { return dispatcher_.stands_by(); }
+  /// Whether each access point's queue has been read once. Until then, a pod without a record may still have a job.
+  [[nodiscard]] bool has_listed_jobs() const;
+
+  /// Returns the job's id once the pod is on the disk and submitted. If the schedd keeps it waiting, or the pod has
+  /// been deleted already, the id is empty.
+  task<result<std::string>> create(tracking::pod_spec spec, plan::pod_plan plan);
+  [[nodiscard]] bool knows(std::string_view uid);
+  /// Like `create`, for a pod that the service `knows`.
+  task<result<std::string>> await_job(std::string uid, instant deadline = steady_now() + patience);
+  /// Returns once the deletion is on the disk.
+  task<result<>> remove(std::string uid, std::optional<int> grace_period);
+
+  /// The pod as `render` gives it, kept until the pod changes, and valid until the next call. Null if the pod is
+  /// unknown or deleted, or its containers are not known. This counts as interLink asking about the pod.
+  /// It is also null for a pod of the node, and the first time for one whose virtual node is not known.
+  const std::string* rendered_status(std::string_view uid, const std::function<std::string(pod_status)>& render);
+  /// `containers` stand in for those that are not known.
+  std::optional<pod_status> status(std::string_view uid,
+                                   const std::vector<tracking::container_spec>& containers = {{.name = "job"}});
+  /// Why there is no status for a pod that was once created.
+  [[nodiscard]] std::string why_unknown(std::string_view uid) const;
+  strings uids();
+  /// Null if there is no such pod. It is good until the next `co_await`.
+  const tracking::machine* find(std::string_view uid) { return dispatcher_.find(uid); }
+  /// Whether there was such a pod here, which has been deleted or whose record was damaged.
+  [[nodiscard]] bool has_dropped(std::string_view uid) const {
+    return pods_.was_deleted(uid) || disk_->is_damaged(uid);
+  }
+
+  /// Whoever answers for the pods of a node. Its functions must not call the service back.
+  struct node_observer {
+    std::string node;
+    std::function<void(const std::string& uid)> on_change;
+    std::function<void(pod_status last)> on_forget;
+    /// Whether the cluster certainly has no such pod. It is asked about pods that were recovered from the queue.
+    std::function<bool(const std::string& uid)> is_gone;
+    /// Whether such a pod is bound to the node, with a record or without.
+    std::function<bool(const std::string& uid)> has_pod;
+  };
+  /// Those pods are then never taken for neglected.
+  void observe(node_observer observer);
+  /// Whether the pod is one that the daemon has as a node, and so none of interLink's business.
+  [[nodiscard]] bool is_a_nodes_pod(const std::string& uid);
+  /// Whether any of interLink's pods has a job, or waits for one.
+  [[nodiscard]] bool has_jobs_of_interlink();
+  census take_census();
+  task<result<std::shared_ptr<log_stream>>> logs(log_request request) {
+    return log_stream::open(disk_, &pods_, &dispatcher_.journals(), std::move(request));
+  }
+
+  void note_ping() { calls_.note_ping(steady_now()); }
+  /// A request of interLink's has named the pod's node.
+  void note_virtual_node(std::string_view uid, const std::string& node);
+  /// Somebody other than interLink still cares about the pod.
+  void note_interest(std::string_view uid);
+  /// For how long nobody has asked about the pod, if that is long enough to suggest that its delete was lost.
+  std::optional<duration> unasked_for(std::string_view uid);
+
+  /// Reachable while any is.
+  [[nodiscard]] schedd::contact schedd() const { return dispatcher_.schedds().contact(); }
+  [[nodiscard]] std::vector<access_point_report> access_point_reports() const {
+    return dispatcher_.schedds().reports();
+  }
+  [[nodiscard]] bool owns(std::string_view global_job_id) const;
+  [[nodiscard]] const std::string& disk_problem() const { return disk_->problem(); }
+  /// Why no machine takes a job with these needs.
+  std::function<std::string(const plan::resources&)> explain_wait;
+
+  /// For the links. The first is called for each new pod, and the second for each delete that gives a grace period.
+  std::function<void(const tracking::pod_spec&, plan::pod_plan&)> complete_plan;
+  std::function<void(const std::string& uid, int seconds)> on_grace_period;
+  task<> follow_link(std::string uid, std::shared_ptr<link::multiplexer> up) {
+    return dispatcher_.journals().follow_link(std::move(uid), std::move(up));
+  }
+
+ private:
+  /// For a create or a delete, with time to spare for the answer to arrive within ten seconds.
+  static constexpr duration patience = 9s;
+
+  task<result<std::string>> store_and_submit(tracking::pod_spec spec, std::string plan);
+  [[nodiscard]] surroundings around(const entry& self) const;
+  [[nodiscard]] bool is_waiting_in_vain(const entry& self, timestamp asked) const;
+  [[nodiscard]] bool is_followed_by_the_node(const entry& self) const;
+  [[nodiscard]] bool is_a_nodes_pod(const entry& self) const;
+
+  // In lost_deletes.cpp.
+  result<> load_virtual_nodes();
+  /// Whether interLink would be asking about the pod, if Kubernetes had it.
+  [[nodiscard]] bool expects_questions(const entry& self) const;
+  [[nodiscard]] std::optional<duration> unasked_for(const entry& self) const;
+  /// Why the pod must have been deleted; empty unless that is certain.
+  [[nodiscard]] std::string sign_of_a_lost_delete(const entry& self) const;
+  task<> make_up_for_lost_deletes();
+
+  const config::settings* site_;
+  store::data_folder* disk_;
+  table pods_{*disk_};
+  dispatcher dispatcher_;
+  node_observer node_;  // empty unless the daemon is a node
+  interlink_calls calls_;
+  std::string last_rendered_;
+  std::size_t waiting_creates_ = 0;
+  bool stopped_ = false;
+};
+
+}  // namespace interlink::pods

@@ -1,0 +1,267 @@
+#include "daemon/jobs/pods/status.hpp"
+
+#include <algorithm>
+#include <array>
+
+#include "daemon/jobs/state/progress.hpp"
+
+namespace interlink::pods {
+namespace {
+
+using journal::phase;
+using tracking::job_status;
+using tracking::machine;
+using tracking::record;
+
+struct wait_reason {
+  std::string reason;
+  std::string message;
+  job_wait kind = job_wait::none;
+  bool backs_off = false;
+};
+
+wait_reason blocked(std::string reason, std::string message) {
+  return {std::move(reason), std::move(message), job_wait::blocked};
+}
+
+const journal::container_state& state_of(const record& pod, std::uint32_t index) {
+  static const journal::container_state unheard;
+  const auto& containers = pod.progress.state.containers;
+  return index < containers.size() ? containers[index] : unheard;
+}
+
+const tracking::earlier_runs* earlier_of(const record& pod, std::uint32_t index) {
+  const auto& earlier = pod.progress.earlier;
+  return index < earlier.size() && earlier[index].count > 0 ? &earlier[index] : nullptr;
+}
+
+/// `text`, and then each of the others that is not empty.
+std::string with_remarks(std::string text, std::string_view separator,
+                         std::initializer_list<std::string_view> remarks) {
+  for (const auto remark : remarks) {
+    if (!remark.empty()) text += cat(text.empty() ? "" : separator, remark);
+  }
+  return text;
+}
+
+/// A routed job's runner is often out of reach. Any other speaks within moments.
+bool is_presumed_running(const machine& self, timestamp now) {
+  const auto& seen = self.sighting();
+  const auto silence = (seen.routed ? 3 : 30) * one_second;
+  return self.pod().progress.state.at.attempt == 0 && seen.running_since != 0 && now >= seen.running_since + silence;
+}
+
+wait_reason wait_for_a_job(const machine& self, const surroundings& around) {
+  if (around.stands_by) return {"Submitting", "the job will be submitted when this daemon holds its node's Lease"};
+  if (around.lacks_room) {
+    return blocked("JobLimitReached", cat("the job will be submitted when ", self.pod().access_point(),
+                                          " or another access point has room for it under its MaxJobs"));
+  }
+  const auto problem = around.schedd_problem.empty() ? std::string_view(self.complaint()) : around.schedd_problem;
+  if (problem.empty()) return {"Submitting", "waiting for the schedd to take the job"};
+  if (self.is_over_the_limit() && around.schedd_problem.empty())
+    return blocked("JobLimitReached", cat("the job will be submitted when the schedd has room for it: ", problem));
+  return blocked("ScheddUnavailable", cat("the job will be submitted when the schedd answers: ", problem));
+}
+
+wait_reason wait_in_the_queue(const machine& self, const surroundings& around) {
+  const auto& progress = self.pod().progress;
+  const bool was_evicted = progress.state.interrupted && journal::has_begun(progress.state);
+  auto message = cat("job ", progress.job, was_evicted ? " was evicted and" : "", " waits in HTCondor's queue");
+  const auto why =
+      around.schedd_problem.empty() ? around.idle_reason : cat("the schedd does not answer: ", around.schedd_problem);
+  message = with_remarks(std::move(message), ": ", {why});
+  if (const auto& last = self.sighting().reason; !last.empty()) message += cat("; its last start ended: ", last);
+  return {"JobQueued", std::move(message), job_wait::queued};
+}
+
+/// Why the job is not running the pod.
+wait_reason wait_of_the_job(const machine& self, const surroundings& around) {
+  const auto& progress = self.pod().progress;
+  const auto& seen = self.sighting();
+  const auto job = "job " + progress.job;
+  if (progress.job.empty()) return wait_for_a_job(self, around);
+  if (seen.status == job_status::held && !progress.memory_kill.empty())
+    return {.reason = "CrashLoopBackOff",
+            .message = cat("back-off before ", job, " runs again: ", progress.memory_kill),
+            .backs_off = true};
+  if (seen.status == job_status::held) return blocked("JobHeld", cat(job, " is on hold: ", seen.reason));
+  if (seen.status == job_status::suspended) return blocked("JobSuspended", "HTCondor has suspended " + job);
+  if (!progress.state.requeued.empty())
+    return {"JobQueued", cat(job, " went back to HTCondor's queue: ", progress.state.requeued), job_wait::queued};
+
+  const bool was_stopped = progress.state.interrupted;
+  const bool is_idle = seen.status == job_status::idle || (seen.status == job_status::unknown && !was_stopped);
+  if (is_idle) return wait_in_the_queue(self, around);
+  if (was_stopped) return blocked("JobInterrupted", cat("HTCondor has stopped ", job, " on ", progress.state.machine));
+  if (!seen.transferring_input) return {"ContainerCreating", job + " is starting"};
+  auto transferring = cat("HTCondor is transferring the input of ", job);
+  if (self.pod().spec.job.inputs.empty()) return {"ContainerCreating", std::move(transferring)};
+  return {"StagingIn", std::move(transferring), job_wait::staging_in};
+}
+
+/// As the runner last reported it.
+container_status reported_status(const record& pod, const tracking::container_spec& container) {
+  const auto& state = state_of(pod, container.index);
+  container_status status{.spec = container,
+                          .now = state.now,
+                          .reason = state.reason,
+                          .message = state.message,
+                          .started = state.started,
+                          .last = state.previous,
+                          .probes = state.probes,
+                          .pulling = state.pulling,
+                          .backs_off = state.backs_off};
+  auto runs = state.runs;
+  if (const auto* earlier = earlier_of(pod, container.index)) {
+    runs += earlier->count;
+    if (!status.last) status.last = earlier->end;
+  }
+  status.restarts = std::max(runs, 1U) - 1;
+  return status;
+}
+
+container_status status_of_container(const machine& self, const tracking::container_spec& container,
+                                     const surroundings& around) {
+  const auto& pod = self.pod();
+  const auto& state = state_of(pod, container.index);
+  auto status = reported_status(pod, container);
+  const bool has_own_ending = state.ended && !state.ended->interrupted;
+  const bool was_stopped_for_good = state.ended && self.is_stopping_for_deletion();
+  if (state.now == phase::terminated && (has_own_ending || was_stopped_for_good)) {
+    status.end = state.ended;
+    status.probes.ready = container.part == kube::role::init && status.end->code == 0;
+    return status;
+  }
+
+  const auto& snapshot = pod.progress.state;
+  const bool is_evicted = snapshot.interrupted && !self.is_stopping_for_deletion();
+  const bool job_runs_it =
+      !snapshot.containers.empty() && !is_evicted && self.sighting().status != job_status::suspended;
+  if (const auto& failed = pod.progress.failed) {
+    status.now = phase::terminated;
+    status.end = {.code = failed->code,
+                  .reason = failed->reason,
+                  .message = failed->message,
+                  .started = state.started,
+                  .finished = failed->time};
+  } else if (is_presumed_running(self, around.now)) {
+    status.now = phase::running;
+    status.started = self.sighting().running_since;
+    status.probes = {.started = !container.probed, .ready = !container.probed, .was_ready = true};
+  } else if (!job_runs_it) {
+    auto why = wait_of_the_job(self, around);
+    status.now = phase::waiting;
+    status.reason = std::move(why.reason);
+    status.waits_for = why.kind;
+    status.pulling = false;
+    status.backs_off = why.backs_off;
+    status.message = with_remarks(std::move(why.message), "; ", {self.doubt(), around.disk_problem});
+  }
+  if (status.now == phase::waiting && has_own_ending) status.last = state.ended;
+  if (status.now != phase::waiting) status.pulling = status.backs_off = false;
+  if (status.now != phase::running) status.probes.started = status.probes.ready = false;
+  if (container.probed && state.started != 0 && !status.end)
+    status.probed_by = state.daemon_probes ? prober_place::daemon : prober_place::runner;
+  return status;
+}
+
+}  // namespace
+
+std::string_view name_of(pod_phase phase) {
+  constexpr std::array names{"Pending", "Running", "Succeeded", "Failed"};
+  return names.at(std::to_underlying(phase));
+}
+
+pod_status status_of(const machine& pod, const surroundings& around,
+                     const std::vector<tracking::container_spec>& containers) {
+  const auto& [spec, progress] = pod.pod();
+  pod_status status{.uid = spec.uid,
+                    .name = spec.name,
+                    .space = spec.space,
+                    .job = progress.job,
+                    .machine = progress.state.machine,
+                    .machine_address = progress.state.address,
+                    .pod_address = spec.own_network ? "" : progress.state.address.str(),
+                    .access_point = pod.pod().access_point(),
+                    .phase = phase_of(pod, around.now),
+                    .deleted = pod.is_deleted(),
+                    .is_over = progress.settled || progress.state.done || progress.failed,
+                    .stages_out = spec.job.stages_out(),
+                    .spooled = pod.pod().is_spooled(),
+                    .adopted = pod.pod().adopted(),
+                    .failure = progress.failed,
+                    .notices = progress.state.notices};
+  if (tracking::awaits_delivery(pod.pod())) {
+    status.delivery = with_remarks("the containers have succeeded, and their output is being uploaded", "; ",
+                                   {pod.doubt(), around.schedd_problem});
+  }
+  status.presumed = status.phase == pod_phase::running && is_presumed_running(pod, around.now);
+  if (status.presumed) status.notices.emplace_back("the job runs, and its containers' own states will come at its end");
+  if (spec.recovered)
+    status.notices.emplace_back("the data folder had no record of the pod, so each container shows the job's state");
+  if (!pod.doubt().empty() && !tracking::has_result(pod.pod())) status.notices.push_back(pod.doubt());
+  for (const auto& container : pod.pod().adopted() ? containers : spec.containers)
+    status.containers.push_back(status_of_container(pod, container, around));
+  return status;
+}
+
+pod_phase phase_of(const machine& pod, timestamp now) {
+  const auto& kept = pod.pod();
+  if (kept.progress.failed) return pod_phase::failed;
+  if (tracking::has_result(kept))
+    return tracking::containers_have_succeeded(kept) ? pod_phase::succeeded : pod_phase::failed;
+  if (tracking::awaits_delivery(kept)) return pod_phase::running;
+  if (kept.progress.state.interrupted) return pod_phase::pending;
+
+  const auto has_run = [&](const tracking::container_spec& container) {
+    const auto& state = state_of(kept, container.index);
+    return container.part == kube::role::main && (state.started != 0 || state.ended || state.previous);
+  };
+  const bool adopted_job_runs = kept.adopted() && !kept.progress.state.containers.empty();
+  const bool runs =
+      adopted_job_runs || is_presumed_running(pod, now) || std::ranges::any_of(kept.spec.containers, has_run);
+  return runs ? pod_phase::running : pod_phase::pending;
+}
+
+bool depends_on_surroundings(const machine& pod) {
+  const auto& state = pod.pod().progress.state;
+  return state.containers.empty() || state.interrupted || tracking::awaits_delivery(pod.pod());
+}
+
+std::string words_of(const journal::ending& end) { return with_remarks(end.message, ": ", {end.output}); }
+
+std::string last_failure(const journal::verdicts& probes) {
+  return with_remarks(probes.failure, ": ", {probes.output});
+}
+
+std::optional<journal::run_id> choose_run(const record& pod, std::uint32_t container, bool previous) {
+  const auto& state = state_of(pod, container);
+  const bool launching = state.started == 0 && !state.ended;
+  const bool backing_off = state.now == phase::waiting && state.ended;
+  const std::uint32_t runs_back = launching || (previous && !backing_off) ? 1 : 0;
+  if (state.runs > runs_back) return journal::run_id{pod.progress.state.at.attempt, container, state.runs - runs_back};
+  if (const auto* earlier = earlier_of(pod, container)) return earlier->last;
+  return std::nullopt;
+}
+
+const journal::ending* ending_of(const record& pod, const journal::run_id& run) {
+  const auto* earlier = earlier_of(pod, run.container);
+  if (earlier != nullptr && earlier->last == run) return &earlier->end;
+  if (run.attempt != pod.progress.state.at.attempt) return nullptr;
+  const auto& state = state_of(pod, run.container);
+  if (run.run == state.runs && state.ended) return &*state.ended;
+  if (run.run + 1 == state.runs && state.previous) return &*state.previous;
+  return nullptr;
+}
+
+bool is_over(const machine& pod, const journal::run_id& run) {
+  const auto& progress = pod.pod().progress;
+  const auto status = pod.sighting().status;
+  const bool off_machine = progress.state.interrupted && (status == job_status::idle || status == job_status::held);
+  const bool has_a_successor =
+      run.attempt < progress.state.at.attempt || run.run < state_of(pod.pod(), run.container).runs;
+  return progress.settled || off_machine || has_a_successor || ending_of(pod.pod(), run) != nullptr;
+}
+
+}  // namespace interlink::pods

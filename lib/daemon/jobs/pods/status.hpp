@@ -1,0 +1,88 @@
+#pragma once
+
+#include "daemon/jobs/state/job_fsm.hpp"
+
+/// A pod's status as a kubelet would give it. What interLink needs bent is bent in `api`. No IO.
+namespace interlink::pods {
+
+/// What a status needs that the pod's machine does not know.
+struct surroundings {
+  std::string_view schedd_problem;  // why the schedd does not answer
+  std::string_view disk_problem;
+  std::string idle_reason;  // why no machine takes this job
+  bool lacks_room = false;  // each access point that would take the pod is at its MaxJobs
+  bool stands_by = false;   // another daemon holds the node's Lease
+  timestamp now = 0;
+};
+
+enum class pod_phase : std::uint8_t { pending, running, succeeded, failed };
+/// As Kubernetes spells it.
+std::string_view name_of(pod_phase phase);
+
+enum class prober_place : std::uint8_t { nowhere, daemon, runner };
+
+/// What keeps the pod's job from running a waiting container.
+enum class job_wait : std::uint8_t {
+  none,  // nothing, or a step that takes a moment
+  queued,
+  staging_in,
+  blocked,  // a limit, a hold, a suspension or an outage
+};
+
+struct container_status {
+  tracking::container_spec spec;
+  journal::phase now = journal::phase::waiting;
+  std::string reason;  // why it waits
+  std::string message;
+  timestamp started = 0;
+  std::optional<journal::ending> end;
+  std::optional<journal::ending> last;
+  std::uint32_t restarts = 0;
+  journal::verdicts probes;
+  prober_place probed_by = prober_place::nowhere;
+  job_wait waits_for = job_wait::none;
+  bool pulling = false;    // it waits for its image
+  bool backs_off = false;  // it waits for its restart
+};
+
+struct pod_status {
+  std::string uid;
+  std::string name;
+  std::string space;
+  std::string job;
+  std::string machine;
+  std::string machine_address;
+  std::string pod_address;  // empty if the pod has a network of its own
+  std::string access_point;
+  pod_phase phase = pod_phase::pending;
+  bool deleted = false;
+  bool is_over = false;  // no more word will come of any container
+  bool stages_out = false;
+  bool spooled = false;
+  bool adopted = false;   // from the Python plugin, or recovered from the queue
+  bool presumed = false;  // the job runs, but no word comes from its runner, so every container is taken to run
+  std::string delivery;   // what the pod waits for, once its containers have succeeded
+  std::optional<tracking::failure> failure;
+  strings notices;  // what the pod asks for and does not get, and what the daemon cannot tell about it
+  std::vector<container_status> containers;
+};
+
+/// `containers` stand in for those of an adopted job, whose own are not known.
+pod_status status_of(const tracking::machine& pod, const surroundings& around,
+                     const std::vector<tracking::container_spec>& containers = {{.name = "job"}});
+pod_phase phase_of(const tracking::machine& pod, timestamp now);
+/// Whether the status can change although the pod's machine does not.
+bool depends_on_surroundings(const tracking::machine& pod);
+
+/// Our words and then the container's.
+std::string words_of(const journal::ending& end);
+std::string last_failure(const journal::verdicts& probes);
+
+/// The run whose log is meant: the latest that has started, or with `previous` the one in `lastState`.
+std::optional<journal::run_id> choose_run(const tracking::record& pod, std::uint32_t container, bool previous);
+/// How the run ended, if that is known.
+const journal::ending* ending_of(const tracking::record& pod, const journal::run_id& run);
+/// Whether the run will write no more.
+bool is_over(const tracking::machine& pod, const journal::run_id& run);
+
+}  // namespace interlink::pods

@@ -1,0 +1,88 @@
+#pragma once
+
+#include <deque>
+#include <set>
+#include <unordered_map>
+
+#include "daemon/jobs/pods/pod_metrics.hpp"
+#include "daemon/jobs/store/data_directory.hpp"
+#include "daemon/jobs/state/job_fsm.hpp"
+
+namespace interlink::pods {
+
+inline constexpr std::size_t max_pods = 100'000;
+
+struct entry {
+  tracking::machine machine;
+  instant last_asked = steady_now();  // by interLink, or by the command `run`
+  shared_text virtual_node;           // as in its record, or as a question about it has named it
+  bool has_been_asked = false;        // by interLink, since the daemon started
+  bool has_shown_result = false;      // after which interLink asks no more. So it may be for any result on the disk.
+  std::string rendered;               // its item of /status, or empty
+  instant rendered_until;
+  std::uint32_t touches = 0;  // so that a reader can tell whether it has missed one
+  bool has_room = false;      // it counts against its access point's MaxJobs, and so may be submitted
+  tally counted;
+
+  [[nodiscard]] const tracking::record& pod() const { return machine.pod(); }
+};
+
+/// Every pod that the daemon knows, and the deletions that it remembers. A pointer to an entry is good until the
+/// next `co_await`; after one, look the pod up again.
+class table {
+ public:
+  explicit table(store::data_folder& disk) : disk_(&disk) {}
+  /// Fails if it cannot tell which pods there are, or which of them have been deleted.
+  result<> load();
+
+  entry* find(std::string_view uid);
+  entry& insert(tracking::machine pod);
+  /// Forgets the pod, and erases its files. `why` is for the creates that wait for it.
+  void erase(const std::string& uid, const error& why = {});
+  [[nodiscard]] std::size_t size() const { return entries_.size(); }
+  /// `visit` must not insert or erase.
+  void for_each(const std::function<void(entry&)>& visit);
+
+  /// Has the pod's record saved, again and again until that succeeds. `on_flush` hears of each try of a durable save.
+  void save(const std::string& uid, bool durably);
+  std::function<void(const std::string& uid, std::uint32_t revision, const result<>& outcome)> on_flush;
+  /// Waits a moment for all changes so far to be in their files.
+  task<> await_saves();
+
+  /// These two must not call the table back. The second comes just before a pod is forgotten.
+  std::function<void(const std::string& uid)> on_change = [](const std::string& /*uid*/) {};
+  std::function<void(const entry&)> on_erase = [](const entry& /*last*/) {};
+
+  /// Wakes those who wait for the pod.
+  void touch(std::string_view uid);
+  /// Returns at the next touch or at the deadline; with the reason, if the pod was erased.
+  task<std::optional<error>> wait_for_change(std::string uid, instant deadline);
+  void wake_all();
+
+  [[nodiscard]] bool was_deleted(std::string_view uid) const { return deleted_.contains(uid); }
+  void remember_deletion(const std::string& uid, timestamp now);
+  /// A deletion is remembered while its pod is here, and beyond that long enough to meet a create that comes late.
+  void forget_old_deletions(timestamp now);
+
+ private:
+  struct waiting {
+    os::event event;
+    std::optional<error> erased;
+  };
+  using save_list = std::map<std::string, bool>;  // and whether durably
+
+  task<> save_changes();
+  task<result<>> save_all(save_list uids);
+
+  store::data_folder* disk_;
+  std::unordered_map<std::string_view, std::unique_ptr<entry>> entries_;  // each key lies in its entry
+  std::map<std::string, std::shared_ptr<waiting>, std::less<>> waiting_;
+  save_list unsaved_;
+  bool saving_ = false;
+  std::uint64_t save_rounds_ = 0;
+  os::event saved_;
+  std::set<std::string, std::less<>> deleted_;
+  std::deque<store::data_folder::deletion> deletions_;
+};
+
+}  // namespace interlink::pods

@@ -1,0 +1,163 @@
+#pragma once
+
+#include <memory>
+
+#include "daemon/jobs/state/events.hpp"
+
+/// Gives a pod exactly one job, follows that to the pod's result, and leaves no job behind. Every submit, removal,
+/// fetch and verdict is decided here. It does no IO and reads no clock; docs/internals.md has the diagram.
+///
+/// Each look at the world gives yes, no or could not tell. Only the first two may remove a job, submit a second one or
+/// end a pod. The third waits for the next query, and is kept in `doubt`.
+namespace interlink::tracking {
+
+enum class stage : std::uint8_t {
+  storing,      // its record, or its new route, is on the way to the disk
+  unsubmitted,  // it certainly has no job
+  submitting,
+  uncertain,  // a submit failed, or the daemon died: only the queue, the history and the journal can tell
+  submitted,
+  settled,  // it has its result, and its job has left the queue
+};
+
+/// What the last query said of the pod's job.
+struct job_sighting {
+  job_status status = job_status::unknown;
+  bool routed = false;
+  bool transferring_input = false;
+  timestamp running_since = 0;  // by the daemon's clock
+  shared_text reason;           // for its hold, or else for the end of its last attempt
+  shared_text copy;             // the routed copy that runs, if it is in the same queue
+};
+
+class machine {
+ public:
+  /// A pod whose record is being written. `event::flushed` must follow.
+  static machine created(pod_spec spec);
+  /// A pod from the disk.
+  static machine loaded(record pod, bool deleted);
+
+  actions step(const any_event& happened, timestamp now);
+
+  /// A create has been answered with 200, so a refusal must now show in the pod's status.
+  void accept() { accepted_ = true; }
+  /// For the verdicts of the probes that the daemon runs.
+  journal::verdicts& probes_of(std::uint32_t container) { return pod_.progress.state.containers.at(container).probes; }
+
+  [[nodiscard]] const record& pod() const { return pod_; }
+  [[nodiscard]] stage at() const { return stage_; }
+  [[nodiscard]] const job_sighting& sighting() const { return sighting_; }
+  /// Rises with each `action::flush`.
+  [[nodiscard]] std::uint32_t revision() const { return revision_; }
+  [[nodiscard]] bool is_deleted() const { return deleted_; }
+  /// Whether it is the pod's deletion that interrupts its containers, and not an earlier eviction.
+  [[nodiscard]] bool is_stopping_for_deletion() const { return stopping_for_deletion_; }
+  [[nodiscard]] bool wants_a_job() const;
+  /// HTCondor streams into the file that it has opened. If a copy of the data folder has taken the original's place
+  /// between two runs of the daemon, the copy's journal breaks off.
+  [[nodiscard]] bool journal_may_be_a_copy() const { return is_from_disk_ && !pod_.is_spooled() && !pod_.adopted(); }
+  /// The largest batch that the pod may be submitted in. Halving finds the pod that sinks a batch.
+  [[nodiscard]] std::size_t batch_limit() const { return batch_limit_; }
+  /// The schedd has turned it away alone, for having as many jobs as it allows.
+  [[nodiscard]] bool is_over_the_limit() const { return over_the_limit_; }
+  /// It has been refused as a streamed job, and is now offered as a spooled one.
+  [[nodiscard]] bool is_trying_spooling() const;
+  /// The job that has the pod's runner: its own, or a routed copy of that.
+  [[nodiscard]] const std::string& running_job() const {
+    return sighting_.copy.empty() ? pod_.progress.job : sighting_.copy.str();
+  }
+  /// Why its last submit failed.
+  [[nodiscard]] const std::string& complaint() const { return complaint_; }
+  /// What could not be told, and holds the pod up.
+  [[nodiscard]] const std::string& doubt() const { return doubt_; }
+  /// Whether the runner will add nothing to the journal that is on this machine.
+  [[nodiscard]] bool has_whole_journal() const { return journal_is_whole_ || stage_ == stage::settled; }
+
+ private:
+  enum class lookup : std::uint8_t { none, asked, missed };
+
+  /// What is to be judged when the journal has been collected.
+  struct inquiry {
+    std::optional<job_ad> job;  // nothing: the queue has no job
+    bool in_queue = false;
+  };
+
+  explicit machine(record pod, stage at) : pod_(std::move(pod)), stage_(at) {}
+
+  // Getting a job, in machine.cpp.
+  void on(const event::flushed& happened);
+  void on(const event::flush_failed& happened);
+  void on(const event::rerouted& happened);
+  void on(const event::found_elsewhere& happened);
+  void on(const event::submit_began& happened);
+  void on(const event::submit_ended& happened);
+  void on(const event::deleted& happened);
+  void on(const event::journal_grew& happened);
+  void on(const event::journal_collected& happened);
+  void ask(action::kind what, std::string job = {});
+  void ask_for_query(timestamp due);
+  void flush();
+  void flush_result();
+  [[nodiscard]] bool is_flushed() const { return flushed_revision_ == revision_; }
+  void set_doubt(std::string_view why);
+  void take_snapshots(const std::vector<journal::snapshot>& snapshots);
+  void collect(action::kind how, inquiry about);
+  void submit_again();
+  void fail(failure why);
+  void settle();
+
+  // A job in the queue, in queued_job.cpp.
+  void on(const event::job_seen& happened);
+  void adopt(const job_ad& job);
+  void disown(const job_ad& job);
+  [[nodiscard]] bool is_stuck_spooling(const job_ad& job);
+  void remove_stray(const job_ad& job, tick query);
+  void note_status(const job_ad& job);
+  void take_state_attribute(const job_ad& job);
+  [[nodiscard]] bool is_behind_the_journal(const job_ad& job) const;
+  [[nodiscard]] bool has_left_its_machine(const job_ad& job) const;
+  void follow(const job_ad& job);
+  void keep_going(const job_ad& job);
+  void judge(const job_ad& job);
+  [[nodiscard]] bool has_succeeded_unheard(const job_ad& job) const;
+  void let_go(const job_ad& job);
+  void remove(const job_ad& job);
+
+  // No job in the queue, in missing_job.cpp.
+  void on(const event::query_ended& happened);
+  void on(const event::looked_up& happened);
+  void explain_absence();
+
+  record pod_;
+  stage stage_;
+  job_sighting sighting_;
+  bool accepted_ = false;
+  bool is_from_disk_ = false;
+  bool deleted_ = false;
+  bool stopping_for_deletion_ = false;
+  bool over_the_limit_ = false;
+  bool journal_is_whole_ = false;
+  bool has_flushed_result_ = false;  // or has asked for that
+  std::uint32_t revision_ = 0;
+  std::uint32_t flushed_revision_ = 0;
+  lookup lookup_ = lookup::none;
+  bool is_looking_again_ = false;
+  std::uint8_t refusals_ = 0;
+  std::uint16_t batch_limit_ = UINT16_MAX;
+  tick blind_until_ = 0;  // a query that began by then tells nothing
+  tick last_seen_ = 0;    // the last query that showed a job that is, or may become, the pod's
+  tick absent_at_ = 0;    // the last that showed none
+  timestamp spooling_since_ = 0;
+  timestamp abridged_since_ = 0;  // since when the state attribute has been ahead of what is known, without its words
+  shared_text abandoned_job_;     // its removal has been asked for, on condition that it is still spooling
+  shared_text complaint_;
+  shared_text doubt_;
+  std::unique_ptr<inquiry> inquiry_;
+  std::unique_ptr<failure> likely_failure_;  // stands if the job then leaves without a trace
+
+  // For the length of a step.
+  timestamp now_ = 0;
+  actions* asked_ = nullptr;
+};
+
+}  // namespace interlink::tracking

@@ -1,0 +1,68 @@
+// The machine's part for a pod of which a query shows no job.
+#include "daemon/jobs/state/job_fsm.hpp"
+#include "daemon/jobs/state/progress.hpp"
+
+namespace interlink::tracking {
+
+void machine::on(const event::query_ended& happened) {
+  if (stage_ == stage::unsubmitted) {
+    if (deleted_) return ask(action::kind::forget);
+    if (auto verdict = expiry(pod_, now_)) fail(std::move(*verdict));
+    if (has_result(pod_)) settle();
+    return;
+  }
+  const bool may_have_a_job = stage_ == stage::submitted || stage_ == stage::uncertain;
+  const bool shows_none = happened.complete && happened.query > blind_until_ && happened.query != last_seen_;
+  if (!may_have_a_job || !shows_none) return;
+
+  if (deleted_) return ask(action::kind::forget);
+  if (lookup_ == lookup::asked) return;
+  absent_at_ = happened.query;
+  collect(action::kind::read_journal, {});
+}
+
+/// The journal has been read since the queue was last seen without a job.
+void machine::explain_absence() {
+  const bool may_have_a_job = stage_ == stage::submitted || stage_ == stage::uncertain;
+  if (!may_have_a_job || last_seen_ > absent_at_) return;
+  // Only the history can tell the id of a job that came and went unseen.
+  if (has_result(pod_) && stage_ == stage::submitted) return settle();
+  if (lookup_ != lookup::missed) {
+    lookup_ = lookup::asked;
+    return ask(action::kind::look_up);
+  }
+
+  lookup_ = lookup::none;
+  // A journal proves that there was a job, whatever the history has kept.
+  const bool never_had_a_job = stage_ == stage::uncertain && pod_.progress.state.at.attempt == 0 && !has_result(pod_);
+  if (never_had_a_job) return submit_again();
+  const auto lost = cat("job ", pod_.progress.job, " is neither in HTCondor's queue nor in its history");
+  fail(likely_failure_ ? *likely_failure_ : failure{"JobLost", lost, killed_code, now_});
+  settle();
+}
+
+void machine::on(const event::looked_up& happened) {
+  if (lookup_ != lookup::asked) return;
+  lookup_ = lookup::none;
+  if (deleted_ || last_seen_ > absent_at_) return;
+  if (!happened.problem.empty()) return set_doubt("nobody can tell what became of its job: " + happened.problem);
+  set_doubt("");
+
+  if (happened.job) {
+    adopt(*happened.job);
+    return collect(action::kind::read_journal, {happened.job, false});
+  }
+  if (happened.may_yet_appear) {
+    is_looking_again_ = false;
+    return;
+  }
+  // A factory may have made the job between the query and now, so it takes another query to be sure.
+  if (happened.had_factories && !std::exchange(is_looking_again_, true)) {
+    blind_until_ = happened.at;
+    return ask_for_query(now_);
+  }
+  lookup_ = lookup::missed;
+  collect(action::kind::read_journal, {});
+}
+
+}  // namespace interlink::tracking

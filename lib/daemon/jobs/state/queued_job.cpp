@@ -1,0 +1,252 @@
+// The machine's part for a job that a query shows.
+#include <algorithm>
+
+#include "daemon/jobs/state/job_fsm.hpp"
+#include "daemon/jobs/state/progress.hpp"
+
+namespace interlink::tracking {
+namespace {
+
+/// The schedd releases a spooled job a second after its submit. If it dies in that second, nothing ever can.
+constexpr timestamp release_patience = 15 * one_second;
+/// Past its grace period, a job has this many seconds to leave its machine by itself.
+constexpr std::int64_t stopping_margin = 60;
+constexpr std::int64_t grace_of_adopted_job = 600;
+/// condor_tail gets no answer in a job's first eight seconds.
+constexpr timestamp tail_patience = 15 * one_second;
+constexpr timestamp leaving_attention = 3 * one_second;
+constexpr timestamp upload_attention = 10 * one_second;
+
+timestamp last_ending_time(const record& pod) {
+  timestamp last = 0;
+  for (const auto& each : pod.progress.state.containers) last = std::max(last, each.ended ? each.ended->finished : 0);
+  return last;
+}
+
+}  // namespace
+
+void machine::on(const event::job_seen& happened) {
+  const auto& job = *happened.job;
+  if (!job.copy_of.empty()) {
+    if (job.copy_of != pod_.progress.job || stage_ != stage::submitted || deleted_) return;
+    sighting_.copy = job.id;
+    if (job.status == job_status::running) take_state_attribute(job);
+    return;
+  }
+  // The ad may be older than the outcome of a submit.
+  if (stage_ == stage::storing || stage_ == stage::submitting || happened.query <= blind_until_) return;
+
+  const bool lacks_a_job = stage_ == stage::uncertain || stage_ == stage::unsubmitted;
+  const bool will_never_run = job.half_submitted() || job.removed_by_daemon();
+  const bool may_be_removed_any_moment = job.id == abandoned_job_ && job.awaits_input();
+  if (lacks_a_job && !will_never_run && !may_be_removed_any_moment) adopt(job);
+  if (job.id == pod_.progress.job && is_stuck_spooling(job)) disown(job);
+  if (job.id != pod_.progress.job) return remove_stray(job, happened.query);
+
+  last_seen_ = happened.query;
+  if (lookup_ != lookup::asked) lookup_ = lookup::none;
+  // Kubernetes keeps a deleted pod until its job has gone, which is a moment after its containers.
+  const bool has_just_stopped = deleted_ && now_ < last_ending_time(pod_) + leaving_attention;
+  if (has_just_stopped) ask_for_query(now_ + (one_second / 4));
+  if (deleted_) return remove(job);
+  note_status(job);
+  if (has_result(pod_)) return let_go(job);
+  follow(job);
+}
+
+void machine::adopt(const job_ad& job) {
+  pod_.progress.job = job.id;
+  stage_ = stage::submitted;
+  complaint_ = {};
+  ask(action::kind::save);
+}
+
+void machine::disown(const job_ad& job) {
+  abandoned_job_ = job.id;
+  pod_.progress.job.clear();
+  sighting_ = {};
+  stage_ = stage::uncertain;
+  // Otherwise the pod would take the job's removal for its loss, after a crash.
+  flush();
+}
+
+bool machine::is_stuck_spooling(const job_ad& job) {
+  const bool may_be_stuck = job.awaits_input() && job.attempts == 0 && pod_.is_spooled() && !pod_.adopted() &&
+                            stage_ == stage::submitted && !deleted_;
+  if (!may_be_stuck) spooling_since_ = 0;
+  if (may_be_stuck && spooling_since_ == 0) spooling_since_ = now_;
+  return may_be_stuck && now_ >= spooling_since_ + release_patience;
+}
+
+void machine::remove_stray(const job_ad& job, tick query) {
+  auto how = way_out_for_stray(job, now_);
+  if (!how) return;
+  // The schedd may yet release this job, which is then the pod's. So there is no other until a query shows it gone.
+  const bool may_become_ours = *how == removal::plain && pod_.progress.job.empty() && stage_ != stage::settled;
+  if (may_become_ours) {
+    last_seen_ = query;
+    abandoned_job_ = job.id;
+    how = removal::if_spooling;
+    if (!is_flushed()) return;
+  }
+  asked_->push_back({.what = action::kind::remove, .job = job.id, .how = *how});
+}
+
+void machine::note_status(const job_ad& job) {
+  const auto& reason = job.status == job_status::held ? job.hold_reason : job.vacate_reason;
+  const bool is_as_before = sighting_.status == job.status && sighting_.reason == reason &&
+                            sighting_.routed == job.routed && sighting_.transferring_input == job.transferring_input;
+  if (is_as_before) return;
+  const bool executes = job.status == job_status::running && !job.transferring_input;
+  sighting_ = {.status = job.status,
+               .routed = job.routed,
+               .transferring_input = job.transferring_input,
+               .running_since = executes ? now_ : 0,
+               .reason = reason,
+               .copy = job.routed ? std::move(sighting_.copy) : shared_text()};
+  ask(action::kind::show);
+}
+
+void machine::take_state_attribute(const job_ad& job) {
+  auto state = journal::from_attribute(job.state_word);
+  const auto& known = pod_.progress.state;
+  const bool is_current = state && state->at.attempt >= known.at.attempt;
+  const bool lacks_something = !is_current || (state->abridged && (state->at > known.at || known.abridged));
+  if (lacks_something && job.status == job_status::running) ask(action::kind::watch_journal);
+  if (!is_current) return;
+
+  // The result is taken from the fetched journal, so that the logs are complete when it shows. An ending whose words
+  // are left out waits for the tail.
+  const bool is_a_mere_position = state->containers.empty() && state->requeued.empty();
+  if (state->done || is_a_mere_position) return;
+  const bool waits_for_words = state->abridged && state->at > known.at;
+  if (!waits_for_words) abridged_since_ = 0;
+  if (waits_for_words && abridged_since_ == 0) abridged_since_ = now_;
+  if (waits_for_words && now_ < abridged_since_ + tail_patience) return;
+  // An attempt that has been missed may have had a result.
+  const bool skips_an_attempt = state->at.attempt > std::max(known.at.attempt, 1U) && journal::has_begun(known);
+  if (skips_an_attempt && pod_.runs_only_once()) return;
+  take_snapshots({std::move(*state)});
+}
+
+bool machine::is_behind_the_journal(const job_ad& job) const {
+  // The journal can be ahead of a query that was under way when the job started.
+  if (!job.is_waiting() || pod_.adopted()) return false;
+  const auto& state = pod_.progress.state;
+  if (!job.routed) return job.attempts < state.at.attempt;
+  // A router does not mirror the attempts.
+  const auto started_since = [&job](const journal::container_state& each) { return each.started > job.as_of; };
+  return std::ranges::any_of(state.containers, started_since);
+}
+
+bool machine::has_left_its_machine(const job_ad& job) const {
+  const bool is_stopping = job.on_machine && (job.status == job_status::removed || job.status == job_status::held);
+  const bool is_overdue = now_ >= job.entered + ((pod_.spec.job.grace_period + stopping_margin) * one_second);
+  return !job.is_active() && (!is_stopping || is_overdue);
+}
+
+void machine::follow(const job_ad& job) {
+  if (pod_.adopted()) {
+    judge(job);
+    return;
+  }
+  const bool may_have_state = job.status == job_status::running || job.status == job_status::idle;
+  if (pod_.is_spooled() && may_have_state && job.may_have_started()) take_state_attribute(job);
+  // In case the data folder is on a file system that reports no changes.
+  if (!pod_.is_spooled() && job.is_active()) ask(action::kind::watch_journal);
+  if (has_result(pod_) || is_behind_the_journal(job)) return;
+
+  auto& progress = pod_.progress;
+  const bool is_between_attempts = job.is_waiting() && progress.state.at.attempt > 0 && !job.routed;
+  if (is_between_attempts && !std::exchange(progress.state.interrupted, true)) ask(action::kind::save);
+
+  auto verdict = verdict_on(pod_, job, now_);
+  if (!verdict) {
+    if (std::exchange(likely_failure_, nullptr)) set_doubt("");
+    return keep_going(job);
+  }
+  if (!job.may_have_started()) {
+    fail(std::move(*verdict));
+    return let_go(job);
+  }
+  // The journal may have the pod's own result.
+  likely_failure_ = std::make_unique<failure>(std::move(*verdict));
+  const auto how = pod_.is_spooled() ? action::kind::fetch_journal : action::kind::read_journal;
+  if (has_left_its_machine(job)) collect(how, {job, true});
+  if (!has_left_its_machine(job)) ask_for_query(now_ + one_second);
+}
+
+/// The ad gives no cause to end the pod.
+void machine::keep_going(const job_ad& job) {
+  auto& progress = pod_.progress;
+  if (held_for_memory(job)) {
+    if (progress.memory_kill.empty()) ask(action::kind::save);
+    progress.memory_kill = "OOMKilled: HTCondor put the job on hold: " + job.hold_reason;
+  }
+  const bool is_ours_to_release = held_for_memory(job) || should_fetch_input_again(pod_, job);
+  if (is_ours_to_release && now_ >= release_time(job) && !job.on_machine) ask(action::kind::release, job.id);
+  // Only the queue tells when HTCondor has uploaded the output, and most of that is small.
+  const bool has_just_ended = awaits_delivery(pod_) && now_ < last_ending_time(pod_) + upload_attention;
+  if (has_just_ended) ask_for_query(now_ + one_second);
+}
+
+/// All of the journal that can be had has been taken in.
+void machine::judge(const job_ad& job) {
+  if (pod_.adopted() && !has_result(pod_)) {
+    const auto before = pod_.progress.state;
+    mirror_adopted_job(pod_, job, now_);
+    if (before != pod_.progress.state) ask(action::kind::save);
+  }
+  // Where the journal is lost, the job's ad may still have the result.
+  auto last_word = journal::from_attribute(job.state_word);
+  if (last_word && last_word->done && !last_word->containers.empty()) take_snapshots({std::move(*last_word)});
+  if (has_succeeded_unheard(job)) {
+    take_success_from_ad(pod_, job, now_);
+    ask(action::kind::save);
+  }
+  const bool was_left_to_htcondor = pod_.progress.state.output == journal::delivery::left_to_htcondor;
+  if (awaits_delivery(pod_) && was_left_to_htcondor && job.has_completed && job.exit_code == 0) {
+    pod_.progress.delivered = true;
+    ask(action::kind::save);
+  }
+  if (has_result(pod_) || is_behind_the_journal(job)) return;
+  if (auto verdict = verdict_on(pod_, job, now_)) fail(std::move(*verdict));
+}
+
+/// Whether the runner's exit code has to stand in for the end of a journal that broke off.
+bool machine::has_succeeded_unheard(const job_ad& job) const {
+  const auto& state = pod_.progress.state;
+  if (!journal_may_be_a_copy() || state.done || has_result(pod_)) return false;
+  // A site's wrapper that never starts the runner may exit with 0 too.
+  const bool is_the_runners_code = (state.at.attempt > 0 || job.marked) && !pod_.spec.in_mesh;
+  return is_the_runners_code && job.has_completed && job.exit_code == 0;
+}
+
+void machine::let_go(const job_ad& job) {
+  // An adopted job's output is for its owner to fetch.
+  if (pod_.adopted() && job.status == job_status::completed) return;
+  if (pod_.is_spooled() && !journal_is_whole_ && job.may_have_started()) {
+    if (has_left_its_machine(job)) collect(action::kind::fetch_journal, {job, true});
+    return;
+  }
+  // A job that is ending by itself is left to, so that HTCondor's history shows it as completed.
+  const bool is_the_same_attempt = job.routed || job.attempts == pod_.progress.state.at.attempt;
+  const bool is_finishing = !pod_.progress.failed && job.is_active() && is_the_same_attempt;
+  const bool is_left_in_queue = pod_.is_spooled() || pod_.spec.job.stages_out();
+  const bool leaves_by_itself = job.status == job_status::completed && !is_left_in_queue;
+  if (is_finishing || leaves_by_itself) return;
+
+  // The job is the evidence for the result, until that is on the disk.
+  flush_result();
+  if (is_flushed()) remove(job);
+}
+
+void machine::remove(const job_ad& job) {
+  // The runner knows only the grace period that the pod had at its create.
+  if (pod_.progress.deletion_grace && job.is_active()) ask(action::kind::shorten_grace, running_job());
+  const auto patience = (pod_.adopted() ? grace_of_adopted_job : pod_.spec.job.grace_period) + stopping_margin;
+  if (const auto how = way_out(job, patience, now_))
+    asked_->push_back({.what = action::kind::remove, .job = job.id, .how = *how});
+}
+
+}  // namespace interlink::tracking

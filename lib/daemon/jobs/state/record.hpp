@@ -1,0 +1,121 @@
+#pragma once
+
+#include "common/journal/log_view.hpp"
+#include "daemon/planner/planner.hpp"
+
+/// What the daemon keeps about a pod. A record is stored as lines of JSON (common/util/stored.hpp): the spec, and then the
+/// progress each time it changes. It holds nothing from the pod's variables or volumes.
+namespace interlink::tracking {
+
+inline constexpr int record_version = 1;
+
+/// The exit codes of a container that was killed, and of one that never started.
+inline constexpr int killed_code = 137;
+inline constexpr int never_started_code = 128;
+/// That of a pod whose containers succeeded, and whose output did not arrive.
+inline constexpr int lost_output_code = 1;
+
+/// Where a pod's job goes, and how its journal comes back.
+struct route {
+  shared_text access_point;  // empty: the one that the flags name
+  bool spooled = false;
+  bool operator==(const route&) const = default;
+};
+BOOST_DESCRIBE_STRUCT(route, (), (access_point, spooled))
+
+struct container_spec {
+  std::string name;
+  shared_text image;
+  kube::role part = kube::role::main;
+  std::uint32_t index = 0;  // in the plan and in snapshots; containers that one script stands for share it
+  bool probed = false;
+  shared_text source;  // for a node's pod, the path or URL that the plan has for the image
+};
+BOOST_DESCRIBE_STRUCT(container_spec, (), (name, image, part, index, probed, source))
+
+struct pod_spec {
+  int version = record_version;
+  std::string uid;
+  std::string name;
+  shared_text space;
+  timestamp created = 0;
+  timestamp deadline = 0;
+  int queue_timeout = 0;
+  kube::restart_policy restart = kube::restart_policy::never;
+  bool spooled = false;
+  std::vector<container_spec> containers;
+  std::map<std::string, kube::probe_set> probes;  // of the containers that the daemon may be asked to probe
+  plan::job_request job;
+  /// For a job of the Python plugin, its .jid file below the data folder. Such a pod's containers are not known.
+  shared_text adopted_from;
+  shared_text access_point;
+  int hold_timeout = 0;
+  bool own_network = false;  // its machine's address is not the pod's
+  shared_text node;          // if the daemon took the pod as that node, and not through /create
+  /// The record was made from a job in the queue that the data folder did not know. Its containers are not known.
+  bool recovered = false;
+  shared_text virtual_node;  // the node of the interLink that created the pod
+  bool in_mesh = false;      // interLink's mesh script starts the runner, and gives the job its exit code
+};
+BOOST_DESCRIBE_STRUCT(pod_spec, (),
+                      (version, uid, name, space, created, deadline, queue_timeout, restart, spooled, containers,
+                       probes, job, adopted_from, access_point, hold_timeout, own_network, node, recovered,
+                       virtual_node, in_mesh))
+
+/// What a container did in the job's earlier attempts.
+struct earlier_runs {
+  std::uint32_t count = 0;
+  journal::run_id last;
+  journal::ending end;
+};
+BOOST_DESCRIBE_STRUCT(earlier_runs, (), (count, last, end))
+
+/// Why the pod failed, where the cause lies outside its containers.
+struct failure {
+  shared_text reason;
+  shared_text message;
+  int code = 0;
+  timestamp time = 0;
+};
+BOOST_DESCRIBE_STRUCT(failure, (), (reason, message, code, time))
+
+struct pod_progress {
+  std::string job;
+  journal::snapshot state;  // attempt 0 until the runner has spoken
+  std::vector<earlier_runs> earlier;
+  std::optional<failure> failed;
+  bool settled = false;               // the job has left the queue, or there will never be one
+  bool delivered = false;             // HTCondor has uploaded the output that the runner left to it
+  shared_text memory_kill;            // how HTCondor stopped the last attempt, if that was for its memory
+  std::optional<route> rerouted;      // in place of the spec's
+  std::optional<int> deletion_grace;  // if its delete gave less than the spec
+};
+BOOST_DESCRIBE_STRUCT(pod_progress, (),
+                      (job, state, earlier, failed, settled, delivered, memory_kill, rerouted, deletion_grace))
+
+struct record {
+  pod_spec spec;
+  pod_progress progress;
+
+  /// Whether the job's ad is all that there is to go by.
+  [[nodiscard]] bool adopted() const { return is_from_python_plugin() || spec.recovered; }
+  [[nodiscard]] bool is_from_python_plugin() const { return !spec.adopted_from.empty(); }
+  [[nodiscard]] bool runs_only_once() const { return spec.restart == kube::restart_policy::never && !adopted(); }
+  [[nodiscard]] bool is_spooled() const { return progress.rerouted ? progress.rerouted->spooled : spec.spooled; }
+  [[nodiscard]] const std::string& access_point() const {
+    return progress.rerouted ? progress.rerouted->access_point.str() : spec.access_point.str();
+  }
+  [[nodiscard]] route current_route() const { return {access_point(), is_spooled()}; }
+  [[nodiscard]] int hold_timeout() const {
+    return spec.hold_timeout > 0 ? spec.hold_timeout : config::job_settings::default_hold_timeout;
+  }
+};
+
+pod_spec make_spec(const plan::planned_pod& planned, timestamp now);
+/// Each line starts with its newline, which ends whatever a torn write has left before it.
+std::string to_line(const pod_spec& spec);
+std::string to_line(const pod_progress& progress);
+/// Takes the last intact progress. `fault::refused` means that a later release wrote the record.
+result<record> read_record(std::string_view lines);
+
+}  // namespace interlink::tracking

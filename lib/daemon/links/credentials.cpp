@@ -1,0 +1,61 @@
+#include "daemon/links/credentials.hpp"
+
+#include "common/util/stored.hpp"
+#include "common/io/system.hpp"
+#include "common/http_client/tls_connection.hpp"
+#include "common/http_client/url.hpp"
+
+namespace interlink::reach {
+namespace {
+
+std::string credentials_path(const std::string& data_folder) { return data_folder + "/link.json"; }
+
+}  // namespace
+
+result<credentials> read_credentials(const std::string& data_folder) {
+  const auto path = credentials_path(data_folder);
+  const auto text = os::read_file(path);
+  if (!text) return std::unexpected(text.error());
+  auto read = stored::decode_versioned<credentials>(*text, credentials{}.version);
+  if (read && read->secret.size() < 64) read = fail("it has no secret");
+  if (!read) {
+    return fail(cat(path, " cannot be used: ", read.error().message,
+                    "; restore it, or remove it and have running pods go without a link"));
+  }
+  return read;
+}
+
+result<credentials> read_or_make_credentials(const std::string& data_folder) {
+  auto kept = read_credentials(data_folder);
+  if (kept || kept.error().kind != fault::not_found) return kept;
+  return tls::make_self_signed("interlink-htcondor").and_then([&](const tls::identity& made) {
+    credentials fresh{.certificate = made.certificate, .key = made.key, .secret = os::random_hex(64)};
+    const auto written = os::replace_file(credentials_path(data_folder), stored::encode(fresh));
+    return written.transform([&] { return std::move(fresh); });
+  });
+}
+
+std::string secret_of(const credentials& own, const tracking::pod_spec& pod) {
+  return to_base64(tls::hmac_sha256(own.secret, cat(pod.uid, "/", pod.created)));
+}
+
+result<plan::link_target> describe_target(const config::link_settings& link, const credentials& own,
+                                          const std::string& own_address) {
+  plan::link_target target{.url = link.url, .certificate = own.certificate, .proxy = link.proxy};
+  if (link.url.empty()) {
+    const bool is_any = link.address == "0.0.0.0" || link.address == "::";
+    const web::url where{.host = is_any ? own_address : link.address, .port = static_cast<std::uint16_t>(link.port)};
+    target.url = "https://" + web::authority(where);
+    // With no Ingress in between, nobody else is to be believed.
+    target.authorities = own.certificate;
+  }
+  if (link.ca_file.empty()) return target;
+  auto authorities = os::read_file(link.ca_file);
+  if (!authorities) return fail("Link.CAFile: " + authorities.error().message);
+  if (!authorities->contains("-----BEGIN CERTIFICATE-----"))
+    return fail(cat("Link.CAFile: ", link.ca_file, " has no certificate in PEM form"));
+  target.authorities = valid_utf8(authorities->substr(authorities->find("-----BEGIN CERTIFICATE-----")));
+  return target;
+}
+
+}  // namespace interlink::reach

@@ -1,0 +1,63 @@
+#pragma once
+
+#include <unordered_map>
+
+#include "common/util/metrics.hpp"
+#include "daemon/server/server.hpp"
+#include "common/link/messages.hpp"
+#include "daemon/jobs/pods/service.hpp"
+#include "daemon/links/credentials.hpp"
+
+namespace interlink::reach {
+
+inline constexpr metrics::family open_sessions{"interlink_sessions",
+                                               "Open exec and attach sessions and forwarded connections."};
+
+/// Takes the runners' calls, and keeps one link for each pod. Without a Link section it only says so to those who ask.
+/// It lives as long as the loop runs.
+class hub {
+ public:
+  hub(const config::settings& site, pods::service& pods);
+
+  /// `own_address` is where runners reach this machine, unless the settings say.
+  result<> start(const std::string& own_address);
+  void close() { listener_.close(); }
+
+  [[nodiscard]] bool is_up(const std::string& uid) const { return links_.contains(uid); }
+  /// "up", or why it is not. Empty for a pod that is on no machine.
+  [[nodiscard]] std::string state_of(const std::string& uid) const;
+  [[nodiscard]] strings linked_pods() const;
+  /// Is called each time that a pod's link comes up.
+  std::function<void(const std::string& uid)> on_link;
+
+  /// The room for one exec, attach or forwarded connection. Fails with `fault::refused`.
+  result<os::quota::permit> reserve_session(const os::quota_owner& owner) { return sessions_.take(owner); }
+  /// Waits for a link that is likely to come, as after a restart.
+  task<result<std::shared_ptr<link::multiplexer>>> await_link(std::string uid);
+  /// One request with its input, on a link that is up. Nothing if no outcome has come by the deadline.
+  task<std::optional<link::outcome>> ask(std::string uid, link::request asked, std::string input, instant deadline);
+
+ private:
+  struct pod_link {
+    std::shared_ptr<link::multiplexer> streams;
+    std::uint32_t attempt = 0;
+  };
+
+  [[nodiscard]] const tracking::record* living_pod(const std::string& uid) const;
+  [[nodiscard]] bool is_outdated(const std::string& uid, std::uint32_t attempt) const;
+  task<http::reply> answer(http::request* request);
+  task<> serve_link(std::string uid, std::uint32_t attempt, std::shared_ptr<os::channel> peer, std::string unread);
+  void forget_link(const std::string& uid, const std::shared_ptr<link::multiplexer>& streams);
+  task<> end_outdated_links();
+  task<> pass_grace_period(std::string uid, int seconds);
+
+  const config::settings* site_;
+  pods::service* pods_;
+  credentials own_;
+  http::server listener_;
+  os::pod_quota sessions_;
+  std::unordered_map<std::string, pod_link> links_;
+  os::event link_came_;
+};
+
+}  // namespace interlink::reach

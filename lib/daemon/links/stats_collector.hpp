@@ -1,0 +1,49 @@
+#pragma once
+
+#include "daemon/links/pod_session.hpp"
+
+namespace interlink::reach {
+
+struct pod_usage {
+  std::string uid;
+  std::string name;
+  std::string space;
+  timestamp created = 0;
+  timestamp measured = 0;
+  std::vector<link::container_usage> containers;
+
+  /// Of all its containers.
+  [[nodiscard]] link::container_usage total() const;
+};
+
+struct node_usage {
+  timestamp measured = 0;
+  link::container_usage total;  // its processor time goes on from the pods that have ended
+  std::vector<pod_usage> pods;
+};
+
+/// Asks the runners of a node's pods what they use, and only when somebody wants to know. A pod that does not answer in
+/// time is left out. It lives as long as the loop runs.
+class meter {
+ public:
+  meter(gateway way, std::string node) : way_(way), node_(std::move(node)) {}
+
+  /// Callers who come within a moment share one round.
+  task<std::shared_ptr<const node_usage>> read();
+
+ private:
+  struct round;
+  task<> measure_pod(std::shared_ptr<round> work, std::string uid);
+  task<> measure_some(std::shared_ptr<round> work);
+  void add_up(node_usage& found);
+
+  gateway way_;
+  std::string node_;
+  timestamp began_ = wall_now();
+  os::semaphore reading_{1};
+  std::shared_ptr<const node_usage> last_;
+  instant last_read_;
+  std::map<std::string, std::uint64_t> counted_;  // each pod's processor time so far
+};
+
+}  // namespace interlink::reach

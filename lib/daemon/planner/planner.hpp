@@ -1,0 +1,24 @@
+#pragma once
+
+#include "daemon/planner/job.hpp"
+#include "common/plan/plan.hpp"
+#include "daemon/config/settings.hpp"
+
+namespace interlink::plan {
+
+struct planned_pod {
+  kube::pod pod;
+  pod_plan plan;
+  job_request job;
+  int queue_timeout = 0;
+  int hold_timeout = 0;
+  /// interLink sent a script for the whole pod, which the plan runs in place of the containers.
+  bool scripted = false;
+};
+
+/// Turns a /create body into what is stored and submitted, or refuses it by naming the field.
+result<planned_pod> plan_pod(const json::value& request, const config::settings& site, timestamp now);
+/// Has each image pulled with the pod's own login, if it has one for that image, in place of the site's.
+void add_logins(pod_plan& plan, const kube::registry_logins& logins);
+
+}  // namespace interlink::plan

@@ -1,0 +1,121 @@
+#pragma once
+
+#include <map>
+#include <optional>
+
+#include "common/util/json.hpp"
+#include "common/k8s/image_name.hpp"
+#include "common/k8s/probe.hpp"
+#include "common/k8s/quantity.hpp"
+#include "daemon/planner/security.hpp"
+
+/// A Pod as interLink sends it, checked and with Kubernetes' defaults applied.
+/// The readers throw `refusal`, naming the field.
+namespace interlink::kube {
+
+inline constexpr std::size_t max_containers = 64;
+
+enum class restart_policy : std::uint8_t { never, on_failure, always };
+BOOST_DESCRIBE_ENUM(restart_policy, never, on_failure, always)
+
+enum class role : std::uint8_t { main, init, sidecar };
+BOOST_DESCRIBE_ENUM(role, main, init, sidecar)
+
+using resource_list = std::map<std::string, quantity, std::less<>>;
+
+struct identity {
+  std::string uid;
+  std::string name;
+  std::string space;  // the namespace
+  string_map annotations;
+};
+
+struct mount {
+  std::string volume;
+  std::string path;
+  std::string sub_path;
+  bool read_only = false;
+};
+BOOST_DESCRIBE_STRUCT(mount, (), (volume, path, sub_path, read_only))
+
+struct port {
+  std::uint16_t number = 0;
+  bool udp = false;
+  auto operator<=>(const port&) const = default;
+};
+BOOST_DESCRIBE_STRUCT(port, (), (number, udp))
+
+/// A line of /etc/hosts.
+struct host_alias {
+  std::string address;
+  strings names;
+};
+BOOST_DESCRIBE_STRUCT(host_alias, (), (address, names))
+
+/// A container's `stdin`, `stdinOnce` and `tty`.
+struct console {
+  bool input = false;
+  bool input_once = false;
+  bool terminal = false;
+};
+BOOST_DESCRIBE_STRUCT(console, (), (input, input_once, terminal))
+
+struct container {
+  std::string where;  // its path in the request, for messages
+  std::string name;
+  role part = role::main;
+  std::optional<restart_policy> restart;  // its own, in place of the pod's; a sidecar has none
+  std::string image;
+  pull_policy pull = pull_policy::if_not_present;
+  strings command;  // with $(VAR) expanded, like args, exec probes and sub-paths
+  strings args;
+  string_map env;
+  std::string working_dir;
+  resource_list requests;
+  resource_list limits;
+  std::vector<mount> mounts;
+  probe_set probes;
+  std::optional<handler> post_start;
+  std::optional<handler> pre_stop;
+  std::string stop_signal;
+  std::string termination_path;
+  bool logs_as_message = false;
+  std::vector<port> ports;
+  security_context security;
+  std::optional<kube::console> console;  // if it asks for an input or a terminal
+};
+
+struct pod {
+  identity id;
+  std::vector<container> containers;  // init containers and sidecars first
+  restart_policy restart = restart_policy::always;
+  std::string hostname;
+  std::string subdomain;
+  std::vector<host_alias> host_aliases;
+  bool host_network = false;
+  strings notices;  // the settings that no execute machine can keep, each in a sentence
+  int grace_period = 30;
+  int deadline = 0;  // activeDeadlineSeconds, or 0
+  resource_list overhead;
+  resource_list requests;  // of spec.resources, for all containers together, like the limits
+  resource_list limits;
+};
+
+/// Whether the text is safe as a file name, in a submit file and in a ClassAd string.
+bool is_safe_name(std::string_view text);
+/// A path that stays inside its folder, in canonical form; nothing if it could leave.
+std::optional<std::string> contained_path(std::string_view path);
+
+/// Nothing if `source` is absent.
+std::optional<restart_policy> read_restart_policy(const field& source);
+std::string read_uid(const field& pod);
+pod read_pod(const field& source);
+/// `source` must be present.
+quantity read_quantity(const field& source);
+resource_list read_resources(const field& source);
+/// The value of a downward API `fieldRef` or `resourceFieldRef` in `source`, if it has one.
+/// `container` is whose resources are meant where the reference names none.
+std::optional<std::string> downward_value(const field& source, const field& pod, std::string_view container = {},
+                                          const resource_list& default_limits = {});
+
+}  // namespace interlink::kube

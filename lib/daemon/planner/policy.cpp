@@ -1,0 +1,115 @@
+#include "daemon/planner/policy.hpp"
+
+#include <algorithm>
+
+#include "daemon/planner/job.hpp"
+#include "common/plan/plan.hpp"
+
+namespace interlink::plan {
+namespace {
+
+/// A job that its runner has put back in the queue keeps off that machine for a while, longer each time.
+constexpr std::string_view avoids_last_machine =
+    "(MY.NumJobCompletions ?: 0) == 0 || TARGET.Machine =!= MY.MachineAttrMachine0 || "
+    "time() - MY.JobCurrentStartDate > min({10 * MY.NumJobCompletions, 300})";
+
+/// Whether the text reads the same as a ClassAd number. "007" and "1e3" do not, so they stay strings.
+bool is_plain_number(std::string_view text) {
+  const auto digits = [](std::string_view part) { return part.size() <= 15 && to_number<std::uint64_t>(part); };
+  if (text.starts_with('-')) text.remove_prefix(1);
+  const bool has_point = text.contains('.');
+  const auto whole = take_until(text, '.');
+  return digits(whole) && (whole == "0" || !whole.starts_with('0')) &&
+         (!has_point || (digits(text) && !text.ends_with('0')));
+}
+
+std::string pod_attribute(const std::string& key, std::string_view name, const std::string& value,
+                          const config::job_settings& flavor) {
+  const bool allowed = std::ranges::any_of(flavor.allowed_attributes,
+                                           [&](const std::string& each) { return lowercase(each) == lowercase(name); });
+  if (!allowed || !is_word(name, "_")) refuse_annotation(key, "is not among Job.AllowedAttributes", fault::forbidden);
+  const auto text = value.size() <= 4096 ? submit_string(value) : std::nullopt;
+  if (!text) {
+    refuse_annotation(
+        key,
+        "must be one line of at most 4096 bytes, without $$ or $(DOLLAR, and without a backslash at its end "
+        "or before a quotation mark");
+  }
+  return cat("MY.", name, " = ", is_plain_number(value) ? value : *text);
+}
+
+}  // namespace
+
+std::string annotation(const kube::identity& id, std::string_view key) {
+  const auto found = id.annotations.find(key);
+  return found != id.annotations.end() ? found->second : "";
+}
+
+void refuse_annotation(std::string_view key, std::string_view why, fault kind) {
+  throw refusal(cat("pod.metadata.annotations.", one_line(key), ": ", why), kind);
+}
+
+std::string forbidden_unless(std::string_view why, std::string_view key, std::string_view value) {
+  return cat(why, " (Policy.", key, "); the site allows it with `Policy: {", key, ": ", value, "}`");
+}
+
+std::string shell_annotation(const kube::identity& id, std::string_view key, const config::settings& site) {
+  auto text = annotation(id, key);
+  if (!trim(text).empty() && !site.policy.shell_annotations) {
+    refuse_annotation(key, forbidden_unless("is switched off here", "ShellAnnotations", "true"), fault::forbidden);
+  }
+  return text;
+}
+
+void check_host_path(std::string_view path, std::string_view where, const config::settings& site) {
+  const auto inside = path.starts_with('/') ? kube::contained_path(path.substr(1)) : std::nullopt;
+  if (!inside)
+    throw refusal(cat(where, ": ", quote(path), " must be an absolute path below Policy.HostPaths, without '..'"),
+                  fault::forbidden);
+  if (lies_below("/" + *inside, site.policy.host_paths)) return;
+  const auto why = cat(where, ": ", quote(path), " is not below a path that pods may use");
+  throw refusal(forbidden_unless(why, "HostPaths", cat("[", quote(path), "]")), fault::forbidden);
+}
+
+void check_runtime_class(const field& name, const config::settings& site) {
+  const auto wanted = name.text();
+  if (wanted.empty() || std::ranges::contains(site.policy.runtime_classes, wanted)) return;
+  const auto why = cat("containers run in Apptainer, which may lack what the class ", quote(wanted), " stands for");
+  name.refuse(forbidden_unless(why, "RuntimeClasses", cat("[", quote(wanted), "]")), fault::forbidden);
+}
+
+const config::job_settings& choose_flavor(const kube::identity& id, const config::settings& site) {
+  constexpr std::string_view key = "htcondor-job.vk.io/flavor";
+  auto name = annotation(id, key);
+  if (name.empty()) name = site.default_flavor;
+  if (name.empty()) return site.job;
+  if (const auto found = site.flavors.find(name); found != site.flavors.end()) return found->second;
+  strings known;
+  for (const auto& [each, flavor] : site.flavors) known.push_back(each);
+  refuse_annotation(
+      key, cat("there is no flavor ", quote(name), "; this site has: ", known.empty() ? "none" : join(known, ", ")));
+}
+
+std::string submit_lines(const kube::identity& id, const config::job_settings& flavor,
+                         const hardware_request& hardware) {
+  auto lines = hardware.submit_lines;
+  auto requirements = hardware.requirements;
+  if (!flavor.requirements.empty()) requirements.push_back(flavor.requirements);
+  requirements.emplace_back(avoids_last_machine);
+  lines.push_back(cat("requirements = (", join(requirements, ") && ("), ")"));
+  if (const auto group = flavor.accounting_groups.find(id.space); group != flavor.accounting_groups.end()) {
+    lines.push_back("accounting_group = " + group->second);
+  }
+  for (const auto& [name, value] : flavor.attributes) {
+    lines.push_back(
+        cat("MY.", name, " = ", value.literal ? value.text : submit_string(value.text).value_or("undefined")));
+  }
+  constexpr std::string_view prefix = "htcondor-job.vk.io/attr.";
+  for (const auto& [key, value] : id.annotations) {
+    if (key.starts_with(prefix)) lines.push_back(pod_attribute(key, key.substr(prefix.size()), value, flavor));
+  }
+  lines.insert(lines.end(), flavor.submit_lines.begin(), flavor.submit_lines.end());
+  return join(lines, "\n");
+}
+
+}  // namespace interlink::plan

@@ -1,0 +1,89 @@
+#include "daemon/planner/resources.hpp"
+
+#include <algorithm>
+#include <set>
+
+namespace interlink::plan {
+namespace {
+
+// Without Job.DefaultDisk. An image's size is known only once a machine has pulled it.
+constexpr std::int64_t usual_image_bytes = 4 * kube::gibibyte;
+constexpr std::int64_t usual_layer_bytes = 256 * kube::mebibyte;
+
+/// How many images the job may have to unpack on its own disk.
+std::int64_t images_in_job_folder(const pod_plan& plan) {
+  if (!plan.image_cache.empty()) return 0;
+  std::set<std::string_view> images;
+  for (const auto& each : plan.containers) {
+    const bool is_sandbox = each.image.starts_with('/') && !each.image.ends_with(".sif");
+    if (!each.image.empty() && !is_sandbox) images.insert(each.image);
+  }
+  return std::ssize(images);
+}
+
+/// A slot must hold all the memory and disk that may be used, but only the CPUs that were requested.
+kube::resource_list needs_of(const kube::resource_list& requests, const kube::resource_list& limits) {
+  auto needs = limits;
+  for (const auto& [name, amount] : requests) {
+    if (!needs.contains(name) || name == "cpu") needs[name] = amount;
+  }
+  return needs;
+}
+
+kube::resource_list sum(kube::resource_list left, const kube::resource_list& right) {
+  for (const auto& [name, amount] : right) left[name] = left[name] + amount;
+  return left;
+}
+
+}  // namespace
+
+kube::resource_list effective_resources(const kube::pod& pod) {
+  kube::resource_list lasting;
+  kube::resource_list peak;
+  for (const auto& container : pod.containers) {
+    auto running = sum(lasting, needs_of(container.requests, container.limits));
+    for (const auto& [name, amount] : running) peak[name] = std::max(peak[name], amount);
+    if (container.part != kube::role::init) lasting = std::move(running);
+  }
+  // What the pod states for itself goes by a container's rule. A request alone does not cap the containers' limits.
+  for (const auto& [name, amount] : needs_of(pod.requests, pod.limits)) {
+    const bool is_a_cap = pod.limits.contains(name) && name != "cpu";
+    peak[name] = is_a_cap ? amount : std::max(peak[name], amount);
+  }
+  return sum(peak, pod.overhead);
+}
+
+resources job_resources(const kube::resource_list& totals, std::int64_t gpus, const config::job_settings& flavor) {
+  const auto amount = [&](std::string_view name, kube::quantity fallback, std::int64_t unit) {
+    const auto found = totals.find(name);
+    const auto count =
+        (found != totals.end() && found->second > kube::quantity() ? found->second : fallback).ceil(unit);
+    // HTCondor counts CPUs and memory in 32 bits.
+    if (count > INT32_MAX) throw refusal(cat("pod.spec: the total of resources.", name, " is too large"));
+    return count;
+  };
+  return {.cpus = amount("cpu", flavor.default_cpu, 1),
+          .memory_mib = amount("memory", flavor.default_memory, kube::mebibyte),
+          .gpus = gpus};
+}
+
+std::int64_t job_disk_kib(const kube::resource_list& totals, const pod_plan& plan, const config::job_settings& flavor) {
+  using kube::quantity;
+  const auto images = images_in_job_folder(plan);
+  const auto for_images = flavor.default_disk.value_or(quantity::of(images * usual_image_bytes));
+  quantity empty_dirs;
+  for (const auto& each : plan.volumes) {
+    if (!each.in_memory) empty_dirs = empty_dirs + quantity::of(each.size_limit);
+  }
+
+  // As in Kubernetes, ephemeral storage covers the writable layers and the emptyDirs, but not the images.
+  if (const auto stated = totals.find("ephemeral-storage"); stated != totals.end() && stated->second > quantity()) {
+    const auto written = std::max(stated->second, empty_dirs);
+    return (images > 0 ? written + for_images : written).ceil(kube::kibibyte);
+  }
+  const bool has_layers = !std::ranges::all_of(plan.containers, &std::string::empty, &container::image);
+  const auto for_layers = has_layers && !flavor.default_disk ? quantity::of(usual_layer_bytes) : quantity();
+  return (for_images + for_layers + empty_dirs).ceil(kube::kibibyte);
+}
+
+}  // namespace interlink::plan

@@ -1,0 +1,131 @@
+#include "daemon/planner/security.hpp"
+
+#include <linux/capability.h>
+
+#include <algorithm>
+#include <array>
+#include <set>
+
+namespace interlink::kube {
+namespace {
+
+struct capability {
+  std::string_view name;
+  int number;
+};
+
+constexpr std::array<capability, 14> usual{{{"audit_write", CAP_AUDIT_WRITE},
+                                            {"chown", CAP_CHOWN},
+                                            {"dac_override", CAP_DAC_OVERRIDE},
+                                            {"fowner", CAP_FOWNER},
+                                            {"fsetid", CAP_FSETID},
+                                            {"kill", CAP_KILL},
+                                            {"mknod", CAP_MKNOD},
+                                            {"net_bind_service", CAP_NET_BIND_SERVICE},
+                                            {"net_raw", CAP_NET_RAW},
+                                            {"setfcap", CAP_SETFCAP},
+                                            {"setgid", CAP_SETGID},
+                                            {"setpcap", CAP_SETPCAP},
+                                            {"setuid", CAP_SETUID},
+                                            {"sys_chroot", CAP_SYS_CHROOT}}};
+
+/// 0 for a capability that is not among the usual ones.
+std::uint64_t bit_of(std::string_view name) {
+  auto word = lowercase(name);
+  if (word.starts_with("cap_")) word.erase(0, 4);
+  const auto found = std::ranges::find(usual, word, &capability::name);
+  return found != usual.end() ? std::uint64_t{1} << found->number : 0;
+}
+
+std::uint64_t dropped_capabilities(const field& capabilities) {
+  std::uint64_t dropped = 0;
+  const auto drops = capabilities["drop"].texts();
+  if (std::ranges::contains(drops, "all", lowercase)) dropped = usual_capabilities();
+  for (const auto& name : capabilities["add"].texts()) dropped &= ~bit_of(name);
+  for (const auto& name : drops) dropped |= bit_of(name);
+  return dropped;
+}
+
+std::optional<std::uint32_t> read_id(const field& source) {
+  if (!source) return std::nullopt;
+  return static_cast<std::uint32_t>(source.number(0));
+}
+
+/// A kubelet too ignores them on a machine without SELinux.
+void note_selinux(const field& context, std::set<std::string>& notices) {
+  if (!context["seLinuxOptions"].members().empty()) notices.insert("seLinuxOptions are not applied");
+}
+
+/// Only root can load a profile. A kubelet too turns such a pod away where it cannot enforce one.
+void refuse_apparmor(const field& profile, const field& annotation) {
+  constexpr std::string_view why = "an AppArmor profile cannot be enforced in a job; leave it out, or say Unconfined";
+  if (profile["type"].text("Unconfined") != "Unconfined") profile.refuse(why);
+  if (annotation.text("unconfined") != "unconfined") annotation.refuse(why);
+}
+
+void note_container(const field& container, std::set<std::string>& notices) {
+  const auto context = container["securityContext"];
+  note_selinux(context, notices);
+  if (context["privileged"].flag()) notices.insert("privileged is not granted");
+  if (!container["restartPolicyRules"].items().empty()) notices.insert("restartPolicyRules are not applied");
+  if (context["procMount"].text("Default") != "Default") notices.insert("procMount is not applied");
+  for (const auto& name : context["capabilities"]["add"].texts()) {
+    if (bit_of(name) == 0) notices.insert(cat("the capability ", one_line(name, 32), " is not granted"));
+  }
+  for (const auto& port : container["ports"].items()) {
+    const auto inner = port["containerPort"].number(0);
+    const auto outer = port["hostPort"].number(0);
+    if (outer != 0 && outer != inner) notices.insert("a hostPort is not forwarded to another containerPort");
+  }
+}
+
+}  // namespace
+
+std::uint64_t usual_capabilities() {
+  std::uint64_t all = 0;
+  for (const auto& each : usual) all |= std::uint64_t{1} << each.number;
+  return all;
+}
+
+security_context read_security_context(const field& container, const field& pod) {
+  const auto pod_spec = pod["spec"];
+  const auto own = container["securityContext"];
+  const auto inherited = [&](std::string_view key) { return own[key] ? own[key] : pod_spec["securityContext"][key]; };
+  const auto escalation = own["allowPrivilegeEscalation"];
+  const auto seccomp = inherited("seccompProfile")["type"].choice({"Unconfined", "RuntimeDefault", "Localhost"});
+  if (seccomp == "Localhost")
+    inherited("seccompProfile").refuse("a Localhost profile cannot be loaded in a job; RuntimeDefault can");
+  const auto apparmor_key = "container.apparmor.security.beta.kubernetes.io/" + container["name"].text();
+  refuse_apparmor(inherited("appArmorProfile"), pod["metadata"]["annotations"][apparmor_key]);
+  const security_context found{.user = read_id(inherited("runAsUser")),
+                               .group = read_id(inherited("runAsGroup")),
+                               .non_root = inherited("runAsNonRoot").flag(),
+                               .read_only_root = own["readOnlyRootFilesystem"].flag(),
+                               .no_escalation = escalation && !escalation.flag(),
+                               .default_seccomp = seccomp != "Unconfined",
+                               .dropped = dropped_capabilities(own["capabilities"])};
+  if (found.non_root && found.user == 0U) inherited("runAsUser").refuse("is 0, which runAsNonRoot forbids");
+  return found;
+}
+
+strings settings_not_kept(const field& pod_spec) {
+  constexpr std::size_t most_notices = 24;
+  std::set<std::string> notices;
+  const auto context = pod_spec["securityContext"];
+  note_selinux(context, notices);
+  if (context["fsGroup"]) notices.insert("fsGroup is not applied; the pod's own volumes are open to its users anyway");
+  if (!context["supplementalGroups"].items().empty()) notices.insert("supplementalGroups are not applied");
+  if (!context["sysctls"].items().empty()) notices.insert("sysctls are not applied");
+  if (!pod_spec["dnsConfig"].members().empty()) notices.insert("dnsConfig is not applied");
+  for (const auto* key : {"hostPID", "hostIPC", "shareProcessNamespace"}) {
+    if (pod_spec[key].flag()) notices.insert(cat(key, " is not applied"));
+  }
+  for (const auto* list : {"initContainers", "containers"}) {
+    for (const auto& container : pod_spec[list].items()) note_container(container, notices);
+  }
+  strings all(notices.begin(), notices.end());
+  all.resize(std::min(all.size(), most_notices));
+  return all;
+}
+
+}  // namespace interlink::kube

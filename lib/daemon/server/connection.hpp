@@ -1,0 +1,96 @@
+#pragma once
+
+#include <boost/asio/generic/stream_protocol.hpp>
+#include <boost/asio/io_context.hpp>
+#include <set>
+
+#include "daemon/server/eviction_order.hpp"
+#include "daemon/server/server.hpp"
+
+/// The inside of `http::server`.
+namespace interlink::http {
+
+using stream_protocol = boost::asio::generic::stream_protocol;
+using loop_executor = boost::asio::io_context::executor_type;
+using peer_socket = boost::asio::basic_stream_socket<stream_protocol, loop_executor>;
+
+class connection;
+
+/// What the connections of one server share.
+struct connection_pool {
+  connection_pool(handler on_request, limits chosen);
+
+  handler answer;
+  limits bounds;
+  std::optional<tls::context> tls_settings;
+  bool is_closing = false;
+  std::set<connection*> open;
+  eviction_order<connection*> evictable;  // those that do no work for an authorized caller
+  os::pod_quota streams;
+  std::size_t body_memory = 0;
+  std::uint64_t* refused_connections;
+  std::uint64_t* refused_bodies;
+};
+
+/// Reads one caller's requests, and writes the answers.
+class connection {
+ public:
+  enum class phase : std::uint8_t {
+    reading,    // it is new, or a part of a request has come
+    answering,  // the handler runs, or its answer is being sent
+    streaming,
+    idle,  // between two requests
+    refusing,
+  };
+
+  connection(connection_pool& pool, peer_socket peer, caller_role role);
+  connection(const connection&) = delete;
+  connection& operator=(const connection&) = delete;
+  ~connection();
+
+  /// Serves the connection to its end. With a `refusal`, that is the answer to whatever it asks.
+  static task<> serve(std::unique_ptr<connection> self, std::optional<reply> refusal);
+
+  /// Closes the socket, and gives up its place in the pool.
+  void close();
+  void allow_eviction();
+  [[nodiscard]] bool is_late(instant now) const { return now >= deadline_; }
+  /// An idle connection on which bytes have arrived is `reading`.
+  [[nodiscard]] phase current_phase();
+
+ private:
+  void forbid_eviction();
+  [[nodiscard]] int descriptor();
+  task<bool> start_tls();
+  /// Adds to the buffer from the TLS stream, which may give more at a time than fits. False at its end.
+  task<bool> receive_secured();
+  task<> serve_requests();
+  void finish_request();
+  /// Whether the server can afford this connection's body. Small ones it always can.
+  bool account(std::size_t size);
+  /// Takes the owner's share for a reply that has one, or else turns the reply into a refusal.
+  os::quota::permit reserve_stream(reply& answer);
+  /// Sends what the socket takes without waiting, and says whether that was all.
+  bool send_now();
+  task<bool> send();
+  [[nodiscard]] bool peer_has_left();
+  task<bool> stream(reply answer, bool chunked);
+  task<> switch_protocols(reply answer, os::quota::permit share);
+  task<> refuse(reply answer, duration linger = 5s);
+
+  connection_pool* pool_;
+  peer_socket socket_;
+  os::stream tls_socket_;                  // has the descriptor in place of `socket_`, once TLS has begun
+  std::shared_ptr<tls::channel> secured_;  // after the handshake
+  std::string surplus_;                    // what TLS has given beyond the buffer's room
+  phase phase_ = phase::reading;
+  instant deadline_;
+  std::optional<std::uint64_t> eviction_ticket_;
+  std::unique_ptr<char[]> buffer_;
+  std::size_t buffered_ = 0;
+  std::size_t accounted_ = 0;  // its part of the pool's `body_memory`
+  request request_;
+  std::string out_;
+};
+
+}  // namespace interlink::http

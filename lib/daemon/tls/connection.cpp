@@ -1,0 +1,179 @@
+#include "daemon/tls/connection.hpp"
+
+#include <openssl/ssl.h>
+
+#include <array>
+
+#include "common/util/ip_range.hpp"
+#include "daemon/tls/openssl.hpp"
+
+namespace interlink::tls {
+namespace {
+
+constexpr std::size_t largest_record = 16 << 10;
+constexpr std::size_t most_in_a_read = 4 * largest_record;
+
+result<> show_identity(SSL_CTX* settings, const identity& own) {
+  const auto chain = read_certificates(own.certificate);
+  if (chain.empty()) return fail("the certificate is not in PEM form");
+  const auto key = read_key(own.key);
+  if (!key) return fail("the key is not in PEM form, or has a pass phrase");
+  if (SSL_CTX_use_certificate(settings, chain.front().get()) != 1) return library_failure("the certificate is unfit");
+  for (const auto& each : std::span(chain).subspan(1)) SSL_CTX_add1_chain_cert(settings, each.get());
+  const bool belong_together =
+      SSL_CTX_use_PrivateKey(settings, key.get()) == 1 && SSL_CTX_check_private_key(settings) == 1;
+  if (!belong_together) return library_failure("the key is not the certificate's");
+  return {};
+}
+
+strings parts_of(const X509_NAME* name, int kind) {
+  strings found;
+  for (int at = -1; (at = X509_NAME_get_index_by_NID(name, kind, at)) >= 0;) {
+    unsigned char* text = nullptr;
+    const int size = ASN1_STRING_to_UTF8(&text, X509_NAME_ENTRY_get_data(X509_NAME_get_entry(name, at)));
+    if (size > 0) found.emplace_back(text, text + size);
+    OPENSSL_free(text);
+  }
+  return found;
+}
+
+}  // namespace
+
+result<context> context::make(const identity& own, std::string_view authorities) {
+  context made;
+  made.settings_ = std::shared_ptr<SSL_CTX>(SSL_CTX_new(TLS_method()), SSL_CTX_free);
+  auto* const settings = made.settings_.get();
+  if (settings == nullptr) return library_failure("cannot set up TLS");
+  SSL_CTX_set_min_proto_version(settings, TLS1_2_VERSION);
+  SSL_CTX_set_mode(settings, SSL_MODE_RELEASE_BUFFERS | SSL_MODE_ENABLE_PARTIAL_WRITE);
+  SSL_CTX_set_options(settings, SSL_OP_NO_TICKET | SSL_OP_NO_RENEGOTIATION);
+  SSL_CTX_set_session_cache_mode(settings, SSL_SESS_CACHE_OFF);
+  SSL_CTX_set_num_tickets(settings, 0);
+  // As in Go, any certificate of the bundle is trusted, be it a root or not.
+  X509_VERIFY_PARAM_set_flags(SSL_CTX_get0_param(settings), X509_V_FLAG_PARTIAL_CHAIN);
+
+  const auto trusted = read_certificates(authorities);
+  if (!authorities.empty() && trusted.empty()) return fail("the certificate authority is not in PEM form");
+  for (const auto& each : trusted) X509_STORE_add_cert(SSL_CTX_get_cert_store(settings), each.get());
+  if (own == identity()) return made;
+  return show_identity(settings, own).transform([&] { return made; });
+}
+
+result<context> context::for_client(const identity& own, std::string_view authorities, bool verifies) {
+  auto made = make(own, authorities);
+  if (!made) return made;
+  if (authorities.empty()) SSL_CTX_set_default_verify_paths(made->settings_.get());
+  SSL_CTX_set_verify(made->settings_.get(), verifies ? SSL_VERIFY_PEER : SSL_VERIFY_NONE, nullptr);
+  return made;
+}
+
+result<context> context::for_server(const identity& own, std::string_view authorities) {
+  if (own == identity()) return fail("there is no certificate");
+  auto made = make(own, authorities);
+  if (!made) return made;
+  // The verdict is kept, and `peer` goes by it.
+  const auto go_on = [](int /*is_valid*/, X509_STORE_CTX* /*chain*/) { return 1; };
+  if (!authorities.empty()) SSL_CTX_set_verify(made->settings_.get(), SSL_VERIFY_PEER, go_on);
+  // The runner's library is quickest with AES.
+  SSL_CTX_set_ciphersuites(made->settings_.get(),
+                           "TLS_AES_128_GCM_SHA256:TLS_AES_256_GCM_SHA384:TLS_CHACHA20_POLY1305_SHA256");
+  SSL_CTX_set_options(made->settings_.get(), SSL_OP_CIPHER_SERVER_PREFERENCE);
+  return made;
+}
+
+channel::channel(const context& settings, os::stream socket)
+    : os::channel(std::move(socket)), session_(SSL_new(settings.settings_.get())) {
+  if (session_ == nullptr) throw std::bad_alloc();
+  SSL_set_fd(session_, this->socket().descriptor());
+}
+
+channel::~channel() { SSL_free(session_); }
+
+task<result<std::shared_ptr<channel>>> channel::connect(context settings, os::stream socket, std::string host) {
+  auto self = std::make_shared<channel>(settings, std::move(socket));
+  SSL_set_connect_state(self->session_);
+  SSL_set1_host(self->session_, host.c_str());
+  if (!network::parse(host)) SSL_set_tlsext_host_name(self->session_, host.c_str());
+  const auto shaken = co_await self->shake_hands();
+  const auto verdict = SSL_get_verify_result(self->session_);
+  if (!shaken && verdict != X509_V_OK) {
+    const auto* const why = X509_verify_cert_error_string(verdict);
+    co_return fail(cat("the certificate of ", host, " is not trusted: ", why), fault::unavailable);
+  }
+  co_return shaken.transform([&] { return std::move(self); });
+}
+
+task<result<std::shared_ptr<channel>>> channel::accept(context settings, os::stream socket) {
+  auto self = std::make_shared<channel>(settings, std::move(socket));
+  SSL_set_accept_state(self->session_);
+  const auto shaken = co_await self->shake_hands();
+  co_return shaken.transform([&] { return std::move(self); });
+}
+
+task<bool> channel::await_socket(int code) {
+  const int lack = SSL_get_error(session_, code);
+  if (lack == SSL_ERROR_WANT_READ) co_return co_await socket().await_readable();
+  if (lack == SSL_ERROR_WANT_WRITE) co_return co_await socket().await_writable();
+  co_return false;
+}
+
+// The library knows the socket by its number, which may be another's once it is closed. So each call checks first.
+task<result<>> channel::shake_hands() {
+  while (socket().is_open()) {
+    ERR_clear_error();
+    const int code = SSL_do_handshake(session_);
+    if (code == 1) co_return result<>();
+    if (!co_await await_socket(code)) break;
+  }
+  co_return library_failure("the TLS handshake failed");
+}
+
+int channel::read_now(std::string& bytes) {
+  std::array<char, largest_record> block;
+  int count = 1;
+  while (count > 0 && bytes.size() < most_in_a_read) {
+    ERR_clear_error();
+    count = SSL_read(session_, block.data(), block.size());
+    if (count > 0) bytes.append(block.data(), static_cast<std::size_t>(count));
+  }
+  if (SSL_get_error(session_, count) == SSL_ERROR_ZERO_RETURN) has_close_notify_ = true;
+  return count;
+}
+
+task<std::string> channel::read() {
+  // Otherwise a fast writer could hold the loop.
+  co_await os::yield();
+  std::string bytes;
+  while (socket().is_open()) {
+    const int code = read_now(bytes);
+    if (!bytes.empty()) break;
+    if (!co_await await_socket(code)) break;
+  }
+  co_return bytes;
+}
+
+bool channel::was_cut() const { return !has_close_notify_; }
+
+task<bool> channel::write(std::string bytes) {
+  for (std::size_t done = 0; done < bytes.size();) {
+    if (!socket().is_open()) co_return false;
+    ERR_clear_error();
+    const int count = SSL_write(session_, bytes.data() + done, static_cast<int>(bytes.size() - done));
+    if (count > 0) {
+      done += static_cast<std::size_t>(count);
+    } else if (!co_await await_socket(count)) {
+      co_return false;
+    }
+  }
+  co_return true;
+}
+
+std::optional<subject> channel::peer() const {
+  const auto* const shown = SSL_get0_peer_certificate(session_);
+  if (shown == nullptr || SSL_get_verify_result(session_) != X509_V_OK) return std::nullopt;
+  const auto names = parts_of(X509_get_subject_name(shown), NID_commonName);
+  if (names.empty()) return std::nullopt;
+  return subject{names.back(), parts_of(X509_get_subject_name(shown), NID_organizationName)};
+}
+
+}  // namespace interlink::tls

@@ -1,0 +1,54 @@
+#pragma once
+
+#include "common/io/connection.hpp"
+#include "daemon/tls/certificates.hpp"
+
+struct ssl_st;
+struct ssl_ctx_st;
+
+/// The daemon's TLS. It is OpenSSL on the socket itself, and not asio::ssl, whose four buffers of 17 kB would be more
+/// than all that an idle link may cost.
+namespace interlink::tls {
+
+/// What one side shows, and whom it believes. Copies share it.
+class context {
+ public:
+  /// `own` may be empty. With no `authorities`, the machine's hold.
+  static result<context> for_client(const identity& own, std::string_view authorities, bool verifies = true);
+  /// Clients are asked for a certificate if there are `authorities`. One that has none, or a bad one, still connects.
+  static result<context> for_server(const identity& own, std::string_view authorities = {});
+
+ private:
+  friend class channel;
+  static result<context> make(const identity& own, std::string_view authorities);
+  std::shared_ptr<ssl_ctx_st> settings_;
+};
+
+class channel final : public os::channel {
+ public:
+  /// The socket's deadline bounds these two.
+  static task<result<std::shared_ptr<channel>>> connect(context settings, os::stream socket, std::string host);
+  static task<result<std::shared_ptr<channel>>> accept(context settings, os::stream socket);
+
+  channel(const context& settings, os::stream socket);
+  ~channel() override;
+
+  task<std::string> read() override;
+  /// Only close_notify is an orderly end.
+  [[nodiscard]] bool was_cut() const override;
+  task<bool> write(std::string bytes) override;
+  /// Nothing unless it has shown a certificate that one of the authorities signed.
+  [[nodiscard]] std::optional<subject> peer() const;
+
+ private:
+  task<result<>> shake_hands();
+  /// After a call that returned `code`, waits for what that lacked. False if it cannot go on.
+  task<bool> await_socket(int code);
+  /// Adds what has arrived to `bytes`, and returns what the library's last call did.
+  int read_now(std::string& bytes);
+
+  ssl_st* session_;
+  bool has_close_notify_ = false;
+};
+
+}  // namespace interlink::tls

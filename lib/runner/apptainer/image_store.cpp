@@ -1,0 +1,250 @@
+#include "runner/apptainer/image_store.hpp"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include "runner/image/digest.hpp"
+#include "runner/image/disk_limit.hpp"
+#include "runner/image/manifest.hpp"
+#include "runner/image/pull.hpp"
+#include "runner/image/registry.hpp"
+#include "common/io/system.hpp"
+#include "runner/apptainer/runtime.hpp"
+
+namespace interlink::runner {
+namespace {
+
+constexpr std::string_view docker_scheme = "docker://";
+
+/// Whoever has another login, or none, has other keys, and so gets nothing from the cache that this login opened.
+std::string key_of(std::string_view what, std::string_view login) {
+  return image::sha256(cat(image::own_architecture(), " ", login, " ", what));
+}
+
+/// A file that changes gets another key.
+std::optional<std::string> key_of_file(const std::string& source, const std::string& path) {
+  struct stat status{};
+  if (stat(path.c_str(), &status) != 0) return std::nullopt;
+  return key_of(cat(source, " ", status.st_size, " ", status.st_mtim.tv_sec, " ", status.st_mtim.tv_nsec), "");
+}
+
+std::unexpected<error> missing_here() {
+  return fail(cat("there is no such file or folder on ", os::host_name()), fault::malformed);
+}
+
+local_image sandbox_image(const std::string& folder, const std::optional<image::config>& known) {
+  local_image found{.path = folder, .settings = known.value_or(image::config{})};
+  const auto script = folder + os::resolve_inside(folder, image::variables_script).value_or("");
+  const auto file = os::open(script, O_RDONLY | O_NONBLOCK);
+  if (!file) return found;
+  const auto recovered = known ? known->env : image::read_variables_script(file->read_at(0, 1 << 20));
+  found.has_variables_script = recovered.has_value();
+  found.settings.env = recovered.value_or(strings{});
+  return found;
+}
+
+local_image cached_image(const std::string& entry) {
+  std::optional<image::config> known;
+  if (auto settings = os::read_file(entry + image::config_name, 4 << 20).and_then(image::read_config))
+    known = std::move(*settings);
+  auto found = sandbox_image(entry + image::root_name, known);
+  if (os::exists(entry + image::owners_name)) found.owners_file = entry + image::owners_name;
+  return found;
+}
+
+}  // namespace
+
+void image_store::replace_logins(const string_map& logins) {
+  for (const auto& each : job_->plan.containers) {
+    if (const auto found = logins.find(each.name); found != logins.end()) logins_[each.name] = found->second;
+  }
+}
+
+std::string image_store::login_of(const plan::container& wanted) const {
+  const auto replaced = logins_.find(wanted.name);
+  return replaced != logins_.end() ? replaced->second : wanted.login;
+}
+
+result<> image_store::open_cache() {
+  if (cache_) return {};
+  const auto& shared = job_->plan.image_cache;
+  if (auto made = shared.empty() ? result<>() : image::make_shared_folder(shared); !made) return made;
+  auto opened = image::cache::open(shared.empty() ? job_->work("images") : cat(shared, "/", job_->account.user));
+  if (!opened) return std::unexpected(opened.error());
+  cache_ = std::move(*opened);
+  this_job_ = os::random_hex(16);
+  return {};
+}
+
+task<result<>> image_store::hold(std::string key) {
+  if (held_.contains(key)) co_return result<>();
+  auto held = co_await cache_->hold(key);
+  if (!held) co_return std::unexpected(held.error());
+  held_.emplace(key, std::move(*held));
+  co_return result<>();
+}
+
+task<std::int64_t> image_store::disk_limit() const {
+  const auto folder = cache_->path_of("");
+  // Other jobs on the machine need the rest.
+  const auto most_of_the_disk = image::free_disk(folder) / 10 * 9;
+  const auto& plan = job_->plan;
+  if (!plan.image_cache.empty()) {
+    if (plan.image_cache_bytes == 0) co_return most_of_the_disk;
+    co_return std::min(std::max(plan.image_cache_bytes, job_->slot_disk_bytes), most_of_the_disk);
+  }
+  if (job_->slot_disk_bytes == 0) co_return most_of_the_disk;
+  std::int64_t used = 0;
+  co_await os::offload([&] { used = image::disk_usage(folder); });
+  co_return std::clamp<std::int64_t>(job_->slot_disk_bytes - used, 0, most_of_the_disk);
+}
+
+task<result<>> image_store::provide(request asked, std::string key, std::string source, converter convert) {
+  const auto held = co_await hold(key);
+  if (!held || os::exists(cache_->path_of(key))) co_return held;
+  asked.tell(cat(source.starts_with('/') ? "unpacking" : "fetching", " the image ", asked.wanted->image));
+  const auto turn = co_await unpacking_.acquire();
+  const auto limit = co_await disk_limit();
+  const std::function<task<result<>>(std::string)> fill = [&](std::string folder) {
+    return convert({job_, asked.runtime, source, asked.login, std::move(folder), limit});
+  };
+  const auto began = steady_now();
+  const auto made = co_await cache_->make_once(key, fill);
+  constexpr std::size_t most_timed_pulls = 64;
+  if (made && pull_milliseconds_.size() < most_timed_pulls) pull_milliseconds_.push_back((steady_now() - began) / 1ms);
+
+  const auto& plan = job_->plan;
+  if (!plan.image_cache.empty() && plan.image_cache_bytes > 0)
+    co_await os::offload([&] { cache_->evict(plan.image_cache_bytes); });
+  co_return made;
+}
+
+task<result<local_image>> image_store::from_sif(request asked, std::string path, std::string name) {
+  const auto file = os::open(path, O_RDONLY | O_NONBLOCK);
+  if (!file) co_return fail(file.error().message, fault::malformed);
+  const auto contents =
+      image::read_sif([&](std::uint64_t offset, std::size_t count) { return file->read_at(offset, count); });
+  // The runtime would run any other file as a definition.
+  if (!contents) co_return fail("the file is neither a SIF nor a SquashFS image", fault::malformed);
+
+  const auto key = key_of_file(name, path).value_or("");
+  const auto opened = open_cache();
+  const bool is_unpacked = opened && os::exists(cache_->path_of(key));
+  // Mounting takes FUSE or a setuid runtime.
+  if (!is_unpacked && !mountable_.contains(name)) {
+    const auto trial = co_await try_runtime(job_, asked.runtime, path);
+    mountable_[name] = trial.has_value();
+  }
+  if (!is_unpacked && mountable_[name]) {
+    co_return local_image{.path = path,
+                          .settings = contents->settings.value_or(image::config{}),
+                          .has_variables_script = contents->settings.has_value()};
+  }
+  if (!opened) co_return std::unexpected(opened.error());
+  const converter unpack = [&contents](conversion work) {
+    return unpack_sif(std::move(work), contents->squashfs_offset);
+  };
+  const auto unpacked = co_await provide(asked, key, path, unpack);
+  if (!unpacked) co_return std::unexpected(unpacked.error());
+  co_return sandbox_image(cache_->path_of(key) + image::root_name, contents->settings);
+}
+
+result<std::string> image_store::pin(const request& asked, const std::string& path) {
+  const bool is_the_sites_choice = asked.wanted->image_roots.empty();
+  if (is_the_sites_choice || !asked.may_mount) return path;
+  auto pinned = open_resolved(path, if_missing::fail).and_then([this](const os::file& held) {
+    return pinned_mount::make(held, job_->folder);
+  });
+  if (!pinned) return std::unexpected(pinned.error());
+  pins_.erase(asked.wanted->name);
+  return pins_.emplace(asked.wanted->name, std::move(*pinned)).first->second.path();
+}
+
+task<result<local_image>> image_store::from_this_machine(request asked) {
+  const auto& source = asked.wanted->image;
+  const bool is_path = source.starts_with('/');
+  // An archive's path may be followed by the name of an image in it.
+  auto named = *plan::local_source(source);
+  const std::string path(is_path ? named : take_until(named, ':'));
+  const auto real = confined(os::absolute(path), asked.wanted->image_roots);
+  if (!real && real.error().kind == fault::forbidden) co_return fail(real.error().message, fault::malformed);
+  if (!real || !os::exists(*real)) co_return missing_here();
+  const auto pinned = pin(asked, *real);
+  if (!pinned) co_return std::unexpected(pinned.error());
+  const bool is_folder = os::is_folder(*pinned);
+  if (is_path && is_folder) co_return sandbox_image(*pinned, std::nullopt);
+  if (is_path) co_return co_await from_sif(asked, *pinned, *real);
+
+  auto pinned_source = source;
+  pinned_source.replace(source.find(':') + 1, path.size(), *pinned);
+  const auto key = key_of_file(source, is_folder ? *pinned + "/index.json" : *pinned);
+  if (!key) co_return missing_here();
+  auto done = open_cache();
+  if (done) done = co_await provide(asked, *key, pinned_source, unpack_with_runtime);
+  if (!done) co_return std::unexpected(done.error());
+  co_return cached_image(cache_->path_of(*key));
+}
+
+task<result<std::string>> image_store::pull(request asked, std::string name_key) {
+  const auto& wanted = *asked.wanted;
+  const bool is_docker = wanted.image.starts_with(docker_scheme);
+  auto name = is_docker ? kube::image_name::parse(wanted.image.substr(docker_scheme.size())) : std::nullopt;
+  if (is_docker && !name) co_return fail("that is not a valid image name", fault::malformed);
+
+  std::string key = name_key;
+  result<> done;
+  if (is_docker && !runtime_must_pull(!asked.login.empty())) {
+    image::registry source(*name, asked.login);
+    const auto digest = co_await source.resolve();
+    if (!digest) co_return fail(digest.error().message, fault::unavailable);
+    name->digest = *digest;
+    key = key_of(name->text(), asked.login);
+    done = co_await provide(asked, key, name->text(), pull_image);
+  } else {
+    // The runtime cannot be asked whether a name has moved, so each job that must know fetches it anew.
+    const bool may_have_moved = wanted.pull == kube::pull_policy::always && !wanted.image.contains("@sha256:");
+    if (may_have_moved) key = key_of(name_key + this_job_, "");
+    const bool is_oci = is_docker || wanted.image.starts_with("docker-daemon:");
+    const auto source = is_docker ? cat(docker_scheme, name->text()) : wanted.image;
+    const converter convert = is_oci ? unpack_with_runtime : download_sif;
+    done = co_await provide(asked, key, source, convert);
+  }
+  if (!done) co_return fail(done.error().message, fault::unavailable);
+  cache_->remember(name_key, key);
+  co_return key;
+}
+
+task<result<std::string>> image_store::from_remote(request asked) {
+  const auto& wanted = *asked.wanted;
+  if (const auto opened = open_cache(); !opened) co_return std::unexpected(opened.error());
+  const auto name_key = key_of(wanted.image, asked.login);
+  const auto known = wanted.pull == kube::pull_policy::always ? "" : cache_->look_up(name_key);
+  if (!known.empty()) {
+    const auto held = co_await hold(known);
+    if (held && os::exists(cache_->path_of(known))) co_return known;
+  }
+  if (wanted.pull == kube::pull_policy::never)
+    co_return fail("it is not in this machine's cache, and imagePullPolicy is Never", fault::not_found);
+  co_return co_await pull(std::move(asked), name_key);
+}
+
+task<result<local_image>> image_store::get(const plan::container* wanted, std::string runtime, bool may_mount,
+                                           progress tell) {
+  const request asked{wanted, std::move(runtime), std::move(tell), login_of(*wanted), may_mount};
+  const bool is_local = plan::local_source(wanted->image) && !wanted->image.starts_with("docker-daemon:");
+  result<local_image> found;
+  if (is_local) {
+    found = co_await from_this_machine(asked);
+    if (!found) found = fail(found.error().message, fault::malformed);
+  } else if (const auto key = co_await from_remote(asked); !key) {
+    found = std::unexpected(key.error());
+  } else if (const auto sif = cache_->path_of(*key) + sif_name; os::exists(sif)) {
+    found = co_await from_sif(asked, sif, sif);
+  } else {
+    found = cached_image(cache_->path_of(*key));
+  }
+  if (!found) found.error().message = cat("cannot use the image ", wanted->image, ": ", found.error().message);
+  co_return found;
+}
+
+}  // namespace interlink::runner

@@ -1,0 +1,72 @@
+#pragma once
+
+#include <map>
+
+#include "runner/image/cache.hpp"
+#include "runner/image/config.hpp"
+#include "runner/volumes/checked_path.hpp"
+#include "runner/apptainer/conversion.hpp"
+
+namespace interlink::runner {
+
+struct local_image {
+  std::string path;  // a folder, or a SIF file that this machine can mount
+  image::config settings;
+  bool has_variables_script = false;  // and `settings.env` has all that it would set
+  std::string owners_file;            // see `layer_stack::owners`
+};
+
+/// Brings the pod's images to this machine: once for the job, and with ImageCacheFolder once for all of the user's.
+class image_store {
+ public:
+  using progress = std::function<void(std::string)>;
+
+  explicit image_store(const job& self) : job_(&self) {}
+
+  /// `tell` is told of each slow step. The failure is `fault::unavailable` if a later call may succeed, and
+  /// `fault::not_found` if imagePullPolicy: Never stands in the way. `may_mount` says that this process is in the
+  /// pod's mount namespace.
+  task<result<local_image>> get(const plan::container* wanted, std::string runtime, bool may_mount, progress tell);
+  /// By a container's name. They take the place of the plan's from the next `get` on.
+  void replace_logins(const string_map& logins);
+  [[nodiscard]] std::string login_of(const plan::container& wanted) const;
+  /// How long each image took that was not here yet, for the first 64.
+  [[nodiscard]] const std::vector<std::uint32_t>& pull_milliseconds() const { return pull_milliseconds_; }
+
+ private:
+  struct request {
+    const plan::container* wanted;
+    std::string runtime;
+    progress tell;
+    std::string login;
+    bool may_mount = false;
+  };
+  using converter = std::function<task<result<>>(conversion)>;
+
+  task<result<local_image>> from_this_machine(request asked);
+  /// A path for the runtime that goes on leading to the image that was checked at `path`.
+  result<std::string> pin(const request& asked, const std::string& path);
+  /// `name` is the path by which other jobs know the file.
+  task<result<local_image>> from_sif(request asked, std::string path, std::string name);
+  /// How much disk the next image may take.
+  task<std::int64_t> disk_limit() const;
+  /// Returns the key of the entry.
+  task<result<std::string>> from_remote(request asked);
+  task<result<std::string>> pull(request asked, std::string name_key);
+  /// Holds the entry until the job ends, and has `convert` make it if it is missing.
+  task<result<>> provide(request asked, std::string key, std::string source, converter convert);
+  task<result<>> hold(std::string key);
+  result<> open_cache();
+
+  const job* job_;
+  string_map logins_;  // by a container's name, where the link has replaced the plan's
+  std::optional<image::cache> cache_;
+  std::map<std::string, os::file> held_;
+  std::map<std::string, bool> mountable_;     // by a SIF's name
+  std::map<std::string, pinned_mount> pins_;  // by a container's name
+  os::semaphore unpacking_{1};  // one at a time, so that each image knows what the others have left of the disk
+  std::vector<std::uint32_t> pull_milliseconds_;
+  std::string this_job_;  // makes a key that no other job has
+};
+
+}  // namespace interlink::runner

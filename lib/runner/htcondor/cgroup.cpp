@@ -1,0 +1,71 @@
+#include "runner/htcondor/cgroup.hpp"
+
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "common/io/files.hpp"
+
+namespace interlink::runner {
+namespace {
+
+/// The process's place among the cgroups of version 2, or with `controller` among those of version 1.
+std::optional<std::string> own_cgroup(std::string_view cgroups, std::string_view controller) {
+  while (!cgroups.empty()) {
+    auto line = take_until(cgroups, '\n');
+    take_until(line, ':');
+    const auto controllers = split(take_until(line, ':'), ",");
+    const bool matches = controller.empty() ? controllers.empty() : std::ranges::contains(controllers, controller);
+    if (matches) return std::string(line);
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+strings oom_counter_files(std::string_view cgroups, std::string_view mountinfo) {
+  constexpr std::size_t root_column = 3;
+  constexpr std::size_t point_column = 4;
+  strings files;
+  while (!mountinfo.empty()) {
+    const auto line = take_until(mountinfo, '\n');
+    const auto columns = split(line, " ");
+    if (columns.size() <= point_column) continue;
+    const bool is_version_2 = line.contains(" - cgroup2 ");
+    const bool is_version_1 =
+        line.contains(" - cgroup ") && std::ranges::contains(split(columns.back(), ","), "memory");
+    if (!is_version_1 && !is_version_2) continue;
+    const auto place = own_cgroup(cgroups, is_version_2 ? "" : "memory");
+    const auto root = columns[root_column] == "/" ? "" : columns[root_column];
+    if (!place || !place->starts_with(root)) continue;
+    const auto folder = columns[point_column] + place->substr(root.size());
+    files.push_back(folder + (is_version_2 ? "/memory.events" : "/memory.oom_control"));
+    // HTCondor may put the job into a child of the cgroup that has the memory controller.
+    if (is_version_2) files.push_back(os::parent_of(folder) + "/memory.events");
+  }
+  return files;
+}
+
+task<> await_own_cgroup() {
+  const auto starters = os::read_file(cat("/proc/", getppid(), "/cgroup")).value_or("");
+  const auto may_yet_move = [&] {
+    return starters.contains(":memory:") && os::read_file("/proc/self/cgroup") == starters;
+  };
+  for (const auto deadline = steady_now() + 500ms; may_yet_move() && steady_now() < deadline;)
+    co_await os::sleep_for(5ms);
+}
+
+std::int64_t oom_kills() {
+  const auto cgroups = os::read_file("/proc/self/cgroup").value_or("");
+  const auto mounts = os::read_file("/proc/self/mountinfo", 16 << 20).value_or("");
+  for (const auto& path : oom_counter_files(cgroups, mounts)) {
+    const auto text = os::read_file(path).value_or("");
+    for (std::string_view rest = text; !rest.empty();) {
+      auto line = take_until(rest, '\n');
+      if (take_until(line, ' ') == "oom_kill") return to_number(line).value_or(0);
+    }
+  }
+  return 0;
+}
+
+}  // namespace interlink::runner

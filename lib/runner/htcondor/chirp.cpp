@@ -1,0 +1,83 @@
+#include "runner/htcondor/chirp.hpp"
+
+#include <algorithm>
+#include <array>
+
+#include "common/io/system.hpp"
+
+namespace interlink::runner {
+namespace {
+
+constexpr duration patience = 30s;
+/// Chirp's codes for "not authenticated", "not authorized" and "invalid request".
+constexpr std::array lasting_refusals{-1, -2, -8};
+
+/// Sends a request. The answer is a number, negative for a failure, and then maybe that many bytes.
+task<result<std::string>> call(os::stream starter, std::string request, bool has_value) {
+  starter.close_at(steady_now() + patience);
+  co_await starter.write(request + "\n");
+  for (std::string answer; answer.size() < 65536;) {
+    const auto more = co_await starter.read();
+    if (more.empty()) break;
+    answer += more;
+    std::string_view rest = answer;
+    const auto number = to_number(take_until(rest, '\n')).value_or(-1);
+    if (!answer.contains('\n') || (has_value && std::cmp_less(rest.size(), number))) continue;
+    starter.close_at(instant::max());
+    if (number >= 0) co_return std::string(rest);
+    const bool lasts = std::ranges::contains(lasting_refusals, number);
+    co_return fail(cat("chirp answered ", number), lasts ? fault::forbidden : fault::unavailable);
+  }
+  starter.close();
+  co_return fail("the starter does not answer", fault::unavailable);
+}
+
+}  // namespace
+
+task<result<os::stream>> connect_chirp() {
+  const auto words = split(os::read_file(os::variable("_CONDOR_CHIRP_CONFIG")).value_or(""), " \n");
+  if (words.size() != 3) co_return fail("the job has no chirp", fault::forbidden);
+  const auto starter =
+      co_await os::stream::connect(words[0], to_number<std::uint16_t>(words[1]).value_or(0), steady_now() + 5s);
+  if (!starter) co_return fail(starter.error().message, fault::forbidden);
+  const auto welcome = co_await call(*starter, "cookie " + words[2], false);
+  if (!welcome) co_return std::unexpected(welcome.error());
+  co_return starter;
+}
+
+task<result<os::stream>> connect_chirp_if_needed(const job* self) {
+  auto starter = co_await connect_chirp();
+  const auto& plan = self->plan;
+  const auto may_be_probed = [&](const plan::container& each) { return plan::daemon_may_probe(plan, each); };
+  const bool is_needed =
+      plan.spooled || plan::runs_only_once(plan) || std::ranges::any_of(plan.containers, may_be_probed);
+  if (!starter) co_return starter;
+  if (!is_needed) co_return fail("the pod has no use for chirp", fault::forbidden);
+  const auto trial = co_await get_job_attribute(*starter, "ClusterId");
+  if (!trial && trial.error().kind == fault::forbidden) co_return std::unexpected(trial.error());
+  co_return starter;
+}
+
+task<result<os::stream>> mark_as_started() {
+  for (const auto deadline = steady_now() + longest_absence;; co_await os::sleep_for(1s)) {
+    auto starter = co_await connect_chirp();
+    // The shadow reports a write whether or not the schedd lives to commit it. A second shows that it did.
+    for (int writes = 0; starter && writes < 2; ++writes) {
+      const auto marked = co_await set_job_attribute(*starter, std::string(started_attribute), "yes");
+      if (!marked) starter = std::unexpected(marked.error());
+    }
+    if (starter || starter.error().kind == fault::forbidden || steady_now() >= deadline) co_return starter;
+  }
+}
+
+task<result<>> set_job_attribute(os::stream starter, std::string name, std::string word) {
+  const auto answer = co_await call(std::move(starter), cat("set_job_attr ", name, " \"", word, "\""), false);
+  co_return answer.transform([](const std::string& /*nothing*/) {});
+}
+
+task<result<std::string>> get_job_attribute(os::stream starter, std::string name) {
+  const auto answer = co_await call(std::move(starter), "get_job_attr " + name, true);
+  co_return answer.transform([](const std::string& text) { return replace_all(text, "\"", ""); });
+}
+
+}  // namespace interlink::runner

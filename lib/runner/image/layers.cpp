@@ -1,0 +1,203 @@
+#include "runner/image/layers.hpp"
+
+#include <archive.h>
+#include <archive_entry.h>
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <array>
+#include <memory>
+
+#include "common/io/files.hpp"
+
+namespace interlink::image {
+namespace {
+
+constexpr std::string_view whiteout = ".wh.";
+constexpr std::string_view opaque_whiteout = ".wh..wh..opq";
+constexpr std::size_t most_entries = 4'000'000;
+constexpr std::size_t most_owners = 500'000;
+constexpr int deepest_folder = 256;
+
+struct feed {
+  const layer_source* source;
+  result<std::string> piece;
+};
+
+la_ssize_t next_piece(archive* /*reader*/, void* state, const void** bytes) {
+  auto& self = *static_cast<feed*>(state);
+  self.piece = (*self.source)();
+  if (!self.piece) return ARCHIVE_FATAL;
+  *bytes = self.piece->data();
+  return std::ssize(*self.piece);
+}
+
+std::unexpected<error> damage(archive* reader) {
+  const char* words = archive_error_string(reader);
+  return fail(cat("a layer is damaged: ", words != nullptr ? words : "it is no tar archive"));
+}
+
+std::string_view or_empty(const char* text) { return text != nullptr ? text : ""; }
+
+std::array<timespec, 2> times_of(archive_entry* entry) {
+  const timespec modified{archive_entry_mtime(entry), archive_entry_mtime_nsec(entry)};
+  return {modified, modified};
+}
+
+result<> write_contents(archive* reader, archive_entry* entry, const std::string& path) {
+  const auto file = os::open(path, O_WRONLY | O_CREAT | O_EXCL);
+  if (!file) return std::unexpected(file.error());
+  const void* block = nullptr;
+  std::size_t size = 0;
+  la_int64_t offset = 0;
+  la_int64_t written = 0;
+  for (int code = 0; (code = archive_read_data_block(reader, &block, &size, &offset)) != ARCHIVE_EOF;) {
+    if (code < ARCHIVE_WARN) return damage(reader);
+    if (offset != written) lseek(file->get(), offset, SEEK_SET);
+    if (!file->write({static_cast<const char*>(block), size})) return os::system_failure("write", path);
+    written = offset + static_cast<la_int64_t>(size);
+  }
+  const bool ends_in_a_hole = written < archive_entry_size(entry);
+  if (ends_in_a_hole && ftruncate(file->get(), archive_entry_size(entry)) != 0)
+    return os::system_failure("write", path);
+  fchmod(file->get(), archive_entry_perm(entry) | S_IRUSR | S_IWUSR);
+  // Python, for one, trusts its compiled files only while the times of their sources are as they were.
+  futimens(file->get(), times_of(entry).data());
+  return {};
+}
+
+bool is_real_folder(const std::string& path) {
+  struct stat status{};
+  return lstat(path.c_str(), &status) == 0 && S_ISDIR(status.st_mode);
+}
+
+}  // namespace
+
+result<> layer_stack::add(const layer_source& source) {
+  const std::unique_ptr<archive, int (*)(archive*)> reader(archive_read_new(), archive_read_free);
+  archive_read_support_filter_gzip(reader.get());
+  archive_read_support_filter_zstd(reader.get());
+  archive_read_support_format_tar(reader.get());
+  archive_read_support_format_empty(reader.get());
+  feed state{.source = &source};
+  in_this_layer_.clear();
+
+  result<> done;
+  if (archive_read_open(reader.get(), &state, nullptr, next_piece, nullptr) < ARCHIVE_WARN) done = damage(reader.get());
+  archive_entry* entry = nullptr;
+  for (std::size_t count = 0; done; ++count) {
+    // A name that is not ASCII gives a warning, and its bytes as they are.
+    const int code = archive_read_next_header(reader.get(), &entry);
+    if (code == ARCHIVE_EOF) break;
+    if (count == most_entries) return fail(cat("a layer has more than ", most_entries, " files"));
+    done = code == ARCHIVE_OK || code == ARCHIVE_WARN ? add_entry(reader.get(), entry) : damage(reader.get());
+  }
+  has_lower_layers_ = true;
+  if (!state.piece) return std::unexpected(state.piece.error());
+  return done;
+}
+
+result<std::string> layer_stack::place_of(std::string_view name) {
+  auto parts = split(name, "/");
+  std::erase(parts, ".");
+  if (parts.empty()) return "";
+  const auto base = std::move(parts.back());
+  parts.pop_back();
+  if (base == "..") return fail(cat("a layer has the entry ", quote(name)));
+
+  const auto folder_name = "/" + join(parts, "/");
+  if (folder_name != last_folder_name_) {
+    auto folder = os::resolve_inside(root_, folder_name);
+    if (!folder) return folder;
+    if (const auto made = os::make_folders(root_ + *folder, 0755); !made) return std::unexpected(made.error());
+    last_folder_name_ = folder_name;
+    last_folder_ = std::move(*folder);
+  }
+  return cat(last_folder_, "/", base);
+}
+
+result<> layer_stack::add_entry(archive* reader, archive_entry* entry) {
+  const auto path = place_of(or_empty(archive_entry_pathname(entry)));
+  if (!path) return std::unexpected(path.error());
+  if (path->empty()) return {};
+  const auto folder = path->substr(0, path->rfind('/'));
+  const auto base = path->substr(folder.size() + 1);
+  if (base == opaque_whiteout) {
+    remove_lower_layers(folder, deepest_folder);
+    return {};
+  }
+  if (base.starts_with(whiteout)) {
+    const auto hidden = base.substr(whiteout.size());
+    if (hidden.empty() || hidden == "." || hidden == "..") return fail(cat("a layer has the entry ", quote(*path)));
+    const auto target = cat(folder, "/", hidden);
+    return in_this_layer_.contains(stable_hash(target)) ? result<>() : remove(target);
+  }
+
+  // The folders above it count too, since an archive need not list them.
+  for (std::string_view part = *path; has_lower_layers_ && !part.empty(); part = part.substr(0, part.rfind('/'))) {
+    if (!in_this_layer_.insert(stable_hash(part)).second) break;
+  }
+  auto made = create(reader, entry, *path);
+  const std::pair<std::uint32_t, std::uint32_t> owner(archive_entry_uid(entry), archive_entry_gid(entry));
+  owners_.erase(*path);
+  if ((owner.first != 0 || owner.second != 0) && owners_.size() < most_owners) owners_[*path] = owner;
+  return made;
+}
+
+result<> layer_stack::create(archive* reader, archive_entry* entry, const std::string& path) {
+  const auto whole = root_ + path;
+  const auto linked_to = or_empty(archive_entry_hardlink(entry));
+  const auto type = linked_to.empty() ? archive_entry_filetype(entry) : 0;
+  const bool merges = type == AE_IFDIR && is_real_folder(whole);
+  if (auto cleared = merges ? result<>() : remove(path); !cleared) return cleared;
+
+  bool made = true;
+  if (!linked_to.empty()) {
+    const auto original = place_of(linked_to);
+    if (!original) return std::unexpected(original.error());
+    made = linkat(AT_FDCWD, (root_ + *original).c_str(), AT_FDCWD, whole.c_str(), 0) == 0;
+  } else if (type == AE_IFREG) {
+    return write_contents(reader, entry, whole);
+  } else if (type == AE_IFDIR) {
+    made =
+        (merges || mkdir(whole.c_str(), 0700) == 0) && chmod(whole.c_str(), archive_entry_perm(entry) | S_IRWXU) == 0;
+  } else if (type == AE_IFLNK) {
+    last_folder_name_.clear();
+    made = symlink(std::string(or_empty(archive_entry_symlink(entry))).c_str(), whole.c_str()) == 0;
+  } else if (type == AE_IFIFO) {
+    made = mkfifo(whole.c_str(), archive_entry_perm(entry) & 0777) == 0;
+  }
+  if (!made) return os::system_failure("make", one_line(whole));
+  return {};
+}
+
+result<> layer_stack::remove(const std::string& path) {
+  const auto whole = root_ + path;
+  if (struct stat status{}; lstat(whole.c_str(), &status) != 0) return {};
+  last_folder_name_.clear();
+  owners_.erase(path);
+  // '0' is the character after '/'.
+  owners_.erase(owners_.lower_bound(path + "/"), owners_.lower_bound(path + "0"));
+  return os::remove_tree(whole);
+}
+
+void layer_stack::remove_lower_layers(const std::string& folder, int depth_left) {
+  if (!has_lower_layers_ || depth_left == 0) return;
+  for (const auto& name : os::list_folder(root_ + folder)) {
+    const auto path = cat(folder, "/", name);
+    if (!in_this_layer_.contains(stable_hash(path))) {
+      (void)remove(path);
+    } else if (is_real_folder(root_ + path)) {
+      remove_lower_layers(path, depth_left - 1);
+    }
+  }
+}
+
+std::string layer_stack::owners() const {
+  std::string text;
+  for (const auto& [path, owner] : owners_) text.append(cat(owner.first, " ", owner.second, " ", path)).push_back('\0');
+  return text;
+}
+
+}  // namespace interlink::image

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <unordered_set>
+
+#include "common/util/result.hpp"
+#include "common/util/text.hpp"
+
+struct archive;
+struct archive_entry;
+
+namespace interlink::image {
+
+/// The next bytes of a layer; empty at its end.
+using layer_source = std::function<result<std::string>()>;
+
+/// Lays an image's layers over each other in one folder, as they arrive and in little memory. No entry reaches outside
+/// the folder, whatever its name or the links before it.
+///
+/// Every file belongs to this user, who may read and change it. Devices and extended attributes are left out.
+class layer_stack {
+ public:
+  explicit layer_stack(std::string root) : root_(std::move(root)) {}
+
+  /// A tar archive, plain or compressed with gzip or zstd.
+  result<> add(const layer_source& source);
+  /// `UID GID PATH`, each ended by a NUL, for the files that the image gives to another user or group than root.
+  [[nodiscard]] std::string owners() const;
+
+ private:
+  result<> add_entry(archive* reader, archive_entry* entry);
+  /// The path inside the image with the links in its folders resolved, and those folders made.
+  result<std::string> place_of(std::string_view name);
+  result<> create(archive* reader, archive_entry* entry, const std::string& path);
+  result<> remove(const std::string& path);
+  void remove_lower_layers(const std::string& folder, int depth_left);
+
+  std::string root_;
+  std::map<std::string, std::pair<std::uint32_t, std::uint32_t>> owners_;
+  std::unordered_set<std::uint64_t> in_this_layer_;  // hashes of paths
+  bool has_lower_layers_ = false;
+  // Neighbours in an archive mostly share their folder.
+  std::string last_folder_name_;
+  std::string last_folder_;
+};
+
+}  // namespace interlink::image

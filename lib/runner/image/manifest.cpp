@@ -1,0 +1,79 @@
+#include "runner/image/manifest.hpp"
+
+#include "common/k8s/image_name.hpp"
+
+namespace interlink::image {
+namespace {
+
+constexpr std::size_t most_layers = 512;
+
+std::string digest_in(const field& descriptor) {
+  auto digest = descriptor["digest"].required_text();
+  if (!kube::is_digest(digest)) descriptor["digest"].refuse("is not a SHA-256 digest");
+  return digest;
+}
+
+std::string choose_platform(const field& manifests, std::string_view architecture) {
+  for (const auto& each : manifests.items()) {
+    const auto platform = each["platform"];
+    const bool suits = platform["os"].text() == "linux" && platform["architecture"].text() == architecture;
+    if (suits || !platform) return digest_in(each);
+  }
+  throw refusal(cat("the image is not built for linux/", architecture));
+}
+
+}  // namespace
+
+std::string_view own_architecture() {
+#if defined(__aarch64__)
+  return "arm64";
+#elif defined(__powerpc64__)
+  return "ppc64le";
+#else
+  return "amd64";
+#endif
+}
+
+result<manifest> read_manifest(std::string_view text, std::string_view architecture) {
+  return parse_json(text).and_then([&](const json::value& document) {
+    return reading([&] {
+      const field top(document, "manifest");
+      if (top["schemaVersion"].number(2) != 2) top["schemaVersion"].refuse("only version 2 is supported");
+      if (top["manifests"]) return manifest{.for_this_machine = choose_platform(top["manifests"], architecture)};
+      manifest found{.config = digest_in(top["config"])};
+      for (const auto& layer : top["layers"].items()) {
+        const auto type = layer["mediaType"].text();
+        if (!type.contains("tar")) layer["mediaType"].refuse(quote(type) + " is not a layer of a container image");
+        found.layers.push_back(digest_in(layer));
+      }
+      if (found.layers.size() > most_layers) top["layers"].refuse(cat("there are more than ", most_layers));
+      return found;
+    });
+  });
+}
+
+challenge read_challenge(std::string_view header) {
+  challenge found{.scheme = lowercase(take_until(header, ' '))};
+  while (header.contains('=')) {
+    const auto name = lowercase(trim(take_until(header, '=')));
+    const bool quoted = header.starts_with('"');
+    if (quoted) header.remove_prefix(1);
+    found.parameters[name] = take_until(header, quoted ? '"' : ',');
+    if (quoted) take_until(header, ',');
+  }
+  return found;
+}
+
+std::string registry_words(std::string_view body) {
+  const auto words = parse_json(body).and_then([](const json::value& document) {
+    return reading([&] {
+      strings all;
+      for (const auto& each : field(document, "")["errors"].items())
+        all.push_back(std::string(trim(cat(each["code"].text(), " ", each["message"].text()))));
+      return join(all, "; ");
+    });
+  });
+  return one_line(words && !words->empty() ? std::string_view(*words) : body, 300);
+}
+
+}  // namespace interlink::image

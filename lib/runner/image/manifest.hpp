@@ -1,0 +1,30 @@
+#pragma once
+
+#include "common/util/json.hpp"
+
+/// What a registry says, read without IO.
+namespace interlink::image {
+
+/// This machine's processor, in Go's words.
+std::string_view own_architecture();
+
+/// Either `layers` and `config`, or for an index the manifest that suits this machine. All are digests.
+struct manifest {
+  std::string for_this_machine;
+  std::string config;
+  strings layers;
+};
+
+result<manifest> read_manifest(std::string_view text, std::string_view architecture);
+
+/// A WWW-Authenticate header.
+struct challenge {
+  std::string scheme;  // in lower case, like the parameters' names
+  string_map parameters;
+};
+
+challenge read_challenge(std::string_view header);
+/// The codes and messages in the body of a refusal, or else the start of the body.
+std::string registry_words(std::string_view body);
+
+}  // namespace interlink::image

@@ -1,0 +1,97 @@
+#pragma once
+
+#include "common/journal/state.hpp"
+#include "runner/lifecycle/backoff.hpp"
+#include "common/plan/plan.hpp"
+
+namespace interlink::lifecycle {
+
+enum class verb : std::uint8_t { launch, post_start, start_probes, pre_stop, stop_probes, signal, kill };
+
+struct action {
+  verb what;
+  std::size_t container;
+  bool operator==(const action&) const = default;
+};
+
+/// The kubelet's decisions for one pod: order, restarts, hooks and termination. It does no IO and reads no clock.
+/// Tell it what happened to the current run of a container, then call `advance` and carry out the actions.
+/// Every launch must be answered by `exited`, which also ends that run's probes and hooks.
+class pod_machine {
+ public:
+  explicit pod_machine(const plan::pod_plan& plan);
+
+  /// What a launch is busy with, or waits for. It is no restart, however long it takes.
+  void preparing(std::size_t index, std::string reason, std::string message);
+  /// The same, for a launch that fetches or unpacks the image.
+  void pulling(std::size_t index, std::string message);
+  /// The container can never start, so the pod ends whatever its restart policy. `exited` must follow.
+  void abandon(std::size_t index, timestamp now);
+  void started(std::size_t index, bool daemon_probes, timestamp now);
+  /// Only the code, the reason if it is special, the texts and the log size are read from `end`.
+  void exited(std::size_t index, journal::ending end, timestamp now);
+  void post_start_done(std::size_t index, const std::optional<std::string>& failure, std::string output, timestamp now);
+  void pre_stop_done(std::size_t index);
+  void probed(std::size_t index, journal::verdicts verdicts);
+  void probe_failed(std::size_t index, kube::probe_kind kind, std::string_view failure, std::string output,
+                    timestamp now);
+  /// HTCondor is stopping the job.
+  void interrupt(timestamp now);
+  /// The grace period of what is stopping ends at `deadline`, unless it ends sooner.
+  void shorten_grace(timestamp deadline, timestamp now);
+
+  std::vector<action> advance(timestamp now);
+  /// When `advance` has more to do even if nothing happens.
+  [[nodiscard]] std::optional<timestamp> next_wake() const;
+
+  [[nodiscard]] const std::vector<journal::container_state>& states() const { return states_; }
+  [[nodiscard]] bool interrupted() const { return shutdown_ == cause::interrupted; }
+  /// Nothing runs, and nothing will.
+  [[nodiscard]] bool finished() const;
+  /// The first failure's code, or 0. Sidecars do not count.
+  [[nodiscard]] int exit_code() const;
+
+ private:
+  enum class stage : std::uint8_t { unstarted, launching, post_start, running, backing_off, finished };
+  enum class cause : std::uint8_t { none, complete, init_failed, abandoned, deadline, interrupted };
+  enum class stop_step : std::uint8_t { begin, hook, turn, signalled, killed };
+
+  struct stopping {
+    timestamp deadline = 0;
+    std::string failure;  // why, if that makes the run a failure
+    std::string output;
+    journal::failed_check check = journal::failed_check::none;
+    stop_step step = stop_step::begin;
+    timestamp signalled_at = 0;
+  };
+
+  struct slot {
+    stage at = stage::unstarted;
+    bool passed = false;    // it no longer holds up the containers after it
+    bool announce = false;  // the action that begins its stage is still to be given
+    std::optional<stopping> stop;
+    backoff waits;
+    timestamp restart_at = 0;
+    [[nodiscard]] bool live() const {
+      return at == stage::launching || at == stage::post_start || at == stage::running;
+    }
+  };
+
+  void begin_running(std::size_t index);
+  void begin_stop(std::size_t index, int grace, timestamp now, std::string failure, std::string output = {},
+                  journal::failed_check check = journal::failed_check::none);
+  void shut_down(cause why, timestamp now, const std::string& message = {});
+  void check_for_end(timestamp now);
+  void blame_shutdown(journal::ending& end) const;
+  void launch(std::size_t index, std::vector<action>& actions);
+  void drive_stop(std::size_t index, timestamp now, std::vector<action>& actions);
+  [[nodiscard]] bool restarts(std::size_t index, int code) const;
+  [[nodiscard]] bool may_signal(std::size_t index) const;
+
+  const plan::pod_plan* plan_;
+  std::vector<journal::container_state> states_;
+  std::vector<slot> slots_;
+  cause shutdown_ = cause::none;
+};
+
+}  // namespace interlink::lifecycle

@@ -1,0 +1,48 @@
+#include "runner/pod/dial.hpp"
+
+#include "common/link/packet.hpp"
+#include "common/link/websocket.hpp"
+#include "common/io/system.hpp"
+#include "common/http_client/client.hpp"
+
+namespace interlink::link {
+namespace {
+
+constexpr duration dial_limit = 15s;
+
+web::header_list handshake_headers(const plan::link_target& target, std::uint32_t attempt) {
+  return {{"Upgrade", "websocket"},
+          {"Connection", "Upgrade"},
+          {"Sec-WebSocket-Version", "13"},
+          {"Sec-WebSocket-Key", to_base64(os::random_hex(16))},
+          {"Sec-WebSocket-Protocol", std::string(protocol_name)},
+          {"Authorization", "Bearer " + target.secret},
+          {std::string(pod_header), target.pod},
+          {std::string(attempt_header), cat(attempt)}};
+}
+
+}  // namespace
+
+task<result<std::shared_ptr<os::channel>>> dial(plan::link_target target, std::uint32_t attempt) {
+  const auto where = web::parse_url(target.url);
+  if (!where || !where->secure) co_return fail("the link's URL is not one of TLS", fault::malformed);
+  web::request asked{.where = *where,
+                     .headers = handshake_headers(target, attempt),
+                     .known = {target.certificate, target.authorities},
+                     .proxy = target.proxy.empty() ? web::proxy_for(*where, os::variable) : target.proxy,
+                     .deadline = steady_now() + dial_limit};
+  auto answer = co_await web::response::fetch(std::move(asked));
+  if (!answer) co_return fail(answer.error().message, fault::unavailable);
+  // TLS has shown who answers, so Sec-WebSocket-Accept could add nothing.
+  if (answer->status() == 101 && answer->header("Sec-WebSocket-Protocol") == protocol_name) {
+    auto [peer, unread] = answer->take_over();
+    co_return std::make_shared<websocket>(std::move(peer), std::move(unread), websocket::side::client);
+  }
+
+  const auto body = co_await answer->read_up_to(200);
+  const auto words = one_line(body.value_or(""));
+  const auto problem = cat(web::authority(*where), " answered ", answer->status(), ": ", words);
+  co_return fail(problem, words.starts_with(unknown_caller) ? fault::refused : fault::unavailable);
+}
+
+}  // namespace interlink::link

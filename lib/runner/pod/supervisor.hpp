@@ -1,0 +1,13 @@
+#pragma once
+
+#include "runner/htcondor/chirp.hpp"
+#include "runner/htcondor/job.hpp"
+#include "runner/htcondor/journal_writer.hpp"
+
+namespace interlink::runner {
+
+/// Runs the pod to its end, carrying out what the pod's state machine decides. Returns the job's exit code, or
+/// `back_to_the_queue`. `starter` and `guardian` may be closed streams.
+task<int> supervise(const job* self, os::file streamed, os::stream starter, os::stream guardian);
+
+}  // namespace interlink::runner

@@ -1,0 +1,19 @@
+#pragma once
+
+#include "runner/shim/protocol.hpp"
+
+/// What a process may do. Each call holds for this process and for all that it starts.
+namespace interlink::container {
+
+/// Has this process's user and group go by these ids, in a user namespace of its own. The process must have one thread.
+result<> take_ids(std::uint32_t user, std::uint32_t group);
+/// Gives up every capability but those in the mask.
+result<> keep_capabilities(std::uint64_t mask);
+result<> forbid_escalation();
+
+/// Makes the calls that change owners and ids succeed and do nothing, for a root that has only one id to give out.
+result<> emulate_root();
+/// Refuses the calls that a container engine's default profile refuses: mounts, namespaces, key rings and the like.
+result<> apply_default_seccomp();
+
+}  // namespace interlink::container

@@ -1,0 +1,128 @@
+#pragma once
+
+#include <boost/describe/class.hpp>
+#include <boost/describe/enum.hpp>
+
+#include "daemon/planner/security.hpp"
+
+/// What the supervisor and a container's shim say to each other: a line of JSON each, over the shim's stdin.
+namespace interlink::container {
+
+/// Where the runtime binds what the shim needs. With a layer of its own, the container sees none of it.
+inline constexpr const char* toolbox = "/.interlink";
+inline constexpr const char* shim_path = "/.interlink/shim";
+inline constexpr const char* image_path = "/.interlink/image";
+inline constexpr const char* layer_path = "/.interlink/layer";
+inline constexpr const char* owners_path = "/.interlink/owners";
+
+struct account {
+  std::uint32_t user = 0;
+  std::uint32_t group = 0;
+  std::string name;  // empty if /etc/passwd has no such user
+  std::string home;
+  std::vector<std::uint32_t> more_groups;
+};
+BOOST_DESCRIBE_STRUCT(account, (), (user, group, name, home, more_groups))
+
+/// The memory that a container's processes may hold, and the pod's file systems that count against it.
+struct memory_budget {
+  std::int64_t limit = 0;  // 0: none
+  strings shared_folders;
+  std::int64_t others_limits = 0;  // what of their content the pod's other containers can answer for
+};
+BOOST_DESCRIBE_STRUCT(memory_budget, (), (limit, shared_folders, others_limits))
+
+/// What processes hold that the kernel could not reclaim, in bytes.
+struct held_memory {
+  std::int64_t anonymous = 0;
+  std::int64_t shared = 0;
+};
+BOOST_DESCRIBE_STRUCT(held_memory, (), (anonymous, shared))
+
+/// How pages count that several processes map.
+enum class page_count : std::uint8_t {
+  resident,      // for each of them, which is cheap to read and never too little
+  proportional,  // once
+};
+BOOST_DESCRIBE_ENUM(page_count, resident, proportional)
+
+/// A volume as the supervisor has checked it.
+struct expected_mount {
+  std::string path;  // in the container
+  std::uint64_t device = 0;
+  std::uint64_t inode = 0;
+  bool read_only = false;
+  bool may_be_swapped = false;  // the runtime was given a path that another container can change
+};
+BOOST_DESCRIBE_STRUCT(expected_mount, (), (path, device, inode, read_only, may_be_swapped))
+
+/// The first line.
+struct start_order {
+  strings command;
+  strings args;
+  string_map env;
+  string_map default_env;  // beneath the image's variables
+  std::string working_dir;
+  std::string termination_path;
+  memory_budget memory;
+  account job;               // who the job runs as
+  bool has_console = false;  // the command's stdin is kept open, and its `started` comes with descriptors
+  bool terminal = false;
+  bool contained = false;
+
+  // The rest is for a contained run.
+  strings image_env;
+  strings image_entrypoint;  // with image_args, for an image that has no runscript
+  strings image_args;
+  std::string image_user;
+  kube::security_context security;
+  std::string hostname;
+  std::string lower_layer;  // if set, the shim lays a writable layer over this folder and makes that the root
+  strings own_volumes;      // where the pod's emptyDirs are mounted
+  std::vector<expected_mount> mounts;
+  bool subordinate_ids = false;
+  bool process_one = false;
+  bool gpus = false;
+};
+BOOST_DESCRIBE_STRUCT(start_order, (),
+                      (command, args, env, default_env, working_dir, termination_path, memory, job, has_console,
+                       terminal, contained, image_env, image_entrypoint, image_args, image_user, security, hostname,
+                       lower_layer, own_volumes, mounts, subordinate_ids, process_one, gpus))
+
+/// Runs `command` beside the main process; without one, signals process `id`. The main process has id 0.
+struct order {
+  std::uint32_t id = 0;
+  strings command;
+  int signal = 0;
+  /// Its `started` comes with descriptors for its stdin, stdout and stderr. What it starts ends with it.
+  bool is_session = false;
+  bool terminal = false;
+  bool asks_for_usage = false;                // in place of all that
+  std::optional<page_count> asks_for_memory;  // likewise
+};
+BOOST_DESCRIBE_STRUCT(order, (), (id, command, signal, is_session, terminal, asks_for_usage, asks_for_memory))
+
+enum class event : std::uint8_t {
+  started,
+  not_started,
+  misconfigured,
+  unprotected,  // not started, since this machine cannot give a protection that the pod asks for
+  exited,
+  out_of_memory,
+  measured,
+};
+BOOST_DESCRIBE_ENUM(event, started, not_started, misconfigured, unprotected, exited, out_of_memory, measured)
+
+struct report {
+  std::uint32_t id = 0;
+  event what = event::started;
+  int code = 0;
+  std::string text;  // why it did not start; else a command's output, or the termination message
+  strings notices;   // at the start: what this machine could not give the container
+  std::int64_t cpu_nanoseconds = 0;
+  std::int64_t memory_bytes = 0;
+  held_memory memory;  // the answer to `asks_for_memory`
+};
+BOOST_DESCRIBE_STRUCT(report, (), (id, what, code, text, notices, cpu_nanoseconds, memory_bytes, memory))
+
+}  // namespace interlink::container

@@ -1,0 +1,179 @@
+#include "runner/shim/root.hpp"
+
+#include <fcntl.h>
+#include <sched.h>
+#include <sys/mount.h>
+#include <sys/stat.h>
+#include <sys/statvfs.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <filesystem>
+
+#include "common/io/files.hpp"
+
+namespace interlink::container {
+namespace {
+
+constexpr const char* old_root = "/.interlink-old";
+
+/// mountinfo writes a space, a tab, a line end and a backslash in octal.
+std::string unescaped(std::string_view path) {
+  std::string text(take_until(path, '\\'));
+  while (path.size() >= 3) {
+    text += static_cast<char>(to_number<unsigned char>(path.substr(0, 3), 8).value_or('?'));
+    path.remove_prefix(3);
+    text += take_until(path, '\\');
+  }
+  return text;
+}
+
+bool is_same_file(const std::string& one, const std::string& other) {
+  struct stat first{};
+  struct stat second{};
+  return lstat(one.c_str(), &first) == 0 && lstat(other.c_str(), &second) == 0 && first.st_dev == second.st_dev &&
+         first.st_ino == second.st_ino;
+}
+
+/// The runtime binds copies of these from its own memory, where it also keeps /dev. useradd could not replace them.
+bool is_copy_of_accounts(const std::string& point) {
+  struct stat copy{};
+  struct stat devices{};
+  return (point == "/etc/passwd" || point == "/etc/group") && stat(point.c_str(), &copy) == 0 &&
+         stat("/dev", &devices) == 0 && copy.st_dev == devices.st_dev;
+}
+
+/// The outermost mounts that the runtime has added to the image.
+strings mounts_to_carry(const std::string& lower) {
+  strings carried;
+  const auto inside = [](const std::string& path, std::string_view folder) {
+    return (path + "/").starts_with(cat(folder, "/"));
+  };
+  for (const auto& point : mount_points(os::read_file("/proc/self/mountinfo", 16 << 20).value_or(""))) {
+    const bool comes_along = std::ranges::any_of(carried, [&](const auto& outer) { return inside(point, outer); });
+    // SingularityCE builds its root from binds of the image's own folders.
+    const bool is_the_images = lower != "/" && is_same_file(point, lower + point);
+    const bool is_unwanted = point == "/" || inside(point, toolbox) || is_copy_of_accounts(point);
+    const bool is_hidden = !os::exists(point);
+    if (!is_unwanted && !comes_along && !is_the_images && !is_hidden) carried.push_back(point);
+  }
+  return carried;
+}
+
+result<> carry_mount(const std::string& point) {
+  const auto source = old_root + point;
+  result<> made;
+  if (os::is_folder(source)) {
+    made = os::make_folders(point, 0755);
+  } else if (!os::exists(point)) {
+    unlink(point.c_str());  // a link that leads nowhere
+    made = os::make_folders(os::parent_of(point), 0755).and_then([&] { return os::write_file(point, "", 0644); });
+  }
+  if (made && mount(source.c_str(), point.c_str(), nullptr, MS_BIND | MS_REC, nullptr) != 0)
+    return os::system_failure("mount", point);
+  return made;
+}
+
+result<> mount_layer(const std::string& lower, const std::string& root) {
+  const auto work = cat(layer_path, "/work");
+  auto done = os::make_folders(work).and_then([&] { return os::make_folders(root); });
+  if (!done) return done;
+  // A volatile layer is not flushed to the disk when the container ends.
+  const auto options = cat("userxattr,volatile,lowerdir=", lower, ",upperdir=", layer_path, "/upper,workdir=", work);
+  if (mount("overlay", root.c_str(), "overlay", 0, options.c_str()) != 0)
+    return os::system_failure("mount", "an overlay");
+  // On a file system without extended attributes, the kernel may settle for a layer that is read-only.
+  return os::make_folders(root + old_root);
+}
+
+}  // namespace
+
+strings mount_points(std::string_view mountinfo) {
+  constexpr std::size_t point_column = 4;
+  strings points;
+  while (!mountinfo.empty()) {
+    const auto columns = split(take_until(mountinfo, '\n'), " ");
+    if (columns.size() > point_column) points.push_back(unescaped(columns[point_column]));
+  }
+  std::ranges::sort(points);
+  return points;
+}
+
+result<> enter_own_layer(const std::string& lower, const std::function<void()>& before_mounts) {
+  if (unshare(CLONE_NEWNS) != 0 || mount(nullptr, "/", nullptr, MS_REC | MS_SLAVE, nullptr) != 0)
+    return os::system_failure("make", "a mount namespace");
+  const auto carried = mounts_to_carry(lower);
+  const auto root = cat(layer_path, "/root");
+  if (auto mounted = mount_layer(lower, root); !mounted) return mounted;
+  if (syscall(SYS_pivot_root, root.c_str(), (root + old_root).c_str()) != 0 || chdir("/") != 0)
+    return os::system_failure("enter", "the writable layer");
+
+  before_mounts();
+  for (const auto& point : carried) {
+    if (auto done = carry_mount(point); !done) return done;
+  }
+  if (umount2(old_root, MNT_DETACH) != 0) return os::system_failure("leave", "the runtime's root");
+  rmdir(old_root);
+  return {};
+}
+
+result<> make_root_read_only(const std::string& writable_file) {
+  const auto* const file = writable_file.c_str();
+  if (!writable_file.starts_with("/dev/")) mount(file, file, nullptr, MS_BIND, nullptr);
+  // The flags that a mount has must be repeated.
+  struct statvfs status{};
+  statvfs("/", &status);
+  const auto kept = status.f_flag & (ST_NOSUID | ST_NODEV | ST_NOEXEC);
+  if (mount(nullptr, "/", nullptr, MS_REMOUNT | MS_BIND | MS_RDONLY | kept, nullptr) != 0)
+    return os::system_failure("write-protect", "the container's root");
+  return {};
+}
+
+bool is_read_only(const std::string& path) {
+  struct statvfs status{};
+  return statvfs(path.c_str(), &status) == 0 && (status.f_flag & ST_RDONLY) != 0;
+}
+
+result<> verify_mount(const expected_mount& expected) {
+  struct stat found{};
+  const bool is_as_checked =
+      stat(expected.path.c_str(), &found) == 0 && found.st_dev == expected.device && found.st_ino == expected.inode;
+  if (!is_as_checked && expected.may_be_swapped)
+    return fail(cat("the volume at ", quote(expected.path), " changed while it was being mounted"), fault::forbidden);
+  // Otherwise a mount of the site's or the runtime's lies over the volume, and nothing can write to it there.
+  if (is_as_checked && expected.read_only && !is_read_only(expected.path))
+    return fail(cat("the runtime has not made the volume at ", quote(expected.path), " read-only"), fault::unavailable);
+  return {};
+}
+
+void restore_owners(std::string_view list) {
+  while (!list.empty()) {
+    auto entry = take_until(list, '\0');
+    const auto user = to_number<uid_t>(take_until(entry, ' ')).value_or(0);
+    const auto group = to_number<gid_t>(take_until(entry, ' ')).value_or(0);
+    const std::string path(entry);
+    struct stat before{};
+    if (path.starts_with(old_root) || lstat(path.c_str(), &before) != 0) continue;
+    const bool loses_bits = S_ISREG(before.st_mode) && (before.st_mode & (S_ISUID | S_ISGID)) != 0;
+    if (lchown(path.c_str(), user, group) == 0 && loses_bits) chmod(path.c_str(), before.st_mode);
+  }
+}
+
+void take_over_files(const std::string& folder, const account& user) {
+  namespace fs = std::filesystem;
+  const auto take_over = [&](const char* path) {
+    struct stat status{};
+    if (lstat(path, &status) != 0) return;
+    const bool has_user = status.st_uid == user.user;
+    const bool has_group = status.st_gid == user.group && user.group != 0;
+    // A file that is left as it is will refuse the container, which then says so.
+    if (has_user || has_group) std::ignore = lchown(path, has_user ? 0 : status.st_uid, 0);
+  };
+  take_over(folder.c_str());
+  std::error_code problem;
+  for (fs::recursive_directory_iterator each(folder, problem), end; !problem && each != end; each.increment(problem))
+    take_over(each->path().c_str());
+}
+
+}  // namespace interlink::container

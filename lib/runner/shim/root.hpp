@@ -1,0 +1,31 @@
+#pragma once
+
+#include "runner/shim/protocol.hpp"
+
+/// A container's root file system. All of this needs the privilege of the pod's user namespace.
+namespace interlink::container {
+
+/// Makes the root a writable layer over `lower`, with all that the runtime has mounted carried over. `before_mounts`
+/// runs in the new root while that holds the image alone.
+///
+/// Apptainer's own layer is mounted without `userxattr`, so folders can be neither renamed nor replaced in it.
+result<> enter_own_layer(const std::string& lower, const std::function<void()>& before_mounts);
+/// `writable_file` stays as it is, and so do the mounts below the root.
+result<> make_root_read_only(const std::string& writable_file);
+
+/// Whether the mount that holds `path` takes no writes.
+bool is_read_only(const std::string& path);
+/// Fails with `fault::forbidden` if the runtime has mounted something else than was checked, and with
+/// `fault::unavailable` if it has left a read-only volume writable, of which Apptainer only warns.
+result<> verify_mount(const expected_mount& expected);
+
+/// Gives the image's files the owners that its layers named. `list` is in the form of `layer_stack::owners`.
+void restore_owners(std::string_view list);
+/// Root may have given an emptyDir's files to `user`, for real. This container has the job's id in its place, so it
+/// takes them over.
+void take_over_files(const std::string& folder, const account& user);
+
+/// The mount points in a process's mountinfo, each after those that it lies in.
+strings mount_points(std::string_view mountinfo);
+
+}  // namespace interlink::container

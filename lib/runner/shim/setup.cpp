@@ -1,0 +1,168 @@
+#include "runner/shim/setup.hpp"
+
+#include <fcntl.h>
+#include <grp.h>
+#include <linux/capability.h>
+#include <sched.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "runner/shim/account.hpp"
+#include "runner/shim/privileges.hpp"
+#include "runner/shim/root.hpp"
+#include "common/io/files.hpp"
+#include "common/io/system.hpp"
+
+namespace interlink::container {
+namespace {
+
+/// Empty unless it is a plain file: the image could have put a pipe there.
+std::string read_account_file(const std::string& path) {
+  const auto file = os::open(path, O_RDONLY | O_NONBLOCK);
+  return file ? file->read_at(0, std::min<std::uint64_t>(file->size(), 16 << 20)) : "";
+}
+
+account_files read_accounts() { return {read_account_file("/etc/passwd"), read_account_file("/etc/group")}; }
+
+/// By a rename, which also works on a file that belongs to another user of the machine.
+void replace_quietly(const std::string& path, const std::string& text) {
+  const auto draft = path + ".interlink";
+  if (os::write_file(draft, text, 0644) && rename(draft.c_str(), path.c_str()) != 0) unlink(draft.c_str());
+}
+
+std::uint64_t capabilities_of_root(const kube::security_context& security) {
+  auto mask = kube::usual_capabilities() & ~security.dropped;
+  // The shim must be able to stop a process that has become another user.
+  if ((mask >> CAP_SETUID & 1) != 0) mask |= std::uint64_t{1} << CAP_KILL;
+  return mask;
+}
+
+std::unexpected<error> cannot_keep(std::string_view setting, std::string_view why) {
+  return fail(cat(setting, " cannot be kept on this machine: ", why), fault::unavailable);
+}
+
+}  // namespace
+
+result<> setup::make_root() {
+  if (start_->contained) umask(022);
+  if (start_->lower_layer.empty()) return {};
+  const auto owners = start_->subordinate_ids ? os::read_file(owners_path, 256 << 20).value_or("") : "";
+  return enter_own_layer(start_->lower_layer, [&] {
+    // Any other user has the job's id, and so has all of the image's files already.
+    if (choose_user() && is_real_root()) restore_owners(owners);
+  });
+}
+
+result<> setup::choose_user() {
+  auto chosen = choose_account(*start_, read_accounts());
+  if (!chosen) return fail(chosen.error().message, fault::forbidden);
+  user_ = std::move(*chosen);
+  if (runs_as_job(*start_)) user_.home = access("/root", W_OK) == 0 ? "/root" : "/tmp";
+  if (user_.home.empty()) user_.home = "/";
+  return {};
+}
+
+void setup::add_job_account() {
+  const auto before = read_accounts();
+  const auto after = with_entries_for(user_, user_.home, before);
+  if (after.users != before.users) replace_quietly("/etc/passwd", after.users);
+  if (after.groups != before.groups) replace_quietly("/etc/group", after.groups);
+}
+
+result<> setup::enter_working_folder() const {
+  const auto& folder = start_->working_dir;
+  if (folder.empty() || (os::make_folders(folder, 0755) && chdir(folder.c_str()) == 0)) return {};
+  return os::system_failure("enter the working folder", folder);
+}
+
+void setup::name_host() {
+  const auto& name = start_->hostname;
+  if (name.empty() || name == os::host_name()) return;
+  if (unshare(CLONE_NEWUTS) != 0 || sethostname(name.data(), name.size()) != 0)
+    notices_.emplace_back("the host name is the machine's, which allows the pod no UTS namespace");
+}
+
+result<> setup::protect_root() const {
+  // Without a layer of ours the runtime has been told to give none, but the site's options may have added one.
+  if (!start_->security.read_only_root || is_read_only("/")) return {};
+  const auto done = make_root_read_only(start_->termination_path);
+  if (!done) return cannot_keep("readOnlyRootFilesystem", done.error().message);
+  return {};
+}
+
+result<> setup::furnish() {
+  for (const auto& each : start_->mounts) {
+    if (auto verified = verify_mount(each); !verified) return verified;
+  }
+  if (start_->contained) {
+    if (auto chosen = choose_user(); !chosen) return chosen;
+    if (runs_as_job(*start_)) add_job_account();
+    name_host();
+  }
+  if (auto entered = enter_working_folder(); !entered) return entered;
+  const auto& message_file = start_->termination_path;
+  if (!message_file.empty() && os::make_folders(os::parent_of(message_file), 0755)) {
+    const auto made = os::open(message_file, O_WRONLY | O_CREAT | O_TRUNC | O_NONBLOCK, 0666);
+    if (made && start_->contained) fchmod(made->get(), 0666);
+  }
+  if (!start_->contained) return {};
+
+  if (user_.user == 0 && !is_real_root() && os::is_folder("/etc/apt/apt.conf.d")) {
+    // apt checks that it has really become its own user.
+    (void)os::write_file("/etc/apt/apt.conf.d/99interlink-root", "APT::Sandbox::User \"root\";\n", 0644);
+  }
+  if (user_.user != 0 && start_->subordinate_ids) {
+    for (const auto& folder : start_->own_volumes) take_over_files(folder, user_);
+  }
+  return protect_root();
+}
+
+void setup::take_user() {
+  if (is_real_root()) {
+    const std::vector<gid_t> groups(user_.more_groups.begin(), user_.more_groups.end());
+    if (setgroups(groups.size(), groups.data()) != 0 || setgid(user_.group) != 0)
+      notices_.push_back(cat("root does not have the group ", user_.group, ", for want of subordinate ids"));
+    return;
+  }
+  if (!user_.more_groups.empty() && user_.user != 0)
+    notices_.push_back(cat("the user ", one_line(user_.name, 32), " is not in its supplementary groups"));
+  const bool is_that_user = geteuid() == user_.user && getegid() == user_.group;
+  if (is_that_user || take_ids(user_.user, user_.group)) return;
+  notices_.push_back(cat("a container runs as user ", geteuid(), " and group ", getegid(), " in place of ", user_.user,
+                         " and ", user_.group, ", since the machine allows no user namespace for it"));
+}
+
+result<> setup::drop_privilege(const std::function<result<>()>& make_process_namespace) {
+  if (!start_->contained) {
+    // The pod's other containers, or its private network, have put the job into a user namespace.
+    if (geteuid() != start_->job.user) return take_ids(start_->job.user, start_->job.group);
+    return {};
+  }
+  take_user();
+  const bool is_root_unasked = geteuid() == 0 && user_.user != 0;
+  if (is_root_unasked) return cannot_keep(cat("the user ", user_.user), "the container would run as root");
+  if (auto made = start_->process_one ? make_process_namespace() : result<>(); !made) return made;
+  return restrict_process();
+}
+
+result<> setup::restrict_process() {
+  const auto& security = start_->security;
+  const bool is_root = geteuid() == 0;
+  if (!is_real_root() || security.no_escalation) {
+    const auto forbidden = forbid_escalation();
+    if (!forbidden) return cannot_keep("the ban on privilege escalation", forbidden.error().message);
+  }
+  if (is_root && !is_real_root()) {
+    const auto* const how = emulate_root() ? "chown and su succeed, and change nothing" : "chown and su fail";
+    notices_.push_back(cat("root is emulated, since the machine gives the job no subordinate ids: ", how));
+  }
+  if (security.default_seccomp) {
+    const auto filtered = apply_default_seccomp();
+    if (!filtered) return cannot_keep("seccompProfile", filtered.error().message);
+  }
+  const auto dropped = keep_capabilities(is_root ? capabilities_of_root(security) : 0);
+  if (!dropped) return cannot_keep("the limit on capabilities", dropped.error().message);
+  return {};
+}
+
+}  // namespace interlink::container

@@ -1,0 +1,40 @@
+#pragma once
+
+#include "runner/shim/protocol.hpp"
+
+namespace interlink::container {
+
+/// Turns what the runtime has started into the container that the pod asked for, step by step. The shim starts with
+/// the privilege of the pod's user namespace, or with none where the machine allows no such namespace. A protection
+/// that cannot be given fails with `fault::unavailable`. What else cannot be done becomes a notice.
+class setup {
+ public:
+  explicit setup(const start_order& start) : start_(&start) {}
+
+  /// A failure means that this machine needs another way to a writable root.
+  result<> make_root();
+  /// Fails with `fault::forbidden` if the container cannot have the user that it names.
+  result<> furnish();
+  /// Takes the container's user, and gives up what that user may not do. `make_process_namespace` is called, for a
+  /// command that is to be process 1, while there is still the privilege for it.
+  result<> drop_privilege(const std::function<result<>()>& make_process_namespace);
+
+  [[nodiscard]] const std::string& home() const { return user_.home; }
+  [[nodiscard]] const strings& notices() const { return notices_; }
+
+ private:
+  result<> choose_user();
+  void add_job_account();
+  result<> enter_working_folder() const;
+  void name_host();
+  void take_user();
+  result<> protect_root() const;
+  result<> restrict_process();
+  [[nodiscard]] bool is_real_root() const { return user_.user == 0 && start_->subordinate_ids; }
+
+  const start_order* start_;
+  account user_;
+  strings notices_;
+};
+
+}  // namespace interlink::container

@@ -1,0 +1,282 @@
+#include "runner/shim/shim.hpp"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <sched.h>
+#include <sys/mount.h>
+#include <sys/signalfd.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+
+#include <array>
+
+#include "common/util/stored.hpp"
+#include "common/util/time.hpp"
+#include "runner/shim/command.hpp"
+#include "runner/shim/memory.hpp"
+#include "runner/shim/process.hpp"
+#include "runner/shim/setup.hpp"
+#include "common/io/files.hpp"
+#include "common/io/stream.hpp"
+#include "common/io/system.hpp"
+
+namespace interlink::container {
+namespace {
+
+constexpr std::size_t max_exec_output = 10 << 10;
+constexpr std::size_t max_termination_message = 4096;
+constexpr duration memory_period = 200ms;
+
+std::string read_some(const os::file& source) {
+  std::array<char, 16384> block;
+  return {block.data(), static_cast<std::size_t>(std::max<ssize_t>(read(source.get(), block.data(), block.size()), 0))};
+}
+
+/// By the kinds of failure that `setup` names.
+event event_for(const error& failure) {
+  if (failure.kind == fault::forbidden) return event::misconfigured;
+  if (failure.kind == fault::unavailable) return event::unprotected;
+  return event::not_started;
+}
+
+class shim {
+ public:
+  int run() {
+    while (!unread_.contains('\n')) {
+      if (!receive()) return 1;
+    }
+    start_ = stored::decode<start_order>(take_line()).value_or(start_order{});
+    setup container(start_);
+    if (const auto rooted = container.make_root(); !rooted) {
+      // With no word on the link, the supervisor tries another kind of layer.
+      (void)os::file(STDERR_FILENO).write(rooted.error().message);
+      return 1;
+    }
+    if (const auto started = start_main(container); !started) {
+      tell({.what = event_for(started.error()), .text = started.error().message});
+      return 0;
+    }
+    tell({.what = event::started, .notices = container.notices()}, console_.far);
+    console_ = {};
+    for (obey(); !end_ && wait(); obey()) check_memory();
+    // The end of a PID namespace's first process is the end of all in it.
+    if (!start_.process_one) os::kill_descendants();
+    if (start_.process_one && !main_has_ended_) kill(main_, SIGKILL);
+    if (end_) {
+      end_->text = termination_message();
+      tell(*end_);
+    }
+    return 0;
+  }
+
+ private:
+  struct command {
+    int pid = 0;
+    os::file output;
+    std::string said;
+    bool is_session = false;
+  };
+
+  bool tell(const report& what, const std::vector<os::file>& descriptors = {}) const {
+    return os::send_with_descriptors(link_, stored::encode(what) + "\n", descriptors);
+  }
+
+  bool receive() {
+    const auto more = read_some(link_);
+    unread_ += more;
+    return !more.empty();
+  }
+
+  std::string take_line() {
+    auto line = unread_.substr(0, unread_.find('\n'));
+    unread_.erase(0, line.size() + 1);
+    return line;
+  }
+
+  result<> start_main(setup& container) {
+    sigset_t all;
+    sigfillset(&all);
+    sigprocmask(SIG_BLOCK, &all, nullptr);
+    signals_ = os::file(signalfd(-1, &all, SFD_CLOEXEC | SFD_NONBLOCK));
+    // Programs open /proc/1/fd/1 and 2, or /dev/stderr as another user, to reach the log.
+    dup2(STDOUT_FILENO, STDERR_FILENO);
+    fchmod(STDOUT_FILENO, 0666);
+
+    if (auto furnished = container.furnish(); !furnished) return furnished;
+    environment_ = resolve_environment(start_, os::environment(), container.home());
+    if (!start_.env.contains("PWD")) environment_["PWD"] = os::absolute(".");
+    const auto words = resolve_command(start_, start_.contained ? os::read_file(runscript_path).value_or("") : "");
+    auto made = start_.has_console ? make_console(start_.terminal) : console();
+    if (!made) return std::unexpected(made.error());
+    console_ = std::move(*made);
+    auto dropped = container.drop_privilege([this] { return fork_process_one(); });
+    if (complaint_) {
+      // This is process 1, and `main_` is 0 in it.
+      if (main_ == 0) become_main(dropped, words);
+      const auto words_of_failure = read_some(complaint_);
+      if (dropped && !words_of_failure.empty()) return fail(words_of_failure);
+    }
+    if (!dropped || start_.process_one) return dropped;
+    return start_process(words, environment_, main_streams()).transform([this](int pid) { main_ = pid; });
+  }
+
+  [[nodiscard]] standard_streams main_streams() const {
+    if (!start_.has_console) return {};
+    return start_.terminal ? console_.streams() : standard_streams{.input = console_.streams().input};
+  }
+
+  /// Both processes return, and go on to give up the same privileges. Probes and hooks will join the new namespace.
+  result<> fork_process_one() {
+    constexpr std::string_view what = "the PID namespace that htcondor-job.vk.io/process-one needs";
+    auto ends = os::make_pipe();
+    if (!ends || unshare(CLONE_NEWPID | CLONE_NEWNS) != 0) return os::system_failure("make", what);
+    main_ = fork();
+    if (main_ < 0) return os::system_failure("enter", what);
+    complaint_ = std::move(main_ == 0 ? ends->writer : ends->reader);
+    if (main_ == 0 && mount("proc", "/proc", "proc", MS_NOSUID | MS_NODEV | MS_NOEXEC, nullptr) != 0)
+      return os::system_failure("mount /proc for", what);
+    return {};
+  }
+
+  [[noreturn]] void become_main(const result<>& prepared, const strings& words) const {
+    const auto problem = prepared ? become_process(words, environment_, main_streams()) : prepared.error();
+    (void)complaint_.write(problem.message);
+    _exit(127);
+  }
+
+  void obey() {
+    while (unread_.contains('\n')) {
+      const auto next = stored::decode<order>(take_line()).value_or(order{});
+      if (next.asks_for_usage) {
+        tell_usage(next.id);
+      } else if (next.asks_for_memory) {
+        const auto held = memory_held_by(container_processes(start_.process_one), *next.asks_for_memory);
+        tell({.id = next.id, .what = event::measured, .memory = held});
+      } else if (next.is_session) {
+        start_session(next);
+      } else if (!next.command.empty()) {
+        start_command(next);
+      } else if (next.id == 0) {
+        kill(main_, next.signal);
+      } else if (commands_.contains(next.id)) {
+        kill(-commands_[next.id].pid, next.signal);
+      }
+    }
+  }
+
+  void tell_usage(std::uint32_t id) const {
+    const auto processes = container_processes(start_.process_one);
+    tell({.id = id,
+          .what = event::measured,
+          .cpu_nanoseconds = cpu_nanoseconds(processes),
+          .memory_bytes = memory_in_use(processes, start_.memory)});
+  }
+
+  void start_session(const order& next) {
+    const auto made = make_console(next.terminal);
+    const auto pid =
+        made.and_then([&](const console& ends) { return start_process(next.command, environment_, ends.streams()); });
+    if (!pid) {
+      tell({.id = next.id, .what = event::not_started, .text = pid.error().message});
+      return;
+    }
+    commands_[next.id] = {.pid = *pid, .is_session = true};
+    tell({.id = next.id, .what = event::started}, made->far);
+  }
+
+  void start_command(const order& next) {
+    auto output = os::make_pipe();
+    const auto pid = output.and_then([&](os::pipe_ends& ends) {
+      return start_process(next.command, environment_, {.output = ends.writer.get(), .errors = ends.writer.get()});
+    });
+    if (!pid) {
+      tell({.id = next.id, .what = event::not_started, .text = pid.error().message});
+      return;
+    }
+    fcntl(output->reader.get(), F_SETFL, O_NONBLOCK);
+    commands_[next.id] = {.pid = *pid, .output = std::move(output->reader)};
+  }
+
+  /// Waits for something to happen. False once the supervisor has gone.
+  bool wait() {
+    std::vector<pollfd> watched{{link_.get(), POLLIN, 0}, {signals_.get(), POLLIN, 0}};
+    for (const auto& [id, each] : commands_) watched.push_back({each.output.get(), POLLIN, 0});
+    for (const auto& each : leftovers_) watched.push_back({each.get(), POLLIN, 0});
+    poll(watched.data(), watched.size(), start_.memory.limit > 0 ? static_cast<int>(memory_period / 1ms) : -1);
+    auto entry = watched.begin() + 2;
+    for (auto& [id, each] : commands_) {
+      if ((entry++)->revents != 0 && !collect(each)) each.output = os::file();
+    }
+    for (auto& each : leftovers_) {
+      if ((entry++)->revents != 0 && read_some(each).empty()) each = os::file();
+    }
+    std::erase_if(leftovers_, [](const os::file& each) { return !each; });
+    if (watched[1].revents != 0) take_signals();
+    return watched[0].revents == 0 || receive();
+  }
+
+  static bool collect(command& running) {
+    const auto more = read_some(running.output);
+    running.said += more.substr(0, max_exec_output - running.said.size());
+    return !more.empty();
+  }
+
+  void take_signals() {
+    // Scripts that signal process 1 mean the main process.
+    for (signalfd_siginfo info{}; read(signals_.get(), &info, sizeof info) > 0;) {
+      if (info.ssi_signo != SIGCHLD && info.ssi_signo != SIGPIPE) kill(main_, static_cast<int>(info.ssi_signo));
+    }
+    int status = 0;
+    for (int pid = 0; (pid = waitpid(-1, &status, WNOHANG)) > 0;) {
+      const int code = WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
+      main_has_ended_ = main_has_ended_ || pid == main_;
+      if (pid == main_) end_ = {.what = event::exited, .code = code};
+      const auto found = std::ranges::find_if(commands_, [&](const auto& entry) { return entry.second.pid == pid; });
+      if (found == commands_.end()) continue;
+      auto& ended = found->second;
+      collect(ended);
+      if (ended.is_session) kill_session(pid, start_.process_one);
+      tell({.id = found->first, .what = event::exited, .code = code, .text = ended.said});
+      // What a hook has left in the background must not die of a closed pipe.
+      if (ended.output && leftovers_.size() < 64) leftovers_.push_back(std::move(ended.output));
+      commands_.erase(found);
+    }
+  }
+
+  void check_memory() {
+    if (end_ || start_.memory.limit == 0 || steady_now() < next_memory_check_) return;
+    next_memory_check_ = steady_now() + memory_period / 2;
+    if (exceeds(container_processes(start_.process_one), start_.memory))
+      end_ = {.what = event::out_of_memory, .code = 128 + SIGKILL};
+  }
+
+  [[nodiscard]] std::string termination_message() const {
+    const auto file = os::open(start_.termination_path, O_RDONLY | O_NONBLOCK);
+    if (!file) return {};
+    return file->read_at(file->size() - std::min<std::uint64_t>(file->size(), max_termination_message),
+                         max_termination_message);
+  }
+
+  os::file link_{STDIN_FILENO};
+  os::file signals_;
+  std::string unread_;
+  start_order start_;
+  os::variables environment_;
+  console console_;  // of the main process, until it has started
+  int main_ = 0;
+  bool main_has_ended_ = false;
+  os::file complaint_;  // a pipe from a process 1 that could not execute the command
+  std::map<std::uint32_t, command> commands_;
+  std::vector<os::file> leftovers_;
+  instant next_memory_check_;
+  std::optional<report> end_;
+};
+
+}  // namespace
+
+int run_shim() {
+  os::close_from(3);
+  return shim().run();
+}
+
+}  // namespace interlink::container

@@ -1,0 +1,153 @@
+#include "runner/volumes/staging.hpp"
+
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <filesystem>
+
+#include "common/io/child.hpp"
+#include "common/io/files.hpp"
+#include "common/io/system.hpp"
+#include "runner/volumes/volumes.hpp"
+#include "common/plan/transfer_url.hpp"
+
+namespace interlink::runner {
+namespace {
+
+/// Between the tries of all uploads together, so the runner waits some five minutes at most.
+constexpr std::array upload_pauses{1s, 2s, 4s, 8s, 15s, 30s, 60s, 60s, 60s, 60s};
+
+enum class upload_outcome : std::uint8_t { arrived, server_is_busy, failed };
+
+std::string path_in_job(const job& self, std::string_view file) { return cat(self.folder, "/", file); }
+
+/// Gives the file a second name. Unlike a move, that also serves two outputs that are one file.
+result<> link_or_copy(const std::string& from, const std::string& to) {
+  if (::link(from.c_str(), to.c_str()) == 0) return {};
+  std::error_code problem;
+  std::filesystem::copy_file(from, to, problem);
+  if (problem) return os::system_failure("copy", "it", problem.value());
+  return {};
+}
+
+result<> move_input_in(const job& self, const plan::transfer& input) {
+  const auto from = path_in_job(self, input.file);
+  const auto to = cat(volume_folder(self, input.volume), "/", input.name);
+  if (!os::exists(from)) return fail("HTCondor did not deliver it");
+  // The containers may run as any user.
+  if (!os::is_folder(from)) chmod(from.c_str(), 0666);
+  if (rename(from.c_str(), to.c_str()) == 0) return {};
+  return link_or_copy(from, to).and_then([&] { return os::remove_tree(from); });
+}
+
+result<> put_in_outbox(const job& self, const plan::transfer& output) {
+  const auto volume = volume_folder(self, output.volume);
+  const auto from = confined(cat(volume, "/", output.name), {volume});
+  if (!from && from.error().kind == fault::forbidden) return fail("is a link that leads out of the volume");
+  if (!from) return fail("is a link to nothing in the volume");
+  struct stat status{};
+  if (lstat(from->c_str(), &status) != 0) return fail("does not exist");
+  if (!S_ISREG(status.st_mode)) return fail("is not a regular file");
+
+  // HTCondor reads it as the job's user, whichever of the pod's users wrote it.
+  std::ignore = chown(from->c_str(), geteuid(), getegid());
+  chmod(from->c_str(), 0600);
+  const auto linked = link_or_copy(*from, path_in_job(self, output.file));
+  if (!linked) return fail("cannot be sent: " + linked.error().message);
+  return {};
+}
+
+/// Empty where the job cannot see HTCondor's programs, as in a container.
+std::string find_curl_plugin() {
+  const auto programs = os::variable("_CONDOR_BIN");
+  if (programs.empty()) return {};
+  for (const auto* place : {"/../libexec/condor/curl_plugin", "/../libexec/curl_plugin"}) {
+    if (os::exists(programs + place)) return programs + place;
+  }
+  return {};
+}
+
+bool speaks_http(std::string_view url) {
+  constexpr std::array schemes{"http", "https", "dav", "davs"};
+  auto scheme = take_until(url, ':');
+  if (scheme.contains('+')) take_until(scheme, '+');
+  return std::ranges::contains(schemes, scheme);
+}
+
+bool asks_to_try_later(std::string_view report) {
+  const auto status = to_number<int>(ad_value(one_attribute_a_line(report), "TransferHTTPStatusCode")).value_or(0);
+  const bool is_passing_server_error = status >= 500 && status != 501 && status != 507;
+  return is_passing_server_error || status == 408 || status == 429;
+}
+
+task<upload_outcome> upload_once(const job* self, std::string plugin, plan::transfer output) {
+  const auto order = self->work("upload-order");
+  const auto report = self->work("upload-report");
+  (void)os::remove_tree(report);
+  // Neither text can hold a quotation mark or a backslash.
+  if (!os::write_file(order, cat("[Url = \"", output.url, "\"; LocalFileName = \"", output.file, "\"]\n")))
+    co_return upload_outcome::failed;
+
+  // A server that cannot be reached is one thing that HTCondor does try again.
+  const os::command upload{.arguments = {plugin, "-infile", order, "-outfile", report, "-upload"},
+                           .environment = {"CONDOR_CURL_MAX_RETRY_ATTEMPTS=1"},
+                           .folder = self->folder};
+  std::error_code ignored;
+  const auto bytes = static_cast<std::int64_t>(std::filesystem::file_size(path_in_job(*self, output.file), ignored));
+  os::run_options options{.limit = 10min + 1s * (bytes / 100'000)};
+  const auto ended = co_await os::run_command(upload, std::move(options));
+  const auto words = os::read_file(report).value_or("");
+  if (ended.succeeded() && words.contains("TransferSuccess = true")) co_return upload_outcome::arrived;
+  co_return asks_to_try_later(words) ? upload_outcome::server_is_busy : upload_outcome::failed;
+}
+
+}  // namespace
+
+result<> move_inputs_in(const job& self) {
+  for (const auto& input : self.plan.inputs) {
+    const auto moved = move_input_in(self, input);
+    if (moved) continue;
+    return fail(cat(config::without_signatures(input.url), " cannot be put into volume ", quote(input.volume), ": ",
+                    moved.error().message));
+  }
+  return {};
+}
+
+result<> fill_outbox(const job& self) {
+  empty_outbox(self);
+  for (const auto& output : self.plan.outputs) {
+    const auto put = put_in_outbox(self, output);
+    if (put) continue;
+    empty_outbox(self);
+    return fail(cat("there is no output for ", config::without_signatures(output.url), ": ", quote(output.name),
+                    " in volume ", quote(output.volume), " ", put.error().message));
+  }
+  return {};
+}
+
+void empty_outbox(const job& self) {
+  const auto outbox = path_in_job(self, plan::outbox);
+  (void)os::remove_tree(outbox);
+  (void)os::make_folders(outbox);
+}
+
+task<bool> upload_outbox(const job* self) {
+  const auto plugin = find_curl_plugin();
+  std::size_t pauses = 0;
+  bool all_have_arrived = true;
+  for (const auto& output : self->plan.outputs) {
+    auto outcome = upload_outcome::failed;
+    if (!plugin.empty() && speaks_http(output.url)) outcome = co_await upload_once(self, plugin, output);
+    while (outcome == upload_outcome::server_is_busy && pauses < upload_pauses.size()) {
+      co_await os::sleep_for(upload_pauses.at(pauses++));
+      outcome = co_await upload_once(self, plugin, output);
+    }
+    if (outcome == upload_outcome::arrived) (void)os::remove_tree(path_in_job(*self, output.file));
+    if (outcome != upload_outcome::arrived) all_have_arrived = false;
+  }
+  co_return all_have_arrived;
+}
+
+}  // namespace interlink::runner

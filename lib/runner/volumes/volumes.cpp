@@ -1,0 +1,153 @@
+#include "runner/volumes/volumes.hpp"
+
+#include <sys/stat.h>
+
+#include <algorithm>
+
+#include "common/io/files.hpp"
+#include "runner/volumes/live_volume.hpp"
+#include "runner/pod/pod_sandbox.hpp"
+
+namespace interlink::runner {
+namespace {
+
+/// What a container is to get at one of its mounts.
+struct mount_source {
+  std::string path;  // without links, when it was checked
+  os::file held;
+  bool read_only = false;
+  bool may_be_swapped = false;  // a container can change where `path` leads
+};
+
+result<mount_source> hold_source(const result<std::string>& path, if_missing missing) {
+  if (!path) return std::unexpected(path.error());
+  return open_resolved(*path, missing).transform([&](os::file held) { return mount_source{*path, std::move(held)}; });
+}
+
+if_missing creation_for(std::string_view host_type) {
+  if (host_type == "FileOrCreate") return if_missing::make_file;
+  // With no type, container runtimes make a missing folder too.
+  if (host_type.empty() || host_type == "DirectoryOrCreate") return if_missing::make_folder;
+  return if_missing::fail;
+}
+
+result<mount_source> host_source(const plan::volume& volume) {
+  const auto& type = volume.host_type;
+  const auto path = confined(volume.host_path, volume.allowed_roots);
+  auto source = hold_source(path, creation_for(type));
+  if (!source) {
+    const bool is_missing = path && source.error().kind == fault::not_found;
+    if (is_missing) return fail(cat("the host path ", *path, " does not exist"));
+    return source;
+  }
+  if (!type.empty() && os::is_folder(path_through(source->held)) != type.starts_with("Directory"))
+    return fail(cat("the host path ", *path, " is not of type ", type));
+  return source;
+}
+
+result<mount_source> own_source(const std::string& path) { return hold_source(os::real_path(path), if_missing::fail); }
+
+bool is_live(const job& self, const plan::volume& volume) { return self.plan.live_volumes && is_made_of_files(volume); }
+
+/// Where the sub-paths of live volumes are copied to.
+std::string copies_folder(const job& self) { return self.work("sub-paths"); }
+
+/// `copy` is a path for this mount alone, which may hold what an earlier run had.
+result<mount_source> find_source(const job& self, const kube::mount& mount, const std::string& copy) {
+  const auto volume = std::ranges::find(self.plan.volumes, mount.volume, &plan::volume::name);
+  if (volume == self.plan.volumes.end()) return fail("it is not in the plan");
+  const auto folder = volume_folder(self, volume->name);
+  const bool is_on_host = !volume->host_path.empty();
+  const bool has_sub_path = !mount.sub_path.empty();
+  const bool is_copied = has_sub_path && is_live(self, *volume);
+
+  result<mount_source> source;
+  if (is_copied) {
+    source = os::remove_tree(copy).and_then([&] { return copy_sub_path(folder, mount.sub_path, copy); }).and_then([&] {
+      return own_source(copy);
+    });
+  } else {
+    source = is_on_host ? host_source(*volume) : own_source(folder);
+    if (source && has_sub_path)
+      source = hold_source(confined_below(source->path, mount.sub_path), if_missing::make_folder);
+  }
+  if (!source) return source;
+  source->read_only = mount.read_only || volume->read_only;
+  source->may_be_swapped = is_on_host || (has_sub_path && is_empty_dir(*volume));
+  return source;
+}
+
+/// The runtime makes mount points in the image, but not inside another mount. It also reports those that are missing.
+void make_nested_mount_points(const std::vector<bind>& binds) {
+  for (auto inner = binds.rbegin(); inner != binds.rend(); ++inner) {
+    const auto outer = std::find_if(inner + 1, binds.rend(),
+                                    [&](const bind& each) { return inner->target.starts_with(each.target + "/"); });
+    if (outer == binds.rend()) continue;
+    const auto point = confined_below(outer->source, inner->target.substr(outer->target.size() + 1));
+    (void)hold_source(point, os::is_folder(inner->source) ? if_missing::make_folder : if_missing::make_file);
+  }
+}
+
+result<> add_mount(container_mounts& mounts, const job& self, mount_source source, const std::string& target,
+                   bool may_mount) {
+  struct stat status{};
+  if (fstat(source.held.get(), &status) != 0) return os::system_failure("examine", source.path);
+  if (source.may_be_swapped && may_mount) {
+    auto pin = pinned_mount::make(source.held, self.folder);
+    if (!pin) return std::unexpected(pin.error());
+    source.path = pin->path();
+    source.may_be_swapped = false;
+    mounts.pins.push_back(std::move(*pin));
+  }
+  mounts.binds.push_back({source.path, target, source.read_only});
+  mounts.expected.push_back({target, status.st_dev, status.st_ino, source.read_only, source.may_be_swapped});
+  mounts.sources.push_back(std::move(source.held));
+  return {};
+}
+
+result<> make_volume_folder(const std::string& folder, bool in_memory, std::int64_t size_limit = 0) {
+  auto done = os::make_folders(folder, 0755);
+  if (done && in_memory) done = mount_memory(folder, size_limit);
+  return done;
+}
+
+}  // namespace
+
+std::string volume_folder(const job& self, std::string_view name) { return self.work(cat("volumes/", name)); }
+
+result<> lay_out_volumes(const job& self, bool may_mount) {
+  auto done = os::make_folders(self.work(""));
+  if (done && self.plan.live_volumes) done = make_volume_folder(copies_folder(self), may_mount);
+  for (const auto& volume : self.plan.volumes) {
+    if (!done || !volume.host_path.empty()) continue;
+    const auto folder = volume_folder(self, volume.name);
+    const bool in_memory = may_mount && (volume.in_memory || is_made_of_files(volume));
+    done = make_volume_folder(folder, in_memory, volume.size_limit);
+    if (done && is_made_of_files(volume)) chmod(folder.c_str(), 0755);
+    if (done && is_empty_dir(volume) && !in_memory) chmod(folder.c_str(), 0777);
+    if (done) done = is_live(self, volume) ? swap_files(folder, volume.files) : write_files(folder, volume.files);
+  }
+  return done;
+}
+
+result<> update_volume(const job& self, const std::string& name, const std::vector<plan::file>& files) {
+  const auto volume = std::ranges::find(self.plan.volumes, name, &plan::volume::name);
+  if (volume == self.plan.volumes.end() || !is_live(self, *volume)) return fail("its files cannot be changed");
+  return swap_files(volume_folder(self, name), files);
+}
+
+result<container_mounts> resolve_mounts(const job& self, const plan::container& container, bool may_mount) {
+  container_mounts mounts;
+  for (const auto& mount : container.mounts) {
+    const auto copy = cat(copies_folder(self), "/", container.name, ".", mounts.binds.size());
+    const auto added = find_source(self, mount, copy).and_then([&](mount_source source) {
+      return add_mount(mounts, self, std::move(source), mount.path, may_mount);
+    });
+    if (!added) return fail(cat("cannot mount volume ", quote(mount.volume), ": ", added.error().message));
+  }
+  std::ranges::stable_sort(mounts.binds, {}, &bind::target);
+  make_nested_mount_points(mounts.binds);
+  return mounts;
+}
+
+}  // namespace interlink::runner

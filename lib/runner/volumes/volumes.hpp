@@ -1,0 +1,32 @@
+#pragma once
+
+#include "runner/volumes/checked_path.hpp"
+#include "runner/htcondor/job.hpp"
+
+namespace interlink::runner {
+
+/// Makes the job's own volumes, with their files. Those that are made of files lie in memory, since they hold
+/// Secrets and tokens. Without the right to mount, all are on the job's disk.
+result<> lay_out_volumes(const job& self, bool may_mount);
+result<> update_volume(const job& self, const std::string& name, const std::vector<plan::file>& files);
+/// Where one of them lies.
+std::string volume_folder(const job& self, std::string_view name);
+
+struct bind {
+  std::string source;
+  std::string target;
+  bool read_only = false;
+};
+
+/// The volumes of one run of a container. It must outlive the container's start.
+struct container_mounts {
+  std::vector<bind> binds;                          // outer mounts first
+  std::vector<container::expected_mount> expected;  // for the shim to check
+  std::vector<os::file> sources;                    // while they are open, no other file gets their inode numbers
+  std::vector<pinned_mount> pins;
+};
+
+/// What to bind for a container that starts now. Missing sub-paths and mount points are made.
+result<container_mounts> resolve_mounts(const job& self, const plan::container& container, bool may_mount);
+
+}  // namespace interlink::runner

@@ -1,0 +1,73 @@
+#include <catch2/catch_test_macros.hpp>
+
+#include "daemon/config/load.hpp"
+
+using namespace interlink;
+
+namespace {
+
+std::string complaint_about(std::string_view yaml) {
+  const auto loaded = config::parse(yaml, "c.yaml");
+  return loaded ? "" : loaded.error().message;
+}
+
+}  // namespace
+
+TEST_CASE("a site's input files are merged, and its output files refused") {
+  const auto job = config::parse("Job: {SubmitLines: ['Transfer_Input_Files = /a, https://h/b', 'priority = 1']}", "")
+                       .value()
+                       .values.job;
+  CHECK(job.input_files == strings{"/a", "https://h/b"});
+  CHECK(job.submit_lines == strings{"priority = 1"});
+  for (const auto* line : {"transfer_output_files = a", "transfer_output_remaps = a", "output_destination = a",
+                           "+TransferInput = 1", "MY.TransferOutput = 1"}) {
+    INFO(line);
+    CHECK(complaint_about(cat("Flavors: {f: {SubmitLines: ['", line, "']}}")).contains("stage-out.VOLUME"));
+  }
+  CHECK(complaint_about("Job: {AllowedAttributes: [TransferInput]}").contains("own transfers"));
+  CHECK(complaint_about("Job: {SubmitLines: ['transfer_input_files = a']}").contains("absolute path"));
+  CHECK(complaint_about("Job: {SubmitLines: ['transfer_input_files = /x/interlink-plan.json']}").contains("needs"));
+}
+
+TEST_CASE("tokens for transfers go only to prefixes that name a server") {
+  const std::string tokens = "Job: {TransferCredentials: {https: {OAuthService: store}}}\n";
+  CHECK(config::parse(tokens, "").value().values.policy.transfer_urls.empty());
+  CHECK(complaint_about(tokens + "Policy: {TransferURLs: ['https://']}").contains("must name a server"));
+  CHECK(complaint_about(tokens + "Policy: {TransferURLs: ['https://h/', 'file:///d']}").empty());
+}
+
+TEST_CASE("an access point has a name of its own, and its token is its only credential") {
+  auto site =
+      config::parse("AccessPoints: [{Name: a, Collector: c, Schedd: s, TokenFile: /t}, {Name: b}]", "").value().values;
+  site.htcondor = {.auth_method = "SSL", .proxy_file = "/proxy"};
+  const auto first = site.htcondor_for(site.access_points.at(0));
+  CHECK((first.remote() && first.auth_method == "IDTOKENS" && first.proxy_file.empty()));
+  const auto second = site.htcondor_for(site.access_points.at(1));
+  CHECK((!second.remote() && second.proxy_file == "/proxy"));
+
+  CHECK(complaint_about("AccessPoints: [{Name: a}, {Name: a}]").contains("twice"));
+  CHECK(complaint_about("AccessPoints: [{Name: a, Schedd: s}]").contains("both Collector and Schedd"));
+  CHECK(complaint_about("AccessPoints: [{Name: 'a\"b'}]").contains("AccessPoints[0].Name"));
+}
+
+TEST_CASE("architectures go by any of their usual names") {
+  CHECK(config::parse("Job: {Architectures: [ARM64, x86-64, amd64]}", "").value().values.job.architectures ==
+        strings{"aarch64", "x86_64"});
+  CHECK(complaint_about("Job: {Architectures: ppc64le}").contains("neither x86_64 nor aarch64"));
+}
+
+TEST_CASE("Policy's defaults hold even if the file gives none") {
+  const auto site = config::parse("Kubernetes: {Kubeconfig: in-cluster}", "").value().values;
+  CHECK((site.kubernetes.value().kubeconfig.empty() && !site.policy.host_mode));
+  CHECK(site.kubernetes.value().outage_tolerance_seconds == 86400);
+  CHECK_FALSE(config::parse("", "").value().values.policy.shell_annotations);
+  CHECK(complaint_about("Kubernetes: {CertFile: /c}").contains("both CertFile and KeyFile"));
+}
+
+TEST_CASE("a link's URL is taken as people write it, but never without TLS") {
+  for (const auto* url : {"wss://h:1", "WSS://h:1", "https://h:1", "h:1"})
+    CHECK(config::parse(cat("Link: {URL: '", url, "'}"), "").value().values.link.value().url == "https://h:1");
+  for (const auto* url : {"ws://h", "http://h", "wss://user:word@h"})
+    CHECK(complaint_about(cat("Link: {URL: '", url, "'}")).contains("needs TLS"));
+  CHECK(complaint_about("Link: {Address: example.org}").contains("not an IP address"));
+}

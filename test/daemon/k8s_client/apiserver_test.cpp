@@ -1,0 +1,78 @@
+#include "daemon/k8s_client/access.hpp"
+#include "daemon/k8s_client/watch.hpp"
+#include "common/io/files.hpp"
+#include "support/pieces.hpp"
+#include "support/property.hpp"
+#include "support/scratch.hpp"
+
+using namespace interlink;
+
+namespace {
+
+std::string watch_event(std::string_view type, std::size_t version) {
+  return cat(R"({"type":")", type, R"(","object":{"metadata":{"resourceVersion":")", version, "\"}}}\n");
+}
+
+apiserver::watcher noting_in(strings& told) {
+  return {.on_object = [&told](const field& /*object*/, bool /*is_listed*/) { told.emplace_back("MODIFIED"); },
+          .on_deletion = [&told](const field& /*object*/) { told.emplace_back("DELETED"); }};
+}
+
+result<apiserver::access> access_with(std::string_view user, std::string_view cluster = "server: 'https://h:6443/k/'") {
+  const scratch folder;
+  REQUIRE(os::write_file(folder / "token", "rotating\r\n"));
+  REQUIRE(
+      os::write_file(folder / "config",
+                     cat("current-context: c\ncontexts: [{name: c, context: {cluster: k, user: u}}]\n",
+                         "clusters: [{name: k, cluster: {", cluster, "}}]\nusers: [{name: u, user: {", user, "}}]\n")));
+  return apiserver::read_access(folder / "config");
+}
+
+}  // namespace
+
+TEST_CASE("a watch tells each event once, and resumes after the last whole one") {
+  for_all(
+      [] {
+        const auto types =
+            *rc::gen::container<strings>(rc::gen::element<std::string>("MODIFIED", "DELETED", "BOOKMARK"));
+        std::string wire;
+        for (std::size_t version = 0; const auto& type : types) wire += watch_event(type, ++version);
+        wire += watch_event("DELETED", 999).substr(0, *rc::gen::inRange<std::size_t>(0, 60));
+
+        strings told;
+        const auto listener = noting_in(told);
+        apiserver::watch_reader reader(listener, "0");
+        for (const auto& piece : in_pieces(wire)) RC_ASSERT(reader.feed(piece).has_value());
+        auto expected = types;
+        std::erase(expected, "BOOKMARK");
+        RC_ASSERT(told == expected);
+        RC_ASSERT(reader.version() == cat(types.size()));
+      },
+      50);
+}
+
+TEST_CASE("a watch that has expired, or cannot be read, takes a new list") {
+  strings told;
+  const auto listener = noting_in(told);
+  for (const auto* line : {R"({"type":"ERROR","object":{"code":410,"message":"too old"}})", "<html>", "[]"}) {
+    INFO(line);
+    CHECK(apiserver::watch_reader(listener, "1").feed(cat(line, "\n")).error().kind != fault::unavailable);
+  }
+  CHECK(told.empty());
+}
+
+TEST_CASE("a kubeconfig's files lie beside it, and its data may be wrapped") {
+  const auto found = access_with("tokenFile: token").value();
+  CHECK((found.token == "rotating" && found.server.port == 6443 && found.server.target == "/k" && found.verifies));
+  CHECK(access_with("client-certificate-data: \"Y2Vy\\ndA==\", client-key: token").value().own.certificate == "cert");
+}
+
+TEST_CASE("what a kubeconfig cannot have is refused by name, without its secret") {
+  for (const std::string key : {"exec", "auth-provider", "password", "as"}) {
+    const auto message = access_with(cat("token: t, ", key, ": hidden")).error().message;
+    CHECK((message.contains(key) && !message.contains("hidden")));
+  }
+  CHECK_FALSE(access_with("token: \"hidden\\r\\nX: y\"").error().message.contains("hidden"));
+  CHECK(access_with("token: t", "server: 'http://h'").error().message.contains("https://"));
+  CHECK(access_with("token: t", "server: 'https://h', proxy-url: p").error().message.contains("proxy-url"));
+}

@@ -1,0 +1,271 @@
+#include "daemon/planner/planner.hpp"
+
+#include "daemon/config/load.hpp"
+#include "support/property.hpp"
+#include "support/scratch.hpp"
+
+using namespace interlink;
+
+namespace {
+
+/// Plans a pod from pieces of JSON: more members for its container, its spec and its annotations.
+result<plan::planned_pod> plan_from(std::string_view container, std::string_view spec = "",
+                                    std::string_view annotations = "", const config::settings& site = {}) {
+  const auto body = cat(R"({"pod":{"metadata":{"uid":"u","name":"n","annotations":{)", annotations,
+                        R"(}},"spec":{"containers":[{"name":"main","image":"img")", container.empty() ? "" : ",",
+                        container, "}]", spec.empty() ? "" : ",", spec,
+                        R"(}},"container":[{"configMaps":[{"metadata":{"name":"c"},"data":{"k":"v"}}]}]})");
+  return plan::plan_pod(parse_json(body).value(), site, 0);
+}
+
+void check_refusal(const result<plan::planned_pod>& planned, std::string_view naming, fault kind = fault::malformed) {
+  INFO(naming);
+  REQUIRE_FALSE(planned);
+  INFO(planned.error().message);
+  CHECK(planned.error().message.contains(naming));
+  CHECK(planned.error().kind == kind);
+}
+
+}  // namespace
+
+TEST_CASE("an init container's needs count with the sidecars before it") {
+  const auto cpu = [](std::string_view name, std::string_view amount, std::string_view policy) {
+    return cat(R"({"name":")", name, R"(","image":"i","restartPolicy":")", policy,
+               R"(","resources":{"requests":{"cpu":")", amount, "\"}}}");
+  };
+  const auto cpus = [](const std::string& inits) {
+    return plan_from(R"("resources":{"requests":{"cpu":"1"},"limits":{"cpu":"9"}})",
+                     cat(R"("initContainers":[)", inits, "]"))
+        .value()
+        .job.needs.cpus;
+  };
+  CHECK(cpus(cpu("side", "2", "Always") + "," + cpu("init", "4", "")) == 6);
+  CHECK(cpus(cpu("init", "4", "") + "," + cpu("side", "2", "Always")) == 4);
+  CHECK(cpus(cpu("side", "2.1", "Always")) == 4);
+  CHECK(plan_from("").value().job.needs == plan::resources{.cpus = 1, .memory_mib = 512, .disk_kib = 4352 << 10});
+}
+
+TEST_CASE("image names become paths or URLs") {
+  config::settings site;
+  site.policy = {.host_mode = true, .host_paths = {"/"}};
+  site.runtime.image_overrides["known:1"] = "/images/known.sif";
+  const string_map expected{{"known:1", "/images/known.sif"},
+                            {"localhost:5000/a", "docker://localhost:5000/a"},
+                            {"hostess", "docker://hostess"},
+                            {"oras://r/a", "oras://r/a"},
+                            {"/cvmfs/a", "/cvmfs/a"},
+                            {"/a", "/root/a"},
+                            {"oci-archive:/a.tar", "oci-archive:/a.tar"},
+                            {"host:SITE", ""}};
+  for (const auto& [name, image] : expected) {
+    const auto planned = plan_from(cat(R"("command":["x"],"image":")", name, "\""), "",
+                                   R"("htcondor-job.knoc.io/image-root":"/root")", site);
+    CHECK(planned.value().plan.containers[0].image == image);
+  }
+}
+
+TEST_CASE("what cannot be run is refused by its field") {
+  const std::string_view mount = R"("volumeMounts":[{"name":"v","mountPath":"/v"}])";
+  const auto volume = [&](std::string_view source) {
+    return plan_from(mount, cat(R"("volumes":[{"name":"v",)", source, "}]"));
+  };
+  check_refusal(plan_from(mount), "no volume \"v\"");
+  CHECK(plan_from("", R"("volumes":[{"name":"unused","csi":{}}])"));
+  check_refusal(plan_from(R"("securityContext":{"runAsUser":0})", R"("securityContext":{"runAsNonRoot":true})"),
+                "runAsNonRoot");
+  check_refusal(plan_from("", R"("hostAliases":[{"ip":"::1","hostnames":["a\nb"]}])"), "hostnames[0]");
+  check_refusal(plan_from("", "", R"("htcondor-job.vk.io/process-one":"other")"), "no container");
+  check_refusal(volume(R"("csi":{})"), "volumes[0].csi");
+  check_refusal(volume(R"("persistentVolumeClaim":{"claimName":"pvc"})"), "Policy.Claims", fault::forbidden);
+  check_refusal(volume(R"("secret":{"secretName":"s"})"), "secretName");
+  check_refusal(volume(R"("projected":{"sources":[{"secret":{"name":"s"}}]})"), "sources[0].secret.name");
+  check_refusal(volume(R"("configMap":{"name":"c","items":[{"key":"other","path":"p"}]})"), "items[0].key");
+  check_refusal(volume(R"("configMap":{"name":"c","items":[{"key":"k","path":"a/../../p"}]})"), "items[0].path");
+  check_refusal(volume(R"("configMap":{"name":"c","items":[{"key":"k","path":"p"},{"key":"k","path":"p/q"}]})"),
+                "both a file and a folder");
+  check_refusal(volume(R"("hostPath":{"path":"relative"})"), "hostPath.path");
+  check_refusal(plan_from(R"("volumeMounts":[{"name":"v","mountPath":"/v","subPath":"../x"}])"), "subPath");
+  check_refusal(plan_from(R"j("volumeMounts":[{"name":"v","mountPath":"/v","subPathExpr":"$(NO)"}])j"), "subPathExpr");
+  check_refusal(plan_from(R"("name":"a b")"), "containers[0].name");
+  check_refusal(plan_from(R"("image":"--bind=/")"), "image");
+  check_refusal(plan_from(R"("args":["a\u0000b"])"), "args[0]");
+  check_refusal(plan_from(R"("resources":{"requests":{"cpu":"1e18"}})"), "cpu");
+  check_refusal(plan_from(R"("livenessProbe":{"httpGet":{"port":80,"path":"/\r\nX: y"}})"), "httpGet.path");
+  check_refusal(plan_from(R"("lifecycle":{"preStop":{"tcpSocket":{"port":80}}})"), "preStop");
+  check_refusal(plan_from("", R"("initContainers":[{"name":"main","image":"i"}])"), "twice");
+  check_refusal(plan_from("", "", R"("htcondor-job.vk.io/flavor":"huge")"), "no flavor");
+  check_refusal(plan_from("", "", R"("htcondor-job.vk.io/network":"mine")"), "network");
+}
+
+TEST_CASE("the default policy switches off whatever reaches outside the container") {
+  config::settings site;
+  const auto host_path = [&](std::string_view path) {
+    return plan_from(R"("volumeMounts":[{"name":"v","mountPath":"/v"}])",
+                     cat(R"("volumes":[{"name":"v","hostPath":{"path":")", path, "\"}}]"), "", site);
+  };
+  CHECK(host_path("/cvmfs/a"));
+  check_refusal(host_path("/cvmfs-other"), "Policy.HostPaths", fault::forbidden);
+  check_refusal(host_path("/cvmfs/../etc"), "hostPath.path");
+  for (const auto* image : {"/", "/cvmfs/../home", "docker-archive:/home/a.tar", "oci:relative"}) {
+    check_refusal(plan_from(cat(R"("image":")", image, "\""), "", "", site), "Policy.HostPaths", fault::forbidden);
+  }
+  check_refusal(plan_from(R"("image":"host","command":["sh"])", "", "", site), "Policy.HostMode", fault::forbidden);
+  for (const auto* key :
+       {"slurm-job.vk.io/pre-exec", "slurm-job.vk.io/singularity-mounts", "interlink.eu/wstunnel-client-commands",
+        "slurm-job.vk.io/singularity-options", "htcondor-job.vk.io/singularity-options"}) {
+    check_refusal(plan_from("", "", cat("\"", key, R"(":"x")"), site), key, fault::forbidden);
+  }
+  auto scripted = parse_json(source_file("test/e2e/captured/create-hello.json")).value();
+  scripted.as_object()["jobScript"] = "true";
+  check_refusal(plan::plan_pod(scripted, site, 0), "jobScript", fault::forbidden);
+}
+
+TEST_CASE("the line that a refusal names is the one that allows the pod") {
+  const auto* const mount = R"("volumeMounts":[{"name":"v","mountPath":"/v"}])";
+  const std::vector<std::array<std::string_view, 3>> pods{
+      {R"("image":"host","command":["sh"])", "", ""},
+      {"", "", R"("slurm-job.vk.io/pre-exec":"true")"},
+      {"", R"("runtimeClassName":"gvisor")", ""},
+      {mount, R"("volumes":[{"name":"v","hostPath":{"path":"/data/a b"}}])", ""},
+      {mount, R"("volumes":[{"name":"v","persistentVolumeClaim":{"claimName":"home"}}])", ""},
+      {mount, R"("volumes":[{"name":"v","nfs":{"server":"store","path":"/data"}}])", ""}};
+  for (const auto& [container, spec, annotations] : pods) {
+    const auto refused = plan_from(container, spec, annotations);
+    check_refusal(refused, "`Policy: {", fault::forbidden);
+    const auto line = replace_all(split(refused.error().message, "`").at(1), "FOLDER", "/mnt");
+    CAPTURE(line);
+    CHECK(plan_from(container, spec, annotations, config::parse(line, "c.yaml").value().values));
+  }
+}
+
+TEST_CASE("a pod does not run without a protection or a device that it asks for") {
+  const auto* const localhost = R"({"type":"Localhost","localhostProfile":"strict"})";
+  const auto context = [](std::string_view key, std::string_view value) {
+    return cat(R"("securityContext":{")", key, "\":", value, "}");
+  };
+  for (const auto* key : {"seccompProfile", "appArmorProfile"}) {
+    check_refusal(plan_from(context(key, localhost)), cat("containers[0].securityContext.", key));
+    check_refusal(plan_from("", context(key, localhost)), cat("spec.securityContext.", key));
+    CHECK(plan_from(context(key, R"({"type":"Unconfined"})"), context(key, localhost)));
+  }
+  check_refusal(plan_from(context("appArmorProfile", R"({"type":"RuntimeDefault"})")), "AppArmor");
+  check_refusal(plan_from("", "", R"("container.apparmor.security.beta.kubernetes.io/main":"localhost/a")"),
+                "AppArmor");
+  check_refusal(plan_from(R"("volumeMounts":[{"name":"v","mountPath":"/v","recursiveReadOnly":"Enabled"}])"),
+                "recursiveReadOnly");
+  check_refusal(plan_from("", R"("resourceClaims":[{"name":"gpu","resourceClaimName":"c"}])"), "spec.resourceClaims");
+  CHECK(plan_from("", R"("runtimeClassName":"nvidia")"));
+
+  const config::settings open{.policy = {.host_mode = true}};
+  const std::string on_the_host = R"("image":"host","command":["sh"],)";
+  check_refusal(plan_from(on_the_host + context("readOnlyRootFilesystem", "true"), "", "", open), "host mode");
+  CHECK(plan_from(on_the_host + context("runAsNonRoot", "true"), "", "", open));
+}
+
+TEST_CASE("the pod's own resources size its job, and its memory limit goes into the plan") {
+  const auto* const small = R"("resources":{"requests":{"cpu":"1"},"limits":{"memory":"1Gi"}})";
+  const auto capped = plan_from(small, R"("resources":{"limits":{"cpu":"16","memory":"3Gi"}})").value();
+  CHECK((capped.job.needs.cpus == 16 && capped.job.needs.memory_mib == 3072));
+  CHECK(capped.plan.memory_limit == 3 * kube::gibibyte);
+
+  const auto requested =
+      plan_from(small, R"("resources":{"requests":{"cpu":"2","memory":"100Mi"},"limits":{"cpu":"16"}})").value();
+  CHECK((requested.job.needs.cpus == 2 && requested.job.needs.memory_mib == 1024 && requested.plan.memory_limit == 0));
+
+  const auto* const asks = R"("env":[{"name":"N","valueFrom":{"resourceFieldRef":{"resource":"limits.cpu"}}}])";
+  CHECK(plan_from(asks, R"("resources":{"limits":{"cpu":"16"}})").value().plan.containers[0].env.at("N") == "16");
+}
+
+TEST_CASE("a container's own restart policy goes into the plan, and makes a sidecar only of an init container") {
+  const auto* const inits = R"("initContainers":[{"name":"side","image":"i","restartPolicy":"Always"},
+                                                 {"name":"once","image":"i","restartPolicy":"Never"}])";
+  const auto containers = plan_from(R"("restartPolicy":"Always")", inits).value().plan.containers;
+  CHECK((containers[0].part == kube::role::sidecar && !containers[0].restart));
+  CHECK((containers[1].part == kube::role::init && containers[1].restart == kube::restart_policy::never));
+  CHECK((containers[2].part == kube::role::main && containers[2].restart == kube::restart_policy::always));
+}
+
+TEST_CASE("a pod's attribute is one line of a submit file with no live macro, or is refused") {
+  config::settings site;
+  site.job.allowed_attributes = {"Project"};
+  check_refusal(plan_from("", "", R"("htcondor-job.vk.io/attr.Owner":"x")", site), "Owner", fault::forbidden);
+  for_all([&] {
+    const auto value = *rc::gen::container<std::string>(*rc::gen::inRange<std::size_t>(0, 8),
+                                                        rc::gen::elementOf(std::string("$()\"\\\n a1")));
+    const auto planned = plan_from("", "", R"("htcondor-job.vk.io/attr.Project":)" + json_string(value), site);
+    if (!planned) RC_SUCCEED("refused");
+    const auto& lines = planned->job.submit_lines.str();
+    const auto text = replace_all(replace_all(lines.substr(lines.find('\n') + 1), "$(DOLLAR)", ""), "\\\"", "");
+    RC_ASSERT(!text.contains('\n') && !text.contains('$'));
+    RC_ASSERT(to_number(value) || (text.starts_with("MY.Project = \"") && text.find('"', 14) == text.size() - 1));
+  });
+}
+
+TEST_CASE("the daemon is offered only network probes of a main container's own address") {
+  config::settings site;
+  site.probes.daemon_networks = strings{"127.0.0.0/8"};
+  const auto offered = [&](std::string_view probes, std::string_view annotations = "") {
+    const auto planned = plan_from(probes, "", annotations, site).value();
+    return plan::daemon_may_probe(planned.plan, planned.plan.containers[0]);
+  };
+  const std::string tcp = R"("livenessProbe":{"tcpSocket":{"port":80}})";
+  CHECK(offered(tcp));
+  CHECK_FALSE(offered(tcp + R"(,"startupProbe":{"exec":{"command":["true"]}})"));
+  CHECK_FALSE(offered(R"("livenessProbe":{"tcpSocket":{"port":80,"host":"elsewhere"}})"));
+  CHECK_FALSE(offered(tcp, R"("htcondor-job.vk.io/network":"private")"));
+}
+
+TEST_CASE("a plan of format 1 opens whole, and a later format does not open") {
+  const auto stored = source_file("test/formats/1/pods/running/interlink-plan.json");
+  CHECK(plan::encode(plan::decode(stored).value()) == trim(stored));
+  CHECK(plan::decode(R"({"version":2})").error().message.contains("format 2"));
+}
+
+TEST_CASE("the job asks for the disk of its images, layers and emptyDirs") {
+  config::settings site;
+  site.policy.host_paths.emplace_back("/images");
+  const auto mib = [&](std::string_view container) {
+    const auto* const volumes = R"("volumes":[{"name":"d","emptyDir":{"sizeLimit":"100Mi"}},
+                                              {"name":"m","emptyDir":{"sizeLimit":"1Gi","medium":"Memory"}}])";
+    const auto mounts =
+        cat(R"("volumeMounts":[{"name":"d","mountPath":"/d"},{"name":"m","mountPath":"/m"}],)", container);
+    return plan_from(mounts, volumes, "", site).value().job.needs.disk_kib / 1024;
+  };
+  const auto* const stated = R"("resources":{"limits":{"ephemeral-storage":"500Mi"}})";
+  CHECK(mib(R"("image":"/cvmfs/folder")") == 256 + 100);
+  CHECK(mib(R"("image":"/images/a.sif")") == 4096 + 256 + 100);
+  CHECK(mib(stated) == 4096 + 500);
+  site.job.default_disk = kube::quantity::of(kube::gibibyte);
+  CHECK(mib(R"("image":"i")") == 1024 + 100);
+  site.runtime.image_cache = "/cache";
+  CHECK(mib(stated) == 500);
+}
+
+TEST_CASE("an nfs volume is a folder of the closest export") {
+  config::settings site;
+  site.policy.nfs = {{"store:/", "/mnt/all"}, {"store:/data", "/mnt/data"}};
+  const auto planned = [&](std::string_view server, std::string_view path) {
+    return plan_from(R"("volumeMounts":[{"name":"v","mountPath":"/v"}])",
+                     cat(R"("volumes":[{"name":"v","nfs":{"server":")", server, R"(","path":")", path, "\"}}]"), "",
+                     site);
+  };
+  const auto folder = [&](std::string_view path) {
+    return split(planned("Store", path).value().plan.volumes[0].host_path, "/");
+  };
+  CHECK(folder("/data/run7/") == strings{"mnt", "data", "run7"});
+  CHECK(folder("/database") == strings{"mnt", "all", "database"});
+  check_refusal(planned("other", "/data"), "Policy.NFS", fault::forbidden);
+  check_refusal(planned("store", "/data/../etc"), "nfs.path");
+}
+
+TEST_CASE("a plan carries only the logins of its own registries") {
+  config::settings site;
+  site.runtime.logins = {{"docker.io", "hub"}, {"reg.example", "all"}, {"reg.example/team", "team"}};
+  const auto login = [&](std::string_view image) {
+    return plan_from(cat(R"("image":")", image, "\""), "", "", site).value().plan.containers[0].login;
+  };
+  CHECK(login("nginx") == "hub");
+  CHECK(login("reg.example/team/app:1") == "team");
+  CHECK(login("oras://reg.example/teammate/app") == "all");
+  CHECK(login("reg.example.evil/team/app").empty());
+}

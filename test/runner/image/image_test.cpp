@@ -1,0 +1,135 @@
+#include <csignal>
+#include <cstdio>
+
+#include "runner/image/cache.hpp"
+#include "runner/image/config.hpp"
+#include "runner/image/digest.hpp"
+#include "runner/image/layers.hpp"
+#include "runner/image/manifest.hpp"
+#include "support/property.hpp"
+#include "support/scratch.hpp"
+
+using namespace interlink;
+
+namespace {
+
+struct member {
+  std::string name;
+  char type = '0';  // tar's: 0 a file, 1 a hard link, 2 a link, 5 a folder
+  std::string link;
+  unsigned owner = 0;
+};
+
+/// A tar archive of empty files.
+std::string tar_of(const std::vector<member>& members) {
+  std::string archive;
+  for (const auto& each : members) {
+    std::string header(512, '\0');
+    const auto put_number = [&](std::size_t at, int digits, unsigned value) {
+      (void)std::snprintf(&header[at], digits + 1, "%0*o", digits, value);
+    };
+    each.name.copy(header.data(), 99);
+    put_number(100, 7, 0555);
+    put_number(108, 7, each.owner);
+    put_number(116, 7, 0);
+    put_number(124, 11, 0);
+    put_number(136, 11, 0);
+    header.replace(148, 8, 8, ' ');
+    header[156] = each.type;
+    each.link.copy(&header[157], 99);
+    unsigned sum = 0;
+    for (const unsigned char byte : header) sum += byte;
+    put_number(148, 6, sum);
+    archive += header;
+  }
+  return archive + std::string(1024, '\0');
+}
+
+result<> add(image::layer_stack& layers, const std::vector<member>& members) {
+  return layers.add([archive = tar_of(members)]() mutable { return result<std::string>(std::exchange(archive, {})); });
+}
+
+task<result<>> put_a_file(std::string folder) { co_return os::write_file(folder + "/file", std::string(100'000, 'x')); }
+
+}  // namespace
+
+TEST_CASE("no layer reaches outside its image, whatever its names and links") {
+  for_all([] {
+    const scratch folder;
+    (void)os::make_folders(folder / "root");
+    (void)os::make_folders(folder / "outside");
+    (void)os::write_file(folder / "outside/a", "kept");
+    const auto any_path =
+        rc::gen::element<std::string>("a", "b", "a/a", "b/a", "a/.wh.a", "b/.wh..wh..opq", ".wh...", "..", "../outside",
+                                      "../outside/a", "a/../../outside/b", folder / "outside", folder / "outside/a");
+    image::layer_stack layers(folder / "root");
+    for (int layer = 0; layer < 3; ++layer) {
+      std::vector<member> members(4);
+      for (auto& each : members) each = {*any_path, *rc::gen::element('0', '1', '2', '2', '5'), *any_path};
+      (void)add(layers, members);
+    }
+    RC_ASSERT(os::list_folder(folder.path()) == (strings{"outside", "root"}));
+    RC_ASSERT(os::list_folder(folder / "outside") == strings{"a"});
+    RC_ASSERT(os::read_file(folder / "outside/a").value() == "kept");
+    RC_ASSERT(std::filesystem::hard_link_count(folder / "outside/a") == 1U);
+  });
+}
+
+TEST_CASE("the owners of an image's files are noted, until a later layer replaces them") {
+  const scratch folder;
+  image::layer_stack layers(folder.path());
+  REQUIRE(add(layers, {{"d/", '5', "", 7}, {"d/gone", '0', "", 7}, {"d/rooted", '0', "", 7}, {"e/f", '0', "", 8}}));
+  REQUIRE(add(layers, {{"d/.wh.gone"}, {"d/rooted"}, {".wh.e"}}));
+  CHECK(layers.owners() == std::string("7 0 /d\0", 7));
+  CHECK(layers.add([] { return result<std::string>(fail("the line went dead")); }).error().message ==
+        "the line went dead");
+}
+
+TEST_CASE("an image's variables are recovered from Apptainer's script, whatever they hold") {
+  for_all([] {
+    const auto value = *rc::gen::container<std::string>(rc::gen::elementOf(std::string("a '\"\\$`\n{}")));
+    auto escaped = value;
+    for (const auto* special : {"\\", "\"", "`", "$"}) escaped = replace_all(escaped, special, cat("\\", special));
+    const auto recovered = [](const std::string& quoted) {
+      return image::read_variables_script(
+          cat("#!/bin/sh\nexport PATH=", quoted, "\nexport A=\"${A:-", quoted, "}\"\nexport B=\"${B:-}\"\n"));
+    };
+    const strings expected{"PATH=" + value, "A=" + value, "B="};
+    RC_ASSERT(recovered(json_string(escaped)) == expected);
+    // With nothing but backslashes to go by, the form of Apptainer 1.5 cannot be told from the earlier one.
+    if (value.find_first_of("$`\n") != std::string::npos) RC_ASSERT(recovered(cat("\"", escaped, "\"")) == expected);
+    const auto safe = image::write_variables_script({"A=" + value});
+    RC_ASSERT(safe.empty() || shell_words(safe) == (strings{"export", "A=" + value}));
+  });
+  CHECK_FALSE(image::read_variables_script("export A=\"$B\"\n"));
+  CHECK((image::signal_number("SIGQUIT") == SIGQUIT && image::signal_number("10") == 10 &&
+         image::signal_number("") == SIGTERM));
+}
+
+TEST_CASE("what a registry says is read") {
+  const auto asked = image::read_challenge(R"(Bearer realm="https://a/t?x=1,2", Service=reg,scope="pull,push")");
+  CHECK(asked.scheme == "bearer");
+  CHECK(asked.parameters == string_map{{"realm", "https://a/t?x=1,2"}, {"service", "reg"}, {"scope", "pull,push"}});
+  CHECK(image::registry_words("<h1>Bad\ngateway</h1>") == "<h1>Bad gateway</h1>");
+  const auto* const foreign = R"({"manifests":[{"digest":"x","platform":{"os":"linux","architecture":"s390x"}}]})";
+  CHECK(image::read_manifest(foreign, "amd64").error().message.contains("linux/amd64"));
+  CHECK_FALSE(image::read_manifest(R"({"config":{"digest":"sha256:../../x"}})", "amd64"));
+  CHECK(image::sha256("abc").starts_with("ba7816bf8f01cfea"));
+}
+
+TEST_CASE("the cache evicts what was used longest ago, and never what is held") {
+  const scratch folder;
+  const auto images = image::cache::open(folder / "cache").value();
+  const strings keys{image::sha256("held"), image::sha256("old"), image::sha256("new")};
+  for (int age = 3; const auto& key : keys) {
+    REQUIRE(os::run(images.make_once(key, put_a_file)));
+    images.remember(key, key);
+    images.evict(INT64_MAX);
+    std::filesystem::last_write_time(images.path_of(key), std::filesystem::file_time_type::clock::now() - (age-- * 1h));
+  }
+  const auto held = os::run(images.hold(keys[0]));
+  images.evict(250'000);
+  CHECK((images.look_up(keys[0]) == keys[0] && images.look_up(keys[1]).empty() && images.look_up(keys[2]) == keys[2]));
+  images.evict(0);
+  CHECK((os::exists(images.path_of(keys[0])) && !os::exists(images.path_of(keys[2]))));
+}
