@@ -9,6 +9,7 @@ option(INTERLINK_SANITIZE "Build with ASan and UBSan, and build the fuzzers (nee
 include(GNUInstallDirs)
 include(cmake/compiler.cmake)
 include(cmake/dependencies.cmake)
+include(cmake/includes.cmake)
 include(cmake/modules.cmake)
 
 add_subdirectory(lib)

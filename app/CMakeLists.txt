@@ -5,10 +5,10 @@ if(INTERLINK_STATIC)
 endif()
 
 add_executable(interlink-pod-runner interlink-pod-runner.cpp)
-target_link_libraries(interlink-pod-runner PRIVATE runner)
+target_link_libraries(interlink-pod-runner PRIVATE runner-pod)
 if(runner_is_static)
   # Stripped, because every job carries a copy.
   target_link_options(interlink-pod-runner PRIVATE -static -s)
 endif()
 
-add_custom_target(programs DEPENDS interlink-htcondor interlink-pod-runner)
+add_custom_target(programs DEPENDS check-includes interlink-htcondor interlink-pod-runner)

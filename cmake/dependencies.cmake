@@ -75,7 +75,7 @@ if(INTERLINK_STATIC)
   set(linkage static)
 endif()
 
-# Asio and JSON are compiled once, in os and base.
+# Asio and JSON are compiled once, in common/io and common/util.
 add_library(boost INTERFACE)
 target_link_libraries(boost INTERFACE Boost::headers Threads::Threads)
 target_compile_definitions(boost INTERFACE BOOST_ASIO_SEPARATE_COMPILATION BOOST_ASIO_NO_DEPRECATED

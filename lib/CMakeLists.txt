@@ -1,44 +1,86 @@
-interlink_module(base)
-interlink_module(kube USES base)
-interlink_module(journal USES kube)
-interlink_module(os USES base)
-interlink_module(settings USES kube LIBRARIES Boost::url)
-interlink_module(config USES settings LIBRARIES os web yaml::${linkage} re2)
-interlink_module(plan USES settings)
-interlink_module(lifecycle USES plan journal)
-interlink_module(web USES os LIBRARIES mbedtls::static Boost::url)
-interlink_module(probe USES journal web LIBRARIES nghttp2::static)
-interlink_module(image USES journal web LIBRARIES archive::static mbedtls::static)
-interlink_module(container USES kube os)
-interlink_module(link USES journal plan web)
-interlink_module(runner USES lifecycle probe image container link)
-interlink_module(condor USES plan os LIBRARIES openssl::static)
-interlink_module(tracking USES plan journal)
-interlink_module(schedd USES tracking condor)
-interlink_module(store USES tracking os)
-interlink_module(transport USES schedd store link)
-interlink_module(pods USES transport probe)
-interlink_module(tls USES os LIBRARIES openssl::static)
-interlink_module(http USES tls)
-interlink_module(node USES condor config LIBRARIES yaml::${linkage} re2)
-interlink_module(api USES http pods node)
-interlink_module(pool USES config tls LIBRARIES yaml::${linkage})
-interlink_module(apiserver USES config tls web)
-interlink_module(reach USES http pods LIBRARIES zlib::static)
-interlink_module(kubelet USES apiserver node reach)
-interlink_module(daemon USES api kubelet pool)
-interlink_module(cli USES daemon LIBRARIES CLI11::CLI11 yaml::${linkage})
+# Both programs.
+interlink_module(common/util)
+interlink_module(common/io USES common/util)
+interlink_module(common/k8s USES common/util)
+interlink_module(common/plan USES common/util common/k8s LIBRARIES Boost::url)
+interlink_module(common/journal USES common/util common/k8s)
+interlink_module(common/http_client USES common/util common/io LIBRARIES mbedtls::static Boost::url)
+interlink_module(common/probe
+  USES common/util common/io common/k8s common/journal common/http_client
+  LIBRARIES nghttp2::static)
+interlink_module(common/link USES common/util common/io common/journal)
+
+# In the job, on an execute machine.
+interlink_module(runner/lifecycle USES common/util common/plan common/journal)
+interlink_module(runner/image
+  USES common/util common/io common/k8s common/http_client
+  LIBRARIES archive::static mbedtls::static)
+interlink_module(runner/shim USES common/util common/io common/k8s)
+interlink_module(runner/htcondor USES common/util common/io common/plan common/journal common/link runner/shim)
+interlink_module(runner/volumes USES common/util common/io common/plan runner/image runner/htcondor)
+interlink_module(runner/apptainer USES common/util common/io runner/image runner/htcondor runner/volumes)
+interlink_module(runner/network USES common/io common/plan common/journal common/probe common/link runner/htcondor)
+interlink_module(runner/pod
+  USES common/util common/io common/plan common/http_client common/probe common/link runner/lifecycle runner/image
+       runner/shim runner/htcondor runner/volumes runner/apptainer runner/network)
+
+# On an access point, or in a pod of the cluster.
+interlink_module(daemon/config
+  USES common/util common/io common/k8s common/plan common/http_client
+  LIBRARIES yaml::${linkage} re2 Boost::url)
+interlink_module(daemon/planner USES common/util common/k8s common/plan daemon/config)
+interlink_module(daemon/jobs/state USES common/util common/journal daemon/planner)
+interlink_module(daemon/jobs/store USES common/util common/io daemon/jobs/state)
+interlink_module(daemon/htcondor/tools USES common/util common/io daemon/config LIBRARIES openssl::static)
+interlink_module(daemon/htcondor/schedd
+  USES common/util common/io common/plan daemon/config daemon/planner daemon/jobs/state daemon/htcondor/tools)
+interlink_module(daemon/htcondor/capacity
+  USES common/util common/io daemon/config daemon/planner daemon/htcondor/tools
+  LIBRARIES yaml::${linkage} re2)
+interlink_module(daemon/jobs/journals
+  USES common/util common/io common/journal common/link daemon/config daemon/jobs/store daemon/htcondor/schedd)
+interlink_module(daemon/jobs/pods
+  USES common/util common/journal common/probe daemon/jobs/state daemon/jobs/store daemon/htcondor/schedd
+       daemon/jobs/journals)
+interlink_module(daemon/tls USES common/util common/io LIBRARIES openssl::static)
+interlink_module(daemon/server USES common/util common/io daemon/tls)
+interlink_module(daemon/links
+  USES common/util common/io common/http_client common/link daemon/jobs/state daemon/jobs/pods daemon/tls
+       daemon/server)
+interlink_module(daemon/k8s_client USES common/util common/io common/http_client daemon/config daemon/tls)
+interlink_module(daemon/frontends/interlink USES common/util daemon/htcondor/capacity daemon/jobs/pods daemon/server)
+interlink_module(daemon/frontends/admin USES common/util common/http_client daemon/links daemon/frontends/interlink)
+interlink_module(daemon/frontends/kubelet
+  SUBDIRECTORIES node pods status server
+  USES common/util common/io common/k8s common/http_client common/link daemon/config daemon/planner daemon/jobs/state
+       daemon/htcondor/tools daemon/htcondor/schedd daemon/htcondor/capacity daemon/jobs/pods daemon/tls daemon/server
+       daemon/links daemon/k8s_client
+  LIBRARIES zlib::static)
+
+# The commands, of which `serve` puts the daemon together.
+interlink_module(cli/pool USES common/util common/io common/k8s daemon/config daemon/tls LIBRARIES yaml::${linkage})
+interlink_module(cli/serve
+  USES common/util common/io daemon/config daemon/htcondor/schedd daemon/htcondor/capacity daemon/server
+       daemon/frontends/interlink daemon/frontends/admin daemon/frontends/kubelet cli/pool)
+interlink_module(cli
+  USES common/util common/io common/plan common/link daemon/config daemon/planner daemon/htcondor/tools
+       daemon/htcondor/schedd daemon/htcondor/capacity daemon/jobs/pods daemon/links daemon/frontends/admin
+       daemon/frontends/kubelet cli/pool cli/serve
+  LIBRARIES CLI11::CLI11 yaml::${linkage})
+
+interlink_finish_modules()
 
 # spdlog and fmt are used as headers, since distributions ship no archives of them.
-target_include_directories(daemon SYSTEM PRIVATE $<TARGET_PROPERTY:spdlog::spdlog,INTERFACE_INCLUDE_DIRECTORIES>)
-target_compile_definitions(daemon PRIVATE SPDLOG_USE_STD_FORMAT)
-foreach(module cli kubelet)
+target_include_directories(cli-serve SYSTEM PRIVATE $<TARGET_PROPERTY:spdlog::spdlog,INTERFACE_INCLUDE_DIRECTORIES>)
+target_compile_definitions(cli-serve PRIVATE SPDLOG_USE_STD_FORMAT)
+foreach(module cli daemon-frontends-kubelet)
   target_compile_definitions(${module} PRIVATE INTERLINK_VERSION="${PROJECT_VERSION}")
 endforeach()
 
 # Every job carries the runner, which mostly waits: its size counts for more than its speed.
 if(CMAKE_BUILD_TYPE STREQUAL Release AND NOT INTERLINK_SANITIZE)
-  foreach(module lifecycle web probe image container link runner)
+  foreach(module common-http_client common-probe common-link runner-lifecycle runner-image runner-shim runner-htcondor
+                 runner-volumes runner-apptainer runner-network runner-pod)
     target_compile_options(${module} PRIVATE -Os)
     if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
       # -Os would copy the link's packets with an instruction that is several times slower than memcpy.
@@ -48,9 +90,9 @@ if(CMAKE_BUILD_TYPE STREQUAL Release AND NOT INTERLINK_SANITIZE)
 endif()
 
 # Beast 1.83 asserts, wrongly, that the end of a chunked body arrives in one piece.
-foreach(module http web cli)
+foreach(module daemon-server common-http_client cli)
   target_compile_definitions(${module} PRIVATE BOOST_DISABLE_ASSERTS)
 endforeach()
 
 # These hold a library's own sources.
-set_source_files_properties(base/json.cpp os/asio.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+set_source_files_properties(common/util/json.cpp common/io/asio.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

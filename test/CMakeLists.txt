@@ -1,5 +1,5 @@
 # The unit tests and the fuzzers run from a second build, made with clang under ASan and UBSan.
-# In any build, `cmake --build . --target test-MODULE` makes one module's unit tests.
+# In any build, `cmake --build . --target test-common-io` and its like make one module's unit tests.
 find_package(Catch2 3 CONFIG REQUIRED)
 find_package(rapidcheck CONFIG REQUIRED)
 
@@ -19,38 +19,49 @@ endfunction()
 
 # Compilers and clang-tidy spend most of their time in the libraries' headers. So ctest runs all modules' tests from one
 # program, and clang-tidy reads all modules as one file.
-file(GLOB unit_files CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */*_test.cpp)
-unit_test_program(unit-tests SOURCES ${unit_files} USES cli runner)
+file(GLOB_RECURSE unit_files CONFIGURE_DEPENDS *_test.cpp)
+unit_test_program(unit-tests SOURCES ${unit_files} USES cli runner-pod)
 add_custom_target(checks DEPENDS unit-tests)
 
-file(GLOB module_files CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/lib/*/*.cpp)
-list(FILTER module_files EXCLUDE REGEX "/(base/json|os/asio)\\.cpp$")
+file(GLOB_RECURSE module_files CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/lib/*.cpp)
+list(FILTER module_files EXCLUDE REGEX "/(util/json|io/asio)\\.cpp$")
 add_library(all-modules OBJECT EXCLUDE_FROM_ALL ${module_files})
-target_link_libraries(all-modules PRIVATE cli runner)
+target_link_libraries(all-modules PRIVATE cli runner-pod)
 target_compile_definitions(all-modules PRIVATE INTERLINK_VERSION="${PROJECT_VERSION}" SPDLOG_USE_STD_FORMAT)
 
-list(TRANSFORM unit_files REPLACE "/.*" "" OUTPUT_VARIABLE modules)
-list(REMOVE_DUPLICATES modules)
-foreach(module IN LISTS modules)
-  file(GLOB sources ${module}/*_test.cpp)
-  unit_test_program(test-${module} SOURCES ${sources} USES ${module})
-  # Catch2 knows a file by its name alone, so no two modules should have test files of one name.
-  list(TRANSFORM sources REPLACE "^.*/(.*)\\.cpp$" "[#\\1]" OUTPUT_VARIABLE tags)
-  list(JOIN tags "," tags)
-  add_test(NAME unit.${module} COMMAND ${CMAKE_COMMAND} -E env ${checked}/bin/unit-tests --filenames-as-tags ${tags})
-  set_tests_properties(unit.${module} PROPERTIES FIXTURES_REQUIRED checked TIMEOUT 600)
+get_property(modules GLOBAL PROPERTY interlink_modules)
+foreach(file IN LISTS unit_files)
+  cmake_path(RELATIVE_PATH file OUTPUT_VARIABLE path)
+  module_of(module ${path} "${modules}")
+  if(NOT module)
+    message(FATAL_ERROR "test/${path} lies in no directory that mirrors a module of lib/")
+  endif()
+  modules_included_by(included ${file} "${modules}")
+  list(APPEND tests_of_${module} ${file})
+  list(APPEND tested_with_${module} ${module} ${included})
 endforeach()
-target_link_libraries(test-plan PRIVATE config)
-# The contract is also checked on a personal pool.
-target_link_libraries(test-schedd PRIVATE pool)
+
+foreach(module IN LISTS modules)
+  if(NOT tests_of_${module})
+    continue()
+  endif()
+  string(REPLACE / - name ${module})
+  list(TRANSFORM tested_with_${module} REPLACE / - OUTPUT_VARIABLE libraries)
+  unit_test_program(test-${name} SOURCES ${tests_of_${module}} USES ${libraries})
+  # Catch2 knows a file by its name alone, so no two modules should have test files of one name.
+  list(TRANSFORM tests_of_${module} REPLACE "^.*/(.*)\\.cpp$" "[#\\1]" OUTPUT_VARIABLE tags)
+  list(JOIN tags "," tags)
+  add_test(NAME unit.${name} COMMAND ${CMAKE_COMMAND} -E env ${checked}/bin/unit-tests --filenames-as-tags ${tags})
+  set_tests_properties(unit.${name} PROPERTIES FIXTURES_REQUIRED checked TIMEOUT 600)
+endforeach()
 if(NOT INTERLINK_SANITIZE)
   # For long runs of the simulation.
-  target_compile_options(test-tracking PRIVATE -O2)
+  target_compile_options(test-daemon-jobs-state PRIVATE -O2)
 endif()
 
 if(INTERLINK_SANITIZE)
   add_executable(fuzz fuzz/targets.cpp)
-  target_link_libraries(fuzz PRIVATE api kubelet runner)
+  target_link_libraries(fuzz PRIVATE cli-serve runner-pod)
   target_include_directories(fuzz PRIVATE .)
   target_link_options(fuzz PRIVATE -fsanitize=fuzzer)
   add_dependencies(checks fuzz)

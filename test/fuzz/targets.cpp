@@ -35,7 +35,7 @@ void require(bool holds) {
   if (!holds) std::abort();
 }
 
-journal::source reader_of(std::string_view bytes) {
+byte_source reader_of(std::string_view bytes) {
   return [bytes](std::uint64_t offset, std::size_t count) {
     return std::string(bytes.substr(std::min(offset, bytes.size()), count));
   };

@@ -74,7 +74,7 @@ def test_the_aarch64_runner_pulls_an_image_probes_it_and_serves_a_shell(start, o
 
 def test_a_checkout_that_the_build_cannot_read_is_named_as_the_cause(tmp_path):
     checkout = shutil.copytree(CHECKOUT, open_folder() / "checkout", ignore=shutil.ignore_patterns("build", ".git"))
-    for closed in (checkout / "lib/base", checkout):
+    for closed in (checkout / "lib/common", checkout):
         closed.chmod(0o700)
         env = {"PATH": "/usr/bin:/usr/sbin", "INTERLINK_DEV_CACHE": str(tmp_path / "cache")}
         done = subprocess.run([checkout / "dev", "run"], env=env, text=True, capture_output=True, timeout=60)

@@ -7,7 +7,7 @@
 #include "daemon/jobs/state/verdict.hpp"
 
 /// A schedd's queue, history and spool, with nothing left to chance: whoever drives it says what happens next.
-/// test/schedd holds it to the same contract as a real one.
+/// contract_test.cpp holds it to the same contract as a real one.
 class simulated_schedd {
  public:
   using job_status = interlink::tracking::job_status;

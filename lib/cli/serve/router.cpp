@@ -1,6 +1,6 @@
 #include "cli/serve/router.hpp"
 
-#include "daemon/frontends/interlink/routes.hpp"
+#include "daemon/frontends/admin/routes.hpp"
 #include "common/util/log.hpp"
 #include "common/util/metrics.hpp"
 

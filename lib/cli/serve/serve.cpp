@@ -4,6 +4,7 @@
 #include <sys/resource.h>
 
 #include "cli/serve/router.hpp"
+#include "daemon/frontends/admin/routes.hpp"
 #include "common/util/log.hpp"
 #include "common/util/metrics.hpp"
 #include "cli/serve/api_listeners.hpp"

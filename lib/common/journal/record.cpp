@@ -109,7 +109,7 @@ std::optional<std::string_view> backward_reader::next() {
   }
 }
 
-std::optional<snapshot> latest_snapshot(const source& read, std::uint64_t begin, std::uint64_t end,
+std::optional<snapshot> latest_snapshot(const byte_source& read, std::uint64_t begin, std::uint64_t end,
                                         std::uint32_t attempt) {
   backward_reader lines(read, std::max(begin, end - std::min<std::uint64_t>(end, 2 * max_line)), end);
   while (const auto line = lines.next()) {

@@ -3,6 +3,7 @@
 #include <functional>
 
 #include "common/journal/state.hpp"
+#include "common/util/bytes.hpp"
 
 /// A journal is text, one record a line:
 ///
@@ -35,20 +36,17 @@ std::string to_line(const record& entry);
 std::optional<record> peek(std::string_view line);
 std::optional<record> from_line(std::string_view line);
 
-/// Gives up to `count` bytes of a journal from `offset`.
-using source = std::function<std::string(std::uint64_t offset, std::size_t count)>;
-
 /// Whole lines from a growing journal. A line is valid until the next call.
 class forward_reader {
  public:
-  forward_reader(source read, std::uint64_t offset) : read_(std::move(read)), offset_(offset) {}
+  forward_reader(byte_source read, std::uint64_t offset) : read_(std::move(read)), offset_(offset) {}
   /// Nothing at the present end; a later call may find more. What is too long for a record comes back as empty lines.
   std::optional<std::string_view> next();
   /// Where the next line starts.
   [[nodiscard]] std::uint64_t offset() const { return offset_ + used_; }
 
  private:
-  source read_;
+  byte_source read_;
   std::uint64_t offset_;
   std::string buffer_;
   std::size_t used_ = 0;
@@ -57,14 +55,14 @@ class forward_reader {
 /// The lines between `begin` and `end`, last first.
 class backward_reader {
  public:
-  backward_reader(source read, std::uint64_t begin, std::uint64_t end)
+  backward_reader(byte_source read, std::uint64_t begin, std::uint64_t end)
       : read_(std::move(read)), begin_(begin), offset_(end) {}
   std::optional<std::string_view> next();
   /// Where the line just returned starts.
   [[nodiscard]] std::uint64_t offset() const { return line_offset_; }
 
  private:
-  source read_;
+  byte_source read_;
   std::uint64_t begin_;
   std::uint64_t offset_;
   std::uint64_t line_offset_ = 0;
@@ -73,7 +71,7 @@ class backward_reader {
 };
 
 /// The newest intact snapshot in the range from an attempt up to `attempt`, looking back a few MiB at most.
-std::optional<snapshot> latest_snapshot(const source& read, std::uint64_t begin, std::uint64_t end,
+std::optional<snapshot> latest_snapshot(const byte_source& read, std::uint64_t begin, std::uint64_t end,
                                         std::uint32_t attempt = UINT32_MAX);
 
 }  // namespace interlink::journal

@@ -1,7 +1,6 @@
 #pragma once
 
 #include "common/journal/state.hpp"
-#include "daemon/planner/pod_spec.hpp"
 #include "common/link/multiplexer.hpp"
 
 /// A stream begins with a request and ends with its outcome, both as JSON (common/util/stored.hpp).

@@ -2,7 +2,12 @@
 
 #include "common/util/result.hpp"
 #include "common/util/time.hpp"
-#include "daemon/planner/pod_spec.hpp"
+#include "common/k8s/image_name.hpp"
+#include "common/k8s/pod_types.hpp"
+#include "common/k8s/probe.hpp"
+#include "common/k8s/security_context.hpp"
+#include "common/util/json.hpp"
+#include "common/util/time.hpp"
 
 /// All that the runner needs to run a pod. It is stored and sent as JSON (common/util/stored.hpp), and holds secrets.
 namespace interlink::plan {
@@ -27,6 +32,9 @@ inline constexpr std::string_view host_ip_mark = "interlink-host-ip-4f1c9a7e2b6d
 /// The signal (SIGUSR2) by which a runner that has started nothing ends itself, to get another machine. Any exit code
 /// could be a container's.
 inline constexpr int requeue_signal = 12;
+
+/// The machine attribute that lists the InfiniBand device families, joined by commas.
+inline constexpr std::string_view hca_families_attribute = "InterlinkHCAFamilies";
 
 struct file {
   std::string path;

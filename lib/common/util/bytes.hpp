@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <string>
 #include <string_view>
 
@@ -17,6 +18,9 @@ T read_big_endian(std::string_view bytes) {
   for (const char byte : bytes) value = (value << 8) | static_cast<unsigned char>(byte);
   return static_cast<T>(value);
 }
+
+/// Gives up to `count` bytes of a file from `offset`.
+using byte_source = std::function<std::string(std::uint64_t offset, std::size_t count)>;
 
 /// Takes up to `count` bytes off the front of `bytes`.
 inline std::string_view take_front(std::string_view& bytes, std::uint64_t count) {

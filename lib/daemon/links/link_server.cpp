@@ -2,7 +2,7 @@
 
 #include "common/util/log.hpp"
 #include "common/util/metrics.hpp"
-#include "runner/pod/dial.hpp"
+#include "common/link/handshake.hpp"
 #include "common/link/websocket.hpp"
 
 namespace interlink::reach {

@@ -2,15 +2,14 @@
 
 #include <array>
 
+#include "common/plan/plan.hpp"
 #include "daemon/planner/pod_spec.hpp"
 #include "daemon/config/settings.hpp"
 
 /// Which machines a pod may run on, and the devices that it takes there.
 namespace interlink::plan {
 
-/// The machine attribute that lists the InfiniBand device families, joined by commas.
-inline constexpr std::string_view hca_families_attribute = "InterlinkHCAFamilies";
-/// The others that `inventory discover` prints: `infiniband` or `roce`; the PCI ids of each GPU; the storage classes.
+/// What `inventory discover` prints beside `hca_families_attribute`: `infiniband` or `roce`; the PCI ids of each GPU; the storage classes.
 inline constexpr std::string_view fabric_attribute = "InterlinkFabric";
 inline constexpr std::string_view gpu_devices_attribute = "InterlinkGPUDevices";
 inline constexpr std::string_view storage_classes_attribute = "InterlinkStorageClasses";

@@ -168,14 +168,6 @@ bool is_safe_name(std::string_view text) {
   return is_word(text, "-_.") && text.size() <= 253 && is_word(text.substr(0, 1), "");
 }
 
-std::optional<std::string> contained_path(std::string_view path) {
-  if (path.starts_with('/') || path.size() > 4096 || has_control_characters(path)) return std::nullopt;
-  auto parts = split(path, "/");
-  std::erase(parts, ".");
-  if (std::ranges::find(parts, "..") != parts.end()) return std::nullopt;
-  return join(parts, "/");
-}
-
 std::optional<restart_policy> read_restart_policy(const field& source) {
   if (source.text().empty()) return std::nullopt;
   const auto policy = source.choice({"Always", "OnFailure", "Never"});

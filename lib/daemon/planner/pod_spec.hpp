@@ -5,6 +5,7 @@
 
 #include "common/util/json.hpp"
 #include "common/k8s/image_name.hpp"
+#include "common/k8s/pod_types.hpp"
 #include "common/k8s/probe.hpp"
 #include "common/k8s/quantity.hpp"
 #include "daemon/planner/security.hpp"
@@ -15,12 +16,6 @@ namespace interlink::kube {
 
 inline constexpr std::size_t max_containers = 64;
 
-enum class restart_policy : std::uint8_t { never, on_failure, always };
-BOOST_DESCRIBE_ENUM(restart_policy, never, on_failure, always)
-
-enum class role : std::uint8_t { main, init, sidecar };
-BOOST_DESCRIBE_ENUM(role, main, init, sidecar)
-
 using resource_list = std::map<std::string, quantity, std::less<>>;
 
 struct identity {
@@ -29,36 +24,6 @@ struct identity {
   std::string space;  // the namespace
   string_map annotations;
 };
-
-struct mount {
-  std::string volume;
-  std::string path;
-  std::string sub_path;
-  bool read_only = false;
-};
-BOOST_DESCRIBE_STRUCT(mount, (), (volume, path, sub_path, read_only))
-
-struct port {
-  std::uint16_t number = 0;
-  bool udp = false;
-  auto operator<=>(const port&) const = default;
-};
-BOOST_DESCRIBE_STRUCT(port, (), (number, udp))
-
-/// A line of /etc/hosts.
-struct host_alias {
-  std::string address;
-  strings names;
-};
-BOOST_DESCRIBE_STRUCT(host_alias, (), (address, names))
-
-/// A container's `stdin`, `stdinOnce` and `tty`.
-struct console {
-  bool input = false;
-  bool input_once = false;
-  bool terminal = false;
-};
-BOOST_DESCRIBE_STRUCT(console, (), (input, input_once, terminal))
 
 struct container {
   std::string where;  // its path in the request, for messages
@@ -103,8 +68,6 @@ struct pod {
 
 /// Whether the text is safe as a file name, in a submit file and in a ClassAd string.
 bool is_safe_name(std::string_view text);
-/// A path that stays inside its folder, in canonical form; nothing if it could leave.
-std::optional<std::string> contained_path(std::string_view path);
 
 /// Nothing if `source` is absent.
 std::optional<restart_policy> read_restart_policy(const field& source);

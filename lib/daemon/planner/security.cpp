@@ -1,48 +1,17 @@
 #include "daemon/planner/security.hpp"
 
-#include <linux/capability.h>
-
 #include <algorithm>
-#include <array>
 #include <set>
 
 namespace interlink::kube {
 namespace {
 
-struct capability {
-  std::string_view name;
-  int number;
-};
-
-constexpr std::array<capability, 14> usual{{{"audit_write", CAP_AUDIT_WRITE},
-                                            {"chown", CAP_CHOWN},
-                                            {"dac_override", CAP_DAC_OVERRIDE},
-                                            {"fowner", CAP_FOWNER},
-                                            {"fsetid", CAP_FSETID},
-                                            {"kill", CAP_KILL},
-                                            {"mknod", CAP_MKNOD},
-                                            {"net_bind_service", CAP_NET_BIND_SERVICE},
-                                            {"net_raw", CAP_NET_RAW},
-                                            {"setfcap", CAP_SETFCAP},
-                                            {"setgid", CAP_SETGID},
-                                            {"setpcap", CAP_SETPCAP},
-                                            {"setuid", CAP_SETUID},
-                                            {"sys_chroot", CAP_SYS_CHROOT}}};
-
-/// 0 for a capability that is not among the usual ones.
-std::uint64_t bit_of(std::string_view name) {
-  auto word = lowercase(name);
-  if (word.starts_with("cap_")) word.erase(0, 4);
-  const auto found = std::ranges::find(usual, word, &capability::name);
-  return found != usual.end() ? std::uint64_t{1} << found->number : 0;
-}
-
 std::uint64_t dropped_capabilities(const field& capabilities) {
   std::uint64_t dropped = 0;
   const auto drops = capabilities["drop"].texts();
   if (std::ranges::contains(drops, "all", lowercase)) dropped = usual_capabilities();
-  for (const auto& name : capabilities["add"].texts()) dropped &= ~bit_of(name);
-  for (const auto& name : drops) dropped |= bit_of(name);
+  for (const auto& name : capabilities["add"].texts()) dropped &= ~capability_bit(name);
+  for (const auto& name : drops) dropped |= capability_bit(name);
   return dropped;
 }
 
@@ -70,7 +39,7 @@ void note_container(const field& container, std::set<std::string>& notices) {
   if (!container["restartPolicyRules"].items().empty()) notices.insert("restartPolicyRules are not applied");
   if (context["procMount"].text("Default") != "Default") notices.insert("procMount is not applied");
   for (const auto& name : context["capabilities"]["add"].texts()) {
-    if (bit_of(name) == 0) notices.insert(cat("the capability ", one_line(name, 32), " is not granted"));
+    if (capability_bit(name) == 0) notices.insert(cat("the capability ", one_line(name, 32), " is not granted"));
   }
   for (const auto& port : container["ports"].items()) {
     const auto inner = port["containerPort"].number(0);
@@ -80,12 +49,6 @@ void note_container(const field& container, std::set<std::string>& notices) {
 }
 
 }  // namespace
-
-std::uint64_t usual_capabilities() {
-  std::uint64_t all = 0;
-  for (const auto& each : usual) all |= std::uint64_t{1} << each.number;
-  return all;
-}
 
 security_context read_security_context(const field& container, const field& pod) {
   const auto pod_spec = pod["spec"];

@@ -4,7 +4,6 @@
 
 #include "common/io/files.hpp"
 #include "common/io/system.hpp"
-#include "daemon/planner/hardware.hpp"
 
 namespace interlink::runner {
 namespace {

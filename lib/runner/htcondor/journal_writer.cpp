@@ -154,7 +154,7 @@ task<> journal_writer::feed_states(link::stream_ptr peer, journal::position sent
 
 task<> journal_writer::feed(link::stream_ptr peer, journal::position sent) {
   if (!file_) co_return co_await feed_states(std::move(peer), sent);
-  const journal::source read = [this](std::uint64_t offset, std::size_t count) { return file_.read_at(offset, count); };
+  const byte_source read = [this](std::uint64_t offset, std::size_t count) { return file_.read_at(offset, count); };
   journal::forward_reader lines(read, 0);
   for (auto cuts = file_cuts_; peer->is_open();) {
     if (std::exchange(cuts, file_cuts_) != file_cuts_) lines = journal::forward_reader(read, 0);

@@ -17,7 +17,7 @@ std::uint64_t little_endian(std::string_view bytes, std::size_t at, std::size_t 
   return value;
 }
 
-void read_sif_descriptor(std::string_view descriptor, const journal::source& read, sif_contents& found) {
+void read_sif_descriptor(std::string_view descriptor, const byte_source& read, sif_contents& found) {
   constexpr std::size_t offset_at = 17;
   constexpr std::size_t size_at = 25;
   constexpr std::size_t name_at = 73;
@@ -120,7 +120,7 @@ result<config> read_config(std::string_view text) {
   });
 }
 
-std::optional<sif_contents> read_sif(const journal::source& read) {
+std::optional<sif_contents> read_sif(const byte_source& read) {
   constexpr std::size_t header_size = 128;
   constexpr std::size_t magic_at = 32;
   constexpr std::size_t count_at = 88;

@@ -1,7 +1,8 @@
 #pragma once
 
 #include "common/util/text.hpp"
-#include "common/journal/record.hpp"
+#include "common/util/bytes.hpp"
+#include "common/util/json.hpp"
 
 /// What an image says about how to run it, wherever its format keeps that.
 namespace interlink::image {
@@ -25,7 +26,7 @@ struct sif_contents {
 };
 
 /// Also takes a bare SquashFS file. Nothing if it is neither.
-std::optional<sif_contents> read_sif(const journal::source& read);
+std::optional<sif_contents> read_sif(const byte_source& read);
 
 /// The script in which Apptainer keeps an OCI image's variables. Apptainer's own shell misreads what it writes there.
 inline constexpr std::string_view variables_script = "/.singularity.d/env/10-docker2singularity.sh";

@@ -1,11 +1,12 @@
 #include "runner/pod/dial.hpp"
 
+#include "common/link/handshake.hpp"
 #include "common/link/packet.hpp"
 #include "common/link/websocket.hpp"
 #include "common/io/system.hpp"
 #include "common/http_client/client.hpp"
 
-namespace interlink::link {
+namespace interlink::runner {
 namespace {
 
 constexpr duration dial_limit = 15s;
@@ -15,10 +16,10 @@ web::header_list handshake_headers(const plan::link_target& target, std::uint32_
           {"Connection", "Upgrade"},
           {"Sec-WebSocket-Version", "13"},
           {"Sec-WebSocket-Key", to_base64(os::random_hex(16))},
-          {"Sec-WebSocket-Protocol", std::string(protocol_name)},
+          {"Sec-WebSocket-Protocol", std::string(link::protocol_name)},
           {"Authorization", "Bearer " + target.secret},
-          {std::string(pod_header), target.pod},
-          {std::string(attempt_header), cat(attempt)}};
+          {std::string(link::pod_header), target.pod},
+          {std::string(link::attempt_header), cat(attempt)}};
 }
 
 }  // namespace
@@ -34,15 +35,15 @@ task<result<std::shared_ptr<os::channel>>> dial(plan::link_target target, std::u
   auto answer = co_await web::response::fetch(std::move(asked));
   if (!answer) co_return fail(answer.error().message, fault::unavailable);
   // TLS has shown who answers, so Sec-WebSocket-Accept could add nothing.
-  if (answer->status() == 101 && answer->header("Sec-WebSocket-Protocol") == protocol_name) {
+  if (answer->status() == 101 && answer->header("Sec-WebSocket-Protocol") == link::protocol_name) {
     auto [peer, unread] = answer->take_over();
-    co_return std::make_shared<websocket>(std::move(peer), std::move(unread), websocket::side::client);
+    co_return std::make_shared<link::websocket>(std::move(peer), std::move(unread), link::websocket::side::client);
   }
 
   const auto body = co_await answer->read_up_to(200);
   const auto words = one_line(body.value_or(""));
   const auto problem = cat(web::authority(*where), " answered ", answer->status(), ": ", words);
-  co_return fail(problem, words.starts_with(unknown_caller) ? fault::refused : fault::unavailable);
+  co_return fail(problem, words.starts_with(link::unknown_caller) ? fault::refused : fault::unavailable);
 }
 
-}  // namespace interlink::link
+}  // namespace interlink::runner

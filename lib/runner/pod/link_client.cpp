@@ -53,7 +53,7 @@ void uplink::set_problem(std::string problem) {
 task<> uplink::keep_up(plan::link_target target) {
   os::retry_waits waits(longest_pause);
   for (instant tolerated_until;; co_await os::sleep_for(waits.next())) {
-    const auto peer = co_await link::dial(target, pod_->self->attempt);
+    const auto peer = co_await dial(target, pod_->self->attempt);
     if (!peer) {
       end_refresh();
       // Each change is a record in the journal, so the first cause stands.

@@ -79,7 +79,7 @@ int check_runtime(const std::string& name) {
 /// Prints nothing if the daemon can be reached. The target has no secret, so a refusal is all that can be had.
 int check_link(const std::string& target) {
   const auto dialled = stored::decode<plan::link_target>(target).and_then(
-      [](const plan::link_target& where) { return os::run(link::dial(where, 1)); });
+      [](const plan::link_target& where) { return os::run(dial(where, 1)); });
   if (!dialled && dialled.error().kind != fault::refused) (void)std::puts(dialled.error().message.c_str());
   return 0;
 }

@@ -13,6 +13,7 @@
 #include "common/io/child.hpp"
 #include "common/io/stream.hpp"
 #include "common/io/system.hpp"
+#include "runner/volumes/volumes.hpp"
 
 namespace interlink::runner {
 namespace {
@@ -128,13 +129,6 @@ int make_namespaces(const std::string& folder, bool private_network) {
   if (step && private_network) step = set_up_loopback();
   report_step(step);
   return 0;
-}
-
-result<> mount_memory(const std::string& folder, std::int64_t size_limit) {
-  const auto options = size_limit > 0 ? cat("mode=1777,size=", size_limit) : "mode=1777";
-  if (mount("tmpfs", folder.c_str(), "tmpfs", MS_NOSUID | MS_NODEV, options.c_str()) != 0)
-    return os::system_failure("mount", "a file system in memory");
-  return {};
 }
 
 std::optional<id_range> subordinate_range(std::string_view ranges, std::string_view passwd, std::uint32_t user) {

@@ -19,8 +19,6 @@ struct sandbox {
 task<sandbox> enter_sandbox(const job* self);
 /// The other side of that: a process that makes the namespaces, and tries them out on `folder`.
 int make_namespaces(const std::string& folder, bool private_network);
-/// A file system in memory, which every user may write to. 0 is no limit.
-result<> mount_memory(const std::string& folder, std::int64_t size_limit);
 
 struct id_range {
   std::uint32_t first = 0;

@@ -3,7 +3,7 @@
 #include <boost/describe/class.hpp>
 #include <boost/describe/enum.hpp>
 
-#include "daemon/planner/security.hpp"
+#include "common/k8s/security_context.hpp"
 
 /// What the supervisor and a container's shim say to each other: a line of JSON each, over the shim's stdin.
 namespace interlink::container {

@@ -1,12 +1,12 @@
 #include "runner/volumes/volumes.hpp"
 
+#include <sys/mount.h>
 #include <sys/stat.h>
 
 #include <algorithm>
 
 #include "common/io/files.hpp"
 #include "runner/volumes/live_volume.hpp"
-#include "runner/pod/pod_sandbox.hpp"
 
 namespace interlink::runner {
 namespace {
@@ -114,6 +114,13 @@ result<> make_volume_folder(const std::string& folder, bool in_memory, std::int6
 }  // namespace
 
 std::string volume_folder(const job& self, std::string_view name) { return self.work(cat("volumes/", name)); }
+
+result<> mount_memory(const std::string& folder, std::int64_t size_limit) {
+  const auto options = size_limit > 0 ? cat("mode=1777,size=", size_limit) : "mode=1777";
+  if (mount("tmpfs", folder.c_str(), "tmpfs", MS_NOSUID | MS_NODEV, options.c_str()) != 0)
+    return os::system_failure("mount", "a file system in memory");
+  return {};
+}
 
 result<> lay_out_volumes(const job& self, bool may_mount) {
   auto done = os::make_folders(self.work(""));

@@ -5,6 +5,9 @@
 
 namespace interlink::runner {
 
+/// A file system in memory, which every user may write to. 0 is no limit.
+result<> mount_memory(const std::string& folder, std::int64_t size_limit);
+
 /// Makes the job's own volumes, with their files. Those that are made of files lie in memory, since they hold
 /// Secrets and tokens. Without the right to mount, all are on the job's disk.
 result<> lay_out_volumes(const job& self, bool may_mount);

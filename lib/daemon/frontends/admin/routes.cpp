@@ -1,4 +1,4 @@
-#include "daemon/frontends/interlink/routes.hpp"
+#include "daemon/frontends/admin/routes.hpp"
 #include "daemon/frontends/interlink/pod_json.hpp"
 #include "common/util/metrics.hpp"
 

@@ -44,7 +44,7 @@ struct factory {
 /// By the cluster's id.
 using factories = std::map<std::string, factory>;
 
-/// What the daemon needs of a schedd. test/schedd has the contract, and holds a real and a simulated one to it.
+/// What the daemon needs of a schedd. contract_test.cpp has the contract, and holds a real and a simulated one to it.
 /// Every failure means "could not tell", unless it says otherwise, and may have had its effect all the same.
 class connection {
  public:

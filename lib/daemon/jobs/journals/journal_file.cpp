@@ -11,13 +11,13 @@ constexpr int append_flags = O_RDWR | O_CREAT | O_APPEND;
 constexpr std::size_t most_attempts_at_once = 16;
 
 /// Where the last whole line of the range ends.
-std::uint64_t end_of_lines(const journal::source& read, std::uint64_t begin, std::uint64_t end) {
+std::uint64_t end_of_lines(const byte_source& read, std::uint64_t begin, std::uint64_t end) {
   if (end == begin || read(end - 1, 1) == "\n") return end;
   journal::backward_reader lines(read, begin, end);
   return lines.next() ? lines.offset() : begin;
 }
 
-std::vector<journal::snapshot> last_of_each_attempt(const journal::source& read, std::uint64_t begin,
+std::vector<journal::snapshot> last_of_each_attempt(const byte_source& read, std::uint64_t begin,
                                                     std::uint64_t end) {
   std::vector<journal::snapshot> found;
   for (auto attempt = UINT32_MAX; attempt > 0 && found.size() < most_attempts_at_once;) {
@@ -45,7 +45,7 @@ journal::position last_position(const os::file& file) {
   return {};
 }
 
-result<std::optional<journal::position>> append_new_records(const journal::source& from, const os::file& to,
+result<std::optional<journal::position>> append_new_records(const byte_source& from, const os::file& to,
                                                             const std::string& path, bool allow_gap) {
   auto reached = last_position(to);
   bool joined = allow_gap;
@@ -68,7 +68,7 @@ result<std::optional<journal::position>> append_new_records(const journal::sourc
 
 }  // namespace
 
-journal::source source_of(const os::file& file) {
+byte_source source_of(const os::file& file) {
   return [&file](std::uint64_t offset, std::size_t count) { return file.read_at(offset, count); };
 }
 
@@ -94,7 +94,7 @@ journal_reading read_journal(const std::string& path, journal_cursor from, std::
   if (!file || size == from.offset) return found;
 
   const auto begin = size < from.offset ? 0 : from.offset;
-  const journal::source read = [&](std::uint64_t offset, std::size_t count) {
+  const byte_source read = [&](std::uint64_t offset, std::size_t count) {
     auto bytes = file->read_at(offset, count);
     if (bytes.empty() && count > 0 && offset < size) found.problem = os::system_failure("read", path).error().message;
     return bytes;
@@ -129,7 +129,7 @@ result<std::optional<journal::position>> merge_journal(const std::string& piece,
 result<journal::position> append_to_journal(std::string_view lines, const std::string& target) {
   const auto to = os::open(target, append_flags);
   if (!to) return std::unexpected(to.error());
-  const journal::source read = [lines](std::uint64_t offset, std::size_t count) {
+  const byte_source read = [lines](std::uint64_t offset, std::size_t count) {
     return std::string(lines.substr(std::min<std::size_t>(offset, lines.size()), count));
   };
   return append_new_records(read, *to, target, true).transform([](const auto& reached) { return *reached; });

@@ -8,7 +8,7 @@
 namespace interlink::transport {
 
 /// `file` must outlive the source.
-journal::source source_of(const os::file& file);
+byte_source source_of(const os::file& file);
 /// Where the hole ends.
 std::uint64_t first_data(const os::file& file);
 result<> drop_oldest(const std::string& path, std::uint64_t keep);

@@ -1,0 +1,17 @@
+# Fails unless the FILES of MODULE include the headers of exactly the modules that it USES. modules.cmake runs it.
+cmake_minimum_required(VERSION 3.25)
+include(${CMAKE_CURRENT_LIST_DIR}/includes.cmake)
+
+file(READ ${MODULES_FILE} modules)
+set(unused ${USES})
+foreach(file IN LISTS FILES)
+  modules_included_by(included ${file} "${modules}")
+  list(REMOVE_ITEM unused ${included})
+  list(REMOVE_ITEM included ${MODULE} ${USES})
+  if(included)
+    message(SEND_ERROR "${file} includes ${included}, which lib/CMakeLists.txt does not list among the USES of ${MODULE}")
+  endif()
+endforeach()
+if(unused)
+  message(SEND_ERROR "lib/CMakeLists.txt says that ${MODULE} USES ${unused}, but it includes nothing from there")
+endif()

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <boost/describe/class.hpp>
+#include <boost/describe/enum.hpp>
+#include <optional>
+
+#include "common/util/text.hpp"
+
+/// The parts of a PodSpec that go into a plan as they are.
+namespace interlink::kube {
+
+enum class restart_policy : std::uint8_t { never, on_failure, always };
+BOOST_DESCRIBE_ENUM(restart_policy, never, on_failure, always)
+
+enum class role : std::uint8_t { main, init, sidecar };
+BOOST_DESCRIBE_ENUM(role, main, init, sidecar)
+
+struct mount {
+  std::string volume;
+  std::string path;
+  std::string sub_path;
+  bool read_only = false;
+};
+BOOST_DESCRIBE_STRUCT(mount, (), (volume, path, sub_path, read_only))
+
+struct port {
+  std::uint16_t number = 0;
+  bool udp = false;
+  auto operator<=>(const port&) const = default;
+};
+BOOST_DESCRIBE_STRUCT(port, (), (number, udp))
+
+/// A line of /etc/hosts.
+struct host_alias {
+  std::string address;
+  strings names;
+};
+BOOST_DESCRIBE_STRUCT(host_alias, (), (address, names))
+
+/// A container's `stdin`, `stdinOnce` and `tty`.
+struct console {
+  bool input = false;
+  bool input_once = false;
+  bool terminal = false;
+};
+BOOST_DESCRIBE_STRUCT(console, (), (input, input_once, terminal))
+
+/// A path that stays inside its folder, in canonical form; nothing if it could leave.
+std::optional<std::string> contained_path(std::string_view path);
+
+}  // namespace interlink::kube
