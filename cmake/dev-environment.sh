@@ -130,7 +130,7 @@ provide_user() {
   chown "$uid:$gid" "$cache/home" "$cache/ccache" "$checkout/build"
 }
 
-# Prints the first part of the checkout that interlink-dev cannot read. In a Debian root, the folders above do not count.
+# Prints the first part of the checkout that interlink-dev cannot read. In a Debian root, the directories above do not count.
 first_unreadable() {
   local as_account=(setpriv --reuid "$own_account" --regid "$own_account" --clear-groups) top=$checkout
   cd "$checkout" || return
@@ -144,14 +144,14 @@ check_readable() {
   path=$(first_unreadable)
   [[ -n $path ]] || return 0
   say "HTCondor takes no jobs from root, so root works as the account interlink-dev, and that cannot read $path"
-  say "run 'chmod -R a+rX $checkout' and let others pass the folders above it, or run ./dev as an ordinary user"
+  say "run 'chmod -R a+rX $checkout' and let others pass the directories above it, or run ./dev as an ordinary user"
   exit 1
 }
 
-# Runs as root in a new mount namespace: pivot ROOT FOLDER MOUNT... -- COMMAND...
+# Runs as root in a new mount namespace: pivot ROOT DIRECTORY MOUNT... -- COMMAND...
 # It is pivot_root because the kernel denies user namespaces, which Apptainer needs, in a chroot.
 pivot() {
-  local root=$1 folder=$2 path
+  local root=$1 directory=$2 path
   shift 2
   mount --bind "$root" "$root"
   cp -L /etc/hosts /etc/resolv.conf "$root/etc/"
@@ -163,7 +163,7 @@ pivot() {
   cd "$root" && pivot_root . .host
   hash -r
   /usr/bin/umount -l /.host
-  cd "$folder" 2>/dev/null || true
+  cd "$directory" 2>/dev/null || true
   exec "$@"
 }
 
@@ -199,7 +199,7 @@ enter_environment() {
   fi
   [[ -n $prefix ]] || exec "${command[@]}"
 
-  # A parent folder that the ordinary user could not enter is left out, as is the file system's root.
+  # A parent directory that the ordinary user could not enter is left out, as is the file system's root.
   parent=$(dirname "$checkout")
   [[ $parent != / && ($EUID != 0 || $(stat -c %A "$parent") == *[xt]) ]] || parent=$checkout
   mounts=(/dev /proc /sys /tmp "$parent" "$cache" "${tool_mounts[@]}")

@@ -12,7 +12,7 @@ function(unit_test_program name)
   add_executable(${name} EXCLUDE_FROM_ALL ${program_SOURCES})
   target_link_libraries(${name} PRIVATE ${program_USES} Catch2::Catch2WithMain rapidcheck)
   target_include_directories(${name} PRIVATE .)
-  target_compile_definitions(${name} PRIVATE SOURCE_FOLDER="${PROJECT_SOURCE_DIR}")
+  target_compile_definitions(${name} PRIVATE SOURCE_DIRECTORY="${PROJECT_SOURCE_DIR}")
   # RapidCheck uses std::aligned_storage.
   target_compile_options(${name} PRIVATE -O0 -Wno-deprecated-declarations)
 endfunction()

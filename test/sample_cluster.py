@@ -22,25 +22,25 @@ def say(text):
     print(f"dev: {text}", file=sys.stderr, flush=True)
 
 
-def make_account(cluster, folder):
+def make_account(cluster, directory):
     """A kubeconfig with the rights that the chart gives the daemon."""
     render = ["helm", "template", "htcondor-node", "conf/chart", "--namespace=kube-system", "-s=templates/access.yaml"]
     cluster.kubectl("create", "--filename=-", stdin=subprocess.check_output(render, text=True))
     token = cluster.kubectl("create", "token", "htcondor-node", "--namespace=kube-system", "--duration=8760h")
-    return cluster.write_kubeconfig(folder / "node.kubeconfig", {"token": token.strip()})
+    return cluster.write_kubeconfig(directory / "node.kubeconfig", {"token": token.strip()})
 
 
-def add_settings(cluster, folder):
-    (folder / "files").mkdir()
+def add_settings(cluster, directory):
+    (directory / "files").mkdir()
     settings = {
-        "Kubernetes": {"Kubeconfig": make_account(cluster, folder)},
+        "Kubernetes": {"Kubeconfig": make_account(cluster, directory)},
         "Node": {"InternalIP": "127.0.0.1", "KubeletPort": unused_port()},
         "Link": {"Address": "127.0.0.1", "Port": unused_port()},
         "Capacity": {"RefreshSeconds": 2},
         # The sample runs in host mode where Apptainer cannot.
-        "Policy": {"TransferURLs": [f"file://{folder}/files/"], "HostMode": True},
+        "Policy": {"TransferURLs": [f"file://{directory}/files/"], "HostMode": True},
     }
-    config = folder / "config.yaml"
+    config = directory / "config.yaml"
     lines = [line for line in config.read_text().splitlines() if line.split(":")[0] not in settings]
     lines += [f"{section}: {json.dumps(keys)}" for section, keys in settings.items()]
     config.write_text("\n".join(lines) + "\n")
@@ -60,15 +60,15 @@ def run_job(cluster, daemon):
     return has_succeeded
 
 
-def write_variables(cluster, folder):
+def write_variables(cluster, directory):
     tools = shlex.quote(str(Path(shutil.which("kubectl")).parent))
-    VARIABLES.write_text(f"export KUBECONFIG={cluster.kubeconfig} FILES={folder}/files PATH={tools}:$PATH\n")
+    VARIABLES.write_text(f"export KUBECONFIG={cluster.kubeconfig} FILES={directory}/files PATH={tools}:$PATH\n")
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("daemon")
-    parser.add_argument("folder", type=Path, help="has config.yaml, and is removed at the end")
+    parser.add_argument("directory", type=Path, help="has config.yaml, and is removed at the end")
     parser.add_argument("--kubernetes", action="store_true")
     parser.add_argument("--once", action="store_true")
     given = parser.parse_args()
@@ -76,22 +76,22 @@ def main():
         signal.signal(number, lambda number, _: sys.exit(128 + number))
 
     with contextlib.ExitStack() as started:
-        started.callback(shutil.rmtree, given.folder, ignore_errors=True)
+        started.callback(shutil.rmtree, given.directory, ignore_errors=True)
         if not shutil.which("kube-apiserver"):
             sys.exit("dev: Kubernetes' programs come from conda-forge, which takes micromamba, mamba or conda")
         say("starting a control plane")
-        cluster = started.enter_context(contextlib.closing(ApiServer(given.folder / "cluster")))
+        cluster = started.enter_context(contextlib.closing(ApiServer(given.directory / "cluster")))
         cluster.start_scheduler()
         cluster.start_controllers("*")
-        add_settings(cluster, given.folder)
-        command = [given.daemon, "--personal-pool", "--config", given.folder / "config.yaml"]
+        add_settings(cluster, given.directory)
+        command = [given.daemon, "--personal-pool", "--config", given.directory / "config.yaml"]
         daemon = started.enter_context(subprocess.Popen(command))
         started.callback(daemon.terminate)
 
         has_succeeded = run_job(cluster, daemon)
         if given.once:
             return 0 if has_succeeded else 1
-        write_variables(cluster, given.folder)
+        write_variables(cluster, given.directory)
         started.callback(VARIABLES.unlink, missing_ok=True)
         say(f"the kubeconfig is {cluster.kubeconfig}; for that and kubectl, run: . {VARIABLES}")
         say("still serving; Ctrl-C stops the cluster, the daemon and its pool")

@@ -1,4 +1,4 @@
-# The data folder's volume, which interLink's chart does not make.
+# The data directory's volume, which interLink's chart does not make.
 apiVersion: v1
 kind: PersistentVolumeClaim
 metadata:

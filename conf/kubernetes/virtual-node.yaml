@@ -13,7 +13,7 @@ metadata:
   name: interlink-htcondor
 spec:
   replicas: 1
-  strategy: {type: Recreate} # a data folder has one daemon
+  strategy: {type: Recreate} # a data directory has one daemon
   selector:
     matchLabels: {app.kubernetes.io/name: interlink-htcondor}
   template:

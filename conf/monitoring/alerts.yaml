@@ -36,7 +36,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "The data disk of {{ $labels.instance }} is full, and new pods are refused."
-          runbook: "Free or add room, or delete finished pods, whose logs go with them. Do not remove files from the data folder."
+          runbook: "Free or add room, or delete finished pods, whose logs go with them. Do not remove files from the data directory."
       - alert: InterlinkDataDiskLow
         expr: interlink_data_disk_free_bytes / interlink_data_disk_size_bytes < 0.1
         for: 15m

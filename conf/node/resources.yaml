@@ -118,7 +118,7 @@ metadata:
   namespace: interlink
 spec:
   replicas: 1
-  strategy: {type: Recreate} # a data folder has one daemon
+  strategy: {type: Recreate} # a data directory has one daemon
   selector:
     matchLabels:
       app.kubernetes.io/name: interlink-htcondor

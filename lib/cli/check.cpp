@@ -7,14 +7,14 @@
 #include "cli/commands.hpp"
 #include "cli/terminal.hpp"
 #include "cli/workspace.hpp"
-#include "daemon/htcondor/tools/credential.hpp"
-#include "daemon/htcondor/tools/output.hpp"
 #include "daemon/frontends/kubelet/node/permissions.hpp"
 #include "daemon/htcondor/capacity/collector.hpp"
 #include "daemon/htcondor/capacity/object.hpp"
 #include "daemon/htcondor/capacity/script.hpp"
-#include "daemon/links/credentials.hpp"
 #include "daemon/htcondor/schedd/runners.hpp"
+#include "daemon/htcondor/tools/credential.hpp"
+#include "daemon/htcondor/tools/output.hpp"
+#include "daemon/links/credentials.hpp"
 
 namespace interlink::cli {
 namespace {
@@ -45,28 +45,28 @@ class checklist {
 verdict check_tools(bool remote) {
   strings missing{"condor_submit", "condor_q", "condor_rm", "condor_status", "condor_history", "condor_qedit"};
   if (remote) missing.insert(missing.end(), {"condor_tail", "condor_transfer_data"});
-  std::erase_if(missing, [](const std::string& tool) { return os::find_program(tool).has_value(); });
-  if (missing.empty()) return "in " + os::parent_of(os::find_program("condor_submit").value_or(""));
+  std::erase_if(missing, [](const std::string& tool) { return io::find_program(tool).has_value(); });
+  if (missing.empty()) return "in " + io::parent_of(io::find_program("condor_submit").value_or(""));
   return fail(cat("not on PATH: ", join(missing, ", "), "\nInstall HTCondor's client tools, or add them to PATH."));
 }
 
-verdict check_runner(const config::settings& site, const std::string& runner) {
-  const auto files = schedd::runners_to_send(site, runner);
+verdict check_runner(const config::settings& config, const std::string& runner) {
+  const auto files = schedd::runners_to_send(config, runner);
   if (!files) return fail(files.error().message + "\nInstall it there, or set Job.RunnerPath.");
-  if (files->empty()) return site.job.runner_path + " on the execute machines";
+  if (files->empty()) return config.job.runner_path + " on the execute machines";
   for (const auto& file : *files) {
     if (access(file.c_str(), R_OK | X_OK) != 0) return fail(file + " cannot be read and run\nCorrect its mode.");
   }
   return join(*files, ", ");
 }
 
-verdict check_data_folder(const std::string& folder) {
-  auto nearest = folder;
-  while (!os::exists(nearest) && nearest != "/") nearest = os::parent_of(nearest);
-  if (!os::is_folder(nearest) || access(nearest.c_str(), W_OK | X_OK) != 0) {
-    return fail(cat("this user cannot write to a folder ", nearest, "\nChange its owner, or set DataRootFolder."));
+verdict check_data_directory(const std::string& directory) {
+  auto nearest = directory;
+  while (!io::exists(nearest) && nearest != "/") nearest = io::parent_of(nearest);
+  if (!io::is_directory(nearest) || access(nearest.c_str(), W_OK | X_OK) != 0) {
+    return fail(cat("this user cannot write to a directory ", nearest, "\nChange its owner, or set DataRootFolder."));
   }
-  return nearest == folder ? folder : folder + " (made at the first start)";
+  return nearest == directory ? directory : directory + " (made at the first start)";
 }
 
 /// What to correct: a key of the access point's entry, or else the flags.
@@ -76,31 +76,31 @@ std::string_view setting_of(const condor::client& tools, std::string_view key, s
 
 verdict check_credential(const condor::client& tools) {
   const auto& given = tools.settings();
-  if (const auto problem = condor::check_credential(given, wall_now())) {
+  if (const auto error_message = condor::check_credential(given, wall_now())) {
     const auto setting = setting_of(tools, "TokenFile", "--token-file, --bearer-token-file, --proxy or --certfile");
-    return fail(cat(*problem, "\nRenew it, or correct ", setting, "."));
+    return fail(cat(*error_message, "\nRenew it, or correct ", setting, "."));
   }
   strings files{given.token_file, given.bearer_token_file, given.proxy_file, given.certificate_file};
   std::erase(files, "");
   return files.empty() ? "none is given, so HTCondor's own configuration decides" : join(files, ", ");
 }
 
-std::unexpected<error> daemon_failure(const error& problem, std::string_view daemon, std::string_view flags) {
-  if (condor::is_refused_credential(problem.message)) {
-    return fail(
-        cat(problem.message, "\nThe ", daemon, " does not accept this user: check --auth-method and the credential."));
+std::unexpected<error> daemon_failure(const error& error_message, std::string_view daemon, std::string_view flags) {
+  if (condor::is_refused_credential(error_message.message)) {
+    return fail(cat(error_message.message, "\nThe ", daemon,
+                    " does not accept this user: check --auth-method and the credential."));
   }
-  return fail(cat(problem.message, "\nCheck that the ", daemon, " is running, and that ", flags, " names it."));
+  return fail(cat(error_message.message, "\nCheck that the ", daemon, " is running, and that ", flags, " names it."));
 }
 
-task<verdict> check_collector(condor::client* tools, const config::settings* site) {
-  node::collector source([](std::string_view /*job*/) { return false; });
+task<verdict> check_collector(condor::client* tools, const config::settings* config) {
+  capacity::collector source([](std::string_view /*job*/) { return false; });
   std::vector pools{tools};
-  const auto pool = co_await source.look(std::move(pools), site->inventory);
+  const auto pool = co_await source.look(std::move(pools), config->inventory);
   const auto setting = setting_of(*tools, "Collector", "--collector-host or HTCondor's configuration");
   if (!pool) co_return daemon_failure(pool.error(), "collector", setting);
   // A pool that grows on demand may well be empty.
-  if (pool->machines.empty()) co_return "it answers, but " + node::explain_wait(*pool, {});
+  if (pool->machines.empty()) co_return "it answers, but " + capacity::explain_wait(*pool, {});
   const auto& total = pool->total.amounts;
   co_return cat("machines: ", pool->machines.size(), ", CPUs: ", total.cpus, ", memory: ", total.memory_mib,
                 "Mi, GPUs: ", total.gpus);
@@ -119,25 +119,26 @@ task<verdict> check_schedd(condor::client* tools) {
   co_return tools->remote() ? "it answers; jobs will be spooled" : "it answers";
 }
 
-task<verdict> check_script(const condor::client* tools, const config::settings* site) {
-  const auto found = co_await node::run_resource_script(site->capacity.script, tools->environment());
-  if (found) co_return node::ping_json(*found);
+task<verdict> check_script(const condor::client* tools, const config::settings* config) {
+  const auto found = co_await capacity::run_resource_script(config->capacity.script, tools->environment());
+  if (found) co_return capacity::ping_json(*found);
   co_return fail(found.error().message + "\nClusterResourcesScript must print the ping's JSON within 10 s.");
 }
 
 /// `job` has no runner if there is none to send.
 task<> check_access_point(checklist* list, check_job job, bool runs_job) {
-  const auto* const site = job.site;
+  const auto* const config = job.config;
   // Never destroyed, since the test job's driver goes on holding it.
   static auto* const clients = new std::list<condor::client>;
-  auto& tools = clients->emplace_back(site->htcondor_for(job.access_point), job.folder, job.access_point.name);
+  auto& tools = clients->emplace_back(config->htcondor_for(job.access_point), job.directory, job.access_point.name);
   if (!tools.access_point().empty()) checklist::show("", "access point", tools.access_point());
   list->note("credential", check_credential(tools));
   if (!list->note("tools", check_tools(tools.remote()))) co_return;
-  list->note("collector", co_await check_collector(&tools, site));
+  list->note("collector", co_await check_collector(&tools, config));
   const bool has_schedd = list->note("schedd", co_await check_schedd(&tools));
-  const bool runs_the_script = !site->capacity.script.empty() && tools.access_point() == site->access_points[0].name;
-  if (runs_the_script) list->note("script", co_await check_script(&tools, site));
+  const bool runs_the_script =
+      !config->capacity.script.empty() && tools.access_point() == config->access_points[0].name;
+  if (runs_the_script) list->note("script", co_await check_script(&tools, config));
   if (!runs_job) co_return;
   if (job.runner.empty() || !has_schedd) {
     checklist::show("skip", "runtime", "no job can be sent");
@@ -150,37 +151,39 @@ task<> check_access_point(checklist* list, check_job job, bool runs_job) {
 }
 
 /// What a test job is to call, if that can be known.
-std::optional<plan::link_target> check_link(checklist& list, const config::settings& site) {
-  const auto own = reach::read_credentials(site.data_folder);
+std::optional<plan::link_target> check_link(checklist& list, const config::settings& config) {
+  const auto own = links::read_credentials(config.data_directory);
   if (!own && own.error().kind == fault::not_found) {
     checklist::show("skip", "link", "the daemon makes its certificate at its first start");
     return std::nullopt;
   }
-  const auto target = own.and_then([&](const reach::credentials& kept) {
-    return reach::describe_target(*site.link, kept, node::internal_address(site, os::own_addresses()));
+  const auto target = own.and_then([&](const links::credentials& kept) {
+    return links::describe_target(*config.link, kept, capacity::internal_address(config, io::own_addresses()));
   });
   list.note("link", target.transform([](const plan::link_target& where) { return "runners will call " + where.url; }));
   return target ? std::optional(*target) : std::nullopt;
 }
 
-task<> check_pool(checklist* list, const config::settings* site, check_options options, std::string folder) {
-  auto runner = os::parent_of(os::own_program()) + "/interlink-pod-runner";
-  if (!list->note("runner", check_runner(*site, runner))) runner.clear();
-  list->note("data folder", check_data_folder(site->data_folder));
-  if (site->kubernetes) list->note("kubernetes", co_await kubelet::check_rights(site));
+task<> check_pool(checklist* list, const config::settings* config, check_options options, std::string directory) {
+  auto runner = io::parent_of(io::own_program()) + "/interlink-pod-runner";
+  if (!list->note("runner", check_runner(*config, runner))) runner.clear();
+  list->note("data directory", check_data_directory(config->data_directory));
+  if (config->kubernetes) list->note("kubernetes", co_await kubelet::check_permissions(config));
 
   const auto interrupted = std::make_shared<bool>(false);
   for (const int signal : {SIGINT, SIGTERM}) {
-    if (options.job) os::on_signal(signal, [interrupted] { *interrupted = true; });
+    if (options.job) io::on_signal(signal, [interrupted] { *interrupted = true; });
   }
-  check_job job{.site = site, .runner = runner, .limit = 1s * options.timeout_seconds, .interrupted = [interrupted] {
-                  return *interrupted;
-                }};
-  if (site->link) job.link = check_link(*list, *site);
-  for (const auto& each : site->access_points) {
+  check_job job{
+      .config = config, .runner = runner, .limit = 1s * options.timeout_seconds, .interrupted = [interrupted] {
+        return *interrupted;
+      }};
+  if (config->link) job.link = check_link(*list, *config);
+  for (const auto& each : config->access_points) {
     job.access_point = each;
-    job.folder = cat(folder, "/data.", each.name);
-    if (const auto made = os::make_folders(job.folder); !made) list->note("workspace", std::unexpected(made.error()));
+    job.directory = cat(directory, "/data.", each.name);
+    if (const auto made = io::make_directories(job.directory); !made)
+      list->note("workspace", std::unexpected(made.error()));
     if (!*interrupted) co_await check_access_point(list, job, options.job);
   }
 }
@@ -189,7 +192,7 @@ task<> check_pool(checklist* list, const config::settings* site, check_options o
 
 int check_site(const config::flags& flags, const check_options& options) {
   checklist list;
-  const auto loaded = config::load(flags, os::environment());
+  const auto loaded = config::load(flags, io::environment());
   if (!loaded) {
     list.note("config", fail(loaded.error().message + "\nCorrect it, or name another file with --config."));
     return list.exit_code();
@@ -202,9 +205,9 @@ int check_site(const config::flags& flags, const check_options& options) {
         "To behave as the Python plugin does, the file needs these lines. The first gives every pod a shell.\n  ";
     checklist::show("note", "config", advice + join(lines, "\n  "));
   }
-  const auto folder = workspace::make();
-  if (!folder) return complain(folder.error().message);
-  os::run(check_pool(&list, &loaded->values, options, folder->path()));
+  const auto directory = workspace::make();
+  if (!directory) return complain(directory.error().message);
+  io::run(check_pool(&list, &loaded->values, options, directory->path()));
   return list.exit_code();
 }
 

@@ -1,15 +1,15 @@
 #pragma once
 
-#include "daemon/htcondor/tools/client.hpp"
 #include "common/plan/plan.hpp"
+#include "daemon/htcondor/tools/client.hpp"
 
 namespace interlink::cli {
 
 struct check_job {
-  const config::settings* site = nullptr;
+  const config::settings* config = nullptr;
   config::access_point access_point;
-  std::string runner;  // the file to send, unless the site has one on its machines
-  std::string folder;  // where the tools run
+  std::string runner;     // the file to send, unless the site has one on its machines
+  std::string directory;  // where the tools run
   duration limit{};
   std::function<bool()> interrupted;
   std::optional<plan::link_target> link;  // for the job to call
@@ -20,8 +20,8 @@ struct check_findings {
   std::optional<result<std::string>> link;
 };
 
-/// Runs a pod as the daemon would, with `folder` as its data folder, and has it try the container runtime and the link.
-/// The job is removed either way. `tools` must never go.
+/// Runs a pod as the daemon would, with `directory` as its data directory, and has it try the container runtime and the
+/// link. The job is removed either way. `tools` must never go.
 task<check_findings> run_check_job(condor::client* tools, check_job job);
 
 }  // namespace interlink::cli

@@ -11,9 +11,9 @@ struct run_options {
 };
 
 /// Runs a pod through the daemon, as interLink would, and ends with the pod's result.
-int run_pod(const config::settings& site, const run_options& options);
-int list_pods(const config::settings& site, bool as_json);
-int show_inventory(const config::settings& site, bool as_json);
+int run_pod(const config::settings& config, const run_options& options);
+int list_pods(const config::settings& config, bool as_json);
+int show_inventory(const config::settings& config, bool as_json);
 
 struct delete_options {
   strings pods;
@@ -21,7 +21,7 @@ struct delete_options {
 };
 
 /// Deletes none unless each name stands for exactly one pod.
-int delete_pods(const config::settings& site, const delete_options& options);
+int delete_pods(const config::settings& config, const delete_options& options);
 
 struct exec_options {
   std::string pod;
@@ -32,7 +32,7 @@ struct exec_options {
 };
 
 /// Ends with the command's exit code.
-int exec_in_pod(const config::settings& site, const exec_options& options);
+int exec_in_pod(const config::settings& config, const exec_options& options);
 
 struct forward_options {
   std::string pod;
@@ -40,7 +40,7 @@ struct forward_options {
 };
 
 /// Listens on loopback until it is stopped, or the daemon is.
-int forward_ports(const config::settings& site, const forward_options& options);
+int forward_ports(const config::settings& config, const forward_options& options);
 
 struct check_options {
   bool job = false;

@@ -18,16 +18,17 @@ class answer_reader {
 
   /// Empty bytes mean that the connection has ended. False if they are not HTTP or the answer is cut short.
   bool feed(std::string_view bytes) {
-    boost::system::error_code problem;
+    boost::system::error_code error_message;
     if (bytes.empty()) {
-      if (parser_.is_header_done()) parser_.put_eof(problem);
-      return parser_.is_done() && !problem;
+      if (parser_.is_header_done()) parser_.put_eof(error_message);
+      return parser_.is_done() && !error_message;
     }
     unparsed_ += bytes;
-    while (!problem && !unparsed_.empty() && !parser_.is_done()) {
-      unparsed_.erase(0, parser_.put(boost::asio::buffer(unparsed_), problem));
+    while (!error_message && !unparsed_.empty() && !parser_.is_done()) {
+      unparsed_.erase(0, parser_.put(boost::asio::buffer(unparsed_), error_message));
     }
-    return (!problem || problem == boost::beast::http::error::need_more) && unparsed_.size() < max_unparsed_bytes;
+    return (!error_message || error_message == boost::beast::http::error::need_more) &&
+           unparsed_.size() < max_unparsed_bytes;
   }
 
   [[nodiscard]] bool done() const { return parser_.is_done(); }
@@ -46,14 +47,14 @@ class answer_reader {
 
 std::string refusal_words(unsigned status, const std::string& body) {
   const auto words = parse_json(body).and_then(
-      [](const json::value& value) { return reading([&] { return field(value, "")["error"].required_text(); }); });
+      [](const json::value& value) { return try_parse([&] { return field(value, "")["error"].required_text(); }); });
   return one_line(words.value_or(cat("the daemon answered ", status, ": ", body)), 2000);
 }
 
 }  // namespace
 
-daemon_client::daemon_client(const config::settings& site)
-    : socket_(site.socket), host_(site.address), port_(static_cast<std::uint16_t>(site.port)) {
+daemon_client::daemon_client(const config::settings& config)
+    : socket_(config.socket), host_(config.address), port_(static_cast<std::uint16_t>(config.port)) {
   if (host_ == "0.0.0.0") host_ = "127.0.0.1";
   if (host_ == "::") host_ = "::1";
 }
@@ -65,11 +66,11 @@ std::unexpected<error> daemon_client::unreachable(std::string_view cause) const 
 
 task<result<std::string>> daemon_client::call(request what) const {
   const auto deadline = steady_now() + what.limit;
-  result<os::stream> connection;
+  result<io::stream> connection;
   if (socket_.empty()) {
-    connection = co_await os::stream::connect(host_, port_, deadline);
+    connection = co_await io::stream::connect(host_, port_, deadline);
   } else {
-    connection = os::stream::connect(socket_);
+    connection = io::stream::connect(socket_);
   }
   if (!connection) co_return unreachable(connection.error().message);
   connection->close_at(deadline);
@@ -88,7 +89,7 @@ task<result<std::string>> daemon_client::call(request what) const {
       what.sink(answer.take_body());
     }
   }
-  if (answer.status() != 200) co_return fail(refusal_words(answer.status(), answer.take_body()), fault::refused);
+  if (answer.status() != 200) co_return fail(refusal_words(answer.status(), answer.take_body()), fault::rejected);
   co_return answer.take_body();
 }
 

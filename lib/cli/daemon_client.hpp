@@ -8,10 +8,10 @@
 namespace interlink::cli {
 
 /// Talks to the daemon at the address in its own settings, on a new connection each time.
-/// A failure is `fault::unavailable` if no whole answer came, and `fault::refused` with the daemon's words otherwise.
+/// A failure is `fault::unavailable` if no whole answer came, and `fault::rejected` with the daemon's words otherwise.
 class daemon_client {
  public:
-  explicit daemon_client(const config::settings& site);
+  explicit daemon_client(const config::settings& config);
 
   struct request {
     std::string method = "GET";

@@ -41,7 +41,7 @@ strings inventory_row(const std::string& name, const field& source, const field&
 }  // namespace
 
 result<std::string> inventory_table(const json::value& inventory) {
-  return reading([&] {
+  return try_parse([&] {
     const field root(inventory, "");
     const auto nodes = root["nodes"];
     if (!nodes || !nodes.value().is_array()) nodes.refuse("is missing from the daemon's answer");

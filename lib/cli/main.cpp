@@ -5,10 +5,10 @@
 
 #include "cli/commands.hpp"
 #include "cli/pool_command.hpp"
-#include "cli/terminal.hpp"
 #include "cli/serve/serve.hpp"
-#include "daemon/htcondor/capacity/discover.hpp"
+#include "cli/terminal.hpp"
 #include "common/io/system.hpp"
+#include "daemon/htcondor/capacity/discover.hpp"
 
 namespace interlink::cli {
 namespace {
@@ -36,7 +36,7 @@ void add_htcondor_flags(CLI::App& command, config::htcondor_settings& pool) {
   add("--auth-method", "LIST", pool.auth_method, "Authentication methods, such as IDTOKENS, SCITOKENS or SSL");
   add("--token-file", "FILE", pool.token_file, "An HTCondor IDTOKEN");
   add("--bearer-token-file", "FILE", pool.bearer_token_file, "A SciToken or WLCG token");
-  add("--cadir", "FOLDER", pool.ca_folder, "The trusted certificate authorities, for SSL");
+  add("--cadir", "DIRECTORY", pool.ca_directory, "The trusted certificate authorities, for SSL");
   add("--certfile", "FILE", pool.certificate_file, "The client's certificate, for SSL");
   add("--keyfile", "FILE", pool.key_file, "The client's key, for SSL");
   add("--proxy", "FILE", pool.proxy_file, "An X.509 proxy");
@@ -68,7 +68,7 @@ struct invocation {
   /// The daemon has warned of unknown keys already, so its clients do not.
   void act_with_settings(std::function<int(const config::settings&)> command) {
     action = [this, command = std::move(command)] {
-      const auto loaded = config::load(serving.flags, os::environment());
+      const auto loaded = config::load(serving.flags, io::environment());
       return loaded ? command(loaded->values) : complain(loaded.error().message);
     };
   }
@@ -85,7 +85,7 @@ void add_run_command(CLI::App& app, invocation& call) {
       ->check(CLI::Range(0, 86400).description(""))
       ->type_name("SECONDS");
   command.callback(
-      [&call] { call.act_with_settings([&call](const auto& site) { return run_pod(site, call.running); }); });
+      [&call] { call.act_with_settings([&call](const auto& config) { return run_pod(config, call.running); }); });
 }
 
 void add_pods_command(CLI::App& app, invocation& call) {
@@ -93,7 +93,7 @@ void add_pods_command(CLI::App& app, invocation& call) {
   add_daemon_flags(command, call.serving.flags);
   command.add_flag("--json", call.as_json, "Print the answer of GET /pods");
   command.callback(
-      [&call] { call.act_with_settings([&call](const auto& site) { return list_pods(site, call.as_json); }); });
+      [&call] { call.act_with_settings([&call](const auto& config) { return list_pods(config, call.as_json); }); });
 }
 
 void add_delete_command(CLI::App& app, invocation& call) {
@@ -104,7 +104,7 @@ void add_delete_command(CLI::App& app, invocation& call) {
   command.add_flag("--unasked", call.deleting.unasked, "All that nobody has asked about for a while")->excludes(named);
   add_daemon_flags(command, call.serving.flags);
   command.callback(
-      [&call] { call.act_with_settings([&call](const auto& site) { return delete_pods(site, call.deleting); }); });
+      [&call] { call.act_with_settings([&call](const auto& config) { return delete_pods(config, call.deleting); }); });
 }
 
 void add_exec_command(CLI::App& app, invocation& call) {
@@ -117,7 +117,7 @@ void add_exec_command(CLI::App& app, invocation& call) {
   command.add_flag("-t,--tty", options.terminal, "Give the command a terminal");
   add_daemon_flags(command, call.serving.flags);
   command.callback(
-      [&call] { call.act_with_settings([&call](const auto& site) { return exec_in_pod(site, call.executing); }); });
+      [&call] { call.act_with_settings([&call](const auto& config) { return exec_in_pod(config, call.executing); }); });
 }
 
 void add_port_forward_command(CLI::App& app, invocation& call) {
@@ -126,8 +126,9 @@ void add_port_forward_command(CLI::App& app, invocation& call) {
   command.add_option("pod", options.pod, "As NAMESPACE/NAME or by its UID")->required()->type_name("POD");
   command.add_option("ports", options.ports, "Each as PORT or LOCAL:PORT")->required()->take_all()->type_name("PORTS");
   add_daemon_flags(command, call.serving.flags);
-  command.callback(
-      [&call] { call.act_with_settings([&call](const auto& site) { return forward_ports(site, call.forwarding); }); });
+  command.callback([&call] {
+    call.act_with_settings([&call](const auto& config) { return forward_ports(config, call.forwarding); });
+  });
 }
 
 void add_check_command(CLI::App& app, invocation& call) {
@@ -143,7 +144,7 @@ void add_check_command(CLI::App& app, invocation& call) {
 }
 
 int print_discovery(const invocation& call) {
-  const auto attributes = node::discover(call.sysfs, call.storage_classes);
+  const auto attributes = capacity::discover(call.sysfs, call.storage_classes);
   if (!attributes) return complain(attributes.error().message);
   print(*attributes);
   return 0;
@@ -155,12 +156,12 @@ void add_inventory_command(CLI::App& app, invocation& call) {
   command.add_flag("--json", call.as_json, "Print the answer of GET /inventory");
   add_htcondor_flags(command, call.serving.flags.htcondor);
   auto& discover = *command.add_subcommand("discover", "Print this machine's hardware as attributes for STARTD_CRON");
-  discover.add_option("--sysfs", call.sysfs, "Where sysfs is mounted (default: /sys)")->type_name("FOLDER");
+  discover.add_option("--sysfs", call.sysfs, "Where sysfs is mounted (default: /sys)")->type_name("DIRECTORY");
   discover.add_option("--storage-class", call.storage_classes, "A class to list beside those of the local disks")
       ->take_all()
       ->type_name("NAME");
   command.callback([&call, &discover] {
-    call.act_with_settings([&call](const auto& site) { return show_inventory(site, call.as_json); });
+    call.act_with_settings([&call](const auto& config) { return show_inventory(config, call.as_json); });
     if (discover.parsed()) call.action = [&call] { return print_discovery(call); };
   });
 }
@@ -170,7 +171,7 @@ void add_pool_spec_flags(CLI::App& command, pool_request& options) {
   command.add_option("--spec", options.spec_file, "The pool's spec; the flags below override it")->type_name("FILE");
   command.add_option("--name", flags.name, "The pool's name")->type_name("NAME");
   command.add_option("--size", flags.size, "How many execute nodes (default: 1)")->type_name("COUNT");
-  command.add_option("--namespace", flags.space, "Its namespace (default: kubectl's)")->type_name("NAME");
+  command.add_option("--namespace", flags.namespace_name, "Its namespace (default: kubectl's)")->type_name("NAME");
   command.add_option("--image", flags.image, "The image of the roles that name none")->type_name("IMAGE");
   command.add_option("--workload", flags.workload, "jobset (the default) or statefulset")->type_name("KIND");
   command.add_flag("--ephemeral-queue", flags.ephemeral_queue, "Make no claim; a new submit pod then loses all jobs");
@@ -223,8 +224,8 @@ int main(int argc, char** argv) {
   if (has_command) call.executing.command.assign(dashes + 1, words.end());
   try {
     app.parse(has_command ? static_cast<int>(dashes - words.begin()) : argc, argv);
-  } catch (const CLI::ParseError& problem) {
-    return app.exit(problem) == 0 ? 0 : usage_error;
+  } catch (const CLI::ParseError& error_message) {
+    return app.exit(error_message) == 0 ? 0 : usage_error;
   }
   return call.action();
 }

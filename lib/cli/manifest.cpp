@@ -6,7 +6,7 @@
 namespace interlink::cli {
 namespace {
 
-/// The objects of all the files. The readers throw `refusal`.
+/// The objects of all the files. The readers throw `validation_error`.
 class manifests {
  public:
   void add(const json::value& object) {
@@ -21,8 +21,8 @@ class manifests {
       pod_ = object;
     } else if (kind == "ConfigMap" || kind == "Secret") {
       const auto name = source["metadata"]["name"];
-      const kube::object_name key{kind == "Secret", name.required_text()};
-      if (!inputs_.objects.emplace(key, kube::read_entries(source, key.is_secret)).second) {
+      const k8s::object_name key{kind == "Secret", name.required_text()};
+      if (!inputs_.objects.emplace(key, k8s::read_entries(source, key.is_secret)).second) {
         name.refuse(cat("there are two of ", kind, " ", quote(name.text())));
       }
     } else {
@@ -31,11 +31,11 @@ class manifests {
   }
 
   json::value& pod() { return pod_; }
-  [[nodiscard]] const kube::pod_inputs& inputs() const { return inputs_; }
+  [[nodiscard]] const k8s::pod_inputs& inputs() const { return inputs_; }
 
  private:
   json::value pod_;
-  kube::pod_inputs inputs_{.holder = "the files hold"};
+  k8s::pod_inputs inputs_{.holder = "the files hold"};
 };
 
 /// What the API server adds.
@@ -43,10 +43,10 @@ void admit(json::value& pod, const std::string& uid, timestamp now) {
   const auto given = field(pod, "pod")["metadata"];
   const auto stem = given["generateName"].text();
   const auto name = stem.empty() ? given["name"].required_text() : given["name"].text(stem + uid.substr(0, 5));
-  const auto space = given["namespace"].text("default");
+  const auto namespace_name = given["namespace"].text("default");
   auto& metadata = pod.get_object()["metadata"].get_object();
   metadata["name"] = name;
-  metadata["namespace"] = space;
+  metadata["namespace"] = namespace_name;
   metadata["uid"] = uid;
   metadata["creationTimestamp"] = format_time(now);
   pod.get_object()["status"].emplace_object()["phase"] = "Pending";
@@ -63,7 +63,7 @@ result<json::value> make_create_request(const std::vector<manifest_file>& files,
     if (!documents) return std::unexpected(documents.error());
     for (const auto& document : *documents) {
       const auto place = cat(file.name, ":", document.line, ": ");
-      const auto added = reading([&] {
+      const auto added = try_parse([&] {
         given.add(config::to_json(document));
         return true;
       });
@@ -72,11 +72,11 @@ result<json::value> make_create_request(const std::vector<manifest_file>& files,
     }
   }
   if (pod_place.empty()) return fail("the files hold no Pod", fault::malformed);
-  auto request = reading([&] {
+  auto request = try_parse([&] {
     admit(given.pod(), uid, now);
-    auto resolved = kube::resolve_pod(field(given.pod(), "pod"), given.inputs());
+    auto resolved = k8s::resolve_pod(field(given.pod(), "pod"), given.inputs());
     // The daemon would say the same, but a mistake should show without one.
-    kube::read_pod(field(resolved, "")["pod"]);
+    k8s::read_pod(field(resolved, "")["pod"]);
     return resolved;
   });
   if (!request) return fail(pod_place + request.error().message, fault::malformed);

@@ -5,13 +5,13 @@
 
 namespace interlink::cli {
 
-task<result<pod_call>> call_pod(const config::settings* site, std::string name) {
-  const daemon_client daemon(*site);
+task<result<pod_call>> call_pod(const config::settings* config, std::string name) {
+  const daemon_client daemon(*config);
   const auto listed = co_await daemon.get_json("/pods");
   auto pod =
       listed.and_then(read_pod_views).and_then([&](const std::vector<pod_view>& pods) { return find_pod(pods, name); });
   if (!pod) co_return std::unexpected(pod.error());
-  const auto streams = co_await reach::call_local_door(site->data_folder, pod->uid);
+  const auto streams = co_await links::call_admin_socket(config->data_directory, pod->uid);
   if (!streams) co_return std::unexpected(streams.error());
   co_return pod_call{std::move(*pod), *streams};
 }

@@ -13,6 +13,6 @@ struct pod_call {
 };
 
 /// `name` is NAMESPACE/NAME or a UID.
-task<result<pod_call>> call_pod(const config::settings* site, std::string name);
+task<result<pod_call>> call_pod(const config::settings* config, std::string name);
 
 }  // namespace interlink::cli

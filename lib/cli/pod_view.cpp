@@ -67,7 +67,7 @@ std::string remarks_on(const pod_view& pod) {
 }  // namespace
 
 result<std::vector<pod_view>> read_pod_views(const json::value& answer) {
-  return reading([&] {
+  return try_parse([&] {
     const auto listed = field(answer, "")["pods"];
     if (!listed || !listed.value().is_array()) listed.refuse("is missing from the daemon's answer");
     std::vector<pod_view> pods;
@@ -91,7 +91,7 @@ result<pod_view> find_pod(const std::vector<pod_view>& pods, const std::string& 
   std::vector<pod_view> found;
   strings uids;
   for (const auto& pod : pods) {
-    if (pod.uid != name && cat(pod.space, "/", pod.name) != name) continue;
+    if (pod.uid != name && cat(pod.namespace_name, "/", pod.name) != name) continue;
     found.push_back(pod);
     uids.push_back(pod.uid);
   }
@@ -108,17 +108,17 @@ std::string pods_table(const std::vector<pod_view>& pods) {
     int counted = 0;
     int ready = 0;
     std::int64_t restarts = 0;
-    strings verdicts;
+    strings probe_results;
     for (const auto& each : pod.containers) {
       counted += static_cast<int>(each.role != "init");
       ready += static_cast<int>(each.role != "init" && each.ready);
       restarts += each.restarts;
       if (const auto verdict = probe_verdict(each); !verdict.empty()) {
-        verdicts.push_back(cat(each.name, " ", verdict, " (", each.probed_by, ")"));
+        probe_results.push_back(cat(each.name, " ", verdict, " (", each.probed_by, ")"));
       }
     }
-    rows.push_back({pod.space, pod.name, pod.job, pod.machine, pod.state, cat(ready, "/", counted), cat(restarts),
-                    join(verdicts, ", "), remarks_on(pod)});
+    rows.push_back({pod.namespace_name, pod.name, pod.job, pod.machine, pod.state, cat(ready, "/", counted),
+                    cat(restarts), join(probe_results, ", "), remarks_on(pod)});
     if (names_access_points) rows.back().insert(rows.back().begin() + job_column, pod.access_point);
   }
   std::ranges::sort(rows);

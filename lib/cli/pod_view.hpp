@@ -30,7 +30,7 @@ struct container_view {
 
 struct pod_view {
   std::string name;
-  std::string space;
+  std::string namespace_name;
   std::string job;
   std::string machine;
   std::string state;

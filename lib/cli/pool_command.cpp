@@ -1,18 +1,18 @@
 #include "cli/pool_command.hpp"
 
-#include "cli/terminal.hpp"
-#include "daemon/config/yaml.hpp"
-#include "common/io/files.hpp"
 #include "cli/pool/ensure.hpp"
 #include "cli/pool/manifests.hpp"
 #include "cli/pool/yaml_text.hpp"
+#include "cli/terminal.hpp"
+#include "common/io/files.hpp"
+#include "daemon/config/yaml.hpp"
 
 namespace interlink::cli {
 namespace {
 
 result<pool::spec> load_pool_spec(const pool_request& options) {
   const auto& path = options.spec_file;
-  const auto text = path.empty() ? result<std::string>() : os::read_file(path, config::max_yaml_bytes);
+  const auto text = path.empty() ? result<std::string>() : io::read_file(path, config::max_yaml_bytes);
   if (!text) return std::unexpected(text.error());
   auto parsed = pool::parse_spec(*text, path, options.flags);
   if (!parsed) return std::unexpected(parsed.error());
@@ -37,9 +37,9 @@ int ensure_pool(const pool_request& options) {
   const auto wanted = load_pool_spec(options);
   if (!wanted) return complain(wanted.error().message);
   auto outcome =
-      os::run(options.secret_only ? pool::ensure_secret(&*wanted, print_step) : pool::ensure(&*wanted, print_step));
+      io::run(options.secret_only ? pool::ensure_secret(&*wanted, print_step) : pool::ensure(&*wanted, print_step));
   if (outcome && options.wait) {
-    outcome = os::run(pool::wait_until_ready(&*wanted, options.timeout_seconds * 1s, print_step));
+    outcome = io::run(pool::wait_until_ready(&*wanted, options.timeout_seconds * 1s, print_step));
   }
   if (!outcome) return complain(outcome.error().message);
   print(cat("the daemon's flags: --collector-host ", pool::collector_host(*wanted), " --schedd-host ",

@@ -11,7 +11,7 @@ namespace interlink::cli {
 namespace {
 
 struct forwarding {
-  os::stream listener;
+  io::stream listener;
   std::uint16_t local = 0;
   std::uint16_t remote = 0;
 };
@@ -22,7 +22,7 @@ result<forwarding> listen_for(std::string_view ports) {
   const auto local = colon == 0 ? 0 : to_number<std::uint16_t>(ports.substr(0, colon));
   if (!local || remote.value_or(0) == 0) return fail(quote(ports) + " is not PORT, LOCAL:PORT or :PORT");
 
-  os::file listener(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
+  io::file listener(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
   const int yes = 1;
   setsockopt(listener.get(), SOL_SOCKET, SO_REUSEADDR, &yes, sizeof yes);
   setsockopt(listener.get(), IPPROTO_TCP, TCP_NODELAY, &yes, sizeof yes);
@@ -31,49 +31,49 @@ result<forwarding> listen_for(std::string_view ports) {
   socklen_t size = sizeof address;
   const bool listens = ::bind(listener.get(), generic, size) == 0 && listen(listener.get(), SOMAXCONN) == 0;
   if (!listens || getsockname(listener.get(), generic, &size) != 0)
-    return os::system_failure("listen on", cat("127.0.0.1:", *local));
-  return forwarding{os::stream(std::move(listener)), ntohs(address.sin_port), *remote};
+    return io::system_failure("listen on", cat("127.0.0.1:", *local));
+  return forwarding{io::stream(std::move(listener)), ntohs(address.sin_port), *remote};
 }
 
-task<> forward_connection(std::shared_ptr<link::multiplexer> streams, os::stream socket, std::uint16_t port) {
-  const link::request asked{.what = link::purpose::forward, .port = port};
+task<> forward_connection(std::shared_ptr<link::multiplexer> streams, io::stream socket, std::uint16_t port) {
+  const link::request asked{.what = link::request_type::forward, .port = port};
   const auto pod = co_await link::begin(std::move(streams), asked);
-  auto problem = pod ? "" : pod.error().message;
-  if (pod) problem = co_await link::bridge(socket, *pod, link::lane::input);
-  if (!problem.empty()) complain(problem);
+  auto error_message = pod ? "" : pod.error().message;
+  if (pod) error_message = co_await link::bridge(socket, *pod, link::channel::input);
+  if (!error_message.empty()) complain(error_message);
 }
 
 task<> accept_connections(std::shared_ptr<link::multiplexer> streams, forwarding ports) {
   while (co_await ports.listener.await_readable()) {
     for (;;) {
-      os::file peer(accept4(ports.listener.descriptor(), nullptr, nullptr, SOCK_CLOEXEC));
+      io::file peer(accept4(ports.listener.descriptor(), nullptr, nullptr, SOCK_CLOEXEC));
       if (!peer) break;
-      os::spawn(forward_connection(streams, os::stream(std::move(peer)), ports.remote));
+      io::spawn(forward_connection(streams, io::stream(std::move(peer)), ports.remote));
     }
   }
 }
 
-task<error> forward_until_cut_off(const config::settings* site, forward_options options) {
+task<error> forward_until_cut_off(const config::settings* config, forward_options options) {
   std::vector<forwarding> all;
   for (const auto& each : options.ports) {
     auto ports = listen_for(each);
     if (!ports) co_return ports.error();
     all.push_back(std::move(*ports));
   }
-  const auto call = co_await call_pod(site, options.pod);
+  const auto call = co_await call_pod(config, options.pod);
   if (!call) co_return call.error();
   for (const auto& each : all) {
     print(cat("Forwarding from 127.0.0.1:", each.local, " -> ", each.remote, "\n"));
-    os::spawn(accept_connections(call->streams, each));
+    io::spawn(accept_connections(call->streams, each));
   }
-  while (!call->streams->has_ended()) co_await os::sleep_for(500ms);
+  while (!call->streams->has_ended()) co_await io::sleep_for(500ms);
   co_return error{"the daemon has stopped"};
 }
 
 }  // namespace
 
-int forward_ports(const config::settings& site, const forward_options& options) {
-  return complain(os::run(forward_until_cut_off(&site, options)).message);
+int forward_ports(const config::settings& config, const forward_options& options) {
+  return complain(io::run(forward_until_cut_off(&config, options)).message);
 }
 
 }  // namespace interlink::cli

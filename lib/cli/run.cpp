@@ -8,9 +8,9 @@
 #include "cli/manifest.hpp"
 #include "cli/pod_view.hpp"
 #include "cli/terminal.hpp"
-#include "daemon/config/yaml.hpp"
 #include "common/io/files.hpp"
 #include "common/io/system.hpp"
+#include "daemon/config/yaml.hpp"
 
 namespace interlink::cli {
 namespace {
@@ -20,14 +20,14 @@ constexpr duration run_poll_period = 250ms;
 constexpr duration run_outage_patience = 60s;
 
 std::string new_pod_uid() {
-  return cat(os::random_hex(8), "-", os::random_hex(4), "-4", os::random_hex(3), "-8", os::random_hex(3), "-",
-             os::random_hex(12));
+  return cat(io::random_hex(8), "-", io::random_hex(4), "-4", io::random_hex(3), "-8", io::random_hex(3), "-",
+             io::random_hex(12));
 }
 
 result<json::value> read_manifests(const strings& names, const std::string& uid) {
   std::vector<manifest_file> files;
   for (const auto& name : names) {
-    auto text = os::read_file(name == "-" ? "/dev/stdin" : name, config::max_yaml_bytes);
+    auto text = io::read_file(name == "-" ? "/dev/stdin" : name, config::max_yaml_bytes);
     if (!text) return std::unexpected(text.error());
     files.push_back({name, std::move(*text)});
   }
@@ -37,14 +37,14 @@ result<json::value> read_manifests(const strings& names, const std::string& uid)
 /// One pod, from /create to /delete.
 class pod_run {
  public:
-  pod_run(const config::settings& site, json::value request, std::string uid)
-      : daemon_(site), request_(std::move(request)), uid_(std::move(uid)) {}
+  pod_run(const config::settings& config, json::value request, std::string uid)
+      : daemon_(config), request_(std::move(request)), uid_(std::move(uid)) {}
 
   /// The first signal deletes the pod, and a second one does not wait for that.
   void interrupt(int signal) {
     if (signal_ != 0) _exit(128 + signal);
     signal_ = signal;
-    news_.ring();
+    news_.notify();
   }
 
   task<int> carry_out(duration patience) {
@@ -54,7 +54,7 @@ class pod_run {
 
     daemon_client::request create{.method = "POST", .target = "/create", .body = to_text(request_)};
     const auto created = co_await daemon_.call(std::move(create));
-    if (!created && created.error().kind == fault::refused) co_return complain(created.error().message);
+    if (!created && created.error().kind == fault::rejected) co_return complain(created.error().message);
     // Without an answer the pod may exist all the same, so it is deleted too.
     result<int> code = created.transform([](const std::string& /*answer*/) { return 0; });
     if (created) code = co_await watch();
@@ -124,7 +124,7 @@ class pod_run {
       auto& log = logs_.try_emplace(each.name, log_joiner(label)).first->second;
       if (!log.busy && log.shown_run < each.logged_run()) {
         log.busy = true;
-        os::spawn(fetch_log(each, pod.ended(), &log));
+        io::spawn(fetch_log(each, pod.ended(), &log));
       }
       shown = shown && !log.busy;
       if (log.busy && each.role == "init") break;
@@ -156,7 +156,7 @@ class pod_run {
     if (hopeless && container.exit_code == 0) tell(cat("container ", container.name, ": ", outcome.error().message));
     if (outcome || hopeless) log->shown_run = container.logged_run();
     log->busy = false;
-    if (outcome) news_.ring();
+    if (outcome) news_.notify();
   }
 
   daemon_client daemon_;
@@ -165,22 +165,22 @@ class pod_run {
   std::map<std::string, container_log> logs_;
   std::string job_;
   strings progress_;
-  os::bell news_;
+  io::auto_reset_event news_;
   int signal_ = 0;
 };
 
 }  // namespace
 
-int run_pod(const config::settings& site, const run_options& options) {
+int run_pod(const config::settings& config, const run_options& options) {
   const auto uid = new_pod_uid();
   auto request = read_manifests(options.manifests, uid);
   if (!request) return complain(request.error().message);
   if (field(*request, "")["pod"]["spec"]["restartPolicy"].text("Always") == "Always") {
     tell("the pod's restartPolicy is Always, so it runs until Ctrl-C");
   }
-  pod_run run(site, std::move(*request), uid);
-  for (const int signal : {SIGINT, SIGTERM, SIGHUP}) os::on_signal(signal, [&run, signal] { run.interrupt(signal); });
-  return os::run(run.carry_out(1s * options.wait_for_daemon_seconds));
+  pod_run run(config, std::move(*request), uid);
+  for (const int signal : {SIGINT, SIGTERM, SIGHUP}) io::on_signal(signal, [&run, signal] { run.interrupt(signal); });
+  return io::run(run.carry_out(1s * options.wait_for_daemon_seconds));
 }
 
 }  // namespace interlink::cli

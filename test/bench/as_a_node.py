@@ -17,17 +17,17 @@ from waiting import eventually
 
 
 @contextlib.contextmanager
-def node_daemon(folder, image, idle=False, remote=False):
-    (share := folder / "share").mkdir(parents=True)
-    with contextlib.closing(control_plane(folder / "cluster")) as cluster:
+def node_daemon(directory, image, idle=False, remote=False):
+    (share := directory / "share").mkdir(parents=True)
+    with contextlib.closing(control_plane(directory / "cluster")) as cluster:
         node = DirectNode(cluster, share)
-        with daemon(folder / "daemon", image, idle, remote, **node.configured(Link=link_section())) as node.plugin:
+        with daemon(directory / "daemon", image, idle, remote, **node.configured(Link=link_section())) as node.plugin:
             yield node.await_registration()
 
 
 def connect(cluster):
     """A function that makes calls on one connection, and returns the unread response."""
-    context = ssl.create_default_context(cafile=cluster.folder / "tls/apiserver.crt")
+    context = ssl.create_default_context(cafile=cluster.directory / "tls/apiserver.crt")
     connection = http.client.HTTPSConnection("127.0.0.1", cluster.port, context=context)
     headers = {"Authorization": f"Bearer {cluster.token}", "Content-Type": "application/json"}
 
@@ -38,16 +38,16 @@ def connect(cluster):
     return call
 
 
-def node_exits(folder, image):
+def node_exits(directory, image):
     """From a container being told to exit until a watch of the API server shows that it has."""
-    with node_daemon(folder, image) as node:
-        os.mkfifo(node.folder / "go")
+    with node_daemon(directory, image) as node:
+        os.mkfifo(node.directory / "go")
         watch, times = connect(node.cluster)("GET", f"{node.path}/pods?watch=1&resourceVersion=0"), []
         for _ in range(15):
             pod = node.create(shell("read line < /share/go")).running()
             time.sleep(0.3)
             began = time.perf_counter()
-            (node.folder / "go").write_text("\n")
+            (node.directory / "go").write_text("\n")
             next(line for line in watch if pod.uid.encode() in line and b'"terminated"' in line)
             times.append((time.perf_counter() - began) * 1e3)
         show("exit until the API server shows it, median", statistics.median(times), "ms")
@@ -63,9 +63,9 @@ def pod_writes(cluster):
     return sum(int(line.split()[-1]) for line in writes if any(f',resource="{each}"' in line for each in resources))
 
 
-def node_scale(folder, image, count=10000):
+def node_scale(directory, image, count=10000):
     """10,000 queued pods: the daemon's memory, and its writes while nothing changes."""
-    with node_daemon(folder, image, idle=True) as node:
+    with node_daemon(directory, image, idle=True) as node:
 
         def create(numbers):
             call, spec = connect(node.cluster), node.spec(shell("true"), nodeName=node.name)

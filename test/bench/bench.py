@@ -26,8 +26,8 @@ def main():
     parser.add_argument("parts", nargs="*", choices=PARTS, help="all but the last three if none is named")
     for name in parser.parse_args().parts or [part.__name__ for part in USUAL]:
         print(f"{name}: {PARTS[name].__doc__}", flush=True)
-        with tempfile.TemporaryDirectory(prefix="bench-") as folder:
-            PARTS[name](Path(folder) / name, busybox_sandbox(Path(folder) / "image"))
+        with tempfile.TemporaryDirectory(prefix="bench-") as directory:
+            PARTS[name](Path(directory) / name, busybox_sandbox(Path(directory) / "image"))
 
 
 if __name__ == "__main__":

@@ -9,7 +9,7 @@ import subprocess
 from docker_registry import serve
 from podman import Podman
 from rig import seconds_of, show
-from root_pool import MAPPED, PLAIN, RootPool, add_accounts, as_user, open_folder, start_daemon
+from root_pool import MAPPED, PLAIN, RootPool, add_accounts, as_user, open_directory, start_daemon
 from runner_alone import RUNNER, states
 from specs import pod_request
 
@@ -20,7 +20,7 @@ class Runner:
     """The runner, started by hand on the plan that the daemon has made for one container."""
 
     def __init__(self, pool, user, container):
-        self.user, self.cache = user, open_folder(user)
+        self.user, self.cache = user, open_directory(user)
         plugin = start_daemon(pool, user, ImageCacheFolder=str(self.cache))
         self.plan = plugin.data / "pods" / plugin.create(pod_request(container)).uid
         plugin.stop()
@@ -31,8 +31,8 @@ class Runner:
         shutil.chown(self.cache, self.user, self.user)
 
     def seconds(self):
-        """From its start to its exit. Making and removing the job's folder is HTCondor's work."""
-        job = open_folder(self.user)
+        """From its start to its exit. Making and removing the job's directory is HTCondor's work."""
+        job = open_directory(self.user)
         subprocess.run(["cp", "--archive", f"{self.plan}/.", job], check=True)
         seconds = seconds_of(lambda: self.run(job))
         shutil.rmtree(job)
@@ -68,7 +68,9 @@ def compare(title, runner, podman, container):
 
 def main():
     parser = argparse.ArgumentParser(prog="./dev test-root --bench", description=__doc__)
-    parser.add_argument("images", nargs="*", default=["small", "debian", "dask"], help="folders of test/root/images")
+    parser.add_argument(
+        "images", nargs="*", default=["small", "debian", "dask"], help="directories of test/root/images"
+    )
     images = parser.parse_args().images
     add_accounts()
     with serve() as port, contextlib.closing(RootPool("START = false")) as pool:

@@ -23,15 +23,15 @@ def await_idle(pool, count):
     eventually(lambda: idle_jobs(pool) == count, "idle jobs", 600)
 
 
-def plain_seconds(folder, pool, memories, remote):
+def plain_seconds(directory, pool, memories, remote):
     """One condor_submit of jobs with these amounts of memory, a small input and no executable to send."""
-    (folder / "input").write_text("x" * 4096)
+    (directory / "input").write_text("x" * 4096)
     rows = "\n".join(map(str, memories))
     description = f"""
         executable = /bin/true
         transfer_executable = false
         should_transfer_files = YES
-        initialdir = {folder}
+        initialdir = {directory}
         transfer_input_files = input
         request_memory = $(memory)M
         queue memory from (\n{rows}\n)
@@ -52,15 +52,15 @@ def create_with_memory(uid, mebibytes):
 
 
 def spool_bytes(pool):
-    files = (path for path in (pool.folder / "spool").glob("*/**/*") if path.is_file())
+    files = (path for path in (pool.directory / "spool").glob("*/**/*") if path.is_file())
     return sum(path.stat().st_size for path in files)
 
 
-def burst(folder, image, name, memories, remote=False):
+def burst(directory, image, name, memories, remote=False):
     ours, plain, spooled = [], [], []
-    with daemon(folder / name, image, idle=True, remote=remote) as plugin:
+    with daemon(directory / name, image, idle=True, remote=remote) as plugin:
         for _ in range(5):
-            plain.append(PODS / plain_seconds(folder, plugin.pool, memories, remote))
+            plain.append(PODS / plain_seconds(directory, plugin.pool, memories, remote))
             uids = new_uids(PODS)
             requests = list(map(create_with_memory, uids, memories))
             began = time.perf_counter()
@@ -74,20 +74,20 @@ def burst(folder, image, name, memories, remote=False):
         show("in the spool", statistics.median(spooled) / PODS / 1e3, "kB a pod")
 
 
-def bursts(folder, image):
+def bursts(directory, image):
     """1,000 creates until all jobs are idle, beside one condor_submit of as many."""
-    burst(folder, image, "alike", [512] * PODS)
-    burst(folder, image, "varied", range(512, 512 + PODS))
-    burst(folder, image, "remote", [512] * PODS, remote=True)
+    burst(directory, image, "alike", [512] * PODS)
+    burst(directory, image, "varied", range(512, 512 + PODS))
+    burst(directory, image, "remote", [512] * PODS, remote=True)
 
 
-def access_points(folder, image):
+def access_points(directory, image):
     """Up to 100,000 queued pods over four remote schedds, with the runner already on the machines."""
     with contextlib.ExitStack() as cleanup:
         pools = [cleanup.enter_context(contextlib.closing(Pool(IDLE))) for _ in range(4)]
         entries = [pool.access_point(f"ap{number}") for number, pool in enumerate(pools)]
         settings = {"AccessPoints": entries, "Job": {"RunnerPath": "/opt/interlink-pod-runner"}}
-        plugin = cleanup.enter_context(daemon(folder, image, idle=True, **settings))
+        plugin = cleanup.enter_context(daemon(directory, image, idle=True, **settings))
         uids = []
         for count in (1000, 100_000):
             while len(uids) < count:

@@ -43,13 +43,13 @@ def slowest_health_ms(port, seconds):
     return slowest * 1000
 
 
-def measure(folder, machines):
-    folder.mkdir(parents=True)
-    (folder / "slots").write_text(json.dumps([slot_ad(number, machines) for number in range(SLOTS)], indent=1))
-    wrap_tool(folder, "condor_q", "exit 0")
-    env = wrap_tool(folder, "condor_status", f"exec cat {folder}/slots")
+def measure(directory, machines):
+    directory.mkdir(parents=True)
+    (directory / "slots").write_text(json.dumps([slot_ad(number, machines) for number in range(SLOTS)], indent=1))
+    wrap_tool(directory, "condor_q", "exit 0")
+    env = wrap_tool(directory, "condor_status", f"exec cat {directory}/slots")
     inventory = {"GPURegistry": str(CHECKOUT / "conf/gpu-registry.yaml"), "Interconnect": {"ResourcePatterns": ["hca"]}}
-    plugin = Plugin(folder, None, {"Capacity": {"RefreshSeconds": 1}, "Inventory": inventory}, env=env).start()
+    plugin = Plugin(directory, None, {"Capacity": {"RefreshSeconds": 1}, "Inventory": inventory}, env=env).start()
     try:
         with ProcessPoolExecutor(1) as other:
             slowest = other.submit(slowest_health_ms, plugin.port, 30)
@@ -63,7 +63,7 @@ def measure(folder, machines):
         plugin.stop()
 
 
-def large_pool(folder, _image):
+def large_pool(directory, _image):
     """The daemon beside 50,000 made-up slots."""
     for machines in (1000, SLOTS):
-        measure(folder / str(machines), machines)
+        measure(directory / str(machines), machines)

@@ -21,12 +21,12 @@ from waiting import eventually, unused_port
 def followed_line(node):
     """The times from a line's writing until the last of 30 followers has it."""
     pod = node.create(shell("mkfifo /share/lines; chmod 666 /share/lines; cat <>/share/lines")).running()
-    eventually((node.folder / "lines").exists)
+    eventually((node.directory / "lines").exists)
     command = node.command("logs", "--follow", pod.name)
     followers = [subprocess.Popen(command, env=node.cluster.env, stdout=subprocess.PIPE) for _ in range(30)]
 
     def pass_a_line():
-        (node.folder / "lines").write_text("line\n")
+        (node.directory / "lines").write_text("line\n")
         assert all(each.stdout.readline() == b"line\n" for each in followers)
 
     pass_a_line()
@@ -47,9 +47,9 @@ def download_rate(port, size=300):
         return size / (time.perf_counter() - began)
 
 
-def reach(folder, image):
+def reach(directory, image):
     """Logs, exec and port-forward through kubectl, with a remote schedd."""
-    with node_daemon(folder, image, remote=True) as node:
+    with node_daemon(directory, image, remote=True) as node:
         show("a line to 30 kubectl followers, median", statistics.median(followed_line(node)), "ms")
         port = unused_port()
         pod = node.create(shell(f"nc -ll -p {port} -e dd if=/dev/zero bs=64k")).running()
@@ -67,25 +67,27 @@ def reach(folder, image):
             "interlink-htcondor port-forward": ([DAEMON, "port-forward", pod.uid, f":{port}"], {}),
         }
         for name, (command, variables) in ways.items():
-            with forwarding(command, env=node.cluster.env | variables, cwd=node.plugin.folder) as (local, _):
+            with forwarding(command, env=node.cluster.env | variables, cwd=node.plugin.directory) as (local, _):
                 show(name, statistics.median(download_rate(local) for _ in range(3)), "MB/s")
 
 
-def idle_links(folder, image, count=10000):
+def idle_links(directory, image, count=10000):
     """10,000 links that carry only their pings. The callers stand in for the runners of queued pods."""
     resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
-    with daemon(folder, image, idle=True, remote=True, Link=link_section(), Job={"RunnerPath": "/bin/true"}) as plugin:
+    with daemon(
+        directory, image, idle=True, remote=True, Link=link_section(), Job={"RunnerPath": "/bin/true"}
+    ) as plugin:
         create_all(plugin, uids := new_uids(count))
         eventually(lambda: all(pod["job"] for pod in plugin.get("/pods")["pods"]), "all jobs", 600)
-        (folder / "body").write_bytes(body_for("status", uids[0]))
-        without = Wrk(plugin.port, folder / "body", 1, 20).figures()["p99_ms"]
+        (directory / "body").write_bytes(body_for("status", uids[0]))
+        without = Wrk(plugin.port, directory / "body", 1, 20).figures()["p99_ms"]
         before = megabytes(plugin.process.pid)
         began = time.perf_counter()
         with ThreadPoolExecutor(2) as threads:
             callers = list(threads.map(lambda uid: Caller(plugin, uid, secret_of(plugin, uid)), uids))
         show("links made", count / (time.perf_counter() - began), "a second")
 
-        poller = Wrk(plugin.port, folder / "body", 1, 120)
+        poller = Wrk(plugin.port, directory / "body", 1, 120)
         for each in callers:
             each.send(PING)
             time.sleep(20 / count)

@@ -36,9 +36,9 @@ def submit_rate(pool, calls, jobs):
     return rate
 
 
-def throughput(folder, image):
+def throughput(directory, image):
     """Creates and /status beside their limits, and beside one HTCondor tool for each call."""
-    with daemon(folder, image, idle=True) as plugin:
+    with daemon(directory, image, idle=True) as plugin:
         pool, ours, bulk = plugin.pool, [], []
         single = submit_rate(pool, SAMPLE, 1)
         for _ in range(5):
@@ -49,13 +49,14 @@ def throughput(folder, image):
         show("a burst of 1,000 creates", statistics.median(ours), "/s", beside)
 
         create_all(plugin, uids := new_uids(1000))
-        (folder / "body").write_bytes(body_for("status", uids[0]))
-        (status,) = plugin.ask("GET", "/status", (folder / "body").read_bytes())
+        (directory / "body").write_bytes(body_for("status", uids[0]))
+        (status,) = plugin.ask("GET", "/status", (directory / "body").read_bytes())
         query = ["condor_q", status["JID"], "-json"]
         each = SAMPLE / seconds_of(lambda: [pool.tool(*query, check=True) for _ in range(SAMPLE)])
-        with fixed_reply(folder, len(str(status))) as nginx:
+        with fixed_reply(directory, len(str(status))) as nginx:
             runs = [
-                [Wrk(port, folder / "body", 32, 3).figures()["rate"] for port in (plugin.port, nginx)] for _ in range(5)
+                [Wrk(port, directory / "body", 32, 3).figures()["rate"] for port in (plugin.port, nginx)]
+                for _ in range(5)
             ]
         ours, limit = map(statistics.median, zip(*runs, strict=True))
         show("/status at 32 connections", ours, "/s", {"nginx": limit, "a condor_q each": each})
@@ -75,10 +76,10 @@ def restart_seconds(plugin):
     return time.perf_counter() - began
 
 
-def scale(folder, image):
+def scale(directory, image):
     """What each pod costs, from 100 to 10,000 of them."""
     for count in (100, 1000, 10000):
-        with daemon(folder / str(count), image, idle=True) as plugin:
+        with daemon(directory / str(count), image, idle=True) as plugin:
             uids = new_uids(count)
             show(f"{count:,} pods: create", create_all(plugin, uids) / count * 1e3, "ms a pod")
             polls = [request_for("status", uid) for uid in uids]
@@ -97,9 +98,9 @@ def scale(folder, image):
             assert len(plugin.get("/pods")["pods"]) == count
 
 
-def churn(folder, image):
+def churn(directory, image):
     """Memory and open files over 20,000 creates and deletes."""
-    with daemon(folder, image, idle=True) as plugin:
+    with daemon(directory, image, idle=True) as plugin:
         for done in range(1000, 20001, 1000):
             create_all(plugin, uids := new_uids(1000))
             delete_all(plugin, uids)

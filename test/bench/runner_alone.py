@@ -22,14 +22,14 @@ def states(process):
             yield int(words[3]) / 1e6, json.loads(" ".join(words[8:-1]))["containers"][0]
 
 
-def runner(folder, image):
+def runner(directory, image):
     """Its size, its memory, what it adds to Apptainer, and an exec probe."""
-    with daemon(folder, image, idle=True) as plugin:
+    with daemon(directory, image, idle=True) as plugin:
         brief = plugin.create(pod_request(shell("", command=["true"])))
         probed = plugin.create(pod_request(shell("sleep 600", readinessProbe={"exec": {"command": ["true"]}})))
 
     def launch(pod):
-        job = shutil.copytree(plugin.data / "pods" / pod.uid, tempfile.mkdtemp(dir=folder), dirs_exist_ok=True)
+        job = shutil.copytree(plugin.data / "pods" / pod.uid, tempfile.mkdtemp(dir=directory), dirs_exist_ok=True)
         return subprocess.Popen([RUNNER], cwd=job, stdout=subprocess.PIPE, text=True)
 
     def ours():

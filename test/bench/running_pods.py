@@ -12,18 +12,18 @@ from specs import pod_request, sharing, shell
 from traffic import Wrk, body_for, create_all, new_uids
 
 
-def busy(folder, image):
+def busy(directory, image):
     """/status at one connection during 1,000 creates, with a hung resource script and 100 log followers."""
     waits = []
     for turn in range(3):
         config = {"ClusterResourcesScript": "sleep 600", "Capacity": {"RefreshSeconds": 1}}
-        with daemon(folder / str(turn), image, idle=False, **config) as plugin:
+        with daemon(directory / str(turn), image, idle=False, **config) as plugin:
             talker = plugin.create(pod_request(shell("while :; do date; sleep 0.1; done")))
             talker.running()
             followers = [talker.follow() for _ in range(100)]
             plugin.pool.tool("condor_off", "-fast", "-negotiator", check=True)
-            (folder / "body").write_bytes(body_for("status", talker.uid))
-            poller = Wrk(plugin.port, folder / "body", 1, 120)
+            (directory / "body").write_bytes(body_for("status", talker.uid))
+            poller = Wrk(plugin.port, directory / "body", 1, 120)
             create_all(plugin, new_uids(1000))
             waits.append(poller.figures(now=True))
             assert all(each.readline() for each in followers)
@@ -31,10 +31,10 @@ def busy(folder, image):
     show("the slowest /status there", max(each["max_ms"] for each in waits), "ms")
 
 
-def exits(folder, image):
+def exits(directory, image):
     """From a container being told to exit until /status shows that it has."""
-    with daemon(folder, image, idle=False) as plugin:
-        (share := folder / "share").mkdir()
+    with daemon(directory, image, idle=False) as plugin:
+        (share := directory / "share").mkdir()
         os.mkfifo(share / "go")
         connection, times = http.client.HTTPConnection("127.0.0.1", plugin.port), []
         for _ in range(15):
@@ -53,9 +53,9 @@ def exits(folder, image):
         show("the slowest of 15", max(times), "ms")
 
 
-def big_log(folder, image):
+def big_log(directory, image):
     """What a log of 1 GB costs the daemon."""
-    with daemon(folder, image, idle=False, MaxPodLogSize="2Gi") as plugin:
+    with daemon(directory, image, idle=False, MaxPodLogSize="2Gi") as plugin:
         before, sizes = megabytes(plugin.process.pid, "VmHWM"), []
         pod = plugin.create(pod_request(shell(f"yes {'x' * 99} | head -c 1000000000")))
         pod.running()

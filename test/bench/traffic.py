@@ -81,14 +81,14 @@ class Wrk:
 
 
 @contextlib.contextmanager
-def fixed_reply(folder, size):
+def fixed_reply(directory, size):
     """One nginx worker that answers everything with `size` bytes. Yields its port."""
     port = unused_port()
-    spill = "".join(f"{name}_temp_path {folder};\n" for name in ("client_body", "fastcgi", "proxy", "scgi", "uwsgi"))
-    (folder / "nginx.conf").write_text(f"""
+    spill = "".join(f"{name}_temp_path {directory};\n" for name in ("client_body", "fastcgi", "proxy", "scgi", "uwsgi"))
+    (directory / "nginx.conf").write_text(f"""
         daemon off;
         worker_processes 1;
-        pid {folder}/nginx.pid;
+        pid {directory}/nginx.pid;
         events {{}}
         http {{
           {spill}
@@ -101,7 +101,7 @@ def fixed_reply(folder, size):
         with socket.socket() as trial:
             return trial.connect_ex(("127.0.0.1", port)) == 0
 
-    with subprocess.Popen(["nginx", "-e", "stderr", "-c", folder / "nginx.conf"]) as server:
+    with subprocess.Popen(["nginx", "-e", "stderr", "-c", directory / "nginx.conf"]) as server:
         try:
             eventually(listens, "nginx")
             yield port

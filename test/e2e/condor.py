@@ -70,25 +70,25 @@ START = !isUndefined(TARGET.RoutedFromJobId)
 """
 
 
-def wrap_tool(folder, name, script):
+def wrap_tool(directory, name, script):
     """For faults that a real pool cannot produce: a PATH on which `name` is a script, with the real tool in $real."""
-    (folder / name).write_text(f"#!/bin/sh\nreal={shutil.which(name)}\n{script}\n")
-    (folder / name).chmod(0o755)
-    return {"PATH": f"{folder}:{os.environ['PATH']}"}
+    (directory / name).write_text(f"#!/bin/sh\nreal={shutil.which(name)}\n{script}\n")
+    (directory / name).chmod(0o755)
+    return {"PATH": f"{directory}:{os.environ['PATH']}"}
 
 
 class Pool:
     """One machine with 32 CPUs and 32 GiB. `extra` is more HTCondor configuration."""
 
     def __init__(self, extra=""):
-        # Not under pytest's folders: HTCondor's socket paths must be short.
-        self.folder = Path(tempfile.mkdtemp(prefix="pool-"))
+        # Not under pytest's directories: HTCondor's socket paths must be short.
+        self.directory = Path(tempfile.mkdtemp(prefix="pool-"))
         port = unused_port()
         self.collector = f"127.0.0.1:{port}"
         for name in ("log", "spool", "execute", "keys"):
-            (self.folder / name).mkdir()
-        self.config = self.folder / "config"
-        self.config.write_text(f"LOCAL_DIR = {self.folder}\nSHARED_PORT_PORT = {port}\n{SETTINGS}\n{extra}\n")
+            (self.directory / name).mkdir()
+        self.config = self.directory / "config"
+        self.config.write_text(f"LOCAL_DIR = {self.directory}\nSHARED_PORT_PORT = {port}\n{SETTINGS}\n{extra}\n")
         self.env = {**os.environ, "CONDOR_CONFIG": str(self.config)}
         self.master = subprocess.Popen(["setpriv", "--pdeathsig", "QUIT", "condor_master", "-f"], env=self.env)
         try:
@@ -101,8 +101,8 @@ class Pool:
     def close(self):
         self.master.send_signal(signal.SIGQUIT)
         self.master.wait(90)
-        subprocess.run(["chmod", "-R", "u+rwX", self.folder], check=False)
-        shutil.rmtree(self.folder, ignore_errors=True)
+        subprocess.run(["chmod", "-R", "u+rwX", self.directory], check=False)
+        shutil.rmtree(self.directory, ignore_errors=True)
 
     def tool(self, *words, stdin=None, check=False):
         """Its output; empty if it fails, unless `check`."""
@@ -140,7 +140,7 @@ class Pool:
 
     def token(self, *flags, user=None):
         """An IDTOKEN, from a pool that was started with TOKENS."""
-        key = self.folder / "keys/POOL"
+        key = self.directory / "keys/POOL"
         if not key.exists():
             key.touch(0o600)
             key.write_text("a signing key for one test")

@@ -48,7 +48,7 @@ def store(tmp_path):
 
 @pytest.fixture
 def share(tmp_path):
-    """The folder for `specs.sharing`."""
+    """The directory for `specs.sharing`."""
     (tmp_path / "share").mkdir()
     return tmp_path / "share"
 

@@ -21,8 +21,8 @@ CONTROLLERS = [
 ]
 
 
-def control_plane(folder, *flags):
-    cluster = ApiServer(folder, *flags)
+def control_plane(directory, *flags):
+    cluster = ApiServer(directory, *flags)
     try:
         cluster.start_scheduler()
         cluster.start_controllers(*CONTROLLERS)
@@ -59,8 +59,8 @@ def call_port(node, path, token=None, certificate=None, method="GET", authority=
 class DirectNode:
     """A node, and a namespace of the same name. `settings` are the daemon's; set `plugin` once that runs."""
 
-    def __init__(self, cluster, folder, *values):
-        self.cluster, self.folder, self.plugin = cluster, folder, None
+    def __init__(self, cluster, directory, *values):
+        self.cluster, self.directory, self.plugin = cluster, directory, None
         self.name, self.port = f"n{uuid.uuid4().hex[:8]}", unused_port()
         self.path = f"/api/v1/namespaces/{self.name}"
         cluster.ask("POST", "/api/v1/namespaces", {"metadata": {"name": self.name}})
@@ -68,13 +68,15 @@ class DirectNode:
         render = ["helm", "template", "node", CHECKOUT / "conf/chart", "--namespace", self.name, *options]
         access = subprocess.run([*render, "-s", "templates/access.yaml"], check=True, capture_output=True, text=True)
         cluster.kubectl("create", "--validate=false", "--filename=-", stdin=access.stdout)
-        self.token_file = folder / f"{self.name}.token"
+        self.token_file = directory / f"{self.name}.token"
         self.token_file.write_text(self.token("node"))
-        kubeconfig = cluster.write_kubeconfig(folder / f"{self.name}.kubeconfig", {"tokenFile": str(self.token_file)})
+        kubeconfig = cluster.write_kubeconfig(
+            directory / f"{self.name}.kubeconfig", {"tokenFile": str(self.token_file)}
+        )
         self.settings = {
             "Kubernetes": {"Kubeconfig": kubeconfig},
             "Node": {"Name": self.name, "InternalIP": "127.0.0.1", "KubeletPort": self.port},
-            "Policy": {"HostPaths": [str(folder)]},
+            "Policy": {"HostPaths": [str(directory)]},
         }
 
     def configured(self, **config):
@@ -114,8 +116,8 @@ class DirectNode:
             self.cluster.ask("POST", f"{self.path}/{resource}", body)
 
     def spec(self, *containers, **fields):
-        """Every container has the test's folder at /share."""
-        volumes = [{"name": "share", "hostPath": {"path": str(self.folder)}}, *fields.pop("volumes", [])]
+        """Every container has the test's directory at /share."""
+        volumes = [{"name": "share", "hostPath": {"path": str(self.directory)}}, *fields.pop("volumes", [])]
         for each in (*containers, *fields.get("initContainers", [])):
             each["volumeMounts"] = [{"name": "share", "mountPath": "/share"}, *each.get("volumeMounts", [])]
         return {

@@ -1,4 +1,4 @@
-"""A folder served over HTTP on loopback, with GET and PUT."""
+"""A directory served over HTTP on loopback, with GET and PUT."""
 
 import http.server
 import threading
@@ -8,10 +8,10 @@ import urllib.parse
 class FileServer(http.server.ThreadingHTTPServer):
     """`refusals` are statuses for the next requests. Each request waits while `gate` is clear."""
 
-    def __init__(self, folder):
+    def __init__(self, directory):
         super().__init__(("127.0.0.1", 0), Handler)
-        folder.mkdir(parents=True, exist_ok=True)
-        self.folder, self.url = folder, f"http://127.0.0.1:{self.server_port}"
+        directory.mkdir(parents=True, exist_ok=True)
+        self.directory, self.url = directory, f"http://127.0.0.1:{self.server_port}"
         self.seen, self.refusals, self.gate = [], [], threading.Event()
         self.gate.set()
         threading.Thread(target=self.serve_forever, daemon=True).start()
@@ -30,7 +30,7 @@ class Handler(http.server.BaseHTTPRequestHandler):
         self.server.seen.append(f"{self.command} {self.path}")
         self.server.gate.wait()
         name = urllib.parse.unquote(urllib.parse.urlsplit(self.path).path)
-        return self.server.folder / name.lstrip("/"), self.server.refusals and self.server.refusals.pop(0)
+        return self.server.directory / name.lstrip("/"), self.server.refusals and self.server.refusals.pop(0)
 
     def answer(self, status, length=0):
         self.send_response(status)

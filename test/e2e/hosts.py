@@ -25,7 +25,7 @@ BOOT = f"""
 hostname "$name"
 mount --bind "$root" "$root"
 cd "$root"
-for folder; do mkdir -p ".$folder" && mount --rbind "$folder" ".$folder"; done
+for directory; do mkdir -p ".$directory" && mount --rbind "$directory" ".$directory"; done
 for file in own/*; do mount --bind "$file" "etc/${{file#own/}}"; done
 mount -t proc proc proc
 pivot_root . mnt
@@ -45,13 +45,13 @@ class Network:
     """`names` lists each host's names, the full one first. A host's own name is the first label of that."""
 
     def __init__(self, names):
-        # Not under pytest's folders: the paths of sockets must be short.
-        self.folder = Path(tempfile.mkdtemp(prefix="hosts-"))
+        # Not under pytest's directories: the paths of sockets must be short.
+        self.directory = Path(tempfile.mkdtemp(prefix="hosts-"))
         self.names, self.hosts = names, []
         self.switch = hold(["unshare", "--map-root-user", "--net", "sh", "-ec", SWITCH])
 
     def boot(self, name, shared=()):
-        """`shared` lists more folders of this machine for the host to see."""
+        """`shared` lists more directories of this machine for the host to see."""
         number = next(at for at, names in enumerate(self.names) if names[0].split(".")[0] == name)
         self.hosts.append(Host(self, name, number, shared))
         return self.hosts[-1]
@@ -70,18 +70,18 @@ class Network:
         for host in self.hosts:
             host.close()
         self.switch.communicate(timeout=60)
-        subprocess.run(["chmod", "-R", "u+rwX", self.folder], check=False)
-        shutil.rmtree(self.folder, ignore_errors=True)
+        subprocess.run(["chmod", "-R", "u+rwX", self.directory], check=False)
+        shutil.rmtree(self.directory, ignore_errors=True)
 
 
 class Host:
     """`root` is its file system, as the test sees it. Its programs run as an ordinary user who can gain no rights."""
 
     def __init__(self, network, name, number, shared):
-        self.name, self.root, self.processes = name, network.folder / str(number), []
+        self.name, self.root, self.processes = name, network.directory / str(number), []
         self.number = number
-        for folder in ("home", "mnt", "proc", "tmp", "var/tmp"):
-            (self.root / folder).mkdir(parents=True)
+        for directory in ("home", "mnt", "proc", "tmp", "var/tmp"):
+            (self.root / directory).mkdir(parents=True)
         for link in ("bin", "sbin", "lib", "lib64"):
             (self.root / link).symlink_to(f"usr/{link}")
         known = [f"{network.address(at)} {' '.join(names)}\n" for at, names in enumerate(network.names)]
@@ -108,18 +108,18 @@ class Host:
         self.file(path).parent.mkdir(parents=True, exist_ok=True)
         self.file(path).write_bytes(content if isinstance(content, bytes) else content.encode())
 
-    def inside(self, words, env=None, folder="/"):
+    def inside(self, words, env=None, directory="/"):
         variables = [f"{name}={value}" for name, value in {"PATH": PATH, "HOME": "/home", **(env or {})}.items()]
         return [
             *("nsenter", f"--target={self.init}", "--user", "--net", "--mount", "--uts", "--ipc", "--pid"),
             *("--preserve-credentials", "unshare", f"--map-user={USER}", f"--map-group={USER}"),
-            *("setpriv", "--no-new-privs", "env", "--ignore-environment", f"--chdir={folder}", *variables, *words),
+            *("setpriv", "--no-new-privs", "env", "--ignore-environment", f"--chdir={directory}", *variables, *words),
         ]
 
-    def launch(self, words, env=None, folder="/"):
+    def launch(self, words, env=None, directory="/"):
         """Runs a program until the host closes, with its output in `log()`."""
         with open(self.root / "log", "ab") as log:
-            self.processes.append(subprocess.Popen(self.inside(words, env, folder), stdout=log, stderr=log))
+            self.processes.append(subprocess.Popen(self.inside(words, env, directory), stdout=log, stderr=log))
         return self.processes[-1]
 
     def run(self, words, env=None, stdin=""):

@@ -16,14 +16,14 @@ def runtime():
     return found
 
 
-def busybox_sandbox(folder):
+def busybox_sandbox(directory):
     for name in ("bin", "dev", "etc", "proc", "root", "sys", "tmp"):
-        (folder / name).mkdir(parents=True)
-    (folder / "etc/passwd").touch()
-    (folder / "etc/group").touch()
-    shutil.copy(shutil.which("busybox"), folder / "bin")
-    subprocess.run([folder / "bin/busybox", "--install", folder / "bin"], check=True)
-    return folder
+        (directory / name).mkdir(parents=True)
+    (directory / "etc/passwd").touch()
+    (directory / "etc/group").touch()
+    shutil.copy(shutil.which("busybox"), directory / "bin")
+    subprocess.run([directory / "bin/busybox", "--install", directory / "bin"], check=True)
+    return directory
 
 
 def digest_of(content):

@@ -16,13 +16,13 @@ LAUNCHER = ThreadPoolExecutor(1)
 
 
 class ApiServer:
-    """Keeps its files in `folder`. `env` points kubectl at it."""
+    """Keeps its files in `directory`. `env` points kubectl at it."""
 
-    def __init__(self, folder, *flags):
-        folder.mkdir(parents=True, exist_ok=True)
-        self.folder, self.processes, self.flags = folder, [], flags
-        self.kubeconfig = folder / "kubeconfig"
-        self.env = {**os.environ, "KUBECONFIG": str(self.kubeconfig), "KUBECACHEDIR": str(folder / "cache")}
+    def __init__(self, directory, *flags):
+        directory.mkdir(parents=True, exist_ok=True)
+        self.directory, self.processes, self.flags = directory, [], flags
+        self.kubeconfig = directory / "kubeconfig"
+        self.env = {**os.environ, "KUBECONFIG": str(self.kubeconfig), "KUBECACHEDIR": str(directory / "cache")}
         try:
             self._start()
         except BaseException:
@@ -32,8 +32,8 @@ class ApiServer:
     def _start(self):
         store, peer, secure = unused_port(), unused_port(), unused_port()
         token = secrets.token_hex(16)
-        (self.folder / "users.csv").write_text(f"{token},tester,tester,system:masters\n")
-        subprocess.run(["openssl", "genrsa", "-out", self.folder / "accounts.key"], check=True, capture_output=True)
+        (self.directory / "users.csv").write_text(f"{token},tester,tester,system:masters\n")
+        subprocess.run(["openssl", "genrsa", "-out", self.directory / "accounts.key"], check=True, capture_output=True)
         self.issue("authority", "/CN=clients")
         self.issue("api-server", "/CN=api-server/O=system:masters", signed=True)
         self.launch(
@@ -79,17 +79,17 @@ class ApiServer:
         eventually(self._serves, "kube-apiserver", 180)
 
     def issue(self, name, subject, signed=False):
-        """Makes NAME.crt and NAME.key in the folder. One that is `signed` is a client of the cluster."""
+        """Makes NAME.crt and NAME.key in the directory. One that is `signed` is a client of the cluster."""
         files = ["-keyout", f"{name}.key", "-out", f"{name}.crt"]
         signer = ["-CA", "authority.crt", "-CAkey", "authority.key", "-addext", "basicConstraints=CA:FALSE"]
         request = ["openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes"]
         command = [*request, "-subj", subject, *files, *(signer if signed else [])]
-        subprocess.run(command, cwd=self.folder, check=True, capture_output=True)
-        return self.folder / f"{name}.crt", self.folder / f"{name}.key"
+        subprocess.run(command, cwd=self.directory, check=True, capture_output=True)
+        return self.directory / f"{name}.crt", self.directory / f"{name}.key"
 
     def write_kubeconfig(self, path, user):
         config = json.loads(self.kubeconfig.read_text())
-        config["clusters"][0]["cluster"]["certificate-authority"] = str(self.folder / "tls/apiserver.crt")
+        config["clusters"][0]["cluster"]["certificate-authority"] = str(self.directory / "tls/apiserver.crt")
         config["users"][0]["user"] = user
         path.write_text(json.dumps(config))
         return str(path)
@@ -106,7 +106,7 @@ class ApiServer:
 
     def call(self, method, path, body=None):
         """The status and the JSON of one call, which costs far less than a start of kubectl."""
-        context = ssl.create_default_context(cafile=self.folder / "tls/apiserver.crt")
+        context = ssl.create_default_context(cafile=self.directory / "tls/apiserver.crt")
         kind = "application/strategic-merge-patch+json" if method == "PATCH" else "application/json"
         headers = {"Authorization": f"Bearer {self.token}", "Content-Type": kind}
         with contextlib.closing(http.client.HTTPSConnection("127.0.0.1", self.port, context=context)) as connection:
@@ -145,11 +145,11 @@ class ApiServer:
         eventually(lambda: self.run("get", "serviceaccount/default").returncode == 0, "the controllers", 180)
 
     def launch(self, program, *flags, env=None):
-        """Runs a program in the folder until `close`."""
-        log = self.folder / f"{os.path.basename(program)}.log"
+        """Runs a program in the directory until `close`."""
+        log = self.directory / f"{os.path.basename(program)}.log"
         with open(log, "ab") as output:
             command = ["setpriv", "--pdeathsig", "KILL", program, *flags]
-            options = {"cwd": self.folder, "env": {**self.env, **(env or {})}, "stdout": output, "stderr": output}
+            options = {"cwd": self.directory, "env": {**self.env, **(env or {})}, "stdout": output, "stderr": output}
             process = LAUNCHER.submit(subprocess.Popen, command, **options).result()
         self.processes.append((process, log))
         return process

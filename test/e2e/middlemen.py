@@ -30,17 +30,17 @@ def listens(port):
 
 
 @contextlib.contextmanager
-def ingress(folder, backend):
+def ingress(directory, backend):
     """nginx, with a certificate of its own. Gives the keys of the Link section."""
     port = unused_port()
-    (folder / "nginx.conf").write_text(INGRESS.format(port=port, backend=backend))
+    (directory / "nginx.conf").write_text(INGRESS.format(port=port, backend=backend))
     request = ["openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-subj", "/CN=localhost"]
     files = ["-keyout", "ingress.key", "-out", "ingress.crt"]
-    subprocess.run([*request, *files], cwd=folder, check=True, capture_output=True)
-    with subprocess.Popen(["nginx", "-e", "stderr", "-p", folder, "-c", "nginx.conf"]) as nginx:
+    subprocess.run([*request, *files], cwd=directory, check=True, capture_output=True)
+    with subprocess.Popen(["nginx", "-e", "stderr", "-p", directory, "-c", "nginx.conf"]) as nginx:
         try:
             eventually(lambda: listens(port), "nginx")
-            yield {"Port": backend, "URL": f"wss://localhost:{port}/pool/", "CAFile": str(folder / "ingress.crt")}
+            yield {"Port": backend, "URL": f"wss://localhost:{port}/pool/", "CAFile": str(directory / "ingress.crt")}
         finally:
             nginx.terminate()
 

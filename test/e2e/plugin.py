@@ -22,14 +22,14 @@ AS_SYSTEMD_DOES = ["sh", "-c", 'exec 3<&0 </dev/null; LISTEN_FDS=1 LISTEN_PID=$$
 
 
 class Plugin:
-    """Runs in `folder`, with `config` as its SidecarConfig.yaml. `wrapper` goes before its command line.
+    """Runs in `directory`, with `config` as its SidecarConfig.yaml. `wrapper` goes before its command line.
 
     Most tests want an open policy and a container's true state. Policy=None and Probes=None give the daemon's defaults.
     """
 
-    def __init__(self, folder, pool, config, flags=(), env=None, wrapper=(), program=DAEMON):
-        self.folder, self.pool, self.port = folder, pool, unused_port()
-        self.data = folder / "data"
+    def __init__(self, directory, pool, config, flags=(), env=None, wrapper=(), program=DAEMON):
+        self.directory, self.pool, self.port = directory, pool, unused_port()
+        self.data = directory / "data"
         self.config = {"DataRootFolder": str(self.data), "SidecarPort": self.port, "Policy": OPEN_POLICY, **config}
         if (probes := config.get("Probes", {})) is not None:
             self.config["Probes"] = {"ReportWaitingUntilReady": False, **probes}
@@ -37,17 +37,17 @@ class Plugin:
         self.env = {**(pool.env if pool else os.environ), **(env or {})}
         self.pods = []
         self.process = None
-        folder.mkdir(parents=True, exist_ok=True)
+        directory.mkdir(parents=True, exist_ok=True)
         self.write_config()
 
     def write_config(self, **changes):
         self.config.update(changes)
-        (self.folder / "SidecarConfig.yaml").write_text(yaml.safe_dump(self.config))
+        (self.directory / "SidecarConfig.yaml").write_text(yaml.safe_dump(self.config))
 
     def launch(self, **options):
-        with open(self.folder / "log", "ab") as log:
+        with open(self.directory / "log", "ab") as log:
             self.process = subprocess.Popen(
-                self.command, cwd=self.folder, env=self.env, stdout=log, stderr=log, **options
+                self.command, cwd=self.directory, env=self.env, stdout=log, stderr=log, **options
             )
 
     def start(self):
@@ -73,7 +73,7 @@ class Plugin:
         return self.process.wait(60)
 
     def log(self):
-        return (self.folder / "log").read_text()
+        return (self.directory / "log").read_text()
 
     def send(self, method, path, body=None, headers=None):
         """Returns the response, unread."""

@@ -22,10 +22,10 @@ def pod_request(*containers, annotations=None, objects=None, **spec):
     return {"pod": {"metadata": metadata, "spec": spec}, "container": [{"name": "main", **(objects or {})}]}
 
 
-def sharing(folder, body):
-    """Mounts a folder of the test's at /share in every container."""
+def sharing(directory, body):
+    """Mounts a directory of the test's at /share in every container."""
     spec = body["pod"]["spec"]
-    spec.setdefault("volumes", []).append({"name": "share", "hostPath": {"path": str(folder)}})
+    spec.setdefault("volumes", []).append({"name": "share", "hostPath": {"path": str(directory)}})
     for each in spec.get("initContainers", []) + spec["containers"]:
         each.setdefault("volumeMounts", []).append({"name": "share", "mountPath": "/share"})
     return body

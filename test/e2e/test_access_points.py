@@ -18,7 +18,7 @@ def idle_in(namespace):
 
 
 def command(plugin, *words):
-    return plugin.pool.tool(DAEMON, *words, "--config", plugin.folder / "SidecarConfig.yaml", check=True)
+    return plugin.pool.tool(DAEMON, *words, "--config", plugin.directory / "SidecarConfig.yaml", check=True)
 
 
 def test_one_schedd_listed_twice_gives_two_namespaces_their_own_tokens(start, own_pool, tmp_path):

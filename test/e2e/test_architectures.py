@@ -25,11 +25,13 @@ START = TARGET.Only is undefined || TARGET.Only == MY.Arch
 @pytest.fixture
 def installed(tmp_path):
     """The daemon, beside a copy of its runner with a mark at the end."""
-    (folder := tmp_path / "bin").mkdir()
-    shutil.copy(PROGRAMS / "interlink-pod-runner", folder)
-    with open(shutil.copy(PROGRAMS / "interlink-pod-runner", folder / "interlink-pod-runner.aarch64"), "a") as runner:
+    (directory := tmp_path / "bin").mkdir()
+    shutil.copy(PROGRAMS / "interlink-pod-runner", directory)
+    with open(
+        shutil.copy(PROGRAMS / "interlink-pod-runner", directory / "interlink-pod-runner.aarch64"), "a"
+    ) as runner:
         runner.write(MARK)
-    return shutil.copy(DAEMON, folder)
+    return shutil.copy(DAEMON, directory)
 
 
 @pytest.mark.parametrize("remote", [False, True])
@@ -73,6 +75,6 @@ def test_a_missing_runner_stops_the_start_and_a_reload(tmp_path, installed, pool
         plugin.stop()
     for command in ("serve", "check"):
         done = subprocess.run(
-            [installed, command], cwd=plugin.folder, env=pool.env, text=True, capture_output=True, timeout=90
+            [installed, command], cwd=plugin.directory, env=pool.env, text=True, capture_output=True, timeout=90
         )
         assert done.returncode == 1 and "interlink-pod-runner.aarch64 is missing" in done.stdout + done.stderr

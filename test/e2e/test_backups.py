@@ -1,4 +1,4 @@
-"""Copies of the data folder, on a daemon that has links or is a node."""
+"""Copies of the data directory, on a daemon that has links or is a node."""
 
 import shutil
 
@@ -11,7 +11,7 @@ UNPLACEABLE = {"requests": {"cpu": "999"}}
 
 
 def back_up(plugin):
-    return shutil.copytree(plugin.data, plugin.folder / "backup", ignore=shutil.ignore_patterns("*.sock"))
+    return shutil.copytree(plugin.data, plugin.directory / "backup", ignore=shutil.ignore_patterns("*.sock"))
 
 
 def put_back(plugin, backup):

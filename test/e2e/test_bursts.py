@@ -57,7 +57,7 @@ def test_a_spooled_batch_has_one_runner_in_the_spool_and_all_of_it_runs(start, o
     pods = plugin.create_together([pod_request(shell(f"echo {number}")) for number in range(8)])
     eventually(lambda: all(ad["JobStatus"] == 1 for pod in pods for ad in pool.queued(pod) or [{"JobStatus": 0}]))
     size = (PROGRAMS / "interlink-pod-runner").stat().st_size
-    runners = Counter(path.stat().st_size for path in (pool.folder / "spool").rglob("*"))[size]
+    runners = Counter(path.stat().st_size for path in (pool.directory / "spool").rglob("*"))[size]
     assert runners == len({pool.queued(pod)[0]["ClusterId"] for pod in pods}) <= 2
     pool.tool("condor_qedit", "-constraint", "true", "Go", "true", check=True)
     assert [pod.output() for pod in pods] == [f"{number}\n" for number in range(8)]

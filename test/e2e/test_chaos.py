@@ -81,5 +81,5 @@ def test_the_promise_holds(start, own_pool, share, remote):
         else:
             assert (end["exitCode"], "end" in steps, pod.log()) == (subject.code, True, "bye\n"), (pod.uid, end)
     kept = {subject.pod.uid for subject in subjects if subject.delete_after is None}
-    eventually(lambda: {path.name for path in plugin.data.glob("pods/*")} == kept, "deleted pods' folders to go")
+    eventually(lambda: {path.name for path in plugin.data.glob("pods/*")} == kept, "deleted pods' directories to go")
     print(f"\n{PODS} pods, seed {SEED}, remote {remote}: {dict(tally)}")

@@ -15,7 +15,7 @@ from kube import ApiServer
 from plugin import CHECKOUT
 from waiting import eventually, unused_port
 
-# Runs a command with the folder $0 as /run, as the same user.
+# Runs a command with the directory $0 as /run, as the same user.
 WITH_OWN_RUN = f'mount --bind "$0" /run; exec unshare --map-user={os.getuid()} --map-group={os.getgid()} "$@"'
 
 
@@ -54,8 +54,8 @@ class Release:
         (key,) = (item["key"] for item in volume["secret"]["items"] if item["path"] == name)
         return base64.b64decode(self.get(f"secret/{volume['secret']['secretName']}")["data"][key]).decode()
 
-    def daemon_options(self, container, folder):
-        """For `start`: the container's own flags, secrets and config, but for the data folder and the port."""
+    def daemon_options(self, container, directory):
+        """For `start`: the container's own flags, secrets and config, but for the data directory and the port."""
         flags = dict(word.split("=") for word in self.containers[container]["args"])
         config = yaml.safe_load(self.file_at(container, flags.pop("--config")))
         claim = self.volume_at(container, config.pop("DataRootFolder"))[0]["persistentVolumeClaim"]["claimName"]
@@ -64,14 +64,14 @@ class Release:
         files = {
             flags["--token-file"]: self.file_at(container, flags["--token-file"]),
             f"{account}/token": self.kubectl("create", "token", self.spec["serviceAccountName"]),
-            f"{account}/ca.crt": (self.cluster.folder / "tls/apiserver.crt").read_text(),
+            f"{account}/ca.crt": (self.cluster.directory / "tls/apiserver.crt").read_text(),
         }
         for path, content in files.items():
-            (file := folder / os.path.relpath(path, "/run")).parent.mkdir(parents=True, exist_ok=True)
+            (file := directory / os.path.relpath(path, "/run")).parent.mkdir(parents=True, exist_ok=True)
             file.write_text(content)
         return config | {
             "flags": [f"{flag}={value}" for flag, value in flags.items()],
-            "wrapper": ["unshare", "--map-root-user", "--mount", "sh", "-ec", WITH_OWN_RUN, folder],
+            "wrapper": ["unshare", "--map-root-user", "--mount", "sh", "-ec", WITH_OWN_RUN, directory],
             "env": {"KUBERNETES_SERVICE_HOST": "127.0.0.1", "KUBERNETES_SERVICE_PORT": str(self.cluster.port)},
         }
 

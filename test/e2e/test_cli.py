@@ -19,9 +19,9 @@ HELLO = CHECKOUT / "conf/hello-pod.yaml"
 
 @contextlib.contextmanager
 def launched(plugin, *words):
-    """A command in the daemon's folder, where it finds the same config."""
+    """A command in the daemon's directory, where it finds the same config."""
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-    with subprocess.Popen([DAEMON, *words], cwd=plugin.folder, env=plugin.env, **pipes) as process:
+    with subprocess.Popen([DAEMON, *words], cwd=plugin.directory, env=plugin.env, **pipes) as process:
         try:
             yield process
         finally:
@@ -36,7 +36,7 @@ def command(plugin, *words):
 
 
 def manifest(plugin, body, *objects):
-    path = plugin.folder / "pod.yaml"
+    path = plugin.directory / "pod.yaml"
     path.write_text(yaml.safe_dump_all([*objects, {"apiVersion": "v1", "kind": "Pod", **body["pod"]}]))
     return path
 
@@ -111,11 +111,11 @@ def test_a_personal_pool_runs_the_sample_over_a_socket_and_ends_with_the_daemon(
     plugin = start(launch=False, flags=["--personal-pool"], Socket=str(socket), DataRootFolder="my data")
 
     def pool_processes():
-        """Those that write their logs in the pool's folder."""
+        """Those that write their logs in the pool's directory."""
         found = set()
         for process in Path("/proc").glob("[0-9]*"):
             with contextlib.suppress(OSError):
-                if (process / "cwd").readlink().is_relative_to(plugin.folder / "my data/pool"):
+                if (process / "cwd").readlink().is_relative_to(plugin.directory / "my data/pool"):
                     found.add(process.name)
         return found
 
@@ -176,9 +176,11 @@ def test_check_says_what_to_do(start, pool, tmp_path):
     assert "that the collector is running" in found and "that the schedd is running" in found
     assert "skip  runtime" in found
     assert "does not accept this user" in failures("--auth-method", "CLAIMTOBE")
-    plugin.write_config(ClusterResourcesScript="echo many", DataRootFolder=str(plugin.folder / "SidecarConfig.yaml/a"))
-    assert "FAIL  script" in (found := failures()) and "FAIL  data folder" in found
-    plugin.env["PATH"] = str(plugin.folder)
+    plugin.write_config(
+        ClusterResourcesScript="echo many", DataRootFolder=str(plugin.directory / "SidecarConfig.yaml/a")
+    )
+    assert "FAIL  script" in (found := failures()) and "FAIL  data directory" in found
+    plugin.env["PATH"] = str(plugin.directory)
     assert "not on PATH: condor_submit" in failures()
     plugin.write_config(SidecarPort="any")
     assert "FAIL  config       SidecarConfig.yaml:" in failures()

@@ -1,6 +1,6 @@
 """The whole chain: kubectl, Kubernetes, interLink's Virtual Kubelet and API server, the daemon, HTCondor, Apptainer.
 
-INTERLINK_BIN names a folder with the programs `interlink` and `virtual-kubelet`. They get the configuration and the
+INTERLINK_BIN names a directory with the programs `interlink` and `virtual-kubelet`. They get the configuration and the
 service account of conf/kubernetes.
 """
 
@@ -29,19 +29,19 @@ def start_interlink(cluster, node, plugin):
     programs, port = Path(os.environ["INTERLINK_BIN"]), str(unused_port())
 
     def config(file, **changes):
-        (cluster.folder / file).write_text(yaml.safe_dump(node.config(file) | {"InterlinkPort": port, **changes}))
-        return str(cluster.folder / file)
+        (cluster.directory / file).write_text(yaml.safe_dump(node.config(file) | {"InterlinkPort": port, **changes}))
+        return str(cluster.directory / file)
 
     account = json.loads(cluster.kubeconfig.read_text())
     token = cluster.kubectl("create", "token", node.template["spec"]["serviceAccountName"], "--namespace=interlink")
     account["users"][0]["user"]["token"] = token.strip()
-    (cluster.folder / "account").write_text(json.dumps(account))
+    (cluster.directory / "account").write_text(json.dumps(account))
 
     server = {"INTERLINKCONFIGPATH": config("InterLinkConfig.yaml", SidecarPort=str(plugin.port))}
     cluster.launch(programs / "interlink", env=server)
     kubelet = node.variables("virtual-kubelet") | {
         "CONFIGPATH": config("VirtualKubeletConfig.yaml"),
-        "KUBECONFIG": str(cluster.folder / "account"),
+        "KUBECONFIG": str(cluster.directory / "account"),
         "POD_IP": "127.0.0.1",
         "KUBELET_URL": "127.0.0.1",
         "KUBELET_PORT": str(unused_port()),
@@ -108,8 +108,8 @@ def exit_code(container):
 
 @pytest.fixture(scope="module", params=["local", "remote"])
 def chain(request, tmp_path_factory, busybox):
-    folder, share = tmp_path_factory.mktemp("chain"), tmp_path_factory.mktemp("share")
-    with contextlib.closing(Pool()) as pool, contextlib.closing(ApiServer(folder / "cluster")) as cluster:
+    directory, share = tmp_path_factory.mktemp("chain"), tmp_path_factory.mktemp("share")
+    with contextlib.closing(Pool()) as pool, contextlib.closing(ApiServer(directory / "cluster")) as cluster:
         cluster.start_controllers("*")
         cluster.launch("kube-scheduler", "--kubeconfig=kubeconfig", "--leader-elect=false", "--secure-port=0")
         config = {
@@ -119,13 +119,13 @@ def chain(request, tmp_path_factory, busybox):
             "Probes": {"ReportWaitingUntilReady": True},
             "Policy": {"HostPaths": [str(share)]},
         }
-        plugin = Plugin(folder / "daemon", pool, config, pool.remote_flags() if request.param == "remote" else [])
+        plugin = Plugin(directory / "daemon", pool, config, pool.remote_flags() if request.param == "remote" else [])
         try:
             start_interlink(cluster, VirtualNode(cluster), plugin.start())
             whole = Chain(cluster, pool, share)
             whole.status("node/htcondor", lambda node: has("Ready")(node) and node["capacity"]["cpu"] == "32")
             yield whole
-            assert "forbidden" not in (cluster.folder / "virtual-kubelet.log").read_text()
+            assert "forbidden" not in (cluster.directory / "virtual-kubelet.log").read_text()
         finally:
             plugin.stop()
 

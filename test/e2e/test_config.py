@@ -11,8 +11,8 @@ from waiting import unused_port
 PYTHON_PLUGIN_FILE = 'CommandPrefix: ""\nExportPodData: true\nDataRootFolder: ".interlink/"\n'
 
 
-def run_daemon(folder, *flags):
-    return subprocess.run([DAEMON, *flags], cwd=folder, text=True, capture_output=True, timeout=60, check=False)
+def run_daemon(directory, *flags):
+    return subprocess.run([DAEMON, *flags], cwd=directory, text=True, capture_output=True, timeout=60, check=False)
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
@@ -21,11 +21,11 @@ def test_a_file_of_the_python_plugin_works_with_its_flags(start, pool, encoding)
     plugin = start(launch=False, flags=flags, env={"CONDOR_CONFIG": "/dev/null"}, Capacity={"Mode": "total"})
     plugin.command += ["--port", str(plugin.port)]
     text = PYTHON_PLUGIN_FILE + "Capacity: {Mode: total}\nTaints:\n  - {key: a, value: true, effect: NoSchedule}\n"
-    (plugin.folder / "SidecarConfig.yaml").write_text(text, encoding=encoding, newline="\r\n")
+    (plugin.directory / "SidecarConfig.yaml").write_text(text, encoding=encoding, newline="\r\n")
     answer = plugin.start().ping()
     assert answer["resources"]["cpu"] == "32"
     assert answer["taints"] == [{"key": "a", "value": "true", "effect": "NoSchedule"}]
-    assert stat.S_IMODE((plugin.folder / ".interlink").stat().st_mode) == 0o700
+    assert stat.S_IMODE((plugin.directory / ".interlink").stat().st_mode) == 0o700
 
 
 def test_the_shipped_sample_starts_without_a_warning(start):
@@ -38,12 +38,12 @@ def test_the_shipped_sample_starts_without_a_warning(start):
 def test_without_a_file_the_defaults_apply_and_the_flag_beats_the_environment(start):
     plugin = start(launch=False, env={"SIDECARPORT": str(unused_port())})
     plugin.command += ["--port", str(plugin.port)]
-    (plugin.folder / "SidecarConfig.yaml").unlink()
+    (plugin.directory / "SidecarConfig.yaml").unlink()
     assert "taints" not in plugin.start().ping()
     wishes = [
         pod_request(shell("true", image="host")),
         pod_request(shell("true"), annotations={"slurm-job.vk.io/pre-exec": "true"}),
-        sharing(plugin.folder, pod_request(shell("true"))),
+        sharing(plugin.directory, pod_request(shell("true"))),
     ]
     for wish, key in zip(wishes, ["HostMode", "ShellAnnotations", "HostPaths"], strict=True):
         code, message = plugin.refusal(wish)
@@ -59,10 +59,10 @@ def test_a_mistyped_key_stops_the_start_and_another_programs_key_does_not(start,
 
 def test_check_prints_the_lines_with_which_a_file_of_the_python_plugin_behaves_as_it_did(start):
     plugin = start(launch=False)
-    file = plugin.folder / "SidecarConfig.yaml"
+    file = plugin.directory / "SidecarConfig.yaml"
     file.write_text(PYTHON_PLUGIN_FILE + f"SidecarPort: {plugin.port}\n")
     done = subprocess.run(
-        [DAEMON, "check"], cwd=plugin.folder, env=plugin.env, text=True, capture_output=True, check=True
+        [DAEMON, "check"], cwd=plugin.directory, env=plugin.env, text=True, capture_output=True, check=True
     )
     lines = [line.strip() for line in done.stdout.splitlines() if line.startswith(" " * 21)]
     file.write_text(file.read_text() + "\n".join(lines))

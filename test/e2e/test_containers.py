@@ -120,10 +120,10 @@ def test_a_pod_has_its_own_name_shared_memory_and_devices(plugin):
     assert pod.output().split() == expected.split()
 
 
-@pytest.mark.parametrize("folder", ["/dev/shm", "/memory"])
-def test_files_in_memory_count_against_the_limit(plugin, folder):
+@pytest.mark.parametrize("directory", ["/dev/shm", "/memory"])
+def test_files_in_memory_count_against_the_limit(plugin, directory):
     main = shell(
-        f"dd if=/dev/zero of={folder}/f bs=1M count=80; sleep 600",
+        f"dd if=/dev/zero of={directory}/f bs=1M count=80; sleep 600",
         resources={"limits": {"memory": "48Mi"}},
         volumeMounts=[{"name": "v", "mountPath": "/memory"}],
     )

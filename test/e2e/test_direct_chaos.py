@@ -33,7 +33,7 @@ class Subject:
             self.insist("DELETE", f"{path}/{self.name}", {"gracePeriodSeconds": self.grace}, (200, 404))
 
     def steps(self):
-        trace = self.node.folder / self.name
+        trace = self.node.directory / self.name
         return trace.read_text().split() if trace.exists() else []
 
 

@@ -87,7 +87,7 @@ def test_what_happens_while_the_daemon_is_down_is_caught_up(direct, share):
     assert foreign.summary()["state"] == "Running"
 
 
-def test_a_second_daemon_stands_by_and_after_a_lost_data_folder_nothing_runs_twice(direct, start, share):
+def test_a_second_daemon_stands_by_and_after_a_lost_data_directory_nothing_runs_twice(direct, start, share):
     node = direct()
     pool = node.plugin.pool
 
@@ -161,7 +161,7 @@ def test_logs_take_every_option_and_the_port_serves_only_those_who_may(direct, s
 
 def test_the_cluster_can_sign_the_ports_certificate(direct):
     node = direct(values=["requestCertificate=true"], Kubernetes={"RequestCertificate": True})
-    authority = node.cluster.folder / "authority.crt"
+    authority = node.cluster.directory / "authority.crt"
     with pytest.raises(ssl.SSLCertVerificationError):
         call_port(node, "/healthz", authority=authority)
     line = eventually(lambda: [each for each in node.plugin.log().splitlines() if "certificate approve" in each])[0]
@@ -206,7 +206,7 @@ def test_a_client_certificate_serves_and_other_credentials_are_refused_by_name(k
     node.await_registration()
 
     def check():
-        options = {"cwd": node.plugin.folder, "env": node.plugin.env, "capture_output": True, "text": True}
+        options = {"cwd": node.plugin.directory, "env": node.plugin.env, "capture_output": True, "text": True}
         return subprocess.run([DAEMON, "check"], **options, check=False).stdout
 
     assert "ok    kubernetes" in check()

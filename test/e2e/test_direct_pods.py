@@ -24,8 +24,8 @@ def test_a_pod_gets_all_that_it_names(direct, registry):
     node, images = direct(), registry(login="team:rosebud")
     node.put("configmaps", "settings", data={"LEVEL": "debug"}, binaryData={"blob": "AP8="})
     node.put("secrets", "keys", stringData={"key": "s3cret"})
-    images.write_login(node.folder / "login.json")
-    login = {".dockerconfigjson": (node.folder / "login.json").read_text()}
+    images.write_login(node.directory / "login.json")
+    login = {".dockerconfigjson": (node.directory / "login.json").read_text()}
     node.put("secrets", "login", type="kubernetes.io/dockerconfigjson", stringData=login)
     node.apply("v1", "Service", "my-db", {"ports": [{"name": "sql", "port": 5432}]})
     env = [

@@ -103,8 +103,8 @@ def test_a_pull_secret_that_comes_late_is_used(direct, registry):
     node, images = direct(linked=True), registry(login="team:rosebud")
     pod = node.create(shell("echo pulled") | {"image": images.push()}, imagePullSecrets=[{"name": "login"}])
     pod.when(lambda status: "Pull" in state_of(status).get("waiting", {}).get("reason", ""))
-    images.write_login(node.folder / "login.json")
-    login = {".dockerconfigjson": (node.folder / "login.json").read_text()}
+    images.write_login(node.directory / "login.json")
+    login = {".dockerconfigjson": (node.directory / "login.json").read_text()}
     node.put("secrets", "login", type="kubernetes.io/dockerconfigjson", stringData=login)
     assert pod.output() == "pulled\n"
 

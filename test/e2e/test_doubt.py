@@ -19,7 +19,7 @@ def await_queries(plugin, count=3):
 
 
 @pytest.mark.parametrize("name", ["pods", "deleted", "pods/{uid}/record"])
-def test_a_data_folder_that_cannot_be_read_stops_the_start_and_no_job(plugin, name):
+def test_a_data_directory_that_cannot_be_read_stops_the_start_and_no_job(plugin, name):
     pod = plugin.create(pod_request(shell("sleep 600")))
     pod.running()
     plugin.crash()

@@ -105,7 +105,7 @@ def test_a_job_twice_in_the_history_hides_no_other(start, own_pool):
     plugin = start(own_pool())
     pods = [plugin.create(pod_request(shell("true", resources=UNPLACEABLE))) for _ in range(2)]
     plugin.crash()
-    history = plugin.pool.folder / "spool/history"
+    history = plugin.pool.directory / "spool/history"
     plugin.pool.tool("condor_rm", pods[0].job, check=True)
     eventually(lambda: plugin.pool.history(pods[0]))
     before = history.stat().st_size
@@ -357,13 +357,13 @@ def test_a_backup_that_is_put_back_loses_neither_an_older_nor_a_newer_pods_work(
     plugin = start()
     older = plugin.create(sharing(share, pod_request(shell(await_file("go")))))
     older.running()
-    shutil.copytree(plugin.data, plugin.folder / "backup")
+    shutil.copytree(plugin.data, plugin.directory / "backup")
     newer = plugin.create(sharing(share, pod_request(shell(await_file("go") + "; exit 3"))))
     unwanted = plugin.create(pod_request(shell("true", resources=UNPLACEABLE)))
     newer.running()
     plugin.stop()
     shutil.rmtree(plugin.data)
-    (plugin.folder / "backup").rename(plugin.data)
+    (plugin.directory / "backup").rename(plugin.data)
 
     plugin.start()
     assert "running" in newer.containers()["main"]["state"]
@@ -377,7 +377,7 @@ def test_a_backup_that_is_put_back_loses_neither_an_older_nor_a_newer_pods_work(
     assert "broke off" in older.end()["message"]
 
 
-def test_a_second_daemon_on_the_folder_is_refused(start, plugin):
+def test_a_second_daemon_on_the_directory_is_refused(start, plugin):
     second = start(launch=False, DataRootFolder=str(plugin.data))
     second.launch()
     assert second.process.wait(60) == 1 and "another daemon" in second.log()
@@ -434,7 +434,9 @@ def test_secrets_stay_out_of_ads_command_lines_and_the_log_and_are_erased(start)
     pod.delete()
     eventually(
         lambda: (
-            not plugin.pool.tool("grep", "-rsle", forms[0], "-e", forms[1], plugin.data, plugin.pool.folder / "spool")
+            not plugin.pool.tool(
+                "grep", "-rsle", forms[0], "-e", forms[1], plugin.data, plugin.pool.directory / "spool"
+            )
             and not list(plugin.data.glob("pods/*"))
         )
     )

@@ -24,5 +24,5 @@ def test_interlinks_routes_serve_no_pod_of_the_node_and_the_commands_do(direct):
         assert plugin.ask("GET", "/status", [namesake["pod"]]) == []
     assert [each["state"] for each in plugin.get("/pods")["pods"]] == ["Running"]
 
-    subprocess.run([DAEMON, "delete", running.uid], cwd=plugin.folder, check=True)
+    subprocess.run([DAEMON, "delete", running.uid], cwd=plugin.directory, check=True)
     eventually(lambda: not plugin.pool.queued(running), "its job to go")

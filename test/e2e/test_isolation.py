@@ -24,19 +24,19 @@ os.execv(sys.argv[1], sys.argv[1:])
 """
 
 
-def wrapped_runtime(folder, script):
+def wrapped_runtime(directory, script):
     """Apptainer, after a bash script that may change its arguments."""
-    path = folder / "apptainer"
+    path = directory / "apptainer"
     path.write_text(f'#!/bin/bash\n{script}\nexec {runtime()} "$@"\n')
     path.chmod(0o755)
     return str(path)
 
 
 @pytest.mark.parametrize("by_sub_path", [True, False])
-def test_the_folder_that_was_checked_is_the_one_that_is_mounted(start, tmp_path, share, by_sub_path):
-    for folder in (share / "a", tmp_path / "outside"):
-        folder.mkdir()
-        (folder / "name").write_text(folder.name)
+def test_the_directory_that_was_checked_is_the_one_that_is_mounted(start, tmp_path, share, by_sub_path):
+    for directory in (share / "a", tmp_path / "outside"):
+        directory.mkdir()
+        (directory / "name").write_text(directory.name)
     swap = f"cd {share}; test -L a || {{ mv a moved; ln -s ../outside a; }}"
     plugin = start(SingularityPath=wrapped_runtime(tmp_path, swap), Policy={"HostPaths": [str(share)]})
     mount = {"name": "v", "mountPath": "/v", "subPath": "a" if by_sub_path else ""}
@@ -82,7 +82,7 @@ def test_an_image_unpacks_to_no_more_than_the_jobs_disk(start, registry, prefix)
     assert "Job.DefaultDisk" in waiting["message"]
 
 
-def test_a_missing_cache_folder_is_made_for_every_user(start, registry, tmp_path):
+def test_a_missing_cache_directory_is_made_for_every_user(start, registry, tmp_path):
     cache = tmp_path / "missing/cache"
     start(ImageCacheFolder=str(cache)).create(pod_request(shell("true", image=registry().push()))).output()
     modes = [stat.S_IMODE(each.stat().st_mode) for each in (cache.parent, cache, *cache.iterdir())]

@@ -19,7 +19,7 @@ NO_MACHINE = {"htcondor-job.vk.io/gpu-model": "none"}
 
 
 def command(plugin, *words, stdin=b""):
-    options = {"cwd": plugin.folder, "env": plugin.env, "input": stdin, "capture_output": True, "timeout": 200}
+    options = {"cwd": plugin.directory, "env": plugin.env, "input": stdin, "capture_output": True, "timeout": 200}
     return subprocess.run([DAEMON, *words], **options, check=False)
 
 
@@ -109,16 +109,18 @@ def test_the_commands_reach_a_pod_through_the_owners_socket_alone(start):
     assert in_the_job.stdout == b"" and b"pod\n" in command(plugin, "exec", "-c", "bare", name, "--", "ls").stdout
     assert b'no container "other"' in command(plugin, "exec", "-c", "other", name, "--", "true").stderr
 
-    with contextlib.closing(Terminal([DAEMON, "exec", "-it", name, "--", "sh"], (30, 90), cwd=plugin.folder)) as shown:
+    with contextlib.closing(
+        Terminal([DAEMON, "exec", "-it", name, "--", "sh"], (30, 90), cwd=plugin.directory)
+    ) as shown:
         shown.expect("/tmp ")
         shown.type("stty size; sleep 600.77\n")
         shown.expect("30 90")
         eventually(lambda: with_word("600.77"))
     eventually(lambda: not with_word("600.77"), "the session's processes to end")
 
-    with forwarding([DAEMON, "port-forward", name, f":{port}"], cwd=plugin.folder) as (local, _):
+    with forwarding([DAEMON, "port-forward", name, f":{port}"], cwd=plugin.directory) as (local, _):
         assert urllib.request.urlopen(f"http://127.0.0.1:{local}/", timeout=60).read() == b"page\n"
-    with forwarding([DAEMON, "port-forward", name, f":{plugin.port}"], cwd=plugin.folder) as (local, process):
+    with forwarding([DAEMON, "port-forward", name, f":{plugin.port}"], cwd=plugin.directory) as (local, process):
         with socket.create_connection(("127.0.0.1", local)) as refused:
             assert refused.recv(1) == b""
         assert f"no process of the pod listens on port {plugin.port}" in process.stderr.readline()

@@ -7,9 +7,9 @@ from images import runtime
 from specs import pod_request, shell
 
 
-def refusing_runtime(folder, pattern):
+def refusing_runtime(directory, pattern):
     """Apptainer, but for the calls with a word that matches the shell pattern."""
-    path = folder / "apptainer"
+    path = directory / "apptainer"
     path.write_text(f"""#!/bin/sh
         for word; do case $word in {pattern}) echo "$word is forbidden here" >&2; exit 255;; esac; done
         exec {runtime()} "$@"

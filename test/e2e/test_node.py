@@ -65,7 +65,9 @@ def test_discovery_reaches_the_inventory(start, fitted_pool):
     assert network["resources"]["rdma/hca_fast"]["total"] == 4
 
     def table():
-        done = subprocess.run([DAEMON, "inventory"], cwd=plugin.folder, env=plugin.env, capture_output=True, check=True)
+        done = subprocess.run(
+            [DAEMON, "inventory"], cwd=plugin.directory, env=plugin.env, capture_output=True, check=True
+        )
         return done.stdout.decode().splitlines()[1]
 
     assert "nvidia A100 SXM4 81920Mi" in table()

@@ -20,9 +20,9 @@ def output_of(*words, **options):
     return done.stdout
 
 
-def package(generator, pattern, folder):
-    output_of("cpack", "--config", BUILD / "CPackConfig.cmake", "-G", generator, "-B", folder)
-    (made,) = folder.glob(pattern)
+def package(generator, pattern, directory):
+    output_of("cpack", "--config", BUILD / "CPackConfig.cmake", "-G", generator, "-B", directory)
+    (made,) = directory.glob(pattern)
     return made
 
 
@@ -37,7 +37,7 @@ def test_a_plain_build_links_the_runner_statically(tmp_path):
     assert "-static" in link and not [word for word in link if ".so" in Path(word).suffixes]
 
 
-def test_the_tarball_runs_a_pod_from_any_folder_and_through_a_link(tmp_path, pool, containers):
+def test_the_tarball_runs_a_pod_from_any_directory_and_through_a_link(tmp_path, pool, containers):
     output_of("tar", "-xf", package("TGZ", "*.tar.gz", tmp_path), "-C", tmp_path)
     (unpacked,) = (path.parent for path in tmp_path.glob("interlink-htcondor-*/bin"))
     prefix = unpacked.rename(tmp_path / "moved, and with spaces")
@@ -50,20 +50,20 @@ def test_the_tarball_runs_a_pod_from_any_folder_and_through_a_link(tmp_path, poo
         plugin.stop()
 
 
-def unpack_deb(folder, root):
+def unpack_deb(directory, root):
     """Returns the files that an upgrade keeps."""
-    deb = package("DEB", "*.deb", folder)
+    deb = package("DEB", "*.deb", directory)
     output_of("dpkg-deb", "--raw-extract", deb, root)
     assert {line.split()[1] for line in output_of("dpkg-deb", "--contents", deb).splitlines()} == {"root/root"}
     output_of("shellcheck", root / "DEBIAN/postinst", root / "DEBIAN/prerm")
     return (root / "DEBIAN/conffiles").read_text().split()
 
 
-def unpack_rpm(folder, root):
-    rpm = package("RPM", "*.rpm", folder)
+def unpack_rpm(directory, root):
+    rpm = package("RPM", "*.rpm", directory)
 
     def query(*options):
-        return output_of("rpm", f"--dbpath={folder}/database", "--query", *options, "--package", rpm)
+        return output_of("rpm", f"--dbpath={directory}/database", "--query", *options, "--package", rpm)
 
     output_of("bash", "-ec", 'set -o pipefail; rpm2archive - <"$0" | tar -xz -C "$1"', rpm, root)
     files = [line.split() for line in query("--qf=[%{FILENAMES} %{FILEUSERNAME} %{FILEFLAGS:fflags}\n]").splitlines()]
@@ -75,7 +75,7 @@ def unpack_rpm(folder, root):
 
 @pytest.mark.parametrize("unpack", [unpack_deb, unpack_rpm])
 def test_the_packaged_service_runs_the_sample_pod_over_its_socket(tmp_path, tmp_path_factory, pool, containers, unpack):
-    """The unit's command and the packaged configuration, with their paths moved into a folder."""
+    """The unit's command and the packaged configuration, with their paths moved into a directory."""
     root = tmp_path_factory.mktemp("r")
     kept_files = unpack(tmp_path, root)
     unit = configparser.ConfigParser(interpolation=None)
@@ -91,9 +91,9 @@ def test_the_packaged_service_runs_the_sample_pod_over_its_socket(tmp_path, tmp_
         "Socket": "/run/" + service["RuntimeDirectory"],
         "DataRootFolder": "/var/lib/" + service["StateDirectory"],
     }
-    for key, folder in writable.items():
-        assert config[key].startswith(folder + "/"), "the service may write nowhere else"
-        Path(f"{root}{folder}").mkdir(parents=True)
+    for key, directory in writable.items():
+        assert config[key].startswith(directory + "/"), "the service may write nowhere else"
+        Path(f"{root}{directory}").mkdir(parents=True)
         config[key] = f"{root}{config[key]}"
     config_file.write_text(yaml.safe_dump(config))
     program = root / "usr/bin" / program

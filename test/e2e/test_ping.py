@@ -18,7 +18,7 @@ WHOLE_POOL = {"cpu": "32", "memory": "32768Mi", "pods": "32"}
 
 
 def take_disk(answer):
-    """Removes the disk from a ping and returns its bytes, which follow the free space of the pool's folder."""
+    """Removes the disk from a ping and returns its bytes, which follow the free space of the pool's directory."""
     (disk,) = answer["resources"].pop("accelerators")
     assert disk["resourceType"] == "ephemeral-storage" and disk["available"].isdigit()
     return int(disk["available"])

@@ -183,7 +183,7 @@ class PoolNode:
     def replace(self, network, pod, objects):
         """Ends this pod at once, and returns a ready one that has only its claim."""
         network.shut_down(self.host)
-        claim = self.host.file("/pool/queue").rename(network.folder / "claim")
+        claim = self.host.file("/pool/queue").rename(network.directory / "claim")
         shutil.rmtree(self.host.root)
         successor = PoolNode(self.cluster, network, pod, objects)
         claim.rename(successor.host.file("/pool/queue"))
@@ -210,8 +210,8 @@ class HostedPlugin(Plugin):
         self.host, self.command = host, [DAEMON, *flags]
 
     def launch(self):
-        self.process = self.host.launch(self.command, folder="/home")
-        eventually(lambda: self.process.poll() is not None or (self.folder / "socket").exists(), "the socket")
+        self.process = self.host.launch(self.command, directory="/home")
+        eventually(lambda: self.process.poll() is not None or (self.directory / "socket").exists(), "the socket")
 
     def log(self):
         return self.host.log()
@@ -220,7 +220,7 @@ class HostedPlugin(Plugin):
         connection = http.client.HTTPConnection("localhost")
         connection.sock = socket.socket(socket.AF_UNIX)
         connection.sock.settimeout(120)
-        connection.sock.connect(str(self.folder / "socket"))
+        connection.sock.connect(str(self.directory / "socket"))
         connection.request(method, path, None if body is None else json.dumps(body), {"Connection": "close"})
         return connection.getresponse()
 
@@ -325,7 +325,7 @@ def test_the_virtual_nodes_manifests_are_restricted_and_fit_the_pool_that_they_n
     with contextlib.closing(Network([["plugin"]])) as network:
         host = network.boot("plugin", [PROGRAMS.resolve()])
         host.write("/home/SidecarConfig.yaml", yaml.safe_dump(node.config("SidecarConfig.yaml")))
-        host.launch([DAEMON, *arguments], folder="/home")
+        host.launch([DAEMON, *arguments], directory="/home")
 
         def probe(kind):
             return host.run(node.containers["plugin"][kind]["exec"]["command"])

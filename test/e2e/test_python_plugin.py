@@ -75,7 +75,7 @@ def test_a_prelude_that_fails_fails_the_pod_in_its_own_words(start):
 
 
 def test_the_workload_starts_through_the_mesh_script_and_still_stops_gracefully(plugin, share):
-    # Shaped like interLink's: new namespaces, another folder, and the workload unquoted in the background.
+    # Shaped like interLink's: new namespaces, another directory, and the workload unquoted in the background.
     mesh = """cat <<'END' > $TMPDIR/mesh.sh
 #!/bin/bash
 set -em

@@ -15,7 +15,7 @@ SUBMIT_REQUIREMENT_Quiet = StreamOut =!= true
 
 
 def command(plugin, *words):
-    return plugin.pool.tool(DAEMON, *words, "--config", plugin.folder / "SidecarConfig.yaml", check=True)
+    return plugin.pool.tool(DAEMON, *words, "--config", plugin.directory / "SidecarConfig.yaml", check=True)
 
 
 def test_pods_run_in_turn_where_units_are_needed_streams_forbidden_and_jobs_limited(start, own_pool, share):

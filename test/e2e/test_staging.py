@@ -16,8 +16,8 @@ def without_plugins(tmp_path):
 
 
 def test_files_go_in_and_out_over_http_and_as_files(either_plugin, store, tmp_path):
-    (store.folder / "a b").write_text("1")
-    (store.folder / "pod").write_text("2")
+    (store.directory / "a b").write_text("1")
+    (store.directory / "pod").write_text("2")
     (tmp_path / "part-7").write_text("3")
     inputs = [f"{store.url}/a%20b?sig=x/y", f"{store.url}/pod", f"file://{tmp_path}/part-$(N)"]
     outputs = [f"{store.url}/sum?sig=a%2Bb&n=$(N)", f"file://{tmp_path}/sum", f"file://{tmp_path}/link"]
@@ -25,7 +25,7 @@ def test_files_go_in_and_out_over_http_and_as_files(either_plugin, store, tmp_pa
     main = shell("cat /in/* > /out/sum; ln -s sum /out/link; stat -c %h /in/pod", env=[{"name": "N", "value": "7"}])
     pod = either_plugin.create(staging(pod_request(main, initContainers=[init]), inputs, outputs))
     assert pod.output() == "1\n" and pod.log("init") == "3\n"
-    assert [path.read_text() for path in (store.folder / "sum", tmp_path / "sum", tmp_path / "link")] == ["132"] * 3
+    assert [path.read_text() for path in (store.directory / "sum", tmp_path / "sum", tmp_path / "link")] == ["132"] * 3
     assert "PUT /sum?sig=a%2Bb&n=7" in store.seen and len(store.seen) == 3
     eventually(lambda: not either_plugin.pool.queued(pod))
 
@@ -38,12 +38,12 @@ def test_htcondor_itself_uploads_to_a_signed_url(start, store, without_plugins, 
     eventually(lambda: store.seen)
     assert "terminated" not in pod.containers()["main"]["state"]
     store.gate.set()
-    assert pod.output() == "" and (store.folder / "r").read_text() == "out\n"
+    assert pod.output() == "" and (store.directory / "r").read_text() == "out\n"
     assert store.seen == ["PUT /r?a=1&b=2"]
 
 
 def test_the_pod_waits_and_says_so_while_data_moves(either_plugin, store, share):
-    (store.folder / "a").write_text("a")
+    (store.directory / "a").write_text("a")
     store.gate.clear()
     main = shell("until [ -e /share/go ]; do sleep 0.1; done; cp /in/a /out/b")
     body = staging(sharing(share, pod_request(main)), [f"{store.url}/a"], [f"{store.url}/b"], medium="Memory")
@@ -58,7 +58,7 @@ def test_the_pod_waits_and_says_so_while_data_moves(either_plugin, store, share)
     either_plugin.crash()
     store.gate.set()
     either_plugin.start()
-    assert pod.end()["exitCode"] == 0 and (store.folder / "b").read_text() == "a"
+    assert pod.end()["exitCode"] == 0 and (store.directory / "b").read_text() == "a"
 
 
 def test_a_missing_input_fails_the_pod_with_its_url_and_no_signature(either_plugin, store, tmp_path):
@@ -105,11 +105,11 @@ def test_a_failed_pod_keeps_its_own_exit_code_and_uploads_nothing(either_plugin,
 
 
 def test_a_busy_server_is_tried_again_and_the_container_runs_once(either_plugin, store, share):
-    (store.folder / "a").touch()
+    (store.directory / "a").touch()
     store.refusals = [503, None, 503, 429]
     body = staging(sharing(share, pod_request(shell(COUNTED))), [f"{store.url}/a"], [f"{store.url}/result"])
     assert either_plugin.create(body).end(seconds=120)["exitCode"] == 0
-    assert (store.folder / "result").read_text() == "result\n" and (share / "runs").read_text() == "run\n"
+    assert (store.directory / "result").read_text() == "result\n" and (share / "runs").read_text() == "run\n"
     assert [each.split()[0] for each in store.seen] == ["GET", "GET", "PUT", "PUT", "PUT"]
 
 
@@ -153,7 +153,7 @@ def test_a_url_outside_the_policy_is_forbidden(start, tmp_path):
 
 
 def test_the_shipped_example_runs(plugin, store):
-    (store.folder / "words-0.txt").write_text("b a b\n")
+    (store.directory / "words-0.txt").write_text("b a b\n")
     job = yaml.safe_load((CHECKOUT / "conf/staged-job.yaml").read_text().replace("https://data.example.org", store.url))
     template = job["spec"]["template"]
     body = pod_request(annotations={**template["metadata"]["annotations"]})
@@ -161,4 +161,4 @@ def test_the_shipped_example_runs(plugin, store):
     # As the Job controller does it.
     template["spec"]["containers"][0]["env"] = [{"name": "JOB_COMPLETION_INDEX", "value": "0"}]
     plugin.create(body).output("count")
-    assert (store.folder / "counts-0.txt").read_text().split() == ["1", "a", "2", "b"]
+    assert (store.directory / "counts-0.txt").read_text().split() == ["1", "a", "2", "b"]

@@ -15,7 +15,7 @@ def test_the_walk_through_works_as_written(tmp_path):
     page = (CHECKOUT / "docs/walk-through.md").read_text()
     start, *before, get_a_shell, in_the_shell, collect = re.findall(r"```sh\n(.*?)```", page, re.S)
     (expected,) = re.findall(r"```text\n(.*?)```", page, re.S)
-    # A checkout whose build folder is this test's alone.
+    # A checkout whose build directory is this test's alone.
     shutil.copy(CHECKOUT / "dev", tmp_path)
     for name in ("cmake", "conf", "test"):
         (tmp_path / name).symlink_to(CHECKOUT / name)

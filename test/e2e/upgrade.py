@@ -1,4 +1,4 @@
-"""./dev test-upgrade: the daemon in RELEASED_PROGRAMS hands its data folder and its jobs to this one."""
+"""./dev test-upgrade: the daemon in RELEASED_PROGRAMS hands its data directory and its jobs to this one."""
 
 import os
 import subprocess

@@ -2,30 +2,30 @@
 #include <cstdlib>
 #include <map>
 
+#include "common/http_client/url.hpp"
+#include "common/io/system.hpp"
+#include "common/link/messages.hpp"
+#include "common/link/websocket.hpp"
+#include "common/util/bytes.hpp"
+#include "daemon/config/load.hpp"
 #include "daemon/frontends/interlink/pod_json.hpp"
 #include "daemon/frontends/interlink/requests.hpp"
+#include "daemon/frontends/kubelet/node/node_object.hpp"
+#include "daemon/frontends/kubelet/pods/services.hpp"
+#include "daemon/frontends/kubelet/server/requests.hpp"
+#include "daemon/frontends/kubelet/server/spdy_frames.hpp"
+#include "daemon/frontends/kubelet/status/status.hpp"
+#include "daemon/htcondor/schedd/job_ads.hpp"
+#include "daemon/htcondor/tools/output.hpp"
 #include "daemon/k8s_client/answer.hpp"
 #include "daemon/k8s_client/watch.hpp"
-#include "common/util/bytes.hpp"
-#include "daemon/htcondor/tools/output.hpp"
-#include "daemon/config/load.hpp"
-#include "runner/shim/account.hpp"
-#include "runner/shim/command.hpp"
 #include "daemon/server/reader.hpp"
 #include "runner/image/config.hpp"
 #include "runner/image/manifest.hpp"
-#include "daemon/frontends/kubelet/node/node_object.hpp"
-#include "daemon/frontends/kubelet/server/requests.hpp"
-#include "daemon/frontends/kubelet/pods/services.hpp"
-#include "daemon/frontends/kubelet/status/status.hpp"
-#include "common/link/messages.hpp"
-#include "common/link/websocket.hpp"
-#include "common/io/system.hpp"
-#include "daemon/frontends/kubelet/server/spdy_frames.hpp"
-#include "daemon/htcondor/schedd/job_ads.hpp"
+#include "runner/shim/account.hpp"
+#include "runner/shim/command.hpp"
 #include "support/rehearsed_pod.hpp"
 #include "support/whole_pod.hpp"
-#include "common/http_client/url.hpp"
 
 namespace {
 
@@ -43,7 +43,7 @@ byte_source reader_of(std::string_view bytes) {
 
 /// Whatever a record holds, interLink must get JSON.
 void render(const rehearsed_pod& pod) {
-  const auto status = pods::status_of(pod.machine, {});
+  const auto status = pods::status_of(pod.fsm, {});
   require(parse_json(to_text(api::interlink_status(status, true))).has_value());
   require(parse_json(to_text(api::pod_summary(status, false))).has_value());
 }
@@ -52,7 +52,7 @@ void fuzz_http(std::string_view bytes) {
   http::request request;
   http::request_reader reader(request);
   require(reader.take(bytes).value_or(0) <= bytes.size());
-  (void)web::follow({.host = "h", .port = 1, .target = "/a/b?c"}, bytes);
+  (void)http_client::follow({.host = "h", .port = 1, .target = "/a/b?c"}, bytes);
 }
 
 void fuzz_bodies(std::string_view bytes) {
@@ -62,11 +62,11 @@ void fuzz_bodies(std::string_view bytes) {
   const auto planned = document.and_then([](const json::value& body) { return plan::plan_pod(body, {}, 0); });
   if (!planned) return;
   require(plan::decode(plan::encode(planned->plan)).has_value());
-  require(tracking::read_record(tracking::to_line(tracking::make_spec(*planned, 0))).has_value());
+  require(jobs::read_record(jobs::to_line(jobs::make_spec(*planned, 0))).has_value());
 }
 
 void fuzz_quantity(std::string_view bytes) {
-  if (const auto amount = kube::quantity::parse(bytes))
+  if (const auto amount = k8s::quantity::parse(bytes))
     require(amount->floor() >= 0 && amount->ceil() - amount->floor() <= 1);
   (void)parse_time(bytes);
   if (const auto url = config::transfer_url::parse(cat("https://h/", bytes)))
@@ -78,7 +78,7 @@ void fuzz_journal(std::string_view bytes) {
   journal::forward_reader lines(reader_of(bytes), 0);
   journal::log_formatter formatter({.timestamps = true}, 0);
   std::string log;
-  rehearsed_pod pod(kube::restart_policy::always);
+  rehearsed_pod pod(k8s::restart_policy::always);
   while (const auto line = lines.next()) {
     // The checksum would keep the fuzzer from what lies behind it.
     auto entry = journal::peek(*line);
@@ -92,11 +92,11 @@ void fuzz_journal(std::string_view bytes) {
   }
   render(pod);
   (void)journal::latest_snapshot(reader_of(bytes), 0, bytes.size());
-  if (auto stored = tracking::read_record(bytes)) render(rehearsed_pod(std::move(*stored)));
+  if (auto stored = jobs::read_record(bytes)) render(rehearsed_pod(std::move(*stored)));
 }
 
 void fuzz_condor(std::string_view bytes) {
-  rehearsed_pod pod(kube::restart_policy::never, true);
+  rehearsed_pod pod(k8s::restart_policy::never, true);
   condor::ad_reader reader([&](const condor::ad& ad) {
     auto job = schedd::read_job(ad, "i").ad;
     job.id.clear();
@@ -116,13 +116,13 @@ void fuzz_image(std::string_view bytes) {
   (void)image::read_manifest(bytes, "amd64");
   (void)image::read_challenge(bytes);
   (void)image::registry_words(bytes);
-  (void)kube::image_name::parse(bytes);
-  (void)container::resolve_command({}, cat("\nOCI_ENTRYPOINT=", bytes));
-  (void)container::choose_account({.image_user = "a:b"}, {std::string(bytes), std::string(bytes)});
+  (void)k8s::image_name::parse(bytes);
+  (void)shim::resolve_command({}, cat("\nOCI_ENTRYPOINT=", bytes));
+  (void)shim::choose_account({.image_user = "a:b"}, {std::string(bytes), std::string(bytes)});
 }
 
 /// Feeds the bytes in pieces whose size the first of them gives, until `take` fails.
-void feed_in_pieces(std::string_view bytes, const std::function<bool(std::string_view)>& take) {
+void feed_in_chunks(std::string_view bytes, const std::function<bool(std::string_view)>& take) {
   const auto size = read_big_endian(take_front(bytes, 1)) + 1;
   while (!bytes.empty()) {
     if (!take(take_front(bytes, size))) return;
@@ -138,19 +138,19 @@ void fuzz_link(std::string_view bytes) {
   streams.push_back(daemon->open(link::small_window).value());
   for (const auto& end : {daemon, runner}) {
     link::frame_reader frames(end == daemon);
-    feed_in_pieces(bytes, [&](std::string_view piece) {
-      const auto found = frames.feed(piece);
-      require(!found || found->data.size() <= piece.size());
+    feed_in_chunks(bytes, [&](std::string_view chunk) {
+      const auto found = frames.feed(chunk);
+      require(!found || found->data.size() <= chunk.size());
       return found && end->take_input(found->data);
     });
   }
-  (void)link::outcome_in(link::piece{link::lane::outcome, std::string(bytes)});
+  (void)link::outcome_in(link::chunk{link::channel::outcome, std::string(bytes)});
   (void)stored::decode<link::request>(bytes);
 }
 
 void fuzz_spdy(std::string_view bytes) {
-  reach::spdy::frame_reader frames;
-  feed_in_pieces(bytes, [&](std::string_view piece) { return frames.feed(piece).has_value(); });
+  links::spdy::frame_reader frames;
+  feed_in_chunks(bytes, [&](std::string_view chunk) { return frames.feed(chunk).has_value(); });
   (void)kubelet::read_command_options(bytes);
   (void)kubelet::read_log_options(bytes, rehearsed_pod::noon);
 }
@@ -168,17 +168,17 @@ void fuzz_watch(std::string_view bytes) {
   };
   // The reader would skip the object at any exception, and only a refusal is as it should be.
   const auto take = [&read](const field& object) {
-    require(os::isolate_call("an object", [&] { (void)reading([&] { return read(object); }); }));
+    require(io::isolate_call("an object", [&] { (void)try_parse([&] { return read(object); }); }));
   };
-  const apiserver::watcher listener{.on_object = [&](const field& object, bool /*is_listed*/) { take(object); },
-                                    .on_deletion = take};
-  (void)apiserver::watch_reader(listener, "1").feed(bytes);
+  const k8s_client::watcher listener{.on_object = [&](const field& object, bool /*is_listed*/) { take(object); },
+                                     .on_deletion = take};
+  (void)k8s_client::watch_reader(listener, "1").feed(bytes);
 }
 
 void fuzz_pod(std::string_view bytes) {
-  const auto object = apiserver::parse_answer(bytes);
+  const auto object = k8s_client::parse_answer(bytes);
   require(object || !parse_json(bytes));
-  if (object) (void)reading([&] { return whole_pod::take_through_every_phase(*object); });
+  if (object) (void)try_parse([&] { return whole_pod::take_through_every_phase(*object); });
 }
 
 }  // namespace
@@ -190,7 +190,7 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
           {"journal", fuzz_journal}, {"condor", fuzz_condor}, {"config", fuzz_config},
           {"image", fuzz_image},     {"link", fuzz_link},     {"spdy", fuzz_spdy},
           {"watch", fuzz_watch},     {"pod", fuzz_pod}}
-          .at(os::variable("FUZZ_TARGET"));
+          .at(io::variable("FUZZ_TARGET"));
   target({reinterpret_cast<const char*>(data), size});
   return 0;
 }

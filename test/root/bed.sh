@@ -55,7 +55,7 @@ mount_cgroups() {
 }
 
 # HTCondor gives each job a /tmp and a /var/tmp of its own, so what jobs must see lies in /run/bed.
-mount_folders() {
+mount_directories() {
   local work=$1
   chmod 755 "$work"
   mkdir -m 1777 "$work/tmp"
@@ -78,7 +78,7 @@ inside() {
   # A copy, so that every user can run the programs and a rebuild does not disturb the run.
   install -D -t "$work/bin" "$programs"/interlink-{htcondor,pod-runner*}
   mount_cgroups
-  mount_folders "$work"
+  mount_directories "$work"
   export BED_CACHE=$cache INTERLINK_PROGRAMS=/run/bed/bin TMPDIR=/run/bed/tmp HOME=/run/bed
   export PYTHONPATH=$here:$here/../e2e
   # The images come first: apt needs the machine's network.

@@ -44,15 +44,15 @@ def quietly(*command):
 
 def bootstrap(podman, image):
     """A minimal Debian, in which installing a package starts no service."""
-    folder = Path(tempfile.mkdtemp())
-    root = folder / "root"
+    directory = Path(tempfile.mkdtemp())
+    root = directory / "root"
     quietly("debootstrap", "--variant=minbase", "trixie", root)
     (root / "usr/sbin/policy-rc.d").write_text("#!/bin/sh\nexit 101\n")
     (root / "usr/sbin/policy-rc.d").chmod(0o755)
     left_out = ["--exclude=./dev/*", "--exclude=*.deb", "--exclude=./var/lib/apt/lists/*"]
-    quietly("tar", "--create", "--numeric-owner", "--file", folder / "root.tar", *left_out, "--directory", root, ".")
+    quietly("tar", "--create", "--numeric-owner", "--file", directory / "root.tar", *left_out, "--directory", root, ".")
     path = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
-    podman.call("import", f"--change=ENV PATH={path}", folder / "root.tar", image)
+    podman.call("import", f"--change=ENV PATH={path}", directory / "root.tar", image)
 
 
 def build(podman, registry, name):

@@ -5,7 +5,7 @@ import contextlib
 import pytest
 from docker_registry import serve
 from podman import Podman
-from root_pool import MAPPED, PLAIN, RootPool, add_accounts, open_folder, start_daemon
+from root_pool import MAPPED, PLAIN, RootPool, add_accounts, open_directory, start_daemon
 from specs import shell
 
 
@@ -51,15 +51,15 @@ def container(registry):
 
 @pytest.fixture(scope="session")
 def image_caches(accounts):
-    return {user: open_folder(user) for user in (PLAIN, MAPPED)}
+    return {user: open_directory(user) for user in (PLAIN, MAPPED)}
 
 
 @pytest.fixture
 def share():
-    """The folder for `specs.sharing`."""
-    folder = open_folder()
-    folder.chmod(0o777)
-    return folder
+    """The directory for `specs.sharing`."""
+    directory = open_directory()
+    directory.chmod(0o777)
+    return directory
 
 
 @pytest.fixture

@@ -32,10 +32,10 @@ def serve(tls=None, auth=None):
         config["http"]["tls"] = tls
     if auth:
         config["auth"] = auth
-    folder = Path(tempfile.mkdtemp(prefix="registry-"))
-    (folder / "config.yaml").write_text(yaml.safe_dump(config))
-    with open(folder / "log", "wb") as log:
-        server = subprocess.Popen(["docker-registry", "serve", folder / "config.yaml"], stdout=log, stderr=log)
+    directory = Path(tempfile.mkdtemp(prefix="registry-"))
+    (directory / "config.yaml").write_text(yaml.safe_dump(config))
+    with open(directory / "log", "wb") as log:
+        server = subprocess.Popen(["docker-registry", "serve", directory / "config.yaml"], stdout=log, stderr=log)
     try:
         eventually(lambda: listens(port), "the registry")
         yield port

@@ -26,14 +26,14 @@ class Podman:
     """`registry` is the address of a registry without TLS."""
 
     def __init__(self, registry):
-        folder = Path(tempfile.mkdtemp(prefix="podman-"))
-        (folder / "containers.conf").write_text(CONTAINERS_CONF)
-        (folder / "registries.conf").write_text(f'[[registry]]\nlocation = "{registry}"\ninsecure = true\n')
-        self.command = ["podman", f"--root={folder}/store", f"--runroot={folder}/run", "--storage-driver=overlay"]
+        directory = Path(tempfile.mkdtemp(prefix="podman-"))
+        (directory / "containers.conf").write_text(CONTAINERS_CONF)
+        (directory / "registries.conf").write_text(f'[[registry]]\nlocation = "{registry}"\ninsecure = true\n')
+        self.command = ["podman", f"--root={directory}/store", f"--runroot={directory}/run", "--storage-driver=overlay"]
         self.env = {
             **os.environ,
-            "CONTAINERS_CONF": str(folder / "containers.conf"),
-            "CONTAINERS_REGISTRIES_CONF": str(folder / "registries.conf"),
+            "CONTAINERS_CONF": str(directory / "containers.conf"),
+            "CONTAINERS_REGISTRIES_CONF": str(directory / "registries.conf"),
             "PODMAN_IGNORE_CGROUPSV1_WARNING": "1",
         }
 

@@ -42,34 +42,34 @@ def add_accounts():
         Path("/etc", table).write_text(f"{MAPPED}:3000000:65536\n")
 
 
-def open_folder(owner="root"):
-    """A new folder that jobs can read, and that `owner` can write to."""
-    folder = Path(tempfile.mkdtemp())
-    folder.chmod(0o755)
-    shutil.chown(folder, owner, owner)
-    return folder
+def open_directory(owner="root"):
+    """A new directory that jobs can read, and that `owner` can write to."""
+    directory = Path(tempfile.mkdtemp())
+    directory.chmod(0o755)
+    shutil.chown(directory, owner, owner)
+    return directory
 
 
 class RootPool(Pool):
     """`extra` is more HTCondor configuration."""
 
     def __init__(self, extra=""):
-        self.folder = open_folder()
+        self.directory = open_directory()
         port = unused_port()
         self.collector = f"127.0.0.1:{port}"
         for name in ("log", "spool", "execute"):
-            (self.folder / name).mkdir()
-            shutil.chown(self.folder / name, "condor", "condor")
-        (self.folder / "keys").mkdir(mode=0o700)
-        self.config = self.folder / "config"
-        self.config.write_text(f"LOCAL_DIR = {self.folder}\nSHARED_PORT_PORT = {port}\n{SETTINGS}{AS_ROOT}{extra}\n")
+            (self.directory / name).mkdir()
+            shutil.chown(self.directory / name, "condor", "condor")
+        (self.directory / "keys").mkdir(mode=0o700)
+        self.config = self.directory / "config"
+        self.config.write_text(f"LOCAL_DIR = {self.directory}\nSHARED_PORT_PORT = {port}\n{SETTINGS}{AS_ROOT}{extra}\n")
         self.env = {**os.environ, "CONDOR_CONFIG": str(self.config)}
         self.master = subprocess.Popen(["condor_master", "-f"], env=self.env)
         self.schedd = eventually(lambda: self.tool("condor_status", "-schedd", "-af", "Name"), "the schedd")
         eventually(lambda: self.tool("condor_status", "-af", "Name"), "a slot")
 
-    def scratch_folders(self):
-        return set((self.folder / "execute").glob("dir_*"))
+    def scratch_directories(self):
+        return set((self.directory / "execute").glob("dir_*"))
 
 
 def as_user(user):
@@ -79,4 +79,4 @@ def as_user(user):
 
 def start_daemon(pool, user, **config):
     config = {"SingularityPath": runtime(), "QueuePollSeconds": 1, **config}
-    return Plugin(open_folder(user), pool, config, wrapper=as_user(user)).start()
+    return Plugin(open_directory(user), pool, config, wrapper=as_user(user)).start()

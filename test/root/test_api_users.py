@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 from plugin import Plugin
-from root_pool import as_user, open_folder
+from root_pool import as_user, open_directory
 from waiting import eventually
 
 OWN, LISTED, OTHER = 61001, 61002, 61003
@@ -13,10 +13,10 @@ ADDRESSES = ["127.0.0.1", "127.0.0.7", "[::1]", "[::ffff:127.0.0.1]", "192.0.2.1
 
 @pytest.fixture
 def daemon():
-    folder = open_folder()
-    folder.chmod(0o777)
+    directory = open_directory()
+    directory.chmod(0o777)
     wrapper = ["unshare", "--net", "sh", "-ec", 'ip link set lo up; exec "$@"', "sh", *as_user(OWN)]
-    plugin = Plugin(folder, None, {"SidecarAddress": "::", "SidecarUsers": [LISTED]}, wrapper=wrapper)
+    plugin = Plugin(directory, None, {"SidecarAddress": "::", "SidecarUsers": [LISTED]}, wrapper=wrapper)
     plugin.launch()
     eventually(lambda: "listening on" in plugin.log())
     yield plugin

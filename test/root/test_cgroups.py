@@ -10,7 +10,7 @@ import pytest
 from build_images import BIG_SIF
 from pods import limited_to
 from processes import runner_above, with_word
-from root_pool import PLAIN, as_user, open_folder
+from root_pool import PLAIN, as_user, open_directory
 from specs import await_file, pod_request, sharing, shell
 from waiting import eventually
 
@@ -29,7 +29,7 @@ def test_the_pool_holds_a_plain_job_that_passes_its_memory(pool):
     """The control: without it, the other cases could pass on a pool that enforces nothing."""
     description = f"""executable = /bin/dd
         arguments = {TAKE_600_MB.removeprefix("dd ")}
-        initialdir = {open_folder(PLAIN)}
+        initialdir = {open_directory(PLAIN)}
         request_memory = 128
         queue
 """
@@ -130,9 +130,9 @@ def test_when_the_whole_job_is_killed_a_never_pod_is_oom_killed(plugin, containe
     assert "128" in end["message"]
 
 
-@pytest.mark.parametrize("folder", ["/dev/shm", "/memory"])
-def test_a_file_in_memory_counts_against_the_limit(plugin, container, folder):
-    script = f"exec dd if=/dev/zero of={folder}/file bs=1M count=600"
+@pytest.mark.parametrize("directory", ["/dev/shm", "/memory"])
+def test_a_file_in_memory_counts_against_the_limit(plugin, container, directory):
+    script = f"exec dd if=/dev/zero of={directory}/file bs=1M count=600"
     mounts = [{"name": "v", "mountPath": "/memory"}]
     main = container("small", script, resources=limited_to("128Mi"), volumeMounts=mounts)
     pod = plugin.create(pod_request(main, volumes=[{"name": "v", "emptyDir": {"medium": "Memory"}}]))

@@ -18,7 +18,7 @@ def both(plugin, podman):
     return compare
 
 
-def test_folders_in_the_layer_can_be_renamed_and_removed(both, container):
+def test_directories_in_the_layer_can_be_renamed_and_removed(both, container):
     # mv copies where a rename fails, so the inode tells whether it was one.
     script = """set -e
         mkdir -p /new/inner; before=`stat -c %i /new`; mv /new /moved
@@ -27,7 +27,7 @@ def test_folders_in_the_layer_can_be_renamed_and_removed(both, container):
     assert both(container("small", script)) == "renamed\n/opt\n/opt/tree\n/moved\n/moved/inner\n"
 
 
-def test_a_folder_of_the_image_can_be_moved(both, container):
+def test_a_directory_of_the_image_can_be_moved(both, container):
     script = "mv /opt/tree /opt/moved && ls /opt && cat /opt/moved/branch/leaf"
     assert both(container("small", script)) == "moved\nleaf\n"
 
@@ -54,8 +54,8 @@ def test_the_images_variables_arrive_byte_for_byte(plugin, podman, container):
 
 
 def test_a_read_only_root_leaves_only_the_volumes_writable(both, container):
-    script = """for folder in / /etc /tmp /var/tmp /dev/shm /volume; do
-        touch $folder/file 2>/dev/null && echo $folder; done"""
+    script = """for directory in / /etc /tmp /var/tmp /dev/shm /volume; do
+        touch $directory/file 2>/dev/null && echo $directory; done"""
     security = {**ROOT, "readOnlyRootFilesystem": True}
     main = container("small", script, securityContext=security, volumeMounts=[{"name": "v", "mountPath": "/volume"}])
     # With this flag podman would leave /dev/shm read-only too, which a kubelet does not.

@@ -7,7 +7,7 @@ import yaml
 from images import BUSYBOX, runtime
 from link_client import link_section
 from plugin import CHECKOUT, DAEMON
-from root_pool import PLAIN, as_user, open_folder
+from root_pool import PLAIN, as_user, open_directory
 from specs import pod_request
 from waiting import eventually
 
@@ -23,18 +23,20 @@ exec unshare --map-root-user --mount sh -ec '
 
 
 def test_the_image_runs_a_pod_on_a_remote_schedd(podman, registry, own_pool):
-    pool, folder = own_pool(TOKENS), open_folder()
-    (folder / "token").write_text(pool.token(user=PLAIN))
+    pool, directory = own_pool(TOKENS), open_directory()
+    (directory / "token").write_text(pool.token(user=PLAIN))
     config = yaml.safe_load((CHECKOUT / "conf/kubernetes/SidecarConfig.yaml").read_text())
     config |= {"SingularityPath": runtime(), "ImageOverrides": {BUSYBOX: f"docker://{registry}/small:1"}}
     config["Job"] = {"Architectures": ["x86_64", "aarch64"]}
-    (folder / "SidecarConfig.yaml").write_text(yaml.safe_dump(config))
-    shutil.copy(CHECKOUT / "conf/hello-pod.yaml", folder)
+    (directory / "SidecarConfig.yaml").write_text(yaml.safe_dump(config))
+    shutil.copy(CHECKOUT / "conf/hello-pod.yaml", directory)
 
     # As the manifests confine it.
     confined = ["--read-only", "--cap-drop=all", "--security-opt=no-new-privileges"]
     image = {"image": f"{registry}/plugin:1", "args": [*pool.remote_flags(), "--token-file=token"]}
-    name = podman.run(image, "--detach", "--network=host", f"--volume={folder}:/etc/interlink-htcondor:ro", *confined)
+    name = podman.run(
+        image, "--detach", "--network=host", f"--volume={directory}:/etc/interlink-htcondor:ro", *confined
+    )
     name = name.split()[-1]
     try:
         assert "step 3 of 3" in podman.call(
@@ -56,7 +58,7 @@ def test_the_pools_image_has_htcondor_and_apptainer_and_no_key(podman, registry)
 
 def test_the_aarch64_runner_pulls_an_image_probes_it_and_serves_a_shell(start, own_pool, container):
     """Only the runner is emulated. Apptainer and the image are the machine's own."""
-    wrapper = open_folder() / "wrapper"
+    wrapper = open_directory() / "wrapper"
     wrapper.write_text(EMULATING_WRAPPER)
     wrapper.chmod(0o755)
     pool = own_pool(f"ARCH = aarch64\nUSER_JOB_WRAPPER = {wrapper}")
@@ -67,13 +69,13 @@ def test_the_aarch64_runner_pulls_an_image_probes_it_and_serves_a_shell(start, o
     eventually(lambda: pod.summary().get("link") == "up", "the link")
 
     look = [*as_user(PLAIN), DAEMON, "exec", pod.uid, "--", "sh", "-c", "cat /proc/$PPID/cmdline"]
-    done = subprocess.run(look, cwd=plugin.folder, text=True, capture_output=True, timeout=60)
+    done = subprocess.run(look, cwd=plugin.directory, text=True, capture_output=True, timeout=60)
     assert "aarch64" in done.stdout, done.stderr
     assert pod.log() == "started\n"
 
 
 def test_a_checkout_that_the_build_cannot_read_is_named_as_the_cause(tmp_path):
-    checkout = shutil.copytree(CHECKOUT, open_folder() / "checkout", ignore=shutil.ignore_patterns("build", ".git"))
+    checkout = shutil.copytree(CHECKOUT, open_directory() / "checkout", ignore=shutil.ignore_patterns("build", ".git"))
     for closed in (checkout / "lib/common", checkout):
         closed.chmod(0o700)
         env = {"PATH": "/usr/bin:/usr/sbin", "INTERLINK_DEV_CACHE": str(tmp_path / "cache")}

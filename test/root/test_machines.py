@@ -5,7 +5,7 @@ from pathlib import Path
 
 from images import runtime
 from pods import notices
-from root_pool import open_folder
+from root_pool import open_directory
 from specs import pod_request
 from waiting import eventually
 
@@ -19,14 +19,14 @@ exec unshare --map-current-user --keep-caps sh -ec '
 
 def forbidding(kind):
     """The configuration of a pool whose jobs can make no namespace of this kind."""
-    wrapper = open_folder() / "wrapper"
+    wrapper = open_directory() / "wrapper"
     wrapper.write_text(FORBIDDING_WRAPPER.format(kind=kind))
     wrapper.chmod(0o755)
     return f"USER_JOB_WRAPPER = {wrapper}"
 
 
 def test_a_forced_containers_binds_do_not_reach_the_pod(start, own_pool, registry, container):
-    outer, pilot = open_folder() / "outer", open_folder()
+    outer, pilot = open_directory() / "outer", open_directory()
     build = [runtime(), "build", "--sandbox", "--no-https", "--disable-cache", outer, f"docker://{registry}/debian:1"]
     subprocess.run(build, check=True, capture_output=True)
     (pilot / "pilot-token").touch()

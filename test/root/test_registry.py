@@ -9,7 +9,7 @@ from types import SimpleNamespace
 
 import pytest
 from docker_registry import serve
-from root_pool import open_folder
+from root_pool import open_directory
 from specs import pod_request, shell
 
 NAME = "registry.test"
@@ -18,8 +18,8 @@ NAME = "registry.test"
 @pytest.fixture(scope="module")
 def guarded():
     """The registry. `certificate` is its own authority."""
-    folder = open_folder()
-    certificate, key, logins = folder / "ca.crt", folder / "private/key", folder / "private/htpasswd"
+    directory = open_directory()
+    certificate, key, logins = directory / "ca.crt", directory / "private/key", directory / "private/htpasswd"
     key.parent.mkdir(mode=0o700)
     subject = ["-subj", f"/CN={NAME}", "-addext", f"subjectAltName=DNS:{NAME}"]
     request = ["openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", *subject]
@@ -33,7 +33,7 @@ def guarded():
 
 
 def auth_file(registry, login):
-    file = open_folder() / "auth.json"
+    file = open_directory() / "auth.json"
     file.write_text(json.dumps({"auths": {registry.address: {"auth": base64.b64encode(login.encode()).decode()}}}))
     return str(file)
 
@@ -58,7 +58,7 @@ def test_the_sites_login_and_authority_open_it(start, podman, guarded):
     logins = auth_file(guarded, "site:rosebud")
     main = reading_from(guarded)
     pod = start(cache=False, RegistryAuthFile=logins, **trusting(guarded)).create(pod_request(main))
-    authorities = open_folder()
+    authorities = open_directory()
     shutil.copy(guarded.certificate, authorities)
     podman.call("pull", f"--authfile={logins}", f"--cert-dir={authorities}", main["image"])
     assert pod.output() == podman.run(main) == "leaf\n"

@@ -110,10 +110,10 @@ def test_root_can_do_it_all_again_after_a_restart(start, user, podman, container
 
 
 @pytest.mark.parametrize("ending", ["exit", "delete"])
-def test_the_scratch_folder_is_removed_after_real_chowns(start, container, ending):
+def test_the_scratch_directory_is_removed_after_real_chowns(start, container, ending):
     script = """set -e
-        for folder in /opt/locked /volume/locked; do
-            mkdir $folder; touch $folder/file; chown -R 1234:2345 $folder; chmod 700 $folder; done
+        for directory in /opt/locked /volume/locked; do
+            mkdir $directory; touch $directory/file; chown -R 1234:2345 $directory; chmod 700 $directory; done
         stat -c %u /volume/locked"""
     if ending == "delete":
         script += "; exec sleep 600"
@@ -124,4 +124,4 @@ def test_the_scratch_folder_is_removed_after_real_chowns(start, container, endin
     assert eventually(pod.log, "its output") == "1234\n"
     if ending == "delete":
         pod.delete()
-    eventually(lambda: not plugin.pool.scratch_folders(), "the scratch folder to go")
+    eventually(lambda: not plugin.pool.scratch_directories(), "the scratch directory to go")

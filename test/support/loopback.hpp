@@ -18,13 +18,13 @@ struct loopback_listener {
   }
 
   /// The caller's end of a new connection, and the listener's.
-  [[nodiscard]] std::pair<interlink::os::stream, interlink::os::stream> connect() const {
+  [[nodiscard]] std::pair<interlink::io::stream, interlink::io::stream> connect() const {
     using namespace interlink;
-    auto caller = os::run(os::stream::connect("127.0.0.1", port, steady_now() + 60s)).value();
-    return {caller, os::stream(os::file(accept4(socket.get(), nullptr, nullptr, SOCK_CLOEXEC)))};
+    auto caller = io::run(io::stream::connect("127.0.0.1", port, steady_now() + 60s)).value();
+    return {caller, io::stream(io::file(accept4(socket.get(), nullptr, nullptr, SOCK_CLOEXEC)))};
   }
 
-  interlink::os::file socket{::socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0)};
+  interlink::io::file socket{::socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0)};
   std::uint16_t port = 0;
 };
 
@@ -32,7 +32,7 @@ struct loopback_listener {
 template <class Condition>
 bool run_until(const Condition& holds) {
   using namespace interlink;
-  for (const auto deadline = steady_now() + 60s; steady_now() < deadline; os::run(os::sleep_for(1ms))) {
+  for (const auto deadline = steady_now() + 60s; steady_now() < deadline; io::run(io::sleep_for(1ms))) {
     if (holds()) return true;
   }
   return false;

@@ -8,38 +8,38 @@
 class rehearsed_pod {
  public:
   static constexpr interlink::timestamp noon = 1'800'000'000 * interlink::one_second;
-  using kind = interlink::tracking::action::kind;
+  using kind = interlink::jobs::action::kind;
 
-  explicit rehearsed_pod(interlink::kube::restart_policy restart, bool spooled = false)
+  explicit rehearsed_pod(interlink::k8s::restart_policy restart, bool spooled = false)
       : rehearsed_pod({.spec = {.restart = restart, .spooled = spooled, .containers = {{.name = "main"}}},
                        .progress = {.job = "1.0"}}) {}
-  explicit rehearsed_pod(interlink::tracking::record pod)
-      : machine(interlink::tracking::machine::loaded(std::move(pod), false)) {}
+  explicit rehearsed_pod(interlink::jobs::record pod)
+      : fsm(interlink::jobs::job_fsm::loaded(std::move(pod), false)) {}
 
   /// What it asks of the schedd, as in "fetch, remove".
-  std::string tell(const interlink::tracking::any_event& happened) {
-    namespace event = interlink::tracking::event;
+  std::string dispatch(const interlink::jobs::any_event& happened) {
+    namespace event = interlink::jobs::event;
     constexpr std::array removals{"remove", "remove if spooling", "force out"};
     interlink::strings asked;
-    for (const auto& next : machine.step(happened, now)) {
+    for (const auto& next : fsm.step(happened, now)) {
       if (next.what == kind::remove) asked.emplace_back(removals.at(std::to_underlying(next.how)));
       if (next.what == kind::shorten_grace) asked.emplace_back("shorten grace");
       if (next.what == kind::release) asked.emplace_back("release");
       if (next.what == kind::fetch_journal) asked.emplace_back("fetch");
-      if (next.what == kind::flush) tell(event::flushed{machine.revision()});
-      if (next.what == kind::fetch_journal || next.what == kind::read_journal) tell(event::journal_collected{});
+      if (next.what == kind::flush) dispatch(event::flushed{fsm.revision()});
+      if (next.what == kind::fetch_journal || next.what == kind::read_journal) dispatch(event::journal_collected{});
     }
     return interlink::join(asked, ", ");
   }
 
-  std::string see(interlink::tracking::job_ad job) {
+  std::string see(interlink::jobs::job_ad job) {
     if (job.id.empty()) job.id = "1.0";
     job.as_of = now;
     if (job.entered == 0) job.entered = noon;
-    return tell(interlink::tracking::event::job_seen{&job, ++queries_});
+    return dispatch(interlink::jobs::event::job_seen{&job, ++queries_});
   }
 
-  void hear(interlink::journal::snapshot state) { tell(interlink::tracking::event::journal_grew{{std::move(state)}}); }
+  void hear(interlink::journal::snapshot state) { dispatch(interlink::jobs::event::journal_grew{{std::move(state)}}); }
 
   static interlink::journal::snapshot running(std::uint32_t attempt, std::uint32_t runs = 1) {
     return {.at = {attempt, runs},
@@ -47,16 +47,16 @@ class rehearsed_pod {
   }
 
   static interlink::journal::snapshot ended(std::uint32_t attempt, int code, bool interrupted) {
-    const interlink::journal::ending end{.code = code, .interrupted = interrupted};
+    const interlink::journal::termination end{.code = code, .interrupted = interrupted};
     return {.at = {attempt, 99},
             .containers = {{.now = interlink::journal::phase::terminated, .runs = 1, .started = noon, .ended = end}},
             .interrupted = interrupted,
             .done = !interrupted};
   }
 
-  interlink::tracking::machine machine;
+  interlink::jobs::job_fsm fsm;
   interlink::timestamp now = noon;
 
  private:
-  interlink::tracking::tick queries_ = 0;
+  interlink::jobs::tick queries_ = 0;
 };

@@ -6,7 +6,7 @@
 #include <sstream>
 #include <string>
 
-/// A temporary folder that lasts as long as the object.
+/// A temporary directory that lasts as long as the object.
 class scratch {
  public:
   scratch() : path_((std::filesystem::temp_directory_path() / "interlink-test.XXXXXX").string()) {
@@ -29,6 +29,6 @@ class scratch {
 /// A file of the checkout, by its path from the top.
 inline std::string source_file(const std::string& name) {
   std::ostringstream text;
-  text << std::ifstream(SOURCE_FOLDER "/" + name).rdbuf();
+  text << std::ifstream(SOURCE_DIRECTORY "/" + name).rdbuf();
   return text.str();
 }

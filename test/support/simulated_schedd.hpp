@@ -10,13 +10,13 @@
 /// contract_test.cpp holds it to the same contract as a real one.
 class simulated_schedd {
  public:
-  using job_status = interlink::tracking::job_status;
-  using remover = interlink::tracking::remover;
-  using removal = interlink::tracking::removal;
+  using job_status = interlink::jobs::job_status;
+  using remover = interlink::jobs::remover;
+  using removal = interlink::jobs::removal;
 
   struct job {
     std::string uid;
-    interlink::tracking::job_ad ad;
+    interlink::jobs::job_ad ad;
     bool spooled = false;
     bool promised = false;  // a factory has yet to make it
     std::vector<interlink::journal::snapshot> spool;
@@ -33,7 +33,7 @@ class simulated_schedd {
   job& submit(std::string uid, bool spooled) {
     auto& made = queue.emplace_back(
         job{.uid = std::move(uid), .ad = {.id = interlink::cat(++clusters_, ".0")}, .spooled = spooled});
-    if (spooled) hold(made, interlink::tracking::spooling_hold, "Spooling input data files");
+    if (spooled) hold(made, interlink::jobs::spooling_hold, "Spooling input data files");
     if (!spooled) enter(made, job_status::idle);
     return made;
   }

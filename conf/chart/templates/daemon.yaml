@@ -29,7 +29,7 @@ metadata:
   namespace: {{ .Release.Namespace }}
 spec:
   replicas: 1
-  strategy: {type: Recreate} # a data folder has one daemon
+  strategy: {type: Recreate} # a data directory has one daemon
   selector:
     matchLabels:
       {{- include "labels" . | nindent 6 }}

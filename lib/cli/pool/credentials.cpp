@@ -38,12 +38,12 @@ result<string_map> make_credentials(std::string_view pool_name, const std::strin
 }
 
 std::string without_credentials(std::string message, const string_map& credentials) {
-  constexpr std::size_t piece = 12;
+  constexpr std::size_t chunk = 12;
   std::string known;
   for (const auto& [name, bytes] : credentials) known += cat(bytes, "\n", to_base64(bytes), "\n");
   const auto original = message;
-  for (std::size_t at = 0; at + piece <= original.size(); ++at) {
-    if (known.contains(std::string_view(original).substr(at, piece))) message.replace(at, piece, piece, '*');
+  for (std::size_t at = 0; at + chunk <= original.size(); ++at) {
+    if (known.contains(std::string_view(original).substr(at, chunk))) message.replace(at, chunk, chunk, '*');
   }
   return message;
 }

@@ -1,12 +1,12 @@
 #include "cli/pool/ensure.hpp"
 
-#include "common/io/system.hpp"
 #include "cli/pool/credentials.hpp"
 #include "cli/pool/kubectl.hpp"
 #include "cli/pool/manifests.hpp"
 #include "cli/pool/ownership.hpp"
 #include "cli/pool/progress.hpp"
 #include "cli/pool/queue_claim.hpp"
+#include "common/io/system.hpp"
 
 namespace interlink::pool {
 namespace {
@@ -22,7 +22,7 @@ strings workloads_of(const spec& pool) {
 
 class reconciler {
  public:
-  reconciler(const spec& pool, reporter report) : pool_(pool), cluster_(pool.space), report_(report) {}
+  reconciler(const spec& pool, reporter report) : pool_(pool), cluster_(pool.namespace_name), report_(report) {}
 
   task<result<>> everything() {
     auto wanted = manifests(pool_);
@@ -94,7 +94,7 @@ class reconciler {
   }
 
   task<result<json::value>> create_secret(json::array owners) {
-    const auto credentials = make_credentials(pool_.name, os::random_hex(64), wall_now());
+    const auto credentials = make_credentials(pool_.name, io::random_hex(64), wall_now());
     if (!credentials) co_return std::unexpected(credentials.error());
     auto secret = secret_manifest(pool_, *credentials);
     if (!owners.empty()) secret["metadata"].as_object()["ownerReferences"] = std::move(owners);
@@ -109,7 +109,7 @@ class reconciler {
     other.stateful = !other.stateful;
     for (const auto& reference : workloads_of(other)) {
       const auto found = co_await cluster_.get(reference);
-      if (!found && found.error().kind == fault::refused) co_return std::unexpected(found.error());
+      if (!found && found.error().kind == fault::rejected) co_return std::unexpected(found.error());
       if (!found || !belongs_to(pool_, *found)) continue;
       if (auto removed = co_await cluster_.remove(reference); !removed) co_return removed;
       report_(reference + " deleted");
@@ -124,7 +124,7 @@ class reconciler {
 };
 
 task<result<progress>> look_at_progress(const spec* pool) {
-  const kubectl cluster(pool->space);
+  const kubectl cluster(pool->namespace_name);
   if (!pool->stateful) {
     const auto workload = co_await cluster.get(workloads_of(*pool).front());
     if (const auto end = workload ? end_of(*workload) : std::nullopt) co_return fail(*end);
@@ -164,7 +164,7 @@ task<result<>> wait_until_ready(const spec* pool, duration limit, reporter repor
       co_return fail(cat("the pool is not ready after ", limit / 1s, " s; see kubectl describe pods --selector ",
                          pool_label, "=", pool->name));
     }
-    co_await os::sleep_for(2s);
+    co_await io::sleep_for(2s);
   }
 }
 

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "common/io/loop.hpp"
 #include "cli/pool/spec.hpp"
+#include "common/io/loop.hpp"
 
 /// Changes to a cluster, all through kubectl.
 namespace interlink::pool {

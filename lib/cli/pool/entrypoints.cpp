@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "common/k8s/quantity.hpp"
 #include "cli/pool/credentials.hpp"
+#include "common/k8s/quantity.hpp"
 
 namespace interlink::pool {
 namespace {
@@ -93,22 +93,22 @@ struct role_script {
 };
 
 /// The limit, or else the request. HTCondor would otherwise offer the whole Kubernetes node.
-std::optional<kube::quantity> allowance(const role& part, std::string_view resource) {
+std::optional<k8s::quantity> allowance(const role& part, std::string_view resource) {
   for (const auto* amounts : {&part.limits, &part.requests}) {
     if (const auto found = amounts->find(resource); found != amounts->end()) {
-      return kube::quantity::parse(found->second);
+      return k8s::quantity::parse(found->second);
     }
   }
   return std::nullopt;
 }
 
 std::string slot_settings(const role& part) {
-  const auto whole = [](kube::quantity amount, std::int64_t unit) {
+  const auto whole = [](k8s::quantity amount, std::int64_t unit) {
     return std::clamp<std::int64_t>(amount.floor(unit), 1, INT32_MAX);
   };
   std::string text;
   if (const auto cpu = allowance(part, "cpu")) text += cat("NUM_CPUS = ", whole(*cpu, 1), "\n");
-  if (const auto memory = allowance(part, "memory")) text += cat("MEMORY = ", whole(*memory, kube::mebibyte), "\n");
+  if (const auto memory = allowance(part, "memory")) text += cat("MEMORY = ", whole(*memory, k8s::mebibyte), "\n");
   if (std::ranges::any_of(part.limits, [](const auto& limit) { return limit.first.ends_with("/gpu"); })) {
     text += "use feature : GPUs\n";
   }
@@ -143,13 +143,13 @@ role_script script_of(const spec& pool, const role& part) {
 std::string entrypoint(const spec& pool, const role& part) {
   const auto script = script_of(pool, part);
   std::string queue_part;
-  if (pool.mounts_the_queue(part)) queue_part = cat("\nqueue=", queue_folder, script_for_the_queue);
+  if (pool.mounts_the_queue(part)) queue_part = cat("\nqueue=", queue_directory, script_for_the_queue);
   return cat("#!/bin/sh\nset -eu\n",                                  //
              "pool=", pool.name, "\nrole=", part.name, "\n",          //
              "manager=", collector_host(pool), "\n",                  //
-             "entrypoints=", entrypoints_folder, "\n",                //
-             "credentials=", credentials_folder, "\n",                //
-             "state=", state_folder, "\n",                            //
+             "entrypoints=", entrypoints_directory, "\n",             //
+             "credentials=", credentials_directory, "\n",             //
+             "state=", state_directory, "\n",                         //
              "key_name=", signing_key_name, "\n",                     //
              "logs='MasterLog ", script.logs, "'\n",                  //
              "advertised() { condor_status ", script.query, "; }\n",  //

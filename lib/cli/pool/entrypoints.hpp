@@ -5,11 +5,11 @@
 namespace interlink::pool {
 
 /// Where a node's container has the ConfigMap, its part of the Secret, and HTCondor's own files.
-inline constexpr std::string_view entrypoints_folder = "/pool/entrypoints";
-inline constexpr std::string_view credentials_folder = "/pool/credentials";
-inline constexpr std::string_view state_folder = "/pool/state";
+inline constexpr std::string_view entrypoints_directory = "/pool/entrypoints";
+inline constexpr std::string_view credentials_directory = "/pool/credentials";
+inline constexpr std::string_view state_directory = "/pool/state";
 /// Where the submit node has the queue's claim.
-inline constexpr std::string_view queue_folder = "/pool/queue";
+inline constexpr std::string_view queue_directory = "/pool/queue";
 inline constexpr int condor_port = 9618;
 
 /// The shell script that starts the role; with the argument `ready` it tells whether the collector knows the node.

@@ -5,11 +5,11 @@
 namespace interlink::pool {
 
 task<result<std::string>> kubectl::run(strings arguments, std::string input, duration limit) const {
-  if (!space_.empty()) arguments.push_back("--namespace=" + space_);
+  if (!namespace_name_.empty()) arguments.push_back("--namespace=" + namespace_name_);
   arguments.insert(arguments.begin(), "kubectl");
-  const os::command what{.arguments = std::move(arguments)};
-  const os::run_options options{.limit = limit, .input = std::move(input), .output_limit = 16 << 20};
-  auto outcome = co_await os::run_command(what, options);
+  const io::command what{.arguments = std::move(arguments)};
+  const io::run_options options{.limit = limit, .input = std::move(input), .output_limit = 16 << 20};
+  auto outcome = co_await io::run_command(what, options);
   if (outcome.succeeded()) co_return std::move(outcome.output);
   // What it printed may be a Secret, and must not stand in for a complaint.
   outcome.output.clear();
@@ -17,8 +17,8 @@ task<result<std::string>> kubectl::run(strings arguments, std::string input, dur
   if (outcome.errors.size() > 560) outcome.errors.replace(200, outcome.errors.size() - 550, " ... ");
   const auto kind = outcome.errors.contains("doesn't have a resource type") ? fault::not_found
                     : outcome.errors.contains("(Forbidden)")                ? fault::forbidden
-                                                                            : fault::refused;
-  co_return fail(cat("kubectl ", what.arguments[1], ": ", outcome.complaint()), kind);
+                                                                            : fault::rejected;
+  co_return fail(cat("kubectl ", what.arguments[1], ": ", outcome.error_message()), kind);
 }
 
 task<result<json::value>> kubectl::run_for_object(strings arguments, std::string input) const {

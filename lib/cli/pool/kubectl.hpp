@@ -1,15 +1,15 @@
 #pragma once
 
-#include "common/util/json.hpp"
 #include "common/io/loop.hpp"
+#include "common/util/json.hpp"
 
 namespace interlink::pool {
 
 /// Runs kubectl in one namespace. Objects go through its stdin, so none shows in a command line.
 class kubectl {
  public:
-  /// An empty `space` leaves the choice to kubectl's context.
-  explicit kubectl(std::string space) : space_(std::move(space)) {}
+  /// An empty `namespace_name` leaves the choice to kubectl's context.
+  explicit kubectl(std::string namespace_name) : namespace_name_(std::move(namespace_name)) {}
 
   /// Null if there is no such object; `fault::not_found` if the cluster has no such kind.
   [[nodiscard]] task<result<json::value>> get(std::string reference) const;
@@ -27,7 +27,7 @@ class kubectl {
   [[nodiscard]] task<result<std::string>> run(strings arguments, std::string input, duration limit = 60s) const;
   [[nodiscard]] task<result<json::value>> run_for_object(strings arguments, std::string input) const;
 
-  std::string space_;
+  std::string namespace_name_;
 };
 
 }  // namespace interlink::pool

@@ -23,7 +23,7 @@ array list_of(object only) {
 
 object pool_object(const spec& pool, std::string_view version, std::string_view kind, std::string_view suffix = {}) {
   object metadata{{"name", cat(pool.name, suffix)}};
-  if (!pool.space.empty()) metadata["namespace"] = pool.space;
+  if (!pool.namespace_name.empty()) metadata["namespace"] = pool.namespace_name;
   metadata["labels"] = object{{pool_label, pool.name}};
   return {{"apiVersion", version}, {"kind", kind}, {"metadata", std::move(metadata)}};
 }
@@ -75,7 +75,7 @@ object security_context(const role& part) {
 }
 
 array variables_of(const role& part) {
-  auto variables = list_of({{"name", "CONDOR_CONFIG"}, {"value", cat(state_folder, "/condor_config")}});
+  auto variables = list_of({{"name", "CONDOR_CONFIG"}, {"value", cat(state_directory, "/condor_config")}});
   // The kubelet would expand $(NAME).
   for (const auto& [name, text] : part.environment) {
     variables.emplace_back(object{{"name", name}, {"value", replace_all(text, "$", "$$")}});
@@ -84,7 +84,7 @@ array variables_of(const role& part) {
 }
 
 object container_of(const role& part) {
-  const auto script = cat(entrypoints_folder, "/start-", part.name);
+  const auto script = cat(entrypoints_directory, "/start-", part.name);
   object container{{"name", part.name},
                    {"image", part.image},
                    {"imagePullPolicy", "IfNotPresent"},
@@ -93,7 +93,7 @@ object container_of(const role& part) {
   if (!part.environment_secret.empty()) {
     container["envFrom"] = list_of({{"secretRef", object{{"name", part.environment_secret}}}});
   }
-  if (!part.working_folder.empty()) container["workingDir"] = part.working_folder;
+  if (!part.working_directory.empty()) container["workingDir"] = part.working_directory;
   auto& resources = container["resources"].emplace_object();
   if (!part.requests.empty()) resources["requests"] = object_of(part.requests);
   if (!part.limits.empty()) resources["limits"] = object_of(part.limits);
@@ -102,9 +102,9 @@ object container_of(const role& part) {
       {"exec", object{{"command", array{"/bin/sh", script, "ready"}}}}, {"periodSeconds", 10}, {"timeoutSeconds", 10}};
   container["securityContext"] = security_context(part);
   container["volumeMounts"] =
-      array{object{{"name", "entrypoints"}, {"mountPath", entrypoints_folder}, {"readOnly", true}},
-            object{{"name", "credentials"}, {"mountPath", credentials_folder}, {"readOnly", true}},
-            object{{"name", "state"}, {"mountPath", state_folder}}};
+      array{object{{"name", "entrypoints"}, {"mountPath", entrypoints_directory}, {"readOnly", true}},
+            object{{"name", "credentials"}, {"mountPath", credentials_directory}, {"readOnly", true}},
+            object{{"name", "state"}, {"mountPath", state_directory}}};
   return container;
 }
 
@@ -123,7 +123,7 @@ void mount_the_queue(const spec& pool, const role& part, object& pod) {
   const object claim{{"claimName", queue_claim_name(pool)}};
   pod["volumes"].as_array().emplace_back(object{{"name", "queue"}, {"persistentVolumeClaim", claim}});
   auto& mounts = pod["containers"].at(0).at("volumeMounts").as_array();
-  mounts.emplace_back(object{{"name", "queue"}, {"mountPath", queue_folder}});
+  mounts.emplace_back(object{{"name", "queue"}, {"mountPath", queue_directory}});
 }
 
 object pod_spec(const spec& pool, const role& part) {

@@ -59,94 +59,95 @@ SCHEDD_MIN_INTERVAL = 1
 )";
 
 result<std::string> find_master() {
-  const auto found = os::find_program("condor_master", os::variable("PATH") + ":/usr/sbin:/usr/local/sbin");
+  const auto found = io::find_program("condor_master", io::variable("PATH") + ":/usr/sbin:/usr/local/sbin");
   if (!found) return fail("--personal-pool needs HTCondor's daemons, and condor_master is not on PATH or in /usr/sbin");
-  return os::real_path(*found);
+  return io::real_path(*found);
 }
 
-result<> write_personal_config(const std::string& folder, const std::string& master) {
-  if (folder.contains('$') || has_control_characters(folder)) {
-    return fail(
-        cat("HTCondor's configuration cannot name the folder ", quote(folder), "; choose another DataRootFolder"));
+result<> write_personal_config(const std::string& directory, const std::string& master) {
+  if (directory.contains('$') || has_control_characters(directory)) {
+    return fail(cat("HTCondor's configuration cannot name the directory ", quote(directory),
+                    "; choose another DataRootFolder"));
   }
   for (const auto* name : {"log", "spool", "execute", "lock"}) {
-    if (auto made = os::make_folders(cat(folder, "/", name), 0755); !made) return made;
+    if (auto made = io::make_directories(cat(directory, "/", name), 0755); !made) return made;
   }
   // What an earlier pool left there names a port that may now be another program's.
   for (const auto* name : {"log/.collector_address", "spool/.schedd_address", "lock/shared_port_ad"}) {
-    if (auto removed = os::remove_tree(cat(folder, "/", name)); !removed) return removed;
+    if (auto removed = io::remove_tree(cat(directory, "/", name)); !removed) return removed;
   }
-  const auto release = os::parent_of(os::parent_of(master));
-  const auto* const helpers = os::is_folder(release + "/libexec/condor") ? "/libexec/condor" : "/libexec";
-  return os::write_file(folder + "/condor_config",
+  const auto release = io::parent_of(io::parent_of(master));
+  const auto* const helpers = io::is_directory(release + "/libexec/condor") ? "/libexec/condor" : "/libexec";
+  return io::write_file(directory + "/condor_config",
                         cat("# Written at each start. Settings of your own go in condor_config.local.\n",
-                            "LOCAL_DIR = ", folder, "\nRELEASE_DIR = ", release, "\nSBIN = ", os::parent_of(master),
+                            "LOCAL_DIR = ", directory, "\nRELEASE_DIR = ", release, "\nSBIN = ", io::parent_of(master),
                             "\nLIBEXEC = ", release, helpers, personal_settings),
                         0644);
 }
 
 /// The master inherits this lock, so the pool of a daemon that was killed holds it until it has shut down.
-task<result<os::file>> lock_personal_folder(std::string folder) {
-  auto lock = co_await os::lock_file(folder + "/pool.lock", steady_now() + personal_stop_limit);
-  if (!lock && lock.error().kind == fault::unavailable) co_return fail("another personal pool is running in " + folder);
+task<result<io::file>> lock_personal_directory(std::string directory) {
+  auto lock = co_await io::lock_file(directory + "/pool.lock", steady_now() + personal_stop_limit);
+  if (!lock && lock.error().kind == fault::unavailable)
+    co_return fail("another personal pool is running in " + directory);
   co_return lock;
 }
 
 task<bool> is_advertised(std::string config_file, std::string kind) {
-  const os::command query{.arguments = {"condor_status", kind, "-autoformat", "Name"},
+  const io::command query{.arguments = {"condor_status", kind, "-autoformat", "Name"},
                           .environment = {"CONDOR_CONFIG=" + config_file}};
-  const os::run_options options{.limit = 5s};
-  const auto outcome = co_await os::run_command(query, options);
+  const io::run_options options{.limit = 5s};
+  const auto outcome = co_await io::run_command(query, options);
   co_return outcome.succeeded() && !trim(outcome.output).empty();
 }
 
 }  // namespace
 
 struct personal::state {
-  std::string folder;
-  os::child master;
+  std::string directory;
+  io::child master;
 };
 
 personal::personal(std::unique_ptr<state> started) : state_(std::move(started)) {}
 
 personal::~personal() = default;
 
-std::string personal::config_file() const { return state_->folder + "/condor_config"; }
+std::string personal::config_file() const { return state_->directory + "/condor_config"; }
 
-task<result<std::unique_ptr<personal>>> personal::start(std::string folder) {
+task<result<std::unique_ptr<personal>>> personal::start(std::string directory) {
   if (geteuid() == 0)
     co_return fail("--personal-pool must be run by an ordinary user: HTCondor takes no jobs from root");
-  folder = os::absolute(folder);
+  directory = io::absolute(directory);
   const auto program = find_master();
   if (!program) co_return std::unexpected(program.error());
-  if (const auto made = os::make_folders(folder); !made) co_return std::unexpected(made.error());
-  const auto lock = co_await lock_personal_folder(folder);
+  if (const auto made = io::make_directories(directory); !made) co_return std::unexpected(made.error());
+  const auto lock = co_await lock_personal_directory(directory);
   if (!lock) co_return std::unexpected(lock.error());
 
   // SIGQUIT is HTCondor's fast shutdown, in which the master ends the other daemons and their jobs.
-  const os::command command{.arguments = {*program, "-f"},
-                            .environment = {cat("CONDOR_CONFIG=", folder, "/condor_config")},
-                            .folder = folder,
+  const io::command command{.arguments = {*program, "-f"},
+                            .environment = {cat("CONDOR_CONFIG=", directory, "/condor_config")},
+                            .directory = directory,
                             .orphan_signal = SIGQUIT};
-  auto master = write_personal_config(folder, *program)
-                    .and_then([&] { return os::open(folder + "/log/master.out", O_WRONLY | O_CREAT | O_TRUNC); })
-                    .and_then([&](const os::file& output) {
-                      return os::child::start(command, {-1, output.get(), output.get(), lock->get()});
+  auto master = write_personal_config(directory, *program)
+                    .and_then([&] { return io::open(directory + "/log/master.out", O_WRONLY | O_CREAT | O_TRUNC); })
+                    .and_then([&](const io::file& output) {
+                      return io::child::start(command, {-1, output.get(), output.get(), lock->get()});
                     });
   if (!master) co_return std::unexpected(master.error());
-  std::unique_ptr<personal> pool(new personal(std::make_unique<state>(folder, std::move(*master))));
+  std::unique_ptr<personal> pool(new personal(std::make_unique<state>(directory, std::move(*master))));
 
   const auto deadline = steady_now() + personal_start_limit;
   while (steady_now() < deadline) {
     if (const auto code = co_await pool->state_->master.wait_until(steady_now() + 200ms)) {
-      const auto words = one_line(os::read_file(folder + "/log/master.out").value_or(""));
-      co_return fail(cat("condor_master exited with code ", *code, "; see ", folder, "/log. ", words));
+      const auto words = one_line(io::read_file(directory + "/log/master.out").value_or(""));
+      co_return fail(cat("condor_master exited with code ", *code, "; see ", directory, "/log. ", words));
     }
     if (!co_await is_advertised(pool->config_file(), "-schedd")) continue;
     if (co_await is_advertised(pool->config_file(), "-startd")) co_return pool;
   }
   co_await pool->stop();
-  co_return fail(cat("the personal pool did not come up within a minute; see ", folder, "/log"));
+  co_return fail(cat("the personal pool did not come up within a minute; see ", directory, "/log"));
 }
 
 task<> personal::stop() {

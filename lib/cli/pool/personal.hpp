@@ -2,16 +2,16 @@
 
 #include <memory>
 
-#include "common/util/result.hpp"
 #include "common/io/loop.hpp"
+#include "common/util/result.hpp"
 
 namespace interlink::pool {
 
 /// A one-machine HTCondor pool on loopback, run by and for the current user. It ends with this process.
 class personal {
  public:
-  /// Returns once the pool takes jobs. `folder` keeps the queue, so jobs carry on after the next start.
-  static task<result<std::unique_ptr<personal>>> start(std::string folder);
+  /// Returns once the pool takes jobs. `directory` keeps the queue, so jobs carry on after the next start.
+  static task<result<std::unique_ptr<personal>>> start(std::string directory);
   ~personal();
 
   /// For CONDOR_CONFIG.

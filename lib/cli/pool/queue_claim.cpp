@@ -9,8 +9,8 @@ std::string explain_unbound_claim(const spec& pool, const json::value& claim) {
   if (claim.is_null()) return subject + " does not exist";
 
   const field object(claim, "");
-  const auto phase = reading([&] { return object["status"]["phase"].text(); }).value_or("");
-  const auto storage_class = reading([&] { return object["spec"]["storageClassName"].text(); }).value_or("");
+  const auto phase = try_parse([&] { return object["status"]["phase"].text(); }).value_or("");
+  const auto storage_class = try_parse([&] { return object["spec"]["storageClassName"].text(); }).value_or("");
   if (phase == "Bound") return {};
   if (phase == "Lost") return subject + " has lost its volume";
   if (storage_class.empty()) {

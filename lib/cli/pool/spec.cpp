@@ -25,7 +25,7 @@ class overridable {
   void require(bool holds, std::string_view what) const {
     if (holds) return;
     const auto why = cat(quote(text()), " is not ", what);
-    if (given_) throw refusal(cat(flag_, ": ", why));
+    if (given_) throw validation_error(cat(flag_, ": ", why));
     key_.refuse(why);
   }
 
@@ -65,7 +65,7 @@ void read_resources(const entry& source, role& part) {
   part.limits = read_amounts(source["Limits"]);
   for (const auto& [name, limit] : source["Limits"].members()) {
     const auto request = part.requests.find(name);
-    if (limit.amount() && request != part.requests.end() && limit.amount() < kube::quantity::parse(request->second)) {
+    if (limit.amount() && request != part.requests.end() && limit.amount() < k8s::quantity::parse(request->second)) {
       limit.refuse(cat("is below the request of ", request->second));
     }
   }
@@ -89,8 +89,8 @@ role read_role(const entry& source, std::string name, role part) {
   read_resources(source["Resources"], part);
   part.environment = read_environment(source["Environment"]);
   part.environment_secret = read_secret_name(source["EnvironmentSecret"]);
-  part.working_folder = source["WorkingFolder"].line();
-  if (!part.working_folder.empty() && !part.working_folder.starts_with('/')) {
+  part.working_directory = source["WorkingFolder"].line();
+  if (!part.working_directory.empty() && !part.working_directory.starts_with('/')) {
     source["WorkingFolder"].refuse("must be an absolute path");
   }
   part.init = source["Init"].text();
@@ -101,14 +101,15 @@ role read_role(const entry& source, std::string name, role part) {
 void read_identity(const entry& root, const spec_flags& flags, spec& pool) {
   const overridable name(root["Name"], "--name", flags.name);
   pool.name = name.text();
-  if (pool.name.empty()) throw refusal("the pool needs a name: give --name, or Name in its spec");
+  if (pool.name.empty()) throw validation_error("the pool needs a name: give --name, or Name in its spec");
   name.require(
       is_dns_label(pool.name, max_name_length) && pool.name[0] >= 'a',
       cat("a name of up to ", max_name_length, " lower-case letters, digits and '-' that starts with a letter"));
 
-  const overridable space(root["Namespace"], "--namespace", flags.space);
-  pool.space = space.text();
-  space.require(pool.space.empty() || is_dns_label(pool.space, 63), "the name of a namespace");
+  const overridable namespace_name(root["Namespace"], "--namespace", flags.namespace_name);
+  pool.namespace_name = namespace_name.text();
+  namespace_name.require(pool.namespace_name.empty() || is_dns_label(pool.namespace_name, 63),
+                         "the name of a namespace");
 }
 
 void read_shape(const entry& root, const spec_flags& flags, spec& pool) {
@@ -130,7 +131,7 @@ void read_shape(const entry& root, const spec_flags& flags, spec& pool) {
 std::optional<queue_claim> read_queue(const entry& source, const spec_flags& flags) {
   queue_claim claim;
   if (const auto size = source["Size"].amount()) {
-    if (size->floor(kube::mebibyte) < 1) source["Size"].refuse("must be at least 1Mi");
+    if (size->floor(k8s::mebibyte) < 1) source["Size"].refuse("must be at least 1Mi");
     claim.size = source["Size"].line();
   }
   claim.storage_class = source["StorageClass"].line();
@@ -144,7 +145,7 @@ std::optional<queue_claim> read_queue(const entry& source, const spec_flags& fla
 }  // namespace
 
 result<parsed_spec> parse_spec(std::string_view yaml, std::string_view file, const spec_flags& flags) {
-  return reading([&] {
+  return try_parse([&] {
     config::document document(yaml, file);
     const auto root = document.root();
     spec pool;

@@ -19,7 +19,7 @@ struct role {
   string_map limits;
   string_map environment;
   std::string environment_secret;
-  std::string working_folder;
+  std::string working_directory;
   std::string init;               // shell, run before HTCondor starts
   json::object security_context;  // the container's, in Kubernetes' own words; empty for the default
 };
@@ -33,7 +33,7 @@ struct queue_claim {
 /// A pool on Kubernetes. docs/pool.md describes each key.
 struct spec {
   std::string name;
-  std::string space;  // the namespace; empty for kubectl's
+  std::string namespace_name;  // the namespace; empty for kubectl's
   int size = 1;
   bool stateful = false;  // StatefulSets in place of a JobSet
   int deadline_seconds = 0;
@@ -48,7 +48,7 @@ struct spec {
 struct spec_flags {
   std::optional<std::string> name;
   std::optional<std::string> size;
-  std::optional<std::string> space;
+  std::optional<std::string> namespace_name;
   std::optional<std::string> image;
   std::optional<std::string> workload;
   bool ephemeral_queue = false;

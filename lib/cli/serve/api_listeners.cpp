@@ -4,9 +4,9 @@
 
 #include <filesystem>
 
+#include "common/io/peer_user.hpp"
 #include "common/util/log.hpp"
 #include "common/util/metrics.hpp"
-#include "common/io/peer_user.hpp"
 
 namespace interlink::daemon {
 namespace {
@@ -20,7 +20,7 @@ bool is_owner(std::uint32_t uid) { return uid == 0 || uid == geteuid(); }
 
 /// For the daemon's own Unix socket, whose mode decides who can connect.
 result<http::caller_role> admit_any_user(int socket) {
-  const auto uid = os::peer_user(socket).value_or(std::nullopt);
+  const auto uid = io::peer_user(socket).value_or(std::nullopt);
   if (uid && is_owner(*uid)) return http::caller_role::owner;
   return http::caller_role::other;
 }
@@ -28,8 +28,8 @@ result<http::caller_role> admit_any_user(int socket) {
 /// Refuses the connections of local users that the settings do not name.
 class local_user_filter {
  public:
-  explicit local_user_filter(const config::settings& site)
-      : site_(&site), refusals_(&metrics::counter(refused_users)) {}
+  explicit local_user_filter(const config::settings& config)
+      : config_(&config), refusals_(&metrics::counter(refused_users)) {}
 
   result<http::caller_role> operator()(int socket) {
     auto verdict = judge(socket);
@@ -44,61 +44,62 @@ class local_user_filter {
 
  private:
   [[nodiscard]] result<http::caller_role> judge(int socket) const {
-    const auto user = os::peer_user(socket);
+    const auto user = io::peer_user(socket);
     if (!user) return fail("the daemon cannot tell which local user calls: " + user.error().message);
     // Other machines can connect only where the site has chosen such an address.
     if (!*user) return http::caller_role::other;
     const auto uid = **user;
     if (is_owner(uid)) return http::caller_role::owner;
-    if (std::ranges::contains(site_->sidecar_uids, uid)) return http::caller_role::other;
+    if (std::ranges::contains(config_->sidecar_uids, uid)) return http::caller_role::other;
     return fail(cat("the daemon serves only its own user, root and SidecarUsers; `SidecarUsers: [", uid,
                     "]` in its config would allow this caller"));
   }
 
-  const config::settings* site_;
+  const config::settings* config_;
   std::uint64_t* refusals_;
   instant next_log_;
 };
 
-bool is_configured_address(const os::socket_address& address, const config::settings& site) {
-  if (site.socket.empty()) return !address.is_unix() && address.port == site.port;
+bool is_configured_address(const io::socket_address& address, const config::settings& config) {
+  if (config.socket.empty()) return !address.is_unix() && address.port == config.port;
   std::error_code missing;
-  return address.is_unix() && std::filesystem::equivalent(address.host, site.socket, missing);
+  return address.is_unix() && std::filesystem::equivalent(address.host, config.socket, missing);
 }
 
 /// `ListenStream=8000` means every address, which would open the API to the network against the settings' word.
-result<> check_exposure(const os::socket_address& address, const config::settings& site) {
+result<> check_exposure(const io::socket_address& address, const config::settings& config) {
   if (address.is_unix() || address.is_loopback()) return {};
-  const auto configured = os::tcp_address(site.address, site.port);
+  const auto configured = io::tcp_address(config.address, config.port);
   if (configured && (configured->is_wildcard() || configured->host == address.host)) return {};
   return fail(cat("systemd's socket listens on ", address.text(), ", where other machines could run jobs, but ",
-                  "SidecarAddress is ", site.address, "; give ListenStream that address, or change SidecarAddress"));
+                  "SidecarAddress is ", config.address, "; give ListenStream that address, or change SidecarAddress"));
 }
 
 }  // namespace
 
-result<strings> open_api_listeners(http::server& server, const config::settings& site,
-                                   std::vector<os::file> inherited) {
-  const local_user_filter filter(site);
+result<strings> open_api_listeners(http::server& server, const config::settings& config,
+                                   std::vector<io::file> inherited) {
+  const local_user_filter filter(config);
   strings addresses;
   bool has_configured_address = false;
   for (auto& listener : inherited) {
-    const auto address = os::local_address(listener.get()).value_or(os::socket_address());
+    const auto address = io::local_address(listener.get()).value_or(io::socket_address());
     // A Unix socket gets the filter too, since systemd's default mode lets every user connect.
     const auto adopted =
-        check_exposure(address, site).and_then([&] { return server.adopt(std::move(listener), filter); });
+        check_exposure(address, config).and_then([&] { return server.adopt(std::move(listener), filter); });
     if (!adopted) return std::unexpected(adopted.error());
     addresses.push_back(address.text() + " (from systemd)");
-    if (is_configured_address(address, site)) has_configured_address = true;
+    if (is_configured_address(address, config)) has_configured_address = true;
   }
   if (has_configured_address) return addresses;
 
-  if (site.socket.empty()) {
-    if (const auto port = server.listen(site.address, site.port, filter); !port) return std::unexpected(port.error());
-    addresses.push_back(cat(site.address, ":", site.port));
+  if (config.socket.empty()) {
+    if (const auto port = server.listen(config.address, config.port, filter); !port)
+      return std::unexpected(port.error());
+    addresses.push_back(cat(config.address, ":", config.port));
   } else {
-    if (const auto bound = server.listen(site.socket, admit_any_user); !bound) return std::unexpected(bound.error());
-    addresses.push_back(site.socket);
+    if (const auto bound = server.listen(config.socket, admit_any_user); !bound) return std::unexpected(bound.error());
+    addresses.push_back(config.socket);
   }
   if (!inherited.empty()) {
     log::warning("calls of ", addresses.back(),

@@ -21,9 +21,9 @@ void to_spdlog(log::level severity, std::string_view line) {
 
 }  // namespace
 
-void start_logging(const config::settings& site) {
+void start_logging(const config::settings& config) {
   log::set_sink(to_spdlog);
-  log::set_threshold(site.verbose ? log::level::debug : (site.errors_only ? log::level::error : log::level::info));
+  log::set_threshold(config.verbose ? log::level::debug : (config.errors_only ? log::level::error : log::level::info));
 }
 
 }  // namespace interlink::daemon

@@ -5,6 +5,6 @@
 namespace interlink::daemon {
 
 /// Sends the daemon's log to stderr, with times and levels.
-void start_logging(const config::settings& site);
+void start_logging(const config::settings& config);
 
 }  // namespace interlink::daemon

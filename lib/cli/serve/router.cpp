@@ -1,8 +1,8 @@
 #include "cli/serve/router.hpp"
 
-#include "daemon/frontends/admin/routes.hpp"
 #include "common/util/log.hpp"
 #include "common/util/metrics.hpp"
+#include "daemon/frontends/admin/routes.hpp"
 
 namespace interlink::api {
 namespace {
@@ -29,11 +29,11 @@ using latencies = std::array<metrics::histogram*, route_table.size()>;
 
 task<http::reply> dispatch(backend* parts, const latencies* timings, http::request* request) {
   const auto* found = std::ranges::find(route_table, request->path, &route::path);
-  if (found == route_table.end()) co_return http::refusal_reply(404, cat("there is no route ", quote(request->path)));
+  if (found == route_table.end()) co_return http::error_reply(404, cat("there is no route ", quote(request->path)));
   if (found->method != request->method) {
-    auto refusal = http::refusal_reply(405, cat(found->path, " takes only ", found->method));
-    refusal.allow = found->method;
-    co_return refusal;
+    auto validation_error = http::error_reply(405, cat(found->path, " takes only ", found->method));
+    validation_error.allow = found->method;
+    co_return validation_error;
   }
   const auto began = steady_now();
   auto answer = co_await found->handle(parts, request);

@@ -2,8 +2,8 @@
 
 #include <span>
 
-#include "daemon/server/message.hpp"
 #include "daemon/frontends/interlink/backend.hpp"
+#include "daemon/server/message.hpp"
 
 namespace interlink::api {
 

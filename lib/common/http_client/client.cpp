@@ -6,7 +6,7 @@
 
 #include "common/util/ip_range.hpp"
 
-namespace interlink::web {
+namespace interlink::http_client {
 namespace {
 
 namespace beast_http = boost::beast::http;
@@ -33,7 +33,7 @@ bool has_header(const request& asked, std::string_view name) {
 
 bool is_exempt(const url& where, std::string_view entry) {
   if (entry == "*" || entry == authority(where)) return true;
-  if (const auto range = network::parse(entry)) return range->contains(where.host);
+  if (const auto range = ip_range::parse(entry)) return range->contains(where.host);
   entry.remove_prefix(std::min(entry.find_first_not_of("*."), entry.size()));
   return ("." + lowercase(where.host)).ends_with("." + lowercase(entry));
 }
@@ -42,15 +42,15 @@ bool is_exempt(const url& where, std::string_view entry) {
 
 /// Feeds Beast's parser from a connection, which is no Asio stream.
 struct response::exchange {
-  std::shared_ptr<os::channel> peer;
+  std::shared_ptr<io::connection> peer;
   instant deadline;
-  duration longest_silence;
+  duration max_silence;
   std::optional<response_parser> parser;
   std::string unparsed;
 
   /// False at the end of the stream.
   task<result<bool>> receive() {
-    const auto patience = std::min(deadline, steady_now() + longest_silence);
+    const auto patience = std::min(deadline, steady_now() + max_silence);
     peer->socket().close_at(patience);
     const auto bytes = co_await peer->read();
     if (bytes.empty() && steady_now() >= patience) co_return fail("no answer within the timeout", fault::unavailable);
@@ -61,10 +61,10 @@ struct response::exchange {
 
   /// Parses what it can of `unparsed`. False if that is not HTTP.
   bool parse() {
-    boost::system::error_code problem;
-    unparsed.erase(0, parser->put(boost::asio::const_buffer(unparsed.data(), unparsed.size()), problem));
-    const bool waits = problem == beast_http::error::need_more || problem == beast_http::error::need_buffer;
-    return !problem || waits;
+    boost::system::error_code error_message;
+    unparsed.erase(0, parser->put(boost::asio::const_buffer(unparsed.data(), unparsed.size()), error_message));
+    const bool waits = error_message == beast_http::error::need_more || error_message == beast_http::error::need_buffer;
+    return !error_message || waits;
   }
 
   task<result<>> read_header(bool has_no_body) {
@@ -102,26 +102,26 @@ response::~response() = default;
 task<result<response>> response::fetch(request asked) {
   const auto first_hop = asked.proxy.empty() ? asked.where : parse_url(asked.proxy);
   if (!first_hop) co_return fail("the proxy's address is not an HTTP URL");
-  const auto patience = std::min(asked.deadline, steady_now() + asked.longest_silence);
-  const auto socket = co_await os::stream::connect(first_hop->host, first_hop->port, patience, asked.network);
+  const auto patience = std::min(asked.deadline, steady_now() + asked.max_silence);
+  const auto socket = co_await io::stream::connect(first_hop->host, first_hop->port, patience, asked.network);
   if (!socket)
     co_return fail(cat("cannot connect to ", authority(*first_hop), ": ", socket.error().message), fault::unavailable);
-  const auto peer = std::make_shared<connection>(*socket);
+  const auto peer = std::make_shared<tls_connection>(*socket);
 
   result<> done;
-  exchange with_proxy{peer, asked.deadline, asked.longest_silence};
+  exchange with_proxy{peer, asked.deadline, asked.max_silence};
   if (!asked.proxy.empty()) done = co_await with_proxy.open_tunnel(asked.where, user_info(asked.proxy));
-  socket->close_at(std::min(asked.deadline, steady_now() + asked.longest_silence));
+  socket->close_at(std::min(asked.deadline, steady_now() + asked.max_silence));
   if (done && asked.where.secure) done = co_await peer->start_tls(asked.where.host, asked.whom, asked.known);
   if (!done) co_return std::unexpected(done.error());
   if (!has_header(asked, "upgrade")) asked.headers.emplace_back("Connection", "close");
   co_return co_await fetch(peer, std::move(asked));
 }
 
-task<result<response>> response::fetch(std::shared_ptr<os::channel> peer, request asked) {
-  const auto patience = std::min(asked.deadline, steady_now() + asked.longest_silence);
+task<result<response>> response::fetch(std::shared_ptr<io::connection> peer, request asked) {
+  const auto patience = std::min(asked.deadline, steady_now() + asked.max_silence);
   peer->socket().close_at(patience);
-  auto state = std::make_unique<exchange>(std::move(peer), asked.deadline, asked.longest_silence);
+  auto state = std::make_unique<exchange>(std::move(peer), asked.deadline, asked.max_silence);
   if (!has_header(asked, "host")) asked.headers.emplace(asked.headers.begin(), "Host", host_header(asked.where));
   if (!asked.body.empty()) asked.headers.emplace_back("Content-Length", cat(asked.body.size()));
   const auto target = escape_illegal(asked.where.target.substr(0, asked.where.target.find('#')));
@@ -141,7 +141,7 @@ bool response::leaves_connection_open() const {
   return state_->parser->is_done() && state_->parser->keep_alive() && state_->unparsed.empty();
 }
 
-std::pair<std::shared_ptr<os::channel>, std::string> response::take_over() {
+std::pair<std::shared_ptr<io::connection>, std::string> response::take_over() {
   state_->peer->socket().close_at(instant::max());
   return {state_->peer, std::move(state_->unparsed)};
 }
@@ -155,12 +155,12 @@ task<result<std::string>> response::read() {
   auto& body = self.parser->get().body();
   while (!self.parser->is_done()) {
     const auto before = self.unparsed.size();
-    std::string piece(before, '\0');
-    body.data = piece.data();
-    body.size = piece.size();
+    std::string chunk(before, '\0');
+    body.data = chunk.data();
+    body.size = chunk.size();
     if (before > 0 && !self.parse()) co_return fail("the answer's body could not be read");
-    piece.resize(piece.size() - body.size);
-    if (!piece.empty()) co_return piece;
+    chunk.resize(chunk.size() - body.size);
+    if (!chunk.empty()) co_return chunk;
     if (self.unparsed.size() < before || self.parser->is_done()) continue;
     if (before > max_header) co_return fail("the answer's body could not be read");
 
@@ -177,16 +177,16 @@ task<result<std::string>> response::read() {
 task<result<std::string>> response::read_up_to(std::size_t limit) {
   std::string body;
   while (body.size() < limit) {
-    const auto piece = co_await read();
-    if (!piece) co_return piece;
-    if (piece->empty()) break;
-    body += *piece;
+    const auto chunk = co_await read();
+    if (!chunk) co_return chunk;
+    if (chunk->empty()) break;
+    body += *chunk;
   }
   co_return body.substr(0, limit);
 }
 
 bool is_loopback(std::string_view host) {
-  return host == "localhost" || host == "::1" || network::parse("127.0.0.0/8")->contains(host);
+  return host == "localhost" || host == "::1" || ip_range::parse("127.0.0.0/8")->contains(host);
 }
 
 std::string proxy_for(const url& where, const std::function<std::string(const char*)>& variable) {
@@ -202,4 +202,4 @@ std::string proxy_for(const url& where, const std::function<std::string(const ch
   return proxy.empty() || proxy.contains("://") ? proxy : "http://" + proxy;
 }
 
-}  // namespace interlink::web
+}  // namespace interlink::http_client

@@ -3,7 +3,7 @@
 #include "common/http_client/tls_connection.hpp"
 #include "common/http_client/url.hpp"
 
-namespace interlink::web {
+namespace interlink::http_client {
 
 using header_list = std::vector<std::pair<std::string, std::string>>;
 
@@ -17,7 +17,7 @@ struct request {
   std::string proxy;  // the URL of an HTTP proxy to tunnel through
   int network = -1;   // a network namespace to connect in
   instant deadline = instant::max();
-  duration longest_silence = 60s;
+  duration max_silence = 60s;
 };
 
 /// An answer whose header has arrived.
@@ -26,7 +26,7 @@ class response {
   /// Sends the request on a connection of its own. Fails with `fault::malformed` if HTTPS was answered in plain HTTP.
   static task<result<response>> fetch(request asked);
   /// Sends it on one that is open.
-  static task<result<response>> fetch(std::shared_ptr<os::channel> peer, request asked);
+  static task<result<response>> fetch(std::shared_ptr<io::connection> peer, request asked);
 
   response(response&& other) noexcept;
   response& operator=(response&& other) noexcept;
@@ -43,7 +43,7 @@ class response {
   /// Whether the body has been read, and the connection can take another request.
   [[nodiscard]] bool leaves_connection_open() const;
   /// After a switch of protocols: the connection, and what has been read from it beyond the header.
-  [[nodiscard]] std::pair<std::shared_ptr<os::channel>, std::string> take_over();
+  [[nodiscard]] std::pair<std::shared_ptr<io::connection>, std::string> take_over();
 
  private:
   struct exchange;
@@ -55,4 +55,4 @@ class response {
 std::string proxy_for(const url& where, const std::function<std::string(const char*)>& variable);
 bool is_loopback(std::string_view host);
 
-}  // namespace interlink::web
+}  // namespace interlink::http_client

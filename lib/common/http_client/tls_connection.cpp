@@ -8,10 +8,10 @@
 #include <array>
 #include <cstring>
 
-#include "common/util/ip_range.hpp"
 #include "common/io/system.hpp"
+#include "common/util/ip_range.hpp"
 
-namespace interlink::web {
+namespace interlink::http_client {
 namespace {
 
 constexpr std::size_t largest_record = 16 << 10;
@@ -25,13 +25,13 @@ mbedtls_x509_crt* certificate_authorities() {
   static mbedtls_x509_crt* const all = [] {
     auto* const found = new mbedtls_x509_crt;
     mbedtls_x509_crt_init(found);
-    const strings bundles{os::variable("SSL_CERT_FILE"), "/etc/ssl/certs/ca-certificates.crt",
+    const strings bundles{io::variable("SSL_CERT_FILE"), "/etc/ssl/certs/ca-certificates.crt",
                           "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/ca-bundle.pem", "/etc/ssl/cert.pem"};
     for (const auto& bundle : bundles) {
-      if (os::exists(bundle)) mbedtls_x509_crt_parse_file(found, bundle.c_str());
+      if (io::exists(bundle)) mbedtls_x509_crt_parse_file(found, bundle.c_str());
     }
-    for (const auto& folder : split(os::variable("SSL_CERT_DIR"), ":"))
-      mbedtls_x509_crt_parse_path(found, folder.c_str());
+    for (const auto& directory : split(io::variable("SSL_CERT_DIR"), ":"))
+      mbedtls_x509_crt_parse_path(found, directory.c_str());
     return found;
   }();
   return all;
@@ -41,14 +41,14 @@ void parse_pem(mbedtls_x509_crt& into, const std::string& pem) {
   if (!pem.empty()) mbedtls_x509_crt_parse(&into, reinterpret_cast<const unsigned char*>(pem.c_str()), pem.size() + 1);
 }
 
-int accept_pinned(void* pinned, mbedtls_x509_crt* shown, int depth, std::uint32_t* problems) {
+int accept_pinned(void* pinned, mbedtls_x509_crt* shown, int depth, std::uint32_t* errors) {
   const auto& known = static_cast<const mbedtls_x509_crt*>(pinned)->raw;
   const bool is_that_one = std::ranges::equal(std::span(known.p, known.len), std::span(shown->raw.p, shown->raw.len));
-  if (depth == 0 && is_that_one) *problems = 0;
+  if (depth == 0 && is_that_one) *errors = 0;
   return 0;
 }
 
-std::string certificate_problem(std::uint32_t flags) {
+std::string certificate_error(std::uint32_t flags) {
   std::array<char, 512> words{};
   mbedtls_x509_crt_verify_info(words.data(), words.size(), "", flags);
   return one_line(words.data());
@@ -57,7 +57,7 @@ std::string certificate_problem(std::uint32_t flags) {
 }  // namespace
 
 /// The library reads from `received` and writes to `unsent`, so that it never waits.
-struct connection::tls_session {
+struct tls_connection::tls_session {
   mbedtls_ssl_config settings{};
   mbedtls_ssl_context context{};
   mbedtls_x509_crt pinned_server{};
@@ -95,7 +95,7 @@ struct connection::tls_session {
                                 nullptr);
     if (mbedtls_ssl_setup(&context, &settings) != 0) return false;
     mbedtls_ssl_set_bio(&context, this, send, receive, nullptr);
-    const bool needs_name = verifies || !network::parse(host);
+    const bool needs_name = verifies || !ip_range::parse(host);
     return mbedtls_ssl_set_hostname(&context, needs_name ? host.c_str() : nullptr) == 0;
   }
 
@@ -112,10 +112,10 @@ struct connection::tls_session {
   }
 };
 
-connection::connection(os::stream socket) : channel(std::move(socket)) {}
-connection::~connection() = default;
+tls_connection::tls_connection(io::stream socket) : connection(std::move(socket)) {}
+tls_connection::~tls_connection() = default;
 
-task<bool> connection::exchange_records(int code) {
+task<bool> tls_connection::exchange_records(int code) {
   if (code != MBEDTLS_ERR_SSL_WANT_READ) co_return false;
   if (!tls_->unsent.empty()) co_await socket().write(std::exchange(tls_->unsent, {}));
   if (tls_->taken < tls_->received.size()) co_return true;
@@ -124,7 +124,7 @@ task<bool> connection::exchange_records(int code) {
   co_return !tls_->received.empty();
 }
 
-task<result<>> connection::start_tls(std::string host, trust whom, pins known) {
+task<result<>> tls_connection::start_tls(std::string host, trust whom, pins known) {
   tls_ = std::make_unique<tls_session>();
   if (!tls_->set_up(host, whom, known)) co_return fail("TLS could not be set up");
   int code = 0;
@@ -135,11 +135,11 @@ task<result<>> connection::start_tls(std::string host, trust whom, pins known) {
   }
   if (code == 0) co_return result<>();
   if (code != MBEDTLS_ERR_X509_CERT_VERIFY_FAILED) co_return fail("the TLS handshake failed", fault::unavailable);
-  const auto problem = certificate_problem(mbedtls_ssl_get_verify_result(&tls_->context));
-  co_return fail(cat("the certificate of ", host, " is not trusted: ", problem), fault::forbidden);
+  const auto error_message = certificate_error(mbedtls_ssl_get_verify_result(&tls_->context));
+  co_return fail(cat("the certificate of ", host, " is not trusted: ", error_message), fault::forbidden);
 }
 
-task<bool> connection::write(std::string bytes) {
+task<bool> tls_connection::write(std::string bytes) {
   if (!tls_) co_return co_await socket().write(std::move(bytes));
   for (std::size_t done = 0; done < bytes.size();) {
     const auto* const rest = reinterpret_cast<const unsigned char*>(bytes.data()) + done;
@@ -150,7 +150,7 @@ task<bool> connection::write(std::string bytes) {
   co_return co_await socket().write(std::exchange(tls_->unsent, {}));
 }
 
-task<std::string> connection::read() {
+task<std::string> tls_connection::read() {
   if (!tls_) co_return co_await socket().read();
   for (std::string bytes(largest_record, '\0');;) {
     const int count = mbedtls_ssl_read(&tls_->context, reinterpret_cast<unsigned char*>(bytes.data()), bytes.size());
@@ -163,11 +163,11 @@ task<std::string> connection::read() {
   }
 }
 
-bool connection::was_cut() const {
+bool tls_connection::was_cut() const {
   if (!tls_) return socket().was_cut();
   if (tls_->end_code == MBEDTLS_ERR_SSL_PEER_CLOSE_NOTIFY) return false;
   const bool is_within_a_record = tls_->context.MBEDTLS_PRIVATE(in_left) != 0;
   return tls_->end_code != MBEDTLS_ERR_SSL_WANT_READ || is_within_a_record || socket().was_cut();
 }
 
-}  // namespace interlink::web
+}  // namespace interlink::http_client

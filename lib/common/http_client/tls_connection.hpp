@@ -2,7 +2,7 @@
 
 #include "common/io/connection.hpp"
 
-namespace interlink::web {
+namespace interlink::http_client {
 
 /// Whom a TLS client believes.
 enum class trust : std::uint8_t {
@@ -19,10 +19,10 @@ struct pins {
 /// A client's connection, which can be switched to TLS.
 ///
 /// This is Mbed TLS, and not asio::ssl, because OpenSSL would add 6 MB to the runner that every job carries.
-class connection final : public os::channel {
+class tls_connection final : public io::connection {
  public:
-  explicit connection(os::stream socket);
-  ~connection() override;
+  explicit tls_connection(io::stream socket);
+  ~tls_connection() override;
 
   /// Fails with `fault::malformed` if the peer answers in plain HTTP.
   task<result<>> start_tls(std::string host, trust whom, pins known = {});
@@ -40,4 +40,4 @@ class connection final : public os::channel {
   std::unique_ptr<tls_session> tls_;
 };
 
-}  // namespace interlink::web
+}  // namespace interlink::http_client

@@ -7,7 +7,7 @@
 #include <boost/url/rfc/unreserved_chars.hpp>
 #include <boost/url/url.hpp>
 
-namespace interlink::web {
+namespace interlink::http_client {
 namespace {
 
 namespace urls = boost::urls;
@@ -76,4 +76,4 @@ std::string user_info(std::string_view text) {
   return parsed ? parsed->userinfo() : "";
 }
 
-}  // namespace interlink::web
+}  // namespace interlink::http_client

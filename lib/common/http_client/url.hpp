@@ -5,7 +5,7 @@
 #include "common/util/text.hpp"
 
 /// An HTTP client for probes and registries. It is part of the runner, which every job carries.
-namespace interlink::web {
+namespace interlink::http_client {
 
 struct url {
   bool secure = false;
@@ -30,4 +30,4 @@ std::optional<std::vector<std::pair<std::string, std::string>>> parse_query(std:
 /// USER:PASSWORD of a URL, decoded; empty if it has none.
 std::string user_info(std::string_view text);
 
-}  // namespace interlink::web
+}  // namespace interlink::http_client

@@ -14,7 +14,7 @@
 #include "common/io/stream.hpp"
 #include "common/io/system.hpp"
 
-namespace interlink::os {
+namespace interlink::io {
 namespace {
 
 using launcher = boost::process::v2::posix::vfork_launcher;
@@ -41,7 +41,7 @@ struct child_setup {
     // Out of the way first, since a source may be another's target.
     for (int& source : *descriptors) source = fcntl(source, F_DUPFD, count);
     for (int target = 0; const int source : *descriptors) done = done && dup2(source, target++) >= 0;
-    done = done && (what->folder.empty() || chdir(what->folder.c_str()) == 0);
+    done = done && (what->directory.empty() || chdir(what->directory.c_str()) == 0);
     if (!done) return {errno, boost::system::system_category()};
     close_from(count);
     return {};
@@ -73,7 +73,7 @@ struct capture {
   run_options options;
   finished_command outcome;
   int open_streams = 2;
-  bell closed;
+  auto_reset_event closed;
   std::exception_ptr thrown;  // by `on_output`, for the caller of `run_command`
 };
 
@@ -100,7 +100,7 @@ task<> capture_output(stream source, std::shared_ptr<capture> run) {
     }
   }
   --run->open_streams;
-  run->closed.ring();
+  run->closed.notify();
 }
 
 task<> capture_errors(stream source, std::shared_ptr<capture> run) {
@@ -110,7 +110,7 @@ task<> capture_errors(stream source, std::shared_ptr<capture> run) {
     keep_end(errors += bytes, 4096);
   }
   --run->open_streams;
-  run->closed.ring();
+  run->closed.notify();
 }
 
 task<> feed(stream sink, std::string input) {
@@ -133,11 +133,11 @@ result<child> child::start(const command& what, std::vector<int> descriptors) {
   const strings arguments(what.arguments.begin() + 1, what.arguments.end());
   const child_setup setup{.what = &what, .descriptors = &descriptors, .environment = pointers.data()};
   launcher launch;
-  boost::system::error_code problem;
-  auto process = launch(loop().get_executor(), problem, *program, arguments, setup);
-  if (problem) {
+  boost::system::error_code error_message;
+  auto process = launch(loop().get_executor(), error_message, *program, arguments, setup);
+  if (error_message) {
     if (launch.pid > 0) waitpid(launch.pid, nullptr, 0);
-    return system_failure("start", *program, problem.value());
+    return system_failure("start", *program, error_message.value());
   }
   // Waiting is ours: the group must be signalled after the leader ends but before it is reaped.
   const int pid = process.id();
@@ -175,7 +175,7 @@ task<std::optional<int>> child::wait_until(instant deadline) {
   co_return code_;
 }
 
-std::string finished_command::complaint() const {
+std::string finished_command::error_message() const {
   if (timed_out) return "it did not finish in time";
   if (truncated) return "it printed too much";
   const auto words = trim(errors).empty() ? trim(output) : trim(errors);
@@ -218,4 +218,4 @@ task<finished_command> run_command(command what, run_options options) {
   co_return std::move(run->outcome);
 }
 
-}  // namespace interlink::os
+}  // namespace interlink::io

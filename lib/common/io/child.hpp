@@ -6,16 +6,16 @@
 #include <string>
 #include <vector>
 
+#include "common/io/loop.hpp"
 #include "common/util/result.hpp"
 #include "common/util/text.hpp"
-#include "common/io/loop.hpp"
 
-namespace interlink::os {
+namespace interlink::io {
 
 struct command {
   strings arguments;            // the first names the program, which is looked up on PATH
   strings environment;          // NAME=VALUE, on top of this process's own
-  std::string folder;           // empty: this process's own
+  std::string directory;        // empty: this process's own
   int orphan_signal = SIGKILL;  // what the child gets if this process dies; 0 for nothing
   int network = -1;             // a network namespace for it to join
 };
@@ -54,7 +54,7 @@ struct finished_command {
 
   [[nodiscard]] bool succeeded() const { return code == 0 && !timed_out && !truncated; }
   /// What went wrong, in the program's own words where it had any.
-  [[nodiscard]] std::string complaint() const;
+  [[nodiscard]] std::string error_message() const;
 };
 
 struct run_options {
@@ -68,4 +68,4 @@ struct run_options {
 /// Runs a program to its end or its deadline. One that cannot start gives code 127.
 task<finished_command> run_command(command what, run_options options);
 
-}  // namespace interlink::os
+}  // namespace interlink::io

@@ -9,7 +9,7 @@
 #include <boost/asio/thread_pool.hpp>
 #include <thread>
 
-namespace interlink::os {
+namespace interlink::io {
 namespace asio = boost::asio;
 namespace {
 
@@ -43,12 +43,12 @@ struct connect_race {
   int pending = 0;
   std::optional<stream> winner;
   int last_error = ETIMEDOUT;
-  bell changed;
+  auto_reset_event changed;
 
   void note_outcome(const stream& socket, int code) {
     if (code != 0) last_error = code;
     if (code == 0 && !winner) winner = socket;
-    changed.ring();
+    changed.notify();
   }
 };
 
@@ -72,10 +72,10 @@ void start_attempt(const std::shared_ptr<connect_race>& race, const asio::ip::tc
   spawn(await_connection(race, socket));
 }
 
-std::string describe_lookup_error(boost::system::error_code problem) {
-  if (problem == asio::error::host_not_found || problem == asio::error::no_data) return "no such host";
-  if (problem == asio::error::host_not_found_try_again) return "the name server did not answer";
-  return "the name could not be looked up: " + lowercase(problem.message());
+std::string describe_lookup_error(boost::system::error_code error_message) {
+  if (error_message == asio::error::host_not_found || error_message == asio::error::no_data) return "no such host";
+  if (error_message == asio::error::host_not_found_try_again) return "the name server did not answer";
+  return "the name could not be looked up: " + lowercase(error_message.message());
 }
 
 }  // namespace
@@ -94,14 +94,14 @@ task<result<strings>> resolve(std::string host, instant deadline) {
   struct lookup {
     asio::ip::tcp::resolver resolver{*name_service};
     result<strings> found = fail("the look-up of the name timed out", fault::unavailable);
-    bell done;
+    auto_reset_event done;
   };
   const auto pending = std::make_shared<lookup>();
-  const auto take = [pending](boost::system::error_code problem, const auto& entries) {
+  const auto take = [pending](boost::system::error_code error_message, const auto& entries) {
     pending->found = strings();
     for (const auto& entry : entries) pending->found->push_back(entry.endpoint().address().to_string());
-    if (problem) pending->found = fail(describe_lookup_error(problem), fault::unavailable);
-    pending->done.ring();
+    if (error_message) pending->found = fail(describe_lookup_error(error_message), fault::unavailable);
+    pending->done.notify();
   };
   pending->resolver.async_resolve(host, "0", asio::bind_executor(loop(), take));
   co_await pending->done.wait_until(deadline);
@@ -126,4 +126,4 @@ task<result<stream>> connect_to_any(strings addresses, std::uint16_t port, insta
   co_return connection;
 }
 
-}  // namespace interlink::os
+}  // namespace interlink::io

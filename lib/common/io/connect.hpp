@@ -3,7 +3,7 @@
 #include "common/io/stream.hpp"
 
 /// The two steps of `stream::connect`. An error holds the cause alone.
-namespace interlink::os {
+namespace interlink::io {
 
 /// The IP addresses of a host, the preferred one first.
 task<result<strings>> resolve(std::string host, instant deadline);
@@ -12,4 +12,4 @@ task<result<strings>> resolve(std::string host, instant deadline);
 /// The connection is closed at `deadline`, unless the caller moves that.
 task<result<stream>> connect_to_any(strings addresses, std::uint16_t port, instant deadline, int network = -1);
 
-}  // namespace interlink::os
+}  // namespace interlink::io

@@ -2,16 +2,16 @@
 
 #include "common/io/stream.hpp"
 
-namespace interlink::os {
+namespace interlink::io {
 
 /// A connection's bytes. This class passes them as they are, and those that derive from it put TLS in between.
 /// One reader and one writer may work at a time, and each must keep the channel alive.
-class channel {
+class connection {
  public:
-  explicit channel(stream socket) : socket_(std::move(socket)) {}
-  channel(const channel&) = delete;
-  channel& operator=(const channel&) = delete;
-  virtual ~channel() = default;
+  explicit connection(stream socket) : socket_(std::move(socket)) {}
+  connection(const connection&) = delete;
+  connection& operator=(const connection&) = delete;
+  virtual ~connection() = default;
 
   /// The next bytes; empty at the end of the stream or on an error.
   virtual task<std::string> read() { return socket_.read(); }
@@ -26,4 +26,4 @@ class channel {
   stream socket_;
 };
 
-}  // namespace interlink::os
+}  // namespace interlink::io

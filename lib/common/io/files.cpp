@@ -13,17 +13,17 @@
 #include <memory>
 #include <system_error>
 
-namespace interlink::os {
+namespace interlink::io {
 namespace {
 
 result<strings> list_at(int parent, const char* name, int flags) {
   file opened(openat(parent, name, O_RDONLY | O_DIRECTORY | O_CLOEXEC | flags));
-  const std::unique_ptr<DIR, int (*)(DIR*)> folder(opened ? fdopendir(opened.get()) : nullptr, closedir);
-  if (!folder) return system_failure("list", name);
+  const std::unique_ptr<DIR, int (*)(DIR*)> directory(opened ? fdopendir(opened.get()) : nullptr, closedir);
+  if (!directory) return system_failure("list", name);
   opened.release();
   for (strings names;;) {
     errno = 0;
-    const dirent* entry = readdir(folder.get());
+    const dirent* entry = readdir(directory.get());
     if (entry == nullptr && errno != 0) return system_failure("list", name);
     if (entry == nullptr) return names;
     const std::string_view found = entry->d_name;
@@ -35,9 +35,9 @@ bool remove_at(int parent, const char* name, int depth_left) {
   if (unlinkat(parent, name, 0) == 0 || errno == ENOENT) return true;
   if (errno != EISDIR || depth_left == 0) return false;
   fchmodat(parent, name, 0700, 0);
-  const file folder(openat(parent, name, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC));
+  const file directory(openat(parent, name, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC));
   for (const auto& child : list_at(parent, name, O_NOFOLLOW).value_or(strings{}))
-    remove_at(folder.get(), child.c_str(), depth_left - 1);
+    remove_at(directory.get(), child.c_str(), depth_left - 1);
   return unlinkat(parent, name, AT_REMOVEDIR) == 0;
 }
 
@@ -135,14 +135,14 @@ result<> sync(const std::string& path) {
   return {};
 }
 
-result<> make_folders(const std::string& path, unsigned mode) {
-  const auto made = [&] { return mkdir(path.c_str(), mode) == 0 || (errno == EEXIST && is_folder(path)); };
+result<> make_directories(const std::string& path, unsigned mode) {
+  const auto made = [&] { return mkdir(path.c_str(), mode) == 0 || (errno == EEXIST && is_directory(path)); };
   if (made()) return {};
   if (errno == ENOENT && parent_of(path) != path) {
-    if (auto parent = make_folders(parent_of(path), mode); !parent) return parent;
+    if (auto parent = make_directories(parent_of(path), mode); !parent) return parent;
     if (made()) return {};
   }
-  return system_failure("make the folder", path);
+  return system_failure("make the directory", path);
 }
 
 result<> remove_tree(const std::string& path) {
@@ -150,17 +150,17 @@ result<> remove_tree(const std::string& path) {
   return {};
 }
 
-result<strings> read_folder(const std::string& path) {
+result<strings> read_directory(const std::string& path) {
   auto names = list_at(AT_FDCWD, path.c_str(), 0);
   if (names) std::ranges::sort(*names);
   return names;
 }
 
-strings list_folder(const std::string& path) { return read_folder(path).value_or(strings{}); }
+strings list_directory(const std::string& path) { return read_directory(path).value_or(strings{}); }
 
 bool exists(const std::string& path) { return access(path.c_str(), F_OK) == 0; }
 
-bool is_folder(const std::string& path) {
+bool is_directory(const std::string& path) {
   struct stat status{};
   return stat(path.c_str(), &status) == 0 && S_ISDIR(status.st_mode);
 }
@@ -189,7 +189,7 @@ result<std::string> real_path(const std::string& path) {
 }
 
 result<std::string> resolve_inside(const std::string& root, std::string_view path) {
-  constexpr int most_links = 40;
+  constexpr int max_links = 40;
   auto ahead = split(path, "/");
   std::ranges::reverse(ahead);
   std::string walked;
@@ -205,7 +205,7 @@ result<std::string> resolve_inside(const std::string& root, std::string_view pat
       walked += "/" + name;
       continue;
     }
-    if (++links > most_links) return system_failure("follow", path, ELOOP);
+    if (++links > max_links) return system_failure("follow", path, ELOOP);
     if (target[0] == '/') walked.clear();
     const auto parts = split({target.data(), static_cast<std::size_t>(size)}, "/");
     ahead.insert(ahead.end(), parts.rbegin(), parts.rend());
@@ -213,4 +213,4 @@ result<std::string> resolve_inside(const std::string& root, std::string_view pat
   return walked;
 }
 
-}  // namespace interlink::os
+}  // namespace interlink::io

@@ -10,7 +10,7 @@
 #include "common/util/text.hpp"
 
 /// Plain, blocking file operations. Every descriptor is close-on-exec.
-namespace interlink::os {
+namespace interlink::io {
 
 class file {
  public:
@@ -52,22 +52,22 @@ result<std::string> read_file(const std::string& path, std::size_t limit = 1 << 
 result<> write_file(const std::string& path, std::string_view bytes, unsigned mode = 0600);
 /// Atomic and durable: a crash leaves the old content or the new.
 result<> replace_file(const std::string& path, std::string_view bytes);
-/// Flushes a file or a folder to the disk.
+/// Flushes a file or a directory to the disk.
 result<> sync(const std::string& path);
-result<> make_folders(const std::string& path, unsigned mode = 0700);
+result<> make_directories(const std::string& path, unsigned mode = 0700);
 /// Removes a file or tree whatever its modes, following no links. A missing path is no error.
 result<> remove_tree(const std::string& path);
-/// The names in a folder, sorted.
-result<strings> read_folder(const std::string& path);
-/// The same, for callers to whom a folder that cannot be read is as good as an empty one.
-strings list_folder(const std::string& path);
+/// The names in a directory, sorted.
+result<strings> read_directory(const std::string& path);
+/// The same, for callers to whom a directory that cannot be read is as good as an empty one.
+strings list_directory(const std::string& path);
 
 bool exists(const std::string& path);
-bool is_folder(const std::string& path);
+bool is_directory(const std::string& path);
 /// In nanoseconds since 1970; 0 if there is no such file.
 std::int64_t modified_at(const std::string& path);
 std::string parent_of(std::string_view path);
-/// Relative to the working folder, with no trailing slash.
+/// Relative to the working directory, with no trailing slash.
 std::string absolute(std::string_view path);
 /// With every link resolved.
 result<std::string> real_path(const std::string& path);
@@ -75,4 +75,4 @@ result<std::string> real_path(const std::string& path);
 /// The answer has no links, is empty or starts with a slash, and is to be put behind `root`. It need not exist.
 result<std::string> resolve_inside(const std::string& root, std::string_view path);
 
-}  // namespace interlink::os
+}  // namespace interlink::io

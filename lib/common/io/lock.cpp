@@ -3,7 +3,7 @@
 #include <fcntl.h>
 #include <sys/file.h>
 
-namespace interlink::os {
+namespace interlink::io {
 
 task<result<file>> lock_file(std::string path, instant deadline) {
   auto opened = open(path, O_RDWR | O_CREAT);
@@ -15,4 +15,4 @@ task<result<file>> lock_file(std::string path, instant deadline) {
   co_return opened;
 }
 
-}  // namespace interlink::os
+}  // namespace interlink::io

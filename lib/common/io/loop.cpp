@@ -10,12 +10,12 @@
 #include <boost/asio/use_awaitable.hpp>
 #include <ranges>
 
-#include "common/util/log.hpp"
-#include "common/util/metrics.hpp"
 #include "common/io/retry.hpp"
 #include "common/io/system.hpp"
+#include "common/util/log.hpp"
+#include "common/util/metrics.hpp"
 
-namespace interlink::os {
+namespace interlink::io {
 namespace asio = boost::asio;
 namespace {
 
@@ -178,14 +178,14 @@ void event::notify_all() {
   if (first) first->timer.cancel();
 }
 
-void bell::ring() {
-  rung_ = true;
+void auto_reset_event::notify() {
+  is_set_ = true;
   event_.notify_all();
 }
 
-task<> bell::wait_until(instant deadline) {
-  if (!rung_) co_await event_.wait_until(deadline);
-  rung_ = false;
+task<> auto_reset_event::wait_until(instant deadline) {
+  if (!is_set_) co_await event_.wait_until(deadline);
+  is_set_ = false;
 }
 
 task<semaphore::permit> semaphore::acquire() {
@@ -197,4 +197,4 @@ void semaphore::releaser::operator()(semaphore* owner) const {
   if (++owner->free_ <= 0) owner->released_.notify_one();
 }
 
-}  // namespace interlink::os
+}  // namespace interlink::io

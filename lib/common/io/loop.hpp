@@ -23,7 +23,7 @@ using task = boost::asio::awaitable<T>;
 }  // namespace interlink
 
 /// The process's one event loop. Everything here is for the loop's thread only.
-namespace interlink::os {
+namespace interlink::io {
 
 boost::asio::io_context& loop();
 
@@ -102,14 +102,14 @@ class event {
 };
 
 /// Tells one worker that there is work. A ring while it is busy is kept for its next wait.
-class bell {
+class auto_reset_event {
  public:
-  void ring();
+  void notify();
   task<> wait_until(instant deadline = instant::max());
 
  private:
   event event_;
-  bool rung_ = false;
+  bool is_set_ = false;
 };
 
 /// Admits a bounded number of coroutines at a time, first come first served.
@@ -141,4 +141,4 @@ class on_exit {
   Action action_;
 };
 
-}  // namespace interlink::os
+}  // namespace interlink::io

@@ -12,7 +12,7 @@
 #include <format>
 #include <memory>
 
-namespace interlink::os {
+namespace interlink::io {
 namespace {
 
 constexpr std::size_t max_socket_table_bytes = 256 << 20;
@@ -151,4 +151,4 @@ result<std::optional<std::uint32_t>> peer_user(int socket) {
   return std::nullopt;
 }
 
-}  // namespace interlink::os
+}  // namespace interlink::io

@@ -3,7 +3,7 @@
 #include "common/util/metrics.hpp"
 #include "common/util/text.hpp"
 
-namespace interlink::os {
+namespace interlink::io {
 namespace {
 
 constexpr metrics::family limit_refusals{"interlink_limit_refusals_total",
@@ -44,13 +44,13 @@ pod_quota::pod_quota(std::string_view name, std::string_view what, std::size_t t
 
 result<quota::permit> pod_quota::take(const quota_owner& owner) {
   auto of_pod = by_pod_.take(owner.pod_uid);
-  if (!of_pod) return fail(cat("the pod has ", per_pod_, " ", what_, " already"), fault::refused);
+  if (!of_pod) return fail(cat("the pod has ", per_pod_, " ", what_, " already"), fault::over_quota);
   auto of_namespace = by_namespace_.take(owner.namespace_name);
   if (!of_namespace) {
     const auto name = quote(owner.namespace_name);
-    return fail(cat("the namespace ", name, " has its share of the node's ", what_, " already"), fault::refused);
+    return fail(cat("the namespace ", name, " has its share of the node's ", what_, " already"), fault::over_quota);
   }
   return std::make_shared<std::pair<quota::permit, quota::permit>>(std::move(of_pod), std::move(of_namespace));
 }
 
-}  // namespace interlink::os
+}  // namespace interlink::io

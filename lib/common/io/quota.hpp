@@ -8,7 +8,7 @@
 
 #include "common/util/result.hpp"
 
-namespace interlink::os {
+namespace interlink::io {
 
 /// How often the limit of this name has turned something away. The reference stays valid.
 std::uint64_t& limit_counter(std::string_view limit);
@@ -56,7 +56,7 @@ class pod_quota {
   /// Refusals are counted as NAME and NAME_per_pod. `what` is the plural noun for their message.
   pod_quota(std::string_view name, std::string_view what, std::size_t total, std::size_t per_pod);
 
-  /// Fails with `fault::refused`.
+  /// Fails with `fault::over_quota`.
   [[nodiscard]] result<quota::permit> take(const quota_owner& owner);
 
  private:
@@ -66,4 +66,4 @@ class pod_quota {
   quota by_pod_;
 };
 
-}  // namespace interlink::os
+}  // namespace interlink::io

@@ -2,11 +2,11 @@
 
 #include "common/io/system.hpp"
 
-namespace interlink::os {
+namespace interlink::io {
 
 duration with_jitter(duration time) {
   const auto share = to_number(random_hex(2), 16).value_or(0);
   return (time / 2) + (time / 512 * share);
 }
 
-}  // namespace interlink::os
+}  // namespace interlink::io

@@ -4,7 +4,7 @@
 
 #include "common/util/time.hpp"
 
-namespace interlink::os {
+namespace interlink::io {
 
 /// From half of `time` to all of it, so that those who failed together do not try again together.
 duration with_jitter(duration time);
@@ -25,4 +25,4 @@ class retry_waits {
   duration last_{};
 };
 
-}  // namespace interlink::os
+}  // namespace interlink::io

@@ -11,7 +11,7 @@
 
 #include "common/io/system.hpp"
 
-namespace interlink::os {
+namespace interlink::io {
 namespace {
 
 namespace ip = boost::asio::ip;
@@ -20,9 +20,9 @@ constexpr int first_inherited_descriptor = 3;
 constexpr std::size_t ipv6_prefix_bytes = 8;
 
 std::optional<ip::tcp::endpoint> parse_endpoint(const std::string& host, int port) {
-  boost::system::error_code problem;
-  const auto address = ip::make_address(host == "localhost" ? "127.0.0.1" : host, problem);
-  if (problem) return std::nullopt;
+  boost::system::error_code error_message;
+  const auto address = ip::make_address(host == "localhost" ? "127.0.0.1" : host, error_message);
+  if (error_message) return std::nullopt;
   return ip::tcp::endpoint(address, static_cast<std::uint16_t>(port));
 }
 
@@ -140,4 +140,4 @@ result<std::vector<file>> take_inherited_listeners() {
   return listeners;
 }
 
-}  // namespace interlink::os
+}  // namespace interlink::io

@@ -6,7 +6,7 @@
 #include "common/io/files.hpp"
 
 /// Listening sockets, and the addresses of a socket's ends.
-namespace interlink::os {
+namespace interlink::io {
 
 /// One end of a TCP connection, or a Unix socket. An IPv4-mapped address is given as the IPv4 address that it is.
 struct socket_address {
@@ -43,4 +43,4 @@ result<file> listen_on_path(const std::string& path);
 /// variables that name them.
 result<std::vector<file>> take_inherited_listeners();
 
-}  // namespace interlink::os
+}  // namespace interlink::io

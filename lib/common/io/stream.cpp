@@ -14,31 +14,31 @@
 #include "common/io/connect.hpp"
 #include "common/io/sockets.hpp"
 
-namespace interlink::os {
+namespace interlink::io {
 namespace asio = boost::asio;
 namespace {
 
-constexpr std::size_t most_descriptors = 64;
-using control_block = std::array<std::size_t, CMSG_SPACE(most_descriptors * sizeof(int)) / sizeof(std::size_t)>;
+constexpr std::size_t max_descriptors = 64;
+using control_block = std::array<std::size_t, CMSG_SPACE(max_descriptors * sizeof(int)) / sizeof(std::size_t)>;
 
 ssize_t receive_with_descriptors(int socket, std::span<char> block, std::vector<file>& kept) {
   control_block control{};
-  iovec piece{block.data(), block.size()};
-  msghdr message{.msg_iov = &piece, .msg_iovlen = 1, .msg_control = control.data(), .msg_controllen = sizeof control};
+  iovec chunk{block.data(), block.size()};
+  msghdr message{.msg_iov = &chunk, .msg_iovlen = 1, .msg_control = control.data(), .msg_controllen = sizeof control};
   const auto count = recvmsg(socket, &message, MSG_CMSG_CLOEXEC);
   const auto* const header = count > 0 ? CMSG_FIRSTHDR(&message) : nullptr;
   if (header == nullptr || header->cmsg_type != SCM_RIGHTS) return count;
   std::vector<int> numbers((header->cmsg_len - CMSG_LEN(0)) / sizeof(int));
   std::memcpy(numbers.data(), CMSG_DATA(header), numbers.size() * sizeof(int));
   for (const int number : numbers) kept.emplace_back(number);
-  kept.resize(std::min(kept.size(), most_descriptors));
+  kept.resize(std::min(kept.size(), max_descriptors));
   return count;
 }
 
 task<bool> wait_for(asio::posix::stream_descriptor* descriptor, asio::posix::descriptor_base::wait_type what) {
-  boost::system::error_code problem;
-  co_await descriptor->async_wait(what, asio::redirect_error(asio::use_awaitable, problem));
-  co_return !problem && descriptor->is_open();
+  boost::system::error_code error_message;
+  co_await descriptor->async_wait(what, asio::redirect_error(asio::use_awaitable, error_message));
+  co_return !error_message && descriptor->is_open();
 }
 
 }  // namespace
@@ -54,9 +54,9 @@ struct stream::state {
 
 stream::stream(file descriptor) : state_(std::make_shared<state>()) {
   fcntl(descriptor.get(), F_SETFL, fcntl(descriptor.get(), F_GETFL) | O_NONBLOCK);
-  boost::system::error_code problem;
-  state_->descriptor.assign(descriptor.get(), problem);
-  if (!problem) descriptor.release();
+  boost::system::error_code error_message;
+  state_->descriptor.assign(descriptor.get(), error_message);
+  if (!error_message) descriptor.release();
 }
 
 task<result<stream>> stream::connect(std::string host, std::uint16_t port, instant deadline, int network) {
@@ -183,9 +183,9 @@ bool send_with_descriptors(const file& socket, std::string_view bytes, const std
   const auto size = numbers.size() * sizeof(int);
   control_block control{};
   char first = bytes.front();
-  iovec piece{&first, 1};
+  iovec chunk{&first, 1};
   const msghdr message{
-      .msg_iov = &piece, .msg_iovlen = 1, .msg_control = control.data(), .msg_controllen = CMSG_SPACE(size)};
+      .msg_iov = &chunk, .msg_iovlen = 1, .msg_control = control.data(), .msg_controllen = CMSG_SPACE(size)};
   auto* const header = CMSG_FIRSTHDR(&message);
   header->cmsg_len = CMSG_LEN(size);
   header->cmsg_level = SOL_SOCKET;
@@ -194,4 +194,4 @@ bool send_with_descriptors(const file& socket, std::string_view bytes, const std
   return sendmsg(socket.get(), &message, MSG_NOSIGNAL) == 1 && socket.write(bytes.substr(1));
 }
 
-}  // namespace interlink::os
+}  // namespace interlink::io

@@ -8,7 +8,7 @@
 #include "common/io/files.hpp"
 #include "common/io/loop.hpp"
 
-namespace interlink::os {
+namespace interlink::io {
 
 /// A pipe or socket on the event loop. Copies share the descriptor, and one reader and one writer may work at a time.
 class stream {
@@ -58,4 +58,4 @@ class stream {
 /// Writes all of `bytes` to a blocking Unix socket, with copies of the descriptors.
 bool send_with_descriptors(const file& socket, std::string_view bytes, const std::vector<file>& descriptors);
 
-}  // namespace interlink::os
+}  // namespace interlink::io

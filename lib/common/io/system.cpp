@@ -18,7 +18,7 @@
 
 #include "common/io/files.hpp"
 
-namespace interlink::os {
+namespace interlink::io {
 
 variables environment() {
   variables all;
@@ -50,11 +50,11 @@ std::vector<char*> c_strings(const strings& words) {
 
 result<std::string> find_program(const std::string& name, std::string_view search_path) {
   if (name.contains('/')) return name;
-  auto folders = split(search_path.empty() ? variable("PATH") : std::string(search_path), ":");
-  if (folders.empty()) folders = {"/usr/local/bin", "/usr/bin", "/bin"};
-  for (const auto& folder : folders) {
-    auto path = cat(folder, "/", name);
-    if (access(path.c_str(), X_OK) == 0 && !is_folder(path)) return path;
+  auto directories = split(search_path.empty() ? variable("PATH") : std::string(search_path), ":");
+  if (directories.empty()) directories = {"/usr/local/bin", "/usr/bin", "/bin"};
+  for (const auto& directory : directories) {
+    auto path = cat(directory, "/", name);
+    if (access(path.c_str(), X_OK) == 0 && !is_directory(path)) return path;
   }
   return fail(cat(quote(name), " was not found on PATH"), fault::not_found);
 }
@@ -144,7 +144,7 @@ void close_from(int first) {
 
 std::vector<int> descendants() {
   std::multimap<int, int> children;
-  for (const auto& name : list_folder("/proc")) {
+  for (const auto& name : list_directory("/proc")) {
     const auto pid = to_number<int>(name);
     const auto status = pid ? read_file(cat("/proc/", name, "/stat")).value_or("") : "";
     // The fields after the program's name, which may hold anything, are its state and its parent.
@@ -170,4 +170,4 @@ void kill_descendants() {
   }
 }
 
-}  // namespace interlink::os
+}  // namespace interlink::io

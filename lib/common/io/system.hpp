@@ -8,7 +8,7 @@
 #include "common/util/text.hpp"
 
 /// This process and this machine.
-namespace interlink::os {
+namespace interlink::io {
 
 using variables = std::map<std::string, std::string, std::less<>>;
 
@@ -48,4 +48,4 @@ std::vector<int> descendants();
 /// Kills and reaps them all. Orphans are found only if this process is a subreaper or an init.
 void kill_descendants();
 
-}  // namespace interlink::os
+}  // namespace interlink::io

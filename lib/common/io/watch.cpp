@@ -7,7 +7,7 @@
 
 #include "common/io/stream.hpp"
 
-namespace interlink::os {
+namespace interlink::io {
 namespace {
 
 task<> relay_changes(stream events, std::function<void(std::string_view)> on_change) {
@@ -30,11 +30,12 @@ task<> relay_changes(stream events, std::function<void(std::string_view)> on_cha
 
 }  // namespace
 
-result<> watch_folder(const std::string& folder, std::function<void(std::string_view)> on_change) {
+result<> watch_directory(const std::string& directory, std::function<void(std::string_view)> on_change) {
   file events(inotify_init1(IN_CLOEXEC));
-  if (!events || inotify_add_watch(events.get(), folder.c_str(), IN_MODIFY) < 0) return system_failure("watch", folder);
+  if (!events || inotify_add_watch(events.get(), directory.c_str(), IN_MODIFY) < 0)
+    return system_failure("watch", directory);
   spawn(relay_changes(stream(std::move(events)), std::move(on_change)));
   return {};
 }
 
-}  // namespace interlink::os
+}  // namespace interlink::io

@@ -6,10 +6,10 @@
 
 #include "common/util/result.hpp"
 
-namespace interlink::os {
+namespace interlink::io {
 
-/// From now on, calls `on_change` with the name of each file that is written in `folder`.
+/// From now on, calls `on_change` with the name of each file that is written in `directory`.
 /// An empty name means that the kernel lost track, and any file may have changed.
-result<> watch_folder(const std::string& folder, std::function<void(std::string_view)> on_change);
+result<> watch_directory(const std::string& directory, std::function<void(std::string_view)> on_change);
 
-}  // namespace interlink::os
+}  // namespace interlink::io

@@ -1,6 +1,6 @@
 #include "common/io/work_queue.hpp"
 
-namespace interlink::os {
+namespace interlink::io {
 
 void work_queue::add(const std::string& key) {
   const auto [known, is_new] = states_.try_emplace(key, state::waiting);
@@ -30,4 +30,4 @@ task<> work_queue::run() {
   ++idle_workers_;
 }
 
-}  // namespace interlink::os
+}  // namespace interlink::io

@@ -22,7 +22,7 @@ result<T> from_word(std::string_view word) {
   return stored::decode<T>(from_base64(word.substr(attribute_version.size())).value_or(""));
 }
 
-void migrate_ending(ending& end) {
+void migrate_ending(termination& end) {
   if (end.message.starts_with("killed because")) end.stopped_for = failed_check::probe;
   if (end.message.starts_with("the postStart hook failed")) end.stopped_for = failed_check::post_start;
 }
@@ -70,8 +70,8 @@ result<snapshot> from_attribute(std::string_view word) { return from_word<snapsh
 
 std::string kill_attribute(std::size_t container) { return cat("InterlinkKill", container); }
 
-std::string to_attribute(const kill_order& order) { return to_word(order); }
+std::string to_attribute(const kill_request& order) { return to_word(order); }
 
-result<kill_order> read_kill_order(std::string_view word) { return from_word<kill_order>(word); }
+result<kill_request> read_kill_request(std::string_view word) { return from_word<kill_request>(word); }
 
 }  // namespace interlink::journal

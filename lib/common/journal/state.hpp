@@ -3,10 +3,11 @@
 #include <compare>
 #include <optional>
 
+#include "common/k8s/probe.hpp"
 #include "common/util/result.hpp"
 #include "common/util/shared_text.hpp"
+#include "common/util/stored_key.hpp"
 #include "common/util/time.hpp"
-#include "common/k8s/probe.hpp"
 
 /// The state of a pod in one attempt of its job. The runner publishes it whole, so the newest snapshot is all that a
 /// reader needs. `message` is in our own words; `output` is in the container's, and never goes into a job ad.
@@ -24,7 +25,7 @@ BOOST_DESCRIBE_STRUCT(position, (), (attempt, sequence))
 enum class failed_check : std::uint8_t { none, probe, post_start };
 BOOST_DESCRIBE_ENUM(failed_check, none, probe, post_start)
 
-struct ending {
+struct termination {
   int code = 0;
   std::string reason;
   std::string message;
@@ -34,20 +35,20 @@ struct ending {
   std::uint64_t log_size = 0;
   bool interrupted = false;  // it was stopped because HTCondor stopped the job, so it is no result of the pod's
   failed_check stopped_for = failed_check::none;
-  bool operator==(const ending&) const = default;
+  bool operator==(const termination&) const = default;
 };
-BOOST_DESCRIBE_STRUCT(ending, (),
+BOOST_DESCRIBE_STRUCT(termination, (),
                       (code, reason, message, output, started, finished, log_size, interrupted, stopped_for))
 
-struct verdicts {
+struct probe_results {
   bool started = false;
   bool ready = false;
   bool was_ready = false;
   std::string failure;  // of the last probe that failed
   std::string output;
-  bool operator==(const verdicts&) const = default;
+  bool operator==(const probe_results&) const = default;
 };
-BOOST_DESCRIBE_STRUCT(verdicts, (), (started, ready, was_ready, failure, output))
+BOOST_DESCRIBE_STRUCT(probe_results, (), (started, ready, was_ready, failure, output))
 
 /// Terminated is final: a container that will run again is waiting.
 enum class phase : std::uint8_t { waiting, running, terminated };
@@ -68,9 +69,9 @@ struct container_state {
   std::string message;
   std::uint32_t runs = 0;  // how often it was started; the latest run has this number
   timestamp started = 0;
-  std::optional<ending> ended;     // of the latest run, or of a container that was never started
-  std::optional<ending> previous;  // of the run before
-  verdicts probes;
+  std::optional<termination> ended;     // of the latest run, or of a container that was never started
+  std::optional<termination> previous;  // of the run before
+  probe_results probes;
   bool daemon_probes = false;  // the daemon runs the probes, and `probes` is its to fill
   bool pulling = false;        // it waits for its image to be fetched or unpacked
   bool backs_off = false;      // it waits for its restart, which does not follow at once
@@ -106,15 +107,17 @@ struct snapshot {
   shared_text failure_reason;  // the same in a word, if it is about staging
   shared_text requeued;        // why the runner has started nothing here, and put the job back in the queue
   strings notices;             // what the pod asks for and does not get
-  shared_text link_problem;    // why the runner cannot call the daemon
+  shared_text link_error;      // why the runner cannot call the daemon
   std::vector<std::uint32_t> pull_milliseconds;  // for each image that had to be fetched or unpacked
   std::optional<port_holders> ports;  // once the daemon probes a container, unless the runner is too old to tell
   int version = snapshot_version;
   bool operator==(const snapshot&) const = default;
+
+  static constexpr std::array stored_keys{stored::key{"link_error", "link_problem"}};
 };
 BOOST_DESCRIBE_STRUCT(snapshot, (),
                       (at, containers, machine, address, interrupted, done, abridged, output, failure, failure_reason,
-                       requeued, notices, link_problem, pull_milliseconds, ports, version))
+                       requeued, notices, link_error, pull_milliseconds, ports, version))
 
 /// Whether a container's process was started in the attempt, or failed to start. Waiting for an image is neither.
 bool has_begun(const snapshot& state);
@@ -135,16 +138,16 @@ result<snapshot> from_attribute(std::string_view word);
 inline constexpr std::string_view grace_attribute = "InterlinkGracePeriod";
 
 /// The daemon's request to kill a run whose probe failed. It travels in the job attribute `kill_attribute(index)`.
-struct kill_order {
+struct kill_request {
   std::uint32_t attempt = 0;
   std::uint32_t run = 0;
-  kube::probe_kind probe = kube::probe_kind::startup;
+  k8s::probe_kind probe = k8s::probe_kind::startup;
   std::string failure;
 };
-BOOST_DESCRIBE_STRUCT(kill_order, (), (attempt, run, probe, failure))
+BOOST_DESCRIBE_STRUCT(kill_request, (), (attempt, run, probe, failure))
 
 std::string kill_attribute(std::size_t container);
-std::string to_attribute(const kill_order& order);
-result<kill_order> read_kill_order(std::string_view word);
+std::string to_attribute(const kill_request& order);
+result<kill_request> read_kill_request(std::string_view word);
 
 }  // namespace interlink::journal

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace interlink::kube {
+namespace interlink::k8s {
 namespace {
 
 constexpr std::string_view docker_hub = "docker.io";
@@ -12,7 +12,7 @@ std::string canonical_registry(std::string_view registry) {
   return name == "index.docker.io" || name == "registry-1.docker.io" ? std::string(docker_hub) : name;
 }
 
-/// Docker's rule for telling a registry from the first folder of a repository.
+/// Docker's rule for telling a registry from the first directory of a repository.
 bool names_a_registry(std::string_view part) { return part.contains('.') || part.contains(':') || part == "localhost"; }
 
 bool is_repository(std::string_view text) {
@@ -70,4 +70,4 @@ std::string login_for(const image_name& name, const registry_logins& logins) {
   }
 }
 
-}  // namespace interlink::kube
+}  // namespace interlink::k8s

@@ -6,7 +6,7 @@
 #include "common/util/json.hpp"
 
 /// How a pod names an image in a registry.
-namespace interlink::kube {
+namespace interlink::k8s {
 
 enum class pull_policy : std::uint8_t { if_not_present, always, never };
 BOOST_DESCRIBE_ENUM(pull_policy, if_not_present, always, never)
@@ -36,4 +36,4 @@ std::string login_scope(std::string_view key);
 /// The login with the narrowest scope that covers the image; empty if there is none.
 std::string login_for(const image_name& name, const registry_logins& logins);
 
-}  // namespace interlink::kube
+}  // namespace interlink::k8s

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace interlink::kube {
+namespace interlink::k8s {
 
 std::optional<std::string> contained_path(std::string_view path) {
   if (path.starts_with('/') || path.size() > 4096 || has_control_characters(path)) return std::nullopt;
@@ -12,4 +12,4 @@ std::optional<std::string> contained_path(std::string_view path) {
   return join(parts, "/");
 }
 
-}  // namespace interlink::kube
+}  // namespace interlink::k8s

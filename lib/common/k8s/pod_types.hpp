@@ -7,13 +7,13 @@
 #include "common/util/text.hpp"
 
 /// The parts of a PodSpec that go into a plan as they are.
-namespace interlink::kube {
+namespace interlink::k8s {
 
 enum class restart_policy : std::uint8_t { never, on_failure, always };
 BOOST_DESCRIBE_ENUM(restart_policy, never, on_failure, always)
 
-enum class role : std::uint8_t { main, init, sidecar };
-BOOST_DESCRIBE_ENUM(role, main, init, sidecar)
+enum class container_role : std::uint8_t { main, init, sidecar };
+BOOST_DESCRIBE_ENUM(container_role, main, init, sidecar)
 
 struct mount {
   std::string volume;
@@ -45,7 +45,7 @@ struct console {
 };
 BOOST_DESCRIBE_STRUCT(console, (), (input, input_once, terminal))
 
-/// A path that stays inside its folder, in canonical form; nothing if it could leave.
+/// A path that stays inside its directory, in canonical form; nothing if it could leave.
 std::optional<std::string> contained_path(std::string_view path);
 
-}  // namespace interlink::kube
+}  // namespace interlink::k8s

@@ -8,7 +8,7 @@
 #include "common/util/text.hpp"
 
 /// Probes and hooks, with their defaults applied and their ports resolved. Plans and pod records store them.
-namespace interlink::kube {
+namespace interlink::k8s {
 
 enum class mechanism : std::uint8_t { exec, http, https, tcp, grpc, sleep };
 BOOST_DESCRIBE_ENUM(mechanism, exec, http, https, tcp, grpc, sleep)
@@ -67,4 +67,4 @@ struct probe_set {
 };
 BOOST_DESCRIBE_STRUCT(probe_set, (), (startup, readiness, liveness))
 
-}  // namespace interlink::kube
+}  // namespace interlink::k8s

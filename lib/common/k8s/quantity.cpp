@@ -5,7 +5,7 @@
 
 #include "common/util/text.hpp"
 
-namespace interlink::kube {
+namespace interlink::k8s {
 namespace {
 
 struct scale {
@@ -73,4 +73,4 @@ std::int64_t quantity::floor(std::int64_t unit) const {
 
 quantity operator+(quantity left, quantity right) { return quantity(left.billionths_ + right.billionths_); }
 
-}  // namespace interlink::kube
+}  // namespace interlink::k8s

@@ -5,7 +5,7 @@
 #include <optional>
 #include <string_view>
 
-namespace interlink::kube {
+namespace interlink::k8s {
 
 inline constexpr std::int64_t kibibyte = 1024;
 inline constexpr std::int64_t mebibyte = 1024 * kibibyte;
@@ -43,4 +43,4 @@ class quantity {
   wide billionths_ = 0;
 };
 
-}  // namespace interlink::kube
+}  // namespace interlink::k8s

@@ -7,7 +7,7 @@
 
 #include "common/util/text.hpp"
 
-namespace interlink::kube {
+namespace interlink::k8s {
 namespace {
 
 struct capability {
@@ -45,4 +45,4 @@ std::uint64_t capability_bit(std::string_view name) {
   return found != usual.end() ? std::uint64_t{1} << found->number : 0;
 }
 
-}  // namespace interlink::kube
+}  // namespace interlink::k8s

@@ -5,7 +5,7 @@
 #include <optional>
 #include <string_view>
 
-namespace interlink::kube {
+namespace interlink::k8s {
 
 /// A container's own settings, over the pod's.
 struct security_context {
@@ -26,4 +26,4 @@ std::uint64_t usual_capabilities();
 /// The bit of a capability such as NET_RAW or CAP_NET_RAW; 0 for one that is not among the usual ones.
 std::uint64_t capability_bit(std::string_view name);
 
-}  // namespace interlink::kube
+}  // namespace interlink::k8s

@@ -12,33 +12,33 @@ constexpr duration request_limit = 30s;
 
 task<result<stream_ptr>> begin(std::shared_ptr<multiplexer> link, request asked) {
   auto text = stored::encode(asked);
-  if (text.size() > largest_payload) co_return fail("the command is longer than 32 KiB", fault::malformed);
-  const bool is_for_bulk = asked.what == purpose::exec || asked.what == purpose::forward;
+  if (text.size() > max_payload) co_return fail("the command is longer than 32 KiB", fault::malformed);
+  const bool is_for_bulk = asked.what == request_type::exec || asked.what == request_type::forward;
   auto opened = link->open(is_for_bulk ? large_window : small_window);
   if (!opened) co_return opened;
-  const bool is_sent = co_await (*opened)->send(lane::request, std::move(text), steady_now() + request_limit);
+  const bool is_sent = co_await (*opened)->send(channel::request, std::move(text), steady_now() + request_limit);
   if (!is_sent) co_return fail("the link takes no request", fault::unavailable);
   co_return opened;
 }
 
 task<result<request>> receive_request(stream_ptr peer) {
   const auto first = co_await peer->receive(steady_now() + request_limit);
-  auto asked = first && first->on == lane::request ? stored::decode<request>(first->bytes) : fail("");
+  auto asked = first && first->on == channel::request ? stored::decode<request>(first->bytes) : fail("");
   if (!asked) co_return fail("the request is not one that this release knows", fault::malformed);
   co_return asked;
 }
 
 task<> finish(stream_ptr peer, outcome last) {
-  last.problem = one_line(last.problem);
-  co_await peer->send(lane::outcome, stored::encode(last));
+  last.error_message = one_line(last.error_message);
+  co_await peer->send(channel::outcome, stored::encode(last));
   peer->close();
 }
 
-outcome outcome_in(const std::optional<piece>& last) {
-  if (!last) return {.problem = "the link to the pod was lost, or the pod has ended"};
-  auto told = last->on == lane::outcome ? stored::decode<outcome>(last->bytes) : fail("");
-  if (!told) return {.problem = "the pod's runner has sent nonsense"};
-  told->problem = one_line(told->problem);
+outcome outcome_in(const std::optional<chunk>& last) {
+  if (!last) return {.error_message = "the link to the pod was lost, or the pod has ended"};
+  auto told = last->on == channel::outcome ? stored::decode<outcome>(last->bytes) : fail("");
+  if (!told) return {.error_message = "the pod's runner has sent nonsense"};
+  told->error_message = one_line(told->error_message);
   return std::move(*told);
 }
 

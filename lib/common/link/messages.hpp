@@ -2,11 +2,12 @@
 
 #include "common/journal/state.hpp"
 #include "common/link/multiplexer.hpp"
+#include "common/util/stored_key.hpp"
 
 /// A stream begins with a request and ends with its outcome, both as JSON (common/util/stored.hpp).
 namespace interlink::link {
 
-enum class purpose : std::uint8_t {
+enum class request_type : std::uint8_t {
   journal,  // its lines from `after` on are the output
   exec,
   attach,
@@ -16,14 +17,14 @@ enum class purpose : std::uint8_t {
   grace,   // the pod's delete has given this grace period
   logins,  // the input is `container_logins`. On a new link it follows the volumes, and says that they are up to date.
 };
-BOOST_DESCRIBE_ENUM(purpose, journal, exec, attach, forward, usage, volume, grace, logins)
+BOOST_DESCRIBE_ENUM(request_type, journal, exec, attach, forward, usage, volume, grace, logins)
 
 /// By a container's name, the login for its image's registry, in the form of `plan::container::login`. An empty one
 /// means none. A container that is not named keeps the one that it has.
 using container_logins = string_map;
 
 struct request {
-  purpose what = purpose::journal;
+  request_type what = request_type::journal;
   std::string name;  // of the container or the volume
   strings command;
   bool input = false;
@@ -44,11 +45,13 @@ struct container_usage {
 BOOST_DESCRIBE_STRUCT(container_usage, (), (name, started, cpu_nanoseconds, cpu_nanocores, memory_bytes))
 
 struct outcome {
-  int code = 0;         // a command's
-  std::string problem;  // why the request was not carried out
+  int code = 0;               // a command's
+  std::string error_message;  // why the request was not carried out
   std::vector<container_usage> usage;
+
+  static constexpr std::array stored_keys{stored::key{"error_message", "problem"}};
 };
-BOOST_DESCRIBE_STRUCT(outcome, (), (code, problem, usage))
+BOOST_DESCRIBE_STRUCT(outcome, (), (code, error_message, usage))
 
 /// Opens a stream and sends the request.
 task<result<stream_ptr>> begin(std::shared_ptr<multiplexer> link, request asked);
@@ -56,7 +59,7 @@ task<result<request>> receive_request(stream_ptr peer);
 /// Sends the outcome and closes the stream.
 task<> finish(stream_ptr peer, outcome last);
 /// Anything but a sound outcome becomes a problem. So does nothing, which is a stream that was cut off.
-outcome outcome_in(const std::optional<piece>& last);
+outcome outcome_in(const std::optional<chunk>& last);
 
 struct terminal_size {
   std::uint16_t columns = 0;

@@ -3,15 +3,15 @@
 #include <algorithm>
 #include <ranges>
 
-#include "common/util/bytes.hpp"
 #include "common/io/quota.hpp"
+#include "common/util/bytes.hpp"
 
 namespace interlink::link {
 namespace {
 
 /// Under the 60 s after which a usual Ingress drops a silent connection.
 constexpr duration ping_period = 20s;
-constexpr duration longest_silence = 75s;
+constexpr duration max_silence = 75s;
 /// Senders wait while the outbox is above the first. Only a peer that never reads can take it to the second.
 constexpr std::size_t full_outbox = 128 << 10;
 constexpr std::size_t largest_outbox = 1 << 20;
@@ -32,9 +32,9 @@ stream::stream(std::shared_ptr<multiplexer> owner, std::uint32_t id, std::size_t
   owner_->streams_[id] = this;
 }
 
-task<bool> stream::send(lane on, std::string bytes, instant deadline) {
+task<bool> stream::send(channel on, std::string bytes, instant deadline) {
   for (std::string_view rest = bytes;;) {
-    const auto payload = take_front(rest, largest_payload);
+    const auto payload = take_front(rest, max_payload);
     while (is_open_ && (credit_ < cost_of(payload) || owner_->outbox_.size() > full_outbox)) {
       if (!co_await changed_.wait_until(deadline)) co_return false;
     }
@@ -46,7 +46,7 @@ task<bool> stream::send(lane on, std::string bytes, instant deadline) {
   }
 }
 
-task<std::optional<piece>> stream::receive(instant deadline) {
+task<std::optional<chunk>> stream::receive(instant deadline) {
   while (is_open_ && inbox_.empty()) {
     if (!co_await changed_.wait_until(deadline)) break;
   }
@@ -95,9 +95,9 @@ result<> stream::take(const packet& next) {
 
 result<stream_ptr> multiplexer::open(std::size_t window) {
   if (has_ended_) return fail("the link has gone down", fault::unavailable);
-  if (streams_.size() >= most_streams) {
-    ++os::limit_counter("link_streams");
-    return fail(cat("the link carries ", most_streams, " streams already"), fault::unavailable);
+  if (streams_.size() >= max_streams) {
+    ++io::limit_counter("link_streams");
+    return fail(cat("the link carries ", max_streams, " streams already"), fault::unavailable);
   }
   ++last_id_;
   while (streams_.contains(last_id_)) ++last_id_;
@@ -107,7 +107,7 @@ result<stream_ptr> multiplexer::open(std::size_t window) {
 
 result<> multiplexer::take_opening(const packet& next) {
   const auto window = read_big_endian(next.payload);
-  const bool has_room = streams_.size() < most_streams && !streams_.contains(next.stream);
+  const bool has_room = streams_.size() < max_streams && !streams_.contains(next.stream);
   if (!accept_ || !has_room || window < small_window || window > large_window)
     return fail("a stream was opened against the rules", fault::malformed);
   accept_(std::make_shared<stream>(shared_from_this(), next.stream, window));
@@ -137,7 +137,7 @@ void multiplexer::wake_senders() {
 }
 
 void multiplexer::spawn(task<> work) {
-  os::spawn_isolated("a link", std::move(work), [self = shared_from_this()] { self->end(); });
+  io::spawn_isolated("a link", std::move(work), [self = shared_from_this()] { self->end(); });
 }
 
 std::string multiplexer::take_output() {
@@ -164,13 +164,13 @@ task<> multiplexer::write_outbox(std::shared_ptr<multiplexer> self) {
 
 task<> multiplexer::keep_alive(std::shared_ptr<multiplexer> self) {
   while (!self->has_ended_) {
-    co_await os::sleep_for(ping_period);
+    co_await io::sleep_for(ping_period);
     self->queue({.type = packet_type::ping});
   }
 }
 
-task<> multiplexer::run(std::shared_ptr<multiplexer> self, std::shared_ptr<os::channel> peer, bool has_dialled) {
-  const os::on_exit leave([&self] { self->end(); });
+task<> multiplexer::run(std::shared_ptr<multiplexer> self, std::shared_ptr<io::connection> peer, bool has_dialled) {
+  const io::on_exit leave([&self] { self->end(); });
   self->peer_ = peer;
   self->is_writing_ = true;
   self->spawn(write_outbox(self));
@@ -179,7 +179,7 @@ task<> multiplexer::run(std::shared_ptr<multiplexer> self, std::shared_ptr<os::c
     // Setting a timer for each read would cost more than the read.
     if (const auto now = steady_now(); now > last_heard + 1s) {
       last_heard = now;
-      peer->socket().close_at(now + longest_silence);
+      peer->socket().close_at(now + max_silence);
     }
     const auto bytes = co_await peer->read();
     if (bytes.empty() || self->has_ended_ || !self->take_input(bytes)) break;

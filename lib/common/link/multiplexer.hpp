@@ -3,8 +3,8 @@
 #include <list>
 #include <map>
 
-#include "common/link/packet.hpp"
 #include "common/io/connection.hpp"
+#include "common/link/packet.hpp"
 
 namespace interlink::link {
 
@@ -12,12 +12,12 @@ namespace interlink::link {
 inline constexpr std::size_t small_window = 64 << 10;
 inline constexpr std::size_t large_window = 512 << 10;
 /// Part of the protocol: a runner ends a link on which more are opened.
-inline constexpr std::size_t most_streams = 128;
+inline constexpr std::size_t max_streams = 128;
 /// What exec, attach and port-forward may have of them. The rest is for the journal, volumes, usage and a grace period.
-inline constexpr std::size_t max_session_streams = most_streams - 16;
+inline constexpr std::size_t max_session_streams = max_streams - 16;
 
-struct piece {
-  lane on = lane::request;
+struct chunk {
+  channel on = channel::request;
   std::string bytes;
 };
 
@@ -32,9 +32,9 @@ class stream {
   ~stream() { close(); }  // NOLINT(bugprone-exception-escape): only for want of memory
 
   /// Waits for room in the window. False if the stream has been closed, or at the deadline.
-  task<bool> send(lane on, std::string bytes, instant deadline = instant::max());
+  task<bool> send(channel on, std::string bytes, instant deadline = instant::max());
   /// Nothing at the deadline, or once the stream has been closed and all that came before has been taken.
-  task<std::optional<piece>> receive(instant deadline = instant::max());
+  task<std::optional<chunk>> receive(instant deadline = instant::max());
   task<> await_close();
   /// What has been sent still arrives.
   void close();
@@ -55,9 +55,9 @@ class stream {
   std::size_t peers_credit_;     // what may still arrive
   std::size_t uncredited_ = 0;   // what has been taken from the inbox, and the peer has not been told of
   std::uint64_t last_turn_ = 0;  // the owner's `turns_` when this stream last sent
-  std::list<piece> inbox_;
+  std::list<chunk> inbox_;
   bool is_open_ = true;
-  os::event changed_;
+  io::event changed_;
 };
 
 using stream_ptr = std::shared_ptr<stream>;
@@ -71,7 +71,7 @@ class multiplexer : public std::enable_shared_from_this<multiplexer> {
 
   result<stream_ptr> open(std::size_t window);
   /// Serves the connection to its end. The side that has dialled keeps it alive.
-  static task<> run(std::shared_ptr<multiplexer> self, std::shared_ptr<os::channel> peer, bool has_dialled);
+  static task<> run(std::shared_ptr<multiplexer> self, std::shared_ptr<io::connection> peer, bool has_dialled);
   /// Closes the connection and all streams.
   void end();
   [[nodiscard]] bool has_ended() const { return has_ended_; }
@@ -94,7 +94,7 @@ class multiplexer : public std::enable_shared_from_this<multiplexer> {
   static task<> keep_alive(std::shared_ptr<multiplexer> self);
 
   std::function<void(stream_ptr)> accept_;
-  std::shared_ptr<os::channel> peer_;
+  std::shared_ptr<io::connection> peer_;
   packet_reader packets_;
   std::map<std::uint32_t, stream*> streams_;
   std::uint32_t last_id_ = 0;

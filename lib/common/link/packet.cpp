@@ -19,11 +19,11 @@ result<> packet_reader::feed(std::string_view bytes, const std::function<result<
     const auto type = read_big_endian(take_front(header, 1));
     const auto on = read_big_endian(take_front(header, 1));
     const auto size = read_big_endian(take_front(header, 2));
-    const bool is_known = type <= std::to_underlying(packet_type::pong) && on <= std::to_underlying(lane::outcome);
-    if (!is_known || size > largest_payload) return fail("a packet is of no known kind or size", fault::malformed);
+    const bool is_known = type <= std::to_underlying(packet_type::pong) && on <= std::to_underlying(channel::outcome);
+    if (!is_known || size > max_payload) return fail("a packet is of no known kind or size", fault::malformed);
     if (!fill_up(payload_, size, bytes)) break;
 
-    auto taken = take({static_cast<packet_type>(type), static_cast<lane>(on), read_big_endian(header), payload_});
+    auto taken = take({static_cast<packet_type>(type), static_cast<channel>(on), read_big_endian(header), payload_});
     if (!taken) return taken;
     header_.clear();
     // An idle link is to hold no buffer.

@@ -12,7 +12,7 @@ namespace interlink::link {
 
 /// Names the version of all of this, in the handshake.
 inline constexpr std::string_view protocol_name = "interlink.v1";
-inline constexpr std::size_t largest_payload = 32 << 10;
+inline constexpr std::size_t max_payload = 32 << 10;
 
 enum class packet_type : std::uint8_t {
   open,  // the payload is the stream's window
@@ -24,7 +24,7 @@ enum class packet_type : std::uint8_t {
 };
 
 /// What a stream's data is.
-enum class lane : std::uint8_t {
+enum class channel : std::uint8_t {
   request,  // the opener's first piece
   input,
   output,
@@ -36,7 +36,7 @@ enum class lane : std::uint8_t {
 
 struct packet {
   packet_type type = packet_type::data;
-  lane on = lane::request;
+  channel on = channel::request;
   std::uint32_t stream = 0;
   std::string_view payload;
 };

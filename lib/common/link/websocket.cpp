@@ -14,7 +14,7 @@ constexpr unsigned final_bit = 0x80;
 constexpr unsigned reserved_bits = 0x70;
 constexpr unsigned mask_bit = 0x80;
 constexpr std::size_t mask_size = 4;
-constexpr unsigned longest_short_payload = 125;
+constexpr unsigned max_short_payload = 125;
 // In place of a length, these say how many bytes it takes.
 constexpr unsigned two_byte_length = 126;
 constexpr unsigned eight_byte_length = 127;
@@ -48,7 +48,7 @@ bool is_data(opcode kind) { return kind == opcode::binary || kind == opcode::con
 
 std::string encode_frame(opcode kind, std::string_view payload, std::string_view mask) {
   auto short_length = payload.size();
-  if (payload.size() > longest_short_payload) short_length = two_byte_length;
+  if (payload.size() > max_short_payload) short_length = two_byte_length;
   if (payload.size() > UINT16_MAX) short_length = eight_byte_length;
 
   std::string frame;
@@ -65,7 +65,7 @@ result<bool> frame_reader::read_header(std::string_view& bytes) {
   const unsigned flags = static_cast<unsigned char>(header_[0]);
   const unsigned second = static_cast<unsigned char>(header_[1]);
   const auto short_length = second & ~mask_bit;
-  const bool is_good_control = is_control(kind()) && (flags & final_bit) != 0 && short_length <= longest_short_payload;
+  const bool is_good_control = is_control(kind()) && (flags & final_bit) != 0 && short_length <= max_short_payload;
   if ((flags & reserved_bits) != 0 || (!is_data(kind()) && !is_good_control))
     return fail("a WebSocket frame is of an unexpected kind", fault::malformed);
   if (((second & mask_bit) != 0) != expects_masks_)
@@ -86,12 +86,12 @@ result<frame_reader::content> frame_reader::feed(std::string_view bytes) {
       if (!is_whole) return std::unexpected(is_whole.error());
       if (!*is_whole) break;
     }
-    const auto piece = take_front(bytes, length_ - taken_);
+    const auto chunk = take_front(bytes, length_ - taken_);
     auto& target = is_data(kind()) ? found.data : control_payload_;
-    target += piece;
+    target += chunk;
     const auto mask = std::string_view(header_).substr(header_.size() - (expects_masks_ ? mask_size : 0));
-    apply_mask(std::span(target).last(piece.size()), mask, taken_);
-    taken_ += piece.size();
+    apply_mask(std::span(target).last(chunk.size()), mask, taken_);
+    taken_ += chunk.size();
     is_in_payload_ = taken_ < length_;
     if (is_in_payload_) break;
 
@@ -103,8 +103,8 @@ result<frame_reader::content> frame_reader::feed(std::string_view bytes) {
   return found;
 }
 
-websocket::websocket(std::shared_ptr<os::channel> beneath, std::string unread, side own)
-    : channel(beneath->socket()),
+websocket::websocket(std::shared_ptr<io::connection> beneath, std::string unread, side own)
+    : connection(beneath->socket()),
       beneath_(std::move(beneath)),
       unread_(std::move(unread)),
       own_(own),
@@ -118,7 +118,7 @@ task<std::string> websocket::read() {
     if (bytes.empty() || !found) break;
     is_closed_ = has_close_frame_ = found->is_closed;
     if (found->ping && !std::exchange(is_answering_, true)) {
-      os::spawn_isolated("a WebSocket", answer_ping(shared_from_this(), *found->ping),
+      io::spawn_isolated("a WebSocket", answer_ping(shared_from_this(), *found->ping),
                          [beneath = socket()] { beneath.close(); });
     }
     if (!found->data.empty()) co_return std::move(found->data);

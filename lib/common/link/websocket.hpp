@@ -36,12 +36,12 @@ class frame_reader {
   std::string control_payload_;
 };
 
-class websocket final : public os::channel, public std::enable_shared_from_this<websocket> {
+class websocket final : public io::connection, public std::enable_shared_from_this<websocket> {
  public:
   enum class side : std::uint8_t { client, server };
 
   /// `unread` is what came with the handshake.
-  websocket(std::shared_ptr<os::channel> beneath, std::string unread, side own);
+  websocket(std::shared_ptr<io::connection> beneath, std::string unread, side own);
 
   task<std::string> read() override;
   [[nodiscard]] bool was_cut() const override { return !has_close_frame_; }
@@ -51,11 +51,11 @@ class websocket final : public os::channel, public std::enable_shared_from_this<
   task<bool> send(opcode kind, std::string payload);
   static task<> answer_ping(std::shared_ptr<websocket> self, std::string payload);
 
-  std::shared_ptr<os::channel> beneath_;
+  std::shared_ptr<io::connection> beneath_;
   std::string unread_;
   side own_;
   frame_reader frames_;
-  os::semaphore sending_{1};
+  io::semaphore sending_{1};
   bool is_answering_ = false;
   bool is_closed_ = false;
   bool has_close_frame_ = false;

@@ -29,17 +29,18 @@ void fill_in_addresses(pod_plan& plan, std::string_view machine_address) {
 }
 
 bool runs_only_once(const pod_plan& plan) {
-  const auto never_restarts = [](const container& each) { return each.restart == kube::restart_policy::never; };
-  return plan.restart == kube::restart_policy::never || std::ranges::any_of(plan.containers, never_restarts);
+  const auto never_restarts = [](const container& each) { return each.restart == k8s::restart_policy::never; };
+  return plan.restart == k8s::restart_policy::never || std::ranges::any_of(plan.containers, never_restarts);
 }
 
 bool daemon_may_probe(const pod_plan& plan, const container& probed) {
-  const auto suits = [](const std::optional<kube::probe>& probe) {
-    return !probe || (probe->action.kind != kube::mechanism::exec && probe->action.host.empty());
+  const auto suits = [](const std::optional<k8s::probe>& probe) {
+    return !probe || (probe->action.kind != k8s::mechanism::exec && probe->action.host.empty());
   };
   const auto& probes = probed.probes;
-  return probed.part == kube::role::main && !plan.private_network && !plan.mesh && !plan.daemon_networks.empty() &&
-         !probes.empty() && suits(probes.startup) && suits(probes.readiness) && suits(probes.liveness);
+  return probed.role == k8s::container_role::main && !plan.private_network && !plan.mesh &&
+         !plan.daemon_networks.empty() && !probes.empty() && suits(probes.startup) && suits(probes.readiness) &&
+         suits(probes.liveness);
 }
 
 std::optional<std::string_view> local_source(std::string_view image) {

@@ -1,26 +1,26 @@
 #pragma once
 
-#include "common/util/result.hpp"
-#include "common/util/time.hpp"
 #include "common/k8s/image_name.hpp"
 #include "common/k8s/pod_types.hpp"
 #include "common/k8s/probe.hpp"
 #include "common/k8s/security_context.hpp"
 #include "common/util/json.hpp"
+#include "common/util/result.hpp"
+#include "common/util/stored_key.hpp"
 #include "common/util/time.hpp"
 
 /// All that the runner needs to run a pod. It is stored and sent as JSON (common/util/stored.hpp), and holds secrets.
 namespace interlink::plan {
 
 inline constexpr int format_version = 1;
-/// File names in the job's folder.
+/// File names in the job's directory.
 inline constexpr std::string_view plan_file = "interlink-plan.json";
 inline constexpr std::string_view journal_file = "interlink-journal";
-/// An empty file below the data folder that goes with each spooled job. HTCondor holds a job whose output file is
+/// An empty file below the data directory that goes with each spooled job. HTCondor holds a job whose output file is
 /// missing, and it may be evicted before the runner has made one.
 inline constexpr std::string_view blank_journal = "blank/interlink-journal";
 static_assert(blank_journal.ends_with(journal_file));
-/// The folder whose files HTCondor uploads when the job ends. It too comes with the job, empty.
+/// The directory whose files HTCondor uploads when the job ends. It too comes with the job, empty.
 inline constexpr std::string_view outbox = "interlink-out";
 inline constexpr std::string_view blank_outbox = "blank/interlink-out";
 static_assert(blank_outbox.ends_with(outbox));
@@ -43,7 +43,7 @@ struct file {
 };
 BOOST_DESCRIBE_STRUCT(file, (), (path, content, mode))
 
-/// A folder of the job's, filled with `files`, or else `host_path` on the execute machine.
+/// A directory of the job's, filled with `files`, or else `host_path` on the execute machine.
 struct volume {
   std::string name;
   std::vector<file> files;
@@ -66,32 +66,34 @@ inline bool is_made_of_files(const volume& each) { return each.host_path.empty()
 
 struct container {
   std::string name;
-  kube::role part = kube::role::main;
+  k8s::container_role role = k8s::container_role::main;
   std::string image;   // a path or URL; empty in host mode
   std::string script;  // in host mode, what `command` is to interpret
   strings command;
   strings args;
   string_map env;
   std::string working_dir;
-  std::vector<kube::mount> mounts;
-  kube::probe_set probes;
-  std::optional<kube::handler> post_start;
-  std::optional<kube::handler> pre_stop;
+  std::vector<k8s::mount> mounts;
+  k8s::probe_set probes;
+  std::optional<k8s::handler> post_start;
+  std::optional<k8s::handler> pre_stop;
   std::string stop_signal;
   std::string termination_path;
   bool logs_as_message = false;
   std::int64_t memory_limit = 0;
   std::string gpu_flag;
-  kube::pull_policy pull = kube::pull_policy::if_not_present;
+  k8s::pull_policy pull = k8s::pull_policy::if_not_present;
   std::string login;    // for the image's registry, as USER:PASSWORD in base64
   strings image_roots;  // if any, a local image with its links resolved must lie below one
-  std::optional<kube::security_context> security;
+  std::optional<k8s::security_context> security;
   bool process_one = false;  // the command is process 1, in place of the shim
-  std::optional<kube::console> console;
-  std::optional<kube::restart_policy> restart;  // its own, in place of the pod's; a sidecar has none
+  std::optional<k8s::console> console;
+  std::optional<k8s::restart_policy> restart;  // its own, in place of the pod's; a sidecar has none
+
+  static constexpr std::array stored_keys{stored::key{"role", "part"}};
 };
 BOOST_DESCRIBE_STRUCT(container, (),
-                      (name, part, image, script, command, args, env, working_dir, mounts, probes, post_start, pre_stop,
+                      (name, role, image, script, command, args, env, working_dir, mounts, probes, post_start, pre_stop,
                        stop_signal, termination_path, logs_as_message, memory_limit, gpu_flag, pull, login, image_roots,
                        security, process_one, console, restart))
 
@@ -99,7 +101,7 @@ BOOST_DESCRIBE_STRUCT(container, (),
 struct transfer {
   std::string volume;
   std::string name;
-  std::string file;  // where HTCondor puts it or takes it from, below the job's folder
+  std::string file;  // where HTCondor puts it or takes it from, below the job's directory
   std::string url;
 };
 BOOST_DESCRIBE_STRUCT(transfer, (), (volume, name, file, url))
@@ -118,7 +120,7 @@ BOOST_DESCRIBE_STRUCT(link_target, (), (url, certificate, authorities, proxy, po
 struct pod_plan {  // NOLINT(clang-analyzer-optin.performance.Padding): grouped for the reader
   int version = format_version;
   std::string name;
-  kube::restart_policy restart = kube::restart_policy::never;
+  k8s::restart_policy restart = k8s::restart_policy::never;
   int grace_period = 0;
   timestamp deadline = 0;
   std::int64_t memory_limit = 0;      // for all containers together; 0: none
@@ -128,20 +130,20 @@ struct pod_plan {  // NOLINT(clang-analyzer-optin.performance.Padding): grouped 
   std::string runtime;  // a name to look for, or a path
   strings runtime_options;
   std::string image_cache;
-  std::string prelude;  // shell, run before the containers
-  string_map prelude_env;
+  std::string pre_exec_script;  // shell, run before the containers
+  string_map pre_exec_env;
   bool mesh = false;  // the prelude writes $TMPDIR/mesh.sh, through which the containers are to be started
   bool private_network = false;
   bool interconnect = false;
   strings daemon_networks;
 
-  bool spooled = false;  // the journal is a file in the job's folder in place of stdout
+  bool spooled = false;  // the journal is a file in the job's directory in place of stdout
   std::int64_t max_log_bytes = 0;
 
   std::string hostname;  // empty: the machine's
   std::string full_hostname;
-  std::vector<kube::host_alias> host_aliases;
-  std::vector<kube::port> ports;  // those to be had on the machine's network
+  std::vector<k8s::host_alias> host_aliases;
+  std::vector<k8s::port> ports;  // those to be had on the machine's network
   std::int64_t image_cache_bytes = 0;
   int pull_timeout = 0;
   bool may_requeue = false;  // HTCondor puts the job back in the queue if the runner ends by `requeue_signal`
@@ -156,13 +158,16 @@ struct pod_plan {  // NOLINT(clang-analyzer-optin.performance.Padding): grouped 
   /// From then on the plan's tokens or registry logins may be out of date, so a runner that starts later lets the link
   /// bring new ones first. 0: never.
   timestamp refresh_after = 0;
+
+  static constexpr std::array stored_keys{stored::key{"pre_exec_script", "prelude"},
+                                          stored::key{"pre_exec_env", "prelude_env"}};
 };
 BOOST_DESCRIBE_STRUCT(pod_plan, (),
                       (version, name, restart, grace_period, deadline, containers, volumes, runtime, runtime_options,
-                       image_cache, prelude, prelude_env, mesh, private_network, interconnect, daemon_networks, spooled,
-                       max_log_bytes, hostname, full_hostname, host_aliases, ports, image_cache_bytes, pull_timeout,
-                       may_requeue, notices, inputs, outputs, hides_credentials, link, live_volumes, memory_limit,
-                       refresh_after))
+                       image_cache, pre_exec_script, pre_exec_env, mesh, private_network, interconnect, daemon_networks,
+                       spooled, max_log_bytes, hostname, full_hostname, host_aliases, ports, image_cache_bytes,
+                       pull_timeout, may_requeue, notices, inputs, outputs, hides_credentials, link, live_volumes,
+                       memory_limit, refresh_after))
 
 std::string encode(const pod_plan& plan);
 result<pod_plan> decode(std::string_view text);
@@ -177,7 +182,7 @@ bool runs_only_once(const pod_plan& plan);
 /// Whether the daemon may run the container's probes, provided that it can reach the machine: they are all network
 /// probes of the pod's own address, and nothing in the job waits for their verdict.
 bool daemon_may_probe(const pod_plan& plan, const container& probed);
-/// The file or folder that an image source reads on the execute machine, if it is one.
+/// The file or directory that an image source reads on the execute machine, if it is one.
 std::optional<std::string_view> local_source(std::string_view image);
 /// Whether `path` is one of `roots` or lies below one.
 bool lies_below(std::string_view path, const strings& roots);

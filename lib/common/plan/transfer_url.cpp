@@ -13,7 +13,7 @@ namespace {
 
 namespace urls = boost::urls;
 
-constexpr std::size_t longest_url = 4096;
+constexpr std::size_t max_url = 4096;
 constexpr auto harmless_characters = urls::unreserved_chars + urls::grammar::lut_chars(":/?@!&+=[]");
 
 std::string decoded(const std::string& encoded) { return urls::pct_string_view(encoded).decode(); }
@@ -46,7 +46,7 @@ result<strings> segments_of(const urls::url_view& url) {
 }  // namespace
 
 result<transfer_url> transfer_url::parse(std::string_view text) {
-  if (text.size() > longest_url) return fail(cat("is longer than ", longest_url, " bytes"));
+  if (text.size() > max_url) return fail(cat("is longer than ", max_url, " bytes"));
   if (text.contains('#')) return fail("has a fragment; write # as %23");
   if (has_control_characters(text)) return fail("has a control character");
   // What is escaped already stays as it is.
@@ -78,10 +78,10 @@ bool transfer_url::has_parameter(std::string_view name) const {
 }
 
 bool transfer_url::lies_below(const transfer_url& prefix) const {
-  std::span folders(prefix.segments);
-  if (folders.back().empty()) folders = folders.first(folders.size() - 1);
-  if (scheme != prefix.scheme || server != prefix.server || segments.size() < folders.size()) return false;
-  return std::ranges::equal(folders, std::span(segments).first(folders.size()), {}, decoded, decoded);
+  std::span directories(prefix.segments);
+  if (directories.back().empty()) directories = directories.first(directories.size() - 1);
+  if (scheme != prefix.scheme || server != prefix.server || segments.size() < directories.size()) return false;
+  return std::ranges::equal(directories, std::span(segments).first(directories.size()), {}, decoded, decoded);
 }
 
 std::string without_signatures(std::string_view text) {

@@ -20,10 +20,10 @@ struct transfer_url {
   [[nodiscard]] std::string text() const;
   /// Without its login and its query.
   [[nodiscard]] std::string shown() const;
-  /// The last segment, decoded; empty if the URL names a folder.
+  /// The last segment, decoded; empty if the URL names a directory.
   [[nodiscard]] std::string base_name() const;
   [[nodiscard]] bool has_parameter(std::string_view name) const;
-  /// Whether it is `prefix`, or lies in that folder. Logins and queries do not count.
+  /// Whether it is `prefix`, or lies in that directory. Logins and queries do not count.
   [[nodiscard]] bool lies_below(const transfer_url& prefix) const;
 };
 

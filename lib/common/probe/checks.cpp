@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "common/probe/grpc.hpp"
 #include "common/http_client/client.hpp"
+#include "common/probe/grpc.hpp"
 
 namespace interlink::probe {
 namespace {
@@ -13,25 +13,25 @@ constexpr std::size_t max_body = 10 << 10;
 constexpr int max_redirects = 10;
 
 struct http_answer {
-  unsigned status = 0;  // 0: there was none, and `problem` says why
-  outcome problem;
+  unsigned status = 0;  // 0: there was none, and `error_message` says why
+  outcome error_message;
   bool plain_text_peer = false;  // HTTPS was answered in plain HTTP
 };
 
 outcome unknown_port() { return {grade::error, "the container declares no port of that name"}; }
 
-web::url first_url(const kube::handler& action, const pod_address& pod) {
-  return {.secure = action.kind == kube::mechanism::https,
+http_client::url first_url(const k8s::handler& action, const pod_address& pod) {
+  return {.secure = action.kind == k8s::mechanism::https,
           .host = action.host.empty() ? pod.host : action.host,
           .port = action.port,
           .target = action.path.starts_with('/') ? action.path : "/" + action.path};
 }
 
 /// The pod's headers replace the defaults, and an empty Accept removes that one.
-web::header_list headers_of(const kube::handler& action, std::string_view agent) {
-  web::header_list headers;
+http_client::header_list headers_of(const k8s::handler& action, std::string_view agent) {
+  http_client::header_list headers;
   const auto add_default = [&](std::string_view name, std::string_view value) {
-    const auto replaces = [&](const kube::header& each) { return lowercase(each.name) == lowercase(name); };
+    const auto replaces = [&](const k8s::header& each) { return lowercase(each.name) == lowercase(name); };
     if (std::ranges::none_of(action.headers, replaces)) headers.emplace_back(name, value);
   };
   add_default("User-Agent", agent);
@@ -43,29 +43,29 @@ web::header_list headers_of(const kube::handler& action, std::string_view agent)
   return headers;
 }
 
-web::request first_request(const kube::handler& action, const pod_address& pod, std::string_view agent,
-                           instant deadline) {
+http_client::request first_request(const k8s::handler& action, const pod_address& pod, std::string_view agent,
+                                   instant deadline) {
   return {.where = first_url(action, pod),
           .headers = headers_of(action, agent),
-          .whom = web::trust::anyone,
+          .whom = http_client::trust::anyone,
           .network = pod.network,
           .deadline = deadline,
-          .longest_silence = deadline - steady_now()};
+          .max_silence = deadline - steady_now()};
 }
 
-http_answer no_answer(grade result, std::string message) { return {.problem = {result, std::move(message)}}; }
+http_answer no_answer(grade result, std::string message) { return {.error_message = {result, std::move(message)}}; }
 
-task<std::optional<outcome>> refusal_to_connect(pod_address pod, web::url where, instant deadline) {
+task<std::optional<outcome>> refusal_to_connect(pod_address pod, http_client::url where, instant deadline) {
   if (!pod.check_listener) co_return std::nullopt;
   co_return co_await pod.check_listener(where.host, where.port, deadline);
 }
 
 /// A GET as the kubelet makes it: redirects are followed on the same host, and one to another host is the answer.
-task<http_answer> http_get(web::request asked, pod_address pod) {
+task<http_answer> http_get(http_client::request asked, pod_address pod) {
   for (int redirects = 0; redirects < max_redirects; ++redirects) {
     const auto refused = co_await refusal_to_connect(pod, asked.where, asked.deadline);
-    if (refused) co_return http_answer{.problem = *refused};
-    auto answer = co_await web::response::fetch(asked);
+    if (refused) co_return http_answer{.error_message = *refused};
+    auto answer = co_await http_client::response::fetch(asked);
     if (!answer) {
       auto failed = no_answer(grade::failure, answer.error().message);
       failed.plain_text_peer = answer.error().kind == fault::malformed;
@@ -78,7 +78,7 @@ task<http_answer> http_get(web::request asked, pod_address pod) {
     const auto location = answer->header("Location");
     const bool is_redirect = answer->status() / 100 == 3 && !location.empty();
     if (!is_redirect) co_return http_answer{.status = answer->status()};
-    const auto next = web::follow(asked.where, location);
+    const auto next = http_client::follow(asked.where, location);
     if (!next) co_return no_answer(grade::failure, "the redirect's Location is not an HTTP URL");
     if (lowercase(next->host) != lowercase(asked.where.host)) co_return http_answer{.status = answer->status()};
     asked.where = *next;
@@ -89,7 +89,7 @@ task<http_answer> http_get(web::request asked, pod_address pod) {
 }  // namespace
 
 outcome connection_failure(const std::string& host, std::uint16_t port, std::string_view cause) {
-  const web::url where{.host = host, .port = port};
+  const http_client::url where{.host = host, .port = port};
   return {grade::failure, cat("cannot connect to ", authority(where), ": ", cause)};
 }
 
@@ -104,29 +104,29 @@ task<std::optional<outcome>> check_reported_listener(journal::port_holders repor
   if (!std::ranges::contains(reported.nobody, port))
     co_return outcome{grade::failure, cat("the redirect leads to port ", port, ", which the pod does not declare")};
   // The report lags a moment behind. A listener that is newer counts neither for the pod nor against it.
-  const auto socket = co_await os::stream::connect(host, port, deadline);
+  const auto socket = co_await io::stream::connect(host, port, deadline);
   if (!socket) co_return connection_failure(host, port, socket.error().message);
   co_return outcome{grade::error, cat("it is not known yet who listens on port ", port)};
 }
 
-task<outcome> check_network(kube::handler action, pod_address pod, instant deadline) {
+task<outcome> check_network(k8s::handler action, pod_address pod, instant deadline) {
   if (action.port == 0) co_return unknown_port();
-  if (action.kind == kube::mechanism::http || action.kind == kube::mechanism::https) {
+  if (action.kind == k8s::mechanism::http || action.kind == k8s::mechanism::https) {
     const auto answer = co_await http_get(first_request(action, pod, "kube-probe/1.34", deadline), pod);
-    if (answer.status == 0) co_return answer.problem;
+    if (answer.status == 0) co_return answer.error_message;
     if (answer.status >= 200 && answer.status < 400) co_return outcome{};
     co_return outcome{grade::failure, cat("HTTP probe failed with statuscode: ", answer.status)};
   }
   const auto where = first_url(action, pod);
   const auto refused = co_await refusal_to_connect(pod, where, deadline);
   if (refused) co_return *refused;
-  const auto socket = co_await os::stream::connect(where.host, where.port, deadline, pod.network);
+  const auto socket = co_await io::stream::connect(where.host, where.port, deadline, pod.network);
   if (!socket) co_return connection_failure(where.host, where.port, socket.error().message);
-  if (action.kind == kube::mechanism::tcp) co_return outcome{};
+  if (action.kind == k8s::mechanism::tcp) co_return outcome{};
   co_return co_await check_health(*socket, authority(where), action.path);
 }
 
-task<outcome> call_http_hook(kube::handler action, pod_address pod, instant deadline) {
+task<outcome> call_http_hook(k8s::handler action, pod_address pod, instant deadline) {
   if (action.port == 0) co_return unknown_port();
   auto asked = first_request(action, pod, "kube-lifecycle/1.34", deadline);
   auto answer = co_await http_get(asked, pod);
@@ -135,7 +135,7 @@ task<outcome> call_http_hook(kube::handler action, pod_address pod, instant dead
     std::erase_if(asked.headers, [](const auto& header) { return lowercase(header.first) == "authorization"; });
     answer = co_await http_get(asked, pod);
   }
-  if (answer.status == 0) co_return answer.problem;
+  if (answer.status == 0) co_return answer.error_message;
   co_return outcome{};
 }
 

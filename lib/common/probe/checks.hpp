@@ -24,8 +24,8 @@ task<std::optional<outcome>> check_reported_listener(journal::port_holders repor
                                                      std::uint16_t port, instant deadline);
 
 /// An HTTP, HTTPS, TCP or gRPC probe.
-task<outcome> check_network(kube::handler action, pod_address pod, instant deadline);
+task<outcome> check_network(k8s::handler action, pod_address pod, instant deadline);
 /// An httpGet hook, for which any answer is a success.
-task<outcome> call_http_hook(kube::handler action, pod_address pod, instant deadline);
+task<outcome> call_http_hook(k8s::handler action, pod_address pod, instant deadline);
 
 }  // namespace interlink::probe

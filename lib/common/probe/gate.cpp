@@ -5,13 +5,13 @@
 
 namespace interlink::probe {
 
-using kube::probe_kind;
+using k8s::probe_kind;
 using std::chrono::seconds;
 
-gate::gate(kube::probe_set probes, instant container_start, instant now, journal::verdicts earlier)
-    : probes_(std::move(probes)), container_start_(container_start), verdicts_(std::move(earlier)) {
+gate::gate(k8s::probe_set probes, instant container_start, instant now, journal::probe_results earlier)
+    : probes_(std::move(probes)), container_start_(container_start), results_(std::move(earlier)) {
   schedule(probe_kind::startup, now);
-  const bool awaits_startup = probes_.startup && !verdicts_.started;
+  const bool awaits_startup = probes_.startup && !results_.started;
   if (!awaits_startup) mark_started(now);
 }
 
@@ -27,8 +27,8 @@ void gate::record(probe_kind kind, const outcome& found, instant now) {
   const bool passed = found.result == grade::success;
   // The failure that kills the container is the one to show, so none replaces it.
   if (!passed && !fatal_) {
-    verdicts_.failure = cat(kube::name_of(kind), " probe: ", found.message);
-    verdicts_.output = found.output;
+    results_.failure = cat(k8s::name_of(kind), " probe: ", found.message);
+    results_.output = found.output;
   }
   if (found.result == grade::error) return;
 
@@ -48,10 +48,10 @@ gate::worker& gate::worker_of(probe_kind kind) { return workers_.at(std::to_unde
 bool gate::is_active(probe_kind kind) const {
   if (!probes_.of(kind)) return false;
   // Readiness goes on while a container that has failed is being stopped.
-  if (kind == probe_kind::readiness) return verdicts_.started;
+  if (kind == probe_kind::readiness) return results_.started;
   if (fatal_) return false;
-  if (kind == probe_kind::startup) return !verdicts_.started;
-  return verdicts_.started;
+  if (kind == probe_kind::startup) return !results_.started;
+  return results_.started;
 }
 
 /// Ticks come a whole number of periods after the container's start, and the initial delay skips the early ones.
@@ -80,7 +80,7 @@ bool gate::count_towards_threshold(probe_kind kind, grade result) {
 }
 
 void gate::mark_started(instant now) {
-  verdicts_.started = true;
+  results_.started = true;
   schedule(probe_kind::liveness, now);
   if (!probes_.readiness) {
     set_ready(true);
@@ -92,8 +92,8 @@ void gate::mark_started(instant now) {
 }
 
 void gate::set_ready(bool ready) {
-  verdicts_.ready = ready;
-  if (ready) verdicts_.was_ready = true;
+  results_.ready = ready;
+  if (ready) results_.was_ready = true;
 }
 
 }  // namespace interlink::probe

@@ -2,9 +2,9 @@
 
 #include <array>
 
-#include "common/util/time.hpp"
 #include "common/journal/state.hpp"
 #include "common/k8s/probe.hpp"
+#include "common/util/time.hpp"
 
 namespace interlink::probe {
 
@@ -23,17 +23,17 @@ struct outcome {
 class gate {
  public:
   /// `earlier` is what had been found before a restart of the daemon.
-  gate(kube::probe_set probes, instant container_start, instant now, journal::verdicts earlier = {});
+  gate(k8s::probe_set probes, instant container_start, instant now, journal::probe_results earlier = {});
 
   /// When that probe is to be tried next; nothing while it is held back, and once it is over.
-  [[nodiscard]] std::optional<instant> due(kube::probe_kind kind) const;
+  [[nodiscard]] std::optional<instant> due(k8s::probe_kind kind) const;
   /// Takes the outcome of an attempt that ended at `now`. It is dropped if that probe is held back or over.
-  void record(kube::probe_kind kind, const outcome& found, instant now);
+  void record(k8s::probe_kind kind, const outcome& found, instant now);
 
-  [[nodiscard]] const journal::verdicts& verdicts() const { return verdicts_; }
+  [[nodiscard]] const journal::probe_results& probe_results() const { return results_; }
   /// The probe for whose failure the container must be killed.
-  [[nodiscard]] std::optional<kube::probe_kind> fatal() const { return fatal_; }
-  [[nodiscard]] const kube::probe_set& probes() const { return probes_; }
+  [[nodiscard]] std::optional<k8s::probe_kind> fatal() const { return fatal_; }
+  [[nodiscard]] const k8s::probe_set& probes() const { return probes_; }
 
  private:
   /// Where one probe stands, as in the kubelet's probe worker.
@@ -43,19 +43,19 @@ class gate {
     int consecutive = 0;               // attempts in a row with that result, up to its threshold
   };
 
-  worker& worker_of(kube::probe_kind kind);
-  [[nodiscard]] bool is_active(kube::probe_kind kind) const;
-  void schedule(kube::probe_kind kind, instant now);
+  worker& worker_of(k8s::probe_kind kind);
+  [[nodiscard]] bool is_active(k8s::probe_kind kind) const;
+  void schedule(k8s::probe_kind kind, instant now);
   /// Counts a success or a failure. True if there have been enough of them in a row.
-  bool count_towards_threshold(kube::probe_kind kind, grade result);
+  bool count_towards_threshold(k8s::probe_kind kind, grade result);
   void mark_started(instant now);
   void set_ready(bool ready);
 
-  kube::probe_set probes_;
+  k8s::probe_set probes_;
   instant container_start_;
   std::array<worker, 3> workers_;  // by probe_kind
-  journal::verdicts verdicts_;
-  std::optional<kube::probe_kind> fatal_;
+  journal::probe_results results_;
+  std::optional<k8s::probe_kind> fatal_;
 };
 
 }  // namespace interlink::probe

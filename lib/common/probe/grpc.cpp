@@ -43,7 +43,7 @@ std::string_view as_text(const std::uint8_t* bytes, std::size_t size) {
 }
 
 /// It points into `field`.
-nghttp2_nv as_nghttp2_header(kube::header& field) {
+nghttp2_nv as_nghttp2_header(k8s::header& field) {
   return {.name = reinterpret_cast<std::uint8_t*>(field.name.data()),
           .value = reinterpret_cast<std::uint8_t*>(field.value.data()),
           .namelen = field.name.size(),
@@ -102,13 +102,13 @@ class health_call {
   }
 
   void submit_request(std::string authority) {
-    std::vector<kube::header> fields{{":method", "POST"},
-                                     {":scheme", "http"},
-                                     {":path", "/grpc.health.v1.Health/Check"},
-                                     {":authority", std::move(authority)},
-                                     {"content-type", "application/grpc"},
-                                     {"te", "trailers"},
-                                     {"user-agent", "kube-probe/1.34"}};
+    std::vector<k8s::header> fields{{":method", "POST"},
+                                    {":scheme", "http"},
+                                    {":path", "/grpc.health.v1.Health/Check"},
+                                    {":authority", std::move(authority)},
+                                    {"content-type", "application/grpc"},
+                                    {"te", "trailers"},
+                                    {"user-agent", "kube-probe/1.34"}};
     std::vector<nghttp2_nv> headers;
     for (auto& field : fields) headers.push_back(as_nghttp2_header(field));
     const nghttp2_data_provider body{.source = {}, .read_callback = read_request};
@@ -156,7 +156,7 @@ class health_call {
 
 }  // namespace
 
-task<outcome> check_health(os::stream socket, std::string authority, std::string service) {
+task<outcome> check_health(io::stream socket, std::string authority, std::string service) {
   health_call call(std::move(authority), service);
   while (!call.finished()) {
     co_await socket.write(call.take_output());

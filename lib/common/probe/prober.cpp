@@ -8,21 +8,21 @@ namespace {
 /// As in the kubelet, a check that could not be made is repeated at once.
 constexpr int tries_on_error = 3;
 
-void count_attempt(kube::probe_kind kind, grade result) {
+void count_attempt(k8s::probe_kind kind, grade result) {
   static constexpr metrics::family results{"interlink_probe_results_total",
                                            "Attempts of the probes that the daemon runs."};
   constexpr std::array grade_names{"success", "failure", "error"};
   const auto* const grade_name = grade_names.at(std::to_underlying(result));
-  const auto labels = cat("probe=\"", kube::name_of(kind), "\",result=\"", grade_name, "\"");
+  const auto labels = cat("probe=\"", k8s::name_of(kind), "\",result=\"", grade_name, "\"");
   ++metrics::counter(results, labels);
 }
 
 /// An exception is a check that could not be made, and leaves the next one its turn.
-task<outcome> attempt_check(const prober::host* callbacks, kube::handler action, instant deadline) {
+task<outcome> attempt_check(const prober::host* callbacks, k8s::handler action, instant deadline) {
   try {
     co_return co_await callbacks->check(std::move(action), deadline);
   } catch (...) {
-    os::report_exception("a probe", std::current_exception());
+    io::report_exception("a probe", std::current_exception());
   }
   co_return outcome{grade::error, "the probe met an internal error"};
 }
@@ -33,20 +33,20 @@ struct prober::state {
   state(gate given, host theirs) : rules(std::move(given)), callbacks(std::move(theirs)) {}
 
   /// Whether that probe is still to run. It can change at every wait and in every callback.
-  [[nodiscard]] bool wants(kube::probe_kind kind) const {
+  [[nodiscard]] bool wants(k8s::probe_kind kind) const {
     if (stopped) return false;
-    if (winding_down) return kind == kube::probe_kind::readiness;
+    if (winding_down) return kind == k8s::probe_kind::readiness;
     return true;
   }
 
   /// Gives the outcome to the gate, and tells the host what follows from it.
-  void record(kube::probe_kind kind, const outcome& found) {
+  void record(k8s::probe_kind kind, const outcome& found) {
     count_attempt(kind, found.result);
-    const auto before = rules.verdicts();
+    const auto before = rules.probe_results();
     rules.record(kind, found, steady_now());
-    if (rules.verdicts() != before) {
+    if (rules.probe_results() != before) {
       changed.notify_all();
-      callbacks.on_change(rules.verdicts());
+      callbacks.on_change(rules.probe_results());
     }
     const bool is_fatal = rules.fatal() == kind;
     if (is_fatal && wants(kind)) callbacks.on_fatal(kind, found);
@@ -54,15 +54,15 @@ struct prober::state {
 
   gate rules;
   host callbacks;
-  os::event changed;  // wakes the workers to look at their schedules again
+  io::event changed;  // wakes the workers to look at their schedules again
   bool winding_down = false;
   bool stopped = false;
 };
 
 prober::prober(gate rules, host callbacks) : state_(std::make_shared<state>(std::move(rules), std::move(callbacks))) {
-  for (const auto kind : {kube::probe_kind::startup, kube::probe_kind::readiness, kube::probe_kind::liveness}) {
+  for (const auto kind : {k8s::probe_kind::startup, k8s::probe_kind::readiness, k8s::probe_kind::liveness}) {
     if (const auto& spec = state_->rules.probes().of(kind))
-      os::spawn_isolated("a probe", run_worker(state_, kind, *spec));
+      io::spawn_isolated("a probe", run_worker(state_, kind, *spec));
   }
 }
 
@@ -76,7 +76,7 @@ void prober::wind_down() {
   state_->changed.notify_all();
 }
 
-task<> prober::run_worker(std::shared_ptr<state> self, kube::probe_kind kind, kube::probe spec) {
+task<> prober::run_worker(std::shared_ptr<state> self, k8s::probe_kind kind, k8s::probe spec) {
   while (self->wants(kind)) {
     const auto due = self->rules.due(kind).value_or(instant::max());
     if (due > steady_now()) {
@@ -91,7 +91,7 @@ task<> prober::run_worker(std::shared_ptr<state> self, kube::probe_kind kind, ku
       if (!self->wants(kind)) co_return;
       if (found.result != grade::error) break;
     }
-    os::isolate_call("a probe's verdict", [&] { self->record(kind, found); });
+    io::isolate_call("a probe's verdict", [&] { self->record(kind, found); });
   }
 }
 

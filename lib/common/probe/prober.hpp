@@ -14,11 +14,11 @@ class prober {
   /// What the prober needs of whoever runs the container. A callback may destroy the prober.
   struct host {
     /// One attempt, which ends by the deadline.
-    std::function<task<outcome>(kube::handler, instant deadline)> check;
+    std::function<task<outcome>(k8s::handler, instant deadline)> check;
     /// The verdicts have changed.
-    std::function<void(const journal::verdicts&)> on_change;
+    std::function<void(const journal::probe_results&)> on_change;
     /// A startup or liveness probe has reached its failure threshold, so the container must be killed.
-    std::function<void(kube::probe_kind, const outcome&)> on_fatal;
+    std::function<void(k8s::probe_kind, const outcome&)> on_fatal;
   };
 
   prober(gate rules, host callbacks);
@@ -31,7 +31,7 @@ class prober {
 
  private:
   struct state;
-  static task<> run_worker(std::shared_ptr<state> self, kube::probe_kind kind, kube::probe spec);
+  static task<> run_worker(std::shared_ptr<state> self, k8s::probe_kind kind, k8s::probe spec);
   std::shared_ptr<state> state_;  // shared with the workers, whose attempts may outlast the prober
 };
 

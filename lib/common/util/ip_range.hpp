@@ -8,10 +8,10 @@
 namespace interlink {
 
 /// A range of IP addresses. IPv4 is kept in its IPv6-mapped form.
-class network {
+class ip_range {
  public:
   /// Reads CIDR notation; a bare address is a range of one.
-  static std::optional<network> parse(std::string_view text);
+  static std::optional<ip_range> parse(std::string_view text);
   [[nodiscard]] bool contains(std::string_view address) const;
 
  private:

@@ -8,9 +8,9 @@ namespace interlink {
 result<json::value> parse_json(std::string_view text, json::storage_ptr storage) {
   json::parse_options options;
   options.max_depth = max_json_depth;
-  boost::system::error_code problem;
-  auto value = json::parse(text, problem, std::move(storage), options);
-  if (problem) return fail("not valid JSON: " + problem.message(), fault::malformed);
+  boost::system::error_code error_message;
+  auto value = json::parse(text, error_message, std::move(storage), options);
+  if (error_message) return fail("not valid JSON: " + error_message.message(), fault::malformed);
   return value;
 }
 
@@ -96,15 +96,15 @@ bool field::flag() const {
 std::int64_t field::number(std::int64_t fallback, std::int64_t least, std::int64_t most) const {
   if (value_ == nullptr) return fallback;
   // A value that was built, not parsed, can hold a small number as unsigned.
-  boost::system::error_code problem;
-  const auto found = value_->to_number<std::int64_t>(problem);
-  const bool is_whole = !problem && !value_->is_double();
+  boost::system::error_code error_message;
+  const auto found = value_->to_number<std::int64_t>(error_message);
+  const bool is_whole = !error_message && !value_->is_double();
   if (!is_whole || found < least || found > most) refuse(cat("must be a whole number from ", least, " to ", most));
   return found;
 }
 
 void field::refuse(std::string_view why, fault kind) const {
-  throw refusal(cat(path_.empty() ? "the document" : one_line(path_), ": ", why), kind);
+  throw validation_error(cat(path_.empty() ? "the document" : one_line(path_), ": ", why), kind);
 }
 
 }  // namespace interlink

@@ -25,21 +25,22 @@ std::string to_text(const json::value& value);
 std::string json_string(std::string_view text);
 
 /// Unwinds a reader to its `reading` call, which turns it into a value.
-class refusal : public std::runtime_error {
+class validation_error : public std::runtime_error {
  public:
-  explicit refusal(const std::string& message, fault kind = fault::malformed) : runtime_error(message), kind_(kind) {}
+  explicit validation_error(const std::string& message, fault kind = fault::malformed)
+      : runtime_error(message), kind_(kind) {}
   [[nodiscard]] fault kind() const { return kind_; }
 
  private:
   fault kind_;
 };
 
-/// Runs a reader that may throw `refusal`.
+/// Runs a reader that may throw `validation_error`.
 template <class Reader>
-auto reading(const Reader& reader) -> result<decltype(reader())> {
+auto try_parse(const Reader& reader) -> result<decltype(reader())> {
   try {
     return reader();
-  } catch (const refusal& refused) {
+  } catch (const validation_error& refused) {
     return fail(refused.what(), refused.kind());
   }
 }

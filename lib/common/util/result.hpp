@@ -7,8 +7,19 @@
 
 namespace interlink {
 
-/// Whose fault a failure is. The API turns it into a status code.
-enum class fault : std::uint8_t { internal, malformed, forbidden, not_found, refused, unavailable };
+/// What kind of failure it is. `http::status_of` turns it into a status code.
+enum class fault : std::uint8_t {
+  internal,
+  malformed,
+  forbidden,
+  not_found,
+  unavailable,   // it could not be told, or may pass
+  rejected,      // another program was reached, and said no
+  conflict,      // another writer came first, or a resource version has expired
+  over_quota,    // the caller has its share already
+  timed_out,     // and will not be tried again
+  newer_format,  // a later release wrote it
+};
 
 /// An expected failure, with a message that an operator can act on.
 struct error {

@@ -10,11 +10,13 @@
 
 #include "common/util/json.hpp"
 #include "common/util/shared_text.hpp"
+#include "common/util/stored_key.hpp"
 
 /// JSON for structs that are stored or sent between the two programs.
 ///
-/// Member and enumerator names are the format, so they never change. A member that is zero, false or empty is left
-/// out and reads back as such, and unknown members are skipped: adding a member needs no new format version.
+/// Member and enumerator names are the format, so a member that is renamed needs a `stored::key`. A member that is
+/// zero, false or empty is left out and reads back as such, and unknown members are skipped: adding a member needs no
+/// new format version.
 namespace interlink::stored {
 
 template <class T>
@@ -28,6 +30,17 @@ concept is_text = std::is_same_v<T, std::string> || std::is_same_v<T, shared_tex
 
 template <class T>
 concept is_map = requires { typename T::mapped_type; };
+
+/// The JSON key of one of T's members.
+template <class T>
+constexpr std::string_view key_of(std::string_view member) {
+  if constexpr (requires { T::stored_keys; }) {
+    for (const key& each : T::stored_keys) {
+      if (each.member == member) return each.stored_as;
+    }
+  }
+  return member;
+}
 
 template <class T>
 bool is_blank(const T& value) {
@@ -76,7 +89,7 @@ void write(std::string& out, const T& value) {
     boost::mp11::mp_for_each<members_of<T>>([&](auto member) {
       if (is_blank(value.*member.pointer)) return;
       next('{');
-      write(out.append("\"").append(member.name).append("\":"), value.*member.pointer);
+      write(out.append("\"").append(key_of<T>(member.name)).append("\":"), value.*member.pointer);
     });
     out += '}';
   }
@@ -90,7 +103,7 @@ void read(const json::value& in, T& value) {
   } else if constexpr (std::is_integral_v<T>) {
     value = in.to_number<T>();
   } else if constexpr (std::is_enum_v<T>) {
-    if (!boost::describe::enum_from_string(in.as_string().c_str(), value)) throw refusal("unknown enumerator");
+    if (!boost::describe::enum_from_string(in.as_string().c_str(), value)) throw validation_error("unknown enumerator");
   } else if constexpr (is_text<T>) {
     value = std::string_view(in.as_string());
   } else if constexpr (is_optional<T>) {
@@ -103,7 +116,7 @@ void read(const json::value& in, T& value) {
   } else {
     const auto& object = in.as_object();
     boost::mp11::mp_for_each<members_of<T>>([&](auto member) {
-      if (const auto* found = object.if_contains(member.name)) {
+      if (const auto* found = object.if_contains(key_of<T>(member.name))) {
         read(*found, value.*member.pointer);
       } else {
         value.*member.pointer = {};
@@ -137,13 +150,13 @@ struct versioned {
 };
 BOOST_DESCRIBE_STRUCT(versioned, (), (version))
 
-/// Fails with `fault::refused` if the member `version` is later than `newest`, whatever shape the rest has.
+/// Fails with `fault::newer_format` if the member `version` is later than `newest`, whatever shape the rest has.
 template <class T>
 result<T> decode_versioned(std::string_view text, int newest) {
   auto value = decode<T>(text);
   const int version = value ? value->version : decode<versioned>(text).value_or(versioned{}).version;
   if (version > newest)
-    return fail(cat("it has format ", version, ", and this release reads format ", newest), fault::refused);
+    return fail(cat("it has format ", version, ", and this release reads format ", newest), fault::newer_format);
   return value;
 }
 

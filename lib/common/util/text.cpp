@@ -55,13 +55,13 @@ std::string_view trim(std::string_view text) {
 }
 
 strings split(std::string_view text, std::string_view separators) {
-  strings pieces;
+  strings chunks;
   for (auto at = text.find_first_not_of(separators); at != std::string_view::npos;) {
     const auto end = text.find_first_of(separators, at);
-    pieces.emplace_back(text.substr(at, end - at));
+    chunks.emplace_back(text.substr(at, end - at));
     at = text.find_first_not_of(separators, end);
   }
-  return pieces;
+  return chunks;
 }
 
 std::string_view take_until(std::string_view& text, char separator) {

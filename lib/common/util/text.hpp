@@ -51,8 +51,8 @@ std::optional<strings> shell_words(std::string_view text);
 template <class T = std::int64_t>
 std::optional<T> to_number(std::string_view text, int base = 10) {
   T value{};
-  const auto [end, problem] = std::from_chars(text.begin(), text.end(), value, base);
-  if (problem != std::errc{} || end != text.end()) return std::nullopt;
+  const auto [end, error_message] = std::from_chars(text.begin(), text.end(), value, base);
+  if (error_message != std::errc{} || end != text.end()) return std::nullopt;
   return value;
 }
 

@@ -1,12 +1,12 @@
 #include <algorithm>
 
-#include "daemon/config/sections.hpp"
 #include "daemon/config/names.hpp"
+#include "daemon/config/sections.hpp"
 
 namespace interlink::config {
 namespace {
 
-constexpr std::size_t most_access_points = 64;
+constexpr std::size_t max_access_points = 64;
 
 /// It becomes an argument of HTCondor's tools.
 std::string read_daemon_name(const entry& source) {
@@ -33,7 +33,7 @@ access_point read_access_point(const entry& source) {
 
 }  // namespace
 
-void read_access_points(const entry& root, settings& site) {
+void read_access_points(const entry& root, settings& config) {
   std::vector<access_point> all;
   for (const auto& item : root["AccessPoints"].items()) {
     auto read = read_access_point(item);
@@ -41,8 +41,8 @@ void read_access_points(const entry& root, settings& site) {
       item["Name"].refuse(cat(quote(read.name), " is used twice"));
     all.push_back(std::move(read));
   }
-  if (all.size() > most_access_points) root["AccessPoints"].refuse(cat("may have ", most_access_points, " entries"));
-  if (!all.empty()) site.access_points = std::move(all);
+  if (all.size() > max_access_points) root["AccessPoints"].refuse(cat("may have ", max_access_points, " entries"));
+  if (!all.empty()) config.access_points = std::move(all);
 }
 
 }  // namespace interlink::config

@@ -1,6 +1,6 @@
+#include "common/http_client/url.hpp"
 #include "common/util/ip_range.hpp"
 #include "daemon/config/sections.hpp"
-#include "common/http_client/url.hpp"
 
 namespace interlink::config {
 namespace {
@@ -27,8 +27,8 @@ std::string read_link_url(const entry& source) {
   if (url.empty()) return url;
   if (!url.contains("://")) url.insert(0, "https://");
   if (lowercase(url).starts_with("wss://")) url.replace(0, 3, "https");
-  const auto parsed = web::parse_url(url);
-  if (!parsed || !parsed->secure || !web::user_info(url).empty())
+  const auto parsed = http_client::parse_url(url);
+  if (!parsed || !parsed->secure || !http_client::user_info(url).empty())
     source.refuse("must be a URL such as wss://link.example.org or wss://192.0.2.1:8443; a link needs TLS");
   return url;
 }
@@ -37,7 +37,7 @@ std::string read_link_proxy(const entry& source) {
   auto url = source.line();
   if (url.empty()) return url;
   if (!url.contains("://")) url.insert(0, "http://");
-  const auto parsed = web::parse_url(url);
+  const auto parsed = http_client::parse_url(url);
   if (!parsed || parsed->secure) source.refuse("must be a URL such as http://proxy.example.org:3128");
   return url;
 }
@@ -58,17 +58,17 @@ link_settings read_link(const entry& source) {
 std::string read_address(const entry& source, std::string_view fallback) {
   auto address = source.line(fallback);
   if (address == "localhost") return "127.0.0.1";
-  const bool is_an_address = !address.contains('/') && network::parse(address);
+  const bool is_an_address = !address.contains('/') && ip_range::parse(address);
   if (!address.empty() && !is_an_address)
     source.refuse(cat(quote(address), " is not an IP address such as 127.0.0.1, 0.0.0.0 or ::1"));
   return address;
 }
 
-void read_cluster_sections(const entry& root, settings& site) {
+void read_cluster_sections(const entry& root, settings& config) {
   auto kubernetes = read_kubernetes(root["Kubernetes"]);
-  if (root["Kubernetes"]) site.kubernetes = std::move(kubernetes);
+  if (root["Kubernetes"]) config.kubernetes = std::move(kubernetes);
   auto link = read_link(root["Link"]);
-  if (root["Link"]) site.link = std::move(link);
+  if (root["Link"]) config.link = std::move(link);
 }
 
 }  // namespace interlink::config

@@ -19,16 +19,16 @@ std::string read_login(const entry& source) {
 
 }  // namespace
 
-result<kube::registry_logins> parse_docker_config(std::string_view text, std::string_view name, strings& warnings,
-                                                  bool is_dockercfg) {
-  return reading([&] {
+result<k8s::registry_logins> parse_docker_config(std::string_view text, std::string_view name, strings& warnings,
+                                                 bool is_dockercfg) {
+  return try_parse([&] {
     document file(text, name);
     const auto root = file.root();
-    kube::registry_logins logins;
+    k8s::registry_logins logins;
     for (const auto& [key, source] : (is_dockercfg ? root : root["auths"]).members()) {
       const auto login = read_login(source);
       const bool is_usable = !login.empty() && source["identitytoken"].line().empty();
-      if (is_usable) logins[kube::login_scope(key)] = login;
+      if (is_usable) logins[k8s::login_scope(key)] = login;
       if (!is_usable) warnings.push_back(cat(name, ": ", quote(key), " has no user and password, and is left out"));
     }
     const bool has_helpers = root["credsStore"] || root["credHelpers"];

@@ -6,7 +6,7 @@ namespace interlink::config {
 
 /// The logins of a Docker config.json called `name`, or of the older .dockercfg. What it holds that cannot be used is
 /// added to `warnings`. No message repeats a password.
-result<kube::registry_logins> parse_docker_config(std::string_view text, std::string_view name, strings& warnings,
-                                                  bool is_dockercfg = false);
+result<k8s::registry_logins> parse_docker_config(std::string_view text, std::string_view name, strings& warnings,
+                                                 bool is_dockercfg = false);
 
 }  // namespace interlink::config

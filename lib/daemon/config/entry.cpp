@@ -107,10 +107,10 @@ int entry::number(int fallback, int least, int most) const {
   return *found;
 }
 
-std::optional<kube::quantity> entry::amount() const {
+std::optional<k8s::quantity> entry::amount() const {
   const auto given = line();
   if (given.empty()) return std::nullopt;
-  const auto found = kube::quantity::parse(given);
+  const auto found = k8s::quantity::parse(given);
   if (!found) refuse(cat(quote(given), " is not a quantity such as 2, 500m or 1.5Gi"));
   return found;
 }
@@ -129,12 +129,13 @@ void entry::warn(std::string_view why) const {
   if (file_->warnings_.size() < max_warnings) file_->warnings_.push_back(located(why));
 }
 
-void entry::refuse(std::string_view why) const { throw refusal(located(why)); }
+void entry::refuse(std::string_view why) const { throw validation_error(located(why)); }
 
 document::document(std::string_view yaml, std::string_view name) : name_(name) {
   auto parsed = parse_yaml(yaml, name);
-  if (!parsed) throw refusal(parsed.error().message);
-  if (parsed->size() > 1) throw refusal(cat(name, ":", (*parsed)[1].line, ": the file must hold one YAML document"));
+  if (!parsed) throw validation_error(parsed.error().message);
+  if (parsed->size() > 1)
+    throw validation_error(cat(name, ":", (*parsed)[1].line, ": the file must hold one YAML document"));
   if (!parsed->empty()) root_ = std::move(parsed->front());
 }
 

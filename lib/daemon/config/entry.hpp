@@ -3,16 +3,16 @@
 #include <optional>
 #include <set>
 
+#include "common/k8s/quantity.hpp"
 #include "daemon/config/unknown_keys.hpp"
 #include "daemon/config/yaml.hpp"
-#include "common/k8s/quantity.hpp"
 
 namespace interlink::config {
 
 class document;
 
 /// A place in a file of settings. It is `field` for what people type: a scalar is read as the type that is asked for,
-/// quoted or not, and an empty one is absent. The readers throw `refusal`, naming file, line and key.
+/// quoted or not, and an empty one is absent. The readers throw `validation_error`, naming file, line and key.
 class entry {
  public:
   explicit operator bool() const { return node_ != nullptr; }
@@ -32,7 +32,7 @@ class entry {
   [[nodiscard]] std::string choice(std::initializer_list<std::string_view> choices) const;
   [[nodiscard]] bool flag(bool fallback) const;
   [[nodiscard]] int number(int fallback, int least, int most) const;
-  [[nodiscard]] std::optional<kube::quantity> amount() const;
+  [[nodiscard]] std::optional<k8s::quantity> amount() const;
   /// A map that is passed on to Kubernetes as it is.
   [[nodiscard]] json::object object() const;
   [[nodiscard]] bool is_plain() const { return node_ != nullptr && node_->plain; }
@@ -63,13 +63,13 @@ struct unknown_key {
 /// A file of settings, which notes the keys that its reader asks for.
 class document {
  public:
-  /// Throws `refusal`.
+  /// Throws `validation_error`.
   document(std::string_view yaml, std::string_view name);
 
   entry root();
   /// Whether the top level has this key, even with no value.
   [[nodiscard]] bool has_section(std::string_view name) const;
-  /// To be called once all is read. Throws `refusal` if there are too many.
+  /// To be called once all is read. Throws `validation_error` if there are too many.
   [[nodiscard]] std::vector<unknown_key> unknown_keys() const;
   /// Likewise: the reader's own warnings, and one for each unknown key.
   [[nodiscard]] strings warnings() const;

@@ -1,9 +1,9 @@
 #include <algorithm>
 #include <array>
 
-#include "daemon/config/sections.hpp"
 #include "daemon/config/architecture.hpp"
 #include "daemon/config/names.hpp"
+#include "daemon/config/sections.hpp"
 
 namespace interlink::config {
 namespace {
@@ -143,8 +143,8 @@ strings read_architectures(const entry& source) {
 job_settings read_job(const entry& source, job_settings job) {
   job.default_cpu = source["DefaultCPU"].amount().value_or(job.default_cpu);
   job.default_memory = read_memory(source["DefaultMemory"]).value_or(job.default_memory);
-  if (job.default_cpu == kube::quantity()) source["DefaultCPU"].refuse("must be more than zero");
-  if (job.default_memory == kube::quantity()) source["DefaultMemory"].refuse("must be more than zero");
+  if (job.default_cpu == k8s::quantity()) source["DefaultCPU"].refuse("must be more than zero");
+  if (job.default_memory == k8s::quantity()) source["DefaultMemory"].refuse("must be more than zero");
   if (const auto disk = read_memory(source["DefaultDisk"])) job.default_disk = disk;
   job.requirements = read_submit_line(source["Requirements"], job.requirements);
   if (!is_balanced(job.requirements)) source["Requirements"].refuse("has unbalanced parentheses or quotation marks");
@@ -182,7 +182,7 @@ void check_claim_name(const entry& source, const std::string& claim) {
   const auto slash = claim.find('/');
   if (slash == std::string::npos) {
     const auto name = one_line(claim);
-    source.refuse(cat("write NAMESPACE/", name, ", or \"*/", name, "\" to open the folder to every namespace"));
+    source.refuse(cat("write NAMESPACE/", name, ", or \"*/", name, "\" to open the directory to every namespace"));
   }
   const auto claim_namespace = claim.substr(0, slash);
   const bool names_a_namespace = claim_namespace == "*" || is_dns_name(claim_namespace);
@@ -233,9 +233,9 @@ std::string read_remote_path(const entry& source) {
   return "/" + join(parts, "/");
 }
 
-std::optional<kube::quantity> read_memory(const entry& source) {
+std::optional<k8s::quantity> read_memory(const entry& source) {
   const auto amount = source.amount();
-  if (amount > kube::quantity() && amount < kube::quantity::of(1'000'000)) {
+  if (amount > k8s::quantity() && amount < k8s::quantity::of(1'000'000)) {
     source.warn(cat(quote(source.line()), " is less than a megabyte; give it a unit such as Mi or Gi"));
   }
   return amount;
@@ -249,14 +249,14 @@ std::string read_submit_text(const entry& source) {
   return text;
 }
 
-void read_job_sections(const entry& root, settings& site) {
-  site.job = read_job(root["Job"], {});
-  for (const auto& [name, flavor] : root["Flavors"].members()) site.flavors[name] = read_job(flavor, site.job);
-  site.default_flavor = root["DefaultFlavor"].line();
-  if (!site.default_flavor.empty() && !site.flavors.contains(site.default_flavor)) {
-    root["DefaultFlavor"].refuse(cat(quote(site.default_flavor), " is not one of Flavors"));
+void read_job_sections(const entry& root, settings& config) {
+  config.job = read_job(root["Job"], {});
+  for (const auto& [name, flavor] : root["Flavors"].members()) config.flavors[name] = read_job(flavor, config.job);
+  config.default_flavor = root["DefaultFlavor"].line();
+  if (!config.default_flavor.empty() && !config.flavors.contains(config.default_flavor)) {
+    root["DefaultFlavor"].refuse(cat(quote(config.default_flavor), " is not one of Flavors"));
   }
-  site.policy = read_policy(root["Policy"]);
+  config.policy = read_policy(root["Policy"]);
 }
 
 }  // namespace interlink::config

@@ -4,10 +4,10 @@
 #include <pwd.h>
 #include <sys/un.h>
 
+#include "common/io/files.hpp"
 #include "common/util/ip_range.hpp"
 #include "daemon/config/docker_config.hpp"
 #include "daemon/config/sections.hpp"
-#include "common/io/files.hpp"
 
 namespace interlink::config {
 namespace {
@@ -30,25 +30,25 @@ std::uint32_t read_user(const entry& source) {
   return account->pw_uid;
 }
 
-void read_daemon(const entry& root, settings& site) {
-  site.address = read_address(root["SidecarAddress"], site.address);
-  site.port = root["SidecarPort"].number(site.port, 1, 65535);
-  site.socket = root["Socket"].line();
-  if (site.socket.starts_with("unix://")) site.socket.erase(0, std::string_view("unix://").size());
-  for (const auto& user : root["SidecarUsers"].items()) site.sidecar_uids.push_back(read_user(user));
-  site.data_folder = root["DataRootFolder"].line(site.data_folder);
-  site.verbose = root["VerboseLogging"].flag(false);
-  site.errors_only = root["ErrorsOnlyLogging"].flag(false);
-  if (const auto size = root["MaxPodLogSize"].amount()) site.max_log_bytes = size->floor();
-  if (site.max_log_bytes < 2 * kube::mebibyte || site.max_log_bytes > kube::mebibyte * kube::mebibyte) {
+void read_daemon(const entry& root, settings& config) {
+  config.address = read_address(root["SidecarAddress"], config.address);
+  config.port = root["SidecarPort"].number(config.port, 1, 65535);
+  config.socket = root["Socket"].line();
+  if (config.socket.starts_with("unix://")) config.socket.erase(0, std::string_view("unix://").size());
+  for (const auto& user : root["SidecarUsers"].items()) config.sidecar_uids.push_back(read_user(user));
+  config.data_directory = root["DataRootFolder"].line(config.data_directory);
+  config.verbose = root["VerboseLogging"].flag(false);
+  config.errors_only = root["ErrorsOnlyLogging"].flag(false);
+  if (const auto size = root["MaxPodLogSize"].amount()) config.max_log_bytes = size->floor();
+  if (config.max_log_bytes < 2 * k8s::mebibyte || config.max_log_bytes > k8s::mebibyte * k8s::mebibyte) {
     root["MaxPodLogSize"].refuse("must be from 2Mi to 1Ti");
   }
-  if (const auto size = root["MaxTotalLogSize"].amount()) site.max_total_log_bytes = size->floor();
-  if (site.max_total_log_bytes < 2 * kube::mebibyte) root["MaxTotalLogSize"].refuse("must be at least 2Mi");
-  site.delete_unasked_seconds = root["DeleteUnaskedAfterSeconds"].number(site.delete_unasked_seconds, 0, INT32_MAX);
-  if (site.delete_unasked_seconds > 0 && site.delete_unasked_seconds < 300)
+  if (const auto size = root["MaxTotalLogSize"].amount()) config.max_total_log_bytes = size->floor();
+  if (config.max_total_log_bytes < 2 * k8s::mebibyte) root["MaxTotalLogSize"].refuse("must be at least 2Mi");
+  config.delete_unasked_seconds = root["DeleteUnaskedAfterSeconds"].number(config.delete_unasked_seconds, 0, INT32_MAX);
+  if (config.delete_unasked_seconds > 0 && config.delete_unasked_seconds < 300)
     root["DeleteUnaskedAfterSeconds"].warn("interLink can take minutes to ask about each of many pods");
-  site.queue_poll_seconds = root["QueuePollSeconds"].number(0, 0, 3600);
+  config.queue_poll_seconds = root["QueuePollSeconds"].number(0, 0, 3600);
   for (const auto& key : split(interlink_keys, " ")) root[key];
 }
 
@@ -79,7 +79,7 @@ probe_settings read_probes(const entry& root) {
                         .report_waiting_until_ready = source["ReportWaitingUntilReady"].flag(true)};
   strings networks;
   for (const auto& item : source["DaemonNetworks"].items()) {
-    if (!network::parse(networks.emplace_back(item.line()))) {
+    if (!ip_range::parse(networks.emplace_back(item.line()))) {
       item.refuse(cat(quote(networks.back()), " is not a network such as 10.0.0.0/8"));
     }
   }
@@ -123,88 +123,90 @@ std::string variable_in(const string_map& environment, std::string_view name) {
   return found != environment.end() ? std::string(trim(found->second)) : "";
 }
 
-void apply_environment(const string_map& environment, settings& site) {
+void apply_environment(const string_map& environment, settings& config) {
   if (const auto text = variable_in(environment, "SIDECARPORT"); !text.empty()) {
-    site.port = to_number<std::uint16_t>(text).value_or(0);
-    if (site.port == 0) throw refusal(cat("SIDECARPORT: ", quote(text), " is not a whole number from 1 to 65535"));
+    config.port = to_number<std::uint16_t>(text).value_or(0);
+    if (config.port == 0)
+      throw validation_error(cat("SIDECARPORT: ", quote(text), " is not a whole number from 1 to 65535"));
   }
-  const auto override_quota = [&](std::string_view name, std::optional<kube::quantity>& quota) {
+  const auto override_quota = [&](std::string_view name, std::optional<k8s::quantity>& quota) {
     const auto text = variable_in(environment, name);
     if (text.empty()) return;
-    quota = kube::quantity::parse(text);
-    if (!quota) throw refusal(cat(name, ": ", quote(text), " is not a quantity such as 2, 500m or 1.5Gi"));
+    quota = k8s::quantity::parse(text);
+    if (!quota) throw validation_error(cat(name, ": ", quote(text), " is not a quantity such as 2, 500m or 1.5Gi"));
   };
-  override_quota("INTERLINK_QUOTA_CPU", site.capacity.quota.cpu);
-  override_quota("INTERLINK_QUOTA_MEMORY", site.capacity.quota.memory);
-  override_quota("INTERLINK_QUOTA_PODS", site.capacity.quota.pods);
-  override_quota("INTERLINK_QUOTA_GPU", site.capacity.quota.gpu);
+  override_quota("INTERLINK_QUOTA_CPU", config.capacity.quota.cpu);
+  override_quota("INTERLINK_QUOTA_MEMORY", config.capacity.quota.memory);
+  override_quota("INTERLINK_QUOTA_PODS", config.capacity.quota.pods);
+  override_quota("INTERLINK_QUOTA_GPU", config.capacity.quota.gpu);
 }
 
-void make_paths_absolute(const std::string& home, settings& site) {
-  auto& pool = site.htcondor;
-  std::vector paths{&site.data_folder, &site.socket,     &site.inventory.gpu_registry, &site.runtime.registry_auth_file,
-                    &pool.config_file, &pool.ca_folder,  &pool.certificate_file,       &pool.key_file,
-                    &pool.proxy_file,  &pool.token_file, &pool.bearer_token_file};
-  for (auto& each : site.access_points) paths.push_back(&each.token_file);
-  if (auto& node = site.kubernetes)
+void make_paths_absolute(const std::string& home, settings& config) {
+  auto& pool = config.htcondor;
+  std::vector paths{
+      &config.data_directory, &config.socket,     &config.inventory.gpu_registry, &config.runtime.registry_auth_file,
+      &pool.config_file,      &pool.ca_directory, &pool.certificate_file,         &pool.key_file,
+      &pool.proxy_file,       &pool.token_file,   &pool.bearer_token_file};
+  for (auto& each : config.access_points) paths.push_back(&each.token_file);
+  if (auto& node = config.kubernetes)
     paths.insert(paths.end(), {&node->kubeconfig, &node->client_ca_file, &node->certificate_file, &node->key_file});
-  if (site.link) paths.push_back(&site.link->ca_file);
+  if (config.link) paths.push_back(&config.link->ca_file);
   for (auto* path : paths) {
     // To HTCondor, ONLY_ENV means that there is no config file.
     if (path->empty() || *path == "ONLY_ENV") continue;
     if (path->starts_with("~/") && !home.empty()) path->replace(0, 1, home);
-    *path = os::absolute(*path);
+    *path = io::absolute(*path);
   }
 }
 
 template <class T>
 T or_refuse(result<T> outcome, std::string_view context = {}) {
-  if (!outcome) throw refusal(cat(context, outcome.error().message));
+  if (!outcome) throw validation_error(cat(context, outcome.error().message));
   return std::move(*outcome);
 }
 
 }  // namespace
 
 result<loaded> parse(std::string_view yaml, std::string_view name) {
-  return reading([&] {
+  return try_parse([&] {
     document file(yaml, name);
     const auto root = file.root();
-    settings site;
-    read_daemon(root, site);
-    site.runtime = read_runtime(root);
-    site.probes = read_probes(root);
-    read_node_sections(root, site);
-    read_cluster_sections(root, site);
-    read_job_sections(root, site);
-    read_access_points(root, site);
+    settings config;
+    read_daemon(root, config);
+    config.runtime = read_runtime(root);
+    config.probes = read_probes(root);
+    read_node_sections(root, config);
+    read_cluster_sections(root, config);
+    read_job_sections(root, config);
+    read_access_points(root, config);
     refuse_mistyped_keys(file);
     return loaded{
-        .values = std::move(site), .warnings = file.warnings(), .python_plugin_lines = python_plugin_lines(root)};
+        .values = std::move(config), .warnings = file.warnings(), .python_plugin_lines = python_plugin_lines(root)};
   });
 }
 
 result<loaded> load(const flags& given, const string_map& environment) {
-  return reading([&] {
+  return try_parse([&] {
     const auto name = given.file.empty() ? std::string(default_config_file) : given.file;
-    const bool has_file = !given.file.empty() || os::exists(name);
-    auto found = or_refuse(parse(has_file ? or_refuse(os::read_file(name, max_yaml_bytes)) : "", name));
+    const bool has_file = !given.file.empty() || io::exists(name);
+    auto found = or_refuse(parse(has_file ? or_refuse(io::read_file(name, max_yaml_bytes)) : "", name));
     found.file = has_file ? name : "";
-    auto& site = found.values;
-    apply_environment(environment, site);
-    site.port = given.port.value_or(site.port);
-    site.htcondor = given.htcondor;
-    make_paths_absolute(variable_in(environment, "HOME"), site);
-    if (site.socket.size() >= sizeof(sockaddr_un::sun_path)) {
-      throw refusal(
-          cat(name, ": Socket: ", site.socket, " is longer than the 107 bytes that a socket's path may have"));
+    auto& config = found.values;
+    apply_environment(environment, config);
+    config.port = given.port.value_or(config.port);
+    config.htcondor = given.htcondor;
+    make_paths_absolute(variable_in(environment, "HOME"), config);
+    if (config.socket.size() >= sizeof(sockaddr_un::sun_path)) {
+      throw validation_error(
+          cat(name, ": Socket: ", config.socket, " is longer than the 107 bytes that a socket's path may have"));
     }
-    if (const auto& path = site.inventory.gpu_registry; !path.empty()) {
-      const auto registry = or_refuse(os::read_file(path, max_yaml_bytes), name + ": Inventory.GPURegistry: ");
-      site.inventory.gpus = or_refuse(parse_gpu_registry(registry, path, found.warnings));
+    if (const auto& path = config.inventory.gpu_registry; !path.empty()) {
+      const auto registry = or_refuse(io::read_file(path, max_yaml_bytes), name + ": Inventory.GPURegistry: ");
+      config.inventory.gpus = or_refuse(parse_gpu_registry(registry, path, found.warnings));
     }
-    if (const auto& path = site.runtime.registry_auth_file; !path.empty()) {
-      const auto logins = or_refuse(os::read_file(path, max_yaml_bytes), name + ": RegistryAuthFile: ");
-      site.runtime.logins = or_refuse(parse_docker_config(logins, path, found.warnings));
+    if (const auto& path = config.runtime.registry_auth_file; !path.empty()) {
+      const auto logins = or_refuse(io::read_file(path, max_yaml_bytes), name + ": RegistryAuthFile: ");
+      config.runtime.logins = or_refuse(parse_docker_config(logins, path, found.warnings));
     }
     return found;
   });

@@ -50,7 +50,7 @@ bool is_reserved_file_name(std::string_view name) {
   return std::ranges::contains(names, name) || std::ranges::any_of(prefixes, begins_it);
 }
 
-std::optional<std::string> taint_problem(const taint& given) {
+std::optional<std::string> taint_error(const taint& given) {
   if (!is_qualified_name(given.key)) return cat("the key ", quote(given.key), " is not a name such as example.com/gpu");
   if (!is_label_value(given.value)) {
     return cat("the value ", quote(given.value), " may hold only up to 63 letters, digits, '-', '_' and '.'");

@@ -15,11 +15,11 @@ bool is_label_value(std::string_view text);
 bool is_attribute_name(std::string_view text);
 /// Whether a submit file can carry the text as a string in which no macro is expanded.
 bool fits_submit_file(std::string_view text);
-/// The name under which HTCondor puts an input file or URL into the job's folder.
+/// The name under which HTCondor puts an input file or URL into the job's directory.
 std::string_view arrival_name(std::string_view input);
-/// Whether HTCondor or the runner needs that name in the job's folder.
+/// Whether HTCondor or the runner needs that name in the job's directory.
 bool is_reserved_file_name(std::string_view name);
 /// What Kubernetes would have against the taint.
-std::optional<std::string> taint_problem(const taint& given);
+std::optional<std::string> taint_error(const taint& given);
 
 }  // namespace interlink::config

@@ -4,8 +4,8 @@
 
 #include "common/util/ip_range.hpp"
 #include "daemon/config/load.hpp"
-#include "daemon/config/sections.hpp"
 #include "daemon/config/names.hpp"
+#include "daemon/config/sections.hpp"
 
 namespace interlink::config {
 namespace {
@@ -16,7 +16,7 @@ std::vector<taint> read_taints(const entry& source) {
     const auto effect = item["effect"];
     const taint read{item["key"].required_line(), item["value"].line(),
                      effect ? effect.choice({"NoSchedule", "PreferNoSchedule", "NoExecute"}) : effect.required_line()};
-    if (const auto problem = taint_problem(read)) item.refuse(*problem);
+    if (const auto error_message = taint_error(read)) item.refuse(*error_message);
     const auto repeats = [&](const taint& other) { return other.key == read.key && other.effect == read.effect; };
     if (taints.size() >= 256) item.refuse("a node may have at most 256 taints");
     if (std::ranges::any_of(taints, repeats)) item.refuse("another taint has the same key and effect");
@@ -42,7 +42,7 @@ node_settings read_node(const entry& source) {
   if (!is_dns_name(node.name)) {
     source["Name"].refuse(cat(quote(node.name), " may hold only lower-case letters, digits, '-' and '.'"));
   }
-  if (!node.internal_ip.empty() && (node.internal_ip.contains('/') || !network::parse(node.internal_ip))) {
+  if (!node.internal_ip.empty() && (node.internal_ip.contains('/') || !ip_range::parse(node.internal_ip))) {
     source["InternalIP"].refuse(cat(quote(node.internal_ip), " is not an IP address"));
   }
   node.kubelet_port = source["KubeletPort"].number(node.kubelet_port, 1, 65535);
@@ -114,16 +114,16 @@ std::string pci_id(const entry& source, std::string_view key) {
 
 }  // namespace
 
-void read_node_sections(const entry& root, settings& site) {
-  if (root["Taints"]) site.taints = read_taints(root["Taints"]);
-  site.capacity = read_capacity(root["Capacity"]);
-  site.capacity.script = root["ClusterResourcesScript"].text();
-  site.node = read_node(root["Node"]);
-  site.inventory = read_inventory(root["Inventory"]);
+void read_node_sections(const entry& root, settings& config) {
+  if (root["Taints"]) config.taints = read_taints(root["Taints"]);
+  config.capacity = read_capacity(root["Capacity"]);
+  config.capacity.script = root["ClusterResourcesScript"].text();
+  config.node = read_node(root["Node"]);
+  config.inventory = read_inventory(root["Inventory"]);
 }
 
 result<gpu_models> parse_gpu_registry(std::string_view yaml, std::string_view name, strings& warnings) {
-  return reading([&] {
+  return try_parse([&] {
     document file(yaml, name);
     gpu_models models;
     for (const auto& [vendor_id, vendor] : file.root().members()) {
@@ -134,7 +134,7 @@ result<gpu_models> parse_gpu_registry(std::string_view yaml, std::string_view na
             .vendor = vendor_name,
             .model = device["Model"].required_line(),
             .interface = device["Interface"].line(),
-            .memory_mib = read_memory(device["Memory"]).value_or(kube::quantity()).floor(kube::mebibyte)};
+            .memory_mib = read_memory(device["Memory"]).value_or(k8s::quantity()).floor(k8s::mebibyte)};
       }
     }
     std::ranges::move(file.warnings(), std::back_inserter(warnings));

@@ -4,10 +4,10 @@
 #include <map>
 #include <optional>
 
-#include "common/util/json.hpp"
 #include "common/k8s/image_name.hpp"
 #include "common/k8s/quantity.hpp"
 #include "common/plan/transfer_url.hpp"
+#include "common/util/json.hpp"
 
 /// The daemon's validated configuration. docs/configuration.md describes each key.
 namespace interlink::config {
@@ -25,7 +25,7 @@ struct htcondor_settings {
   std::string schedd_host;
   std::string schedd_name;
   std::string auth_method;
-  std::string ca_folder;
+  std::string ca_directory;
   std::string certificate_file;
   std::string key_file;
   std::string proxy_file;
@@ -56,24 +56,24 @@ struct runtime_settings {
   std::string image_prefix = "docker://";
   string_map image_overrides;
   std::string image_cache;
-  std::int64_t image_cache_bytes = 20 * kube::gibibyte;
+  std::int64_t image_cache_bytes = 20 * k8s::gibibyte;
   std::string registry_auth_file;
-  kube::registry_logins logins;  // what that file holds
+  k8s::registry_logins logins;  // what that file holds
 };
 
 struct quota_settings {
-  std::optional<kube::quantity> cpu;
-  std::optional<kube::quantity> memory;
-  std::optional<kube::quantity> pods;
-  std::optional<kube::quantity> gpu;
+  std::optional<k8s::quantity> cpu;
+  std::optional<k8s::quantity> memory;
+  std::optional<k8s::quantity> pods;
+  std::optional<k8s::quantity> gpu;
 };
 
 struct capacity_settings {
   std::string script;
   bool total = false;  // Mode: total
   int refresh_seconds = 15;
-  kube::quantity minimum_cpu = kube::quantity::of(1);
-  kube::quantity minimum_memory = kube::quantity::of(1024 * kube::mebibyte);
+  k8s::quantity minimum_cpu = k8s::quantity::of(1);
+  k8s::quantity minimum_memory = k8s::quantity::of(1024 * k8s::mebibyte);
   quota_settings quota;
 };
 
@@ -131,9 +131,9 @@ struct transfer_credentials {
 };
 
 struct job_settings {
-  kube::quantity default_cpu = kube::quantity::of(1);
-  kube::quantity default_memory = kube::quantity::of(512 * kube::mebibyte);
-  std::optional<kube::quantity> default_disk;
+  k8s::quantity default_cpu = k8s::quantity::of(1);
+  k8s::quantity default_memory = k8s::quantity::of(512 * k8s::mebibyte);
+  std::optional<k8s::quantity> default_disk;
   std::string requirements;
   std::map<std::string, job_attribute> attributes;
   strings allowed_attributes;
@@ -191,12 +191,12 @@ struct settings {
   std::string address = "127.0.0.1";
   int port = 8000;
   std::string socket;
-  std::vector<std::uint32_t> sidecar_uids;  // who may call over loopback TCP, beside the daemon's user and root
-  std::string data_folder = ".interlink";   // absolute once loaded
+  std::vector<std::uint32_t> sidecar_uids;    // who may call over loopback TCP, beside the daemon's user and root
+  std::string data_directory = ".interlink";  // absolute once loaded
   bool verbose = false;
   bool errors_only = false;
-  std::int64_t max_log_bytes = 64 * kube::mebibyte;  // MaxPodLogSize, a quantity of at least 2Mi
-  std::int64_t max_total_log_bytes = 10 * kube::gibibyte;
+  std::int64_t max_log_bytes = 64 * k8s::mebibyte;  // MaxPodLogSize, a quantity of at least 2Mi
+  std::int64_t max_total_log_bytes = 10 * k8s::gibibyte;
   int delete_unasked_seconds = 3600;  // 0: never
   int queue_poll_seconds = 0;         // QueuePollSeconds; 0: 5, or 2 with a remote schedd
 

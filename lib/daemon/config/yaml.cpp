@@ -153,7 +153,7 @@ std::string normalised_yaml(std::string_view text) {
 
 /// The parser's own words, such as "illegal map value", seldom name a cause that cannot be seen. It may notice the
 /// fault a line late.
-std::string syntax_problem(std::string_view text, int line, const std::string& words) {
+std::string syntax_error(std::string_view text, int line, const std::string& words) {
   std::string_view before;
   for (int skipped = 1; skipped < line; ++skipped) before = take_until(text, '\n');
   for (const auto& [number, suspect] : {std::pair{line, take_until(text, '\n')}, {line - 1, before}}) {
@@ -178,8 +178,8 @@ json::value typed_scalar(const std::string& text) {
   if (const auto whole = yaml_integer(text)) return *whole;
   double real = 0;
   const std::string_view digits = text;
-  const auto [end, problem] = std::from_chars(digits.begin(), digits.end(), real);
-  if (problem == std::errc{} && end == digits.end() && std::isfinite(real)) return real;
+  const auto [end, error_message] = std::from_chars(digits.begin(), digits.end(), real);
+  if (error_message == std::errc{} && end == digits.end() && std::isfinite(real)) return real;
   return json::string(text);
 }
 
@@ -195,9 +195,9 @@ result<std::vector<yaml_node>> parse_yaml(std::string_view text, std::string_vie
     while (parser.HandleNextDocument(builder)) {
     }
     return builder.take();
-  } catch (const YAML::Exception& problem) {
-    const int line = std::max(problem.mark.line, 0) + 1;
-    return fail(cat(name, ":", syntax_problem(lines, line, problem.msg)), fault::malformed);
+  } catch (const YAML::Exception& error_message) {
+    const int line = std::max(error_message.mark.line, 0) + 1;
+    return fail(cat(name, ":", syntax_error(lines, line, error_message.msg)), fault::malformed);
   }
 }
 

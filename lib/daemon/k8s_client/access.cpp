@@ -1,44 +1,45 @@
 #include "daemon/k8s_client/access.hpp"
 
-#include "daemon/config/entry.hpp"
 #include "common/io/files.hpp"
 #include "common/io/system.hpp"
+#include "daemon/config/entry.hpp"
 
-namespace interlink::apiserver {
+namespace interlink::k8s_client {
 namespace {
 
 using config::entry;
 
-constexpr std::string_view account_folder = "/var/run/secrets/kubernetes.io/serviceaccount";
+constexpr std::string_view account_directory = "/var/run/secrets/kubernetes.io/serviceaccount";
 
 std::string content_of(const std::string& path) {
-  auto text = os::read_file(path);
-  if (!text) throw refusal(text.error().message);
+  auto text = io::read_file(path);
+  if (!text) throw validation_error(text.error().message);
   return std::move(*text);
 }
 
 std::string checked_token(std::string_view text, std::string_view place) {
   const auto token = trim(text);
   if (token.empty() || token.contains(' ') || has_control_characters(token))
-    throw refusal(cat(place, ": a token must be one word"));
+    throw validation_error(cat(place, ": a token must be one word"));
   return std::string(token);
 }
 
 access from_the_pod() {
-  const auto host = os::variable("KUBERNETES_SERVICE_HOST");
-  const auto port = to_number<std::uint16_t>(os::variable("KUBERNETES_SERVICE_PORT"));
+  const auto host = io::variable("KUBERNETES_SERVICE_HOST");
+  const auto port = to_number<std::uint16_t>(io::variable("KUBERNETES_SERVICE_PORT"));
   if (host.empty() || !port)
-    throw refusal("this is no pod, since KUBERNETES_SERVICE_HOST is not set; give the path of a kubeconfig");
-  const auto token_file = cat(account_folder, "/token");
+    throw validation_error("this is no pod, since KUBERNETES_SERVICE_HOST is not set; give the path of a kubeconfig");
+  const auto token_file = cat(account_directory, "/token");
   return {.server = {.secure = true, .host = host, .port = *port},
           .server_name = host,
-          .authorities = content_of(cat(account_folder, "/ca.crt")),
+          .authorities = content_of(cat(account_directory, "/ca.crt")),
           .token = checked_token(content_of(token_file), token_file)};
 }
 
 class kubeconfig_reader {
  public:
-  explicit kubeconfig_reader(const std::string& path) : folder_(os::parent_of(path)), file_(content_of(path), path) {}
+  explicit kubeconfig_reader(const std::string& path)
+      : directory_(io::parent_of(path)), file_(content_of(path), path) {}
 
   access read() {
     const auto root = file_.root();
@@ -66,7 +67,7 @@ class kubeconfig_reader {
 
   [[nodiscard]] std::string file_at(const entry& source) const {
     const auto path = source.line();
-    auto text = os::read_file(path.starts_with('/') ? path : cat(folder_, "/", path));
+    auto text = io::read_file(path.starts_with('/') ? path : cat(directory_, "/", path));
     if (!text) source.refuse(text.error().message);
     return std::move(*text);
   }
@@ -82,7 +83,7 @@ class kubeconfig_reader {
 
   void read_cluster(const entry& source, access& found) const {
     refuse_any_of(source, {"proxy-url"}, "is not supported; the daemon must reach the API server directly");
-    const auto server = web::parse_url(source["server"].required_line());
+    const auto server = http_client::parse_url(source["server"].required_line());
     if (!server || !server->secure) source["server"].refuse("must be an https:// URL");
     found.server = *server;
     if (found.server.target.ends_with('/')) found.server.target.pop_back();
@@ -102,16 +103,16 @@ class kubeconfig_reader {
       source.refuse("has none of token, tokenFile and client-certificate");
   }
 
-  std::string folder_;
+  std::string directory_;
   config::document file_;
 };
 
 }  // namespace
 
 result<access> read_access(const std::string& kubeconfig) {
-  auto found = reading([&] { return kubeconfig.empty() ? from_the_pod() : kubeconfig_reader(kubeconfig).read(); });
+  auto found = try_parse([&] { return kubeconfig.empty() ? from_the_pod() : kubeconfig_reader(kubeconfig).read(); });
   if (!found) return fail("Kubernetes.Kubeconfig: " + found.error().message);
   return found;
 }
 
-}  // namespace interlink::apiserver
+}  // namespace interlink::k8s_client

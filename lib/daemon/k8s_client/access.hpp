@@ -1,14 +1,14 @@
 #pragma once
 
-#include "daemon/tls/certificates.hpp"
 #include "common/http_client/url.hpp"
+#include "daemon/tls/certificates.hpp"
 
 /// The client of Kubernetes' API server.
-namespace interlink::apiserver {
+namespace interlink::k8s_client {
 
 /// Where the API server is, and how each side proves itself.
 struct access {
-  web::url server;          // its target is a prefix for every path
+  http_client::url server;  // its target is a prefix for every path
   std::string server_name;  // what its certificate must name
   std::string authorities;
   bool verifies = true;
@@ -21,4 +21,4 @@ struct access {
 /// Any other kind of credential is refused by name. No message repeats a secret. It blocks.
 result<access> read_access(const std::string& kubeconfig);
 
-}  // namespace interlink::apiserver
+}  // namespace interlink::k8s_client

@@ -1,6 +1,6 @@
 #include "daemon/k8s_client/answer.hpp"
 
-namespace interlink::apiserver {
+namespace interlink::k8s_client {
 namespace {
 
 /// Where the string that opens at `start` has ended.
@@ -47,4 +47,4 @@ std::string without_free_form_values(std::string_view text) {
 
 result<json::value> parse_answer(std::string_view text) { return parse_json(without_free_form_values(text)); }
 
-}  // namespace interlink::apiserver
+}  // namespace interlink::k8s_client

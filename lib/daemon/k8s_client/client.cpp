@@ -4,15 +4,15 @@
 
 #include "daemon/k8s_client/answer.hpp"
 
-namespace interlink::apiserver {
+namespace interlink::k8s_client {
 namespace {
 
 constexpr duration call_limit = 30s;
-constexpr duration longest_call_silence = 15s;
+constexpr duration max_call_silence = 15s;
 /// Shorter than the server's own, and than most load balancers'.
-constexpr duration longest_idleness = 45s;
+constexpr duration max_idleness = 45s;
 constexpr std::size_t max_answer_bytes = 64 << 20;
-constexpr int most_tries = 5;
+constexpr int max_tries = 5;
 constexpr unsigned too_many_requests = 429;
 
 fault fault_of(unsigned status) {
@@ -24,13 +24,13 @@ fault fault_of(unsigned status) {
     case 403: return fault::forbidden;
     case 404: return fault::not_found;
     case 409:
-    case 410: return fault::refused;
+    case 410: return fault::conflict;
     default: return fault::unavailable;
   }
 }
 
 /// An idle connection has nothing to say but that it is closing.
-bool is_closing(const os::channel& peer) {
+bool is_closing(const io::connection& peer) {
   pollfd state{.fd = peer.socket().descriptor(), .events = POLLIN};
   return state.fd < 0 || poll(&state, 1, 0) != 0;
 }
@@ -39,7 +39,7 @@ bool is_closing(const os::channel& peer) {
 
 error failure_of(unsigned status, std::string_view body) {
   const auto words = parse_json(body).and_then([](const json::value& document) {
-    return reading([&] {
+    return try_parse([&] {
       const field top(document, "");
       if (top["kind"].text() != "Status") top.refuse("is no Status");
       return top["message"].text();
@@ -50,15 +50,16 @@ error failure_of(unsigned status, std::string_view body) {
   return {one_line(*words), fault_of(status)};
 }
 
-std::string path_of(std::string_view space, std::string_view resource, std::string_view name) {
-  return cat("/api/v1/namespaces/", web::escape(space), "/", resource, name.empty() ? "" : "/", web::escape(name));
+std::string path_of(std::string_view namespace_name, std::string_view resource, std::string_view name) {
+  return cat("/api/v1/namespaces/", http_client::escape(namespace_name), "/", resource, name.empty() ? "" : "/",
+             http_client::escape(name));
 }
 
 duration retry_after(std::string_view header) {
   return 1s * std::clamp(to_number<int>(trim(header)).value_or(1), 1, 30);
 }
 
-std::shared_ptr<os::channel> client::take_idle() {
+std::shared_ptr<io::connection> client::take_idle() {
   while (!idle_.empty()) {
     auto last = std::move(idle_.back());
     idle_.pop_back();
@@ -67,22 +68,22 @@ std::shared_ptr<os::channel> client::take_idle() {
   return nullptr;
 }
 
-task<result<client::answer>> client::exchange(web::request asked) {
+task<result<client::answer>> client::exchange(http_client::request asked) {
   const auto generation = server_->generation();
-  result<std::shared_ptr<os::channel>> peer = take_idle();
+  result<std::shared_ptr<io::connection>> peer = take_idle();
   if (!*peer) peer = co_await server_->connect();
   if (!peer) co_return std::unexpected(peer.error());
 
   asked.deadline = steady_now() + call_limit;
-  asked.longest_silence = longest_call_silence;
-  auto response = co_await web::response::fetch(*peer, std::move(asked));
+  asked.max_silence = max_call_silence;
+  auto response = co_await http_client::response::fetch(*peer, std::move(asked));
   // Whatever has cut this connection off has probably cut the others too.
   if (!response) idle_.clear();
   if (!response) co_return std::unexpected(response.error());
   auto body = co_await response->read_up_to(max_answer_bytes);
   if (!body) co_return std::unexpected(body.error());
   if (response->leaves_connection_open()) {
-    (*peer)->socket().close_at(steady_now() + longest_idleness);
+    (*peer)->socket().close_at(steady_now() + max_idleness);
     idle_.push_back({*peer, generation});
   }
   co_return answer{response->status(), std::move(*body), retry_after(response->header("Retry-After"))};
@@ -100,8 +101,8 @@ task<result<json::value>> client::call(std::string method, std::string path, std
     const auto answered = co_await exchange(std::move(asked));
     server_->note(method, answered ? answered->status : 0, answered ? "" : answered.error().message);
     if (!answered) co_return fail(answered.error().message, fault::unavailable);
-    if (answered->status == too_many_requests && tries < most_tries) {
-      co_await os::sleep_for(answered->pause);
+    if (answered->status == too_many_requests && tries < max_tries) {
+      co_await io::sleep_for(answered->pause);
       continue;
     }
     if (answered->status / 100 != 2) co_return std::unexpected(failure_of(answered->status, answered->body));
@@ -111,4 +112,4 @@ task<result<json::value>> client::call(std::string method, std::string path, std
   }
 }
 
-}  // namespace interlink::apiserver
+}  // namespace interlink::k8s_client

@@ -1,21 +1,22 @@
 #pragma once
 
-#include "daemon/k8s_client/endpoint.hpp"
 #include "common/util/json.hpp"
+#include "daemon/k8s_client/endpoint.hpp"
 
-namespace interlink::apiserver {
+namespace interlink::k8s_client {
 
 /// The server's own words for a status that is no success, as the failure that `client` describes.
 error failure_of(unsigned status, std::string_view body);
 /// /api/v1/namespaces/SPACE/RESOURCE, and /NAME if there is one.
-std::string path_of(std::string_view space, std::string_view resource, std::string_view name = {});
+std::string path_of(std::string_view namespace_name, std::string_view resource, std::string_view name = {});
 /// How long a Retry-After header asks for, within bounds.
 duration retry_after(std::string_view header);
 
 /// Calls the API server on a few connections of its own, so that one kind of work cannot starve another.
 ///
-/// `fault::not_found` is the server's word that there is no such object, `refused` a conflict or an expired version,
-/// `forbidden` a lack of rights and `malformed` an invalid object. `unavailable` means that it could not tell.
+/// `fault::not_found` is the server's word that there is no such object, `conflict` another writer's change or an
+/// expired version, `forbidden` a lack of rights and `malformed` an invalid object. `unavailable` means that it could
+/// not tell.
 class client {
  public:
   client(endpoint& server, int connections) : server_(&server), turns_(connections) {}
@@ -37,7 +38,7 @@ class client {
 
  private:
   struct idle_connection {
-    std::shared_ptr<os::channel> peer;
+    std::shared_ptr<io::connection> peer;
     std::uint32_t generation = 0;
   };
   struct answer {
@@ -47,12 +48,12 @@ class client {
   };
 
   task<result<json::value>> call(std::string method, std::string path, std::string body);
-  task<result<answer>> exchange(web::request asked);
-  std::shared_ptr<os::channel> take_idle();
+  task<result<answer>> exchange(http_client::request asked);
+  std::shared_ptr<io::connection> take_idle();
 
   endpoint* server_;
-  os::semaphore turns_;
+  io::semaphore turns_;
   std::vector<idle_connection> idle_;
 };
 
-}  // namespace interlink::apiserver
+}  // namespace interlink::k8s_client

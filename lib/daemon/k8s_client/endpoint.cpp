@@ -3,7 +3,7 @@
 #include "common/util/log.hpp"
 #include "common/util/metrics.hpp"
 
-namespace interlink::apiserver {
+namespace interlink::k8s_client {
 namespace {
 
 constexpr metrics::family requests{"interlink_kubernetes_requests_total",
@@ -34,41 +34,42 @@ result<> endpoint::adopt(access found) {
 }
 
 task<> endpoint::refresh() {
-  const duration longest_age = is_refused_ ? 1s : 60s;
-  if (steady_now() < read_at_ + longest_age) co_return;
+  const duration max_age = is_refused_ ? 1s : 60s;
+  if (steady_now() < read_at_ + max_age) co_return;
   read_at_ = steady_now();
   result<access> found;
-  co_await os::offload_reading([&] { found = read_access(kubeconfig_); });
+  co_await io::offload_reading([&] { found = read_access(kubeconfig_); });
   const auto adopted = found.and_then([this](const access& fresh) { return adopt(fresh); });
   if (!adopted) log::warning(adopted.error().message, "; the last credentials stay in use");
 }
 
-task<result<std::shared_ptr<os::channel>>> endpoint::connect() const {
+task<result<std::shared_ptr<io::connection>>> endpoint::connect() const {
   const auto where = access_.server;
-  const auto socket = co_await os::stream::connect(where.host, where.port, steady_now() + connect_limit);
+  const auto socket = co_await io::stream::connect(where.host, where.port, steady_now() + connect_limit);
   if (!socket)
-    co_return fail(cat("cannot connect to ", web::authority(where), ": ", socket.error().message), fault::unavailable);
-  co_return co_await tls::channel::connect(tls_, *socket, access_.server_name);
+    co_return fail(cat("cannot connect to ", http_client::authority(where), ": ", socket.error().message),
+                   fault::unavailable);
+  co_return co_await tls::connection::connect(tls_, *socket, access_.server_name);
 }
 
-web::request endpoint::request_for(std::string method, const std::string& path) const {
-  web::request asked{.where = access_.server,
-                     .method = std::move(method),
-                     .headers = {{"Accept", "application/json"}, {"User-Agent", "interlink-htcondor"}}};
+http_client::request endpoint::request_for(std::string method, const std::string& path) const {
+  http_client::request asked{.where = access_.server,
+                             .method = std::move(method),
+                             .headers = {{"Accept", "application/json"}, {"User-Agent", "interlink-htcondor"}}};
   asked.where.target += path;
   if (!access_.token.empty()) asked.headers.emplace_back("Authorization", "Bearer " + access_.token);
   return asked;
 }
 
-void endpoint::note(std::string_view method, unsigned status, std::string_view problem) {
+void endpoint::note(std::string_view method, unsigned status, std::string_view error_message) {
   ++metrics::counter(requests, cat("method=\"", method, "\",code=\"", status, "\""));
   is_refused_ = status == 401;
   const bool fails = status == 0 || is_refused_;
   if (fails && !is_failing_)
-    log::error("the API server ", is_refused_ ? "refuses the credential" : "does not answer: ", problem);
+    log::error("the API server ", is_refused_ ? "refuses the credential" : "does not answer: ", error_message);
   if (!fails && is_failing_) log::info("the API server answers again");
   is_failing_ = fails;
   metrics::gauge(server_up) = fails ? 0 : 1;
 }
 
-}  // namespace interlink::apiserver
+}  // namespace interlink::k8s_client

@@ -1,10 +1,10 @@
 #pragma once
 
+#include "common/http_client/client.hpp"
 #include "daemon/k8s_client/access.hpp"
 #include "daemon/tls/connection.hpp"
-#include "common/http_client/client.hpp"
 
-namespace interlink::apiserver {
+namespace interlink::k8s_client {
 
 /// The API server, and the credentials for it as they rotate. It lives as long as the loop runs.
 class endpoint {
@@ -14,10 +14,10 @@ class endpoint {
 
   /// Reads the credentials again if they are a minute old, or have been refused.
   task<> refresh();
-  [[nodiscard]] task<result<std::shared_ptr<os::channel>>> connect() const;
-  [[nodiscard]] web::request request_for(std::string method, const std::string& path) const;
+  [[nodiscard]] task<result<std::shared_ptr<io::connection>>> connect() const;
+  [[nodiscard]] http_client::request request_for(std::string method, const std::string& path) const;
   /// Takes the status of each answer, or 0 and the cause where none came, for the log and the metrics.
-  void note(std::string_view method, unsigned status, std::string_view problem);
+  void note(std::string_view method, unsigned status, std::string_view error_message);
 
   /// Whether the last call, of any client, went unanswered or had its credential refused.
   [[nodiscard]] bool is_failing() const { return is_failing_; }
@@ -38,4 +38,4 @@ class endpoint {
   bool is_failing_ = false;
 };
 
-}  // namespace interlink::apiserver
+}  // namespace interlink::k8s_client

@@ -1,11 +1,11 @@
 #include "daemon/k8s_client/watch.hpp"
 
-#include "daemon/k8s_client/answer.hpp"
+#include "common/io/retry.hpp"
 #include "common/util/log.hpp"
 #include "common/util/metrics.hpp"
-#include "common/io/retry.hpp"
+#include "daemon/k8s_client/answer.hpp"
 
-namespace interlink::apiserver {
+namespace interlink::k8s_client {
 namespace {
 
 constexpr std::size_t max_event_bytes = 16 << 20;
@@ -36,7 +36,7 @@ class follower {
       : server_(&server),
         pages_(server, 1),
         path_("/api/v1/" + listener.resource),
-        query_("?fieldSelector=" + web::escape(selector)),
+        query_("?fieldSelector=" + http_client::escape(selector)),
         listener_(std::move(listener)) {}
 
   task<> run() {
@@ -44,13 +44,14 @@ class follower {
       const auto began = steady_now();
       const bool lists = version_.empty();
       const auto done = co_await (lists ? list_page() : watch());
-      if (!done && done.error().message != problem_) log::warning("following ", path_, ": ", done.error().message);
-      problem_ = done ? "" : done.error().message;
+      if (!done && done.error().message != error_message_)
+        log::warning("following ", path_, ": ", done.error().message);
+      error_message_ = done ? "" : done.error().message;
       if (!done && done.error().kind != fault::unavailable) version_.clear();
       if (done && lists) continue;
       // A server that ends each watch at once is not to be hammered.
       if (steady_now() > began + 5s) waits_.reset();
-      co_await os::sleep_for(std::max(waits_.next(), std::exchange(demanded_pause_, {})));
+      co_await io::sleep_for(std::max(waits_.next(), std::exchange(demanded_pause_, {})));
     }
   }
 
@@ -65,14 +66,15 @@ class follower {
     co_return result<>();
   }
 
-  task<result<web::response>> open_watch() {
+  task<result<http_client::response>> open_watch() {
     co_await server_->refresh();
     const auto peer = co_await server_->connect();
     if (!peer) co_return std::unexpected(peer.error());
-    auto asked = server_->request_for("GET", cat(path_, query_, "&watch=1&allowWatchBookmarks=true&timeoutSeconds=",
-                                                 watch_life.count(), "&resourceVersion=", web::escape(version_)));
-    asked.longest_silence = watch_life + 10s;
-    co_return co_await web::response::fetch(*peer, std::move(asked));
+    auto asked = server_->request_for(
+        "GET", cat(path_, query_, "&watch=1&allowWatchBookmarks=true&timeoutSeconds=", watch_life.count(),
+                   "&resourceVersion=", http_client::escape(version_)));
+    asked.max_silence = watch_life + 10s;
+    co_return co_await http_client::response::fetch(*peer, std::move(asked));
   }
 
   task<result<>> watch() {
@@ -85,10 +87,10 @@ class follower {
       co_return std::unexpected(failure_of(response->status(), body.value_or("")));
     }
     for (watch_reader lines(listener_, version_);;) {
-      const auto piece = co_await response->read();
-      if (!piece) co_return fail("the watch broke off", fault::unavailable);
-      if (piece->empty()) co_return result<>();
-      const auto taken = lines.feed(*piece);
+      const auto chunk = co_await response->read();
+      if (!chunk) co_return fail("the watch broke off", fault::unavailable);
+      if (chunk->empty()) co_return result<>();
+      const auto taken = lines.feed(*chunk);
       version_ = lines.version();
       if (!taken) co_return taken;
     }
@@ -101,9 +103,9 @@ class follower {
   watcher listener_;
   list_reader list_{listener_};
   std::string version_;  // empty: a list is due
-  os::retry_waits waits_{8s};
+  io::retry_waits waits_{8s};
   duration demanded_pause_{};
-  std::string problem_;
+  std::string error_message_;
 };
 
 task<> run_follower(endpoint* server, std::string selector, watcher listener) {
@@ -115,18 +117,20 @@ task<> run_follower(endpoint* server, std::string selector, watcher listener) {
 
 void report_unreadable(std::string_view resource, const field& object, std::string_view why) {
   const auto name =
-      reading([&] { return cat(object["metadata"]["namespace"].text(), "/", object["metadata"]["name"].text()); });
+      try_parse([&] { return cat(object["metadata"]["namespace"].text(), "/", object["metadata"]["name"].text()); });
   log::warning("cannot read ", quote(name.value_or("")), " of the ", resource, ": ", one_line(why));
   ++unreadable_count(resource);
 }
 
-std::string list_reader::query() const { return cat("limit=", page_size_, "&continue=", web::escape(next_page_)); }
+std::string list_reader::query() const {
+  return cat("limit=", page_size_, "&continue=", http_client::escape(next_page_));
+}
 
 result<std::string> list_reader::take(const result<json::value>& page) {
   // The objects may have been too large for the bound on an answer.
   page_size_ = page ? std::min(2 * page_size_, max_page_size) : (page_size_ + 1) / 2;
   auto version = page.and_then(
-      [this](const json::value& answer) { return reading([&] { return take_items(field(answer, "")); }); });
+      [this](const json::value& answer) { return try_parse([&] { return take_items(field(answer, "")); }); });
   if (!version && version.error().kind != fault::unavailable) next_page_.clear();
   return version;
 }
@@ -159,14 +163,14 @@ result<> watch_reader::feed(std::string_view bytes) {
 result<> watch_reader::take(std::string_view line) {
   const auto event = parse_answer(line);
   if (!event) return std::unexpected(event.error());
-  const auto version = reading([&] {
+  const auto version = try_parse([&] {
     const field top(*event, "");
     const auto type = top["type"].choice({"ERROR", "ADDED", "MODIFIED", "DELETED", "BOOKMARK"});
     const auto object = top["object"];
     if (type == "ERROR") {
       // Any other error may mean that the version is too old, or from before a restore.
       const bool is_only_busy = object["code"].number(0) == 429;
-      throw refusal(one_line(object["message"].text()), is_only_busy ? fault::unavailable : fault::refused);
+      throw validation_error(one_line(object["message"].text()), is_only_busy ? fault::unavailable : fault::conflict);
     }
     auto reached = object["metadata"]["resourceVersion"].required_text();
     if (type == "DELETED") offer(*listener_, object, [&] { listener_->on_deletion(object); });
@@ -180,9 +184,9 @@ void follow(endpoint& server, std::string selector, watcher listener) {
   // The series is there from the start, so that a rate shows the first one.
   unreadable_count(listener.resource);
   auto subject = "following the " + listener.resource;
-  os::supervise(std::move(subject), [&server, selector = std::move(selector), listener = std::move(listener)] {
+  io::supervise(std::move(subject), [&server, selector = std::move(selector), listener = std::move(listener)] {
     return run_follower(&server, selector, listener);
   });
 }
 
-}  // namespace interlink::apiserver
+}  // namespace interlink::k8s_client

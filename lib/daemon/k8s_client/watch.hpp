@@ -2,7 +2,7 @@
 
 #include "daemon/k8s_client/client.hpp"
 
-namespace interlink::apiserver {
+namespace interlink::k8s_client {
 
 /// Who is told of a collection's objects. If one of the two that take an object throws, that object is skipped, logged
 /// and counted, and the list or watch goes on.
@@ -63,4 +63,4 @@ class watch_reader {
 /// `selector` is a field selector, or empty.
 void follow(endpoint& server, std::string selector, watcher listener);
 
-}  // namespace interlink::apiserver
+}  // namespace interlink::k8s_client

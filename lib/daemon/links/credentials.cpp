@@ -1,20 +1,20 @@
 #include "daemon/links/credentials.hpp"
 
-#include "common/util/stored.hpp"
-#include "common/io/system.hpp"
 #include "common/http_client/tls_connection.hpp"
 #include "common/http_client/url.hpp"
+#include "common/io/system.hpp"
+#include "common/util/stored.hpp"
 
-namespace interlink::reach {
+namespace interlink::links {
 namespace {
 
-std::string credentials_path(const std::string& data_folder) { return data_folder + "/link.json"; }
+std::string credentials_path(const std::string& data_directory) { return data_directory + "/link.json"; }
 
 }  // namespace
 
-result<credentials> read_credentials(const std::string& data_folder) {
-  const auto path = credentials_path(data_folder);
-  const auto text = os::read_file(path);
+result<credentials> read_credentials(const std::string& data_directory) {
+  const auto path = credentials_path(data_directory);
+  const auto text = io::read_file(path);
   if (!text) return std::unexpected(text.error());
   auto read = stored::decode_versioned<credentials>(*text, credentials{}.version);
   if (read && read->secret.size() < 64) read = fail("it has no secret");
@@ -25,17 +25,17 @@ result<credentials> read_credentials(const std::string& data_folder) {
   return read;
 }
 
-result<credentials> read_or_make_credentials(const std::string& data_folder) {
-  auto kept = read_credentials(data_folder);
+result<credentials> read_or_make_credentials(const std::string& data_directory) {
+  auto kept = read_credentials(data_directory);
   if (kept || kept.error().kind != fault::not_found) return kept;
   return tls::make_self_signed("interlink-htcondor").and_then([&](const tls::identity& made) {
-    credentials fresh{.certificate = made.certificate, .key = made.key, .secret = os::random_hex(64)};
-    const auto written = os::replace_file(credentials_path(data_folder), stored::encode(fresh));
+    credentials fresh{.certificate = made.certificate, .key = made.key, .secret = io::random_hex(64)};
+    const auto written = io::replace_file(credentials_path(data_directory), stored::encode(fresh));
     return written.transform([&] { return std::move(fresh); });
   });
 }
 
-std::string secret_of(const credentials& own, const tracking::pod_spec& pod) {
+std::string secret_of(const credentials& own, const jobs::pod_spec& pod) {
   return to_base64(tls::hmac_sha256(own.secret, cat(pod.uid, "/", pod.created)));
 }
 
@@ -44,13 +44,14 @@ result<plan::link_target> describe_target(const config::link_settings& link, con
   plan::link_target target{.url = link.url, .certificate = own.certificate, .proxy = link.proxy};
   if (link.url.empty()) {
     const bool is_any = link.address == "0.0.0.0" || link.address == "::";
-    const web::url where{.host = is_any ? own_address : link.address, .port = static_cast<std::uint16_t>(link.port)};
-    target.url = "https://" + web::authority(where);
+    const http_client::url where{.host = is_any ? own_address : link.address,
+                                 .port = static_cast<std::uint16_t>(link.port)};
+    target.url = "https://" + http_client::authority(where);
     // With no Ingress in between, nobody else is to be believed.
     target.authorities = own.certificate;
   }
   if (link.ca_file.empty()) return target;
-  auto authorities = os::read_file(link.ca_file);
+  auto authorities = io::read_file(link.ca_file);
   if (!authorities) return fail("Link.CAFile: " + authorities.error().message);
   if (!authorities->contains("-----BEGIN CERTIFICATE-----"))
     return fail(cat("Link.CAFile: ", link.ca_file, " has no certificate in PEM form"));
@@ -58,4 +59,4 @@ result<plan::link_target> describe_target(const config::link_settings& link, con
   return target;
 }
 
-}  // namespace interlink::reach
+}  // namespace interlink::links

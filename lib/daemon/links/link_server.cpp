@@ -1,11 +1,11 @@
 #include "daemon/links/link_server.hpp"
 
-#include "common/util/log.hpp"
-#include "common/util/metrics.hpp"
 #include "common/link/handshake.hpp"
 #include "common/link/websocket.hpp"
+#include "common/util/log.hpp"
+#include "common/util/metrics.hpp"
 
-namespace interlink::reach {
+namespace interlink::links {
 namespace {
 
 /// These hold until a caller has proved itself. A link no longer counts as a connection.
@@ -32,55 +32,55 @@ std::string accept_key(std::string_view key) {
 
 }  // namespace
 
-hub::hub(const config::settings& site, pods::service& pods)
-    : site_(&site),
+link_server::link_server(const config::settings& config, pods::service& pods)
+    : config_(&config),
       pods_(&pods),
       listener_([this](http::request& call) { return answer(&call); }, for_strangers),
       sessions_("sessions", "sessions", max_sessions, link::max_session_streams) {}
 
-result<> hub::start(const std::string& own_address) {
-  if (!site_->link) return {};
-  auto kept = read_or_make_credentials(site_->data_folder);
+result<> link_server::start(const std::string& own_address) {
+  if (!config_->link) return {};
+  auto kept = read_or_make_credentials(config_->data_directory);
   if (!kept) return std::unexpected(kept.error());
   own_ = std::move(*kept);
-  const auto target = describe_target(*site_->link, own_, own_address);
+  const auto target = describe_target(*config_->link, own_, own_address);
   if (!target) return std::unexpected(target.error());
   const auto secured = tls::context::for_server({own_.certificate, own_.key});
-  if (!secured) return fail("link.json of the data folder: " + secured.error().message);
+  if (!secured) return fail("link.json of the data directory: " + secured.error().message);
   listener_.secure_with(*secured);
-  const auto listening = listener_.listen(site_->link->address, site_->link->port);
+  const auto listening = listener_.listen(config_->link->address, config_->link->port);
   if (!listening) return fail("Link: " + listening.error().message);
 
-  pods_->complete_plan = [this, common = *target](const tracking::pod_spec& spec, plan::pod_plan& plan) {
+  pods_->complete_plan = [this, common = *target](const jobs::pod_spec& spec, plan::pod_plan& plan) {
     plan.link = common;
     plan.link->pod = spec.uid;
     plan.link->secret = secret_of(own_, spec);
     plan.live_volumes = !spec.node.empty();
   };
   pods_->on_grace_period = [this](const std::string& uid, int seconds) {
-    os::spawn_isolated("the grace period of pod " + uid, pass_grace_period(uid, seconds));
+    io::spawn_isolated("the grace period of pod " + uid, pass_grace_period(uid, seconds));
   };
   metrics::gauge(links_up) = 0;
   metrics::gauge(open_sessions) = 0;
   metrics::counter(links_refused) = 0;
-  os::supervise("the sweep of links", [this] { return end_outdated_links(); });
+  io::supervise("the sweep of links", [this] { return end_outdated_links(); });
   log::info("runners will call ", target->url);
   return {};
 }
 
-const tracking::record* hub::living_pod(const std::string& uid) const {
+const jobs::record* link_server::living_pod(const std::string& uid) const {
   const auto* const pod = pods_->find(uid);
-  return pod != nullptr && pod->at() != tracking::stage::settled ? &pod->pod() : nullptr;
+  return pod != nullptr && pod->at() != jobs::stage::settled ? &pod->pod() : nullptr;
 }
 
-bool hub::is_outdated(const std::string& uid, std::uint32_t attempt) const {
+bool link_server::is_outdated(const std::string& uid, std::uint32_t attempt) const {
   const auto* const pod = living_pod(uid);
   if (pod == nullptr || attempt < pod->progress.state.at.attempt) return true;
   const auto present = links_.find(uid);
   return present != links_.end() && attempt < present->second.attempt;
 }
 
-task<http::reply> hub::answer(http::request* request) {
+task<http::reply> link_server::answer(http::request* request) {
   const std::string uid(request->header(link::pod_header));
   const auto* const pod = living_pod(uid);
   const bool is_proved = pod != nullptr && tls::is_same_secret(request->bearer_token(), secret_of(own_, pod->spec));
@@ -98,19 +98,20 @@ task<http::reply> hub::answer(http::request* request) {
   accepted.upgrade_headers = {{"Upgrade", "websocket"},
                               {"Sec-WebSocket-Accept", accept_key(request->header("sec-websocket-key"))},
                               {"Sec-WebSocket-Protocol", std::string(link::protocol_name)}};
-  accepted.take_over = std::bind_front(&hub::serve_link, this, uid, *attempt);
+  accepted.take_over = std::bind_front(&link_server::serve_link, this, uid, *attempt);
   co_return accepted;
 }
 
-task<> hub::serve_link(std::string uid, std::uint32_t attempt, std::shared_ptr<os::channel> peer, std::string unread) {
+task<> link_server::serve_link(std::string uid, std::uint32_t attempt, std::shared_ptr<io::connection> peer,
+                               std::string unread) {
   if (is_outdated(uid, attempt)) co_return;
   const auto streams = std::make_shared<link::multiplexer>();
   // A runner calls again only when it has lost its link, which this side may not have noticed.
   if (const auto former = std::exchange(links_[uid], {streams, attempt}); former.streams) former.streams->end();
-  const os::on_exit leave([&] { forget_link(uid, streams); });
+  const io::on_exit leave([&] { forget_link(uid, streams); });
   metrics::gauge(links_up) = links_.size();
   // The runner calls again if its link ends, which gives the journal a new start.
-  os::spawn_isolated("the journal of pod " + uid, pods_->follow_link(uid, streams), [streams] { streams->end(); });
+  io::spawn_isolated("the journal of pod " + uid, pods_->follow_link(uid, streams), [streams] { streams->end(); });
   link_came_.notify_all();
   if (on_link) on_link(uid);
 
@@ -118,43 +119,43 @@ task<> hub::serve_link(std::string uid, std::uint32_t attempt, std::shared_ptr<o
   co_await link::multiplexer::run(streams, std::move(socket), false);
 }
 
-void hub::forget_link(const std::string& uid, const std::shared_ptr<link::multiplexer>& streams) {
+void link_server::forget_link(const std::string& uid, const std::shared_ptr<link::multiplexer>& streams) {
   streams->end();
   if (const auto found = links_.find(uid); found != links_.end() && found->second.streams == streams)
     links_.erase(found);
   metrics::gauge(links_up) = links_.size();
 }
 
-task<> hub::end_outdated_links() {
-  for (;; co_await os::sleep_for(sweep_period)) {
+task<> link_server::end_outdated_links() {
+  for (;; co_await io::sleep_for(sweep_period)) {
     for (const auto& [uid, each] : links_) {
       if (is_outdated(uid, each.attempt)) each.streams->end();
     }
   }
 }
 
-strings hub::linked_pods() const {
+strings link_server::linked_pods() const {
   strings uids;
   for (const auto& [uid, each] : links_) uids.push_back(uid);
   return uids;
 }
 
-std::string hub::state_of(const std::string& uid) const {
+std::string link_server::state_of(const std::string& uid) const {
   if (is_up(uid)) return "up";
   const auto* const pod = living_pod(uid);
-  if (pod == nullptr || !site_->link) return {};
+  if (pod == nullptr || !config_->link) return {};
   const auto& state = pod->progress.state;
-  const bool runs_unheard = state.at.attempt == 0 && pods_->find(uid)->sighting().running_since != 0;
+  const bool runs_unheard = state.at.attempt == 0 && pods_->find(uid)->observed().running_since != 0;
   const bool is_on_a_machine = runs_unheard || (!state.containers.empty() && !state.interrupted && !state.done);
   if (!is_on_a_machine) return {};
-  if (!state.link_problem.empty()) return one_line(state.link_problem);
+  if (!state.link_error.empty()) return one_line(state.link_error);
   return "its runner has not called yet, or the pod is older than the Link section";
 }
 
-task<result<std::shared_ptr<link::multiplexer>>> hub::await_link(std::string uid) {
-  if (!site_->link)
+task<result<std::shared_ptr<link::multiplexer>>> link_server::await_link(std::string uid) {
+  if (!config_->link)
     co_return fail("the daemon's config has no Link section, so no pod can be reached", fault::malformed);
-  const auto may_come = [&] { return !state_of(uid).empty() && living_pod(uid)->progress.state.link_problem.empty(); };
+  const auto may_come = [&] { return !state_of(uid).empty() && living_pod(uid)->progress.state.link_error.empty(); };
   for (const auto deadline = steady_now() + link_patience; !is_up(uid) && may_come() && steady_now() < deadline;)
     co_await link_came_.wait_until(steady_now() + 1s);
   if (is_up(uid)) co_return links_.at(uid).streams;
@@ -163,22 +164,23 @@ task<result<std::shared_ptr<link::multiplexer>>> hub::await_link(std::string uid
   co_return fail("the pod has no link: " + why, fault::unavailable);
 }
 
-task<std::optional<link::outcome>> hub::ask(std::string uid, link::request asked, std::string input, instant deadline) {
+task<std::optional<link::outcome>> link_server::ask(std::string uid, link::request asked, std::string input,
+                                                    instant deadline) {
   if (!is_up(uid)) co_return std::nullopt;
   const auto opened = co_await link::begin(links_.at(uid).streams, std::move(asked));
   if (!opened) co_return std::nullopt;
   if (!input.empty()) {
-    co_await (*opened)->send(link::lane::input, std::move(input), deadline);
-    co_await (*opened)->send(link::lane::end, "", deadline);
+    co_await (*opened)->send(link::channel::input, std::move(input), deadline);
+    co_await (*opened)->send(link::channel::end, "", deadline);
   }
   const auto last = co_await (*opened)->receive(deadline);
   if (!last) co_return std::nullopt;
   co_return link::outcome_in(last);
 }
 
-task<> hub::pass_grace_period(std::string uid, int seconds) {
-  const link::request asked{.what = link::purpose::grace, .grace_period = seconds};
+task<> link_server::pass_grace_period(std::string uid, int seconds) {
+  const link::request asked{.what = link::request_type::grace, .grace_period = seconds};
   co_await ask(std::move(uid), asked, "", steady_now() + link_patience);
 }
 
-}  // namespace interlink::reach
+}  // namespace interlink::links

@@ -2,22 +2,22 @@
 
 #include <unordered_map>
 
-#include "common/util/metrics.hpp"
-#include "daemon/server/server.hpp"
 #include "common/link/messages.hpp"
+#include "common/util/metrics.hpp"
 #include "daemon/jobs/pods/service.hpp"
 #include "daemon/links/credentials.hpp"
+#include "daemon/server/server.hpp"
 
-namespace interlink::reach {
+namespace interlink::links {
 
 inline constexpr metrics::family open_sessions{"interlink_sessions",
                                                "Open exec and attach sessions and forwarded connections."};
 
 /// Takes the runners' calls, and keeps one link for each pod. Without a Link section it only says so to those who ask.
 /// It lives as long as the loop runs.
-class hub {
+class link_server {
  public:
-  hub(const config::settings& site, pods::service& pods);
+  link_server(const config::settings& config, pods::service& pods);
 
   /// `own_address` is where runners reach this machine, unless the settings say.
   result<> start(const std::string& own_address);
@@ -30,8 +30,8 @@ class hub {
   /// Is called each time that a pod's link comes up.
   std::function<void(const std::string& uid)> on_link;
 
-  /// The room for one exec, attach or forwarded connection. Fails with `fault::refused`.
-  result<os::quota::permit> reserve_session(const os::quota_owner& owner) { return sessions_.take(owner); }
+  /// The room for one exec, attach or forwarded connection. Fails with `fault::over_quota`.
+  result<io::quota::permit> reserve_session(const io::quota_owner& owner) { return sessions_.take(owner); }
   /// Waits for a link that is likely to come, as after a restart.
   task<result<std::shared_ptr<link::multiplexer>>> await_link(std::string uid);
   /// One request with its input, on a link that is up. Nothing if no outcome has come by the deadline.
@@ -43,21 +43,21 @@ class hub {
     std::uint32_t attempt = 0;
   };
 
-  [[nodiscard]] const tracking::record* living_pod(const std::string& uid) const;
+  [[nodiscard]] const jobs::record* living_pod(const std::string& uid) const;
   [[nodiscard]] bool is_outdated(const std::string& uid, std::uint32_t attempt) const;
   task<http::reply> answer(http::request* request);
-  task<> serve_link(std::string uid, std::uint32_t attempt, std::shared_ptr<os::channel> peer, std::string unread);
+  task<> serve_link(std::string uid, std::uint32_t attempt, std::shared_ptr<io::connection> peer, std::string unread);
   void forget_link(const std::string& uid, const std::shared_ptr<link::multiplexer>& streams);
   task<> end_outdated_links();
   task<> pass_grace_period(std::string uid, int seconds);
 
-  const config::settings* site_;
+  const config::settings* config_;
   pods::service* pods_;
   credentials own_;
   http::server listener_;
-  os::pod_quota sessions_;
+  io::pod_quota sessions_;
   std::unordered_map<std::string, pod_link> links_;
-  os::event link_came_;
+  io::event link_came_;
 };
 
-}  // namespace interlink::reach
+}  // namespace interlink::links

@@ -3,21 +3,21 @@
 #include "common/util/log.hpp"
 #include "common/util/metrics.hpp"
 
-namespace interlink::reach {
+namespace interlink::links {
 namespace {
 
 /// Keeps a session in the gauge, and its share taken, for as long as the result is held.
-std::shared_ptr<void> count_session(os::quota::permit share) {
+std::shared_ptr<void> count_session(io::quota::permit share) {
   auto& count = metrics::gauge(open_sessions);
   ++count;
   return {&count, [share = std::move(share)](std::uint64_t* counted) { --*counted; }};
 }
 
-result<> check_policy(const config::settings& site, link::purpose what) {
-  const auto& policy = site.policy;
-  if (what == link::purpose::forward) {
+result<> check_policy(const config::settings& config, link::request_type what) {
+  const auto& policy = config.policy;
+  if (what == link::request_type::forward) {
     if (!policy.port_forward) return fail("port-forward is switched off here (Policy.PortForward)", fault::forbidden);
-  } else if (what == link::purpose::exec || what == link::purpose::attach) {
+  } else if (what == link::request_type::exec || what == link::request_type::attach) {
     if (!policy.exec) return fail("exec, attach and cp are switched off here (Policy.Exec)", fault::forbidden);
   } else {
     return fail("only the daemon may ask for that", fault::forbidden);
@@ -27,64 +27,66 @@ result<> check_policy(const config::settings& site, link::purpose what) {
 
 }  // namespace
 
-task<result<std::shared_ptr<link::multiplexer>>> visit::admit(link::purpose what) const {
-  const auto allowed = check_policy(*way_.site, what);
+task<result<std::shared_ptr<link::multiplexer>>> pod_session::admit(link::request_type what) const {
+  const auto allowed = check_policy(*context_.config, what);
   if (!allowed) {
     log::warning("pod ", uid_, ": ", quote(caller_), " was refused: ", allowed.error().message);
     co_return std::unexpected(allowed.error());
   }
-  co_return co_await way_.links->await_link(uid_);
+  co_return co_await context_.links->await_link(uid_);
 }
 
-result<> visit::check(const link::request& asked) const {
-  const auto* const pod = way_.pods->find(uid_);
+result<> pod_session::check(const link::request& asked) const {
+  const auto* const pod = context_.pods->find(uid_);
   if (pod == nullptr) return fail("the pod has gone", fault::not_found);
-  if (asked.what == link::purpose::forward)
+  if (asked.what == link::request_type::forward)
     return asked.port != 0 ? result<>() : fail("that is no port", fault::malformed);
 
-  if (!std::ranges::contains(pod->pod().spec.containers, asked.name, &tracking::container_spec::name))
+  if (!std::ranges::contains(pod->pod().spec.containers, asked.name, &jobs::container_spec::name))
     return fail(cat("the pod has no container ", quote(asked.name)), fault::not_found);
-  if (asked.what == link::purpose::exec && asked.command.empty()) return fail("a command is needed", fault::malformed);
+  if (asked.what == link::request_type::exec && asked.command.empty())
+    return fail("a command is needed", fault::malformed);
   const auto is_text = [](const std::string& word) { return valid_utf8(word) == word && !word.contains('\0'); };
   if (!std::ranges::all_of(asked.command, is_text)) return fail("the command must be UTF-8 text", fault::malformed);
   return {};
 }
 
 /// A command's arguments may be secret.
-void visit::write_to_log(const link::request& asked) {
-  const auto* const pod = way_.pods->find(uid_);
+void pod_session::write_to_log(const link::request& asked) {
+  const auto* const pod = context_.pods->find(uid_);
   if (pod == nullptr) return;
   const auto& spec = pod->pod().spec;
-  const auto who = cat("pod ", uid_, " (", spec.space, "/", spec.name, "): ", quote(caller_));
-  if (asked.what == link::purpose::exec) log::info(who, " runs ", quote(asked.command.front()), " in ", asked.name);
-  if (asked.what == link::purpose::attach) log::info(who, " attaches to ", asked.name);
-  if (asked.what == link::purpose::forward && logged_ports_.insert(asked.port).second)
+  const auto who = cat("pod ", uid_, " (", spec.namespace_name, "/", spec.name, "): ", quote(caller_));
+  if (asked.what == link::request_type::exec)
+    log::info(who, " runs ", quote(asked.command.front()), " in ", asked.name);
+  if (asked.what == link::request_type::attach) log::info(who, " attaches to ", asked.name);
+  if (asked.what == link::request_type::forward && logged_ports_.insert(asked.port).second)
     log::info(who, " forwards port ", asked.port);
 }
 
-os::quota_owner owner_of(pods::service& pods, const std::string& uid) {
+io::quota_owner owner_of(pods::service& pods, const std::string& uid) {
   const auto* const pod = pods.find(uid);
-  return {pod != nullptr ? pod->pod().spec.space : "", uid};
+  return {pod != nullptr ? pod->pod().spec.namespace_name : "", uid};
 }
 
-task<result<visit::reservation>> visit::reserve(link::request asked) {
+task<result<pod_session::reservation>> pod_session::reserve(link::request asked) {
   const auto up = co_await admit(asked.what);
   const auto checked = up.and_then([&](const auto& /*link*/) { return check(asked); });
   if (!checked) co_return std::unexpected(checked.error());
-  auto share = way_.links->reserve_session(owner_of(*way_.pods, uid_));
+  auto share = context_.links->reserve_session(owner_of(*context_.pods, uid_));
   if (!share && !std::exchange(has_logged_limit_, true))
     log::warning("pod ", uid_, ": ", quote(caller_), " was refused: ", share.error().message);
   if (!share) co_return std::unexpected(share.error());
   co_return reservation{*up, std::move(*share)};
 }
 
-task<result<>> visit::verify(link::request asked) {
+task<result<>> pod_session::verify(link::request asked) {
   const auto reserved = co_await reserve(std::move(asked));
   if (!reserved) co_return std::unexpected(reserved.error());
   co_return result<>();
 }
 
-task<result<link::stream_ptr>> visit::open(link::request asked) {
+task<result<link::stream_ptr>> pod_session::open(link::request asked) {
   auto reserved = co_await reserve(asked);
   if (!reserved) co_return std::unexpected(reserved.error());
   write_to_log(asked);
@@ -94,4 +96,4 @@ task<result<link::stream_ptr>> visit::open(link::request asked) {
   co_return opened;
 }
 
-}  // namespace interlink::reach
+}  // namespace interlink::links

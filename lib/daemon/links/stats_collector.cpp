@@ -1,16 +1,16 @@
 #include "daemon/links/stats_collector.hpp"
 
-namespace interlink::reach {
+namespace interlink::links {
 namespace {
 
-constexpr int most_measurements_at_once = 256;
+constexpr int max_measurements_at_once = 256;
 /// Within the 10 s that metrics-server waits.
 constexpr duration round_limit = 7s;
 constexpr duration measurement_limit = 4s;
 constexpr duration shared_for = 1s;
 
 /// The names come from the execute machine, and go into metrics as they are.
-void keep_the_pods_own(const tracking::pod_spec& spec, std::vector<link::container_usage>& all) {
+void keep_the_pods_own(const jobs::pod_spec& spec, std::vector<link::container_usage>& all) {
   std::set<std::string> names;
   for (const auto& each : spec.containers) names.insert(each.name);
   std::erase_if(all, [&](const link::container_usage& each) { return names.erase(each.name) == 0; });
@@ -18,11 +18,11 @@ void keep_the_pods_own(const tracking::pod_spec& spec, std::vector<link::contain
 
 }  // namespace
 
-struct meter::round {
+struct stats_collector::round {
   strings waiting;
   instant deadline = steady_now() + round_limit;
   int workers = 0;
-  os::bell done;
+  io::auto_reset_event done;
   node_usage found;
 };
 
@@ -36,32 +36,32 @@ link::container_usage pod_usage::total() const {
   return sum;
 }
 
-task<> meter::measure_pod(std::shared_ptr<round> work, std::string uid) {
-  const link::request asked{.what = link::purpose::usage};
-  auto told = co_await way_.links->ask(uid, asked, "", std::min(work->deadline, steady_now() + measurement_limit));
-  const auto* const pod = way_.pods->find(uid);
+task<> stats_collector::measure_pod(std::shared_ptr<round> work, std::string uid) {
+  const link::request asked{.what = link::request_type::usage};
+  auto told = co_await context_.links->ask(uid, asked, "", std::min(work->deadline, steady_now() + measurement_limit));
+  const auto* const pod = context_.pods->find(uid);
   if (!told || pod == nullptr) co_return;
   const auto& spec = pod->pod().spec;
   keep_the_pods_own(spec, told->usage);
   if (!told->usage.empty())
-    work->found.pods.push_back({uid, spec.name, spec.space, spec.created, wall_now(), std::move(told->usage)});
+    work->found.pods.push_back({uid, spec.name, spec.namespace_name, spec.created, wall_now(), std::move(told->usage)});
 }
 
-task<> meter::measure_some(std::shared_ptr<round> work) {
-  const os::on_exit leave([&work] {
-    if (--work->workers == 0) work->done.ring();
+task<> stats_collector::measure_some(std::shared_ptr<round> work) {
+  const io::on_exit leave([&work] {
+    if (--work->workers == 0) work->done.notify();
   });
   while (!work->waiting.empty() && steady_now() < work->deadline) {
     const auto uid = std::move(work->waiting.back());
     work->waiting.pop_back();
-    co_await os::isolate("the usage of pod " + uid, measure_pod(work, uid));
+    co_await io::isolate("the usage of pod " + uid, measure_pod(work, uid));
   }
 }
 
-void meter::add_up(node_usage& found) {
+void stats_collector::add_up(node_usage& found) {
   found.measured = wall_now();
   found.total = {.started = began_, .cpu_nanoseconds = last_ ? last_->total.cpu_nanoseconds : 0};
-  std::erase_if(counted_, [this](const auto& entry) { return way_.pods->find(entry.first) == nullptr; });
+  std::erase_if(counted_, [this](const auto& entry) { return context_.pods->find(entry.first) == nullptr; });
   for (const auto& pod : found.pods) {
     const auto sum = pod.total();
     const auto before = std::exchange(counted_[pod.uid], sum.cpu_nanoseconds);
@@ -71,17 +71,17 @@ void meter::add_up(node_usage& found) {
   }
 }
 
-task<std::shared_ptr<const node_usage>> meter::read() {
+task<std::shared_ptr<const node_usage>> stats_collector::read() {
   const auto turn = co_await reading_.acquire();
   if (last_ && steady_now() < last_read_ + shared_for) co_return last_;
   const auto work = std::make_shared<round>();
-  work->waiting = way_.links->linked_pods();
+  work->waiting = context_.links->linked_pods();
   std::erase_if(work->waiting, [this](const std::string& uid) {
-    const auto* const pod = way_.pods->find(uid);
+    const auto* const pod = context_.pods->find(uid);
     return pod == nullptr || pod->pod().spec.node != node_;
   });
-  work->workers = std::clamp<int>(static_cast<int>(work->waiting.size()), 1, most_measurements_at_once);
-  for (int count = 0; count < work->workers; ++count) os::spawn_isolated("the usage of pods", measure_some(work));
+  work->workers = std::clamp<int>(static_cast<int>(work->waiting.size()), 1, max_measurements_at_once);
+  for (int count = 0; count < work->workers; ++count) io::spawn_isolated("the usage of pods", measure_some(work));
   co_await work->done.wait_until();
 
   add_up(work->found);
@@ -90,4 +90,4 @@ task<std::shared_ptr<const node_usage>> meter::read() {
   co_return last_;
 }
 
-}  // namespace interlink::reach
+}  // namespace interlink::links

@@ -2,12 +2,12 @@
 
 #include "daemon/links/pod_session.hpp"
 
-namespace interlink::reach {
+namespace interlink::links {
 
 struct pod_usage {
   std::string uid;
   std::string name;
-  std::string space;
+  std::string namespace_name;
   timestamp created = 0;
   timestamp measured = 0;
   std::vector<link::container_usage> containers;
@@ -24,9 +24,9 @@ struct node_usage {
 
 /// Asks the runners of a node's pods what they use, and only when somebody wants to know. A pod that does not answer in
 /// time is left out. It lives as long as the loop runs.
-class meter {
+class stats_collector {
  public:
-  meter(gateway way, std::string node) : way_(way), node_(std::move(node)) {}
+  stats_collector(session_context context, std::string node) : context_(context), node_(std::move(node)) {}
 
   /// Callers who come within a moment share one round.
   task<std::shared_ptr<const node_usage>> read();
@@ -37,13 +37,13 @@ class meter {
   task<> measure_some(std::shared_ptr<round> work);
   void add_up(node_usage& found);
 
-  gateway way_;
+  session_context context_;
   std::string node_;
   timestamp began_ = wall_now();
-  os::semaphore reading_{1};
+  io::semaphore reading_{1};
   std::shared_ptr<const node_usage> last_;
   instant last_read_;
   std::map<std::string, std::uint64_t> counted_;  // each pod's processor time so far
 };
 
-}  // namespace interlink::reach
+}  // namespace interlink::links

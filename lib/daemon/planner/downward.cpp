@@ -2,7 +2,7 @@
 
 #include "daemon/planner/pod_spec.hpp"
 
-namespace interlink::kube {
+namespace interlink::k8s {
 namespace {
 
 std::string field_value(const field& reference, const field& pod) {
@@ -64,4 +64,4 @@ std::optional<std::string> downward_value(const field& source, const field& pod,
   return std::nullopt;
 }
 
-}  // namespace interlink::kube
+}  // namespace interlink::k8s

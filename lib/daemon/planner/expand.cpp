@@ -1,6 +1,6 @@
 #include "daemon/planner/expand.hpp"
 
-namespace interlink::kube {
+namespace interlink::k8s {
 
 std::optional<std::string> expand(std::string_view text, const lookup& value_of, std::size_t limit) {
   std::string expanded;
@@ -20,4 +20,4 @@ std::optional<std::string> expand(std::string_view text, const lookup& value_of,
   return expanded;
 }
 
-}  // namespace interlink::kube
+}  // namespace interlink::k8s

@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-namespace interlink::kube {
+namespace interlink::k8s {
 
 using lookup = std::function<std::optional<std::string_view>(std::string_view name)>;
 
@@ -13,4 +13,4 @@ using lookup = std::function<std::optional<std::string_view>(std::string_view na
 /// Nothing if the result would be longer than `limit`.
 std::optional<std::string> expand(std::string_view text, const lookup& value_of, std::size_t limit = 1 << 20);
 
-}  // namespace interlink::kube
+}  // namespace interlink::k8s

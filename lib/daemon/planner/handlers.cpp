@@ -1,6 +1,6 @@
 #include "daemon/planner/handlers.hpp"
 
-namespace interlink::kube {
+namespace interlink::k8s {
 namespace {
 
 std::uint16_t read_port(const field& source, const field& ports) {
@@ -78,4 +78,4 @@ std::optional<handler> read_hook(const field& source, const field& ports) {
   return found;
 }
 
-}  // namespace interlink::kube
+}  // namespace interlink::k8s

@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
-#include "daemon/planner/job.hpp"
 #include "daemon/config/names.hpp"
+#include "daemon/planner/job.hpp"
 
 namespace interlink::plan {
 namespace {
@@ -53,20 +53,20 @@ std::string model_requirement(const std::string& model, const config::gpu_models
   return expression + ")";
 }
 
-[[noreturn]] void refuse_resource(const kube::pod& pod, const std::string& name, std::string_view why) {
+[[noreturn]] void refuse_resource(const k8s::pod& pod, const std::string& name, std::string_view why) {
   std::string where = "pod.spec.overhead";
   for (const auto& each : pod.containers) {
     if (each.requests.contains(name)) where = each.where + ".resources.requests";
     if (each.limits.contains(name)) where = each.where + ".resources.limits";
   }
-  throw refusal(cat(where, ".", one_line(name, 260), ": ", why));
+  throw validation_error(cat(where, ".", one_line(name, 260), ": ", why));
 }
 
 [[noreturn]] void refuse_pin(std::string_view annotation, std::string_view why) {
-  throw refusal(cat("pod.metadata.annotations.", annotation, ": ", why));
+  throw validation_error(cat("pod.metadata.annotations.", annotation, ": ", why));
 }
 
-void add_devices(const kube::pod& pod, const std::string& name, kube::quantity amount, const strings& patterns,
+void add_devices(const k8s::pod& pod, const std::string& name, k8s::quantity amount, const strings& patterns,
                  hardware_request& request) {
   const auto* const vendor = std::ranges::find(gpu_vendors, name, &gpu_vendor::resource);
   const auto adapter = name.starts_with(interconnect_prefix) ? name.substr(interconnect_prefix.size()) : "";
@@ -76,7 +76,7 @@ void add_devices(const kube::pod& pod, const std::string& name, kube::quantity a
                     "and rdma/NAME for Inventory.Interconnect.ResourcePatterns");
   }
   const auto count = amount.floor();
-  if (kube::quantity::of(count) != amount || count > max_devices) {
+  if (k8s::quantity::of(count) != amount || count > max_devices) {
     refuse_resource(pod, name, cat("must be a whole number up to ", max_devices));
   }
   if (vendor == gpu_vendors.end()) {
@@ -89,7 +89,7 @@ void add_devices(const kube::pod& pod, const std::string& name, kube::quantity a
   request.requirements.push_back(vendor_requirement(*vendor));
 }
 
-void add_pins(const kube::pod& pod, const config::gpu_models& registry, hardware_request& request) {
+void add_pins(const k8s::pod& pod, const config::gpu_models& registry, hardware_request& request) {
   const auto annotation = [&](std::string_view name) {
     const auto found = pod.id.annotations.find(name);
     return std::string(found != pod.id.annotations.end() ? trim(found->second) : "");
@@ -131,28 +131,29 @@ bool is_interconnect(std::string_view resource, const strings& patterns) {
   });
 }
 
-hardware_request plan_hardware(const kube::pod& pod, const kube::resource_list& totals, const config::settings& site) {
+hardware_request plan_hardware(const k8s::pod& pod, const k8s::resource_list& totals, const config::settings& config) {
   hardware_request request;
   for (const auto& [name, amount] : totals) {
     const bool standard =
         name == "cpu" || name == "memory" || name == "ephemeral-storage" || name.starts_with("hugepages-");
-    if (standard || amount == kube::quantity()) continue;
-    add_devices(pod, name, amount, site.inventory.interconnect_patterns, request);
+    if (standard || amount == k8s::quantity()) continue;
+    add_devices(pod, name, amount, config.inventory.interconnect_patterns, request);
   }
-  add_pins(pod, site.inventory.gpus, request);
-  for (const auto& pattern : site.inventory.excluded_nodes) {
+  add_pins(pod, config.inventory.gpus, request);
+  for (const auto& pattern : config.inventory.excluded_nodes) {
     const auto literal = submit_string(pattern);
-    if (!literal) throw refusal("Inventory.Exclude.Nodes: a submit file cannot carry a pattern", fault::internal);
+    if (!literal)
+      throw validation_error("Inventory.Exclude.Nodes: a submit file cannot carry a pattern", fault::internal);
     request.requirements.push_back(cat("!regexp(", *literal, ", TARGET.Machine)"));
   }
   return request;
 }
 
-std::string gpu_flag(const kube::container& container) {
+std::string gpu_flag(const k8s::container& container) {
   for (const auto& vendor : gpu_vendors) {
     for (const auto* amounts : {&container.limits, &container.requests}) {
       const auto found = amounts->find(vendor.resource);
-      if (found != amounts->end() && found->second > kube::quantity()) return std::string(vendor.runtime_flag);
+      if (found != amounts->end() && found->second > k8s::quantity()) return std::string(vendor.runtime_flag);
     }
   }
   return {};

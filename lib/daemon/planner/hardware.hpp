@@ -3,13 +3,14 @@
 #include <array>
 
 #include "common/plan/plan.hpp"
-#include "daemon/planner/pod_spec.hpp"
 #include "daemon/config/settings.hpp"
+#include "daemon/planner/pod_spec.hpp"
 
 /// Which machines a pod may run on, and the devices that it takes there.
 namespace interlink::plan {
 
-/// What `inventory discover` prints beside `hca_families_attribute`: `infiniband` or `roce`; the PCI ids of each GPU; the storage classes.
+/// What `inventory discover` prints beside `hca_families_attribute`: `infiniband` or `roce`; the PCI ids of each GPU;
+/// the storage classes.
 inline constexpr std::string_view fabric_attribute = "InterlinkFabric";
 inline constexpr std::string_view gpu_devices_attribute = "InterlinkGPUDevices";
 inline constexpr std::string_view storage_classes_attribute = "InterlinkStorageClasses";
@@ -46,9 +47,9 @@ struct hardware_request {
   strings submit_lines;       // such as request_NAME for a machine resource
 };
 
-/// `totals` are the pod's effective amounts, by Kubernetes resource name. Throws `refusal`, naming the field.
-hardware_request plan_hardware(const kube::pod& pod, const kube::resource_list& totals, const config::settings& site);
+/// `totals` are the pod's effective amounts, by Kubernetes resource name. Throws `validation_error`, naming the field.
+hardware_request plan_hardware(const k8s::pod& pod, const k8s::resource_list& totals, const config::settings& config);
 /// The runtime's option, such as --nv, for the GPUs that this container asks for; empty if it asks for none.
-std::string gpu_flag(const kube::container& container);
+std::string gpu_flag(const k8s::container& container);
 
 }  // namespace interlink::plan

@@ -1,6 +1,6 @@
 #include "daemon/planner/inputs.hpp"
 
-namespace interlink::kube {
+namespace interlink::k8s {
 namespace {
 
 std::vector<field> all_containers(const field& pod) {
@@ -63,4 +63,4 @@ std::set<object_name> objects_of_pod(const field& pod) {
   return names;
 }
 
-}  // namespace interlink::kube
+}  // namespace interlink::k8s

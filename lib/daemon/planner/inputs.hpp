@@ -4,9 +4,9 @@
 
 #include "daemon/planner/pod_spec.hpp"
 
-/// What a pod takes from the rest of its cluster. The readers throw `refusal`, with `fault::not_found` for an object
-/// or a key that may yet come.
-namespace interlink::kube {
+/// What a pod takes from the rest of its cluster. The readers throw `validation_error`, with `fault::not_found` for an
+/// object or a key that may yet come.
+namespace interlink::k8s {
 
 struct object_name {
   bool is_secret = false;
@@ -35,4 +35,4 @@ std::set<object_name> objects_of_volume(const field& volume);
 /// All that the variables and the mounted volumes name.
 std::set<object_name> objects_of_pod(const field& pod);
 
-}  // namespace interlink::kube
+}  // namespace interlink::k8s

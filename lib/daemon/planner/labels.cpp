@@ -1,13 +1,13 @@
 #include "daemon/planner/labels.hpp"
 
-#include "daemon/planner/hardware.hpp"
 #include "daemon/config/architecture.hpp"
 #include "daemon/config/names.hpp"
+#include "daemon/planner/hardware.hpp"
 
 namespace interlink::plan {
 namespace {
 
-constexpr std::size_t longest_name = 63;
+constexpr std::size_t max_name = 63;
 
 /// Matches what `hardware_label` would give this name, in a list or a longer text.
 std::string has_name(std::string_view attribute, std::string_view name) {
@@ -74,7 +74,7 @@ bool pod_allows(const field& pod_spec, std::string_view architecture) {
 std::string hardware_label(std::string_view prefix, std::string_view name) {
   std::string safe(name);
   std::ranges::replace_if(safe, [](const char& each) { return !is_word({&each, 1}, "._"); }, ' ');
-  safe = join(split(safe, " "), "-").substr(0, longest_name);
+  safe = join(split(safe, " "), "-").substr(0, max_name);
   safe.erase(safe.find_last_not_of("-._") + 1);
   safe.erase(0, safe.find_first_not_of("-._"));
   return safe.empty() ? "" : cat(prefix, safe);

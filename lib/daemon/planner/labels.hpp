@@ -14,10 +14,11 @@ inline constexpr std::string_view storage_label_prefix = "storage.htcondor-job.v
 std::string hardware_label(std::string_view prefix, std::string_view name);
 bool is_hardware_label(std::string_view key);
 
-/// ClassAd expressions for the labels in the pod's nodeSelector and required node affinity. Throws `refusal`.
+/// ClassAd expressions for the labels in the pod's nodeSelector and required node affinity. Throws `validation_error`.
 strings selected_hardware(const field& pod_spec, const config::gpu_models& registry);
 
-/// Those of `offered` that the pod's nodeSelector and required affinity leave. Throws `refusal` if that is none.
+/// Those of `offered` that the pod's nodeSelector and required affinity leave. Throws `validation_error` if that is
+/// none.
 strings selected_architectures(const field& pod_spec, strings offered);
 std::string architecture_requirement(const strings& names);
 

@@ -15,8 +15,9 @@ namespace {
 
 bool is_host_image(std::string_view image) { return image == "host" || image.starts_with("host:"); }
 
-std::string resolve_image(const kube::container& source, const kube::identity& id, const config::settings& site) {
-  if (const auto found = site.runtime.image_overrides.find(source.image); found != site.runtime.image_overrides.end()) {
+std::string resolve_image(const k8s::container& source, const k8s::identity& id, const config::settings& config) {
+  if (const auto found = config.runtime.image_overrides.find(source.image);
+      found != config.runtime.image_overrides.end()) {
     return found->second;
   }
   auto image = source.image;
@@ -25,35 +26,36 @@ std::string resolve_image(const kube::container& source, const kube::identity& i
     image.insert(0, annotation(id, "htcondor-job.knoc.io/image-root"));
   }
   if (const auto path = local_source(image)) {
-    // A folder as the image shows the pod all that is in it, as a host path would.
-    check_host_path(*path, source.where + ".image", site);
+    // A directory as the image shows the pod all that is in it, as a host path would.
+    check_host_path(*path, source.where + ".image", config);
     return image;
   }
-  return image.contains("://") ? image : site.runtime.image_prefix + image;
+  return image.contains("://") ? image : config.runtime.image_prefix + image;
 }
 
-void plan_image(container& planned, const kube::container& source, const config::settings& site) {
+void plan_image(container& planned, const k8s::container& source, const config::settings& config) {
   planned.pull = source.pull;
-  const bool named_by_site = site.runtime.image_overrides.contains(source.image);
-  if (!named_by_site && local_source(planned.image)) planned.image_roots = site.policy.host_paths;
+  const bool named_by_site = config.runtime.image_overrides.contains(source.image);
+  if (!named_by_site && local_source(planned.image)) planned.image_roots = config.policy.host_paths;
 }
 
 /// A job runs as an ordinary user with no capabilities, which keeps the rest of a securityContext by itself.
-void refuse_protections_without_container(const kube::container& source, std::string_view mode) {
+void refuse_protections_without_container(const k8s::container& source, std::string_view mode) {
   const auto& asked = source.security;
   if (!asked.read_only_root && !asked.no_escalation && !asked.default_seccomp) return;
-  throw refusal(cat(source.where, ".securityContext: ", mode, " has no container, so it cannot keep ",
-                    "readOnlyRootFilesystem, allowPrivilegeEscalation or a seccompProfile"));
+  throw validation_error(cat(source.where, ".securityContext: ", mode, " has no container, so it cannot keep ",
+                             "readOnlyRootFilesystem, allowPrivilegeEscalation or a seccompProfile"));
 }
 
 /// The last word of `command` interprets the last of `args`. A command such as `sh -c` needs no such help.
-void plan_host_mode(container& planned, const kube::container& source, const config::settings& site) {
-  if (!site.policy.host_mode) {
-    throw refusal(forbidden_unless(source.where + ".image: host mode is switched off here", "HostMode", "true"),
-                  fault::forbidden);
+void plan_host_mode(container& planned, const k8s::container& source, const config::settings& config) {
+  if (!config.policy.host_mode) {
+    throw validation_error(
+        forbidden_unless(source.where + ".image: host mode is switched off here", "HostMode", "true"),
+        fault::forbidden);
   }
   refuse_protections_without_container(source, "host mode");
-  if (source.command.empty()) throw refusal(source.where + ".command: is required in host mode");
+  if (source.command.empty()) throw validation_error(source.where + ".command: is required in host mode");
   planned.image.clear();
   planned.mounts.clear();
   if (source.args.empty() || source.command.back().starts_with('-')) return;
@@ -62,16 +64,16 @@ void plan_host_mode(container& planned, const kube::container& source, const con
   planned.args.clear();
 }
 
-container plan_container(const kube::container& source, const kube::pod& pod, const config::settings& site) {
+container plan_container(const k8s::container& source, const k8s::pod& pod, const config::settings& config) {
   container planned{.name = source.name,
-                    .part = source.part,
-                    .image = resolve_image(source, pod.id, site),
+                    .role = source.role,
+                    .image = resolve_image(source, pod.id, config),
                     .command = source.command,
                     .args = source.args,
                     .env = source.env,
                     .working_dir = source.working_dir,
                     .mounts = source.mounts,
-                    .probes = site.probes.enabled ? source.probes : kube::probe_set{},
+                    .probes = config.probes.enabled ? source.probes : k8s::probe_set{},
                     .post_start = source.post_start,
                     .pre_stop = source.pre_stop,
                     .stop_signal = source.stop_signal,
@@ -81,42 +83,42 @@ container plan_container(const kube::container& source, const kube::pod& pod, co
   if (const auto limit = source.limits.find("memory"); limit != source.limits.end()) {
     planned.memory_limit = limit->second.ceil();
   }
-  plan_image(planned, source, site);
+  plan_image(planned, source, config);
   planned.restart = source.restart;
-  if (site.link) planned.console = source.console;
-  if (source.security != kube::security_context{}) planned.security = source.security;
+  if (config.link) planned.console = source.console;
+  if (source.security != k8s::security_context{}) planned.security = source.security;
   planned.env.emplace("HOSTNAME", pod.hostname);
   if (const auto address = annotation(pod.id, "interlink.eu/pod-ip"); is_word(address, ".:")) {
     planned.env.emplace("POD_IP", address);
   }
-  if (is_host_image(planned.image)) plan_host_mode(planned, source, site);
+  if (is_host_image(planned.image)) plan_host_mode(planned, source, config);
   return planned;
 }
 
-void plan_runtime(pod_plan& plan, const kube::identity& id, const config::settings& site) {
-  plan.runtime = site.runtime.path.empty() ? site.runtime.name : site.runtime.path;
-  plan.image_cache = site.runtime.image_cache;
-  plan.image_cache_bytes = site.runtime.image_cache_bytes;
-  for (const auto& option : site.runtime.options) {
+void plan_runtime(pod_plan& plan, const k8s::identity& id, const config::settings& config) {
+  plan.runtime = config.runtime.path.empty() ? config.runtime.name : config.runtime.path;
+  plan.image_cache = config.runtime.image_cache;
+  plan.image_cache_bytes = config.runtime.image_cache_bytes;
+  for (const auto& option : config.runtime.options) {
     const bool holds_its_value = option.starts_with('-') && option.find(' ') < option.find('=');
     const auto words = holds_its_value ? shell_words(option).value_or(strings{option}) : strings{option};
     plan.runtime_options.insert(plan.runtime_options.end(), words.begin(), words.end());
   }
   for (const auto* key : {"slurm-job.vk.io/singularity-mounts", "slurm-job.vk.io/singularity-options",
                           "htcondor-job.vk.io/singularity-options"}) {
-    const auto words = shell_words(shell_annotation(id, key, site));
+    const auto words = shell_words(shell_annotation(id, key, config));
     if (!words) refuse_annotation(key, "leaves a quotation open");
     plan.runtime_options.insert(plan.runtime_options.end(), words->begin(), words->end());
   }
 
-  const auto pre_exec = shell_annotation(id, "slurm-job.vk.io/pre-exec", site);
-  strings steps{site.runtime.command_prefix, shell_annotation(id, "interlink.eu/wstunnel-client-commands", site),
+  const auto pre_exec = shell_annotation(id, "slurm-job.vk.io/pre-exec", config);
+  strings steps{config.runtime.command_prefix, shell_annotation(id, "interlink.eu/wstunnel-client-commands", config),
                 pre_exec};
   std::erase_if(steps, [](const std::string& step) { return trim(step).empty(); });
-  plan.prelude = join(steps, "\n");
+  plan.pre_exec_script = join(steps, "\n");
   plan.mesh = pre_exec.contains("$TMPDIR/mesh.sh");
   if (const auto address = annotation(id, "interlink.eu/pod-ip"); is_word(address, ".:"))
-    plan.prelude_env["POD_IP"] = address;
+    plan.pre_exec_env["POD_IP"] = address;
 
   constexpr std::string_view network_key = "htcondor-job.vk.io/network";
   const auto network = annotation(id, network_key);
@@ -126,22 +128,22 @@ void plan_runtime(pod_plan& plan, const kube::identity& id, const config::settin
 }
 
 /// The pod's name and ports on its network.
-void plan_network(pod_plan& plan, const kube::pod& pod) {
-  constexpr std::size_t longest_hostname = 63;
+void plan_network(pod_plan& plan, const k8s::pod& pod) {
+  constexpr std::size_t max_hostname = 63;
   plan.host_aliases = pod.host_aliases;
   if (!pod.host_network) {
-    plan.hostname = pod.hostname.substr(0, longest_hostname);
+    plan.hostname = pod.hostname.substr(0, max_hostname);
     plan.hostname.erase(plan.hostname.find_last_not_of("-.") + 1);
     if (!pod.subdomain.empty())
-      plan.full_hostname = cat(plan.hostname, ".", pod.subdomain, ".", pod.id.space, ".svc.cluster.local");
+      plan.full_hostname = cat(plan.hostname, ".", pod.subdomain, ".", pod.id.namespace_name, ".svc.cluster.local");
   }
   if (plan.private_network || plan.mesh) return;
-  std::set<kube::port> ports;
+  std::set<k8s::port> ports;
   for (const auto& each : pod.containers) ports.insert(each.ports.begin(), each.ports.end());
   plan.ports.assign(ports.begin(), ports.end());
 }
 
-void plan_process_one(pod_plan& plan, const kube::identity& id) {
+void plan_process_one(pod_plan& plan, const k8s::identity& id) {
   constexpr std::string_view key = "htcondor-job.vk.io/process-one";
   for (const auto& name : split(annotation(id, key), ", \t\n")) {
     const auto named = std::ranges::find(plan.containers, name, &container::name);
@@ -151,14 +153,14 @@ void plan_process_one(pod_plan& plan, const kube::identity& id) {
   }
 }
 
-void plan_containers(planned_pod& planned, const field& request, const config::settings& site) {
+void plan_containers(planned_pod& planned, const field& request, const config::settings& config) {
   auto& plan = planned.plan;
   plan.restart = planned.pod.restart;
   if (const auto limit = planned.pod.limits.find("memory"); limit != planned.pod.limits.end())
     plan.memory_limit = limit->second.ceil();
-  for (const auto& each : planned.pod.containers) plan.containers.push_back(plan_container(each, planned.pod, site));
-  add_logins(plan, site.runtime.logins);
-  plan.volumes = plan_volumes(request, planned.pod, site);
+  for (const auto& each : planned.pod.containers) plan.containers.push_back(plan_container(each, planned.pod, config));
+  add_logins(plan, config.runtime.logins);
+  plan.volumes = plan_volumes(request, planned.pod, config);
   plan.notices = planned.pod.notices;
   plan_network(plan, planned.pod);
   plan_process_one(plan, planned.pod.id);
@@ -167,19 +169,19 @@ void plan_containers(planned_pod& planned, const field& request, const config::s
       plan.notices.push_back(cat("the securityContext of ", each.name, " does not apply in host mode"));
   }
   for (const auto& each : planned.pod.containers) {
-    if (each.console && !site.link)
+    if (each.console && !config.link)
       plan.notices.push_back(cat(each.name, " has no stdin or tty, since the daemon has no Link to attach through"));
   }
   // Without ExportPodData some volumes stay behind, and their mounts with them.
   std::set<std::string_view> planned_volumes;
   for (const auto& each : plan.volumes) planned_volumes.insert(each.name);
   for (auto& each : plan.containers) {
-    std::erase_if(each.mounts, [&](const kube::mount& mount) { return !planned_volumes.contains(mount.volume); });
+    std::erase_if(each.mounts, [&](const k8s::mount& mount) { return !planned_volumes.contains(mount.volume); });
   }
 }
 
-void plan_script(planned_pod& planned, const field& script, const config::settings& site) {
-  if (!site.policy.shell_annotations) {
+void plan_script(planned_pod& planned, const field& script, const config::settings& config) {
+  if (!config.policy.shell_annotations) {
     script.refuse(forbidden_unless("is switched off here", "ShellAnnotations", "true"), fault::forbidden);
   }
   for (const auto& each : planned.pod.containers) refuse_protections_without_container(each, "a job script");
@@ -189,41 +191,41 @@ void plan_script(planned_pod& planned, const field& script, const config::settin
 
 }  // namespace
 
-void add_logins(pod_plan& plan, const kube::registry_logins& logins) {
+void add_logins(pod_plan& plan, const k8s::registry_logins& logins) {
   for (auto& each : plan.containers) {
     if (!each.image.starts_with("docker://") && !each.image.starts_with("oras://")) continue;
-    const auto name = kube::image_name::parse(each.image.substr(each.image.find("//") + 2));
-    auto login = name ? kube::login_for(*name, logins) : "";
+    const auto name = k8s::image_name::parse(each.image.substr(each.image.find("//") + 2));
+    auto login = name ? k8s::login_for(*name, logins) : "";
     if (!login.empty()) each.login = std::move(login);
   }
 }
 
-result<planned_pod> plan_pod(const json::value& request, const config::settings& site, timestamp now) {
-  return reading([&] {
+result<planned_pod> plan_pod(const json::value& request, const config::settings& config, timestamp now) {
+  return try_parse([&] {
     const field body(request, "");
     if (!body["pod"]) body["pod"].refuse("is required");
-    planned_pod planned{.pod = kube::read_pod(body["pod"])};
+    planned_pod planned{.pod = k8s::read_pod(body["pod"])};
     const auto& pod = planned.pod;
     auto& plan = planned.plan;
     plan.name = pod.id.name;
     plan.grace_period = pod.grace_period;
     plan.deadline = pod.deadline > 0 ? now + (pod.deadline * one_second) : 0;
-    plan.daemon_networks = site.probes.daemon_networks.value_or(strings{});
+    plan.daemon_networks = config.probes.daemon_networks.value_or(strings{});
     // With several access points the pod may go either way, which the runner then reads from the job's ad.
-    plan.spooled = site.htcondor.remote() && !site.names_access_points();
-    plan.max_log_bytes = site.max_log_bytes;
-    check_runtime_class(body["pod"]["spec"]["runtimeClassName"], site);
-    plan_runtime(plan, pod.id, site);
+    plan.spooled = config.htcondor.remote() && !config.names_access_points();
+    plan.max_log_bytes = config.max_log_bytes;
+    check_runtime_class(body["pod"]["spec"]["runtimeClassName"], config);
+    plan_runtime(plan, pod.id, config);
     if (body["jobScript"].text().empty()) {
-      plan_containers(planned, body, site);
+      plan_containers(planned, body, config);
     } else {
-      plan_script(planned, body["jobScript"], site);
+      plan_script(planned, body["jobScript"], config);
     }
 
-    const auto& flavor = choose_flavor(pod.id, site);
+    const auto& flavor = choose_flavor(pod.id, config);
     const auto totals = effective_resources(pod);
-    auto hardware = plan_hardware(pod, totals, site);
-    std::ranges::move(selected_hardware(body["pod"]["spec"], site.inventory.gpus),
+    auto hardware = plan_hardware(pod, totals, config);
+    std::ranges::move(selected_hardware(body["pod"]["spec"], config.inventory.gpus),
                       std::back_inserter(hardware.requirements));
     strings architectures;
     if (!flavor.architectures.empty()) {
@@ -239,7 +241,7 @@ result<planned_pod> plan_pod(const json::value& request, const config::settings&
                    .grace_period = pod.grace_period,
                    .runner_path = flavor.runner_path,
                    .architectures = join(architectures, " ")};
-    auto lines = plan_staging(planned, flavor, site);
+    auto lines = plan_staging(planned, flavor, config);
     // An HTCondor-CE gives its copy of the job this many minutes. The site's own lines come later, and so win.
     const auto minutes = (std::int64_t{pod.deadline} + pod.grace_period + 119) / 60;
     if (pod.deadline > 0) lines.push_back(cat("MY.maxWallTime = ", minutes));

@@ -1,13 +1,14 @@
 #pragma once
 
-#include "daemon/planner/job.hpp"
 #include "common/plan/plan.hpp"
 #include "daemon/config/settings.hpp"
+#include "daemon/planner/job.hpp"
+#include "daemon/planner/pod_spec.hpp"
 
 namespace interlink::plan {
 
 struct planned_pod {
-  kube::pod pod;
+  k8s::pod pod;
   pod_plan plan;
   job_request job;
   int queue_timeout = 0;
@@ -17,8 +18,8 @@ struct planned_pod {
 };
 
 /// Turns a /create body into what is stored and submitted, or refuses it by naming the field.
-result<planned_pod> plan_pod(const json::value& request, const config::settings& site, timestamp now);
+result<planned_pod> plan_pod(const json::value& request, const config::settings& config, timestamp now);
 /// Has each image pulled with the pod's own login, if it has one for that image, in place of the site's.
-void add_logins(pod_plan& plan, const kube::registry_logins& logins);
+void add_logins(pod_plan& plan, const k8s::registry_logins& logins);
 
 }  // namespace interlink::plan

@@ -7,7 +7,7 @@
 #include "daemon/planner/expand.hpp"
 #include "daemon/planner/handlers.hpp"
 
-namespace interlink::kube {
+namespace interlink::k8s {
 namespace {
 
 std::string read_name(const field& source, std::string_view fallback = {}) {
@@ -111,7 +111,7 @@ std::vector<host_alias> read_host_aliases(const field& source) {
   std::vector<host_alias> aliases;
   for (const auto& item : source.items()) {
     host_alias alias{.address = item["ip"].required_text()};
-    const bool is_address = !alias.address.contains('/') && network::parse(alias.address);
+    const bool is_address = !alias.address.contains('/') && ip_range::parse(alias.address);
     if (!is_address) item["ip"].refuse(quote(alias.address) + " is not an IP address");
     for (const auto& name : item["hostnames"].items()) alias.names.push_back(read_name(name));
     aliases.push_back(std::move(alias));
@@ -119,11 +119,11 @@ std::vector<host_alias> read_host_aliases(const field& source) {
   return aliases;
 }
 
-container read_container(const field& source, role part, const field& pod) {
-  container found{.where = source.path(), .name = read_name(source["name"]), .part = part};
+container read_container(const field& source, container_role role, const field& pod) {
+  container found{.where = source.path(), .name = read_name(source["name"]), .role = role};
   found.restart = read_restart_policy(source["restartPolicy"]);
-  if (part == role::init && found.restart == restart_policy::always) {
-    found.part = role::sidecar;
+  if (role == container_role::init && found.restart == restart_policy::always) {
+    found.role = container_role::sidecar;
     found.restart.reset();
   }
   found.image = source["image"].required_text();
@@ -147,7 +147,7 @@ container read_container(const field& source, role part, const field& pod) {
   found.logs_as_message = source["terminationMessagePolicy"].choice({"File", "FallbackToLogsOnError"}) != "File";
   const console asked{source["stdin"].flag(), source["stdinOnce"].flag(), source["tty"].flag()};
   if (asked.input || asked.terminal) found.console = asked;
-  if (found.part == role::init) return found;
+  if (found.role == container_role::init) return found;
 
   const auto probe_at = [&](std::string_view key) {
     auto read = read_probe(source[key], source["ports"]);
@@ -199,7 +199,7 @@ pod read_pod(const field& source) {
   pod found;
   found.id.uid = read_uid(source);
   found.id.name = read_name(meta["name"]);
-  found.id.space = read_name(meta["namespace"], "default");
+  found.id.namespace_name = read_name(meta["namespace"], "default");
   found.id.annotations = meta["annotations"].text_map();
   const auto inits = spec["initContainers"].items();
   const auto mains = spec["containers"].items();
@@ -207,11 +207,12 @@ pod read_pod(const field& source) {
   if (inits.size() + mains.size() > max_containers) {
     spec["containers"].refuse(cat("a pod may have at most ", max_containers, " containers"));
   }
-  for (const auto& item : inits) found.containers.push_back(read_container(item, role::init, source));
-  for (const auto& item : mains) found.containers.push_back(read_container(item, role::main, source));
+  for (const auto& item : inits) found.containers.push_back(read_container(item, container_role::init, source));
+  for (const auto& item : mains) found.containers.push_back(read_container(item, container_role::main, source));
   std::set<std::string_view> names;
   for (const auto& each : found.containers) {
-    if (!names.insert(each.name).second) throw refusal(cat(each.where, ".name: ", quote(each.name), " is used twice"));
+    if (!names.insert(each.name).second)
+      throw validation_error(cat(each.where, ".name: ", quote(each.name), " is used twice"));
   }
 
   found.restart = read_restart_policy(spec["restartPolicy"]).value_or(restart_policy::always);
@@ -230,4 +231,4 @@ pod read_pod(const field& source) {
   return found;
 }
 
-}  // namespace interlink::kube
+}  // namespace interlink::k8s

@@ -3,16 +3,16 @@
 #include <map>
 #include <optional>
 
-#include "common/util/json.hpp"
 #include "common/k8s/image_name.hpp"
 #include "common/k8s/pod_types.hpp"
 #include "common/k8s/probe.hpp"
 #include "common/k8s/quantity.hpp"
+#include "common/util/json.hpp"
 #include "daemon/planner/security.hpp"
 
 /// A Pod as interLink sends it, checked and with Kubernetes' defaults applied.
-/// The readers throw `refusal`, naming the field.
-namespace interlink::kube {
+/// The readers throw `validation_error`, naming the field.
+namespace interlink::k8s {
 
 inline constexpr std::size_t max_containers = 64;
 
@@ -21,14 +21,14 @@ using resource_list = std::map<std::string, quantity, std::less<>>;
 struct identity {
   std::string uid;
   std::string name;
-  std::string space;  // the namespace
+  std::string namespace_name;  // the namespace
   string_map annotations;
 };
 
 struct container {
   std::string where;  // its path in the request, for messages
   std::string name;
-  role part = role::main;
+  container_role role = container_role::main;
   std::optional<restart_policy> restart;  // its own, in place of the pod's; a sidecar has none
   std::string image;
   pull_policy pull = pull_policy::if_not_present;
@@ -47,7 +47,7 @@ struct container {
   bool logs_as_message = false;
   std::vector<port> ports;
   security_context security;
-  std::optional<kube::console> console;  // if it asks for an input or a terminal
+  std::optional<k8s::console> console;  // if it asks for an input or a terminal
 };
 
 struct pod {
@@ -81,4 +81,4 @@ resource_list read_resources(const field& source);
 std::optional<std::string> downward_value(const field& source, const field& pod, std::string_view container = {},
                                           const resource_list& default_limits = {});
 
-}  // namespace interlink::kube
+}  // namespace interlink::k8s

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "daemon/planner/job.hpp"
 #include "common/plan/plan.hpp"
+#include "daemon/planner/job.hpp"
 
 namespace interlink::plan {
 namespace {
@@ -40,64 +40,65 @@ std::string pod_attribute(const std::string& key, std::string_view name, const s
 
 }  // namespace
 
-std::string annotation(const kube::identity& id, std::string_view key) {
+std::string annotation(const k8s::identity& id, std::string_view key) {
   const auto found = id.annotations.find(key);
   return found != id.annotations.end() ? found->second : "";
 }
 
 void refuse_annotation(std::string_view key, std::string_view why, fault kind) {
-  throw refusal(cat("pod.metadata.annotations.", one_line(key), ": ", why), kind);
+  throw validation_error(cat("pod.metadata.annotations.", one_line(key), ": ", why), kind);
 }
 
 std::string forbidden_unless(std::string_view why, std::string_view key, std::string_view value) {
   return cat(why, " (Policy.", key, "); the site allows it with `Policy: {", key, ": ", value, "}`");
 }
 
-std::string shell_annotation(const kube::identity& id, std::string_view key, const config::settings& site) {
+std::string shell_annotation(const k8s::identity& id, std::string_view key, const config::settings& config) {
   auto text = annotation(id, key);
-  if (!trim(text).empty() && !site.policy.shell_annotations) {
+  if (!trim(text).empty() && !config.policy.shell_annotations) {
     refuse_annotation(key, forbidden_unless("is switched off here", "ShellAnnotations", "true"), fault::forbidden);
   }
   return text;
 }
 
-void check_host_path(std::string_view path, std::string_view where, const config::settings& site) {
-  const auto inside = path.starts_with('/') ? kube::contained_path(path.substr(1)) : std::nullopt;
+void check_host_path(std::string_view path, std::string_view where, const config::settings& config) {
+  const auto inside = path.starts_with('/') ? k8s::contained_path(path.substr(1)) : std::nullopt;
   if (!inside)
-    throw refusal(cat(where, ": ", quote(path), " must be an absolute path below Policy.HostPaths, without '..'"),
-                  fault::forbidden);
-  if (lies_below("/" + *inside, site.policy.host_paths)) return;
+    throw validation_error(
+        cat(where, ": ", quote(path), " must be an absolute path below Policy.HostPaths, without '..'"),
+        fault::forbidden);
+  if (lies_below("/" + *inside, config.policy.host_paths)) return;
   const auto why = cat(where, ": ", quote(path), " is not below a path that pods may use");
-  throw refusal(forbidden_unless(why, "HostPaths", cat("[", quote(path), "]")), fault::forbidden);
+  throw validation_error(forbidden_unless(why, "HostPaths", cat("[", quote(path), "]")), fault::forbidden);
 }
 
-void check_runtime_class(const field& name, const config::settings& site) {
+void check_runtime_class(const field& name, const config::settings& config) {
   const auto wanted = name.text();
-  if (wanted.empty() || std::ranges::contains(site.policy.runtime_classes, wanted)) return;
+  if (wanted.empty() || std::ranges::contains(config.policy.runtime_classes, wanted)) return;
   const auto why = cat("containers run in Apptainer, which may lack what the class ", quote(wanted), " stands for");
   name.refuse(forbidden_unless(why, "RuntimeClasses", cat("[", quote(wanted), "]")), fault::forbidden);
 }
 
-const config::job_settings& choose_flavor(const kube::identity& id, const config::settings& site) {
+const config::job_settings& choose_flavor(const k8s::identity& id, const config::settings& config) {
   constexpr std::string_view key = "htcondor-job.vk.io/flavor";
   auto name = annotation(id, key);
-  if (name.empty()) name = site.default_flavor;
-  if (name.empty()) return site.job;
-  if (const auto found = site.flavors.find(name); found != site.flavors.end()) return found->second;
+  if (name.empty()) name = config.default_flavor;
+  if (name.empty()) return config.job;
+  if (const auto found = config.flavors.find(name); found != config.flavors.end()) return found->second;
   strings known;
-  for (const auto& [each, flavor] : site.flavors) known.push_back(each);
+  for (const auto& [each, flavor] : config.flavors) known.push_back(each);
   refuse_annotation(
       key, cat("there is no flavor ", quote(name), "; this site has: ", known.empty() ? "none" : join(known, ", ")));
 }
 
-std::string submit_lines(const kube::identity& id, const config::job_settings& flavor,
+std::string submit_lines(const k8s::identity& id, const config::job_settings& flavor,
                          const hardware_request& hardware) {
   auto lines = hardware.submit_lines;
   auto requirements = hardware.requirements;
   if (!flavor.requirements.empty()) requirements.push_back(flavor.requirements);
   requirements.emplace_back(avoids_last_machine);
   lines.push_back(cat("requirements = (", join(requirements, ") && ("), ")"));
-  if (const auto group = flavor.accounting_groups.find(id.space); group != flavor.accounting_groups.end()) {
+  if (const auto group = flavor.accounting_groups.find(id.namespace_name); group != flavor.accounting_groups.end()) {
     lines.push_back("accounting_group = " + group->second);
   }
   for (const auto& [name, value] : flavor.attributes) {

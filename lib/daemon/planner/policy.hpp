@@ -1,25 +1,24 @@
 #pragma once
 
-#include "daemon/planner/pod_spec.hpp"
-#include "daemon/planner/hardware.hpp"
 #include "daemon/config/settings.hpp"
+#include "daemon/planner/hardware.hpp"
+#include "daemon/planner/pod_spec.hpp"
 
-/// What the site allows a pod to ask for, and what it adds to every job. These throw `refusal`.
+/// What the site allows a pod to ask for, and what it adds to every job. These throw `validation_error`.
 namespace interlink::plan {
 
 /// Empty if the pod has none.
-std::string annotation(const kube::identity& id, std::string_view key);
+std::string annotation(const k8s::identity& id, std::string_view key);
 [[noreturn]] void refuse_annotation(std::string_view key, std::string_view why, fault kind = fault::malformed);
 /// The message of a refusal by the policy, with the line of the config file that would allow the request.
 std::string forbidden_unless(std::string_view why, std::string_view key, std::string_view value);
 /// An annotation that gives the pod a hand outside its containers, and so needs Policy.ShellAnnotations.
-std::string shell_annotation(const kube::identity& id, std::string_view key, const config::settings& site);
-void check_host_path(std::string_view path, std::string_view where, const config::settings& site);
+std::string shell_annotation(const k8s::identity& id, std::string_view key, const config::settings& config);
+void check_host_path(std::string_view path, std::string_view where, const config::settings& config);
 /// A RuntimeClass may stand for a protection, such as gVisor's, so only those that the site lists are taken.
-void check_runtime_class(const field& name, const config::settings& site);
+void check_runtime_class(const field& name, const config::settings& config);
 
-const config::job_settings& choose_flavor(const kube::identity& id, const config::settings& site);
-std::string submit_lines(const kube::identity& id, const config::job_settings& flavor,
-                         const hardware_request& hardware);
+const config::job_settings& choose_flavor(const k8s::identity& id, const config::settings& config);
+std::string submit_lines(const k8s::identity& id, const config::job_settings& flavor, const hardware_request& hardware);
 
 }  // namespace interlink::plan

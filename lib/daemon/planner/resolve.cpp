@@ -2,7 +2,7 @@
 
 #include "daemon/planner/expand.hpp"
 
-namespace interlink::kube {
+namespace interlink::k8s {
 namespace {
 
 constexpr std::size_t max_resolved_bytes = 32 << 20;
@@ -217,4 +217,4 @@ json::value resolve_volume(const field& pod, const field& volume, const pod_inpu
   return json::object{{"pod", pod.value()}, {"container", std::move(handed)}};
 }
 
-}  // namespace interlink::kube
+}  // namespace interlink::k8s

@@ -3,12 +3,12 @@
 #include "daemon/planner/inputs.hpp"
 
 /// Does the work of interLink's Virtual Kubelet, for the command `run` and for the daemon as a node.
-/// These throw `refusal`.
-namespace interlink::kube {
+/// These throw `validation_error`.
+namespace interlink::k8s {
 
 /// The body of /create. Variables are resolved, and only the objects that volumes use are handed over.
 json::value resolve_pod(const field& pod, const pod_inputs& given);
 /// A body with the pod as it is, and only what this one of its volumes needs.
 json::value resolve_volume(const field& pod, const field& volume, const pod_inputs& given);
 
-}  // namespace interlink::kube
+}  // namespace interlink::k8s

@@ -7,11 +7,11 @@ namespace interlink::plan {
 namespace {
 
 // Without Job.DefaultDisk. An image's size is known only once a machine has pulled it.
-constexpr std::int64_t usual_image_bytes = 4 * kube::gibibyte;
-constexpr std::int64_t usual_layer_bytes = 256 * kube::mebibyte;
+constexpr std::int64_t usual_image_bytes = 4 * k8s::gibibyte;
+constexpr std::int64_t usual_layer_bytes = 256 * k8s::mebibyte;
 
 /// How many images the job may have to unpack on its own disk.
-std::int64_t images_in_job_folder(const pod_plan& plan) {
+std::int64_t images_in_job_directory(const pod_plan& plan) {
   if (!plan.image_cache.empty()) return 0;
   std::set<std::string_view> images;
   for (const auto& each : plan.containers) {
@@ -22,7 +22,7 @@ std::int64_t images_in_job_folder(const pod_plan& plan) {
 }
 
 /// A slot must hold all the memory and disk that may be used, but only the CPUs that were requested.
-kube::resource_list needs_of(const kube::resource_list& requests, const kube::resource_list& limits) {
+k8s::resource_list needs_of(const k8s::resource_list& requests, const k8s::resource_list& limits) {
   auto needs = limits;
   for (const auto& [name, amount] : requests) {
     if (!needs.contains(name) || name == "cpu") needs[name] = amount;
@@ -30,20 +30,20 @@ kube::resource_list needs_of(const kube::resource_list& requests, const kube::re
   return needs;
 }
 
-kube::resource_list sum(kube::resource_list left, const kube::resource_list& right) {
+k8s::resource_list sum(k8s::resource_list left, const k8s::resource_list& right) {
   for (const auto& [name, amount] : right) left[name] = left[name] + amount;
   return left;
 }
 
 }  // namespace
 
-kube::resource_list effective_resources(const kube::pod& pod) {
-  kube::resource_list lasting;
-  kube::resource_list peak;
+k8s::resource_list effective_resources(const k8s::pod& pod) {
+  k8s::resource_list lasting;
+  k8s::resource_list peak;
   for (const auto& container : pod.containers) {
     auto running = sum(lasting, needs_of(container.requests, container.limits));
     for (const auto& [name, amount] : running) peak[name] = std::max(peak[name], amount);
-    if (container.part != kube::role::init) lasting = std::move(running);
+    if (container.role != k8s::container_role::init) lasting = std::move(running);
   }
   // What the pod states for itself goes by a container's rule. A request alone does not cap the containers' limits.
   for (const auto& [name, amount] : needs_of(pod.requests, pod.limits)) {
@@ -53,23 +53,22 @@ kube::resource_list effective_resources(const kube::pod& pod) {
   return sum(peak, pod.overhead);
 }
 
-resources job_resources(const kube::resource_list& totals, std::int64_t gpus, const config::job_settings& flavor) {
-  const auto amount = [&](std::string_view name, kube::quantity fallback, std::int64_t unit) {
+resources job_resources(const k8s::resource_list& totals, std::int64_t gpus, const config::job_settings& flavor) {
+  const auto amount = [&](std::string_view name, k8s::quantity fallback, std::int64_t unit) {
     const auto found = totals.find(name);
-    const auto count =
-        (found != totals.end() && found->second > kube::quantity() ? found->second : fallback).ceil(unit);
+    const auto count = (found != totals.end() && found->second > k8s::quantity() ? found->second : fallback).ceil(unit);
     // HTCondor counts CPUs and memory in 32 bits.
-    if (count > INT32_MAX) throw refusal(cat("pod.spec: the total of resources.", name, " is too large"));
+    if (count > INT32_MAX) throw validation_error(cat("pod.spec: the total of resources.", name, " is too large"));
     return count;
   };
   return {.cpus = amount("cpu", flavor.default_cpu, 1),
-          .memory_mib = amount("memory", flavor.default_memory, kube::mebibyte),
+          .memory_mib = amount("memory", flavor.default_memory, k8s::mebibyte),
           .gpus = gpus};
 }
 
-std::int64_t job_disk_kib(const kube::resource_list& totals, const pod_plan& plan, const config::job_settings& flavor) {
-  using kube::quantity;
-  const auto images = images_in_job_folder(plan);
+std::int64_t job_disk_kib(const k8s::resource_list& totals, const pod_plan& plan, const config::job_settings& flavor) {
+  using k8s::quantity;
+  const auto images = images_in_job_directory(plan);
   const auto for_images = flavor.default_disk.value_or(quantity::of(images * usual_image_bytes));
   quantity empty_dirs;
   for (const auto& each : plan.volumes) {
@@ -79,11 +78,11 @@ std::int64_t job_disk_kib(const kube::resource_list& totals, const pod_plan& pla
   // As in Kubernetes, ephemeral storage covers the writable layers and the emptyDirs, but not the images.
   if (const auto stated = totals.find("ephemeral-storage"); stated != totals.end() && stated->second > quantity()) {
     const auto written = std::max(stated->second, empty_dirs);
-    return (images > 0 ? written + for_images : written).ceil(kube::kibibyte);
+    return (images > 0 ? written + for_images : written).ceil(k8s::kibibyte);
   }
   const bool has_layers = !std::ranges::all_of(plan.containers, &std::string::empty, &container::image);
   const auto for_layers = has_layers && !flavor.default_disk ? quantity::of(usual_layer_bytes) : quantity();
-  return (for_images + for_layers + empty_dirs).ceil(kube::kibibyte);
+  return (for_images + for_layers + empty_dirs).ceil(k8s::kibibyte);
 }
 
 }  // namespace interlink::plan

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <set>
 
-namespace interlink::kube {
+namespace interlink::k8s {
 namespace {
 
 std::uint64_t dropped_capabilities(const field& capabilities) {
@@ -72,7 +72,7 @@ security_context read_security_context(const field& container, const field& pod)
 }
 
 strings settings_not_kept(const field& pod_spec) {
-  constexpr std::size_t most_notices = 24;
+  constexpr std::size_t max_notices = 24;
   std::set<std::string> notices;
   const auto context = pod_spec["securityContext"];
   note_selinux(context, notices);
@@ -87,8 +87,8 @@ strings settings_not_kept(const field& pod_spec) {
     for (const auto& container : pod_spec[list].items()) note_container(container, notices);
   }
   strings all(notices.begin(), notices.end());
-  all.resize(std::min(all.size(), most_notices));
+  all.resize(std::min(all.size(), max_notices));
   return all;
 }
 
-}  // namespace interlink::kube
+}  // namespace interlink::k8s

@@ -4,11 +4,11 @@
 #include "common/util/json.hpp"
 
 /// A pod's security settings: those that a container without privilege can keep, and words for the rest.
-namespace interlink::kube {
+namespace interlink::k8s {
 
-/// Throws `refusal`, also for a protection that no execute machine can give.
+/// Throws `validation_error`, also for a protection that no execute machine can give.
 security_context read_security_context(const field& container, const field& pod);
 /// A sentence for each setting of the pod or its containers that cannot be kept on any execute machine.
 strings settings_not_kept(const field& pod_spec);
 
-}  // namespace interlink::kube
+}  // namespace interlink::k8s

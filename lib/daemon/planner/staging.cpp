@@ -4,9 +4,9 @@
 #include <array>
 #include <set>
 
+#include "daemon/config/names.hpp"
 #include "daemon/planner/expand.hpp"
 #include "daemon/planner/policy.hpp"
-#include "daemon/config/names.hpp"
 
 namespace interlink::plan {
 namespace {
@@ -15,12 +15,12 @@ using config::transfer_url;
 
 constexpr std::string_view stage_in_prefix = "htcondor-job.vk.io/stage-in.";
 constexpr std::string_view stage_out_prefix = "htcondor-job.vk.io/stage-out.";
-constexpr std::size_t most_transfers = 1000;
-constexpr std::size_t most_url_bytes = 256 << 10;
-constexpr std::size_t longest_file_name = 255;
+constexpr std::size_t max_transfers = 1000;
+constexpr std::size_t max_url_bytes = 256 << 10;
+constexpr std::size_t max_file_name = 255;
 
 bool has_volume(const container& each, std::string_view volume) {
-  return std::ranges::contains(each.mounts, volume, &kube::mount::volume);
+  return std::ranges::contains(each.mounts, volume, &k8s::mount::volume);
 }
 
 /// curl leaves a fragment out of its request, and HTCondor names the file after it.
@@ -31,8 +31,8 @@ bool can_arrive_under_another_name(const transfer_url& url) {
 
 class stager {
  public:
-  stager(planned_pod& planned, const config::job_settings& flavor, const config::settings& site)
-      : plan_(&planned.plan), flavor_(&flavor), site_(&site), inputs_(flavor.input_files) {
+  stager(planned_pod& planned, const config::job_settings& flavor, const config::settings& config)
+      : plan_(&planned.plan), flavor_(&flavor), config_(&config), inputs_(flavor.input_files) {
     for (const auto& file : inputs_) arrivals_.emplace(config::arrival_name(file));
     services_.insert(flavor.oauth_services.begin(), flavor.oauth_services.end());
   }
@@ -45,8 +45,8 @@ class stager {
       if (!names.insert(input.name).second) refuse_annotation(key, cat("two files are named ", quote(input.name)));
       if (url.has_parameter("pack")) refuse_annotation(key, cat(url.shown(), ": archives are not unpacked"));
 
-      // Every input first lands in the job's folder.
-      const bool name_is_free = !config::is_reserved_file_name(input.file) && input.file.size() <= longest_file_name &&
+      // Every input first lands in the job's directory.
+      const bool name_is_free = !config::is_reserved_file_name(input.file) && input.file.size() <= max_file_name &&
                                 arrivals_.insert(input.file).second;
       if (!name_is_free && !can_arrive_under_another_name(url)) {
         refuse_annotation(key, cat(url.shown(), ": the job has another file named ", quote(input.name),
@@ -59,7 +59,7 @@ class stager {
   }
 
   void add_outputs(const std::string& key, const std::string& list) {
-    if (plan_->restart == kube::restart_policy::always)
+    if (plan_->restart == k8s::restart_policy::always)
       refuse_annotation(key, "a pod whose restartPolicy is Always never succeeds, so nothing would be uploaded");
     const auto volume = key.substr(stage_out_prefix.size());
     const auto equals_sign = cat("$$([MY.", equals_sign_attribute, "])");
@@ -110,17 +110,17 @@ class stager {
   /// The list is split first, so that no variable can add a URL.
   std::vector<transfer_url> read_urls(const std::string& key, const std::string& volume, const std::string& list) {
     check_volume(key, volume);
-    const kube::lookup value_of = [&](std::string_view name) {
+    const k8s::lookup value_of = [&](std::string_view name) {
       const auto value = variable(name, volume);
       if (!value) refuse_annotation(key, cat("no container has a variable ", quote(name)));
       return value;
     };
     std::vector<transfer_url> urls;
     for (const auto& word : split(list, " \t\r\n")) {
-      const auto text = kube::expand(word, value_of, most_url_bytes);
-      url_bytes_ += text ? text->size() : most_url_bytes + 1;
-      if (++transfers_ > most_transfers || url_bytes_ > most_url_bytes)
-        refuse_annotation(key, cat("a pod may stage ", most_transfers, " files, with 256 KiB of URLs"));
+      const auto text = k8s::expand(word, value_of, max_url_bytes);
+      url_bytes_ += text ? text->size() : max_url_bytes + 1;
+      if (++transfers_ > max_transfers || url_bytes_ > max_url_bytes)
+        refuse_annotation(key, cat("a pod may stage ", max_transfers, " files, with 256 KiB of URLs"));
       auto url = transfer_url::parse(text.value_or(""));
       if (!url) refuse_annotation(key, cat(quote(config::without_signatures(word)), " ", url.error().message));
       check_url(key, *url);
@@ -131,13 +131,13 @@ class stager {
 
   void check_url(const std::string& key, const transfer_url& url) const {
     const auto holds_it = [&url](const transfer_url& prefix) { return url.lies_below(prefix); };
-    if (std::ranges::none_of(site_->policy.transfer_urls, holds_it)) {
+    if (std::ranges::none_of(config_->policy.transfer_urls, holds_it)) {
       const auto why = url.shown() + " is not below a URL that pods may use";
       refuse_annotation(key, forbidden_unless(why, "TransferURLs", "[PREFIX]"), fault::forbidden);
     }
     const auto name = url.base_name();
-    if (name.empty()) refuse_annotation(key, url.shown() + " names a folder, and only files are staged");
-    if (name.size() > longest_file_name) refuse_annotation(key, url.shown() + " has too long a name for a file");
+    if (name.empty()) refuse_annotation(key, url.shown() + " names a directory, and only files are staged");
+    if (name.size() > max_file_name) refuse_annotation(key, url.shown() + " has too long a name for a file");
   }
 
   /// HTCondor gives a plugin the token of the service that precedes the scheme.
@@ -152,7 +152,7 @@ class stager {
 
   pod_plan* plan_;
   const config::job_settings* flavor_;
-  const config::settings* site_;
+  const config::settings* config_;
   strings inputs_;
   strings remaps_;
   std::set<std::string> arrivals_;
@@ -165,8 +165,8 @@ class stager {
 
 }  // namespace
 
-strings plan_staging(planned_pod& planned, const config::job_settings& flavor, const config::settings& site) {
-  stager staging(planned, flavor, site);
+strings plan_staging(planned_pod& planned, const config::job_settings& flavor, const config::settings& config) {
+  stager staging(planned, flavor, config);
   for (const auto& [key, value] : planned.pod.id.annotations) {
     if (key.starts_with(stage_in_prefix)) {
       staging.add_inputs(key, value);

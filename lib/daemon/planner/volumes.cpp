@@ -33,7 +33,7 @@ class projector {
     for (auto& [path, each] : files_) {
       const auto below = files_.lower_bound(path + "/");
       if (below != files_.end() && below->first.starts_with(path + "/"))
-        source.refuse(quote(path) + " is both a file and a folder");
+        source.refuse(quote(path) + " is both a file and a directory");
       all.push_back(std::move(each));
     }
     return all;
@@ -70,7 +70,7 @@ class projector {
   }
 
   static std::string checked_path(std::string_view path, const field& where) {
-    const auto inside = kube::contained_path(path);
+    const auto inside = k8s::contained_path(path);
     if (!inside || inside->empty()) where.refuse(quote(path) + " must be a relative path without '..'");
     return *inside;
   }
@@ -107,7 +107,7 @@ class projector {
   void add_downward(const field& source) {
     for (const auto& item : source["items"].items()) {
       if (finish_item(item)) continue;
-      add(item["path"].text(), to_base64(kube::downward_value(item, pod_).value_or("")), item["path"]);
+      add(item["path"].text(), to_base64(k8s::downward_value(item, pod_).value_or("")), item["path"]);
       finish_item(item);
     }
   }
@@ -140,13 +140,13 @@ class projector {
   std::size_t total_ = 0;
 };
 
-void plan_host_path(volume& planned, const field& source, const config::settings& site) {
+void plan_host_path(volume& planned, const field& source, const config::settings& config) {
   planned.host_path = source["path"].required_text();
-  if (!planned.host_path.starts_with('/') || !kube::contained_path(planned.host_path.substr(1))) {
+  if (!planned.host_path.starts_with('/') || !k8s::contained_path(planned.host_path.substr(1))) {
     source["path"].refuse("must be an absolute path without '..'");
   }
-  check_host_path(planned.host_path, source["path"].path(), site);
-  planned.allowed_roots = site.policy.host_paths;
+  check_host_path(planned.host_path, source["path"].path(), config);
+  planned.allowed_roots = config.policy.host_paths;
   planned.host_type = source["type"].choice(
       {"", "DirectoryOrCreate", "Directory", "FileOrCreate", "File", "Socket", "CharDevice", "BlockDevice"});
 }
@@ -161,33 +161,33 @@ std::optional<std::string> claim_path(const string_map& claims, std::string_view
   return std::nullopt;
 }
 
-void plan_claim(volume& planned, const field& source, std::string_view pod_namespace, const config::settings& site) {
+void plan_claim(volume& planned, const field& source, std::string_view pod_namespace, const config::settings& config) {
   const auto claim = source["claimName"].required_text();
-  const auto path = claim_path(site.policy.claims, pod_namespace, claim);
+  const auto path = claim_path(config.policy.claims, pod_namespace, claim);
   if (!path) {
-    const auto entry = cat("{", quote(cat(pod_namespace, "/", claim)), ": FOLDER}");
-    const auto why = cat("the claim of volume ", quote(planned.name), " has no folder here");
+    const auto entry = cat("{", quote(cat(pod_namespace, "/", claim)), ": DIRECTORY}");
+    const auto why = cat("the claim of volume ", quote(planned.name), " has no directory here");
     source.refuse(forbidden_unless(why, "Claims", entry), fault::forbidden);
   }
   planned.host_path = *path;
   planned.read_only = source["readOnly"].flag();
 }
 
-/// The site's machines have mounted the export already, so the volume is a folder of that mount.
-void plan_nfs(volume& planned, const field& source, const config::settings& site) {
+/// The site's machines have mounted the export already, so the volume is a directory of that mount.
+void plan_nfs(volume& planned, const field& source, const config::settings& config) {
   const auto path = source["path"].required_text();
-  const auto inside = path.starts_with('/') ? kube::contained_path(path.substr(1)) : std::nullopt;
+  const auto inside = path.starts_with('/') ? k8s::contained_path(path.substr(1)) : std::nullopt;
   if (!inside) source["path"].refuse("must be an absolute path without '..'");
   const auto wanted = cat(lowercase(source["server"].required_text()), ":/", *inside);
   // Sorted by name, so the last export that holds the path is the closest.
-  for (const auto& [exported, mounted] : site.policy.nfs) {
+  for (const auto& [exported, mounted] : config.policy.nfs) {
     if (!lies_below(wanted, {exported})) continue;
     planned.host_path = cat(mounted, "/", wanted.substr(exported.size()));
     planned.allowed_roots = {mounted};
   }
   if (planned.host_path.empty()) {
-    const auto why = cat("the export of volume ", quote(planned.name), " has no folder here");
-    source.refuse(forbidden_unless(why, "NFS", cat("{", quote(wanted), ": FOLDER}")), fault::forbidden);
+    const auto why = cat("the export of volume ", quote(planned.name), " has no directory here");
+    source.refuse(forbidden_unless(why, "NFS", cat("{", quote(wanted), ": DIRECTORY}")), fault::forbidden);
   }
   planned.host_type = "Directory";
   planned.read_only = source["readOnly"].flag();
@@ -195,7 +195,7 @@ void plan_nfs(volume& planned, const field& source, const config::settings& site
 
 void plan_empty_dir(volume& planned, const field& source) {
   planned.in_memory = source["medium"].choice({"", "Memory"}) == "Memory";
-  if (const auto limit = source["sizeLimit"]) planned.size_limit = kube::read_quantity(limit).ceil();
+  if (const auto limit = source["sizeLimit"]) planned.size_limit = k8s::read_quantity(limit).ceil();
 }
 
 /// The member that gives a volume's source. With none, Kubernetes makes an emptyDir.
@@ -218,7 +218,7 @@ std::vector<file> project_files(const field& request, const field& volume) {
   return projector(request).files_of(volume["name"].text(), type, volume[type]);
 }
 
-std::vector<volume> plan_volumes(const field& request, const kube::pod& pod, const config::settings& site) {
+std::vector<volume> plan_volumes(const field& request, const k8s::pod& pod, const config::settings& config) {
   std::set<std::string_view> mounted;
   for (const auto& container : pod.containers) {
     for (const auto& mount : container.mounts) mounted.insert(mount.volume);
@@ -232,15 +232,15 @@ std::vector<volume> plan_volumes(const field& request, const kube::pod& pod, con
     if (!mounted.contains(planned.name)) continue;
     const auto type = type_of(item);
     if (is_projection(item)) {
-      if (!site.runtime.export_pod_data) continue;
+      if (!config.runtime.export_pod_data) continue;
       planned.files = projection.files_of(planned.name, type, item[type]);
       planned.read_only = true;
     } else if (type == "hostPath") {
-      plan_host_path(planned, item[type], site);
+      plan_host_path(planned, item[type], config);
     } else if (type == "persistentVolumeClaim") {
-      plan_claim(planned, item[type], pod.id.space, site);
+      plan_claim(planned, item[type], pod.id.namespace_name, config);
     } else if (type == "nfs") {
-      plan_nfs(planned, item[type], site);
+      plan_nfs(planned, item[type], config);
     } else if (type == "emptyDir") {
       plan_empty_dir(planned, item[type]);
     } else {
@@ -251,7 +251,7 @@ std::vector<volume> plan_volumes(const field& request, const kube::pod& pod, con
   for (const auto& container : pod.containers) {
     for (const auto& mount : container.mounts) {
       if (!declared.contains(mount.volume))
-        throw refusal(cat(container.where, ".volumeMounts: there is no volume ", quote(mount.volume)));
+        throw validation_error(cat(container.where, ".volumeMounts: there is no volume ", quote(mount.volume)));
     }
   }
   return volumes;

@@ -7,8 +7,8 @@
 #include <boost/asio/use_awaitable.hpp>
 #include <boost/beast/http/status.hpp>
 
-#include "daemon/server/reader.hpp"
 #include "common/io/sockets.hpp"
+#include "daemon/server/reader.hpp"
 
 namespace interlink::http {
 namespace {
@@ -37,13 +37,13 @@ std::string switching_head(const reply& answer) {
   return head + "\r\n";
 }
 
-void add_piece(std::string& out, std::string_view piece, bool chunked) {
-  if (piece.empty()) return;
-  if (chunked) out.append(to_hex(piece.size())).append("\r\n");
-  out.append(piece).append(chunked ? "\r\n" : "");
+void add_chunk(std::string& out, std::string_view chunk, bool chunked) {
+  if (chunk.empty()) return;
+  if (chunked) out.append(to_hex(chunk.size())).append("\r\n");
+  out.append(chunk).append(chunked ? "\r\n" : "");
 }
 
-task<> run_holding(task<> work, [[maybe_unused]] os::quota::permit share) { co_await std::move(work); }
+task<> run_holding(task<> work, [[maybe_unused]] io::quota::permit share) { co_await std::move(work); }
 
 }  // namespace
 
@@ -51,8 +51,8 @@ connection_pool::connection_pool(handler on_request, limits chosen)
     : answer(std::move(on_request)),
       bounds(chosen),
       streams(cat(bounds.name, "_streams"), "open streams", bounds.connections * 3 / 4, bounds.streams_per_pod),
-      refused_connections(&os::limit_counter(cat(bounds.name, "_connections"))),
-      refused_bodies(&os::limit_counter("request_bodies")) {}
+      refused_connections(&io::limit_counter(cat(bounds.name, "_connections"))),
+      refused_bodies(&io::limit_counter("request_bodies")) {}
 
 connection::connection(connection_pool& pool, peer_socket peer, caller_role role)
     : pool_(&pool),
@@ -64,7 +64,7 @@ connection::connection(connection_pool& pool, peer_socket peer, caller_role role
   socket_.set_option(asio::ip::tcp::no_delay(true), ignored);
   request_.is_from_owner = role == caller_role::owner;
   request_.mark_authorized = [this] { forbid_eviction(); };
-  if (pool.bounds.guarded) request_.source = os::peer_address(descriptor()).value_or(os::socket_address()).source();
+  if (pool.bounds.guarded) request_.source = io::peer_address(descriptor()).value_or(io::socket_address()).source();
   pool_->open.insert(this);
 }
 
@@ -99,26 +99,26 @@ connection::phase connection::current_phase() {
   return phase_;
 }
 
-task<> connection::serve(std::unique_ptr<connection> self, std::optional<reply> refusal) {
+task<> connection::serve(std::unique_ptr<connection> self, std::optional<reply> validation_error) {
   if (!self->socket_.is_open()) co_return;
   if (self->pool_->tls_settings) {
     // A refusal would cost a handshake.
-    if (refusal) co_return;
+    if (validation_error) co_return;
     if (!co_await self->start_tls()) co_return;
   }
-  if (!refusal) co_return co_await self->serve_requests();
+  if (!validation_error) co_return co_await self->serve_requests();
 
   // Go's client discards an answer that comes before its request has been sent.
   self->phase_ = phase::refusing;
   self->deadline_ = steady_now() + refusal_timeout;
-  error_code problem;
-  co_await self->socket_.async_wait(peer_socket::wait_read, asio::redirect_error(asio::use_awaitable, problem));
-  if (!problem) co_await self->refuse(std::move(*refusal), refusal_timeout);
+  error_code error_message;
+  co_await self->socket_.async_wait(peer_socket::wait_read, asio::redirect_error(asio::use_awaitable, error_message));
+  if (!error_message) co_await self->refuse(std::move(*validation_error), refusal_timeout);
 }
 
 task<bool> connection::start_tls() {
-  tls_socket_ = os::stream(os::file(socket_.release()));
-  const auto accepted = co_await tls::channel::accept(*pool_->tls_settings, tls_socket_);
+  tls_socket_ = io::stream(io::file(socket_.release()));
+  const auto accepted = co_await tls::connection::accept(*pool_->tls_settings, tls_socket_);
   if (!accepted) co_return false;
   secured_ = *accepted;
   request_.certified_caller = secured_->peer();
@@ -145,7 +145,7 @@ task<> connection::serve_requests() {
       std::memmove(buffer_.get(), buffer_.get() + *used, buffered_);
       if (!account(request_.body.size())) {
         ++*pool_->refused_bodies;
-        co_return co_await refuse(refusal_reply(503, "too many large requests are under way"));
+        co_return co_await refuse(error_reply(503, "too many large requests are under way"));
       }
       if (reader.is_done()) break;
       if (phase_ == phase::reading) deadline_ = std::min(deadline_, steady_now() + pool_->bounds.request);
@@ -157,10 +157,10 @@ task<> connection::serve_requests() {
         if (!co_await receive_secured()) co_return;
         continue;
       }
-      error_code problem;
+      error_code error_message;
       buffered_ += co_await socket_.async_read_some(asio::buffer(buffer_.get(), max_header_bytes) + buffered_,
-                                                    asio::redirect_error(asio::use_awaitable, problem));
-      if (problem) co_return;
+                                                    asio::redirect_error(asio::use_awaitable, error_message));
+      if (error_message) co_return;
     }
 
     phase_ = phase::answering;
@@ -169,8 +169,8 @@ task<> connection::serve_requests() {
     try {
       answer = co_await pool_->answer(request_);
     } catch (...) {
-      os::report_exception(cat(request_.path, " [", request_.session, "]"), std::current_exception());
-      answer = refusal_reply(500, "the daemon met an internal error; its log has the cause");
+      io::report_exception(cat(request_.path, " [", request_.session, "]"), std::current_exception());
+      answer = error_reply(500, "the daemon met an internal error; its log has the cause");
     }
     account(0);
     const bool is_unauthorized = eviction_ticket_.has_value();
@@ -181,11 +181,11 @@ task<> connection::serve_requests() {
     const bool chunked = answer.more && reader.is_http11();
     keep_alive = reader.keep_alive() && reader.is_http11() && !pool_->is_closing;
     write_head(out_, answer, keep_alive, chunked);
-    if (request_.method != "HEAD") add_piece(out_, answer.body, chunked);
+    if (request_.method != "HEAD") add_chunk(out_, answer.body, chunked);
     if (!send_now() && !co_await send()) co_return;
     if (answer.more && !co_await stream(std::move(answer), chunked)) co_return;
     // A client that sends requests back to back must not keep the loop to itself.
-    if (buffered_ > 0) co_await os::yield();
+    if (buffered_ > 0) co_await io::yield();
   }
 }
 
@@ -202,7 +202,7 @@ bool connection::account(std::size_t size) {
   return size <= 65536 || pool_->body_memory <= pool_->bounds.body_memory;
 }
 
-os::quota::permit connection::reserve_stream(reply& answer) {
+io::quota::permit connection::reserve_stream(reply& answer) {
   if (!answer.owner) return nullptr;
   auto share = pool_->streams.take(*answer.owner);
   if (share) return std::move(*share);
@@ -219,18 +219,18 @@ bool connection::send_now() {
 
 task<bool> connection::send() {
   const auto earlier = std::exchange(deadline_, std::min(deadline_, steady_now() + pool_->bounds.send));
-  error_code problem;
+  error_code error_message;
   if (secured_) {
     const bool sent = co_await secured_->write(std::exchange(out_, {}));
-    if (!sent) problem = asio::error::broken_pipe;
+    if (!sent) error_message = asio::error::broken_pipe;
   }
-  for (std::size_t sent = 0; sent < out_.size() && !problem;) {
+  for (std::size_t sent = 0; sent < out_.size() && !error_message;) {
     sent += co_await socket_.async_write_some(asio::buffer(out_) + sent,
-                                              asio::redirect_error(asio::use_awaitable, problem));
+                                              asio::redirect_error(asio::use_awaitable, error_message));
   }
   out_.clear();
   deadline_ = earlier;
-  co_return !problem;
+  co_return !error_message;
 }
 
 bool connection::peer_has_left() {
@@ -241,32 +241,32 @@ bool connection::peer_has_left() {
 task<bool> connection::stream(reply answer, bool chunked) {
   phase_ = phase::streaming;
   // Without chunks the body ends with the connection, so only a reset can show that it was cut short.
-  if (!chunked) os::set_abortive_close(descriptor(), true);
+  if (!chunked) io::set_abortive_close(descriptor(), true);
   for (;;) {
-    const auto piece = co_await answer.more();
-    if (!piece) break;
-    add_piece(out_, *piece, chunked);
-    if (piece->empty() ? peer_has_left() : !co_await send()) co_return false;
+    const auto chunk = co_await answer.more();
+    if (!chunk) break;
+    add_chunk(out_, *chunk, chunked);
+    if (chunk->empty() ? peer_has_left() : !co_await send()) co_return false;
   }
-  if (!chunked) os::set_abortive_close(descriptor(), false);
+  if (!chunked) io::set_abortive_close(descriptor(), false);
   out_ = chunked ? "0\r\n\r\n" : "";
   co_return co_await send();
 }
 
 /// Gives the connection away, so that it no longer counts as one of this server's.
-task<> connection::switch_protocols(reply answer, os::quota::permit share) {
+task<> connection::switch_protocols(reply answer, io::quota::permit share) {
   out_ = switching_head(answer);
   // Even a connection that has failed is handed over, so that its new owner can clean up.
   co_await send();
-  std::shared_ptr<os::channel> peer = std::move(secured_);
+  std::shared_ptr<io::connection> peer = std::move(secured_);
   error_code ignored;
-  if (!peer) peer = std::make_shared<os::channel>(os::stream(os::file(socket_.release(ignored))));
-  const std::weak_ptr<os::channel> handed_over = peer;
+  if (!peer) peer = std::make_shared<io::connection>(io::stream(io::file(socket_.release(ignored))));
+  const std::weak_ptr<io::connection> handed_over = peer;
   const auto hang_up = [handed_over] {
     if (const auto left_open = handed_over.lock()) left_open->socket().close();
   };
   auto work = answer.take_over(std::move(peer), std::string(buffer_.get(), buffered_) + surplus_);
-  os::spawn_isolated(cat("the connection to ", quote(request_.path)), run_holding(std::move(work), std::move(share)),
+  io::spawn_isolated(cat("the connection to ", quote(request_.path)), run_holding(std::move(work), std::move(share)),
                      hang_up);
 }
 
@@ -281,9 +281,9 @@ task<> connection::refuse(reply answer, duration linger) {
   co_await send();
   shutdown(descriptor(), SHUT_WR);
   for (bool is_open = tls_socket_.is_open(); is_open;) is_open = !(co_await tls_socket_.read()).empty();
-  for (error_code problem; socket_.is_open() && !problem;) {
+  for (error_code error_message; socket_.is_open() && !error_message;) {
     co_await socket_.async_read_some(asio::buffer(buffer_.get(), max_header_bytes),
-                                     asio::redirect_error(asio::use_awaitable, problem));
+                                     asio::redirect_error(asio::use_awaitable, error_message));
   }
 }
 

@@ -26,7 +26,7 @@ struct connection_pool {
   bool is_closing = false;
   std::set<connection*> open;
   eviction_order<connection*> evictable;  // those that do no work for an authorized caller
-  os::pod_quota streams;
+  io::pod_quota streams;
   std::size_t body_memory = 0;
   std::uint64_t* refused_connections;
   std::uint64_t* refused_bodies;
@@ -48,8 +48,8 @@ class connection {
   connection& operator=(const connection&) = delete;
   ~connection();
 
-  /// Serves the connection to its end. With a `refusal`, that is the answer to whatever it asks.
-  static task<> serve(std::unique_ptr<connection> self, std::optional<reply> refusal);
+  /// Serves the connection to its end. With a `validation_error`, that is the answer to whatever it asks.
+  static task<> serve(std::unique_ptr<connection> self, std::optional<reply> validation_error);
 
   /// Closes the socket, and gives up its place in the pool.
   void close();
@@ -69,20 +69,20 @@ class connection {
   /// Whether the server can afford this connection's body. Small ones it always can.
   bool account(std::size_t size);
   /// Takes the owner's share for a reply that has one, or else turns the reply into a refusal.
-  os::quota::permit reserve_stream(reply& answer);
+  io::quota::permit reserve_stream(reply& answer);
   /// Sends what the socket takes without waiting, and says whether that was all.
   bool send_now();
   task<bool> send();
   [[nodiscard]] bool peer_has_left();
   task<bool> stream(reply answer, bool chunked);
-  task<> switch_protocols(reply answer, os::quota::permit share);
+  task<> switch_protocols(reply answer, io::quota::permit share);
   task<> refuse(reply answer, duration linger = 5s);
 
   connection_pool* pool_;
   peer_socket socket_;
-  os::stream tls_socket_;                  // has the descriptor in place of `socket_`, once TLS has begun
-  std::shared_ptr<tls::channel> secured_;  // after the handshake
-  std::string surplus_;                    // what TLS has given beyond the buffer's room
+  io::stream tls_socket_;                     // has the descriptor in place of `socket_`, once TLS has begun
+  std::shared_ptr<tls::connection> secured_;  // after the handshake
+  std::string surplus_;                       // what TLS has given beyond the buffer's room
   phase phase_ = phase::reading;
   instant deadline_;
   std::optional<std::uint64_t> eviction_ticket_;

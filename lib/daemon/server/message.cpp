@@ -6,16 +6,27 @@
 
 namespace interlink::http {
 
-reply refusal_reply(unsigned status, std::string_view message) {
+reply error_reply(unsigned status, std::string_view message) {
   return {.status = status,
           .body = cat(R"({"error":)", json_string(message), R"(,"timestamp":")", format_time(wall_now()), "\"}")};
 }
 
-reply refusal_reply(const error& cause) { return refusal_reply(status_of(cause.kind), cause.message); }
+reply error_reply(const error& cause) { return error_reply(status_of(cause.kind), cause.message); }
 
 unsigned status_of(fault kind) {
-  constexpr std::array statuses{500U, 400U, 403U, 404U, 502U, 503U};
-  return statuses.at(std::to_underlying(kind));
+  switch (kind) {
+    case fault::malformed: return 400;
+    case fault::forbidden: return 403;
+    case fault::not_found: return 404;
+    case fault::over_quota: return 429;
+    case fault::rejected:
+    case fault::conflict: return 502;
+    case fault::unavailable: return 503;
+    case fault::timed_out: return 504;
+    case fault::internal:
+    case fault::newer_format: break;
+  }
+  return 500;
 }
 
 std::string_view request::header(std::string_view name) const {

@@ -4,9 +4,9 @@
 #include <optional>
 #include <string>
 
-#include "common/util/json.hpp"
 #include "common/io/connection.hpp"
 #include "common/io/quota.hpp"
+#include "common/util/json.hpp"
 #include "daemon/tls/certificates.hpp"
 
 namespace interlink::http {
@@ -41,14 +41,14 @@ struct reply {
   std::function<task<std::optional<std::string>>()> more;
   /// With status 101: the reply's headers, and who gets the connection with what has been read beyond the request.
   string_map upgrade_headers;
-  std::function<task<>(std::shared_ptr<os::channel>, std::string)> take_over;
+  std::function<task<>(std::shared_ptr<io::connection>, std::string)> take_over;
   /// With `more` or `take_over`: the pod whose share of the connections this uses. Beyond that the caller gets 429.
-  std::optional<os::quota_owner> owner;
+  std::optional<io::quota_owner> owner;
 };
 
 /// `{"error", "timestamp"}`.
-reply refusal_reply(unsigned status, std::string_view message);
-reply refusal_reply(const error& cause);
+reply error_reply(unsigned status, std::string_view message);
+reply error_reply(const error& cause);
 unsigned status_of(fault kind);
 
 using handler = std::function<task<reply>(request&)>;

@@ -15,21 +15,21 @@ request_reader::request_reader(request& into, bool guarded) : request_(&into), g
 }
 
 std::expected<std::size_t, reply> request_reader::take(std::string_view bytes) {
-  error_code problem;
+  error_code error_message;
   std::size_t used = 0;
   // Step by step: in its eager mode the parser of Boost 1.83 overlooks a Content-Length above the limit.
-  while (!problem && !is_done() && used < bytes.size()) {
-    used += put(boost::asio::const_buffer(bytes.data() + used, bytes.size() - used), problem);
+  while (!error_message && !is_done() && used < bytes.size()) {
+    used += put(boost::asio::const_buffer(bytes.data() + used, bytes.size() - used), error_message);
   }
-  const auto refuse = [](unsigned status, std::string_view why) { return std::unexpected(refusal_reply(status, why)); };
+  const auto refuse = [](unsigned status, std::string_view why) { return std::unexpected(error_reply(status, why)); };
   if (from_browser_) return refuse(403, "Origin: requests from web pages are refused");
-  if (problem == wire::error::body_limit)
+  if (error_message == wire::error::body_limit)
     return refuse(413, cat("the body is larger than ", guarded_ ? "4 KiB" : "32 MiB"));
-  if (problem == wire::error::header_limit || (!is_done() && bytes.size() - used >= max_header_bytes)) {
+  if (error_message == wire::error::header_limit || (!is_done() && bytes.size() - used >= max_header_bytes)) {
     return refuse(431, "the header is larger than 16 KiB");
   }
-  if (problem && problem != wire::error::need_more)
-    return refuse(400, "the request is not valid HTTP: " + problem.message());
+  if (error_message && error_message != wire::error::need_more)
+    return refuse(400, "the request is not valid HTTP: " + error_message.message());
   return used;
 }
 

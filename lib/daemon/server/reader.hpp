@@ -28,14 +28,14 @@ class request_reader final : public boost::beast::http::basic_parser<true> {
   using text = boost::beast::string_view;
 
   void on_request_impl(boost::beast::http::verb verb, text method, text target, int version,
-                       error_code& problem) override;
-  void on_field_impl(boost::beast::http::field name, text spelled, text value, error_code& problem) override;
+                       error_code& error_message) override;
+  void on_field_impl(boost::beast::http::field name, text spelled, text value, error_code& error_message) override;
 #if BOOST_BEAST_VERSION >= 359
   void on_trailer_field_impl(boost::beast::http::field, text, text, error_code&) override {}
 #endif
-  std::size_t on_body_impl(text part, error_code& problem) override;
-  std::size_t on_chunk_body_impl(std::uint64_t /*left*/, text part, error_code& problem) override {
-    return on_body_impl(part, problem);
+  std::size_t on_body_impl(text part, error_code& error_message) override;
+  std::size_t on_chunk_body_impl(std::uint64_t /*left*/, text part, error_code& error_message) override {
+    return on_body_impl(part, error_message);
   }
   void on_response_impl(int /*code*/, text /*reason*/, int /*version*/, error_code& /*problem*/) override {}
   void on_header_impl(error_code& /*problem*/) override {}

@@ -7,8 +7,8 @@
 #include <boost/asio/use_awaitable.hpp>
 #include <list>
 
-#include "daemon/server/connection.hpp"
 #include "common/io/sockets.hpp"
+#include "daemon/server/connection.hpp"
 
 namespace interlink::http {
 namespace {
@@ -19,7 +19,7 @@ constexpr duration idle_grace = 250ms;
 constexpr duration drain_poll_period = 5ms;
 
 struct listening_socket {
-  boost::asio::basic_socket_acceptor<stream_protocol, loop_executor> acceptor{os::loop().get_executor()};
+  boost::asio::basic_socket_acceptor<stream_protocol, loop_executor> acceptor{io::loop().get_executor()};
   connection_filter filter;
   bool is_inherited = false;
   std::string path;  // of a Unix socket that this process has made
@@ -33,7 +33,7 @@ struct server::state {
   instant closed_at;
   int workers = 0;  // coroutines that use this struct
 
-  result<listening_socket*> start_accepting(os::file socket, connection_filter filter);
+  result<listening_socket*> start_accepting(io::file socket, connection_filter filter);
   task<> accept(listening_socket* listener);
   void admit(const listening_socket& listener, peer_socket peer);
   void accept_backlog(listening_socket& listener);
@@ -42,69 +42,69 @@ struct server::state {
   [[nodiscard]] bool has_any(connection::phase wanted) const;
 };
 
-result<listening_socket*> server::state::start_accepting(os::file socket, connection_filter filter) {
-  const auto address = os::local_address(socket.get());
+result<listening_socket*> server::state::start_accepting(io::file socket, connection_filter filter) {
+  const auto address = io::local_address(socket.get());
   if (!address) return fail("the listener is no TCP or Unix socket");
   listening_socket added{.filter = std::move(filter)};
-  boost::system::error_code problem;
-  added.acceptor.assign(stream_protocol(address->family, 0), socket.get(), problem);
-  if (problem) return os::system_failure("listen on", address->text(), problem.value());
+  boost::system::error_code error_message;
+  added.acceptor.assign(stream_protocol(address->family, 0), socket.get(), error_message);
+  if (error_message) return io::system_failure("listen on", address->text(), error_message.value());
   socket.release();
 
   if (listeners.empty()) {
     ++workers;
-    os::supervise("the deadlines of connections", [this] { return enforce_deadlines(); });
+    io::supervise("the deadlines of connections", [this] { return enforce_deadlines(); });
   }
   auto* const listener = &listeners.emplace_back(std::move(added));
   ++workers;
-  os::supervise("the listener on " + address->text(), [this, listener] { return accept(listener); });
+  io::supervise("the listener on " + address->text(), [this, listener] { return accept(listener); });
   return listener;
 }
 
 task<> server::state::accept(listening_socket* listener) {
   auto& acceptor = listener->acceptor;
   while (acceptor.is_open()) {
-    boost::system::error_code problem;
-    auto peer = co_await acceptor.async_accept(boost::asio::redirect_error(boost::asio::use_awaitable, problem));
-    if (!problem) os::isolate_call("a new connection", [&] { admit(*listener, std::move(peer)); });
+    boost::system::error_code error_message;
+    auto peer = co_await acceptor.async_accept(boost::asio::redirect_error(boost::asio::use_awaitable, error_message));
+    if (!error_message) io::isolate_call("a new connection", [&] { admit(*listener, std::move(peer)); });
     // Out of descriptors, most likely. Connections that end will free some.
-    if (problem && acceptor.is_open()) co_await os::sleep_for(50ms);
+    if (error_message && acceptor.is_open()) co_await io::sleep_for(50ms);
   }
   --workers;
 }
 
 void server::state::admit(const listening_socket& listener, peer_socket peer) {
-  std::optional<reply> refusal;
+  std::optional<reply> validation_error;
   result<caller_role> role = caller_role::other;
   if (listener.filter) role = listener.filter(peer.native_handle());
-  if (!role) refusal = refusal_reply(403, role.error().message);
+  if (!role) validation_error = error_reply(403, role.error().message);
   if (pool.open.size() >= pool.bounds.connections) {
     ++*pool.refused_connections;
     if (const auto evicted = pool.evictable.next()) {
       (*evicted)->close();
-    } else if (!refusal) {
-      refusal = refusal_reply(503, cat("the daemon has ", pool.bounds.connections, " connections already"));
+    } else if (!validation_error) {
+      validation_error = error_reply(503, cat("the daemon has ", pool.bounds.connections, " connections already"));
     }
   }
   auto added = std::make_unique<connection>(pool, std::move(peer), role.value_or(caller_role::other));
-  if (refusal || pool.bounds.guarded) added->allow_eviction();
-  os::spawn_isolated("a connection", connection::serve(std::move(added), std::move(refusal)));
+  if (validation_error || pool.bounds.guarded) added->allow_eviction();
+  io::spawn_isolated("a connection", connection::serve(std::move(added), std::move(validation_error)));
 }
 
 /// Closing a listener resets the connections that the kernel has made for it, whose callers may have sent a request.
 void server::state::accept_backlog(listening_socket& listener) {
-  boost::system::error_code problem;
-  listener.acceptor.non_blocking(true, problem);
-  for (int count = 0; count < SOMAXCONN && !problem; ++count) {
-    auto peer = listener.acceptor.accept(problem);
-    if (!problem) admit(listener, std::move(peer));
+  boost::system::error_code error_message;
+  listener.acceptor.non_blocking(true, error_message);
+  for (int count = 0; count < SOMAXCONN && !error_message; ++count) {
+    auto peer = listener.acceptor.accept(error_message);
+    if (!error_message) admit(listener, std::move(peer));
   }
 }
 
 /// One clock for all connections costs less than a timer for each request.
 task<> server::state::enforce_deadlines() {
   while (!pool.is_closing) {
-    co_await os::sleep_for(250ms);
+    co_await io::sleep_for(250ms);
     close_each([now = steady_now()](const connection& each) { return each.is_late(now); });
   }
   --workers;
@@ -130,16 +130,16 @@ server::~server() = default;
 void server::secure_with(tls::context settings) { state_->pool.tls_settings = std::move(settings); }
 
 result<int> server::listen(const std::string& address, int port, connection_filter filter) {
-  auto socket = os::listen_on_tcp(address, port);
+  auto socket = io::listen_on_tcp(address, port);
   if (!socket) return std::unexpected(socket.error());
-  const int chosen_port = os::local_address(socket->get()).value_or(os::socket_address()).port;
+  const int chosen_port = io::local_address(socket->get()).value_or(io::socket_address()).port;
   const auto listener = state_->start_accepting(std::move(*socket), std::move(filter));
   if (!listener) return std::unexpected(listener.error());
   return chosen_port;
 }
 
 result<> server::listen(const std::string& socket_path, connection_filter filter) {
-  auto socket = os::listen_on_path(socket_path);
+  auto socket = io::listen_on_path(socket_path);
   if (!socket) return std::unexpected(socket.error());
   const auto listener = state_->start_accepting(std::move(*socket), std::move(filter));
   if (!listener) return std::unexpected(listener.error());
@@ -147,7 +147,7 @@ result<> server::listen(const std::string& socket_path, connection_filter filter
   return {};
 }
 
-result<> server::adopt(os::file listener, connection_filter filter) {
+result<> server::adopt(io::file listener, connection_filter filter) {
   const auto adopted = state_->start_accepting(std::move(listener), std::move(filter));
   if (!adopted) return std::unexpected(adopted.error());
   (*adopted)->is_inherited = true;
@@ -169,7 +169,7 @@ task<> server::await_requests(instant deadline) {
   using enum connection::phase;
   // Each pause also lets an accept or a read that the kernel has completed reach its coroutine.
   do {
-    co_await os::sleep_for(drain_poll_period);
+    co_await io::sleep_for(drain_poll_period);
     if (steady_now() >= state_->closed_at + idle_grace)
       state_->close_each([](connection& each) { return each.current_phase() == idle; });
   } while ((state_->has_any(reading) || state_->has_any(idle)) && steady_now() < deadline);
@@ -178,9 +178,9 @@ task<> server::await_requests(instant deadline) {
 task<> server::drain(instant deadline) {
   using enum connection::phase;
   co_await await_requests(deadline);
-  while (state_->has_any(answering) && steady_now() < deadline) co_await os::sleep_for(drain_poll_period);
+  while (state_->has_any(answering) && steady_now() < deadline) co_await io::sleep_for(drain_poll_period);
   state_->close_each([](const connection& /*each*/) { return true; });
-  while (state_->workers > 0) co_await os::sleep_for(drain_poll_period);
+  while (state_->workers > 0) co_await io::sleep_for(drain_poll_period);
 }
 
 }  // namespace interlink::http

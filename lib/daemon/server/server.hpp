@@ -40,7 +40,7 @@ class server {
   /// Only the daemon's user may connect. A socket that nothing listens on is replaced.
   result<> listen(const std::string& socket_path, connection_filter filter = {});
   /// Accepts from a listener that outlives this process, and keeps its waiting connections for the next.
-  result<> adopt(os::file listener, connection_filter filter);
+  result<> adopt(io::file listener, connection_filter filter);
 
   /// Stops listening. Connections that have been made are still served, each for one more request.
   void close();

@@ -14,7 +14,7 @@ namespace {
 using owned_extension = std::unique_ptr<X509_EXTENSION, freed_by<X509_EXTENSION_free>>;
 
 constexpr long one_day = 86'400;
-constexpr std::size_t longest_common_name = 64;
+constexpr std::size_t max_common_name = 64;
 
 const unsigned char* bytes_of(std::string_view text) { return reinterpret_cast<const unsigned char*>(text.data()); }
 
@@ -37,7 +37,7 @@ void add_part(X509_NAME* name, int kind, std::string_view text) {
 }
 
 owned_extension alternative_name(const std::string& host) {
-  const auto value = cat(network::parse(host) ? "IP:" : "DNS:", host);
+  const auto value = cat(ip_range::parse(host) ? "IP:" : "DNS:", host);
   return owned_extension(X509V3_EXT_conf_nid(nullptr, nullptr, NID_subject_alt_name, value.c_str()));
 }
 
@@ -68,7 +68,7 @@ result<identity> make_self_signed(const std::string& host) {
   ASN1_INTEGER_set_uint64(X509_get_serialNumber(made.get()), serial >> 1);
   X509_gmtime_adj(X509_getm_notBefore(made.get()), -one_day);
   X509_gmtime_adj(X509_getm_notAfter(made.get()), 30 * 365 * one_day);
-  add_part(X509_get_subject_name(made.get()), NID_commonName, host.substr(0, longest_common_name));
+  add_part(X509_get_subject_name(made.get()), NID_commonName, host.substr(0, max_common_name));
   X509_set_issuer_name(made.get(), X509_get_subject_name(made.get()));
   X509_set_pubkey(made.get(), key.get());
   X509_add_ext(made.get(), names.get(), -1);

@@ -11,7 +11,7 @@ namespace interlink::tls {
 namespace {
 
 constexpr std::size_t largest_record = 16 << 10;
-constexpr std::size_t most_in_a_read = 4 * largest_record;
+constexpr std::size_t max_in_a_read = 4 * largest_record;
 
 result<> show_identity(SSL_CTX* settings, const identity& own) {
   const auto chain = read_certificates(own.certificate);
@@ -81,19 +81,19 @@ result<context> context::for_server(const identity& own, std::string_view author
   return made;
 }
 
-channel::channel(const context& settings, os::stream socket)
-    : os::channel(std::move(socket)), session_(SSL_new(settings.settings_.get())) {
+connection::connection(const context& settings, io::stream socket)
+    : io::connection(std::move(socket)), session_(SSL_new(settings.settings_.get())) {
   if (session_ == nullptr) throw std::bad_alloc();
   SSL_set_fd(session_, this->socket().descriptor());
 }
 
-channel::~channel() { SSL_free(session_); }
+connection::~connection() { SSL_free(session_); }
 
-task<result<std::shared_ptr<channel>>> channel::connect(context settings, os::stream socket, std::string host) {
-  auto self = std::make_shared<channel>(settings, std::move(socket));
+task<result<std::shared_ptr<connection>>> connection::connect(context settings, io::stream socket, std::string host) {
+  auto self = std::make_shared<connection>(settings, std::move(socket));
   SSL_set_connect_state(self->session_);
   SSL_set1_host(self->session_, host.c_str());
-  if (!network::parse(host)) SSL_set_tlsext_host_name(self->session_, host.c_str());
+  if (!ip_range::parse(host)) SSL_set_tlsext_host_name(self->session_, host.c_str());
   const auto shaken = co_await self->shake_hands();
   const auto verdict = SSL_get_verify_result(self->session_);
   if (!shaken && verdict != X509_V_OK) {
@@ -103,14 +103,14 @@ task<result<std::shared_ptr<channel>>> channel::connect(context settings, os::st
   co_return shaken.transform([&] { return std::move(self); });
 }
 
-task<result<std::shared_ptr<channel>>> channel::accept(context settings, os::stream socket) {
-  auto self = std::make_shared<channel>(settings, std::move(socket));
+task<result<std::shared_ptr<connection>>> connection::accept(context settings, io::stream socket) {
+  auto self = std::make_shared<connection>(settings, std::move(socket));
   SSL_set_accept_state(self->session_);
   const auto shaken = co_await self->shake_hands();
   co_return shaken.transform([&] { return std::move(self); });
 }
 
-task<bool> channel::await_socket(int code) {
+task<bool> connection::await_socket(int code) {
   const int lack = SSL_get_error(session_, code);
   if (lack == SSL_ERROR_WANT_READ) co_return co_await socket().await_readable();
   if (lack == SSL_ERROR_WANT_WRITE) co_return co_await socket().await_writable();
@@ -118,7 +118,7 @@ task<bool> channel::await_socket(int code) {
 }
 
 // The library knows the socket by its number, which may be another's once it is closed. So each call checks first.
-task<result<>> channel::shake_hands() {
+task<result<>> connection::shake_hands() {
   while (socket().is_open()) {
     ERR_clear_error();
     const int code = SSL_do_handshake(session_);
@@ -128,10 +128,10 @@ task<result<>> channel::shake_hands() {
   co_return library_failure("the TLS handshake failed");
 }
 
-int channel::read_now(std::string& bytes) {
+int connection::read_now(std::string& bytes) {
   std::array<char, largest_record> block;
   int count = 1;
-  while (count > 0 && bytes.size() < most_in_a_read) {
+  while (count > 0 && bytes.size() < max_in_a_read) {
     ERR_clear_error();
     count = SSL_read(session_, block.data(), block.size());
     if (count > 0) bytes.append(block.data(), static_cast<std::size_t>(count));
@@ -140,9 +140,9 @@ int channel::read_now(std::string& bytes) {
   return count;
 }
 
-task<std::string> channel::read() {
+task<std::string> connection::read() {
   // Otherwise a fast writer could hold the loop.
-  co_await os::yield();
+  co_await io::yield();
   std::string bytes;
   while (socket().is_open()) {
     const int code = read_now(bytes);
@@ -152,9 +152,9 @@ task<std::string> channel::read() {
   co_return bytes;
 }
 
-bool channel::was_cut() const { return !has_close_notify_; }
+bool connection::was_cut() const { return !has_close_notify_; }
 
-task<bool> channel::write(std::string bytes) {
+task<bool> connection::write(std::string bytes) {
   for (std::size_t done = 0; done < bytes.size();) {
     if (!socket().is_open()) co_return false;
     ERR_clear_error();
@@ -168,7 +168,7 @@ task<bool> channel::write(std::string bytes) {
   co_return true;
 }
 
-std::optional<subject> channel::peer() const {
+std::optional<subject> connection::peer() const {
   const auto* const shown = SSL_get0_peer_certificate(session_);
   if (shown == nullptr || SSL_get_verify_result(session_) != X509_V_OK) return std::nullopt;
   const auto names = parts_of(X509_get_subject_name(shown), NID_commonName);

@@ -19,19 +19,19 @@ class context {
   static result<context> for_server(const identity& own, std::string_view authorities = {});
 
  private:
-  friend class channel;
+  friend class connection;
   static result<context> make(const identity& own, std::string_view authorities);
   std::shared_ptr<ssl_ctx_st> settings_;
 };
 
-class channel final : public os::channel {
+class connection final : public io::connection {
  public:
   /// The socket's deadline bounds these two.
-  static task<result<std::shared_ptr<channel>>> connect(context settings, os::stream socket, std::string host);
-  static task<result<std::shared_ptr<channel>>> accept(context settings, os::stream socket);
+  static task<result<std::shared_ptr<connection>>> connect(context settings, io::stream socket, std::string host);
+  static task<result<std::shared_ptr<connection>>> accept(context settings, io::stream socket);
 
-  channel(const context& settings, os::stream socket);
-  ~channel() override;
+  connection(const context& settings, io::stream socket);
+  ~connection() override;
 
   task<std::string> read() override;
   /// Only close_notify is an orderly end.

@@ -3,8 +3,8 @@
 #include "common/io/loop.hpp"
 #include "runner/htcondor/job.hpp"
 
-/// The programs that turn a source into what a folder of the image cache holds (image/pull.hpp). Each of them works in
-/// little memory, since it runs within the pod's.
+/// The programs that turn a source into what a directory of the image cache holds (image/pull.hpp). Each of them works
+/// in little memory, since it runs within the pod's.
 namespace interlink::runner {
 
 inline constexpr const char* sif_name = "/image.sif";
@@ -14,8 +14,8 @@ struct conversion {
   std::string runtime;
   std::string source;
   std::string login;
-  std::string folder;
-  std::int64_t disk_limit = 0;  // for `folder`, in bytes
+  std::string directory;
+  std::int64_t disk_limit = 0;  // for `directory`, in bytes
 };
 
 /// From a registry, by this program. `source` is a name with a digest.

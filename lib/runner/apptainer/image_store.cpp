@@ -3,13 +3,13 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
+#include "common/io/system.hpp"
+#include "runner/apptainer/runtime.hpp"
 #include "runner/image/digest.hpp"
 #include "runner/image/disk_limit.hpp"
 #include "runner/image/manifest.hpp"
 #include "runner/image/pull.hpp"
 #include "runner/image/registry.hpp"
-#include "common/io/system.hpp"
-#include "runner/apptainer/runtime.hpp"
 
 namespace interlink::runner {
 namespace {
@@ -29,13 +29,13 @@ std::optional<std::string> key_of_file(const std::string& source, const std::str
 }
 
 std::unexpected<error> missing_here() {
-  return fail(cat("there is no such file or folder on ", os::host_name()), fault::malformed);
+  return fail(cat("there is no such file or directory on ", io::host_name()), fault::malformed);
 }
 
-local_image sandbox_image(const std::string& folder, const std::optional<image::config>& known) {
-  local_image found{.path = folder, .settings = known.value_or(image::config{})};
-  const auto script = folder + os::resolve_inside(folder, image::variables_script).value_or("");
-  const auto file = os::open(script, O_RDONLY | O_NONBLOCK);
+local_image sandbox_image(const std::string& directory, const std::optional<image::config>& known) {
+  local_image found{.path = directory, .settings = known.value_or(image::config{})};
+  const auto script = directory + io::resolve_inside(directory, image::variables_script).value_or("");
+  const auto file = io::open(script, O_RDONLY | O_NONBLOCK);
   if (!file) return found;
   const auto recovered = known ? known->env : image::read_variables_script(file->read_at(0, 1 << 20));
   found.has_variables_script = recovered.has_value();
@@ -45,10 +45,10 @@ local_image sandbox_image(const std::string& folder, const std::optional<image::
 
 local_image cached_image(const std::string& entry) {
   std::optional<image::config> known;
-  if (auto settings = os::read_file(entry + image::config_name, 4 << 20).and_then(image::read_config))
+  if (auto settings = io::read_file(entry + image::config_name, 4 << 20).and_then(image::read_config))
     known = std::move(*settings);
   auto found = sandbox_image(entry + image::root_name, known);
-  if (os::exists(entry + image::owners_name)) found.owners_file = entry + image::owners_name;
+  if (io::exists(entry + image::owners_name)) found.owners_file = entry + image::owners_name;
   return found;
 }
 
@@ -68,11 +68,11 @@ std::string image_store::login_of(const plan::container& wanted) const {
 result<> image_store::open_cache() {
   if (cache_) return {};
   const auto& shared = job_->plan.image_cache;
-  if (auto made = shared.empty() ? result<>() : image::make_shared_folder(shared); !made) return made;
+  if (auto made = shared.empty() ? result<>() : image::make_shared_directory(shared); !made) return made;
   auto opened = image::cache::open(shared.empty() ? job_->work("images") : cat(shared, "/", job_->account.user));
   if (!opened) return std::unexpected(opened.error());
   cache_ = std::move(*opened);
-  this_job_ = os::random_hex(16);
+  this_job_ = io::random_hex(16);
   return {};
 }
 
@@ -85,42 +85,42 @@ task<result<>> image_store::hold(std::string key) {
 }
 
 task<std::int64_t> image_store::disk_limit() const {
-  const auto folder = cache_->path_of("");
+  const auto directory = cache_->path_of("");
   // Other jobs on the machine need the rest.
-  const auto most_of_the_disk = image::free_disk(folder) / 10 * 9;
+  const auto max_of_the_disk = image::free_disk(directory) / 10 * 9;
   const auto& plan = job_->plan;
   if (!plan.image_cache.empty()) {
-    if (plan.image_cache_bytes == 0) co_return most_of_the_disk;
-    co_return std::min(std::max(plan.image_cache_bytes, job_->slot_disk_bytes), most_of_the_disk);
+    if (plan.image_cache_bytes == 0) co_return max_of_the_disk;
+    co_return std::min(std::max(plan.image_cache_bytes, job_->slot_disk_bytes), max_of_the_disk);
   }
-  if (job_->slot_disk_bytes == 0) co_return most_of_the_disk;
+  if (job_->slot_disk_bytes == 0) co_return max_of_the_disk;
   std::int64_t used = 0;
-  co_await os::offload([&] { used = image::disk_usage(folder); });
-  co_return std::clamp<std::int64_t>(job_->slot_disk_bytes - used, 0, most_of_the_disk);
+  co_await io::offload([&] { used = image::disk_usage(directory); });
+  co_return std::clamp<std::int64_t>(job_->slot_disk_bytes - used, 0, max_of_the_disk);
 }
 
 task<result<>> image_store::provide(request asked, std::string key, std::string source, converter convert) {
   const auto held = co_await hold(key);
-  if (!held || os::exists(cache_->path_of(key))) co_return held;
+  if (!held || io::exists(cache_->path_of(key))) co_return held;
   asked.tell(cat(source.starts_with('/') ? "unpacking" : "fetching", " the image ", asked.wanted->image));
   const auto turn = co_await unpacking_.acquire();
   const auto limit = co_await disk_limit();
-  const std::function<task<result<>>(std::string)> fill = [&](std::string folder) {
-    return convert({job_, asked.runtime, source, asked.login, std::move(folder), limit});
+  const std::function<task<result<>>(std::string)> fill = [&](std::string directory) {
+    return convert({job_, asked.runtime, source, asked.login, std::move(directory), limit});
   };
   const auto began = steady_now();
   const auto made = co_await cache_->make_once(key, fill);
-  constexpr std::size_t most_timed_pulls = 64;
-  if (made && pull_milliseconds_.size() < most_timed_pulls) pull_milliseconds_.push_back((steady_now() - began) / 1ms);
+  constexpr std::size_t max_timed_pulls = 64;
+  if (made && pull_milliseconds_.size() < max_timed_pulls) pull_milliseconds_.push_back((steady_now() - began) / 1ms);
 
   const auto& plan = job_->plan;
   if (!plan.image_cache.empty() && plan.image_cache_bytes > 0)
-    co_await os::offload([&] { cache_->evict(plan.image_cache_bytes); });
+    co_await io::offload([&] { cache_->evict(plan.image_cache_bytes); });
   co_return made;
 }
 
 task<result<local_image>> image_store::from_sif(request asked, std::string path, std::string name) {
-  const auto file = os::open(path, O_RDONLY | O_NONBLOCK);
+  const auto file = io::open(path, O_RDONLY | O_NONBLOCK);
   if (!file) co_return fail(file.error().message, fault::malformed);
   const auto contents =
       image::read_sif([&](std::uint64_t offset, std::size_t count) { return file->read_at(offset, count); });
@@ -129,7 +129,7 @@ task<result<local_image>> image_store::from_sif(request asked, std::string path,
 
   const auto key = key_of_file(name, path).value_or("");
   const auto opened = open_cache();
-  const bool is_unpacked = opened && os::exists(cache_->path_of(key));
+  const bool is_unpacked = opened && io::exists(cache_->path_of(key));
   // Mounting takes FUSE or a setuid runtime.
   if (!is_unpacked && !mountable_.contains(name)) {
     const auto trial = co_await try_runtime(job_, asked.runtime, path);
@@ -152,8 +152,8 @@ task<result<local_image>> image_store::from_sif(request asked, std::string path,
 result<std::string> image_store::pin(const request& asked, const std::string& path) {
   const bool is_the_sites_choice = asked.wanted->image_roots.empty();
   if (is_the_sites_choice || !asked.may_mount) return path;
-  auto pinned = open_resolved(path, if_missing::fail).and_then([this](const os::file& held) {
-    return pinned_mount::make(held, job_->folder);
+  auto pinned = open_resolved(path, if_missing::fail).and_then([this](const io::file& held) {
+    return pinned_mount::make(held, job_->directory);
   });
   if (!pinned) return std::unexpected(pinned.error());
   pins_.erase(asked.wanted->name);
@@ -166,18 +166,18 @@ task<result<local_image>> image_store::from_this_machine(request asked) {
   // An archive's path may be followed by the name of an image in it.
   auto named = *plan::local_source(source);
   const std::string path(is_path ? named : take_until(named, ':'));
-  const auto real = confined(os::absolute(path), asked.wanted->image_roots);
+  const auto real = confined(io::absolute(path), asked.wanted->image_roots);
   if (!real && real.error().kind == fault::forbidden) co_return fail(real.error().message, fault::malformed);
-  if (!real || !os::exists(*real)) co_return missing_here();
+  if (!real || !io::exists(*real)) co_return missing_here();
   const auto pinned = pin(asked, *real);
   if (!pinned) co_return std::unexpected(pinned.error());
-  const bool is_folder = os::is_folder(*pinned);
-  if (is_path && is_folder) co_return sandbox_image(*pinned, std::nullopt);
+  const bool is_directory = io::is_directory(*pinned);
+  if (is_path && is_directory) co_return sandbox_image(*pinned, std::nullopt);
   if (is_path) co_return co_await from_sif(asked, *pinned, *real);
 
   auto pinned_source = source;
   pinned_source.replace(source.find(':') + 1, path.size(), *pinned);
-  const auto key = key_of_file(source, is_folder ? *pinned + "/index.json" : *pinned);
+  const auto key = key_of_file(source, is_directory ? *pinned + "/index.json" : *pinned);
   if (!key) co_return missing_here();
   auto done = open_cache();
   if (done) done = co_await provide(asked, *key, pinned_source, unpack_with_runtime);
@@ -188,7 +188,7 @@ task<result<local_image>> image_store::from_this_machine(request asked) {
 task<result<std::string>> image_store::pull(request asked, std::string name_key) {
   const auto& wanted = *asked.wanted;
   const bool is_docker = wanted.image.starts_with(docker_scheme);
-  auto name = is_docker ? kube::image_name::parse(wanted.image.substr(docker_scheme.size())) : std::nullopt;
+  auto name = is_docker ? k8s::image_name::parse(wanted.image.substr(docker_scheme.size())) : std::nullopt;
   if (is_docker && !name) co_return fail("that is not a valid image name", fault::malformed);
 
   std::string key = name_key;
@@ -202,7 +202,7 @@ task<result<std::string>> image_store::pull(request asked, std::string name_key)
     done = co_await provide(asked, key, name->text(), pull_image);
   } else {
     // The runtime cannot be asked whether a name has moved, so each job that must know fetches it anew.
-    const bool may_have_moved = wanted.pull == kube::pull_policy::always && !wanted.image.contains("@sha256:");
+    const bool may_have_moved = wanted.pull == k8s::pull_policy::always && !wanted.image.contains("@sha256:");
     if (may_have_moved) key = key_of(name_key + this_job_, "");
     const bool is_oci = is_docker || wanted.image.starts_with("docker-daemon:");
     const auto source = is_docker ? cat(docker_scheme, name->text()) : wanted.image;
@@ -218,12 +218,12 @@ task<result<std::string>> image_store::from_remote(request asked) {
   const auto& wanted = *asked.wanted;
   if (const auto opened = open_cache(); !opened) co_return std::unexpected(opened.error());
   const auto name_key = key_of(wanted.image, asked.login);
-  const auto known = wanted.pull == kube::pull_policy::always ? "" : cache_->look_up(name_key);
+  const auto known = wanted.pull == k8s::pull_policy::always ? "" : cache_->look_up(name_key);
   if (!known.empty()) {
     const auto held = co_await hold(known);
-    if (held && os::exists(cache_->path_of(known))) co_return known;
+    if (held && io::exists(cache_->path_of(known))) co_return known;
   }
-  if (wanted.pull == kube::pull_policy::never)
+  if (wanted.pull == k8s::pull_policy::never)
     co_return fail("it is not in this machine's cache, and imagePullPolicy is Never", fault::not_found);
   co_return co_await pull(std::move(asked), name_key);
 }
@@ -238,7 +238,7 @@ task<result<local_image>> image_store::get(const plan::container* wanted, std::s
     if (!found) found = fail(found.error().message, fault::malformed);
   } else if (const auto key = co_await from_remote(asked); !key) {
     found = std::unexpected(key.error());
-  } else if (const auto sif = cache_->path_of(*key) + sif_name; os::exists(sif)) {
+  } else if (const auto sif = cache_->path_of(*key) + sif_name; io::exists(sif)) {
     found = co_await from_sif(asked, sif, sif);
   } else {
     found = cached_image(cache_->path_of(*key));

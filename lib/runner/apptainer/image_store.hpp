@@ -2,15 +2,15 @@
 
 #include <map>
 
+#include "runner/apptainer/conversion.hpp"
 #include "runner/image/cache.hpp"
 #include "runner/image/config.hpp"
 #include "runner/volumes/checked_path.hpp"
-#include "runner/apptainer/conversion.hpp"
 
 namespace interlink::runner {
 
 struct local_image {
-  std::string path;  // a folder, or a SIF file that this machine can mount
+  std::string path;  // a directory, or a SIF file that this machine can mount
   image::config settings;
   bool has_variables_script = false;  // and `settings.env` has all that it would set
   std::string owners_file;            // see `layer_stack::owners`
@@ -61,10 +61,10 @@ class image_store {
   const job* job_;
   string_map logins_;  // by a container's name, where the link has replaced the plan's
   std::optional<image::cache> cache_;
-  std::map<std::string, os::file> held_;
+  std::map<std::string, io::file> held_;
   std::map<std::string, bool> mountable_;     // by a SIF's name
   std::map<std::string, pinned_mount> pins_;  // by a container's name
-  os::semaphore unpacking_{1};  // one at a time, so that each image knows what the others have left of the disk
+  io::semaphore unpacking_{1};  // one at a time, so that each image knows what the others have left of the disk
   std::vector<std::uint32_t> pull_milliseconds_;
   std::string this_job_;  // makes a key that no other job has
 };

@@ -20,23 +20,23 @@ std::string mount_option(const bind& each) {
 
 strings usual_runtime_places() {
   strings places;
-  if (const auto programs = os::variable("_CONDOR_BIN"); !programs.empty())
+  if (const auto programs = io::variable("_CONDOR_BIN"); !programs.empty())
     places = {programs + "/../libexec/apptainer", programs + "/../libexec/condor/apptainer"};
   places.emplace_back("/usr/libexec/condor/apptainer");
   places.emplace_back("/cvmfs/oasis.opensciencegrid.org/mis/apptainer/current/bin/apptainer");
   return places;
 }
 
-void claim_folder(const container_launch& launch, const std::string& path) {
+void claim_directory(const container_launch& launch, const std::string& path) {
   std::string walked;
-  for (const auto& name : split(os::resolve_inside(launch.image, path).value_or(""), "/")) {
+  for (const auto& name : split(io::resolve_inside(launch.image, path).value_or(""), "/")) {
     walked += "/" + name;
     struct stat original{};
     original.st_mode = S_IFDIR | (name == "tmp" ? 01777 : 0755);
     lstat((launch.image + walked).c_str(), &original);
     if (!S_ISDIR(original.st_mode)) return;
-    const auto copy = cat(launch.folder, "/upper", walked);
-    if (os::make_folders(copy, 0755)) chmod(copy.c_str(), (original.st_mode & 01777) | 0700);
+    const auto copy = cat(launch.directory, "/upper", walked);
+    if (io::make_directories(copy, 0755)) chmod(copy.c_str(), (original.st_mode & 01777) | 0700);
   }
 }
 
@@ -52,14 +52,15 @@ strings without_layer_options(const strings& options) {
 
 strings layer_options(const container_launch& launch) {
   const auto writable = launch.mode.writable;
-  if (writable == layer::disk) return {"--no-mount", "home,cwd,tmp", "--overlay", launch.folder};
-  if (writable == layer::memory) return {"--no-mount", "home,cwd", "--workdir", launch.folder, "--writable-tmpfs"};
-  if (writable == layer::none && !launch.read_only_root) return {"--no-mount", "home,cwd", "--workdir", launch.folder};
+  if (writable == layer::disk) return {"--no-mount", "home,cwd,tmp", "--overlay", launch.directory};
+  if (writable == layer::memory) return {"--no-mount", "home,cwd", "--workdir", launch.directory, "--writable-tmpfs"};
+  if (writable == layer::none && !launch.read_only_root)
+    return {"--no-mount", "home,cwd", "--workdir", launch.directory};
   strings words{"--no-mount", "home,cwd,tmp"};
   if (writable != layer::own) return words;
-  words.insert(words.end(), {"--mount", mount_option({launch.folder, container::layer_path})});
-  if (lower_layer_of(launch) == container::image_path)
-    words.insert(words.end(), {"--mount", mount_option({launch.image, container::image_path, true})});
+  words.insert(words.end(), {"--mount", mount_option({launch.directory, shim::layer_path})});
+  if (lower_layer_of(launch) == shim::image_path)
+    words.insert(words.end(), {"--mount", mount_option({launch.image, shim::image_path, true})});
   return words;
 }
 
@@ -68,33 +69,33 @@ strings layer_options(const container_launch& launch) {
 result<std::string> find_runtime(const std::string& name) {
   if (name.contains('/')) {
     if (access(name.c_str(), X_OK) == 0) return name;
-    return fail(cat("the container runtime ", name, " (SingularityPath) is not on ", os::host_name()));
+    return fail(cat("the container runtime ", name, " (SingularityPath) is not on ", io::host_name()));
   }
   for (const auto& candidate : {name, std::string("apptainer"), std::string("singularity")}) {
-    if (auto found = os::find_program(candidate)) return found;
+    if (auto found = io::find_program(candidate)) return found;
   }
   for (const auto& place : usual_runtime_places()) {
-    if (access(place.c_str(), X_OK) == 0 && !os::is_folder(place)) return place;
+    if (access(place.c_str(), X_OK) == 0 && !io::is_directory(place)) return place;
   }
-  return fail(cat("neither apptainer nor singularity is on the PATH of jobs on ", os::host_name(),
+  return fail(cat("neither apptainer nor singularity is on the PATH of jobs on ", io::host_name(),
                   ", in HTCondor's libexec or in CVMFS; install one, or set SingularityPath"));
 }
 
 std::string variable_prefix(const std::string& program) {
-  return os::real_path(program).value_or("").ends_with("singularity") ? "SINGULARITY_" : "APPTAINER_";
+  return io::real_path(program).value_or("").ends_with("singularity") ? "SINGULARITY_" : "APPTAINER_";
 }
 
-os::command runtime_command(const job& self, const std::string& program, strings arguments) {
+io::command runtime_command(const job& self, const std::string& program, strings arguments) {
   arguments.insert(arguments.begin(), {program, "--silent"});
-  os::command call{.arguments = std::move(arguments), .folder = self.folder};
+  io::command call{.arguments = std::move(arguments), .directory = self.directory};
   // A runtime from a conda or Spack prefix has its SquashFS tools beside it.
-  call.environment.push_back(cat("PATH=", os::variable("PATH"), ":", os::parent_of(program)));
+  call.environment.push_back(cat("PATH=", io::variable("PATH"), ":", io::parent_of(program)));
   for (const std::string_view name : {"CACHEDIR", "TMPDIR"}) {
-    const bool site_has_set_it = !os::variable(cat("APPTAINER_", name).c_str()).empty() ||
-                                 !os::variable(cat("SINGULARITY_", name).c_str()).empty();
-    const auto folder = self.work(lowercase(name));
-    if (!site_has_set_it && os::make_folders(folder))
-      call.environment.push_back(cat(variable_prefix(program), name, "=", folder));
+    const bool site_has_set_it = !io::variable(cat("APPTAINER_", name).c_str()).empty() ||
+                                 !io::variable(cat("SINGULARITY_", name).c_str()).empty();
+    const auto directory = self.work(lowercase(name));
+    if (!site_has_set_it && io::make_directories(directory))
+      call.environment.push_back(cat(variable_prefix(program), name, "=", directory));
   }
   return call;
 }
@@ -104,7 +105,7 @@ void forget_outer_container(const job& self) {
     for (const std::string_view setting : {"BIND", "BINDPATH", "MOUNT", "FUSEMOUNT", "HOME", "OVERLAY", "OVERLAYIMAGE",
                                            "SCRATCH", "SCRATCHDIR", "WORKDIR"}) {
       const auto name = cat(prefix, setting);
-      const bool is_the_sites = self.submitted_environment.contains(cat(name, "=", os::variable(name.c_str())));
+      const bool is_the_sites = self.submitted_environment.contains(cat(name, "=", io::variable(name.c_str())));
       if (!is_the_sites) unsetenv(name.c_str());
     }
   }
@@ -124,7 +125,7 @@ strings notices_for(launch_mode mode, bool read_only_root) {
   strings notices;
   if (!mode.pid_namespace) notices.emplace_back("containers see the machine's processes, for want of a PID namespace");
   if (mode.writable == layer::disk)
-    notices.emplace_back("the writable layer is the runtime's, in which renaming or replacing a folder may fail");
+    notices.emplace_back("the writable layer is the runtime's, in which renaming or replacing a directory may fail");
   if (mode.writable == layer::memory)
     notices.emplace_back("the writable layer is the runtime's small one in memory, for want of an overlay on the disk");
   if (mode.writable == layer::none && !read_only_root)
@@ -132,13 +133,13 @@ strings notices_for(launch_mode mode, bool read_only_root) {
   return notices;
 }
 
-void claim_folders(const container_launch& launch, const std::string& working_dir) {
+void claim_directories(const container_launch& launch, const std::string& working_dir) {
   // A SIF cannot be looked into from here.
-  if (!os::is_folder(launch.image)) return claim_folder(launch, "tmp");
-  for (const auto& path : strings{"tmp", "var/tmp", "run", "etc", working_dir}) claim_folder(launch, path);
+  if (!io::is_directory(launch.image)) return claim_directory(launch, "tmp");
+  for (const auto& path : strings{"tmp", "var/tmp", "run", "etc", working_dir}) claim_directory(launch, path);
   for (const auto& each : launch.binds) {
-    const bool is_in_the_image = !each.target.starts_with("/dev/") && !each.target.starts_with(container::toolbox);
-    if (is_in_the_image) claim_folder(launch, os::parent_of(each.target));
+    const bool is_in_the_image = !each.target.starts_with("/dev/") && !each.target.starts_with(shim::toolbox);
+    if (is_in_the_image) claim_directory(launch, io::parent_of(each.target));
   }
 }
 
@@ -146,8 +147,9 @@ std::string lower_layer_of(const container_launch& launch) {
   const auto adds_an_overlay = [](const std::string& option) {
     return option == "-o" || option.starts_with("--overlay");
   };
-  const bool root_is_the_folder = os::is_folder(launch.image) && std::ranges::none_of(launch.options, adds_an_overlay);
-  return root_is_the_folder ? container::image_path : "/";
+  const bool root_is_the_directory =
+      io::is_directory(launch.image) && std::ranges::none_of(launch.options, adds_an_overlay);
+  return root_is_the_directory ? shim::image_path : "/";
 }
 
 strings exec_arguments(const container_launch& launch, const std::string& runner) {
@@ -156,31 +158,31 @@ strings exec_arguments(const container_launch& launch, const std::string& runner
   add(launch.mode.pid_namespace ? strings{"--containall"} : strings{"--contain", "--cleanenv"});
   if (!launch.hostname.empty() && launch.mode.pid_namespace) add({"--hostname", launch.hostname});
   add(layer_options(launch));
-  add({"--mount", mount_option({runner, container::shim_path, true})});
+  add({"--mount", mount_option({runner, shim::shim_path, true})});
   for (const auto& each : launch.binds) add({"--mount", mount_option(each)});
   add(without_layer_options(launch.options));
-  add({launch.image, container::shim_path, "shim"});
+  add({launch.image, shim::shim_path, "shim"});
   return words;
 }
 
 task<result<>> try_runtime(const job* self, std::string program, std::string image) {
-  container_launch launch{.image = std::move(image), .folder = self->work("trial/run")};
+  container_launch launch{.image = std::move(image), .directory = self->work("trial/run")};
   if (launch.image.empty()) launch.image = self->work("trial/image");
-  for (const auto* folder :
+  for (const auto* directory :
        {"run", "image/dev", "image/etc", "image/proc", "image/sys", "image/tmp", "image/var/tmp"}) {
-    if (const auto made = os::make_folders(self->work(cat("trial/", folder))); !made) co_return made;
+    if (const auto made = io::make_directories(self->work(cat("trial/", directory))); !made) co_return made;
   }
-  std::string first_complaint;
+  std::string first_error_message;
   for (const bool pid_namespace : {true, false}) {
     launch.mode = {layer::none, pid_namespace};
-    auto arguments = exec_arguments(launch, os::own_program());
+    auto arguments = exec_arguments(launch, io::own_program());
     arguments.back() = "--help";
-    os::run_options options{.limit = 60s};
-    const auto trial = co_await os::run_command(runtime_command(*self, program, arguments), std::move(options));
+    io::run_options options{.limit = 60s};
+    const auto trial = co_await io::run_command(runtime_command(*self, program, arguments), std::move(options));
     if (trial.succeeded()) co_return result<>();
-    if (first_complaint.empty()) first_complaint = trial.complaint();
+    if (first_error_message.empty()) first_error_message = trial.error_message();
   }
-  co_return fail(cat(program, " cannot start a container: ", first_complaint));
+  co_return fail(cat(program, " cannot start a container: ", first_error_message));
 }
 
 }  // namespace interlink::runner

@@ -12,8 +12,8 @@ namespace interlink::runner {
 result<std::string> find_runtime(const std::string& name);
 /// APPTAINER_ or SINGULARITY_, whichever this runtime's variables start with.
 std::string variable_prefix(const std::string& program);
-/// A call of the runtime that keeps its cache and temporary files in the job's folder, unless the site has set them.
-os::command runtime_command(const job& self, const std::string& program, strings arguments);
+/// A call of the runtime that keeps its cache and temporary files in the job's directory, unless the site has set them.
+io::command runtime_command(const job& self, const std::string& program, strings arguments);
 /// Unsets the variables through which a container around the job would pass its own mounts on to the pod's. Those
 /// that the job's submit description sets are the site's, and stay.
 void forget_outer_container(const job& self);
@@ -34,7 +34,7 @@ strings notices_for(launch_mode mode, bool read_only_root);
 
 struct container_launch {
   std::string image;
-  std::string folder;  // empty and this run's own
+  std::string directory;  // empty and this run's own
   launch_mode mode;
   bool read_only_root = false;
   std::string hostname;  // if the runtime is to set it
@@ -42,10 +42,10 @@ struct container_launch {
   strings options;
 };
 
-/// Puts the folders that will be written to into the layer. In an image that belongs to another user, as those in CVMFS
-/// do, the kernel cannot copy a folder there itself, even one that is open to all.
-void claim_folders(const container_launch& launch, const std::string& working_dir);
-/// The folder inside the container over which the shim is to lay its own layer.
+/// Puts the directories that will be written to into the layer. In an image that belongs to another user, as those in
+/// CVMFS do, the kernel cannot copy a directory there itself, even one that is open to all.
+void claim_directories(const container_launch& launch, const std::string& working_dir);
+/// The directory inside the container over which the shim is to lay its own layer.
 std::string lower_layer_of(const container_launch& launch);
 
 /// The arguments that start the shim in a container. None of the pod's variables or commands is among them.

@@ -38,28 +38,28 @@ strings oom_counter_files(std::string_view cgroups, std::string_view mountinfo) 
     const auto place = own_cgroup(cgroups, is_version_2 ? "" : "memory");
     const auto root = columns[root_column] == "/" ? "" : columns[root_column];
     if (!place || !place->starts_with(root)) continue;
-    const auto folder = columns[point_column] + place->substr(root.size());
-    files.push_back(folder + (is_version_2 ? "/memory.events" : "/memory.oom_control"));
+    const auto directory = columns[point_column] + place->substr(root.size());
+    files.push_back(directory + (is_version_2 ? "/memory.events" : "/memory.oom_control"));
     // HTCondor may put the job into a child of the cgroup that has the memory controller.
-    if (is_version_2) files.push_back(os::parent_of(folder) + "/memory.events");
+    if (is_version_2) files.push_back(io::parent_of(directory) + "/memory.events");
   }
   return files;
 }
 
 task<> await_own_cgroup() {
-  const auto starters = os::read_file(cat("/proc/", getppid(), "/cgroup")).value_or("");
+  const auto starters = io::read_file(cat("/proc/", getppid(), "/cgroup")).value_or("");
   const auto may_yet_move = [&] {
-    return starters.contains(":memory:") && os::read_file("/proc/self/cgroup") == starters;
+    return starters.contains(":memory:") && io::read_file("/proc/self/cgroup") == starters;
   };
   for (const auto deadline = steady_now() + 500ms; may_yet_move() && steady_now() < deadline;)
-    co_await os::sleep_for(5ms);
+    co_await io::sleep_for(5ms);
 }
 
 std::int64_t oom_kills() {
-  const auto cgroups = os::read_file("/proc/self/cgroup").value_or("");
-  const auto mounts = os::read_file("/proc/self/mountinfo", 16 << 20).value_or("");
+  const auto cgroups = io::read_file("/proc/self/cgroup").value_or("");
+  const auto mounts = io::read_file("/proc/self/mountinfo", 16 << 20).value_or("");
   for (const auto& path : oom_counter_files(cgroups, mounts)) {
-    const auto text = os::read_file(path).value_or("");
+    const auto text = io::read_file(path).value_or("");
     for (std::string_view rest = text; !rest.empty();) {
       auto line = take_until(rest, '\n');
       if (take_until(line, ' ') == "oom_kill") return to_number(line).value_or(0);

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "common/util/text.hpp"
 #include "common/io/loop.hpp"
+#include "common/util/text.hpp"
 
 namespace interlink::runner {
 

@@ -13,7 +13,7 @@ constexpr duration patience = 30s;
 constexpr std::array lasting_refusals{-1, -2, -8};
 
 /// Sends a request. The answer is a number, negative for a failure, and then maybe that many bytes.
-task<result<std::string>> call(os::stream starter, std::string request, bool has_value) {
+task<result<std::string>> call(io::stream starter, std::string request, bool has_value) {
   starter.close_at(steady_now() + patience);
   co_await starter.write(request + "\n");
   for (std::string answer; answer.size() < 65536;) {
@@ -34,18 +34,18 @@ task<result<std::string>> call(os::stream starter, std::string request, bool has
 
 }  // namespace
 
-task<result<os::stream>> connect_chirp() {
-  const auto words = split(os::read_file(os::variable("_CONDOR_CHIRP_CONFIG")).value_or(""), " \n");
+task<result<io::stream>> connect_chirp() {
+  const auto words = split(io::read_file(io::variable("_CONDOR_CHIRP_CONFIG")).value_or(""), " \n");
   if (words.size() != 3) co_return fail("the job has no chirp", fault::forbidden);
   const auto starter =
-      co_await os::stream::connect(words[0], to_number<std::uint16_t>(words[1]).value_or(0), steady_now() + 5s);
+      co_await io::stream::connect(words[0], to_number<std::uint16_t>(words[1]).value_or(0), steady_now() + 5s);
   if (!starter) co_return fail(starter.error().message, fault::forbidden);
   const auto welcome = co_await call(*starter, "cookie " + words[2], false);
   if (!welcome) co_return std::unexpected(welcome.error());
   co_return starter;
 }
 
-task<result<os::stream>> connect_chirp_if_needed(const job* self) {
+task<result<io::stream>> connect_chirp_if_needed(const job* self) {
   auto starter = co_await connect_chirp();
   const auto& plan = self->plan;
   const auto may_be_probed = [&](const plan::container& each) { return plan::daemon_may_probe(plan, each); };
@@ -58,8 +58,8 @@ task<result<os::stream>> connect_chirp_if_needed(const job* self) {
   co_return starter;
 }
 
-task<result<os::stream>> mark_as_started() {
-  for (const auto deadline = steady_now() + longest_absence;; co_await os::sleep_for(1s)) {
+task<result<io::stream>> mark_as_started() {
+  for (const auto deadline = steady_now() + max_absence;; co_await io::sleep_for(1s)) {
     auto starter = co_await connect_chirp();
     // The shadow reports a write whether or not the schedd lives to commit it. A second shows that it did.
     for (int writes = 0; starter && writes < 2; ++writes) {
@@ -70,12 +70,12 @@ task<result<os::stream>> mark_as_started() {
   }
 }
 
-task<result<>> set_job_attribute(os::stream starter, std::string name, std::string word) {
+task<result<>> set_job_attribute(io::stream starter, std::string name, std::string word) {
   const auto answer = co_await call(std::move(starter), cat("set_job_attr ", name, " \"", word, "\""), false);
   co_return answer.transform([](const std::string& /*nothing*/) {});
 }
 
-task<result<std::string>> get_job_attribute(os::stream starter, std::string name) {
+task<result<std::string>> get_job_attribute(io::stream starter, std::string name) {
   const auto answer = co_await call(std::move(starter), "get_job_attr " + name, true);
   co_return answer.transform([](const std::string& text) { return replace_all(text, "\"", ""); });
 }

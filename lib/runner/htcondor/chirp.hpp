@@ -8,15 +8,15 @@
 namespace interlink::runner {
 
 /// A connection to the starter.
-task<result<os::stream>> connect_chirp();
+task<result<io::stream>> connect_chirp();
 /// The same, once it is known to reach the job's ad. `fault::forbidden` also for a pod that has no use for one.
 /// The starter answers only once it has moved the job into its cgroup, so nothing is to be started before this.
-task<result<os::stream>> connect_chirp_if_needed(const job* self);
+task<result<io::stream>> connect_chirp_if_needed(const job* self);
 /// Connects, and sets `started_attribute`. Waits for the access point if that is away.
-task<result<os::stream>> mark_as_started();
+task<result<io::stream>> mark_as_started();
 /// `word` needs no escaping.
-task<result<>> set_job_attribute(os::stream starter, std::string name, std::string word);
+task<result<>> set_job_attribute(io::stream starter, std::string name, std::string word);
 /// The string's value; UNDEFINED if there is no such attribute.
-task<result<std::string>> get_job_attribute(os::stream starter, std::string name);
+task<result<std::string>> get_job_attribute(io::stream starter, std::string name);
 
 }  // namespace interlink::runner

@@ -42,24 +42,24 @@ std::string address_in(std::string_view sinful) {
   return std::string(take_until(sinful, is_v6 ? ']' : ':'));
 }
 
-result<std::string> take_plan_file(const std::string& folder) {
-  const auto path = cat(folder, "/", plan::plan_file);
-  auto text = os::read_file(path, 256 << 20);
-  if (text && unlink(path.c_str()) != 0) return os::system_failure("remove", path);
+result<std::string> take_plan_file(const std::string& directory) {
+  const auto path = cat(directory, "/", plan::plan_file);
+  auto text = io::read_file(path, 256 << 20);
+  if (text && unlink(path.c_str()) != 0) return io::system_failure("remove", path);
   return text;
 }
 
-job read_job(std::string folder, const result<std::string>& plan_text) {
-  job self{.folder = std::move(folder)};
-  const auto job_ad = os::read_file(os::variable("_CONDOR_JOB_AD")).value_or("");
-  const auto machine_ad = os::read_file(os::variable("_CONDOR_MACHINE_AD")).value_or("");
+job read_job(std::string directory, const result<std::string>& plan_text) {
+  job self{.directory = std::move(directory)};
+  const auto job_ad = io::read_file(io::variable("_CONDOR_JOB_AD")).value_or("");
+  const auto machine_ad = io::read_file(io::variable("_CONDOR_MACHINE_AD")).value_or("");
   // NumJobStarts lags behind, but the schedd counts a shadow before it starts it.
   self.attempt = std::max(to_number<std::uint32_t>(ad_value(job_ad, "NumShadowStarts")).value_or(1), 1U);
   self.earlier = read_history(job_ad);
   self.account = {.user = geteuid(), .group = getegid(), .name = ad_value(job_ad, "Owner")};
   self.submitted_environment = replace_all(ad_value(job_ad, "Environment"), "'", "");
   self.slot_memory_mib = to_number(ad_value(machine_ad, "Memory")).value_or(0);
-  self.slot_disk_bytes = to_number(ad_value(machine_ad, "Disk")).value_or(0) * kube::kibibyte;
+  self.slot_disk_bytes = to_number(ad_value(machine_ad, "Disk")).value_or(0) * k8s::kibibyte;
   self.machine = ad_value(machine_ad, "Machine");
   self.address = address_in(ad_value(machine_ad, "MyAddress"));
   self.hca_families = ad_value(machine_ad, plan::hca_families_attribute);
@@ -69,7 +69,7 @@ job read_job(std::string folder, const result<std::string>& plan_text) {
     self.plan = std::move(*plan);
     plan::fill_in_addresses(self.plan, self.address);
   } else {
-    self.problem = "the runner cannot read its plan: " + plan.error().message;
+    self.error_message = "the runner cannot read its plan: " + plan.error().message;
   }
   // The daemon turns to spooling where a site refuses streams, and leaves the plan as it is.
   if (ad_value(job_ad, "TransferOutput").contains(plan::journal_file)) self.plan.spooled = true;
@@ -87,10 +87,10 @@ bool may_have_run(const job& self, bool has_chirp) {
 }
 
 bool may_try_another_machine(const job& self) {
-  constexpr std::uint32_t most_machines = 5;
+  constexpr std::uint32_t max_machines = 5;
   // The job keeps off its last machine for a while, so it is back there only if no other took it.
   const bool is_back = self.earlier.requeues > 0 && self.earlier.last_slot.ends_with("@" + self.machine);
-  return self.plan.may_requeue && !is_back && self.earlier.requeues + 1 < most_machines;
+  return self.plan.may_requeue && !is_back && self.earlier.requeues + 1 < max_machines;
 }
 
 }  // namespace interlink::runner

@@ -1,12 +1,12 @@
 #pragma once
 
-#include "runner/shim/protocol.hpp"
 #include "common/plan/plan.hpp"
+#include "runner/shim/protocol.hpp"
 
 namespace interlink::runner {
 
 /// The access point may be away for as long as the job's lease; past that the starter ends the job itself.
-inline constexpr duration longest_absence = 2h;
+inline constexpr duration max_absence = 2h;
 
 /// The job attribute that the runner sets before it starts a pod that must not run twice.
 inline constexpr std::string_view started_attribute = "InterlinkStarted";
@@ -26,12 +26,12 @@ struct job_history {
 
 /// The plan, and what HTCondor tells a job about itself.
 struct job {
-  std::string folder;
+  std::string directory;
   plan::pod_plan plan;
-  std::string problem;  // why there is no plan
+  std::string error_message;  // why there is no plan
   std::uint32_t attempt = 1;
   job_history earlier;
-  container::account account;
+  shim::account account;
   std::string submitted_environment;
   std::int64_t slot_memory_mib = 0;
   std::int64_t slot_disk_bytes = 0;  // 0: not known
@@ -39,15 +39,15 @@ struct job {
   std::string address;
   std::string hca_families;
 
-  [[nodiscard]] std::string journal_path() const { return cat(folder, "/", plan::journal_file); }
-  /// A path in the folder that holds all that the runner makes.
-  [[nodiscard]] std::string work(std::string_view name) const { return cat(folder, "/pod/", name); }
+  [[nodiscard]] std::string journal_path() const { return cat(directory, "/", plan::journal_file); }
+  /// A path in the directory that holds all that the runner makes.
+  [[nodiscard]] std::string work(std::string_view name) const { return cat(directory, "/pod/", name); }
 };
 
 /// Reads the plan's file and removes it. It has the site's registry logins and the link's secret, and the pod's own
-/// commands work in this folder: pre-exec, and containers in host mode.
-result<std::string> take_plan_file(const std::string& folder);
-job read_job(std::string folder, const result<std::string>& plan_text);
+/// commands work in this directory: pre-exec, and containers in host mode.
+result<std::string> take_plan_file(const std::string& directory);
+job read_job(std::string directory, const result<std::string>& plan_text);
 
 /// Whether an earlier attempt may have started a container. Where the site forbids chirp, no attempt leaves a mark.
 bool may_have_run(const job& self, bool has_chirp);

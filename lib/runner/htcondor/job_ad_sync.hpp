@@ -6,14 +6,14 @@
 namespace interlink::runner {
 
 /// What the supervisor and the daemon tell each other through the job's ad. Without chirp, all of it does nothing.
-class ad_link {
+class job_ad_sync {
  public:
   /// `starter` may be a closed stream.
-  ad_link(const job& self, os::stream starter)
+  job_ad_sync(const job& self, io::stream starter)
       : job_(&self), has_chirp_(starter.is_open()), starter_(std::move(starter)) {}
 
   /// Begins to keep a spooled job's ad up to date, and to look for orders to kill the runs that the daemon probes.
-  void start(std::function<void(std::size_t container, const journal::kill_order&)> on_kill);
+  void start(std::function<void(std::size_t container, const journal::kill_request&)> on_kill);
   [[nodiscard]] bool has_chirp() const { return has_chirp_; }
   void publish(const journal::snapshot& state);
   /// The ad says why a job went back to the queue, and keeps the result if the spool loses the journal.
@@ -34,11 +34,11 @@ class ad_link {
 
   const job* job_;
   bool has_chirp_;
-  os::stream starter_;
-  std::function<void(std::size_t, const journal::kill_order&)> on_kill_;
+  io::stream starter_;
+  std::function<void(std::size_t, const journal::kill_request&)> on_kill_;
   journal::snapshot state_;
-  os::bell changed_;
-  os::semaphore marking_{1};
+  io::auto_reset_event changed_;
+  io::semaphore marking_{1};
   bool marked_ = false;
 };
 

@@ -39,14 +39,14 @@ std::string next_records(journal::forward_reader& lines, journal::position& last
 
 }  // namespace
 
-journal_writer::journal_writer(const job& self, os::file streamed)
+journal_writer::journal_writer(const job& self, io::file streamed)
     : path_(self.journal_path()),
       cap_(std::max<std::uint64_t>(self.plan.max_log_bytes, stalled_backlog)),
       at_{.attempt = self.attempt} {
   if (self.plan.spooled) {
-    file_ = os::open(path_, append_flags).value_or(os::file());
+    file_ = io::open(path_, append_flags).value_or(io::file());
   } else {
-    pipe_ = os::stream(std::move(streamed));
+    pipe_ = io::stream(std::move(streamed));
   }
   // An earlier attempt may have ended in the middle of a line.
   add("\n");
@@ -79,7 +79,7 @@ void journal_writer::add(std::string line) {
   for (; queued_ > stalled_backlog && queue_.size() > 1; queue_.pop_front()) queued_ -= queue_.front().size();
   if (std::exchange(sending_, true)) return;
   last_progress_ = steady_now();
-  os::spawn(send_queue());
+  io::spawn(send_queue());
 }
 
 void journal_writer::append_to_file(const std::string& line) {
@@ -106,12 +106,12 @@ bool journal_writer::shorten_file() {
 /// The file is replaced whole, since the starter may be reading it. After a failure it is as it was.
 bool journal_writer::replace_with_tail(std::uint64_t bytes) {
   const auto draft_path = path_ + ".new";
-  auto draft = os::open(draft_path, append_flags | O_TRUNC);
+  auto draft = io::open(draft_path, append_flags | O_TRUNC);
   bool is_whole = draft.has_value();
   const auto size = file_.size();
   for (auto at = size - std::min(size, bytes); is_whole && at < size; at += backlog) {
-    const auto piece = file_.read_at(at, backlog);
-    is_whole = piece.size() == std::min<std::uint64_t>(backlog, size - at) && draft->write(piece);
+    const auto chunk = file_.read_at(at, backlog);
+    is_whole = chunk.size() == std::min<std::uint64_t>(backlog, size - at) && draft->write(chunk);
   }
   if (!is_whole || rename(draft_path.c_str(), path_.c_str()) != 0) {
     unlink(draft_path.c_str());
@@ -143,7 +143,7 @@ task<> journal_writer::feed_states(link::stream_ptr peer, journal::position sent
   while (peer->is_open()) {
     if (last_state_.at > sent) {
       sent = last_state_.at;
-      co_await peer->send(link::lane::output, last_state_line_);
+      co_await peer->send(link::channel::output, last_state_line_);
     } else if (is_complete_) {
       co_return;
     } else {
@@ -161,9 +161,9 @@ task<> journal_writer::feed(link::stream_ptr peer, journal::position sent) {
     const auto start = lines.offset();
     auto batch = next_records(lines, sent);
     if (!batch.empty()) {
-      co_await peer->send(link::lane::output, std::move(batch));
+      co_await peer->send(link::channel::output, std::move(batch));
     } else if (lines.offset() != start) {
-      co_await os::yield();
+      co_await io::yield();
     } else if (is_complete_) {
       co_return;
     } else {
@@ -178,12 +178,12 @@ task<> journal_writer::flush() {
   is_complete_ = true;
   state_added_.notify_all();
   file_grew_.notify_all();
-  const auto deadline = steady_now() + longest_absence;
+  const auto deadline = steady_now() + max_absence;
   while (sending_ && steady_now() < deadline) co_await progressed_.wait_until(deadline);
   pipe_.close_at(deadline);
   // The starter may not empty the pipe once the job has gone.
   for (duration pause = 500us; awaits_reader(pipe_.descriptor()); pause = std::min<duration>(2 * pause, 200ms))
-    co_await os::sleep_for(pause);
+    co_await io::sleep_for(pause);
 }
 
 }  // namespace interlink::runner

@@ -2,9 +2,9 @@
 
 #include <deque>
 
+#include "common/io/stream.hpp"
 #include "common/journal/record.hpp"
 #include "common/link/multiplexer.hpp"
-#include "common/io/stream.hpp"
 #include "runner/htcondor/job.hpp"
 
 namespace interlink::runner {
@@ -13,7 +13,7 @@ namespace interlink::runner {
 /// kept under the cap. Adding a record never waits.
 class journal_writer {
  public:
-  journal_writer(const job& self, os::file streamed);
+  journal_writer(const job& self, io::file streamed);
   journal_writer(const journal_writer&) = delete;
   journal_writer& operator=(const journal_writer&) = delete;
   ~journal_writer() = default;
@@ -41,13 +41,13 @@ class journal_writer {
 
   std::string path_;
   std::uint64_t cap_;
-  os::file file_;
+  io::file file_;
   std::uint32_t file_cuts_ = 0;  // after each, offsets in the file mean something else
   bool is_file_broken_ = false;  // a write has failed, so the file may lack the last state
   bool is_complete_ = false;
-  os::event file_grew_;
-  os::event state_added_;
-  os::stream pipe_;
+  io::event file_grew_;
+  io::event state_added_;
+  io::stream pipe_;
 
   journal::position at_;
   journal::snapshot last_state_;
@@ -58,7 +58,7 @@ class journal_writer {
   std::size_t queued_ = 0;
   bool sending_ = false;
   instant last_progress_;
-  os::event progressed_;
+  io::event progressed_;
 };
 
 }  // namespace interlink::runner

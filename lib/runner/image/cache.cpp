@@ -18,39 +18,39 @@ constexpr std::string_view draft_suffix = ".new";
 /// Measured once, and then kept in the entry.
 std::int64_t size_of(const std::string& entry) {
   const auto note = entry + "/size";
-  if (const auto noted = to_number(os::read_file(note).value_or(""))) return *noted;
+  if (const auto noted = to_number(io::read_file(note).value_or(""))) return *noted;
   const auto bytes = disk_usage(entry);
-  (void)os::write_file(note, cat(bytes));
+  (void)io::write_file(note, cat(bytes));
   return bytes;
 }
 
 }  // namespace
 
-result<> make_shared_folder(const std::string& folder) {
-  if (os::is_folder(folder)) return {};
-  const auto parent = os::parent_of(folder);
-  if (auto made = os::is_folder(parent) ? result<>() : make_shared_folder(parent); !made) return made;
-  if (mkdir(folder.c_str(), 0700) != 0) return errno == EEXIST ? result<>() : os::system_failure("make", folder);
+result<> make_shared_directory(const std::string& directory) {
+  if (io::is_directory(directory)) return {};
+  const auto parent = io::parent_of(directory);
+  if (auto made = io::is_directory(parent) ? result<>() : make_shared_directory(parent); !made) return made;
+  if (mkdir(directory.c_str(), 0700) != 0) return errno == EEXIST ? result<>() : io::system_failure("make", directory);
   // The umask would narrow a mode that is given to mkdir.
-  if (chmod(folder.c_str(), S_ISVTX | 0777) != 0) return os::system_failure("share", folder);
+  if (chmod(directory.c_str(), S_ISVTX | 0777) != 0) return io::system_failure("share", directory);
   return {};
 }
 
-result<cache> cache::open(std::string folder) {
-  if (const auto made = os::make_folders(folder); !made) return std::unexpected(made.error());
+result<cache> cache::open(std::string directory) {
+  if (const auto made = io::make_directories(directory); !made) return std::unexpected(made.error());
   struct stat status{};
-  if (lstat(folder.c_str(), &status) != 0 || status.st_uid != geteuid())
-    return fail(folder + " belongs to another user");
+  if (lstat(directory.c_str(), &status) != 0 || status.st_uid != geteuid())
+    return fail(directory + " belongs to another user");
   // Beside the entries of release 1.0, whose runners take no locks on them.
-  folder += "/2";
-  if (const auto made = os::make_folders(folder + "/names"); !made) return std::unexpected(made.error());
-  return cache(std::move(folder));
+  directory += "/2";
+  if (const auto made = io::make_directories(directory + "/names"); !made) return std::unexpected(made.error());
+  return cache(std::move(directory));
 }
 
 // Each name has a byte of one file, so that no lock file has to be removed.
-result<os::file> cache::try_lock(std::string_view name, bool shared) const {
-  const auto path = folder_ + "/locks";
-  auto file = os::open(path, O_RDWR | O_CREAT);
+result<io::file> cache::try_lock(std::string_view name, bool shared) const {
+  const auto path = directory_ + "/locks";
+  auto file = io::open(path, O_RDWR | O_CREAT);
   if (!file) return file;
   struct flock range{};
   range.l_type = shared ? F_RDLCK : F_WRLCK;
@@ -58,17 +58,17 @@ result<os::file> cache::try_lock(std::string_view name, bool shared) const {
   range.l_len = 1;
   if (fcntl(file->get(), F_OFD_SETLK, &range) == 0) return file;
   if (errno == EAGAIN || errno == EACCES) return fail("another job is working on the image", fault::unavailable);
-  return os::system_failure("lock", path);
+  return io::system_failure("lock", path);
 }
 
-task<result<os::file>> cache::lock(std::string name, bool shared) const {
-  for (const auto deadline = steady_now() + lock_patience;; co_await os::sleep_for(100ms)) {
+task<result<io::file>> cache::lock(std::string name, bool shared) const {
+  for (const auto deadline = steady_now() + lock_patience;; co_await io::sleep_for(100ms)) {
     auto taken = try_lock(name, shared);
     if (taken || taken.error().kind != fault::unavailable || steady_now() >= deadline) co_return taken;
   }
 }
 
-task<result<os::file>> cache::hold(std::string key) const {
+task<result<io::file>> cache::hold(std::string key) const {
   auto held = co_await lock(key, true);
   utimensat(AT_FDCWD, path_of(key).c_str(), nullptr, 0);
   co_return held;
@@ -79,36 +79,36 @@ task<result<>> cache::make_once(std::string key, std::function<task<result<>>(st
   const auto draft = cat(entry, draft_suffix);
   const auto maker = co_await lock(cat(key, draft_suffix), false);
   if (!maker) co_return std::unexpected(maker.error());
-  if (os::exists(entry)) co_return result<>();
+  if (io::exists(entry)) co_return result<>();
 
   result<> done;
-  co_await os::offload([&] { done = os::remove_tree(draft); });
-  if (done) done = os::make_folders(draft);
+  co_await io::offload([&] { done = io::remove_tree(draft); });
+  if (done) done = io::make_directories(draft);
   if (done) done = co_await fill(draft);
-  if (done && rename(draft.c_str(), entry.c_str()) != 0) done = os::system_failure("rename", draft);
-  if (!done) co_await os::offload([&] { (void)os::remove_tree(draft); });
+  if (done && rename(draft.c_str(), entry.c_str()) != 0) done = io::system_failure("rename", draft);
+  if (!done) co_await io::offload([&] { (void)io::remove_tree(draft); });
   co_return done;
 }
 
 std::string cache::look_up(std::string_view name) const {
-  auto key = os::read_file(cat(folder_, "/names/", name)).value_or("");
+  auto key = io::read_file(cat(directory_, "/names/", name)).value_or("");
   return key.size() == key_length && is_word(key, "") ? key : "";
 }
 
 void cache::remember(std::string_view name, std::string_view key) const {
   // Without the note, the next job asks the registry again.
-  if (look_up(name) != key) (void)os::write_file(cat(folder_, "/names/", name), key);
+  if (look_up(name) != key) (void)io::write_file(cat(directory_, "/names/", name), key);
 }
 
 void cache::evict(std::int64_t limit) const {
   std::vector<std::pair<timestamp, std::string>> by_last_use;
   std::int64_t total = 0;
-  for (const auto& name : os::list_folder(folder_)) {
+  for (const auto& name : io::list_directory(directory_)) {
     if (name.size() == key_length) {
-      by_last_use.emplace_back(os::modified_at(path_of(name)), name);
+      by_last_use.emplace_back(io::modified_at(path_of(name)), name);
       total += size_of(path_of(name));
     } else if (name.ends_with(draft_suffix)) {
-      if (const auto abandoned = try_lock(name, false)) (void)os::remove_tree(path_of(name));
+      if (const auto abandoned = try_lock(name, false)) (void)io::remove_tree(path_of(name));
     }
   }
   std::ranges::sort(by_last_use);
@@ -122,11 +122,11 @@ void cache::evict(std::int64_t limit) const {
     // Renamed first, so that a job that is killed here leaves no half of an entry.
     if (rename(path_of(key).c_str(), path_of(draft).c_str()) != 0) continue;
     total -= size;
-    (void)os::remove_tree(path_of(draft));
+    (void)io::remove_tree(path_of(draft));
   }
-  for (const auto& name : os::list_folder(folder_ + "/names")) {
+  for (const auto& name : io::list_directory(directory_ + "/names")) {
     const auto key = look_up(name);
-    if (!key.empty() && !os::exists(path_of(key))) (void)os::remove_tree(cat(folder_, "/names/", name));
+    if (!key.empty() && !io::exists(path_of(key))) (void)io::remove_tree(cat(directory_, "/names/", name));
   }
 }
 

@@ -107,7 +107,7 @@ bool suits_a_shell(std::string_view name, std::string_view value) {
 
 result<config> read_config(std::string_view text) {
   return parse_json(text).and_then([](const json::value& document) {
-    return reading([&] {
+    return try_parse([&] {
       const field whole(document, "");
       const auto oci = whole["config"] ? whole["config"] : whole;
       return config{.entrypoint = oci["Entrypoint"].texts(),

@@ -1,8 +1,8 @@
 #pragma once
 
-#include "common/util/text.hpp"
 #include "common/util/bytes.hpp"
 #include "common/util/json.hpp"
+#include "common/util/text.hpp"
 
 /// What an image says about how to run it, wherever its format keeps that.
 namespace interlink::image {

@@ -14,17 +14,17 @@ namespace {
 constexpr duration free_space_period = 20ms;
 /// For a file system whose free space lags behind the writes, as on a network.
 constexpr duration max_unmeasured_time = 30s;
-/// So that a folder just below its limit is not measured all the time.
+/// So that a directory just below its limit is not measured all the time.
 constexpr std::int64_t min_unmeasured_bytes = 4 << 20;
 
 }  // namespace
 
-std::int64_t disk_usage(const std::string& folder) {
+std::int64_t disk_usage(const std::string& directory) {
   namespace fs = std::filesystem;
   std::int64_t bytes = 0;
-  std::error_code problem;
-  fs::recursive_directory_iterator each(folder, fs::directory_options::skip_permission_denied, problem);
-  for (const fs::recursive_directory_iterator end; !problem && each != end; each.increment(problem)) {
+  std::error_code error_message;
+  fs::recursive_directory_iterator each(directory, fs::directory_options::skip_permission_denied, error_message);
+  for (const fs::recursive_directory_iterator end; !error_message && each != end; each.increment(error_message)) {
     struct stat status{};
     if (lstat(each->path().c_str(), &status) != 0) continue;
     const auto names = S_ISDIR(status.st_mode) ? 1 : std::max<std::int64_t>(status.st_nlink, 1);  // NOLINT
@@ -33,29 +33,29 @@ std::int64_t disk_usage(const std::string& folder) {
   return bytes;
 }
 
-std::int64_t free_disk(const std::string& folder) {
+std::int64_t free_disk(const std::string& directory) {
   struct statvfs status{};
-  const bool is_known = statvfs(folder.c_str(), &status) == 0 && status.f_blocks != 0;
+  const bool is_known = statvfs(directory.c_str(), &status) == 0 && status.f_blocks != 0;
   return is_known ? static_cast<std::int64_t>(status.f_bavail * status.f_frsize) : INT64_MAX;
 }
 
-task<result<int>> run_within_disk_limit(strings arguments, std::string folder, std::int64_t limit) {
-  auto free_before = free_disk(folder);
-  const os::command call{.arguments = std::move(arguments)};
-  auto process = os::child::start(call, {0, 1, 2});
+task<result<int>> run_within_disk_limit(strings arguments, std::string directory, std::int64_t limit) {
+  auto free_before = free_disk(directory);
+  const io::command call{.arguments = std::move(arguments)};
+  auto process = io::child::start(call, {0, 1, 2});
   if (!process) co_return std::unexpected(process.error());
 
-  // Walking the folder is dear, and the disk's free space is cheap to read. So the folder is measured only when the
-  // disk has lost as much as the folder had room for.
+  // Walking the directory is dear, and the disk's free space is cheap to read. So the directory is measured only when
+  // the disk has lost as much as the directory had room for.
   auto room = limit;
   for (auto measured_at = steady_now();;) {
     const auto code = co_await process->wait_until(steady_now() + free_space_period);
-    const auto free_now = free_disk(folder);
+    const auto free_now = free_disk(directory);
     room -= std::max<std::int64_t>(std::exchange(free_before, free_now) - free_now, 0);
     if (!code && room > 0 && steady_now() < measured_at + max_unmeasured_time) continue;
 
     process->signal_group(SIGSTOP);
-    const auto used = disk_usage(folder);
+    const auto used = disk_usage(directory);
     if (used > limit) {
       co_return fail(cat("it takes more than the ", limit >> 20, "Mi of disk that it may have here ",
                          "(Job.DefaultDisk, or with ImageCacheFolder ImageCacheSize)"));

@@ -16,21 +16,21 @@ namespace {
 
 constexpr std::string_view whiteout = ".wh.";
 constexpr std::string_view opaque_whiteout = ".wh..wh..opq";
-constexpr std::size_t most_entries = 4'000'000;
-constexpr std::size_t most_owners = 500'000;
-constexpr int deepest_folder = 256;
+constexpr std::size_t max_entries = 4'000'000;
+constexpr std::size_t max_owners = 500'000;
+constexpr int deepest_directory = 256;
 
 struct feed {
   const layer_source* source;
-  result<std::string> piece;
+  result<std::string> chunk;
 };
 
-la_ssize_t next_piece(archive* /*reader*/, void* state, const void** bytes) {
+la_ssize_t next_chunk(archive* /*reader*/, void* state, const void** bytes) {
   auto& self = *static_cast<feed*>(state);
-  self.piece = (*self.source)();
-  if (!self.piece) return ARCHIVE_FATAL;
-  *bytes = self.piece->data();
-  return std::ssize(*self.piece);
+  self.chunk = (*self.source)();
+  if (!self.chunk) return ARCHIVE_FATAL;
+  *bytes = self.chunk->data();
+  return std::ssize(*self.chunk);
 }
 
 std::unexpected<error> damage(archive* reader) {
@@ -46,7 +46,7 @@ std::array<timespec, 2> times_of(archive_entry* entry) {
 }
 
 result<> write_contents(archive* reader, archive_entry* entry, const std::string& path) {
-  const auto file = os::open(path, O_WRONLY | O_CREAT | O_EXCL);
+  const auto file = io::open(path, O_WRONLY | O_CREAT | O_EXCL);
   if (!file) return std::unexpected(file.error());
   const void* block = nullptr;
   std::size_t size = 0;
@@ -55,19 +55,19 @@ result<> write_contents(archive* reader, archive_entry* entry, const std::string
   for (int code = 0; (code = archive_read_data_block(reader, &block, &size, &offset)) != ARCHIVE_EOF;) {
     if (code < ARCHIVE_WARN) return damage(reader);
     if (offset != written) lseek(file->get(), offset, SEEK_SET);
-    if (!file->write({static_cast<const char*>(block), size})) return os::system_failure("write", path);
+    if (!file->write({static_cast<const char*>(block), size})) return io::system_failure("write", path);
     written = offset + static_cast<la_int64_t>(size);
   }
   const bool ends_in_a_hole = written < archive_entry_size(entry);
   if (ends_in_a_hole && ftruncate(file->get(), archive_entry_size(entry)) != 0)
-    return os::system_failure("write", path);
+    return io::system_failure("write", path);
   fchmod(file->get(), archive_entry_perm(entry) | S_IRUSR | S_IWUSR);
   // Python, for one, trusts its compiled files only while the times of their sources are as they were.
   futimens(file->get(), times_of(entry).data());
   return {};
 }
 
-bool is_real_folder(const std::string& path) {
+bool is_real_directory(const std::string& path) {
   struct stat status{};
   return lstat(path.c_str(), &status) == 0 && S_ISDIR(status.st_mode);
 }
@@ -84,17 +84,17 @@ result<> layer_stack::add(const layer_source& source) {
   in_this_layer_.clear();
 
   result<> done;
-  if (archive_read_open(reader.get(), &state, nullptr, next_piece, nullptr) < ARCHIVE_WARN) done = damage(reader.get());
+  if (archive_read_open(reader.get(), &state, nullptr, next_chunk, nullptr) < ARCHIVE_WARN) done = damage(reader.get());
   archive_entry* entry = nullptr;
   for (std::size_t count = 0; done; ++count) {
     // A name that is not ASCII gives a warning, and its bytes as they are.
     const int code = archive_read_next_header(reader.get(), &entry);
     if (code == ARCHIVE_EOF) break;
-    if (count == most_entries) return fail(cat("a layer has more than ", most_entries, " files"));
+    if (count == max_entries) return fail(cat("a layer has more than ", max_entries, " files"));
     done = code == ARCHIVE_OK || code == ARCHIVE_WARN ? add_entry(reader.get(), entry) : damage(reader.get());
   }
   has_lower_layers_ = true;
-  if (!state.piece) return std::unexpected(state.piece.error());
+  if (!state.chunk) return std::unexpected(state.chunk.error());
   return done;
 }
 
@@ -106,42 +106,42 @@ result<std::string> layer_stack::place_of(std::string_view name) {
   parts.pop_back();
   if (base == "..") return fail(cat("a layer has the entry ", quote(name)));
 
-  const auto folder_name = "/" + join(parts, "/");
-  if (folder_name != last_folder_name_) {
-    auto folder = os::resolve_inside(root_, folder_name);
-    if (!folder) return folder;
-    if (const auto made = os::make_folders(root_ + *folder, 0755); !made) return std::unexpected(made.error());
-    last_folder_name_ = folder_name;
-    last_folder_ = std::move(*folder);
+  const auto directory_name = "/" + join(parts, "/");
+  if (directory_name != last_directory_name_) {
+    auto directory = io::resolve_inside(root_, directory_name);
+    if (!directory) return directory;
+    if (const auto made = io::make_directories(root_ + *directory, 0755); !made) return std::unexpected(made.error());
+    last_directory_name_ = directory_name;
+    last_directory_ = std::move(*directory);
   }
-  return cat(last_folder_, "/", base);
+  return cat(last_directory_, "/", base);
 }
 
 result<> layer_stack::add_entry(archive* reader, archive_entry* entry) {
   const auto path = place_of(or_empty(archive_entry_pathname(entry)));
   if (!path) return std::unexpected(path.error());
   if (path->empty()) return {};
-  const auto folder = path->substr(0, path->rfind('/'));
-  const auto base = path->substr(folder.size() + 1);
+  const auto directory = path->substr(0, path->rfind('/'));
+  const auto base = path->substr(directory.size() + 1);
   if (base == opaque_whiteout) {
-    remove_lower_layers(folder, deepest_folder);
+    remove_lower_layers(directory, deepest_directory);
     return {};
   }
   if (base.starts_with(whiteout)) {
     const auto hidden = base.substr(whiteout.size());
     if (hidden.empty() || hidden == "." || hidden == "..") return fail(cat("a layer has the entry ", quote(*path)));
-    const auto target = cat(folder, "/", hidden);
+    const auto target = cat(directory, "/", hidden);
     return in_this_layer_.contains(stable_hash(target)) ? result<>() : remove(target);
   }
 
-  // The folders above it count too, since an archive need not list them.
+  // The directories above it count too, since an archive need not list them.
   for (std::string_view part = *path; has_lower_layers_ && !part.empty(); part = part.substr(0, part.rfind('/'))) {
     if (!in_this_layer_.insert(stable_hash(part)).second) break;
   }
   auto made = create(reader, entry, *path);
   const std::pair<std::uint32_t, std::uint32_t> owner(archive_entry_uid(entry), archive_entry_gid(entry));
   owners_.erase(*path);
-  if ((owner.first != 0 || owner.second != 0) && owners_.size() < most_owners) owners_[*path] = owner;
+  if ((owner.first != 0 || owner.second != 0) && owners_.size() < max_owners) owners_[*path] = owner;
   return made;
 }
 
@@ -149,7 +149,7 @@ result<> layer_stack::create(archive* reader, archive_entry* entry, const std::s
   const auto whole = root_ + path;
   const auto linked_to = or_empty(archive_entry_hardlink(entry));
   const auto type = linked_to.empty() ? archive_entry_filetype(entry) : 0;
-  const bool merges = type == AE_IFDIR && is_real_folder(whole);
+  const bool merges = type == AE_IFDIR && is_real_directory(whole);
   if (auto cleared = merges ? result<>() : remove(path); !cleared) return cleared;
 
   bool made = true;
@@ -163,32 +163,32 @@ result<> layer_stack::create(archive* reader, archive_entry* entry, const std::s
     made =
         (merges || mkdir(whole.c_str(), 0700) == 0) && chmod(whole.c_str(), archive_entry_perm(entry) | S_IRWXU) == 0;
   } else if (type == AE_IFLNK) {
-    last_folder_name_.clear();
+    last_directory_name_.clear();
     made = symlink(std::string(or_empty(archive_entry_symlink(entry))).c_str(), whole.c_str()) == 0;
   } else if (type == AE_IFIFO) {
     made = mkfifo(whole.c_str(), archive_entry_perm(entry) & 0777) == 0;
   }
-  if (!made) return os::system_failure("make", one_line(whole));
+  if (!made) return io::system_failure("make", one_line(whole));
   return {};
 }
 
 result<> layer_stack::remove(const std::string& path) {
   const auto whole = root_ + path;
   if (struct stat status{}; lstat(whole.c_str(), &status) != 0) return {};
-  last_folder_name_.clear();
+  last_directory_name_.clear();
   owners_.erase(path);
   // '0' is the character after '/'.
   owners_.erase(owners_.lower_bound(path + "/"), owners_.lower_bound(path + "0"));
-  return os::remove_tree(whole);
+  return io::remove_tree(whole);
 }
 
-void layer_stack::remove_lower_layers(const std::string& folder, int depth_left) {
+void layer_stack::remove_lower_layers(const std::string& directory, int depth_left) {
   if (!has_lower_layers_ || depth_left == 0) return;
-  for (const auto& name : os::list_folder(root_ + folder)) {
-    const auto path = cat(folder, "/", name);
+  for (const auto& name : io::list_directory(root_ + directory)) {
+    const auto path = cat(directory, "/", name);
     if (!in_this_layer_.contains(stable_hash(path))) {
       (void)remove(path);
-    } else if (is_real_folder(root_ + path)) {
+    } else if (is_real_directory(root_ + path)) {
       remove_lower_layers(path, depth_left - 1);
     }
   }

@@ -15,8 +15,8 @@ namespace interlink::image {
 /// The next bytes of a layer; empty at its end.
 using layer_source = std::function<result<std::string>()>;
 
-/// Lays an image's layers over each other in one folder, as they arrive and in little memory. No entry reaches outside
-/// the folder, whatever its name or the links before it.
+/// Lays an image's layers over each other in one directory, as they arrive and in little memory. No entry reaches
+/// outside the directory, whatever its name or the links before it.
 ///
 /// Every file belongs to this user, who may read and change it. Devices and extended attributes are left out.
 class layer_stack {
@@ -30,19 +30,19 @@ class layer_stack {
 
  private:
   result<> add_entry(archive* reader, archive_entry* entry);
-  /// The path inside the image with the links in its folders resolved, and those folders made.
+  /// The path inside the image with the links in its directories resolved, and those directories made.
   result<std::string> place_of(std::string_view name);
   result<> create(archive* reader, archive_entry* entry, const std::string& path);
   result<> remove(const std::string& path);
-  void remove_lower_layers(const std::string& folder, int depth_left);
+  void remove_lower_layers(const std::string& directory, int depth_left);
 
   std::string root_;
   std::map<std::string, std::pair<std::uint32_t, std::uint32_t>> owners_;
   std::unordered_set<std::uint64_t> in_this_layer_;  // hashes of paths
   bool has_lower_layers_ = false;
-  // Neighbours in an archive mostly share their folder.
-  std::string last_folder_name_;
-  std::string last_folder_;
+  // Neighbours in an archive mostly share their directory.
+  std::string last_directory_name_;
+  std::string last_directory_;
 };
 
 }  // namespace interlink::image

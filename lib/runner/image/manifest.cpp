@@ -5,11 +5,11 @@
 namespace interlink::image {
 namespace {
 
-constexpr std::size_t most_layers = 512;
+constexpr std::size_t max_layers = 512;
 
 std::string digest_in(const field& descriptor) {
   auto digest = descriptor["digest"].required_text();
-  if (!kube::is_digest(digest)) descriptor["digest"].refuse("is not a SHA-256 digest");
+  if (!k8s::is_digest(digest)) descriptor["digest"].refuse("is not a SHA-256 digest");
   return digest;
 }
 
@@ -19,7 +19,7 @@ std::string choose_platform(const field& manifests, std::string_view architectur
     const bool suits = platform["os"].text() == "linux" && platform["architecture"].text() == architecture;
     if (suits || !platform) return digest_in(each);
   }
-  throw refusal(cat("the image is not built for linux/", architecture));
+  throw validation_error(cat("the image is not built for linux/", architecture));
 }
 
 }  // namespace
@@ -36,7 +36,7 @@ std::string_view own_architecture() {
 
 result<manifest> read_manifest(std::string_view text, std::string_view architecture) {
   return parse_json(text).and_then([&](const json::value& document) {
-    return reading([&] {
+    return try_parse([&] {
       const field top(document, "manifest");
       if (top["schemaVersion"].number(2) != 2) top["schemaVersion"].refuse("only version 2 is supported");
       if (top["manifests"]) return manifest{.for_this_machine = choose_platform(top["manifests"], architecture)};
@@ -46,7 +46,7 @@ result<manifest> read_manifest(std::string_view text, std::string_view architect
         if (!type.contains("tar")) layer["mediaType"].refuse(quote(type) + " is not a layer of a container image");
         found.layers.push_back(digest_in(layer));
       }
-      if (found.layers.size() > most_layers) top["layers"].refuse(cat("there are more than ", most_layers));
+      if (found.layers.size() > max_layers) top["layers"].refuse(cat("there are more than ", max_layers));
       return found;
     });
   });
@@ -66,7 +66,7 @@ challenge read_challenge(std::string_view header) {
 
 std::string registry_words(std::string_view body) {
   const auto words = parse_json(body).and_then([](const json::value& document) {
-    return reading([&] {
+    return try_parse([&] {
       strings all;
       for (const auto& each : field(document, "")["errors"].items())
         all.push_back(std::string(trim(cat(each["code"].text(), " ", each["message"].text()))));

@@ -14,7 +14,7 @@ namespace {
 result<manifest> find_manifest(registry& source, std::string digest) {
   constexpr int deepest_index = 4;
   for (int depth = 0; depth < deepest_index; ++depth) {
-    const auto text = os::run(source.manifest(digest));
+    const auto text = io::run(source.manifest(digest));
     if (!text) return std::unexpected(text.error());
     auto found = read_manifest(*text, own_architecture());
     if (!found || found->for_this_machine.empty()) return found;
@@ -24,13 +24,13 @@ result<manifest> find_manifest(registry& source, std::string digest) {
 }
 
 result<> add_layer(registry& source, const std::string& digest, layer_stack& layers) {
-  auto answer = os::run(source.blob(digest));
+  auto answer = io::run(source.blob(digest));
   if (!answer) return std::unexpected(answer.error());
   hasher sum;
   const layer_source next = [&] {
-    auto piece = os::run(answer->read());
-    if (piece) sum.add(*piece);
-    return piece;
+    auto chunk = io::run(answer->read());
+    if (chunk) sum.add(*chunk);
+    return chunk;
   };
   if (auto added = layers.add(next); !added) return added;
   // An archive may end before its padding does.
@@ -44,44 +44,44 @@ result<> add_layer(registry& source, const std::string& digest, layer_stack& lay
 /// What Apptainer expects of an image: mount points, and the scripts through which it sets variables.
 result<> fit_for_apptainer(const std::string& root) {
   const auto settings = root + "/.singularity.d";
-  auto done = os::remove_tree(settings);
+  auto done = io::remove_tree(settings);
   for (const std::string_view name :
        {"/.singularity.d/env", "/.singularity.d/libs", "/dev", "/etc", "/proc", "/sys", "/tmp", "/var/tmp"}) {
-    const auto path = root + os::resolve_inside(root, name).value_or("");
-    if (!done || os::exists(path)) continue;
-    done = os::make_folders(path, 0755);
+    const auto path = root + io::resolve_inside(root, name).value_or("");
+    if (!done || io::exists(path)) continue;
+    done = io::make_directories(path, 0755);
     if (name.ends_with("/tmp")) chmod(path.c_str(), 01777);
   }
   const auto* const gpu_libraries =
       "export LD_LIBRARY_PATH=\"${LD_LIBRARY_PATH:+$LD_LIBRARY_PATH:}/.singularity.d/libs\"\n";
-  if (done) done = os::write_file(cat(root, variables_script), "", 0755);
-  if (done) done = os::write_file(settings + "/env/99-base.sh", gpu_libraries, 0755);
+  if (done) done = io::write_file(cat(root, variables_script), "", 0755);
+  if (done) done = io::write_file(settings + "/env/99-base.sh", gpu_libraries, 0755);
   return done;
 }
 
 }  // namespace
 
-result<> pull(const pull_order& order) {
-  const auto name = kube::image_name::parse(order.name);
+result<> pull(const pull_request& order) {
+  const auto name = k8s::image_name::parse(order.name);
   if (!name) return fail(quote(order.name) + " is not an image name");
   registry source(*name, order.login);
   const auto parts = find_manifest(source, name->digest);
   if (!parts) return std::unexpected(parts.error());
-  const auto settings = os::run(source.small_blob(parts->config));
+  const auto settings = io::run(source.small_blob(parts->config));
   if (!settings) return std::unexpected(settings.error());
   if (const auto readable = read_config(*settings); !readable)
     return fail("the image's configuration is damaged: " + readable.error().message);
 
   umask(022);
-  const auto root = order.folder + root_name;
+  const auto root = order.directory + root_name;
   layer_stack layers(root);
-  auto done = os::make_folders(root, 0755);
+  auto done = io::make_directories(root, 0755);
   for (const auto& digest : parts->layers) {
     if (done) done = add_layer(source, digest, layers);
   }
   if (done) done = fit_for_apptainer(root);
-  if (done) done = os::write_file(order.folder + owners_name, layers.owners());
-  if (done) done = os::write_file(order.folder + config_name, *settings);
+  if (done) done = io::write_file(order.directory + owners_name, layers.owners());
+  if (done) done = io::write_file(order.directory + config_name, *settings);
   return done;
 }
 

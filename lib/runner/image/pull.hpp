@@ -6,19 +6,19 @@
 
 namespace interlink::image {
 
-/// What a folder of the cache holds.
+/// What a directory of the cache holds.
 inline constexpr const char* root_name = "/rootfs";
 inline constexpr const char* config_name = "/config.json";
 inline constexpr const char* owners_name = "/owners";
 
-struct pull_order {
+struct pull_request {
   std::string name;  // with a digest
   std::string login;
-  std::string folder;
+  std::string directory;
 };
-BOOST_DESCRIBE_STRUCT(pull_order, (), (name, login, folder))
+BOOST_DESCRIBE_STRUCT(pull_request, (), (name, login, directory))
 
-/// Fetches an image into a folder, unpacking each layer as it arrives. It blocks, so it has a process of its own.
-result<> pull(const pull_order& order);
+/// Fetches an image into a directory, unpacking each layer as it arrives. It blocks, so it has a process of its own.
+result<> pull(const pull_request& order);
 
 }  // namespace interlink::image

@@ -1,58 +1,59 @@
 #include "runner/image/registry.hpp"
 
+#include "common/io/system.hpp"
 #include "runner/image/digest.hpp"
 #include "runner/image/manifest.hpp"
-#include "common/io/system.hpp"
 
 namespace interlink::image {
 namespace {
 
 constexpr std::size_t max_document = 4 << 20;
-constexpr int most_redirects = 10;
-constexpr duration longest_transfer = 2h;
-constexpr duration longest_question = 2min;
+constexpr int max_redirects = 10;
+constexpr duration max_transfer = 2h;
+constexpr duration max_question = 2min;
 
 constexpr std::string_view manifest_types =
     "application/vnd.oci.image.index.v1+json, application/vnd.oci.image.manifest.v1+json, "
     "application/vnd.docker.distribution.manifest.list.v2+json, application/vnd.docker.distribution.manifest.v2+json";
 
 /// Like Docker and Apptainer, this speaks plain HTTP only on loopback.
-web::url address_of(const std::string& registry) {
+http_client::url address_of(const std::string& registry) {
   const auto host = registry == "docker.io" ? "registry-1.docker.io" : registry;
-  const auto secure = web::parse_url("https://" + host).value_or(web::url{});
-  return web::is_loopback(secure.host) ? web::parse_url("http://" + host).value_or(secure) : secure;
+  const auto secure = http_client::parse_url("https://" + host).value_or(http_client::url{});
+  return http_client::is_loopback(secure.host) ? http_client::parse_url("http://" + host).value_or(secure) : secure;
 }
 
-task<result<web::response>> send(web::url where, bool head, std::string authorization, duration limit) {
-  web::request asked{.where = std::move(where), .method = head ? "HEAD" : "GET", .deadline = steady_now() + limit};
-  asked.proxy = web::proxy_for(asked.where, os::variable);
+task<result<http_client::response>> send(http_client::url where, bool head, std::string authorization, duration limit) {
+  http_client::request asked{
+      .where = std::move(where), .method = head ? "HEAD" : "GET", .deadline = steady_now() + limit};
+  asked.proxy = http_client::proxy_for(asked.where, io::variable);
   asked.headers = {{"User-Agent", "interlink-htcondor"}, {"Accept", cat(manifest_types, ", */*")}};
   if (!authorization.empty()) asked.headers.emplace_back("Authorization", std::move(authorization));
-  return web::response::fetch(std::move(asked));
+  return http_client::response::fetch(std::move(asked));
 }
 
-duration limit_for(std::string_view path) { return path.starts_with("blobs/") ? longest_transfer : longest_question; }
+duration limit_for(std::string_view path) { return path.starts_with("blobs/") ? max_transfer : max_question; }
 
-task<error> refusal_in(web::response answer, std::string who) {
+task<error> refusal_in(http_client::response answer, std::string who) {
   const auto body = co_await answer.read_up_to(16 << 10);
   const auto words = registry_words(body.value_or(""));
-  co_return error{cat(who, " answered ", answer.status(), words.empty() ? "" : ": ", words), fault::refused};
+  co_return error{cat(who, " answered ", answer.status(), words.empty() ? "" : ": ", words), fault::rejected};
 }
 
 std::string token_in(std::string_view body) {
   const auto token = parse_json(body).and_then([](const json::value& document) {
     const field answer(document, "");
-    return reading([&] { return answer["token"].text(answer["access_token"].text()); });
+    return try_parse([&] { return answer["token"].text(answer["access_token"].text()); });
   });
   return token.value_or("");
 }
 
 }  // namespace
 
-registry::registry(kube::image_name name, std::string login)
+registry::registry(k8s::image_name name, std::string login)
     : name_(std::move(name)), login_(std::move(login)), base_(address_of(name_.registry)) {}
 
-task<result<web::response>> registry::ask_registry(std::string path, bool head) {
+task<result<http_client::response>> registry::ask_registry(std::string path, bool head) {
   base_.target = cat("/v2/", name_.repository, "/", path);
   auto answer = co_await send(base_, head, authorization_, limit_for(path));
   const bool hung_up = !answer && answer.error().kind != fault::unavailable;
@@ -69,15 +70,15 @@ task<result<>> registry::log_in(std::string challenge_header) {
     authorization_ = basic;
     co_return result<>();
   }
-  auto service = web::parse_url(asked.parameters["realm"]);
+  auto service = http_client::parse_url(asked.parameters["realm"]);
   if (!service) co_return fail(name_.registry + " names a token service that is no HTTP URL");
-  if (!service->secure && !web::is_loopback(base_.host))
+  if (!service->secure && !http_client::is_loopback(base_.host))
     co_return fail(name_.registry + " names a token service without TLS");
   service->target +=
-      cat(service->target.contains('?') ? "&" : "?", "service=", web::escape(asked.parameters["service"]),
-          "&scope=", web::escape(cat("repository:", name_.repository, ":pull")));
+      cat(service->target.contains('?') ? "&" : "?", "service=", http_client::escape(asked.parameters["service"]),
+          "&scope=", http_client::escape(cat("repository:", name_.repository, ":pull")));
 
-  auto answer = co_await send(*service, false, basic, longest_question);
+  auto answer = co_await send(*service, false, basic, max_question);
   if (!answer) co_return std::unexpected(answer.error());
   if (answer->status() != 200)
     co_return std::unexpected(co_await refusal_in(std::move(*answer), "the token service " + service->host));
@@ -88,7 +89,7 @@ task<result<>> registry::log_in(std::string challenge_header) {
   co_return result<>();
 }
 
-task<result<web::response>> registry::get(std::string path, bool head) {
+task<result<http_client::response>> registry::get(std::string path, bool head) {
   auto answer = co_await ask_registry(path, head);
   if (answer && answer->status() == 401) {
     const auto admitted = co_await log_in(answer->header("WWW-Authenticate"));
@@ -96,8 +97,8 @@ task<result<web::response>> registry::get(std::string path, bool head) {
     if (!authorization_.empty()) answer = co_await ask_registry(path, head);
   }
   auto where = base_;
-  for (int redirects = 0; answer && answer->status() / 100 == 3 && redirects < most_redirects; ++redirects) {
-    const auto next = web::follow(where, answer->header("Location"));
+  for (int redirects = 0; answer && answer->status() / 100 == 3 && redirects < max_redirects; ++redirects) {
+    const auto next = http_client::follow(where, answer->header("Location"));
     if (!next) co_return fail(name_.registry + " redirects to something that is no HTTP URL");
     if (base_.secure && !next->secure && !path.starts_with("blobs/"))
       co_return fail(name_.registry + " redirects to a URL without TLS");
@@ -114,8 +115,8 @@ task<result<std::string>> registry::resolve() {
   // A HEAD does not count against Docker Hub's limit of pulls. Only a GET gives the words of a refusal.
   const auto path = "manifests/" + name_.tag;
   const auto glance = co_await get(path, true);
-  if (!glance && glance.error().kind != fault::refused) co_return std::unexpected(glance.error());
-  if (glance && kube::is_digest(glance->header("Docker-Content-Digest")))
+  if (!glance && glance.error().kind != fault::rejected) co_return std::unexpected(glance.error());
+  if (glance && k8s::is_digest(glance->header("Docker-Content-Digest")))
     co_return glance->header("Docker-Content-Digest");
 
   auto answer = co_await get(path, false);
@@ -140,6 +141,8 @@ task<result<std::string>> registry::small_blob(std::string digest) {
   return checked_document("blobs/", std::move(digest));
 }
 
-task<result<web::response>> registry::blob(std::string_view digest) { return get(cat("blobs/", digest), false); }
+task<result<http_client::response>> registry::blob(std::string_view digest) {
+  return get(cat("blobs/", digest), false);
+}
 
 }  // namespace interlink::image

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "common/k8s/image_name.hpp"
 #include "common/http_client/client.hpp"
+#include "common/k8s/image_name.hpp"
 
 namespace interlink::image {
 
@@ -11,7 +11,7 @@ namespace interlink::image {
 class registry {
  public:
   /// `login` is USER:PASSWORD in base64, or empty.
-  registry(kube::image_name name, std::string login);
+  registry(k8s::image_name name, std::string login);
 
   /// The digest that the image's name stands for now.
   task<result<std::string>> resolve();
@@ -19,18 +19,18 @@ class registry {
   task<result<std::string>> manifest(std::string digest);
   task<result<std::string>> small_blob(std::string digest);
   /// The caller must check the body against the digest.
-  task<result<web::response>> blob(std::string_view digest);
+  task<result<http_client::response>> blob(std::string_view digest);
 
  private:
   /// A 200 for a path below the repository, after logging in and following redirects.
-  task<result<web::response>> get(std::string path, bool head);
-  task<result<web::response>> ask_registry(std::string path, bool head);
+  task<result<http_client::response>> get(std::string path, bool head);
+  task<result<http_client::response>> ask_registry(std::string path, bool head);
   task<result<>> log_in(std::string challenge_header);
   task<result<std::string>> checked_document(std::string path, std::string digest);
 
-  kube::image_name name_;
+  k8s::image_name name_;
   std::string login_;
-  web::url base_;
+  http_client::url base_;
   std::string authorization_;
 };
 

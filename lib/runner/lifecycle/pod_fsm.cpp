@@ -6,7 +6,7 @@ namespace interlink::lifecycle {
 namespace {
 
 using journal::phase;
-using kube::role;
+using k8s::container_role;
 
 constexpr timestamp least_grace = 2 * one_second;
 constexpr int stopped_code = 128 + SIGTERM;
@@ -14,25 +14,25 @@ constexpr int never_started_code = 128;
 
 }  // namespace
 
-pod_machine::pod_machine(const plan::pod_plan& plan)
+pod_fsm::pod_fsm(const plan::pod_plan& plan)
     : plan_(&plan), states_(plan.containers.size()), slots_(plan.containers.size()) {
-  const bool initialises = !plan.containers.empty() && plan.containers.front().part != role::main;
+  const bool initialises = !plan.containers.empty() && plan.containers.front().role != container_role::main;
   for (auto& state : states_) state.reason = initialises ? "PodInitializing" : "ContainerCreating";
 }
 
-void pod_machine::preparing(std::size_t index, std::string reason, std::string message) {
+void pod_fsm::preparing(std::size_t index, std::string reason, std::string message) {
   if (slots_[index].at != stage::launching) return;
   states_[index].reason = std::move(reason);
   states_[index].message = std::move(message);
   states_[index].pulling = false;
 }
 
-void pod_machine::pulling(std::size_t index, std::string message) {
+void pod_fsm::pulling(std::size_t index, std::string message) {
   preparing(index, "ContainerCreating", std::move(message));
   states_[index].pulling = slots_[index].at == stage::launching;
 }
 
-void pod_machine::abandon(std::size_t index, timestamp now) {
+void pod_fsm::abandon(std::size_t index, timestamp now) {
   if (shutdown_ != cause::none) return;
   const auto why = cat("the container ", plan_->containers[index].name, " could not be started");
   // The others are stopped short, so their runs are failures however they exit.
@@ -42,7 +42,7 @@ void pod_machine::abandon(std::size_t index, timestamp now) {
   shut_down(cause::abandoned, now, "not started because " + why);
 }
 
-void pod_machine::started(std::size_t index, bool daemon_probes, timestamp now) {
+void pod_fsm::started(std::size_t index, bool daemon_probes, timestamp now) {
   states_[index].started = now;
   states_[index].pulling = false;
   states_[index].daemon_probes = daemon_probes;
@@ -54,7 +54,7 @@ void pod_machine::started(std::size_t index, bool daemon_probes, timestamp now) 
   states_[index].message = "the postStart hook is running";
 }
 
-void pod_machine::begin_running(std::size_t index) {
+void pod_fsm::begin_running(std::size_t index) {
   const auto& spec = plan_->containers[index];
   auto& state = states_[index];
   slots_[index].at = stage::running;
@@ -62,48 +62,48 @@ void pod_machine::begin_running(std::size_t index) {
   state.now = phase::running;
   state.reason.clear();
   state.message.clear();
-  const bool ready = spec.part != role::init && !spec.probes.startup && !spec.probes.readiness;
+  const bool ready = spec.role != container_role::init && !spec.probes.startup && !spec.probes.readiness;
   probed(index, {.started = !spec.probes.startup, .ready = ready, .was_ready = ready});
-  if (spec.part == role::main) slots_[index].passed = true;
+  if (spec.role == container_role::main) slots_[index].passed = true;
 }
 
-void pod_machine::post_start_done(std::size_t index, const std::optional<std::string>& failure, std::string output,
-                                  timestamp now) {
+void pod_fsm::post_start_done(std::size_t index, const std::optional<std::string>& failure, std::string output,
+                              timestamp now) {
   if (slots_[index].at != stage::post_start || slots_[index].stop) return;
   if (!failure) return begin_running(index);
   begin_stop(index, plan_->grace_period, now, "the postStart hook failed: " + *failure, std::move(output),
              journal::failed_check::post_start);
 }
 
-void pod_machine::pre_stop_done(std::size_t index) {
+void pod_fsm::pre_stop_done(std::size_t index) {
   if (auto& stop = slots_[index].stop; stop && stop->step == stop_step::hook) stop->step = stop_step::turn;
 }
 
-void pod_machine::probed(std::size_t index, journal::verdicts verdicts) {
+void pod_fsm::probed(std::size_t index, journal::probe_results probe_results) {
   if (slots_[index].at != stage::running) return;
-  if (verdicts.started && plan_->containers[index].part == role::sidecar) slots_[index].passed = true;
-  states_[index].probes = std::move(verdicts);
+  if (probe_results.started && plan_->containers[index].role == container_role::sidecar) slots_[index].passed = true;
+  states_[index].probes = std::move(probe_results);
 }
 
-void pod_machine::probe_failed(std::size_t index, kube::probe_kind kind, std::string_view failure, std::string output,
-                               timestamp now) {
+void pod_fsm::probe_failed(std::size_t index, k8s::probe_kind kind, std::string_view failure, std::string output,
+                           timestamp now) {
   const auto& probe = plan_->containers[index].probes.of(kind);
   if (slots_[index].at != stage::running || slots_[index].stop || !probe) return;
   begin_stop(index, probe->grace_period.value_or(plan_->grace_period), now,
-             cat("killed because its ", kube::name_of(kind), " probe failed: ", failure), std::move(output),
+             cat("killed because its ", k8s::name_of(kind), " probe failed: ", failure), std::move(output),
              journal::failed_check::probe);
 }
 
-bool pod_machine::restarts(std::size_t index, int code) const {
-  const auto part = plan_->containers[index].part;
+bool pod_fsm::restarts(std::size_t index, int code) const {
+  const auto part = plan_->containers[index].role;
   if (shutdown_ != cause::none) return false;
-  if (part == role::sidecar) return true;
+  if (part == container_role::sidecar) return true;
   const auto policy = plan_->containers[index].restart.value_or(plan_->restart);
-  if (policy == kube::restart_policy::never) return false;
-  return code != 0 || (part == role::main && policy == kube::restart_policy::always);
+  if (policy == k8s::restart_policy::never) return false;
+  return code != 0 || (part == container_role::main && policy == k8s::restart_policy::always);
 }
 
-void pod_machine::blame_shutdown(journal::ending& end) const {
+void pod_fsm::blame_shutdown(journal::termination& end) const {
   end.interrupted = shutdown_ == cause::interrupted;
   if (shutdown_ != cause::deadline) return;
   if (end.code == 0) end.code = stopped_code;
@@ -113,7 +113,7 @@ void pod_machine::blame_shutdown(journal::ending& end) const {
   end.message = "the pod was active for longer than its deadline (activeDeadlineSeconds)" + last_pull;
 }
 
-void pod_machine::exited(std::size_t index, journal::ending end, timestamp now) {
+void pod_fsm::exited(std::size_t index, journal::termination end, timestamp now) {
   auto& self = slots_[index];
   auto& state = states_[index];
   const auto& spec = plan_->containers[index];
@@ -130,7 +130,8 @@ void pod_machine::exited(std::size_t index, journal::ending end, timestamp now) 
   blame_shutdown(end);
   self.stop.reset();
   self.announce = false;
-  self.passed = self.passed || spec.part == role::main || (spec.part == role::init && end.code == 0);
+  self.passed =
+      self.passed || spec.role == container_role::main || (spec.role == container_role::init && end.code == 0);
   state.probes.started = state.probes.ready = state.daemon_probes = false;
 
   const bool again = restarts(index, end.code);
@@ -147,12 +148,12 @@ void pod_machine::exited(std::size_t index, journal::ending end, timestamp now) 
   state.ended = std::move(end);
 }
 
-void pod_machine::interrupt(timestamp now) {
+void pod_fsm::interrupt(timestamp now) {
   check_for_end(now);
   shut_down(cause::interrupted, now, "the job was stopped before this container started");
 }
 
-void pod_machine::shorten_grace(timestamp deadline, timestamp now) {
+void pod_fsm::shorten_grace(timestamp deadline, timestamp now) {
   for (auto& self : slots_) {
     if (!self.stop) continue;
     const auto earliest = self.stop->step == stop_step::signalled ? self.stop->signalled_at + least_grace : now;
@@ -160,8 +161,8 @@ void pod_machine::shorten_grace(timestamp deadline, timestamp now) {
   }
 }
 
-void pod_machine::begin_stop(std::size_t index, int grace, timestamp now, std::string failure, std::string output,
-                             journal::failed_check check) {
+void pod_fsm::begin_stop(std::size_t index, int grace, timestamp now, std::string failure, std::string output,
+                         journal::failed_check check) {
   auto& stop = slots_[index].stop;
   const auto deadline = now + (grace * one_second);
   if (!stop)
@@ -169,7 +170,7 @@ void pod_machine::begin_stop(std::size_t index, int grace, timestamp now, std::s
   if (stop->step != stop_step::signalled) stop->deadline = std::min(stop->deadline, deadline);
 }
 
-void pod_machine::shut_down(cause why, timestamp now, const std::string& message) {
+void pod_fsm::shut_down(cause why, timestamp now, const std::string& message) {
   if (shutdown_ != cause::none) return;
   shutdown_ = why;
   for (std::size_t index = 0; index < slots_.size(); ++index) {
@@ -189,21 +190,21 @@ void pod_machine::shut_down(cause why, timestamp now, const std::string& message
   }
 }
 
-void pod_machine::check_for_end(timestamp now) {
+void pod_fsm::check_for_end(timestamp now) {
   bool complete = true;
   for (std::size_t index = 0; index < slots_.size(); ++index) {
     const auto& spec = plan_->containers[index];
     const bool over = slots_[index].at == stage::finished;
-    if (spec.part == role::init && over && !slots_[index].passed) {
+    if (spec.role == container_role::init && over && !slots_[index].passed) {
       shut_down(cause::init_failed, now, cat("not started because the init container ", spec.name, " failed"));
     }
-    complete = complete && (over || spec.part != role::main);
+    complete = complete && (over || spec.role != container_role::main);
   }
   if (complete) shut_down(cause::complete, now);
   if (plan_->deadline != 0 && now >= plan_->deadline) shut_down(cause::deadline, now);
 }
 
-void pod_machine::launch(std::size_t index, std::vector<action>& actions) {
+void pod_fsm::launch(std::size_t index, std::vector<action>& actions) {
   auto& state = states_[index];
   state = {.reason = "ContainerCreating", .runs = state.runs + 1, .previous = std::move(state.ended)};
   slots_[index].at = stage::launching;
@@ -211,12 +212,12 @@ void pod_machine::launch(std::size_t index, std::vector<action>& actions) {
 }
 
 /// Sidecars outlast the other containers, and go in reverse order.
-bool pod_machine::may_signal(std::size_t index) const {
-  if (shutdown_ == cause::none || plan_->containers[index].part != role::sidecar) return true;
+bool pod_fsm::may_signal(std::size_t index) const {
+  if (shutdown_ == cause::none || plan_->containers[index].role != container_role::sidecar) return true;
   return std::ranges::none_of(std::span(slots_).subspan(index + 1), &slot::live);
 }
 
-void pod_machine::drive_stop(std::size_t index, timestamp now, std::vector<action>& actions) {
+void pod_fsm::drive_stop(std::size_t index, timestamp now, std::vector<action>& actions) {
   auto& self = slots_[index];
   if (!self.stop) return;
   auto& stop = *self.stop;
@@ -238,7 +239,7 @@ void pod_machine::drive_stop(std::size_t index, timestamp now, std::vector<actio
   }
 }
 
-std::vector<action> pod_machine::advance(timestamp now) {
+std::vector<action> pod_fsm::advance(timestamp now) {
   std::vector<action> actions;
   check_for_end(now);
   bool clear = true;  // nothing before this container holds it up
@@ -251,12 +252,12 @@ std::vector<action> pod_machine::advance(timestamp now) {
       actions.push_back({self.at == stage::post_start ? verb::post_start : verb::start_probes, index});
     }
     drive_stop(index, now, actions);
-    clear = clear && (self.passed || (spec.part == role::main && !spec.post_start));
+    clear = clear && (self.passed || (spec.role == container_role::main && !spec.post_start));
   }
   return actions;
 }
 
-std::optional<timestamp> pod_machine::next_wake() const {
+std::optional<timestamp> pod_fsm::next_wake() const {
   std::optional<timestamp> wake;
   const auto consider = [&](timestamp time) { wake = std::min(wake.value_or(time), time); };
   if (shutdown_ == cause::none && plan_->deadline != 0) consider(plan_->deadline);
@@ -267,15 +268,15 @@ std::optional<timestamp> pod_machine::next_wake() const {
   return wake;
 }
 
-bool pod_machine::finished() const {
+bool pod_fsm::finished() const {
   return std::ranges::all_of(slots_, [](const slot& self) { return self.at == stage::finished; });
 }
 
-int pod_machine::exit_code() const {
+int pod_fsm::exit_code() const {
   if (interrupted()) return stopped_code;
   for (std::size_t index = 0; index < states_.size(); ++index) {
     const auto& end = states_[index].ended;
-    if (plan_->containers[index].part != role::sidecar && end && end->code != 0) return end->code;
+    if (plan_->containers[index].role != container_role::sidecar && end && end->code != 0) return end->code;
   }
   return 0;
 }

@@ -1,8 +1,8 @@
 #pragma once
 
 #include "common/journal/state.hpp"
-#include "runner/lifecycle/backoff.hpp"
 #include "common/plan/plan.hpp"
+#include "runner/lifecycle/backoff.hpp"
 
 namespace interlink::lifecycle {
 
@@ -17,9 +17,9 @@ struct action {
 /// The kubelet's decisions for one pod: order, restarts, hooks and termination. It does no IO and reads no clock.
 /// Tell it what happened to the current run of a container, then call `advance` and carry out the actions.
 /// Every launch must be answered by `exited`, which also ends that run's probes and hooks.
-class pod_machine {
+class pod_fsm {
  public:
-  explicit pod_machine(const plan::pod_plan& plan);
+  explicit pod_fsm(const plan::pod_plan& plan);
 
   /// What a launch is busy with, or waits for. It is no restart, however long it takes.
   void preparing(std::size_t index, std::string reason, std::string message);
@@ -29,11 +29,11 @@ class pod_machine {
   void abandon(std::size_t index, timestamp now);
   void started(std::size_t index, bool daemon_probes, timestamp now);
   /// Only the code, the reason if it is special, the texts and the log size are read from `end`.
-  void exited(std::size_t index, journal::ending end, timestamp now);
+  void exited(std::size_t index, journal::termination end, timestamp now);
   void post_start_done(std::size_t index, const std::optional<std::string>& failure, std::string output, timestamp now);
   void pre_stop_done(std::size_t index);
-  void probed(std::size_t index, journal::verdicts verdicts);
-  void probe_failed(std::size_t index, kube::probe_kind kind, std::string_view failure, std::string output,
+  void probed(std::size_t index, journal::probe_results probe_results);
+  void probe_failed(std::size_t index, k8s::probe_kind kind, std::string_view failure, std::string output,
                     timestamp now);
   /// HTCondor is stopping the job.
   void interrupt(timestamp now);
@@ -82,7 +82,7 @@ class pod_machine {
                   journal::failed_check check = journal::failed_check::none);
   void shut_down(cause why, timestamp now, const std::string& message = {});
   void check_for_end(timestamp now);
-  void blame_shutdown(journal::ending& end) const;
+  void blame_shutdown(journal::termination& end) const;
   void launch(std::size_t index, std::vector<action>& actions);
   void drive_stop(std::size_t index, timestamp now, std::vector<action>& actions);
   [[nodiscard]] bool restarts(std::size_t index, int code) const;

@@ -10,11 +10,11 @@ namespace interlink::runner {
 std::string hosts_file(const job& self, std::string_view machines_file);
 
 struct port_claims {
-  std::vector<os::file> held;  // while these are open, no other pod on the machine gets the ports
+  std::vector<io::file> held;  // while these are open, no other pod on the machine gets the ports
   strings notices;
 };
 
 /// Fails, naming the port, if another process listens on one or another pod has claimed it.
-result<port_claims> claim_ports(const std::vector<kube::port>& ports);
+result<port_claims> claim_ports(const std::vector<k8s::port>& ports);
 
 }  // namespace interlink::runner

@@ -16,11 +16,11 @@ constexpr std::size_t largest_socket_table = 256 << 20;
 bool is_this_machine(const std::string& address) {
   const bool is_loopback = address.starts_with("127.") || address.starts_with("::ffff:127.") || address == "::1";
   const bool is_wildcard = address == "0.0.0.0" || address == "::";
-  return is_loopback || is_wildcard || std::ranges::contains(os::own_addresses(), address);
+  return is_loopback || is_wildcard || std::ranges::contains(io::own_addresses(), address);
 }
 
-/// A process that is ending has no command line, and its folder in /proc has gone to root.
-bool is_ending(int pid) { return os::read_file(cat("/proc/", pid, "/cmdline")).value_or("").empty(); }
+/// A process that is ending has no command line, and its directory in /proc has gone to root.
+bool is_ending(int pid) { return io::read_file(cat("/proc/", pid, "/cmdline")).value_or("").empty(); }
 
 }  // namespace
 
@@ -46,20 +46,20 @@ std::vector<listener> read_listeners(std::string_view table) {
 std::vector<listener> present_listeners() {
   std::string tables;
   for (const auto* path : {"/proc/self/net/tcp", "/proc/self/net/tcp6"})
-    tables += os::read_file(path, largest_socket_table).value_or("");
+    tables += io::read_file(path, largest_socket_table).value_or("");
   return read_listeners(tables);
 }
 
 bool pod_listeners::find_own_sockets(const std::vector<listener>& all) {
   std::set<std::string> held;
   bool has_seen_all = true;
-  for (const int pid : os::descendants()) {
-    const auto folder = cat("/proc/", pid, "/fd/");
-    const auto names = os::read_folder(folder);
+  for (const int pid : io::descendants()) {
+    const auto directory = cat("/proc/", pid, "/fd/");
+    const auto names = io::read_directory(directory);
     if (!names && !is_ending(pid)) has_seen_all = false;
     for (const auto& name : names.value_or(strings{})) {
       std::error_code gone;
-      held.insert(std::filesystem::read_symlink(folder + name, gone).string());
+      held.insert(std::filesystem::read_symlink(directory + name, gone).string());
     }
   }
   own_inodes_.clear();
@@ -95,7 +95,7 @@ journal::port_holders pod_listeners::holders_of(const std::set<std::uint16_t>& p
 }
 
 task<std::optional<probe::outcome>> pod_listeners::check(std::string host, std::uint16_t port, instant deadline) {
-  const auto addresses = co_await os::resolve(host, deadline);
+  const auto addresses = co_await io::resolve(host, deadline);
   if (!addresses) co_return probe::connection_failure(host, port, addresses.error().message);
   if (std::ranges::none_of(*addresses, is_this_machine)) co_return std::nullopt;
   const auto holder = holder_of(port, present_listeners());

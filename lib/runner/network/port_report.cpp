@@ -28,13 +28,13 @@ port_report::port_report(const plan::pod_plan& plan, std::function<void()> on_ch
     : ports_(ports_to_report(plan)), on_change_(std::move(on_change)) {}
 
 void port_report::start() {
-  if (!holders_) os::supervise("the report of ports", [this] { return poll(); });
+  if (!holders_) io::supervise("the report of ports", [this] { return poll(); });
   look();
 }
 
 task<> port_report::poll() {
   for (;;) {
-    co_await os::sleep_for(port_report_period);
+    co_await io::sleep_for(port_report_period);
     look();
   }
 }

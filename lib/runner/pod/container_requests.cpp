@@ -11,11 +11,11 @@ constexpr duration shortest_rate_period = 1s;
 
 }  // namespace
 
-void container_run::send(const container::order& next) {
+void container_run::send(const shim::order& next) {
   // A shim that reads nothing has been frozen, and `kill` has a deadline of its own.
   if (unsent_.size() > 4 << 20) return;
   unsent_ += stored::encode(next) + "\n";
-  if (!std::exchange(sending_, true)) os::spawn(send_queued(shared_from_this()));
+  if (!std::exchange(sending_, true)) io::spawn(send_queued(shared_from_this()));
 }
 
 task<> container_run::send_queued(std::shared_ptr<container_run> self) {
@@ -23,7 +23,7 @@ task<> container_run::send_queued(std::shared_ptr<container_run> self) {
   self->sending_ = false;
 }
 
-task<std::uint32_t> container_run::ask(container::order next, instant deadline) {
+task<std::uint32_t> container_run::ask(shim::order next, instant deadline) {
   next.id = ++last_id_;
   commands_[next.id] = {};
   send(next);
@@ -34,14 +34,14 @@ task<std::uint32_t> container_run::ask(container::order next, instant deadline) 
 
 process_streams container_run::take_streams() const {
   process_streams taken;
-  for (auto* each : {&taken.input, &taken.output, &taken.errors}) *each = os::stream(link_.take_descriptor());
+  for (auto* each : {&taken.input, &taken.output, &taken.errors}) *each = io::stream(link_.take_descriptor());
   return taken;
 }
 
-void container_run::take_answer(container::report heard) {
+void container_run::take_answer(shim::report heard) {
   // The descriptors are taken in any case, or the next session would get them.
   std::optional<process_streams> streams;
-  if (heard.what == container::event::started) streams = take_streams();
+  if (heard.what == shim::event::started) streams = take_streams();
   const auto found = commands_.find(heard.id);
   if (found == commands_.end()) return;
   if (streams) {
@@ -54,7 +54,7 @@ void container_run::take_answer(container::report heard) {
 
 task<probe::outcome> container_run::exec(strings command, instant deadline) {
   const auto self = shared_from_this();
-  container::order wanted{.command = std::move(command)};
+  shim::order wanted{.command = std::move(command)};
   const auto id = co_await ask(std::move(wanted), deadline);
   const auto last = std::move(commands_.extract(id).mapped().last);
   if (!last && !link_.is_open()) co_return probe::outcome{probe::grade::error, "the container has stopped"};
@@ -62,14 +62,14 @@ task<probe::outcome> container_run::exec(strings command, instant deadline) {
     send({.id = id, .signal = SIGKILL});
     co_return probe::outcome{probe::grade::failure, "the command timed out"};
   }
-  const bool has_run = last->what == container::event::exited;
+  const bool has_run = last->what == shim::event::exited;
   if (has_run && last->code == 0) co_return probe::outcome{};
   const auto why = has_run ? cat("the command exited with code ", last->code) : "the command could not be started";
   co_return probe::outcome{probe::grade::failure, why, one_line(last->text, 400)};
 }
 
 task<result<container_run::session>> container_run::start_session(strings command, bool terminal) {
-  container::order wanted{.command = std::move(command), .is_session = true, .terminal = terminal};
+  shim::order wanted{.command = std::move(command), .is_session = true, .terminal = terminal};
   const auto id = co_await ask(std::move(wanted), steady_now() + session_start_limit);
   if (const auto streams = commands_[id].streams) co_return session{id, *streams};
   kill_session(id);
@@ -87,15 +87,15 @@ void container_run::kill_session(std::uint32_t id) {
   if (commands_.contains(id)) send({.id = id, .signal = SIGKILL});
 }
 
-task<std::optional<container::held_memory>> container_run::measure_memory(container::page_count how, instant deadline) {
-  const container::order wanted{.asks_for_memory = how};
+task<std::optional<shim::held_memory>> container_run::measure_memory(shim::page_count how, instant deadline) {
+  const shim::order wanted{.asks_for_memory = how};
   const auto id = co_await ask(wanted, deadline);
   const auto last = std::move(commands_.extract(id).mapped().last);
-  co_return last.transform([](const container::report& heard) { return heard.memory; });
+  co_return last.transform([](const shim::report& heard) { return heard.memory; });
 }
 
 task<std::optional<link::container_usage>> container_run::measure(instant deadline) {
-  const container::order wanted{.asks_for_usage = true};
+  const shim::order wanted{.asks_for_usage = true};
   const auto id = co_await ask(wanted, deadline);
   const auto last = std::move(commands_.extract(id).mapped().last);
   if (!last) co_return std::nullopt;

@@ -1,16 +1,16 @@
 #include "runner/pod/container_run.hpp"
 
-#include "common/util/stored.hpp"
-#include "runner/lifecycle/backoff.hpp"
 #include "common/io/system.hpp"
+#include "common/util/stored.hpp"
 #include "runner/htcondor/cgroup.hpp"
+#include "runner/lifecycle/backoff.hpp"
 
 namespace interlink::runner {
 namespace {
 
-using container::event;
-using container::report;
-using container::start_order;
+using shim::event;
+using shim::report;
+using shim::start_request;
 
 constexpr int start_error_code = 128;
 constexpr int killed_code = 128 + SIGKILL;
@@ -26,7 +26,7 @@ constexpr std::size_t pod_message_budget = 12 << 10;
 constexpr std::size_t fallback_bytes = 2048;
 constexpr int fallback_lines = 80;
 
-journal::ending start_error(const error& cause, std::string reason = "StartError") {
+journal::termination start_error(const error& cause, std::string reason = "StartError") {
   return {.code = start_error_code, .reason = std::move(reason), .message = one_line(cause.message, 800)};
 }
 
@@ -44,19 +44,19 @@ container_run::container_run(pod_facilities& pod, std::uint32_t index, std::uint
       index_(index),
       number_(number),
       watcher_(std::move(watcher)),
-      folder_(pod.self->work(cat("run-", index))),
+      directory_(pod.self->work(cat("run-", index))),
       stop_signal_(image::signal_number(spec_->stop_signal)) {}
 
 task<run_end> container_run::run() {
   // Each run starts from the image. The last one's layer goes now, so that its exit was not kept waiting.
   result<> fresh;
-  if (os::exists(folder_)) co_await os::offload([&] { fresh = os::remove_tree(folder_); });
-  if (fresh) fresh = os::make_folders(folder_);
+  if (io::exists(directory_)) co_await io::offload([&] { fresh = io::remove_tree(directory_); });
+  if (fresh) fresh = io::make_directories(directory_);
   if (!fresh) co_return run_end{start_error(fresh.error())};
 
   const auto kills_before = oom_kills();
   auto finished = co_await (spec_->image.empty() ? run_on_host() : run_contained());
-  auto& end = finished.ending;
+  auto& end = finished.termination;
   const bool killed_by_another = end.code == killed_code && !killed_ && end.reason.empty();
   if (killed_by_another && oom_kills() > kills_before) {
     auto output = std::move(end.output);
@@ -64,7 +64,7 @@ task<run_end> container_run::run() {
     end.output = std::move(output);
   }
   if (killed_for_pod_memory_ && end.code == killed_code) {
-    const auto limit_mib = pod_->self->plan.memory_limit / kube::mebibyte;
+    const auto limit_mib = pod_->self->plan.memory_limit / k8s::mebibyte;
     end.reason = "OOMKilled";
     end.message = cat("OOMKilled: the pod used more than its memory limit of ", limit_mib, "Mi");
   }
@@ -79,17 +79,17 @@ task<run_end> container_run::run_on_host() {
   start.env.emplace("INTERLINK_VOLUMES", pod_->self->work("volumes"));
   if (start.termination_path.starts_with("/dev/")) start.termination_path.clear();
   if (!spec_->script.empty()) {
-    const auto script = folder_ + "/script";
-    if (const auto written = os::write_file(script, spec_->script, 0700); !written)
+    const auto script = directory_ + "/script";
+    if (const auto written = io::write_file(script, spec_->script, 0700); !written)
       co_return run_end{start_error(written.error())};
     if (start.command.empty() && !spec_->script.starts_with("#!"))
-      start.command = {os::find_program("bash").value_or("sh")};
+      start.command = {io::find_program("bash").value_or("sh")};
     start.command.push_back(script);
   }
   if (const auto allowed = co_await pod_->permission(); !allowed)
     co_return run_end{start_error(allowed.error()), run_end::blame::pod};
   pod_->has_started_any = true;
-  const os::command shim{.arguments = {os::own_program(), "shim"}, .folder = pod_->self->folder};
+  const io::command shim{.arguments = {io::own_program(), "shim"}, .directory = pod_->self->directory};
   const auto end = co_await follow_shim(shim, std::move(start));
   co_return run_end{end ? *end : start_error(end.error())};
 }
@@ -97,7 +97,7 @@ task<run_end> container_run::run_on_host() {
 /// Stops waiting for the image if the run is killed. The fetch goes on alone, and ends with the runner.
 task<result<local_image>> container_run::try_image() {
   const auto found = std::make_shared<std::optional<result<local_image>>>();
-  os::spawn([](std::shared_ptr<container_run> self, auto out) -> task<> {
+  io::spawn([](std::shared_ptr<container_run> self, auto out) -> task<> {
     const image_store::progress tell = [self](std::string message) {
       if (!self->killed_) self->watcher_.pulling(std::move(message));
     };
@@ -121,7 +121,7 @@ task<result<local_image>> container_run::await_image() {
     if (!may_not_pull && found.error().kind != fault::unavailable) break;
     const auto why = one_line(found.error().message, 800);
     if (steady_now() >= give_up) {
-      co_return fail(cat("gave up after ", limit.count(), " s (Job.ImagePullTimeoutSeconds): ", why), fault::refused);
+      co_return fail(cat("gave up after ", limit.count(), " s (Job.ImagePullTimeoutSeconds): ", why), fault::timed_out);
     }
     const duration wait(waits.next(0));
     const auto next_try = std::min(steady_now() + wait, give_up);
@@ -138,12 +138,12 @@ task<result<local_image>> container_run::await_image() {
 task<run_end> container_run::run_contained() {
   const auto found = co_await await_image();
   if (!found) {
-    const bool timed_out = found.error().kind == fault::refused;
+    const bool timed_out = found.error().kind == fault::timed_out;
     co_return run_end{start_error(found.error(), "ErrImagePull"),
                       timed_out ? run_end::blame::pod : run_end::blame::container};
   }
   if (spec_->stop_signal.empty()) stop_signal_ = image::signal_number(found->settings.stop_signal);
-  auto prepared = prepare_launch(*pod_->self, pod_->shared, *spec_, *found, folder_);
+  auto prepared = prepare_launch(*pod_->self, pod_->shared, *spec_, *found, directory_);
   if (!prepared) co_return run_end{start_error(prepared.error())};
   if (const auto allowed = co_await pod_->permission(); !allowed)
     co_return run_end{start_error(allowed.error()), run_end::blame::pod};
@@ -161,14 +161,14 @@ task<run_end> container_run::run_in_best_mode(contained_launch prepared) {
   for (const auto mode : modes) {
     launch.mode = mode;
     // A failed try may have left a layer of another kind.
-    for (const auto* part : {"/upper", "/work"}) (void)os::remove_tree(folder_ + part);
-    claim_folders(launch, prepared.start.working_dir);
+    for (const auto* part : {"/upper", "/work"}) (void)io::remove_tree(directory_ + part);
+    claim_directories(launch, prepared.start.working_dir);
     prepared.start.lower_layer = mode.writable == layer::own ? lower_layer_of(launch) : "";
     mode_notices_ = notices_for(mode, launch.read_only_root);
     if (!first_failure.empty())
       mode_notices_.push_back("the usual way to start failed: " + one_line(first_failure, 200));
 
-    const auto call = runtime_command(*pod_->self, pod_->runtime, exec_arguments(launch, os::own_program()));
+    const auto call = runtime_command(*pod_->self, pod_->runtime, exec_arguments(launch, io::own_program()));
     const auto end = co_await follow_shim(call, prepared.start);
     if (end && lacks_protection_) co_return run_end{*end, run_end::blame::protection};
     if (end && !launch.read_only_root) pod_->working_modes[spec_->image] = mode;
@@ -182,26 +182,26 @@ task<run_end> container_run::run_in_best_mode(contained_launch prepared) {
   co_return run_end{failure, trial ? run_end::blame::container : run_end::blame::machine};
 }
 
-task<result<journal::ending>> container_run::follow_shim(os::command launch, start_order start) {
-  auto link = os::make_socket_pair();
-  auto output = os::make_pipe();
-  auto errors = os::make_pipe();
+task<result<journal::termination>> container_run::follow_shim(io::command launch, start_request start) {
+  auto link = io::make_socket_pair();
+  auto output = io::make_pipe();
+  auto errors = io::make_pipe();
   if (killed_) co_return fail("it was stopped");
   if (!link || !output || !errors) co_return fail("no file descriptors are left");
   // The shim must outlive this process for a moment, to kill what it has started.
   launch.orphan_signal = 0;
   launch.network = pod_->shared.network.get();
-  auto process = os::child::start(launch, {link->reader.get(), output->writer.get(), errors->writer.get()});
+  auto process = io::child::start(launch, {link->reader.get(), output->writer.get(), errors->writer.get()});
   if (!process) co_return std::unexpected(process.error());
-  for (auto* theirs : {&link->reader, &output->writer, &errors->writer}) *theirs = os::file();
+  for (auto* theirs : {&link->reader, &output->writer, &errors->writer}) *theirs = io::file();
 
-  link_ = os::stream(std::move(link->writer));
+  link_ = io::stream(std::move(link->writer));
   link_.accept_descriptors();
-  const std::array pipes{os::stream(std::move(output->reader)), os::stream(std::move(errors->reader))};
+  const std::array pipes{io::stream(std::move(output->reader)), io::stream(std::move(errors->reader))};
   complaints_.clear();
   open_pipes_ = 2;
-  os::spawn(copy_log(shared_from_this(), pipes[0]));
-  os::spawn(keep_complaints(shared_from_this(), pipes[1]));
+  io::spawn(copy_log(shared_from_this(), pipes[0]));
+  io::spawn(keep_complaints(shared_from_this(), pipes[1]));
   link_.close_at(steady_now() + launch_limit);
   co_await link_.write(stored::encode(start) + "\n");
   const auto last = co_await take_reports();
@@ -212,7 +212,7 @@ task<result<journal::ending>> container_run::follow_shim(os::command launch, sta
   const auto code = co_await process->wait_until(steady_now() + (last ? 0s : 2s));
   if (!last) process->signal_group(SIGKILL);
   if (last)
-    os::spawn([](os::child leaving) -> task<> {
+    io::spawn([](io::child leaving) -> task<> {
       co_await leaving.wait_until(steady_now() + kill_limit);
     }(std::move(*process)));
   if (last) pipes[1].close();
@@ -223,7 +223,8 @@ task<result<journal::ending>> container_run::follow_shim(os::command launch, sta
   if (last) co_return to_ending(*last);
   if (!started_)
     co_return fail(complaints_.empty() ? cat("it exited with code ", code.value_or(killed_code)) : complaints_);
-  co_return journal::ending{.code = killed_code, .message = killed_ ? "" : "the container's first process was killed"};
+  co_return journal::termination{.code = killed_code,
+                                 .message = killed_ ? "" : "the container's first process was killed"};
 }
 
 /// Returns the report of the main process's end, if one comes.
@@ -253,13 +254,13 @@ void container_run::take_start(report heard) {
     input_ = streams.input;
     terminal_ = streams.output;
     ++open_pipes_;
-    os::spawn(copy_log(shared_from_this(), terminal_));
+    io::spawn(copy_log(shared_from_this(), terminal_));
   }
   heard.notices.insert(heard.notices.end(), mode_notices_.begin(), mode_notices_.end());
   watcher_.started(heard.notices);
 }
 
-journal::ending container_run::to_ending(const report& last) const {
+journal::termination container_run::to_ending(const report& last) const {
   if (last.what == event::not_started)
     return {.code = start_error_code,
             .reason = "StartError",
@@ -267,13 +268,13 @@ journal::ending container_run::to_ending(const report& last) const {
             .output = last.text};
   if (last.what == event::misconfigured || last.what == event::unprotected)
     return start_error({last.text}, "CreateContainerConfigError");
-  auto end = last.what == event::exited ? journal::ending{.code = last.code} : killed_for_memory(false);
+  auto end = last.what == event::exited ? journal::termination{.code = last.code} : killed_for_memory(false);
   end.output = last.text;
   return end;
 }
 
-journal::ending container_run::killed_for_memory(bool by_kernel) const {
-  const auto limit_mib = spec_->memory_limit / kube::mebibyte;
+journal::termination container_run::killed_for_memory(bool by_kernel) const {
+  const auto limit_mib = spec_->memory_limit / k8s::mebibyte;
   const auto slot_mib = pod_->self->slot_memory_mib;
   const auto own_limit = cat("its memory limit of ", limit_mib, "Mi");
   auto message = "OOMKilled: the container used more than " + own_limit;
@@ -284,7 +285,7 @@ journal::ending container_run::killed_for_memory(bool by_kernel) const {
   return {.code = killed_code, .reason = "OOMKilled", .message = std::move(message)};
 }
 
-task<> container_run::copy_log(std::shared_ptr<container_run> self, os::stream output) {
+task<> container_run::copy_log(std::shared_ptr<container_run> self, io::stream output) {
   for (;;) {
     co_await self->pod_->journal->room();
     auto bytes = co_await output.read(log_chunk);
@@ -298,7 +299,7 @@ task<> container_run::copy_log(std::shared_ptr<container_run> self, os::stream o
   self->changed_.notify_all();
 }
 
-task<> container_run::keep_complaints(std::shared_ptr<container_run> self, os::stream errors) {
+task<> container_run::keep_complaints(std::shared_ptr<container_run> self, io::stream errors) {
   for (;;) {
     const auto bytes = co_await errors.read();
     if (bytes.empty()) break;
@@ -310,7 +311,7 @@ task<> container_run::keep_complaints(std::shared_ptr<container_run> self, os::s
 
 task<> container_run::tell_listeners(std::string bytes) {
   for (const auto& each : std::vector(listeners_)) {
-    const bool keeps_up = co_await each->send(link::lane::output, bytes, steady_now() + listener_patience);
+    const bool keeps_up = co_await each->send(link::channel::output, bytes, steady_now() + listener_patience);
     if (!keeps_up) each->close();
   }
 }

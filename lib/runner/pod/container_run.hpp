@@ -2,9 +2,9 @@
 
 #include <map>
 
-#include "common/link/messages.hpp"
 #include "common/io/child.hpp"
 #include "common/io/stream.hpp"
+#include "common/link/messages.hpp"
 #include "common/probe/gate.hpp"
 #include "runner/htcondor/journal_writer.hpp"
 #include "runner/pod/launch.hpp"
@@ -32,15 +32,15 @@ struct run_end {
     machine,     // no container can start here
     protection,  // this one cannot have a protection here that it asks for
   };
-  journal::ending ending;
+  journal::termination termination;
   blame on = blame::container;
 };
 
 /// The far ends of a process's stdin, stdout and stderr. A terminal is the first two.
 struct process_streams {
-  os::stream input;
-  os::stream output;
-  os::stream errors;
+  io::stream input;
+  io::stream output;
+  io::stream errors;
 };
 
 /// One run of one container, from fetching its image to the end of its log.
@@ -82,11 +82,11 @@ class container_run : public std::enable_shared_from_this<container_run> {
   /// Nothing if the shim does not answer in time. The name and the start are left for the caller to fill.
   task<std::optional<link::container_usage>> measure(instant deadline);
   /// Nothing if the shim does not answer in time.
-  task<std::optional<container::held_memory>> measure_memory(container::page_count how, instant deadline);
+  task<std::optional<shim::held_memory>> measure_memory(shim::page_count how, instant deadline);
 
   [[nodiscard]] const plan::container& spec() const { return *spec_; }
   /// Closed, unless the container has a console.
-  [[nodiscard]] const os::stream& input() const { return input_; }
+  [[nodiscard]] const io::stream& input() const { return input_; }
   /// Sends `listener` the container's output from now on, and returns when either ends.
   task<> attach(link::stream_ptr listener);
 
@@ -94,7 +94,7 @@ class container_run : public std::enable_shared_from_this<container_run> {
   /// What the shim has said of an order.
   struct answer {
     std::optional<process_streams> streams;
-    std::optional<container::report> last;
+    std::optional<shim::report> last;
   };
 
   task<result<local_image>> try_image();
@@ -104,22 +104,22 @@ class container_run : public std::enable_shared_from_this<container_run> {
   task<run_end> run_in_best_mode(contained_launch prepared);
   task<run_end> run_on_host();
   /// Starts the shim and follows it to its end. A failure means that the shim never spoke.
-  task<result<journal::ending>> follow_shim(os::command launch, container::start_order start);
-  task<std::optional<container::report>> take_reports();
-  [[nodiscard]] journal::ending to_ending(const container::report& last) const;
-  [[nodiscard]] journal::ending killed_for_memory(bool by_kernel) const;
-  void take_start(container::report heard);
+  task<result<journal::termination>> follow_shim(io::command launch, shim::start_request start);
+  task<std::optional<shim::report>> take_reports();
+  [[nodiscard]] journal::termination to_ending(const shim::report& last) const;
+  [[nodiscard]] journal::termination killed_for_memory(bool by_kernel) const;
+  void take_start(shim::report heard);
 
   // Orders to the shim, in container_orders.cpp.
-  void send(const container::order& next);
+  void send(const shim::order& next);
   /// Gives the order an id, and waits for the first answer. That stays in `commands_`.
-  task<std::uint32_t> ask(container::order next, instant deadline);
-  void take_answer(container::report heard);
+  task<std::uint32_t> ask(shim::order next, instant deadline);
+  void take_answer(shim::report heard);
   [[nodiscard]] process_streams take_streams() const;
   static task<> send_queued(std::shared_ptr<container_run> self);
 
-  static task<> copy_log(std::shared_ptr<container_run> self, os::stream output);
-  static task<> keep_complaints(std::shared_ptr<container_run> self, os::stream errors);
+  static task<> copy_log(std::shared_ptr<container_run> self, io::stream output);
+  static task<> keep_complaints(std::shared_ptr<container_run> self, io::stream errors);
   task<> tell_listeners(std::string bytes);
 
   pod_facilities* pod_;
@@ -127,24 +127,24 @@ class container_run : public std::enable_shared_from_this<container_run> {
   std::uint32_t index_;
   std::uint32_t number_;
   observer watcher_;
-  std::string folder_;
+  std::string directory_;
   int stop_signal_;
   strings mode_notices_;
 
-  os::stream link_;
+  io::stream link_;
   std::string unsent_;
   bool sending_ = false;
   std::uint32_t last_id_ = 0;
   std::map<std::uint32_t, answer> commands_;
-  os::event changed_;
+  io::event changed_;
   int open_pipes_ = 0;
   bool started_ = false;
   bool killed_ = false;
   bool killed_for_pod_memory_ = false;
   bool lacks_protection_ = false;  // the shim has refused to start the command on this machine
 
-  os::stream input_;
-  os::stream terminal_;
+  io::stream input_;
+  io::stream terminal_;
   std::vector<link::stream_ptr> listeners_;
   link::container_usage usage_;
   instant measured_at_;

@@ -1,21 +1,21 @@
 #include "runner/pod/dial.hpp"
 
+#include "common/http_client/client.hpp"
+#include "common/io/system.hpp"
 #include "common/link/handshake.hpp"
 #include "common/link/packet.hpp"
 #include "common/link/websocket.hpp"
-#include "common/io/system.hpp"
-#include "common/http_client/client.hpp"
 
 namespace interlink::runner {
 namespace {
 
 constexpr duration dial_limit = 15s;
 
-web::header_list handshake_headers(const plan::link_target& target, std::uint32_t attempt) {
+http_client::header_list handshake_headers(const plan::link_target& target, std::uint32_t attempt) {
   return {{"Upgrade", "websocket"},
           {"Connection", "Upgrade"},
           {"Sec-WebSocket-Version", "13"},
-          {"Sec-WebSocket-Key", to_base64(os::random_hex(16))},
+          {"Sec-WebSocket-Key", to_base64(io::random_hex(16))},
           {"Sec-WebSocket-Protocol", std::string(link::protocol_name)},
           {"Authorization", "Bearer " + target.secret},
           {std::string(link::pod_header), target.pod},
@@ -24,15 +24,16 @@ web::header_list handshake_headers(const plan::link_target& target, std::uint32_
 
 }  // namespace
 
-task<result<std::shared_ptr<os::channel>>> dial(plan::link_target target, std::uint32_t attempt) {
-  const auto where = web::parse_url(target.url);
+task<result<std::shared_ptr<io::connection>>> dial(plan::link_target target, std::uint32_t attempt) {
+  const auto where = http_client::parse_url(target.url);
   if (!where || !where->secure) co_return fail("the link's URL is not one of TLS", fault::malformed);
-  web::request asked{.where = *where,
-                     .headers = handshake_headers(target, attempt),
-                     .known = {target.certificate, target.authorities},
-                     .proxy = target.proxy.empty() ? web::proxy_for(*where, os::variable) : target.proxy,
-                     .deadline = steady_now() + dial_limit};
-  auto answer = co_await web::response::fetch(std::move(asked));
+  http_client::request asked{
+      .where = *where,
+      .headers = handshake_headers(target, attempt),
+      .known = {target.certificate, target.authorities},
+      .proxy = target.proxy.empty() ? http_client::proxy_for(*where, io::variable) : target.proxy,
+      .deadline = steady_now() + dial_limit};
+  auto answer = co_await http_client::response::fetch(std::move(asked));
   if (!answer) co_return fail(answer.error().message, fault::unavailable);
   // TLS has shown who answers, so Sec-WebSocket-Accept could add nothing.
   if (answer->status() == 101 && answer->header("Sec-WebSocket-Protocol") == link::protocol_name) {
@@ -42,8 +43,8 @@ task<result<std::shared_ptr<os::channel>>> dial(plan::link_target target, std::u
 
   const auto body = co_await answer->read_up_to(200);
   const auto words = one_line(body.value_or(""));
-  const auto problem = cat(web::authority(*where), " answered ", answer->status(), ": ", words);
-  co_return fail(problem, words.starts_with(link::unknown_caller) ? fault::refused : fault::unavailable);
+  const auto error_message = cat(http_client::authority(*where), " answered ", answer->status(), ": ", words);
+  co_return fail(error_message, words.starts_with(link::unknown_caller) ? fault::rejected : fault::unavailable);
 }
 
 }  // namespace interlink::runner

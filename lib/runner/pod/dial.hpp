@@ -5,7 +5,7 @@
 
 namespace interlink::runner {
 
-/// Calls the daemon. `fault::refused` means that it was reached, and knows no such pod or secret.
-task<result<std::shared_ptr<os::channel>>> dial(plan::link_target target, std::uint32_t attempt);
+/// Calls the daemon. `fault::rejected` means that it was reached, and knows no such pod or secret.
+task<result<std::shared_ptr<io::connection>>> dial(plan::link_target target, std::uint32_t attempt);
 
 }  // namespace interlink::runner

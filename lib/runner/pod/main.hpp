@@ -2,7 +2,7 @@
 
 namespace interlink::runner {
 
-/// With no arguments, runs the pod whose plan is in the working folder, and returns its result.
+/// With no arguments, runs the pod whose plan is in the working directory, and returns its result.
 int main(int argc, char** argv);
 
 }  // namespace interlink::runner

@@ -5,20 +5,20 @@
 namespace interlink::runner {
 namespace {
 
-using container::page_count;
+using shim::page_count;
 
 constexpr duration pod_memory_period = 200ms;
 constexpr duration shim_answer_timeout = 3s;
 
 struct pod_memory {
-  container::held_memory total;
+  shim::held_memory total;
   std::shared_ptr<container_run> largest;
 };
 
 /// A container that has been killed is about to give its memory back, and is left out.
 task<pod_memory> measure_pod(std::vector<std::shared_ptr<container_run>> runs, page_count how) {
   pod_memory found;
-  std::int64_t most_bytes = -1;
+  std::int64_t max_bytes = -1;
   for (const auto& run : runs) {
     if (run->is_killed()) continue;
     const auto held = co_await run->measure_memory(how, steady_now() + shim_answer_timeout);
@@ -26,19 +26,19 @@ task<pod_memory> measure_pod(std::vector<std::shared_ptr<container_run>> runs, p
     found.total.anonymous += held->anonymous;
     found.total.shared += held->shared;
     const auto bytes = held->anonymous + held->shared;
-    if (bytes > most_bytes) found.largest = run;
-    most_bytes = std::max(most_bytes, bytes);
+    if (bytes > max_bytes) found.largest = run;
+    max_bytes = std::max(max_bytes, bytes);
   }
   co_return found;
 }
 
 }  // namespace
 
-task<> enforce_pod_memory_limit(std::int64_t limit, strings folders, running_containers running) {
+task<> enforce_pod_memory_limit(std::int64_t limit, strings directories, running_containers running) {
   const auto is_over_limit = [&](const pod_memory& found) {
-    return found.largest && container::total_memory(found.total, container::bytes_in_folders(folders)) > limit;
+    return found.largest && shim::total_memory(found.total, shim::bytes_in_directories(directories)) > limit;
   };
-  for (;; co_await os::sleep_for(pod_memory_period)) {
+  for (;; co_await io::sleep_for(pod_memory_period)) {
     const auto at_most = co_await measure_pod(running(), page_count::resident);
     if (!is_over_limit(at_most)) continue;
     const auto exact = co_await measure_pod(running(), page_count::proportional);

@@ -22,17 +22,17 @@ constexpr std::string_view step_done = "done";
 constexpr duration step_limit = 60s;
 
 bool write_setting(const std::string& path, std::string_view text) {
-  const auto file = os::open(path, O_WRONLY);
+  const auto file = io::open(path, O_WRONLY);
   return file && file->write(text);
 }
 
 result<> set_up_loopback() {
-  const os::file any_socket(socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0));
+  const io::file any_socket(socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0));
   ifreq loopback{};
   std::string_view("lo").copy(loopback.ifr_name, IFNAMSIZ);
   loopback.ifr_flags = IFF_UP | IFF_RUNNING;
   if (ioctl(any_socket.get(), SIOCSIFFLAGS, &loopback) != 0)
-    return os::system_failure("bring up", "the pod's loopback");
+    return io::system_failure("bring up", "the pod's loopback");
   // This holds for the new network alone. Where /proc/sys is read-only, only root can have port 80.
   write_setting("/proc/sys/net/ipv4/ip_unprivileged_port_start", "0");
   return {};
@@ -45,7 +45,7 @@ bool report_step(const result<>& step) {
   return write(STDIN_FILENO, line.data(), line.size()) > 0 && step && read(STDIN_FILENO, &word, 1) == 1;
 }
 
-task<result<>> await_step(os::stream maker) {
+task<result<>> await_step(io::stream maker) {
   const auto line = co_await maker.read_line(4096);
   if (line == step_done) co_return result<>();
   co_return fail(line.value_or("the process that makes the pod's namespaces died"));
@@ -53,13 +53,13 @@ task<result<>> await_step(os::stream maker) {
 
 /// Maps root to the job's id, and the ids from 1 on to its subordinate ones. `kind` is "uid" or "gid".
 task<bool> map_with_subordinates(int pid, std::string kind, std::uint32_t own_id) {
-  const auto ranges = os::read_file("/etc/sub" + kind, 64 << 20).value_or("");
+  const auto ranges = io::read_file("/etc/sub" + kind, 64 << 20).value_or("");
   if (ranges.empty()) co_return false;
-  const auto range = subordinate_range(ranges, os::read_file("/etc/passwd", 64 << 20).value_or(""), geteuid());
+  const auto range = subordinate_range(ranges, io::read_file("/etc/passwd", 64 << 20).value_or(""), geteuid());
   if (!range) co_return false;
-  const os::command mapper{.arguments = {cat("new", kind, "map"), cat(pid), "0", cat(own_id), "1", "1",
+  const io::command mapper{.arguments = {cat("new", kind, "map"), cat(pid), "0", cat(own_id), "1", "1",
                                          cat(range->first), cat(range->count)}};
-  const auto mapped = co_await os::run_command(mapper, {});
+  const auto mapped = co_await io::run_command(mapper, {});
   co_return mapped.succeeded();
 }
 
@@ -71,33 +71,33 @@ task<result<bool>> map_ids(int pid) {
   const bool has_users = many_users || write_setting(process + "uid_map", cat("0 ", geteuid(), " 1"));
   const bool has_groups = many_groups || (write_setting(process + "setgroups", "deny") &&
                                           write_setting(process + "gid_map", cat("0 ", getegid(), " 1")));
-  if (!has_users || !has_groups) co_return os::system_failure("map", "the ids of a user namespace");
+  if (!has_users || !has_groups) co_return io::system_failure("map", "the ids of a user namespace");
   co_return many_groups;
 }
 
 result<> join_namespaces(int pid, const job& self, sandbox& joined) {
   const auto open_namespace = [pid](std::string_view kind) {
-    return os::open(cat("/proc/", pid, "/ns/", kind), O_RDONLY);
+    return io::open(cat("/proc/", pid, "/ns/", kind), O_RDONLY);
   };
   const auto users = open_namespace("user");
   const auto mounts = open_namespace("mnt");
   auto network = open_namespace("net");
   const bool entered = users && mounts && network && setns(users->get(), CLONE_NEWUSER) == 0 &&
-                       setns(mounts->get(), CLONE_NEWNS) == 0 && chdir(self.folder.c_str()) == 0;
-  if (!entered) return os::system_failure("join", "the pod's namespaces");
+                       setns(mounts->get(), CLONE_NEWNS) == 0 && chdir(self.directory.c_str()) == 0;
+  if (!entered) return io::system_failure("join", "the pod's namespaces");
   if (self.plan.private_network) joined.network = std::move(*network);
   return {};
 }
 
 task<result<sandbox>> try_to_enter(const job* self) {
-  auto link = os::make_socket_pair();
+  auto link = io::make_socket_pair();
   if (!link) co_return std::unexpected(link.error());
-  const os::command call{.arguments = {os::own_program(), "make-namespaces", self->work("shm"),
+  const io::command call{.arguments = {io::own_program(), "make-namespaces", self->work("shm"),
                                        self->plan.private_network ? "private" : "host"}};
-  auto process = os::child::start(call, {link->reader.get(), -1, -1});
+  auto process = io::child::start(call, {link->reader.get(), -1, -1});
   if (!process) co_return std::unexpected(process.error());
-  link->reader = os::file();
-  const os::stream maker(std::move(link->writer));
+  link->reader = io::file();
+  const io::stream maker(std::move(link->writer));
   maker.close_at(steady_now() + step_limit);
 
   if (const auto made = co_await await_step(maker); !made) co_return std::unexpected(made.error());
@@ -116,16 +116,16 @@ task<result<sandbox>> try_to_enter(const job* self) {
 
 task<sandbox> enter_sandbox(const job* self) {
   auto entered = co_await try_to_enter(self);
-  if (!entered) co_return sandbox{.problem = entered.error().message};
+  if (!entered) co_return sandbox{.error_message = entered.error().message};
   co_return std::move(*entered);
 }
 
-int make_namespaces(const std::string& folder, bool private_network) {
+int make_namespaces(const std::string& directory, bool private_network) {
   result<> step;
-  if (unshare(CLONE_NEWUSER | CLONE_NEWNS) != 0) step = os::system_failure("make", "a user namespace");
-  if (step && private_network && unshare(CLONE_NEWNET) != 0) step = os::system_failure("make", "a network namespace");
+  if (unshare(CLONE_NEWUSER | CLONE_NEWNS) != 0) step = io::system_failure("make", "a user namespace");
+  if (step && private_network && unshare(CLONE_NEWNET) != 0) step = io::system_failure("make", "a network namespace");
   if (!report_step(step)) return 1;
-  step = mount_memory(folder, 0);
+  step = mount_memory(directory, 0);
   if (step && private_network) step = set_up_loopback();
   report_step(step);
   return 0;

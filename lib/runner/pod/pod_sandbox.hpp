@@ -11,14 +11,14 @@ namespace interlink::runner {
 struct sandbox {
   bool has_namespaces = false;
   bool subordinate_ids = false;  // root can really give files and processes to other users
-  os::file network;              // of a private network
-  std::string problem;           // why there are no namespaces
+  io::file network;              // of a private network
+  std::string error_message;     // why there are no namespaces
 };
 
 /// Moves this process, which must have one thread, into the pod's user and mount namespaces if the machine allows any.
 task<sandbox> enter_sandbox(const job* self);
-/// The other side of that: a process that makes the namespaces, and tries them out on `folder`.
-int make_namespaces(const std::string& folder, bool private_network);
+/// The other side of that: a process that makes the namespaces, and tries them out on `directory`.
+int make_namespaces(const std::string& directory, bool private_network);
 
 struct id_range {
   std::uint32_t first = 0;

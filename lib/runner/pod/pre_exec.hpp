@@ -15,11 +15,11 @@ inline constexpr std::string_view requeue_word = "Q";
 task<result<int>> run_behind_prelude(const job* self, int streamed, int starter);
 
 struct handover {
-  std::string folder;
+  std::string directory;
   std::string plan_text;
-  os::file streamed;
-  os::stream starter;
-  os::stream guardian;  // a byte asks the supervisor to stop the pod; the end of the stream, to kill it
+  io::file streamed;
+  io::stream starter;
+  io::stream guardian;  // a byte asks the supervisor to stop the pod; the end of the stream, to kill it
 };
 
 /// The supervisor's part: takes what the guardian passed through the shell.

@@ -6,14 +6,14 @@
 namespace interlink::runner {
 namespace {
 
-using link::lane;
+using link::channel;
 
 /// A terminal passes its last bytes on a moment after its process has ended.
 constexpr duration output_settling = 200ms;
 
 /// An exception in a part of a session ends the whole of it, and nothing else.
 void spawn_for(const link::stream_ptr& peer, task<> part) {
-  os::spawn_isolated("a session", std::move(part), [peer] { peer->close(); });
+  io::spawn_isolated("a session", std::move(part), [peer] { peer->close(); });
 }
 
 /// When a process's stdin is closed.
@@ -23,13 +23,13 @@ enum class input_end : std::uint8_t {
   with_session,  // stdinOnce
 };
 
-task<> pass_input(link::stream_ptr peer, os::stream input, bool takes_input, input_end ends) {
+task<> pass_input(link::stream_ptr peer, io::stream input, bool takes_input, input_end ends) {
   for (;;) {
     auto next = co_await peer->receive();
     if (!next && ends != input_end::with_session) co_return;
-    if (!next || (next->on == lane::end && ends != input_end::never)) break;
-    if (next->on == lane::input && takes_input) co_await input.write(std::move(next->bytes));
-    if (next->on != lane::resize) continue;
+    if (!next || (next->on == channel::end && ends != input_end::never)) break;
+    if (next->on == channel::input && takes_input) co_await input.write(std::move(next->bytes));
+    if (next->on != channel::resize) continue;
     const auto size = link::read_terminal_size(next->bytes);
     const winsize wanted{.ws_row = size.rows, .ws_col = size.columns};
     ioctl(input.descriptor(), TIOCSWINSZ, &wanted);
@@ -39,11 +39,11 @@ task<> pass_input(link::stream_ptr peer, os::stream input, bool takes_input, inp
 
 struct open_outputs {
   int count = 2;
-  os::event fewer;
+  io::event fewer;
 };
 
-task<> pass_output(os::stream output, link::stream_ptr peer, lane on, std::shared_ptr<open_outputs> all) {
-  const os::on_exit count_down([&all] {
+task<> pass_output(io::stream output, link::stream_ptr peer, channel on, std::shared_ptr<open_outputs> all) {
+  const io::on_exit count_down([&all] {
     --all->count;
     all->fewer.notify_all();
   });
@@ -62,7 +62,7 @@ task<> kill_when_left(std::shared_ptr<container_run> run, container_run::session
 }
 
 /// A process that has left the session may hold the pipe open for good.
-void close_if_empty(const os::stream& output) {
+void close_if_empty(const io::stream& output) {
   pollfd state{.fd = output.descriptor(), .events = POLLIN};
   if (poll(&state, 1, 0) == 0) output.close();
 }
@@ -71,14 +71,14 @@ void close_if_empty(const os::stream& output) {
 
 task<link::outcome> run_exec(std::shared_ptr<container_run> run, link::request asked, link::stream_ptr peer) {
   const auto begun = co_await run->start_session(asked.command, asked.terminal);
-  if (!begun) co_return link::outcome{.problem = begun.error().message};
+  if (!begun) co_return link::outcome{.error_message = begun.error().message};
   const auto streams = begun->streams;
   const auto outputs = std::make_shared<open_outputs>();
   if (!asked.input && !asked.terminal) streams.input.close();
   spawn_for(peer,
             pass_input(peer, streams.input, asked.input, asked.terminal ? input_end::never : input_end::when_sent));
-  spawn_for(peer, pass_output(streams.output, peer, lane::output, outputs));
-  spawn_for(peer, pass_output(streams.errors, peer, lane::errors, outputs));
+  spawn_for(peer, pass_output(streams.output, peer, channel::output, outputs));
+  spawn_for(peer, pass_output(streams.errors, peer, channel::errors, outputs));
   spawn_for(peer, kill_when_left(run, *begun, peer));
 
   const int code = co_await run->await_session(begun->id);
@@ -92,8 +92,8 @@ task<link::outcome> run_exec(std::shared_ptr<container_run> run, link::request a
 }
 
 task<link::outcome> run_attach(std::shared_ptr<container_run> run, link::request asked, link::stream_ptr peer) {
-  const auto console = run->spec().console.value_or(kube::console{});
-  if (asked.input && !console.input) co_return link::outcome{.problem = "the container has no stdin"};
+  const auto console = run->spec().console.value_or(k8s::console{});
+  if (asked.input && !console.input) co_return link::outcome{.error_message = "the container has no stdin"};
   const bool ends_the_input = asked.input && console.input_once && !console.terminal;
   spawn_for(peer,
             pass_input(peer, run->input(), asked.input, ends_the_input ? input_end::with_session : input_end::never));

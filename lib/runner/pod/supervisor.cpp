@@ -2,49 +2,50 @@
 
 #include <algorithm>
 
-#include "common/util/ip_range.hpp"
-#include "runner/lifecycle/pod_fsm.hpp"
 #include "common/io/system.hpp"
 #include "common/probe/checks.hpp"
 #include "common/probe/prober.hpp"
+#include "common/util/ip_range.hpp"
 #include "runner/htcondor/job_ad_sync.hpp"
-#include "runner/pod/container_run.hpp"
+#include "runner/lifecycle/pod_fsm.hpp"
 #include "runner/network/hosts.hpp"
 #include "runner/network/listeners.hpp"
-#include "runner/pod/pod_memory.hpp"
 #include "runner/network/port_report.hpp"
+#include "runner/pod/container_run.hpp"
+#include "runner/pod/link_client.hpp"
+#include "runner/pod/pod_memory.hpp"
 #include "runner/pod/pre_exec.hpp"
 #include "runner/volumes/staging.hpp"
-#include "runner/pod/link_client.hpp"
 
 namespace interlink::runner {
 namespace {
 
 using lifecycle::verb;
 
-constexpr std::size_t most_notices = 40;
+constexpr std::size_t max_notices = 40;
 constexpr duration refresh_timeout = 30s;
 
 class supervisor {
  public:
-  supervisor(const job& self, os::file streamed, os::stream starter)
+  supervisor(const job& self, io::file streamed, io::stream starter)
       : job_(&self),
         journal_(self, std::move(streamed)),
         pod_{&self, &journal_, image_store(self)},
         machine_(self.plan),
         ad_(self, std::move(starter)),
         link_(pod_, {[this] { return running(); }, [this](int seconds) { take_grace(seconds); },
-                     [this] { wake_.ring(); }, [this] { wake_pulls(); }}),
+                     [this] { wake_.notify(); }, [this] { wake_pulls(); }}),
         slots_(self.plan.containers.size()),
         notices_(self.plan.notices) {
     pod_.permission = [this] { return ad_.mark_once(); };
   }
 
-  task<int> run(os::stream guardian) {
-    os::on_signal(SIGTERM, [this] { interrupt(); });
-    if (guardian.is_open()) os::spawn(obey_guardian(guardian));
+  task<int> run(io::stream guardian) {
+    io::on_signal(SIGTERM, [this] { interrupt(); });
+    if (guardian.is_open()) io::spawn(obey_guardian(guardian));
     co_await prepare();
-    if (!has_given_up()) ad_.start([this](std::size_t index, const journal::kill_order& order) { obey(index, order); });
+    if (!has_given_up())
+      ad_.start([this](std::size_t index, const journal::kill_request& order) { obey(index, order); });
     if (!has_given_up()) link_.start();
     if (!has_given_up()) co_await await_refresh();
     if (job_->plan.memory_limit > 0) limit_pod_memory();
@@ -66,8 +67,8 @@ class supervisor {
     if (requeues) co_await guardian.write(std::string(requeue_word));
     // Only this namespace can remove what root has given to other users.
     if (pod_.shared.subordinate_ids) {
-      os::kill_descendants();
-      (void)os::remove_tree(job_->work(""));
+      io::kill_descendants();
+      (void)io::remove_tree(job_->work(""));
     }
     if (requeues) co_return back_to_the_queue;
     co_return failure_.empty() && !has_abandoned_output_ ? machine_.exit_code() : 125;
@@ -111,7 +112,7 @@ class supervisor {
       for (const auto& each : running()) all.push_back(each.run);
       return all;
     };
-    os::spawn(enforce_pod_memory_limit(job_->plan.memory_limit, folders_in_memory(*job_, pod_.shared), runs));
+    io::spawn(enforce_pod_memory_limit(job_->plan.memory_limit, directories_in_memory(*job_, pod_.shared), runs));
   }
 
   /// The time of day at the start, moved on by a clock that takes no steps.
@@ -124,21 +125,21 @@ class supervisor {
 
   void interrupt() {
     is_told_to_stop_ = true;
-    if (!machine_.interrupted()) os::spawn(follow_deletion_grace(now()));
+    if (!machine_.interrupted()) io::spawn(follow_deletion_grace(now()));
     machine_.interrupt(now());
     if (const auto seconds = std::exchange(deletion_grace_, std::nullopt)) take_grace(*seconds);
-    wake_.ring();
+    wake_.notify();
   }
 
   /// The link may bring it before HTCondor's signal, or with a second delete long after.
   void take_grace(int seconds) {
     if (!machine_.interrupted()) deletion_grace_ = seconds;
     if (machine_.interrupted()) machine_.shorten_grace(now() + (seconds * one_second), now());
-    wake_.ring();
+    wake_.notify();
   }
 
-  [[nodiscard]] std::vector<uplink::running_container> running() const {
-    std::vector<uplink::running_container> all;
+  [[nodiscard]] std::vector<link_client::running_container> running() const {
+    std::vector<link_client::running_container> all;
     for (std::size_t index = 0; const auto& each : slots_) {
       const auto started = machine_.states()[index++].started;
       if (each.run && each.run->has_started() && each.run->alive()) all.push_back({each.run, started});
@@ -147,24 +148,24 @@ class supervisor {
   }
 
   task<> follow_deletion_grace(timestamp stopped) {
-    const auto seconds = co_await ad_link::deletion_grace();
+    const auto seconds = co_await job_ad_sync::deletion_grace();
     if (seconds) machine_.shorten_grace(stopped + (*seconds * one_second), now());
-    wake_.ring();
+    wake_.notify();
   }
 
-  void obey(std::size_t index, const journal::kill_order& order) {
+  void obey(std::size_t index, const journal::kill_request& order) {
     if (order.run != machine_.states()[index].runs) return;
     machine_.probe_failed(index, order.probe, order.failure, "", now());
-    wake_.ring();
+    wake_.notify();
   }
 
-  task<> obey_guardian(os::stream guardian) {
+  task<> obey_guardian(io::stream guardian) {
     for (;;) {
       const auto order = co_await guardian.read();
       if (order.empty()) break;
       interrupt();
     }
-    os::kill_descendants();
+    io::kill_descendants();
     _exit(128 + SIGKILL);
   }
 
@@ -183,27 +184,27 @@ class supervisor {
     if (!runtime) co_return blame_machine(runtime.error().message);
     pod_.runtime = *runtime;
 
-    auto done = os::make_folders(job_->work("shm"));
+    auto done = io::make_directories(job_->work("shm"));
     if (done && (has_images || plan.private_network)) pod_.shared = co_await enter_sandbox(job_);
     if (done && plan.private_network && !pod_.shared.has_namespaces)
-      co_return blame_machine("there can be no private network: " + pod_.shared.problem);
+      co_return blame_machine("there can be no private network: " + pod_.shared.error_message);
     const auto missing = done.and_then([this] { return lay_out_pod(*job_, pod_.shared); });
     if (!missing) co_return blame_machine(missing.error().message);
     add_notices(*missing);
     if (const auto moved = move_inputs_in(*job_); !moved) give_up(journal::stage_in_failed, moved.error());
   }
 
-  void give_up(std::string_view reason, const error& problem) {
+  void give_up(std::string_view reason, const error& error_message) {
     failure_reason_ = reason;
-    failure_ = problem.message;
+    failure_ = error_message.message;
   }
 
   task<> stage_out() {
     co_await ad_.mark_as_finished();
     publish();
-    os::kill_descendants();
+    io::kill_descendants();
     if (const auto filled = fill_outbox(*job_); !filled) co_return give_up(journal::stage_out_failed, filled.error());
-    if (!is_told_to_stop_) os::spawn(upload());
+    if (!is_told_to_stop_) io::spawn(upload());
     while (output_ == journal::delivery::pending && !is_told_to_stop_) co_await wake_.wait_until();
     has_abandoned_output_ = output_ == journal::delivery::pending;
     if (has_abandoned_output_) empty_outbox(*job_);
@@ -212,18 +213,18 @@ class supervisor {
   task<> upload() {
     const bool has_arrived = co_await upload_outbox(job_);
     output_ = has_arrived ? journal::delivery::arrived : journal::delivery::left_to_htcondor;
-    wake_.ring();
+    wake_.notify();
   }
 
-  void blame_machine(const std::string& problem) {
-    if (!may_try_another_machine(*job_)) failure_ = problem;
-    if (failure_.empty()) requeue_reason_ = cat(job_->machine, " cannot run the pod: ", one_line(problem));
+  void blame_machine(const std::string& error_message) {
+    if (!may_try_another_machine(*job_)) failure_ = error_message;
+    if (failure_.empty()) requeue_reason_ = cat(job_->machine, " cannot run the pod: ", one_line(error_message));
   }
 
   void add_notices(const strings& more) {
     for (const auto& notice : more) {
       const bool is_new = !std::ranges::contains(notices_, notice);
-      if (is_new && notices_.size() < most_notices) notices_.push_back(one_line(notice, 300));
+      if (is_new && notices_.size() < max_notices) notices_.push_back(one_line(notice, 300));
     }
   }
 
@@ -245,21 +246,21 @@ class supervisor {
   void launch(std::size_t index) {
     const auto preparing = [this, index](std::string reason, std::string message) {
       machine_.preparing(index, std::move(reason), std::move(message));
-      wake_.ring();
+      wake_.notify();
     };
     const auto pulling = [this, index](std::string message) {
       machine_.pulling(index, std::move(message));
-      wake_.ring();
+      wake_.notify();
     };
     const auto started = [this, index](const strings& notices) {
       add_notices(notices);
       if (daemon_probes(index)) port_report_.start();
       machine_.started(index, daemon_probes(index), now());
-      wake_.ring();
+      wake_.notify();
     };
     slots_[index].run = std::make_shared<container_run>(pod_, index, machine_.states()[index].runs,
                                                         container_run::observer{preparing, pulling, started});
-    os::spawn(follow_run(index, slots_[index].run));
+    io::spawn(follow_run(index, slots_[index].run));
   }
 
   task<> follow_run(std::size_t index, std::shared_ptr<container_run> run) {
@@ -271,26 +272,26 @@ class supervisor {
       pod_.has_started_any = true;
     const bool is_the_machines_fault = lacks_protection || end.on == run_end::blame::machine;
     const bool looks_elsewhere = is_the_machines_fault && !pod_.has_started_any && !machine_.interrupted();
-    if (looks_elsewhere) blame_machine(end.ending.message);
+    if (looks_elsewhere) blame_machine(end.termination.message);
     if (end.on == run_end::blame::pod) machine_.abandon(index, now());
-    if (!looks_elsewhere) machine_.exited(index, std::move(end.ending), now());
-    wake_.ring();
+    if (!looks_elsewhere) machine_.exited(index, std::move(end.termination), now());
+    wake_.notify();
   }
 
   void start_hook(const lifecycle::action& next, const std::shared_ptr<container_run>& run) {
-    os::spawn_isolated("a hook", run_hook(next, run),
+    io::spawn_isolated("a hook", run_hook(next, run),
                        [this, next, run] { end_hook(next, run, {probe::grade::error, "it met an internal error"}); });
   }
 
   task<> run_hook(lifecycle::action next, std::shared_ptr<container_run> run) {
     const auto& spec = job_->plan.containers[next.container];
-    const auto hook = (next.what == verb::post_start ? spec.post_start : spec.pre_stop).value_or(kube::handler{});
+    const auto hook = (next.what == verb::post_start ? spec.post_start : spec.pre_stop).value_or(k8s::handler{});
     // As under a kubelet, only the end of the container limits a hook. A day bounds a peer that never answers.
     const auto deadline = steady_now() + 24h;
     probe::outcome done;
-    if (hook.kind == kube::mechanism::sleep) {
-      co_await os::sleep_for(std::chrono::seconds(hook.seconds));
-    } else if (hook.kind == kube::mechanism::exec) {
+    if (hook.kind == k8s::mechanism::sleep) {
+      co_await io::sleep_for(std::chrono::seconds(hook.seconds));
+    } else if (hook.kind == k8s::mechanism::exec) {
       done = co_await run->exec(hook.command, deadline);
     } else {
       done = co_await probe::call_http_hook(hook, address(), deadline);
@@ -306,14 +307,14 @@ class supervisor {
       const bool passed = done.result == probe::grade::success;
       machine_.post_start_done(next.container, passed ? std::nullopt : std::optional(done.message), done.output, now());
     }
-    wake_.ring();
+    wake_.notify();
   }
 
   /// The daemon can have a container killed only through chirp.
   [[nodiscard]] bool daemon_probes(std::size_t index) const {
     const auto& plan = job_->plan;
     const auto holds_this_machine = [this](const std::string& range) {
-      const auto parsed = network::parse(range);
+      const auto parsed = ip_range::parse(range);
       return parsed && parsed->contains(job_->address);
     };
     const bool is_reachable = std::ranges::any_of(plan.daemon_networks, holds_this_machine);
@@ -322,18 +323,18 @@ class supervisor {
 
   void start_probes(std::size_t index) {
     probe::prober::host callbacks;
-    callbacks.check = [run = slots_[index].run, pod = address()](kube::handler action, instant deadline) {
-      if (action.kind == kube::mechanism::exec) return run->exec(std::move(action.command), deadline);
+    callbacks.check = [run = slots_[index].run, pod = address()](k8s::handler action, instant deadline) {
+      if (action.kind == k8s::mechanism::exec) return run->exec(std::move(action.command), deadline);
       return probe::check_network(std::move(action), pod, deadline);
     };
     // A probe that the container's end cuts short says nothing about it.
-    callbacks.on_change = [this, index](const journal::verdicts& found) {
+    callbacks.on_change = [this, index](const journal::probe_results& found) {
       if (slots_[index].run->alive()) machine_.probed(index, found);
-      wake_.ring();
+      wake_.notify();
     };
-    callbacks.on_fatal = [this, index](kube::probe_kind kind, const probe::outcome& found) {
+    callbacks.on_fatal = [this, index](k8s::probe_kind kind, const probe::outcome& found) {
       if (slots_[index].run->alive()) machine_.probe_failed(index, kind, found.message, found.output, now());
-      wake_.ring();
+      wake_.notify();
     };
     const auto started = began_ + duration(machine_.states()[index].started - began_wall_);
     probe::gate rules(job_->plan.containers[index].probes, started, steady_now());
@@ -353,7 +354,7 @@ class supervisor {
                             .failure_reason = failure_reason_,
                             .requeued = requeue_reason_,
                             .notices = notices_,
-                            .link_problem = link_.problem(),
+                            .link_error = link_.error_message(),
                             .pull_milliseconds = pod_.images.pull_milliseconds(),
                             .ports = port_report_.holders()};
     if (!requeue_reason_.empty()) state.containers.clear();
@@ -367,14 +368,14 @@ class supervisor {
   timestamp began_wall_ = wall_now();
   journal_writer journal_;
   pod_facilities pod_;
-  lifecycle::pod_machine machine_;
-  ad_link ad_;
-  uplink link_;
+  lifecycle::pod_fsm machine_;
+  job_ad_sync ad_;
+  link_client link_;
   std::vector<slot> slots_;
   strings notices_;
-  std::vector<os::file> ports_;
+  std::vector<io::file> ports_;
   pod_listeners listeners_;
-  port_report port_report_{job_->plan, [this] { wake_.ring(); }};
+  port_report port_report_{job_->plan, [this] { wake_.notify(); }};
   std::string failure_;
   std::string failure_reason_;
   std::string requeue_reason_;
@@ -384,12 +385,12 @@ class supervisor {
   journal::delivery output_ = journal::delivery::pending;
   bool has_abandoned_output_ = false;
   journal::snapshot published_;
-  os::bell wake_;
+  io::auto_reset_event wake_;
 };
 
 }  // namespace
 
-task<int> supervise(const job* self, os::file streamed, os::stream starter, os::stream guardian) {
+task<int> supervise(const job* self, io::file streamed, io::stream starter, io::stream guardian) {
   // Never destroyed, like the loop: its coroutines are still suspended when the process exits.
   static auto* const pod = new supervisor(*self, std::move(streamed), std::move(starter));
   return pod->run(std::move(guardian));

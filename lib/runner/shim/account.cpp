@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace interlink::container {
+namespace interlink::shim {
 namespace {
 
 // The columns of /etc/passwd and /etc/group.
@@ -62,7 +62,7 @@ std::vector<std::uint32_t> groups_listing(const std::string& name, std::string_v
   return found;
 }
 
-result<account> named_account(const start_order& start, const account_files& files) {
+result<account> named_account(const start_request& start, const account_files& files) {
   if (runs_as_job(start)) return start.job;
   if (start.security.user) return look_up_user(cat(*start.security.user), files.users);
   std::string_view group = start.image_user;
@@ -82,9 +82,9 @@ void append_line(std::string& file, const std::string& line) {
 
 }  // namespace
 
-bool runs_as_job(const start_order& start) { return !start.security.user && start.image_user.empty(); }
+bool runs_as_job(const start_request& start) { return !start.security.user && start.image_user.empty(); }
 
-result<account> choose_account(const start_order& start, const account_files& files) {
+result<account> choose_account(const start_request& start, const account_files& files) {
   auto chosen = named_account(start, files);
   if (!chosen) return chosen;
   chosen->group = start.security.group.value_or(chosen->group);
@@ -105,4 +105,4 @@ account_files with_entries_for(const account& job, std::string_view home, accoun
   return files;
 }
 
-}  // namespace interlink::container
+}  // namespace interlink::shim

@@ -2,16 +2,16 @@
 
 #include <algorithm>
 
-namespace interlink::container {
+namespace interlink::shim {
 namespace {
 
 /// The words of `NAME='"a" "b"'` at the start of `script`, which is left after it.
 std::optional<strings> take_assignment(std::string_view& script, std::string_view name) {
-  constexpr std::size_t longest_value = 128 << 10;
+  constexpr std::size_t max_value = 128 << 10;
   if (!script.starts_with(cat(name, "="))) return std::nullopt;
   script.remove_prefix(name.size() + 1);
   // The value may span lines. It ends at the first line end that leaves no quotation open.
-  for (auto end = script.find('\n'); end < longest_value; end = script.find('\n', end + 1)) {
+  for (auto end = script.find('\n'); end < max_value; end = script.find('\n', end + 1)) {
     const auto value = shell_words(script.substr(0, end));
     if (!value) continue;
     script.remove_prefix(end + 1);
@@ -21,7 +21,7 @@ std::optional<strings> take_assignment(std::string_view& script, std::string_vie
 }
 
 /// The entrypoint and its default arguments.
-std::pair<strings, strings> image_command(const start_order& start, std::string_view runscript) {
+std::pair<strings, strings> image_command(const start_request& start, std::string_view runscript) {
   if (runscript.empty()) return {start.image_entrypoint, start.image_args};
   take_until(runscript, '\n');
   auto entrypoint = take_assignment(runscript, "OCI_ENTRYPOINT");
@@ -29,10 +29,10 @@ std::pair<strings, strings> image_command(const start_order& start, std::string_
   return {std::move(*entrypoint), take_assignment(runscript, "OCI_CMD").value_or(strings{})};
 }
 
-/// Whether the runtime's PATH is the image's with nothing but the runtime's standard folders added.
-bool only_adds_standard_folders(std::string_view path, std::string_view image_path) {
+/// Whether the runtime's PATH is the image's with nothing but the runtime's standard directories added.
+bool only_adds_standard_directories(std::string_view path, std::string_view image_path) {
   const strings standard{"/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin", "/bin"};
-  const auto is_standard = [&](const std::string& folder) { return std::ranges::contains(standard, folder); };
+  const auto is_standard = [&](const std::string& directory) { return std::ranges::contains(standard, directory); };
   return path.starts_with(cat(image_path, ":")) &&
          std::ranges::all_of(split(path.substr(image_path.size()), ":"), is_standard);
 }
@@ -42,7 +42,7 @@ void restore_image_variables(const strings& image_env, string_map& all) {
     const std::string name(take_until(value, '='));
     if (name.empty()) continue;
     const auto [found, added] = all.emplace(name, value);
-    if (!added && name == "PATH" && only_adds_standard_folders(found->second, value)) found->second = value;
+    if (!added && name == "PATH" && only_adds_standard_directories(found->second, value)) found->second = value;
   }
 }
 
@@ -67,7 +67,7 @@ void add_driver_libraries(string_map& all) {
 
 }  // namespace
 
-strings resolve_command(const start_order& start, std::string_view runscript) {
+strings resolve_command(const start_request& start, std::string_view runscript) {
   auto words = start.command;
   auto rest = start.args;
   if (words.empty()) {
@@ -79,7 +79,7 @@ strings resolve_command(const start_order& start, std::string_view runscript) {
   return words;
 }
 
-string_map resolve_environment(const start_order& start, string_map from_runtime, const std::string& home) {
+string_map resolve_environment(const start_request& start, string_map from_runtime, const std::string& home) {
   auto all = std::move(from_runtime);
   if (start.contained) {
     for (const auto* name : {"APPTAINER_BIND", "SINGULARITY_BIND", "PROMPT_COMMAND", "PS1", "HOME"}) all.erase(name);
@@ -93,4 +93,4 @@ string_map resolve_environment(const start_order& start, string_map from_runtime
   return all;
 }
 
-}  // namespace interlink::container
+}  // namespace interlink::shim

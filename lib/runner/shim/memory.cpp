@@ -4,13 +4,13 @@
 
 #include "common/io/files.hpp"
 
-namespace interlink::container {
+namespace interlink::shim {
 namespace {
 
 /// Two `Name: N kB` lines of a file in /proc.
 std::optional<held_memory> read_usage(int pid, std::string_view file, std::string_view anonymous,
                                       std::string_view shared) {
-  const auto text = os::read_file(cat("/proc/", pid, "/", file)).value_or("");
+  const auto text = io::read_file(cat("/proc/", pid, "/", file)).value_or("");
   std::optional<held_memory> found;
   for (std::string_view rest = text; !rest.empty();) {
     auto line = take_until(rest, '\n');
@@ -31,7 +31,7 @@ held_memory proportional(int pid) {
 
 /// Nobody can tell which container wrote a file, so each answers only for what the others cannot.
 std::int64_t charge_for_files(const memory_budget& budget) {
-  return std::max<std::int64_t>(bytes_in_folders(budget.shared_folders) - budget.others_limits, 0);
+  return std::max<std::int64_t>(bytes_in_directories(budget.shared_directories) - budget.others_limits, 0);
 }
 
 }  // namespace
@@ -46,11 +46,11 @@ held_memory memory_held_by(const std::vector<int>& processes, page_count how) {
   return total;
 }
 
-std::int64_t bytes_in_folders(const strings& folders) {
+std::int64_t bytes_in_directories(const strings& directories) {
   std::int64_t bytes = 0;
-  for (const auto& folder : folders) {
+  for (const auto& directory : directories) {
     struct statvfs status{};
-    if (statvfs(folder.c_str(), &status) == 0)
+    if (statvfs(directory.c_str(), &status) == 0)
       bytes += static_cast<std::int64_t>((status.f_blocks - status.f_bfree) * status.f_frsize);
   }
   return bytes;
@@ -71,4 +71,4 @@ bool exceeds(const std::vector<int>& processes, const memory_budget& budget) {
   return at_most > budget.limit && memory_in_use(processes, budget) > budget.limit;
 }
 
-}  // namespace interlink::container
+}  // namespace interlink::shim

@@ -14,7 +14,7 @@
 
 #include "common/io/files.hpp"
 
-namespace interlink::container {
+namespace interlink::shim {
 namespace {
 
 #if defined(__aarch64__)
@@ -63,7 +63,7 @@ class call_filter {
     for (const unsigned long flags : {SECCOMP_FILTER_FLAG_SPEC_ALLOW, 0UL}) {
       if (syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, flags, &program) == 0) return {};
     }
-    return os::system_failure("install", "a seccomp filter");
+    return io::system_failure("install", "a seccomp filter");
   }
 
  private:
@@ -74,7 +74,7 @@ class call_filter {
 };
 
 bool tell_kernel(std::string_view name, const std::string& text) {
-  const auto file = os::open(cat("/proc/self/", name), O_WRONLY);
+  const auto file = io::open(cat("/proc/self/", name), O_WRONLY);
   return file && file->write(text);
 }
 
@@ -85,7 +85,7 @@ result<> take_ids(std::uint32_t user, std::uint32_t group) {
   const auto groups = cat(group, " ", getegid(), " 1");
   const bool taken = unshare(CLONE_NEWUSER) == 0 && tell_kernel("setgroups", "deny") && tell_kernel("uid_map", users) &&
                      tell_kernel("gid_map", groups);
-  if (!taken) return os::system_failure("make", "a user namespace");
+  if (!taken) return io::system_failure("make", "a user namespace");
   return {};
 }
 
@@ -94,23 +94,23 @@ result<> keep_capabilities(std::uint64_t mask) {
   const bool can_gain = prctl(PR_GET_NO_NEW_PRIVS, 0, 0, 0, 0) != 1;
   for (unsigned long number = 0; number < 64; ++number) {
     const bool must_go = (mask >> number & 1) == 0 && prctl(PR_CAPBSET_READ, number) == 1;
-    if (must_go && prctl(PR_CAPBSET_DROP, number) != 0 && can_gain) return os::system_failure("drop", "capabilities");
+    if (must_go && prctl(PR_CAPBSET_DROP, number) != 0 && can_gain) return io::system_failure("drop", "capabilities");
   }
   __user_cap_header_struct header{_LINUX_CAPABILITY_VERSION_3, 0};
   std::array<__user_cap_data_struct, 2> halves{};
-  if (syscall(SYS_capget, &header, halves.data()) != 0) return os::system_failure("read", "capabilities");
+  if (syscall(SYS_capget, &header, halves.data()) != 0) return io::system_failure("read", "capabilities");
   for (auto& half : halves) {
     half.permitted &= static_cast<std::uint32_t>(mask);
     half.effective = half.permitted;
     half.inheritable = 0;
     mask >>= 32;
   }
-  if (syscall(SYS_capset, &header, halves.data()) != 0) return os::system_failure("drop", "capabilities");
+  if (syscall(SYS_capset, &header, halves.data()) != 0) return io::system_failure("drop", "capabilities");
   return {};
 }
 
 result<> forbid_escalation() {
-  if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) != 0) return os::system_failure("set", "no_new_privs");
+  if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) != 0) return io::system_failure("set", "no_new_privs");
   return {};
 }
 
@@ -144,4 +144,4 @@ result<> apply_default_seccomp() {
   return filter.install();
 }
 
-}  // namespace interlink::container
+}  // namespace interlink::shim

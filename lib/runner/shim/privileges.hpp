@@ -3,7 +3,7 @@
 #include "runner/shim/protocol.hpp"
 
 /// What a process may do. Each call holds for this process and for all that it starts.
-namespace interlink::container {
+namespace interlink::shim {
 
 /// Has this process's user and group go by these ids, in a user namespace of its own. The process must have one thread.
 result<> take_ids(std::uint32_t user, std::uint32_t group);
@@ -16,4 +16,4 @@ result<> emulate_root();
 /// Refuses the calls that a container engine's default profile refuses: mounts, namespaces, key rings and the like.
 result<> apply_default_seccomp();
 
-}  // namespace interlink::container
+}  // namespace interlink::shim

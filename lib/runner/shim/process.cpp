@@ -9,10 +9,10 @@
 
 #include <array>
 
-#include "common/util/time.hpp"
 #include "common/io/system.hpp"
+#include "common/util/time.hpp"
 
-namespace interlink::container {
+namespace interlink::shim {
 namespace {
 
 // The places of fields in /proc/PID/stat, counted from the one after the program's name.
@@ -21,20 +21,20 @@ constexpr std::size_t first_time_field = 11;
 constexpr std::size_t time_fields = 4;
 
 strings status_fields(int pid) {
-  const auto status = os::read_file(cat("/proc/", pid, "/stat")).value_or("");
+  const auto status = io::read_file(cat("/proc/", pid, "/stat")).value_or("");
   return split(std::string_view(status).substr(status.rfind(')') + 1), " ");
 }
 
-os::file copy_of(const os::file& original) { return os::file(fcntl(original.get(), F_DUPFD_CLOEXEC, 0)); }
+io::file copy_of(const io::file& original) { return io::file(fcntl(original.get(), F_DUPFD_CLOEXEC, 0)); }
 
 result<console> make_terminal() {
   int master_number = -1;
   int slave_number = -1;
   if (openpty(&master_number, &slave_number, nullptr, nullptr, nullptr) != 0)
-    return os::system_failure("make", "a terminal");
-  const os::file master(master_number);
-  const os::file slave(slave_number);
-  auto unused = os::make_pipe();
+    return io::system_failure("make", "a terminal");
+  const io::file master(master_number);
+  const io::file slave(slave_number);
+  auto unused = io::make_pipe();
   if (!unused) return std::unexpected(unused.error());
   console made{.is_terminal = true};
   for (int count = 0; count < 3; ++count) made.near.push_back(copy_of(slave));
@@ -46,7 +46,7 @@ result<console> make_terminal() {
 void take_streams(const standard_streams& streams) {
   if (streams.input >= 0) {
     dup2(streams.input, STDIN_FILENO);
-  } else if (const auto nothing = os::open("/dev/null", O_RDONLY)) {
+  } else if (const auto nothing = io::open("/dev/null", O_RDONLY)) {
     dup2(nothing->get(), STDIN_FILENO);
   }
   dup2(streams.output, STDOUT_FILENO);
@@ -62,7 +62,7 @@ result<console> make_console(bool is_terminal) {
   if (is_terminal) return make_terminal();
   console made;
   for (const bool is_input : {true, false, false}) {
-    auto ends = os::make_pipe();
+    auto ends = io::make_pipe();
     if (!ends) return std::unexpected(ends.error());
     // A program may open /dev/stdout once it has become another user.
     fchmod(ends->reader.get(), 0666);
@@ -75,32 +75,32 @@ result<console> make_console(bool is_terminal) {
 error become_process(const strings& words, const string_map& environment, const standard_streams& streams) {
   if (words.empty()) return {"neither the pod nor the image names a command"};
   const auto path = environment.find("PATH");
-  const auto program = os::find_program(words[0], path != environment.end() ? path->second : "");
+  const auto program = io::find_program(words[0], path != environment.end() ? path->second : "");
   if (!program) return program.error();
 
   setsid();
-  os::reset_signals();
+  io::reset_signals();
   take_streams(streams);
   // When the job runs out of memory, the kernel is to take a container's process before the runner's.
-  if (const auto score = os::open("/proc/self/oom_score_adj", O_WRONLY)) (void)score->write("1000");
+  if (const auto score = io::open("/proc/self/oom_score_adj", O_WRONLY)) (void)score->write("1000");
   auto all = environment;
   if (streams.is_terminal) all.emplace("TERM", "xterm");
-  const auto variables = os::assignments(all);
-  execve(program->c_str(), os::c_strings(words).data(), os::c_strings(variables).data());
-  return os::system_failure("execute", quote(*program)).error();
+  const auto variables = io::assignments(all);
+  execve(program->c_str(), io::c_strings(words).data(), io::c_strings(variables).data());
+  return io::system_failure("execute", quote(*program)).error();
 }
 
 result<int> start_process(const strings& words, const string_map& environment, const standard_streams& streams) {
   // The pipe closes without a word when the program has been executed.
-  auto complaints = os::make_pipe();
+  auto complaints = io::make_pipe();
   if (!complaints) return std::unexpected(complaints.error());
   const int pid = fork();
-  if (pid < 0) return os::system_failure("start", "a process");
+  if (pid < 0) return io::system_failure("start", "a process");
   if (pid == 0) {
     (void)complaints->writer.write(become_process(words, environment, streams).message);
     _exit(127);
   }
-  complaints->writer = os::file();
+  complaints->writer = io::file();
   std::array<char, 1024> said{};
   const auto size = read(complaints->reader.get(), said.data(), said.size());
   if (size <= 0) return pid;
@@ -109,9 +109,9 @@ result<int> start_process(const strings& words, const string_map& environment, c
 }
 
 std::vector<int> container_processes(bool in_inner_namespace) {
-  if (!in_inner_namespace) return os::descendants();
+  if (!in_inner_namespace) return io::descendants();
   std::vector<int> all;
-  for (const auto& name : os::list_folder("/proc")) {
+  for (const auto& name : io::list_directory("/proc")) {
     if (const auto pid = to_number<int>(name)) all.push_back(*pid);
   }
   return all;
@@ -120,7 +120,7 @@ std::vector<int> container_processes(bool in_inner_namespace) {
 void kill_session(int leader, bool in_inner_namespace) {
   kill(-leader, SIGKILL);
   if (in_inner_namespace) return;
-  for (const int pid : os::descendants()) {
+  for (const int pid : io::descendants()) {
     const auto fields = status_fields(pid);
     if (fields.size() > session_field && to_number<int>(fields[session_field]) == leader) kill(pid, SIGKILL);
   }
@@ -141,4 +141,4 @@ std::int64_t cpu_nanoseconds(const std::vector<int>& processes) {
   return total.count();
 }
 
-}  // namespace interlink::container
+}  // namespace interlink::shim

@@ -1,10 +1,10 @@
 #pragma once
 
-#include "common/util/json.hpp"
 #include "common/io/files.hpp"
+#include "common/util/json.hpp"
 
 /// The shim's children.
-namespace interlink::container {
+namespace interlink::shim {
 
 struct standard_streams {
   int input = -1;  // /dev/null
@@ -15,8 +15,8 @@ struct standard_streams {
 
 /// Both ends of a process's stdin, stdout and stderr, in that order.
 struct console {
-  std::vector<os::file> near;
-  std::vector<os::file> far;  // for the supervisor
+  std::vector<io::file> near;
+  std::vector<io::file> far;  // for the supervisor
   bool is_terminal = false;
 
   [[nodiscard]] standard_streams streams() const;
@@ -37,4 +37,4 @@ void kill_session(int leader, bool in_inner_namespace);
 /// The processor time of these processes, and of all that they or this one have waited for.
 std::int64_t cpu_nanoseconds(const std::vector<int>& processes);
 
-}  // namespace interlink::container
+}  // namespace interlink::shim

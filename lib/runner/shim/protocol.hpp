@@ -6,7 +6,7 @@
 #include "common/k8s/security_context.hpp"
 
 /// What the supervisor and a container's shim say to each other: a line of JSON each, over the shim's stdin.
-namespace interlink::container {
+namespace interlink::shim {
 
 /// Where the runtime binds what the shim needs. With a layer of its own, the container sees none of it.
 inline constexpr const char* toolbox = "/.interlink";
@@ -27,10 +27,10 @@ BOOST_DESCRIBE_STRUCT(account, (), (user, group, name, home, more_groups))
 /// The memory that a container's processes may hold, and the pod's file systems that count against it.
 struct memory_budget {
   std::int64_t limit = 0;  // 0: none
-  strings shared_folders;
+  strings shared_directories;
   std::int64_t others_limits = 0;  // what of their content the pod's other containers can answer for
 };
-BOOST_DESCRIBE_STRUCT(memory_budget, (), (limit, shared_folders, others_limits))
+BOOST_DESCRIBE_STRUCT(memory_budget, (), (limit, shared_directories, others_limits))
 
 /// What processes hold that the kernel could not reclaim, in bytes.
 struct held_memory {
@@ -57,7 +57,7 @@ struct expected_mount {
 BOOST_DESCRIBE_STRUCT(expected_mount, (), (path, device, inode, read_only, may_be_swapped))
 
 /// The first line.
-struct start_order {
+struct start_request {
   strings command;
   strings args;
   string_map env;
@@ -75,16 +75,16 @@ struct start_order {
   strings image_entrypoint;  // with image_args, for an image that has no runscript
   strings image_args;
   std::string image_user;
-  kube::security_context security;
+  k8s::security_context security;
   std::string hostname;
-  std::string lower_layer;  // if set, the shim lays a writable layer over this folder and makes that the root
+  std::string lower_layer;  // if set, the shim lays a writable layer over this directory and makes that the root
   strings own_volumes;      // where the pod's emptyDirs are mounted
   std::vector<expected_mount> mounts;
   bool subordinate_ids = false;
   bool process_one = false;
   bool gpus = false;
 };
-BOOST_DESCRIBE_STRUCT(start_order, (),
+BOOST_DESCRIBE_STRUCT(start_request, (),
                       (command, args, env, default_env, working_dir, termination_path, memory, job, has_console,
                        terminal, contained, image_env, image_entrypoint, image_args, image_user, security, hostname,
                        lower_layer, own_volumes, mounts, subordinate_ids, process_one, gpus))
@@ -125,4 +125,4 @@ struct report {
 };
 BOOST_DESCRIBE_STRUCT(report, (), (id, what, code, text, notices, cpu_nanoseconds, memory_bytes, memory))
 
-}  // namespace interlink::container
+}  // namespace interlink::shim

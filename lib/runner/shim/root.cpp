@@ -13,7 +13,7 @@
 
 #include "common/io/files.hpp"
 
-namespace interlink::container {
+namespace interlink::shim {
 namespace {
 
 constexpr const char* old_root = "/.interlink-old";
@@ -47,15 +47,15 @@ bool is_copy_of_accounts(const std::string& point) {
 /// The outermost mounts that the runtime has added to the image.
 strings mounts_to_carry(const std::string& lower) {
   strings carried;
-  const auto inside = [](const std::string& path, std::string_view folder) {
-    return (path + "/").starts_with(cat(folder, "/"));
+  const auto inside = [](const std::string& path, std::string_view directory) {
+    return (path + "/").starts_with(cat(directory, "/"));
   };
-  for (const auto& point : mount_points(os::read_file("/proc/self/mountinfo", 16 << 20).value_or(""))) {
+  for (const auto& point : mount_points(io::read_file("/proc/self/mountinfo", 16 << 20).value_or(""))) {
     const bool comes_along = std::ranges::any_of(carried, [&](const auto& outer) { return inside(point, outer); });
-    // SingularityCE builds its root from binds of the image's own folders.
+    // SingularityCE builds its root from binds of the image's own directories.
     const bool is_the_images = lower != "/" && is_same_file(point, lower + point);
     const bool is_unwanted = point == "/" || inside(point, toolbox) || is_copy_of_accounts(point);
-    const bool is_hidden = !os::exists(point);
+    const bool is_hidden = !io::exists(point);
     if (!is_unwanted && !comes_along && !is_the_images && !is_hidden) carried.push_back(point);
   }
   return carried;
@@ -64,27 +64,27 @@ strings mounts_to_carry(const std::string& lower) {
 result<> carry_mount(const std::string& point) {
   const auto source = old_root + point;
   result<> made;
-  if (os::is_folder(source)) {
-    made = os::make_folders(point, 0755);
-  } else if (!os::exists(point)) {
+  if (io::is_directory(source)) {
+    made = io::make_directories(point, 0755);
+  } else if (!io::exists(point)) {
     unlink(point.c_str());  // a link that leads nowhere
-    made = os::make_folders(os::parent_of(point), 0755).and_then([&] { return os::write_file(point, "", 0644); });
+    made = io::make_directories(io::parent_of(point), 0755).and_then([&] { return io::write_file(point, "", 0644); });
   }
   if (made && mount(source.c_str(), point.c_str(), nullptr, MS_BIND | MS_REC, nullptr) != 0)
-    return os::system_failure("mount", point);
+    return io::system_failure("mount", point);
   return made;
 }
 
 result<> mount_layer(const std::string& lower, const std::string& root) {
   const auto work = cat(layer_path, "/work");
-  auto done = os::make_folders(work).and_then([&] { return os::make_folders(root); });
+  auto done = io::make_directories(work).and_then([&] { return io::make_directories(root); });
   if (!done) return done;
   // A volatile layer is not flushed to the disk when the container ends.
   const auto options = cat("userxattr,volatile,lowerdir=", lower, ",upperdir=", layer_path, "/upper,workdir=", work);
   if (mount("overlay", root.c_str(), "overlay", 0, options.c_str()) != 0)
-    return os::system_failure("mount", "an overlay");
+    return io::system_failure("mount", "an overlay");
   // On a file system without extended attributes, the kernel may settle for a layer that is read-only.
-  return os::make_folders(root + old_root);
+  return io::make_directories(root + old_root);
 }
 
 }  // namespace
@@ -102,18 +102,18 @@ strings mount_points(std::string_view mountinfo) {
 
 result<> enter_own_layer(const std::string& lower, const std::function<void()>& before_mounts) {
   if (unshare(CLONE_NEWNS) != 0 || mount(nullptr, "/", nullptr, MS_REC | MS_SLAVE, nullptr) != 0)
-    return os::system_failure("make", "a mount namespace");
+    return io::system_failure("make", "a mount namespace");
   const auto carried = mounts_to_carry(lower);
   const auto root = cat(layer_path, "/root");
   if (auto mounted = mount_layer(lower, root); !mounted) return mounted;
   if (syscall(SYS_pivot_root, root.c_str(), (root + old_root).c_str()) != 0 || chdir("/") != 0)
-    return os::system_failure("enter", "the writable layer");
+    return io::system_failure("enter", "the writable layer");
 
   before_mounts();
   for (const auto& point : carried) {
     if (auto done = carry_mount(point); !done) return done;
   }
-  if (umount2(old_root, MNT_DETACH) != 0) return os::system_failure("leave", "the runtime's root");
+  if (umount2(old_root, MNT_DETACH) != 0) return io::system_failure("leave", "the runtime's root");
   rmdir(old_root);
   return {};
 }
@@ -126,7 +126,7 @@ result<> make_root_read_only(const std::string& writable_file) {
   statvfs("/", &status);
   const auto kept = status.f_flag & (ST_NOSUID | ST_NODEV | ST_NOEXEC);
   if (mount(nullptr, "/", nullptr, MS_REMOUNT | MS_BIND | MS_RDONLY | kept, nullptr) != 0)
-    return os::system_failure("write-protect", "the container's root");
+    return io::system_failure("write-protect", "the container's root");
   return {};
 }
 
@@ -160,7 +160,7 @@ void restore_owners(std::string_view list) {
   }
 }
 
-void take_over_files(const std::string& folder, const account& user) {
+void take_over_files(const std::string& directory, const account& user) {
   namespace fs = std::filesystem;
   const auto take_over = [&](const char* path) {
     struct stat status{};
@@ -170,10 +170,11 @@ void take_over_files(const std::string& folder, const account& user) {
     // A file that is left as it is will refuse the container, which then says so.
     if (has_user || has_group) std::ignore = lchown(path, has_user ? 0 : status.st_uid, 0);
   };
-  take_over(folder.c_str());
-  std::error_code problem;
-  for (fs::recursive_directory_iterator each(folder, problem), end; !problem && each != end; each.increment(problem))
+  take_over(directory.c_str());
+  std::error_code error_message;
+  for (fs::recursive_directory_iterator each(directory, error_message), end; !error_message && each != end;
+       each.increment(error_message))
     take_over(each->path().c_str());
 }
 
-}  // namespace interlink::container
+}  // namespace interlink::shim

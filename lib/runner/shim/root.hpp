@@ -3,12 +3,12 @@
 #include "runner/shim/protocol.hpp"
 
 /// A container's root file system. All of this needs the privilege of the pod's user namespace.
-namespace interlink::container {
+namespace interlink::shim {
 
 /// Makes the root a writable layer over `lower`, with all that the runtime has mounted carried over. `before_mounts`
 /// runs in the new root while that holds the image alone.
 ///
-/// Apptainer's own layer is mounted without `userxattr`, so folders can be neither renamed nor replaced in it.
+/// Apptainer's own layer is mounted without `userxattr`, so directories can be neither renamed nor replaced in it.
 result<> enter_own_layer(const std::string& lower, const std::function<void()>& before_mounts);
 /// `writable_file` stays as it is, and so do the mounts below the root.
 result<> make_root_read_only(const std::string& writable_file);
@@ -23,9 +23,9 @@ result<> verify_mount(const expected_mount& expected);
 void restore_owners(std::string_view list);
 /// Root may have given an emptyDir's files to `user`, for real. This container has the job's id in its place, so it
 /// takes them over.
-void take_over_files(const std::string& folder, const account& user);
+void take_over_files(const std::string& directory, const account& user);
 
 /// The mount points in a process's mountinfo, each after those that it lies in.
 strings mount_points(std::string_view mountinfo);
 
-}  // namespace interlink::container
+}  // namespace interlink::shim

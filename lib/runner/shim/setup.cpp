@@ -7,18 +7,18 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "common/io/files.hpp"
+#include "common/io/system.hpp"
 #include "runner/shim/account.hpp"
 #include "runner/shim/privileges.hpp"
 #include "runner/shim/root.hpp"
-#include "common/io/files.hpp"
-#include "common/io/system.hpp"
 
-namespace interlink::container {
+namespace interlink::shim {
 namespace {
 
 /// Empty unless it is a plain file: the image could have put a pipe there.
 std::string read_account_file(const std::string& path) {
-  const auto file = os::open(path, O_RDONLY | O_NONBLOCK);
+  const auto file = io::open(path, O_RDONLY | O_NONBLOCK);
   return file ? file->read_at(0, std::min<std::uint64_t>(file->size(), 16 << 20)) : "";
 }
 
@@ -27,11 +27,11 @@ account_files read_accounts() { return {read_account_file("/etc/passwd"), read_a
 /// By a rename, which also works on a file that belongs to another user of the machine.
 void replace_quietly(const std::string& path, const std::string& text) {
   const auto draft = path + ".interlink";
-  if (os::write_file(draft, text, 0644) && rename(draft.c_str(), path.c_str()) != 0) unlink(draft.c_str());
+  if (io::write_file(draft, text, 0644) && rename(draft.c_str(), path.c_str()) != 0) unlink(draft.c_str());
 }
 
-std::uint64_t capabilities_of_root(const kube::security_context& security) {
-  auto mask = kube::usual_capabilities() & ~security.dropped;
+std::uint64_t capabilities_of_root(const k8s::security_context& security) {
+  auto mask = k8s::usual_capabilities() & ~security.dropped;
   // The shim must be able to stop a process that has become another user.
   if ((mask >> CAP_SETUID & 1) != 0) mask |= std::uint64_t{1} << CAP_KILL;
   return mask;
@@ -46,7 +46,7 @@ std::unexpected<error> cannot_keep(std::string_view setting, std::string_view wh
 result<> setup::make_root() {
   if (start_->contained) umask(022);
   if (start_->lower_layer.empty()) return {};
-  const auto owners = start_->subordinate_ids ? os::read_file(owners_path, 256 << 20).value_or("") : "";
+  const auto owners = start_->subordinate_ids ? io::read_file(owners_path, 256 << 20).value_or("") : "";
   return enter_own_layer(start_->lower_layer, [&] {
     // Any other user has the job's id, and so has all of the image's files already.
     if (choose_user() && is_real_root()) restore_owners(owners);
@@ -69,15 +69,15 @@ void setup::add_job_account() {
   if (after.groups != before.groups) replace_quietly("/etc/group", after.groups);
 }
 
-result<> setup::enter_working_folder() const {
-  const auto& folder = start_->working_dir;
-  if (folder.empty() || (os::make_folders(folder, 0755) && chdir(folder.c_str()) == 0)) return {};
-  return os::system_failure("enter the working folder", folder);
+result<> setup::enter_working_directory() const {
+  const auto& directory = start_->working_dir;
+  if (directory.empty() || (io::make_directories(directory, 0755) && chdir(directory.c_str()) == 0)) return {};
+  return io::system_failure("enter the working directory", directory);
 }
 
 void setup::name_host() {
   const auto& name = start_->hostname;
-  if (name.empty() || name == os::host_name()) return;
+  if (name.empty() || name == io::host_name()) return;
   if (unshare(CLONE_NEWUTS) != 0 || sethostname(name.data(), name.size()) != 0)
     notices_.emplace_back("the host name is the machine's, which allows the pod no UTS namespace");
 }
@@ -99,20 +99,20 @@ result<> setup::furnish() {
     if (runs_as_job(*start_)) add_job_account();
     name_host();
   }
-  if (auto entered = enter_working_folder(); !entered) return entered;
+  if (auto entered = enter_working_directory(); !entered) return entered;
   const auto& message_file = start_->termination_path;
-  if (!message_file.empty() && os::make_folders(os::parent_of(message_file), 0755)) {
-    const auto made = os::open(message_file, O_WRONLY | O_CREAT | O_TRUNC | O_NONBLOCK, 0666);
+  if (!message_file.empty() && io::make_directories(io::parent_of(message_file), 0755)) {
+    const auto made = io::open(message_file, O_WRONLY | O_CREAT | O_TRUNC | O_NONBLOCK, 0666);
     if (made && start_->contained) fchmod(made->get(), 0666);
   }
   if (!start_->contained) return {};
 
-  if (user_.user == 0 && !is_real_root() && os::is_folder("/etc/apt/apt.conf.d")) {
+  if (user_.user == 0 && !is_real_root() && io::is_directory("/etc/apt/apt.conf.d")) {
     // apt checks that it has really become its own user.
-    (void)os::write_file("/etc/apt/apt.conf.d/99interlink-root", "APT::Sandbox::User \"root\";\n", 0644);
+    (void)io::write_file("/etc/apt/apt.conf.d/99interlink-root", "APT::Sandbox::User \"root\";\n", 0644);
   }
   if (user_.user != 0 && start_->subordinate_ids) {
-    for (const auto& folder : start_->own_volumes) take_over_files(folder, user_);
+    for (const auto& directory : start_->own_volumes) take_over_files(directory, user_);
   }
   return protect_root();
 }
@@ -165,4 +165,4 @@ result<> setup::restrict_process() {
   return {};
 }
 
-}  // namespace interlink::container
+}  // namespace interlink::shim

@@ -2,14 +2,14 @@
 
 #include "runner/shim/protocol.hpp"
 
-namespace interlink::container {
+namespace interlink::shim {
 
 /// Turns what the runtime has started into the container that the pod asked for, step by step. The shim starts with
 /// the privilege of the pod's user namespace, or with none where the machine allows no such namespace. A protection
 /// that cannot be given fails with `fault::unavailable`. What else cannot be done becomes a notice.
 class setup {
  public:
-  explicit setup(const start_order& start) : start_(&start) {}
+  explicit setup(const start_request& start) : start_(&start) {}
 
   /// A failure means that this machine needs another way to a writable root.
   result<> make_root();
@@ -25,16 +25,16 @@ class setup {
  private:
   result<> choose_user();
   void add_job_account();
-  result<> enter_working_folder() const;
+  result<> enter_working_directory() const;
   void name_host();
   void take_user();
   result<> protect_root() const;
   result<> restrict_process();
   [[nodiscard]] bool is_real_root() const { return user_.user == 0 && start_->subordinate_ids; }
 
-  const start_order* start_;
+  const start_request* start_;
   account user_;
   strings notices_;
 };
 
-}  // namespace interlink::container
+}  // namespace interlink::shim

@@ -10,24 +10,24 @@
 
 #include <array>
 
+#include "common/io/files.hpp"
+#include "common/io/stream.hpp"
+#include "common/io/system.hpp"
 #include "common/util/stored.hpp"
 #include "common/util/time.hpp"
 #include "runner/shim/command.hpp"
 #include "runner/shim/memory.hpp"
 #include "runner/shim/process.hpp"
 #include "runner/shim/setup.hpp"
-#include "common/io/files.hpp"
-#include "common/io/stream.hpp"
-#include "common/io/system.hpp"
 
-namespace interlink::container {
+namespace interlink::shim {
 namespace {
 
 constexpr std::size_t max_exec_output = 10 << 10;
 constexpr std::size_t max_termination_message = 4096;
 constexpr duration memory_period = 200ms;
 
-std::string read_some(const os::file& source) {
+std::string read_some(const io::file& source) {
   std::array<char, 16384> block;
   return {block.data(), static_cast<std::size_t>(std::max<ssize_t>(read(source.get(), block.data(), block.size()), 0))};
 }
@@ -45,11 +45,11 @@ class shim {
     while (!unread_.contains('\n')) {
       if (!receive()) return 1;
     }
-    start_ = stored::decode<start_order>(take_line()).value_or(start_order{});
+    start_ = stored::decode<start_request>(take_line()).value_or(start_request{});
     setup container(start_);
     if (const auto rooted = container.make_root(); !rooted) {
       // With no word on the link, the supervisor tries another kind of layer.
-      (void)os::file(STDERR_FILENO).write(rooted.error().message);
+      (void)io::file(STDERR_FILENO).write(rooted.error().message);
       return 1;
     }
     if (const auto started = start_main(container); !started) {
@@ -60,7 +60,7 @@ class shim {
     console_ = {};
     for (obey(); !end_ && wait(); obey()) check_memory();
     // The end of a PID namespace's first process is the end of all in it.
-    if (!start_.process_one) os::kill_descendants();
+    if (!start_.process_one) io::kill_descendants();
     if (start_.process_one && !main_has_ended_) kill(main_, SIGKILL);
     if (end_) {
       end_->text = termination_message();
@@ -72,13 +72,13 @@ class shim {
  private:
   struct command {
     int pid = 0;
-    os::file output;
+    io::file output;
     std::string said;
     bool is_session = false;
   };
 
-  bool tell(const report& what, const std::vector<os::file>& descriptors = {}) const {
-    return os::send_with_descriptors(link_, stored::encode(what) + "\n", descriptors);
+  bool tell(const report& what, const std::vector<io::file>& descriptors = {}) const {
+    return io::send_with_descriptors(link_, stored::encode(what) + "\n", descriptors);
   }
 
   bool receive() {
@@ -97,23 +97,23 @@ class shim {
     sigset_t all;
     sigfillset(&all);
     sigprocmask(SIG_BLOCK, &all, nullptr);
-    signals_ = os::file(signalfd(-1, &all, SFD_CLOEXEC | SFD_NONBLOCK));
+    signals_ = io::file(signalfd(-1, &all, SFD_CLOEXEC | SFD_NONBLOCK));
     // Programs open /proc/1/fd/1 and 2, or /dev/stderr as another user, to reach the log.
     dup2(STDOUT_FILENO, STDERR_FILENO);
     fchmod(STDOUT_FILENO, 0666);
 
     if (auto furnished = container.furnish(); !furnished) return furnished;
-    environment_ = resolve_environment(start_, os::environment(), container.home());
-    if (!start_.env.contains("PWD")) environment_["PWD"] = os::absolute(".");
-    const auto words = resolve_command(start_, start_.contained ? os::read_file(runscript_path).value_or("") : "");
+    environment_ = resolve_environment(start_, io::environment(), container.home());
+    if (!start_.env.contains("PWD")) environment_["PWD"] = io::absolute(".");
+    const auto words = resolve_command(start_, start_.contained ? io::read_file(runscript_path).value_or("") : "");
     auto made = start_.has_console ? make_console(start_.terminal) : console();
     if (!made) return std::unexpected(made.error());
     console_ = std::move(*made);
     auto dropped = container.drop_privilege([this] { return fork_process_one(); });
-    if (complaint_) {
+    if (error_message_) {
       // This is process 1, and `main_` is 0 in it.
       if (main_ == 0) become_main(dropped, words);
-      const auto words_of_failure = read_some(complaint_);
+      const auto words_of_failure = read_some(error_message_);
       if (dropped && !words_of_failure.empty()) return fail(words_of_failure);
     }
     if (!dropped || start_.process_one) return dropped;
@@ -128,19 +128,19 @@ class shim {
   /// Both processes return, and go on to give up the same privileges. Probes and hooks will join the new namespace.
   result<> fork_process_one() {
     constexpr std::string_view what = "the PID namespace that htcondor-job.vk.io/process-one needs";
-    auto ends = os::make_pipe();
-    if (!ends || unshare(CLONE_NEWPID | CLONE_NEWNS) != 0) return os::system_failure("make", what);
+    auto ends = io::make_pipe();
+    if (!ends || unshare(CLONE_NEWPID | CLONE_NEWNS) != 0) return io::system_failure("make", what);
     main_ = fork();
-    if (main_ < 0) return os::system_failure("enter", what);
-    complaint_ = std::move(main_ == 0 ? ends->writer : ends->reader);
+    if (main_ < 0) return io::system_failure("enter", what);
+    error_message_ = std::move(main_ == 0 ? ends->writer : ends->reader);
     if (main_ == 0 && mount("proc", "/proc", "proc", MS_NOSUID | MS_NODEV | MS_NOEXEC, nullptr) != 0)
-      return os::system_failure("mount /proc for", what);
+      return io::system_failure("mount /proc for", what);
     return {};
   }
 
   [[noreturn]] void become_main(const result<>& prepared, const strings& words) const {
-    const auto problem = prepared ? become_process(words, environment_, main_streams()) : prepared.error();
-    (void)complaint_.write(problem.message);
+    const auto error_message = prepared ? become_process(words, environment_, main_streams()) : prepared.error();
+    (void)error_message_.write(error_message.message);
     _exit(127);
   }
 
@@ -185,8 +185,8 @@ class shim {
   }
 
   void start_command(const order& next) {
-    auto output = os::make_pipe();
-    const auto pid = output.and_then([&](os::pipe_ends& ends) {
+    auto output = io::make_pipe();
+    const auto pid = output.and_then([&](io::pipe_ends& ends) {
       return start_process(next.command, environment_, {.output = ends.writer.get(), .errors = ends.writer.get()});
     });
     if (!pid) {
@@ -205,12 +205,12 @@ class shim {
     poll(watched.data(), watched.size(), start_.memory.limit > 0 ? static_cast<int>(memory_period / 1ms) : -1);
     auto entry = watched.begin() + 2;
     for (auto& [id, each] : commands_) {
-      if ((entry++)->revents != 0 && !collect(each)) each.output = os::file();
+      if ((entry++)->revents != 0 && !collect(each)) each.output = io::file();
     }
     for (auto& each : leftovers_) {
-      if ((entry++)->revents != 0 && read_some(each).empty()) each = os::file();
+      if ((entry++)->revents != 0 && read_some(each).empty()) each = io::file();
     }
-    std::erase_if(leftovers_, [](const os::file& each) { return !each; });
+    std::erase_if(leftovers_, [](const io::file& each) { return !each; });
     if (watched[1].revents != 0) take_signals();
     return watched[0].revents == 0 || receive();
   }
@@ -251,23 +251,23 @@ class shim {
   }
 
   [[nodiscard]] std::string termination_message() const {
-    const auto file = os::open(start_.termination_path, O_RDONLY | O_NONBLOCK);
+    const auto file = io::open(start_.termination_path, O_RDONLY | O_NONBLOCK);
     if (!file) return {};
     return file->read_at(file->size() - std::min<std::uint64_t>(file->size(), max_termination_message),
                          max_termination_message);
   }
 
-  os::file link_{STDIN_FILENO};
-  os::file signals_;
+  io::file link_{STDIN_FILENO};
+  io::file signals_;
   std::string unread_;
-  start_order start_;
-  os::variables environment_;
+  start_request start_;
+  io::variables environment_;
   console console_;  // of the main process, until it has started
   int main_ = 0;
   bool main_has_ended_ = false;
-  os::file complaint_;  // a pipe from a process 1 that could not execute the command
+  io::file error_message_;  // a pipe from a process 1 that could not execute the command
   std::map<std::uint32_t, command> commands_;
-  std::vector<os::file> leftovers_;
+  std::vector<io::file> leftovers_;
   instant next_memory_check_;
   std::optional<report> end_;
 };
@@ -275,8 +275,8 @@ class shim {
 }  // namespace
 
 int run_shim() {
-  os::close_from(3);
+  io::close_from(3);
   return shim().run();
 }
 
-}  // namespace interlink::container
+}  // namespace interlink::shim

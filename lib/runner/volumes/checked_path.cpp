@@ -13,32 +13,32 @@ namespace interlink::runner {
 namespace {
 
 /// It lies apart from `job::work`, parts of which the runner removes with all that is below them.
-constexpr std::string_view pins_folder = "/.interlink-mounts/";
+constexpr std::string_view pins_directory = "/.interlink-mounts/";
 
 std::unexpected<error> leads_out(const std::string& path) {
-  return fail(path + " leads out of the folders that the pod may use", fault::forbidden);
+  return fail(path + " leads out of the directories that the pod may use", fault::forbidden);
 }
 
 result<std::string> resolve_links(const std::string& path) {
   auto existing = path;
   struct stat status{};
-  while (lstat(existing.c_str(), &status) != 0 && existing != "/") existing = os::parent_of(existing);
-  return os::real_path(existing).transform(
-      [&](const std::string& real) { return os::absolute(real + "/" + path.substr(existing.size())); });
+  while (lstat(existing.c_str(), &status) != 0 && existing != "/") existing = io::parent_of(existing);
+  return io::real_path(existing).transform(
+      [&](const std::string& real) { return io::absolute(real + "/" + path.substr(existing.size())); });
 }
 
-/// A link is opened itself. Without O_DIRECTORY, an automounter's folder would stay unmounted.
-os::file open_entry(const os::file& folder, const std::string& name) {
+/// A link is opened itself. Without O_DIRECTORY, an automounter's directory would stay unmounted.
+io::file open_entry(const io::file& directory, const std::string& name) {
   constexpr int flags = O_PATH | O_NOFOLLOW | O_CLOEXEC;
-  os::file entry(openat(folder.get(), name.c_str(), flags | O_DIRECTORY));
+  io::file entry(openat(directory.get(), name.c_str(), flags | O_DIRECTORY));
   if (entry || errno != ENOTDIR) return entry;
-  return os::file(openat(folder.get(), name.c_str(), flags));
+  return io::file(openat(directory.get(), name.c_str(), flags));
 }
 
 /// Another container may have been quicker, which is as good.
-bool make_entry(const os::file& folder, const std::string& name, if_missing kind) {
-  const int made = kind == if_missing::make_file ? mknodat(folder.get(), name.c_str(), S_IFREG | 0644, 0)
-                                                 : mkdirat(folder.get(), name.c_str(), 0755);
+bool make_entry(const io::file& directory, const std::string& name, if_missing kind) {
+  const int made = kind == if_missing::make_file ? mknodat(directory.get(), name.c_str(), S_IFREG | 0644, 0)
+                                                 : mkdirat(directory.get(), name.c_str(), 0755);
   return made == 0 || errno == EEXIST;
 }
 
@@ -48,7 +48,7 @@ result<std::string> confined(const std::string& path, const strings& roots) {
   auto resolved = resolve_links(path);
   if (!resolved || roots.empty()) return resolved;
   strings real_roots;
-  for (const auto& root : roots) real_roots.push_back(os::real_path(root).value_or(root));
+  for (const auto& root : roots) real_roots.push_back(io::real_path(root).value_or(root));
   if (!plan::lies_below(*resolved, real_roots)) return leads_out(path);
   return resolved;
 }
@@ -60,36 +60,36 @@ result<std::string> confined_below(const std::string& root, std::string_view sub
   return resolved;
 }
 
-result<os::file> open_resolved(const std::string& path, if_missing missing) {
-  auto reached = os::open("/", O_PATH);
+result<io::file> open_resolved(const std::string& path, if_missing missing) {
+  auto reached = io::open("/", O_PATH);
   const auto names = split(path, "/");
   for (const auto& name : names) {
     if (!reached) break;
     auto next = open_entry(*reached, name);
     if (!next && errno == ENOENT && missing != if_missing::fail) {
       const bool is_last = &name == &names.back();
-      if (!make_entry(*reached, name, is_last ? missing : if_missing::make_folder))
-        return os::system_failure("make", path);
+      if (!make_entry(*reached, name, is_last ? missing : if_missing::make_directory))
+        return io::system_failure("make", path);
       next = open_entry(*reached, name);
     }
     struct stat status{};
-    if (!next || fstat(next.get(), &status) != 0) return os::system_failure("open", path);
+    if (!next || fstat(next.get(), &status) != 0) return io::system_failure("open", path);
     if (S_ISLNK(status.st_mode)) return fail(path + " was changed while it was being checked", fault::forbidden);
     reached = std::move(next);
   }
   return reached;
 }
 
-std::string path_through(const os::file& held) { return cat("/proc/self/fd/", held.get()); }
+std::string path_through(const io::file& held) { return cat("/proc/self/fd/", held.get()); }
 
-result<pinned_mount> pinned_mount::make(const os::file& source, const std::string& job_folder) {
+result<pinned_mount> pinned_mount::make(const io::file& source, const std::string& job_directory) {
   const auto from = path_through(source);
-  pinned_mount pin(cat(job_folder, pins_folder, os::random_hex(16)));
-  auto point = os::make_folders(os::parent_of(pin.path_));
-  if (point) point = os::is_folder(from) ? os::make_folders(pin.path_) : os::write_file(pin.path_, "");
+  pinned_mount pin(cat(job_directory, pins_directory, io::random_hex(16)));
+  auto point = io::make_directories(io::parent_of(pin.path_));
+  if (point) point = io::is_directory(from) ? io::make_directories(pin.path_) : io::write_file(pin.path_, "");
   if (!point) return std::unexpected(point.error());
   if (mount(from.c_str(), pin.path_.c_str(), nullptr, MS_BIND | MS_REC, nullptr) != 0)
-    return os::system_failure("mount", pin.path_);
+    return io::system_failure("mount", pin.path_);
   return pin;
 }
 

@@ -10,8 +10,8 @@
 #include "common/io/child.hpp"
 #include "common/io/files.hpp"
 #include "common/io/system.hpp"
-#include "runner/volumes/volumes.hpp"
 #include "common/plan/transfer_url.hpp"
+#include "runner/volumes/volumes.hpp"
 
 namespace interlink::runner {
 namespace {
@@ -21,29 +21,29 @@ constexpr std::array upload_pauses{1s, 2s, 4s, 8s, 15s, 30s, 60s, 60s, 60s, 60s}
 
 enum class upload_outcome : std::uint8_t { arrived, server_is_busy, failed };
 
-std::string path_in_job(const job& self, std::string_view file) { return cat(self.folder, "/", file); }
+std::string path_in_job(const job& self, std::string_view file) { return cat(self.directory, "/", file); }
 
 /// Gives the file a second name. Unlike a move, that also serves two outputs that are one file.
 result<> link_or_copy(const std::string& from, const std::string& to) {
   if (::link(from.c_str(), to.c_str()) == 0) return {};
-  std::error_code problem;
-  std::filesystem::copy_file(from, to, problem);
-  if (problem) return os::system_failure("copy", "it", problem.value());
+  std::error_code error_message;
+  std::filesystem::copy_file(from, to, error_message);
+  if (error_message) return io::system_failure("copy", "it", error_message.value());
   return {};
 }
 
 result<> move_input_in(const job& self, const plan::transfer& input) {
   const auto from = path_in_job(self, input.file);
-  const auto to = cat(volume_folder(self, input.volume), "/", input.name);
-  if (!os::exists(from)) return fail("HTCondor did not deliver it");
+  const auto to = cat(volume_directory(self, input.volume), "/", input.name);
+  if (!io::exists(from)) return fail("HTCondor did not deliver it");
   // The containers may run as any user.
-  if (!os::is_folder(from)) chmod(from.c_str(), 0666);
+  if (!io::is_directory(from)) chmod(from.c_str(), 0666);
   if (rename(from.c_str(), to.c_str()) == 0) return {};
-  return link_or_copy(from, to).and_then([&] { return os::remove_tree(from); });
+  return link_or_copy(from, to).and_then([&] { return io::remove_tree(from); });
 }
 
 result<> put_in_outbox(const job& self, const plan::transfer& output) {
-  const auto volume = volume_folder(self, output.volume);
+  const auto volume = volume_directory(self, output.volume);
   const auto from = confined(cat(volume, "/", output.name), {volume});
   if (!from && from.error().kind == fault::forbidden) return fail("is a link that leads out of the volume");
   if (!from) return fail("is a link to nothing in the volume");
@@ -61,10 +61,10 @@ result<> put_in_outbox(const job& self, const plan::transfer& output) {
 
 /// Empty where the job cannot see HTCondor's programs, as in a container.
 std::string find_curl_plugin() {
-  const auto programs = os::variable("_CONDOR_BIN");
+  const auto programs = io::variable("_CONDOR_BIN");
   if (programs.empty()) return {};
   for (const auto* place : {"/../libexec/condor/curl_plugin", "/../libexec/curl_plugin"}) {
-    if (os::exists(programs + place)) return programs + place;
+    if (io::exists(programs + place)) return programs + place;
   }
   return {};
 }
@@ -85,20 +85,20 @@ bool asks_to_try_later(std::string_view report) {
 task<upload_outcome> upload_once(const job* self, std::string plugin, plan::transfer output) {
   const auto order = self->work("upload-order");
   const auto report = self->work("upload-report");
-  (void)os::remove_tree(report);
+  (void)io::remove_tree(report);
   // Neither text can hold a quotation mark or a backslash.
-  if (!os::write_file(order, cat("[Url = \"", output.url, "\"; LocalFileName = \"", output.file, "\"]\n")))
+  if (!io::write_file(order, cat("[Url = \"", output.url, "\"; LocalFileName = \"", output.file, "\"]\n")))
     co_return upload_outcome::failed;
 
   // A server that cannot be reached is one thing that HTCondor does try again.
-  const os::command upload{.arguments = {plugin, "-infile", order, "-outfile", report, "-upload"},
+  const io::command upload{.arguments = {plugin, "-infile", order, "-outfile", report, "-upload"},
                            .environment = {"CONDOR_CURL_MAX_RETRY_ATTEMPTS=1"},
-                           .folder = self->folder};
+                           .directory = self->directory};
   std::error_code ignored;
   const auto bytes = static_cast<std::int64_t>(std::filesystem::file_size(path_in_job(*self, output.file), ignored));
-  os::run_options options{.limit = 10min + 1s * (bytes / 100'000)};
-  const auto ended = co_await os::run_command(upload, std::move(options));
-  const auto words = os::read_file(report).value_or("");
+  io::run_options options{.limit = 10min + 1s * (bytes / 100'000)};
+  const auto ended = co_await io::run_command(upload, std::move(options));
+  const auto words = io::read_file(report).value_or("");
   if (ended.succeeded() && words.contains("TransferSuccess = true")) co_return upload_outcome::arrived;
   co_return asks_to_try_later(words) ? upload_outcome::server_is_busy : upload_outcome::failed;
 }
@@ -129,8 +129,8 @@ result<> fill_outbox(const job& self) {
 
 void empty_outbox(const job& self) {
   const auto outbox = path_in_job(self, plan::outbox);
-  (void)os::remove_tree(outbox);
-  (void)os::make_folders(outbox);
+  (void)io::remove_tree(outbox);
+  (void)io::make_directories(outbox);
 }
 
 task<bool> upload_outbox(const job* self) {
@@ -141,10 +141,10 @@ task<bool> upload_outbox(const job* self) {
     auto outcome = upload_outcome::failed;
     if (!plugin.empty() && speaks_http(output.url)) outcome = co_await upload_once(self, plugin, output);
     while (outcome == upload_outcome::server_is_busy && pauses < upload_pauses.size()) {
-      co_await os::sleep_for(upload_pauses.at(pauses++));
+      co_await io::sleep_for(upload_pauses.at(pauses++));
       outcome = co_await upload_once(self, plugin, output);
     }
-    if (outcome == upload_outcome::arrived) (void)os::remove_tree(path_in_job(*self, output.file));
+    if (outcome == upload_outcome::arrived) (void)io::remove_tree(path_in_job(*self, output.file));
     if (outcome != upload_outcome::arrived) all_have_arrived = false;
   }
   co_return all_have_arrived;

@@ -12,9 +12,9 @@ result<> move_inputs_in(const job& self);
 result<> fill_outbox(const job& self);
 void empty_outbox(const job& self);
 
-/// HTCondor gives an upload one try, and then throws the job's folder away. So the runner first runs the machine's own
-/// plugin for it, again and again while the server is busy. A file that arrives leaves the outbox; any other is left
-/// for HTCondor, which has the last word. Returns whether all have arrived.
+/// HTCondor gives an upload one try, and then throws the job's directory away. So the runner first runs the machine's
+/// own plugin for it, again and again while the server is busy. A file that arrives leaves the outbox; any other is
+/// left for HTCondor, which has the last word. Returns whether all have arrived.
 task<bool> upload_outbox(const job* self);
 
 }  // namespace interlink::runner

@@ -14,20 +14,20 @@ namespace {
 /// What a container is to get at one of its mounts.
 struct mount_source {
   std::string path;  // without links, when it was checked
-  os::file held;
+  io::file held;
   bool read_only = false;
   bool may_be_swapped = false;  // a container can change where `path` leads
 };
 
 result<mount_source> hold_source(const result<std::string>& path, if_missing missing) {
   if (!path) return std::unexpected(path.error());
-  return open_resolved(*path, missing).transform([&](os::file held) { return mount_source{*path, std::move(held)}; });
+  return open_resolved(*path, missing).transform([&](io::file held) { return mount_source{*path, std::move(held)}; });
 }
 
 if_missing creation_for(std::string_view host_type) {
   if (host_type == "FileOrCreate") return if_missing::make_file;
-  // With no type, container runtimes make a missing folder too.
-  if (host_type.empty() || host_type == "DirectoryOrCreate") return if_missing::make_folder;
+  // With no type, container runtimes make a missing directory too.
+  if (host_type.empty() || host_type == "DirectoryOrCreate") return if_missing::make_directory;
   return if_missing::fail;
 }
 
@@ -40,36 +40,37 @@ result<mount_source> host_source(const plan::volume& volume) {
     if (is_missing) return fail(cat("the host path ", *path, " does not exist"));
     return source;
   }
-  if (!type.empty() && os::is_folder(path_through(source->held)) != type.starts_with("Directory"))
+  if (!type.empty() && io::is_directory(path_through(source->held)) != type.starts_with("Directory"))
     return fail(cat("the host path ", *path, " is not of type ", type));
   return source;
 }
 
-result<mount_source> own_source(const std::string& path) { return hold_source(os::real_path(path), if_missing::fail); }
+result<mount_source> own_source(const std::string& path) { return hold_source(io::real_path(path), if_missing::fail); }
 
 bool is_live(const job& self, const plan::volume& volume) { return self.plan.live_volumes && is_made_of_files(volume); }
 
 /// Where the sub-paths of live volumes are copied to.
-std::string copies_folder(const job& self) { return self.work("sub-paths"); }
+std::string copies_directory(const job& self) { return self.work("sub-paths"); }
 
 /// `copy` is a path for this mount alone, which may hold what an earlier run had.
-result<mount_source> find_source(const job& self, const kube::mount& mount, const std::string& copy) {
+result<mount_source> find_source(const job& self, const k8s::mount& mount, const std::string& copy) {
   const auto volume = std::ranges::find(self.plan.volumes, mount.volume, &plan::volume::name);
   if (volume == self.plan.volumes.end()) return fail("it is not in the plan");
-  const auto folder = volume_folder(self, volume->name);
+  const auto directory = volume_directory(self, volume->name);
   const bool is_on_host = !volume->host_path.empty();
   const bool has_sub_path = !mount.sub_path.empty();
   const bool is_copied = has_sub_path && is_live(self, *volume);
 
   result<mount_source> source;
   if (is_copied) {
-    source = os::remove_tree(copy).and_then([&] { return copy_sub_path(folder, mount.sub_path, copy); }).and_then([&] {
-      return own_source(copy);
-    });
+    source =
+        io::remove_tree(copy).and_then([&] { return copy_sub_path(directory, mount.sub_path, copy); }).and_then([&] {
+          return own_source(copy);
+        });
   } else {
-    source = is_on_host ? host_source(*volume) : own_source(folder);
+    source = is_on_host ? host_source(*volume) : own_source(directory);
     if (source && has_sub_path)
-      source = hold_source(confined_below(source->path, mount.sub_path), if_missing::make_folder);
+      source = hold_source(confined_below(source->path, mount.sub_path), if_missing::make_directory);
   }
   if (!source) return source;
   source->read_only = mount.read_only || volume->read_only;
@@ -84,16 +85,16 @@ void make_nested_mount_points(const std::vector<bind>& binds) {
                                     [&](const bind& each) { return inner->target.starts_with(each.target + "/"); });
     if (outer == binds.rend()) continue;
     const auto point = confined_below(outer->source, inner->target.substr(outer->target.size() + 1));
-    (void)hold_source(point, os::is_folder(inner->source) ? if_missing::make_folder : if_missing::make_file);
+    (void)hold_source(point, io::is_directory(inner->source) ? if_missing::make_directory : if_missing::make_file);
   }
 }
 
 result<> add_mount(container_mounts& mounts, const job& self, mount_source source, const std::string& target,
                    bool may_mount) {
   struct stat status{};
-  if (fstat(source.held.get(), &status) != 0) return os::system_failure("examine", source.path);
+  if (fstat(source.held.get(), &status) != 0) return io::system_failure("examine", source.path);
   if (source.may_be_swapped && may_mount) {
-    auto pin = pinned_mount::make(source.held, self.folder);
+    auto pin = pinned_mount::make(source.held, self.directory);
     if (!pin) return std::unexpected(pin.error());
     source.path = pin->path();
     source.may_be_swapped = false;
@@ -105,34 +106,34 @@ result<> add_mount(container_mounts& mounts, const job& self, mount_source sourc
   return {};
 }
 
-result<> make_volume_folder(const std::string& folder, bool in_memory, std::int64_t size_limit = 0) {
-  auto done = os::make_folders(folder, 0755);
-  if (done && in_memory) done = mount_memory(folder, size_limit);
+result<> make_volume_directory(const std::string& directory, bool in_memory, std::int64_t size_limit = 0) {
+  auto done = io::make_directories(directory, 0755);
+  if (done && in_memory) done = mount_memory(directory, size_limit);
   return done;
 }
 
 }  // namespace
 
-std::string volume_folder(const job& self, std::string_view name) { return self.work(cat("volumes/", name)); }
+std::string volume_directory(const job& self, std::string_view name) { return self.work(cat("volumes/", name)); }
 
-result<> mount_memory(const std::string& folder, std::int64_t size_limit) {
+result<> mount_memory(const std::string& directory, std::int64_t size_limit) {
   const auto options = size_limit > 0 ? cat("mode=1777,size=", size_limit) : "mode=1777";
-  if (mount("tmpfs", folder.c_str(), "tmpfs", MS_NOSUID | MS_NODEV, options.c_str()) != 0)
-    return os::system_failure("mount", "a file system in memory");
+  if (mount("tmpfs", directory.c_str(), "tmpfs", MS_NOSUID | MS_NODEV, options.c_str()) != 0)
+    return io::system_failure("mount", "a file system in memory");
   return {};
 }
 
 result<> lay_out_volumes(const job& self, bool may_mount) {
-  auto done = os::make_folders(self.work(""));
-  if (done && self.plan.live_volumes) done = make_volume_folder(copies_folder(self), may_mount);
+  auto done = io::make_directories(self.work(""));
+  if (done && self.plan.live_volumes) done = make_volume_directory(copies_directory(self), may_mount);
   for (const auto& volume : self.plan.volumes) {
     if (!done || !volume.host_path.empty()) continue;
-    const auto folder = volume_folder(self, volume.name);
+    const auto directory = volume_directory(self, volume.name);
     const bool in_memory = may_mount && (volume.in_memory || is_made_of_files(volume));
-    done = make_volume_folder(folder, in_memory, volume.size_limit);
-    if (done && is_made_of_files(volume)) chmod(folder.c_str(), 0755);
-    if (done && is_empty_dir(volume) && !in_memory) chmod(folder.c_str(), 0777);
-    if (done) done = is_live(self, volume) ? swap_files(folder, volume.files) : write_files(folder, volume.files);
+    done = make_volume_directory(directory, in_memory, volume.size_limit);
+    if (done && is_made_of_files(volume)) chmod(directory.c_str(), 0755);
+    if (done && is_empty_dir(volume) && !in_memory) chmod(directory.c_str(), 0777);
+    if (done) done = is_live(self, volume) ? swap_files(directory, volume.files) : write_files(directory, volume.files);
   }
   return done;
 }
@@ -140,13 +141,13 @@ result<> lay_out_volumes(const job& self, bool may_mount) {
 result<> update_volume(const job& self, const std::string& name, const std::vector<plan::file>& files) {
   const auto volume = std::ranges::find(self.plan.volumes, name, &plan::volume::name);
   if (volume == self.plan.volumes.end() || !is_live(self, *volume)) return fail("its files cannot be changed");
-  return swap_files(volume_folder(self, name), files);
+  return swap_files(volume_directory(self, name), files);
 }
 
 result<container_mounts> resolve_mounts(const job& self, const plan::container& container, bool may_mount) {
   container_mounts mounts;
   for (const auto& mount : container.mounts) {
-    const auto copy = cat(copies_folder(self), "/", container.name, ".", mounts.binds.size());
+    const auto copy = cat(copies_directory(self), "/", container.name, ".", mounts.binds.size());
     const auto added = find_source(self, mount, copy).and_then([&](mount_source source) {
       return add_mount(mounts, self, std::move(source), mount.path, may_mount);
     });

@@ -1,19 +1,19 @@
 #pragma once
 
-#include "runner/volumes/checked_path.hpp"
 #include "runner/htcondor/job.hpp"
+#include "runner/volumes/checked_path.hpp"
 
 namespace interlink::runner {
 
 /// A file system in memory, which every user may write to. 0 is no limit.
-result<> mount_memory(const std::string& folder, std::int64_t size_limit);
+result<> mount_memory(const std::string& directory, std::int64_t size_limit);
 
 /// Makes the job's own volumes, with their files. Those that are made of files lie in memory, since they hold
 /// Secrets and tokens. Without the right to mount, all are on the job's disk.
 result<> lay_out_volumes(const job& self, bool may_mount);
 result<> update_volume(const job& self, const std::string& name, const std::vector<plan::file>& files);
 /// Where one of them lies.
-std::string volume_folder(const job& self, std::string_view name);
+std::string volume_directory(const job& self, std::string_view name);
 
 struct bind {
   std::string source;
@@ -23,9 +23,9 @@ struct bind {
 
 /// The volumes of one run of a container. It must outlive the container's start.
 struct container_mounts {
-  std::vector<bind> binds;                          // outer mounts first
-  std::vector<container::expected_mount> expected;  // for the shim to check
-  std::vector<os::file> sources;                    // while they are open, no other file gets their inode numbers
+  std::vector<bind> binds;                     // outer mounts first
+  std::vector<shim::expected_mount> expected;  // for the shim to check
+  std::vector<io::file> sources;               // while they are open, no other file gets their inode numbers
   std::vector<pinned_mount> pins;
 };
 

@@ -24,7 +24,7 @@ std::string listed_pod(const pool::spec& wanted, std::size_t role, std::string_v
 
 TEST_CASE("each setting of a role reaches its pod, and none reaches its entrypoint") {
   const auto wanted = demo_pool(
-      "Size: 3\nDeadlineSeconds: 60\nExecute: {Image: site/x, PullSecret: login, WorkingFolder: /my folder, "
+      "Size: 3\nDeadlineSeconds: 60\nExecute: {Image: site/x, PullSecret: login, WorkingFolder: /my directory, "
       "Environment: {A: $(B)}, EnvironmentSecret: more, Init: reboot, SecurityContext: {runAsUser: 7}}");
   const auto all = pool::manifests(wanted);
   const json::value job = json::value(all.back()).at_pointer("/spec/replicatedJobs/2/template/spec");
@@ -33,7 +33,7 @@ TEST_CASE("each setting of a role reaches its pod, and none reaches its entrypoi
   CHECK(job.at("activeDeadlineSeconds") == 60);
   CHECK(job.at_pointer("/template/spec/imagePullSecrets/0/name") == "login");
   CHECK(container.at("image") == "site/x");
-  CHECK(container.at("workingDir") == "/my folder");
+  CHECK(container.at("workingDir") == "/my directory");
   CHECK(container.at_pointer("/env/1/value") == "$$(B)");
   CHECK(container.at_pointer("/envFrom/0/secretRef/name") == "more");
   CHECK(to_text(container.at("securityContext")) == R"({"runAsUser":7})");

@@ -2,9 +2,9 @@
 
 #include <catch2/generators/catch_generators.hpp>
 
-#include "daemon/config/yaml.hpp"
 #include "cli/pool/manifests.hpp"
 #include "cli/pool/yaml_text.hpp"
+#include "daemon/config/yaml.hpp"
 #include "support/property.hpp"
 
 using namespace interlink;
@@ -16,8 +16,8 @@ json::value through_yaml(const json::value& value) {
   return documents ? config::to_json(documents->front()) : json::value(documents.error().message);
 }
 
-rc::Gen<std::string> text_of(const strings& pieces) {
-  return rc::gen::map(rc::gen::container<strings>(rc::gen::elementOf(pieces)),
+rc::Gen<std::string> text_of(const strings& chunks) {
+  return rc::gen::map(rc::gen::container<strings>(rc::gen::elementOf(chunks)),
                       [](const strings& chosen) { return join(chosen, ""); });
 }
 
@@ -82,11 +82,11 @@ TEST_CASE("any spec is refused in one line, or gives manifests that read back fr
 }
 
 TEST_CASE("any string reads back from YAML as that string") {
-  const strings pieces{"a",  "no", "null", "1",  "e3", "~",  " ", "\n", "\t",
+  const strings chunks{"a",  "no", "null", "1",  "e3", "~",  " ", "\n", "\t",
                        "\r", "#",  ": ",   "- ", "\"", "\\", "é", "---"};
   for_all(
       [&] {
-        const auto text = *rc::gen::resize(6, text_of(pieces));
+        const auto text = *rc::gen::resize(6, text_of(chunks));
         const json::value value = json::object{{"first", text}, {"k" + text, json::array{text, text}}};
         RC_ASSERT(to_text(through_yaml(value)) == to_text(value));
       },

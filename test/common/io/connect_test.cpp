@@ -9,23 +9,23 @@ using namespace interlink;
 TEST_CASE("a silent address leaves time for the next") {
   // A listener whose backlog is full drops each SYN.
   const loopback_listener silent("127.0.0.1", 0, 0);
-  const auto filler = os::run(os::connect_to_any({"127.0.0.1"}, silent.port, steady_now() + 60s));
+  const auto filler = io::run(io::connect_to_any({"127.0.0.1"}, silent.port, steady_now() + 60s));
   REQUIRE(filler);
-  CHECK(os::run(os::connect_to_any({"127.0.0.1"}, silent.port, steady_now() + 5ms)).error().message ==
+  CHECK(io::run(io::connect_to_any({"127.0.0.1"}, silent.port, steady_now() + 5ms)).error().message ==
         "connection timed out");
 
   const loopback_listener alive("127.0.0.3", silent.port);
   const auto connection =
-      os::run(os::connect_to_any({"127.0.0.1", "127.0.0.2", "127.0.0.3"}, silent.port, steady_now() + 60s));
+      io::run(io::connect_to_any({"127.0.0.1", "127.0.0.2", "127.0.0.3"}, silent.port, steady_now() + 60s));
   REQUIRE(connection);
-  const os::file accepted(accept(alive.socket.get(), nullptr, nullptr));
+  const io::file accepted(accept(alive.socket.get(), nullptr, nullptr));
   REQUIRE(accepted.write("hello"));
-  CHECK(os::run(connection->read()) == "hello");
+  CHECK(io::run(connection->read()) == "hello");
 }
 
 TEST_CASE("a look-up that is not done in time does not deny the host") {
   for (int tries = 0; tries < 20; ++tries) {
-    const auto found = os::run(os::resolve("localhost", steady_now()));
+    const auto found = io::run(io::resolve("localhost", steady_now()));
     CHECK((found || found.error().message.contains("timed out")));
   }
 }
@@ -40,9 +40,9 @@ TEST_CASE("a connection that is cut is told from one that ends") {
   SECTION("the peer resets") { callee.reset(); }
   SECTION("a write has taken the error") {
     callee.reset();
-    while (os::run(caller.write("x"))) continue;
+    while (io::run(caller.write("x"))) continue;
   }
   SECTION("the deadline passes") { caller.close_at(steady_now()); }
-  CHECK(os::run(caller.read()).empty());
+  CHECK(io::run(caller.read()).empty());
   CHECK(caller.was_cut() == is_cut);
 }

@@ -11,7 +11,7 @@ using namespace interlink;
 namespace {
 
 task<> throw_while_positive(int* failures_left) {
-  co_await os::yield();
+  co_await io::yield();
   if ((*failures_left)-- > 0) throw std::logic_error("a bug");
 }
 
@@ -27,7 +27,7 @@ TEST_CASE("an exception ends an isolated task alone, which is counted and cleane
   const auto before = metric_value("interlink_exceptions_total");
   int failures = 1;
   bool is_cleaned_up = false;
-  os::spawn_isolated("a test", throw_while_positive(&failures), [&] { is_cleaned_up = true; });
+  io::spawn_isolated("a test", throw_while_positive(&failures), [&] { is_cleaned_up = true; });
   CHECK(run_until([&] { return is_cleaned_up; }));
   CHECK(metric_value("interlink_exceptions_total") == before + 1);
 }
@@ -35,7 +35,7 @@ TEST_CASE("an exception ends an isolated task alone, which is counted and cleane
 TEST_CASE("an exception costs a work queue neither its worker nor the key") {
   strings done;
   strings failed;
-  os::work_queue queue(
+  io::work_queue queue(
       1, [&](std::string key) { return note_or_throw(std::move(key), &done); },
       [&](const std::string& key) { failed.push_back(key); });
   for (int round = 0; round < 2; ++round) {
@@ -43,26 +43,26 @@ TEST_CASE("an exception costs a work queue neither its worker nor the key") {
     queue.add("good");
     REQUIRE(run_until([&] { return queue.size() == 0; }));
   }
-  os::run(os::sleep_for(5ms));
+  io::run(io::sleep_for(5ms));
   CHECK(done == strings{"good", "good"});
   CHECK(failed == strings{"bad", "bad"});
 }
 
 TEST_CASE("a supervised task is started again, and ends the process if it keeps failing") {
-  const os::restart_policy policy{.max_pause = 1ms, .max_failures = 3};
+  const io::restart_policy policy{.max_pause = 1ms, .max_failures = 3};
   int failures = 2;
-  os::supervise("a test", [&] { return throw_while_positive(&failures); }, policy);
+  io::supervise("a test", [&] { return throw_while_positive(&failures); }, policy);
   CHECK(run_until([&] { return failures < 0; }));
 
   failures = 3;
-  os::supervise("a test", [&] { return throw_while_positive(&failures); }, policy);
-  // No `os::run`, whose own task would be left behind on the loop.
-  os::loop().restart();
-  CHECK_THROWS_AS(os::loop().run_for(60s), std::runtime_error);
+  io::supervise("a test", [&] { return throw_while_positive(&failures); }, policy);
+  // No `io::run`, whose own task would be left behind on the loop.
+  io::loop().restart();
+  CHECK_THROWS_AS(io::loop().run_for(60s), std::runtime_error);
 }
 
 TEST_CASE("an exception in the reader of a command's output goes to the command's caller") {
-  os::run_options options;
+  io::run_options options;
   options.on_output = [](std::string_view /*bytes*/) { throw std::logic_error("a bug"); };
-  CHECK_THROWS_AS(os::run(os::run_command({.arguments = {"echo", "x"}}, options)), std::logic_error);
+  CHECK_THROWS_AS(io::run(io::run_command({.arguments = {"echo", "x"}}, options)), std::logic_error);
 }

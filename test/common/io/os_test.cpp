@@ -13,9 +13,9 @@ using namespace interlink;
 
 namespace {
 
-os::finished_command run_script(const std::string& script, os::run_options options = {}) {
-  return os::run(
-      os::run_command({.arguments = {"sh", "-c", script}, .environment = {"GIVEN=a=b"}}, std::move(options)));
+io::finished_command run_script(const std::string& script, io::run_options options = {}) {
+  return io::run(
+      io::run_command({.arguments = {"sh", "-c", script}, .environment = {"GIVEN=a=b"}}, std::move(options)));
 }
 
 }  // namespace
@@ -25,7 +25,7 @@ TEST_CASE("a command's input, variables, output and end are told apart") {
   const auto done = run_script("cat; echo $GIVEN >&2; exit 9", {.input = large});
   CHECK((done.output == large && done.errors == "a=b\n" && done.code == 9));
   CHECK(run_script("kill -9 $$").code == 137);
-  CHECK(os::run(os::run_command({.arguments = {"/no/such"}}, {})).complaint().contains("/no/such"));
+  CHECK(io::run(io::run_command({.arguments = {"/no/such"}}, {})).error_message().contains("/no/such"));
 }
 
 TEST_CASE("output past the limit is drained and reported") {
@@ -36,13 +36,13 @@ TEST_CASE("output past the limit is drained and reported") {
 TEST_CASE("the deadline ends the whole process group") {
   const auto done = run_script("sleep 600 & echo $!; wait", {.limit = 1s});
   REQUIRE(done.timed_out);
-  const auto status = os::read_file(cat("/proc/", trim(done.output), "/stat")).value_or(") Z");
+  const auto status = io::read_file(cat("/proc/", trim(done.output), "/stat")).value_or(") Z");
   CHECK((status.contains(") Z") || status.contains(") X") ||
-         os::read_file(cat("/proc/", trim(done.output), "/cmdline")).value_or("").empty()));
+         io::read_file(cat("/proc/", trim(done.output), "/cmdline")).value_or("").empty()));
 }
 
 TEST_CASE("a child inherits neither descriptors nor ignored signals") {
-  const os::file stray(dup(1));
+  const io::file stray(dup(1));
   const auto before = std::signal(SIGPIPE, SIG_IGN);
   CHECK(run_script(cat("test -e /proc/$$/fd/", stray.get())).code == 1);
   CHECK(run_script("kill -PIPE $$").code == 141);
@@ -50,46 +50,46 @@ TEST_CASE("a child inherits neither descriptors nor ignored signals") {
 }
 
 TEST_CASE("a stream's deadline ends a read") {
-  auto ends = os::make_pipe().value();
-  const os::stream reader(std::move(ends.reader));
+  auto ends = io::make_pipe().value();
+  const io::stream reader(std::move(ends.reader));
   REQUIRE(ends.writer.write("one\ntw"));
-  CHECK(os::run(reader.read_line(99)) == "one");
+  CHECK(io::run(reader.read_line(99)) == "one");
   reader.close_at(steady_now() + 1ms);
-  CHECK_FALSE(os::run(reader.read_line(99)));
+  CHECK_FALSE(io::run(reader.read_line(99)));
 }
 
 TEST_CASE("a tree is removed whatever its modes, and what it links to stays") {
-  const scratch folder;
-  REQUIRE((os::make_folders(folder / "tree/shut/inner") && os::make_folders(folder / "kept/file")));
-  REQUIRE(symlink((folder / "kept").c_str(), (folder / "tree/link").c_str()) == 0);
-  chmod((folder / "tree/shut").c_str(), 0);
-  CHECK(os::remove_tree(folder / "tree"));
-  CHECK((os::list_folder(folder.path()) == strings{"kept"} && os::exists(folder / "kept/file")));
+  const scratch directory;
+  REQUIRE((io::make_directories(directory / "tree/shut/inner") && io::make_directories(directory / "kept/file")));
+  REQUIRE(symlink((directory / "kept").c_str(), (directory / "tree/link").c_str()) == 0);
+  chmod((directory / "tree/shut").c_str(), 0);
+  CHECK(io::remove_tree(directory / "tree"));
+  CHECK((io::list_directory(directory.path()) == strings{"kept"} && io::exists(directory / "kept/file")));
 }
 
 TEST_CASE("the start of a child does not strand the look-up of a name") {
   int answered = 0;
   const auto look_up = [](int* count) -> task<> {
-    const auto outcome = co_await os::stream::connect("localhost", 0, steady_now() + 20s);
+    const auto outcome = co_await io::stream::connect("localhost", 0, steady_now() + 20s);
     if (outcome || !outcome.error().message.contains("look-up")) ++*count;
   };
-  for (int number = 0; number < 50; ++number) os::spawn(look_up(&answered));
+  for (int number = 0; number < 50; ++number) io::spawn(look_up(&answered));
   run_script("true");
-  for (const auto deadline = steady_now() + 21s; answered < 50 && steady_now() < deadline;) os::run(os::sleep_for(1ms));
+  for (const auto deadline = steady_now() + 21s; answered < 50 && steady_now() < deadline;) io::run(io::sleep_for(1ms));
   CHECK(answered == 50);
 }
 
 TEST_CASE("a crowd of waiters wakes in order, and lets other work in between") {
-  os::event news;
+  io::event news;
   std::vector<int> order;
-  const auto wait = [](os::event* awaited, std::vector<int>* woken, int number) -> task<> {
+  const auto wait = [](io::event* awaited, std::vector<int>* woken, int number) -> task<> {
     if (co_await awaited->wait_until()) woken->push_back(number);
   };
-  for (int number = 0; number < 50; ++number) os::spawn(wait(&news, &order, number));
-  os::run(os::sleep_for(1ms));
+  for (int number = 0; number < 50; ++number) io::spawn(wait(&news, &order, number));
+  io::run(io::sleep_for(1ms));
   news.notify_all();
-  os::run(os::yield());
+  io::run(io::yield());
   CHECK(order.size() < 25);
-  while (order.size() < 50) os::run(os::yield());
+  while (order.size() < 50) io::run(io::yield());
   CHECK(std::ranges::is_sorted(order));
 }

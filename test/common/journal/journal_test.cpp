@@ -6,20 +6,20 @@ using namespace interlink::journal;
 
 namespace {
 
-source reader_of(const std::string& bytes) {
+byte_source reader_of(const std::string& bytes) {
   return
       [&bytes](std::uint64_t offset, std::size_t count) { return bytes.substr(std::min(offset, bytes.size()), count); };
 }
 
 /// The pieces as one run's records, a second apart.
-std::vector<record> records_of(const strings& pieces) {
+std::vector<record> records_of(const strings& chunks) {
   std::vector<record> records;
   std::uint64_t offset = 0;
-  for (const auto& piece : pieces) {
-    if (piece.empty()) continue;
+  for (const auto& chunk : chunks) {
+    if (chunk.empty()) continue;
     const auto number = records.size() + 1;
-    records.push_back({{1, number}, static_cast<timestamp>(number) * one_second, kind::log, 0, 1, offset, piece});
-    offset += piece.size();
+    records.push_back({{1, number}, static_cast<timestamp>(number) * one_second, kind::log, 0, 1, offset, chunk});
+    offset += chunk.size();
   }
   return records;
 }
@@ -52,9 +52,9 @@ std::string state_line(const snapshot& state) {
 
 TEST_CASE("any payload comes back, in either direction") {
   for_all(
-      [](strings pieces) {
-        pieces.push_back(std::string(*rc::gen::inRange<std::size_t>(0, 40'000), '\0') + "\\n\n\\");
-        const auto records = records_of(pieces);
+      [](strings chunks) {
+        chunks.push_back(std::string(*rc::gen::inRange<std::size_t>(0, 40'000), '\0') + "\\n\n\\");
+        const auto records = records_of(chunks);
         std::string journal;
         for (const auto& each : records) journal += to_line(each);
         RC_ASSERT(read_forward(journal) == records);
@@ -95,10 +95,10 @@ TEST_CASE("the latest snapshot is the runner's, not one that a container printed
 
 TEST_CASE("tail and the byte limit do not depend on how the output was cut into records") {
   for_all([] {
-    const auto pieces =
+    const auto chunks =
         *rc::gen::container<strings>(rc::gen::resize(6, rc::gen::container<std::string>(rc::gen::element('a', '\n'))));
     const log_options options{.tail = *rc::gen::inRange(0U, 9U), .bytes = *rc::gen::inRange(0U, 20U)};
-    const auto whole = join(pieces, "");
+    const auto whole = join(chunks, "");
     strings lines;
     for (std::size_t at = 0; at < whole.size(); at += lines.back().size()) {
       lines.push_back(whole.substr(at, std::min(whole.find('\n', at), whole.size()) - at + 1));
@@ -106,7 +106,7 @@ TEST_CASE("tail and the byte limit do not depend on how the output was cut into 
     const auto kept = options.tail == 0 ? lines.size() : std::min(lines.size(), options.tail);
     const auto expected =
         join(std::span(lines).last(kept), "").substr(0, options.bytes == 0 ? SIZE_MAX : options.bytes);
-    RC_ASSERT(shown(records_of(pieces), options) == expected);
+    RC_ASSERT(shown(records_of(chunks), options) == expected);
   });
 }
 
@@ -127,7 +127,7 @@ TEST_CASE("gaps are marked, and a record that comes twice shows once") {
 
 TEST_CASE("the job attribute fits chirp and holds none of the containers' words") {
   snapshot state{.at = {1, 2},
-                 .containers = {{.ended = ending{.code = 3, .output = "secret"}, .probes = {.output = "secret"}}}};
+                 .containers = {{.ended = termination{.code = 3, .output = "secret"}, .probes = {.output = "secret"}}}};
   const auto sent = from_attribute(to_attribute(state)).value();
   CHECK(sent.abridged);
   CHECK(sent.containers.at(0).ended.value().code == 3);

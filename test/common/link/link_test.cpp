@@ -1,14 +1,14 @@
-#include "common/util/bytes.hpp"
-#include "common/util/stored.hpp"
 #include "common/link/messages.hpp"
 #include "common/link/websocket.hpp"
 #include "common/plan/plan.hpp"
+#include "common/util/bytes.hpp"
+#include "common/util/stored.hpp"
 #include "support/pieces.hpp"
 #include "support/property.hpp"
 #include "support/scratch.hpp"
 
 using namespace interlink;
-using link::lane;
+using link::channel;
 using link::packet_type;
 
 namespace {
@@ -26,12 +26,12 @@ struct both_ends {
 };
 
 bool send_now(const link::stream_ptr& peer, std::string bytes) {
-  return os::run(peer->send(lane::output, std::move(bytes), steady_now()));
+  return io::run(peer->send(channel::output, std::move(bytes), steady_now()));
 }
 
 std::string receive_all(const link::stream_ptr& peer) {
   std::string bytes;
-  while (const auto next = os::run(peer->receive(steady_now()))) bytes += next->bytes;
+  while (const auto next = io::run(peer->receive(steady_now()))) bytes += next->bytes;
   return bytes;
 }
 
@@ -61,8 +61,8 @@ TEST_CASE("WebSocket frames give their bytes back however they are cut") {
         link::frame_reader reader(is_masked);
         std::string data;
         std::string pings;
-        for (const auto& piece : in_pieces(wire)) {
-          const auto found = reader.feed(piece).value();
+        for (const auto& chunk : in_chunks(wire)) {
+          const auto found = reader.feed(chunk).value();
           data += found.data;
           pings += found.ping.value_or("");
         }
@@ -90,8 +90,8 @@ TEST_CASE("each stream delivers what was sent on it, in order, under any interle
           RC_ASSERT(send_now(opened.at(choice % 2), bytes));
           sent.at(choice % 2) += bytes;
         }
-        for (const auto& piece : in_pieces(ends.daemon->take_output()))
-          RC_ASSERT(ends.runner->take_input(piece).has_value());
+        for (const auto& chunk : in_chunks(ends.daemon->take_output()))
+          RC_ASSERT(ends.runner->take_input(chunk).has_value());
         RC_ASSERT(receive_all(ends.accepted.at(0)) == sent[0]);
         RC_ASSERT(receive_all(ends.accepted.at(1)) == sent[1]);
       },
@@ -116,13 +116,13 @@ TEST_CASE("a stream that nobody reads fills its window and holds up no other") {
 TEST_CASE("a peer that breaks a rule of the link loses it") {
   both_ends ends;
   const auto opened = ends.daemon->open(link::small_window).value();
-  const auto largest = packet_of(packet_type::data, 1, std::string(link::largest_payload, 'x'));
+  const auto largest = packet_of(packet_type::data, 1, std::string(link::max_payload, 'x'));
   SECTION("more than the window") { CHECK_FALSE(ends.daemon->take_input(largest + largest)); }
   SECTION("credit that was never spent") {
     CHECK_FALSE(ends.daemon->take_input(packet_of(packet_type::credit, 1, four_bytes(1))));
   }
   SECTION("too large a packet") {
-    CHECK_FALSE(ends.daemon->take_input(packet_of(packet_type::data, 1, std::string(link::largest_payload + 1, 'x'))));
+    CHECK_FALSE(ends.daemon->take_input(packet_of(packet_type::data, 1, std::string(link::max_payload + 1, 'x'))));
   }
   SECTION("a stream opened towards the daemon") {
     CHECK_FALSE(ends.daemon->take_input(packet_of(packet_type::open, 2, four_bytes(link::small_window))));
@@ -131,7 +131,7 @@ TEST_CASE("a peer that breaks a rule of the link loses it") {
     const auto opens = [&](std::uint32_t id) {
       return ends.runner->take_input(packet_of(packet_type::open, id, four_bytes(link::small_window))).has_value();
     };
-    for (std::uint32_t id = 1; id <= link::most_streams; ++id) REQUIRE(opens(id));
+    for (std::uint32_t id = 1; id <= link::max_streams; ++id) REQUIRE(opens(id));
     CHECK_FALSE(opens(1000));
   }
 }
@@ -139,16 +139,16 @@ TEST_CASE("a peer that breaks a rule of the link loses it") {
 TEST_CASE("the packets of interlink.v1 keep their bytes") {
   using namespace std::string_literals;
   both_ends ends;
-  const link::request asked{.what = link::purpose::exec, .name = "main", .command = {"id"}};
-  const auto opened = os::run(link::begin(ends.daemon, asked)).value();
+  const link::request asked{.what = link::request_type::exec, .name = "main", .command = {"id"}};
+  const auto opened = io::run(link::begin(ends.daemon, asked)).value();
   CHECK(ends.daemon->take_output() == "\0\0\0\4\0\0\0\1\0\x08\0\0\1\0\0\x39\0\0\0\1"s +
                                           R"({"what":"exec","name":"main","command":["id"],"after":{}})");
 }
 
 TEST_CASE("a stream that is cut off, or ends in nonsense, is no success") {
-  CHECK_FALSE(link::outcome_in(std::nullopt).problem.empty());
-  CHECK_FALSE(link::outcome_in(link::piece{lane::outcome, "{"}).problem.empty());
-  CHECK(link::outcome_in(link::piece{lane::outcome, R"({"code":3})"}).code == 3);
+  CHECK_FALSE(link::outcome_in(std::nullopt).error_message.empty());
+  CHECK_FALSE(link::outcome_in(link::chunk{channel::outcome, "{"}).error_message.empty());
+  CHECK(link::outcome_in(link::chunk{channel::outcome, R"({"code":3})"}).code == 3);
 }
 
 TEST_CASE("a plan with a link opens whole") {

@@ -40,12 +40,12 @@ TEST_CASE("a signature stays as it is, and is not shown") {
 }
 
 TEST_CASE("no text gives a URL that could end a list, a string or a line, or that reads otherwise a second time") {
-  const auto pieces = rc::gen::element<std::string>("a", "/", "..", ".", "%2e", "%", "?", "=", ",", ";", "$(x)", "\"",
+  const auto chunks = rc::gen::element<std::string>("a", "/", "..", ".", "%2e", "%", "?", "=", ",", ";", "$(x)", "\"",
                                                     "\\", " ", "\n", "#", "@", ":", "*", "\xc3\xa9", "'");
   for_all(
       [&] {
         const auto url =
-            transfer_url::parse("https://h/" + join(*rc::gen::resize(8, rc::gen::container<strings>(pieces)), ""));
+            transfer_url::parse("https://h/" + join(*rc::gen::resize(8, rc::gen::container<strings>(chunks)), ""));
         if (!url) return;
         const auto text = url->text();
         RC_ASSERT(is_word(text, "-._~:/?@!&+=%[]"));

@@ -23,7 +23,7 @@ class canned_server {
              getsockname(listener_.get(), generic, &size) == 0));
     port = ntohs(address.sin_port);
     thread_ = std::jthread([this, answer = std::move(answer), hang_up] {
-      while (const os::file peer{accept(listener_.get(), nullptr, nullptr)}) {
+      while (const io::file peer{accept(listener_.get(), nullptr, nullptr)}) {
         ++requests;
         std::array<char, 4096> request{};
         recv(peer.get(), request.data(), request.size() - 1, 0);
@@ -41,17 +41,17 @@ class canned_server {
   std::string last_request;
 
  private:
-  os::file listener_{socket(AF_INET, SOCK_STREAM, 0)};
+  io::file listener_{socket(AF_INET, SOCK_STREAM, 0)};
   std::jthread thread_;
 };
 
 probe::outcome probe_against(const std::string& answer, bool hang_up = false, duration limit = 60s) {
   const canned_server server(answer, hang_up);
-  return os::run(
-      probe::check_network({.kind = kube::mechanism::http, .port = server.port}, {"127.0.0.1"}, steady_now() + limit));
+  return io::run(
+      probe::check_network({.kind = k8s::mechanism::http, .port = server.port}, {"127.0.0.1"}, steady_now() + limit));
 }
 
-task<probe::outcome> fail_at_once(kube::handler /*action*/, instant /*deadline*/) {
+task<probe::outcome> fail_at_once(k8s::handler /*action*/, instant /*deadline*/) {
   co_return probe::outcome{probe::grade::error};
 }  // NOLINT(performance-unnecessary-value-param)
 
@@ -77,38 +77,38 @@ TEST_CASE("an HTTP probe grades answers as the kubelet does") {
 
 TEST_CASE("a probe's headers replace the defaults") {
   const canned_server server("HTTP/1.1 204 None\r\n\r\n", false);
-  const kube::handler action{.kind = kube::mechanism::http,
-                             .port = server.port,
-                             .path = "/a b#c",
-                             .headers = {{"accept", ""}, {"X", "1"}, {"X", "2"}, {"user-agent", "me"}}};
-  os::run(probe::check_network(action, {"127.0.0.1"}, steady_now() + 60s));
+  const k8s::handler action{.kind = k8s::mechanism::http,
+                            .port = server.port,
+                            .path = "/a b#c",
+                            .headers = {{"accept", ""}, {"X", "1"}, {"X", "2"}, {"user-agent", "me"}}};
+  io::run(probe::check_network(action, {"127.0.0.1"}, steady_now() + 60s));
   CHECK(server.last_request == cat("GET /a%20b HTTP/1.1\r\nHost: 127.0.0.1:", server.port,
                                    "\r\nX: 1\r\nX: 2\r\nuser-agent: me\r\nConnection: close\r\n\r\n"));
 }
 
 TEST_CASE("an HTTPS hook that is answered in plain HTTP tries that, and takes any status") {
   const canned_server server("HTTP/1.1 500 Oops\r\nContent-Length: 0\r\n\r\n", false);
-  const kube::handler hook{.kind = kube::mechanism::https, .port = server.port};
-  CHECK(os::run(probe::call_http_hook(hook, {"127.0.0.1"}, steady_now() + 60s)).result == probe::grade::success);
+  const k8s::handler hook{.kind = k8s::mechanism::https, .port = server.port};
+  CHECK(io::run(probe::call_http_hook(hook, {"127.0.0.1"}, steady_now() + 60s)).result == probe::grade::success);
   CHECK(server.requests == 2);
 }
 
 TEST_CASE("a prober tries a check that errs three times, and leaves nothing behind") {
   const auto tries = std::make_shared<int>(0);
-  os::bell reported;
+  io::auto_reset_event reported;
   probe::prober::host callbacks{.check =
-                                    [tries](kube::handler action, instant deadline) {
+                                    [tries](k8s::handler action, instant deadline) {
                                       ++*tries;
                                       return fail_at_once(std::move(action), deadline);
                                     },
-                                .on_change = [&](const journal::verdicts& /*found*/) { reported.ring(); }};
-  const kube::probe slow{.period = 3600};
+                                .on_change = [&](const journal::probe_results& /*found*/) { reported.notify(); }};
+  const k8s::probe slow{.period = 3600};
   auto running = std::make_unique<probe::prober>(
       probe::gate({.readiness = slow, .liveness = slow}, steady_now(), steady_now()), std::move(callbacks));
-  os::run(reported.wait_until());
+  io::run(reported.wait_until());
   CHECK(*tries == 3);
   running.reset();
-  os::run(os::sleep_for(1ms));
+  io::run(io::sleep_for(1ms));
   CHECK(tries.use_count() == 1);
 }
 
@@ -119,7 +119,7 @@ TEST_CASE("the daemon sends a request only to a port that the runner reports as 
   const auto grade_with = [&](std::uint16_t port, const journal::port_holders& reported) {
     const probe::pod_address pod{.host = "127.0.0.1",
                                  .check_listener = std::bind_front(probe::check_reported_listener, reported)};
-    return os::run(probe::check_network({.kind = kube::mechanism::http, .port = port}, pod, steady_now() + 60s)).result;
+    return io::run(probe::check_network({.kind = k8s::mechanism::http, .port = port}, pod, steady_now() + 60s)).result;
   };
   CHECK(grade_with(other.port, {.others = {other.port}}) == probe::grade::failure);
   CHECK(grade_with(own.port, {.pod = {own.port}, .others = {other.port}}) == probe::grade::failure);
@@ -131,19 +131,19 @@ TEST_CASE("the daemon sends a request only to a port that the runner reports as 
 
 TEST_CASE("a check that throws ends neither the process nor its probe") {
   int tries = 0;
-  os::bell reported;
+  io::auto_reset_event reported;
   bool is_ready = false;
-  const auto throw_once = [&](kube::handler /*action*/,
+  const auto throw_once = [&](k8s::handler /*action*/,
                               instant /*deadline*/) {  // NOLINT(performance-unnecessary-value-param)
     if (++tries == 1) throw std::runtime_error("a bug");
     return []() -> task<probe::outcome> { co_return probe::outcome{}; }();
   };
-  const auto note = [&](const journal::verdicts& found) {
+  const auto note = [&](const journal::probe_results& found) {
     is_ready = found.ready;
-    reported.ring();
+    reported.notify();
   };
-  const probe::gate rules({.readiness = kube::probe{.period = 3600}}, steady_now(), steady_now());
+  const probe::gate rules({.readiness = k8s::probe{.period = 3600}}, steady_now(), steady_now());
   const probe::prober running(rules, {.check = throw_once, .on_change = note});
-  os::run(reported.wait_until());
+  io::run(reported.wait_until());
   CHECK((is_ready && tries == 2));
 }

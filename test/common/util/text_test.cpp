@@ -1,7 +1,7 @@
 #include "common/util/text.hpp"
 
-#include "common/util/json.hpp"
 #include "common/util/ip_range.hpp"
+#include "common/util/json.hpp"
 #include "common/util/time.hpp"
 #include "support/property.hpp"
 
@@ -47,16 +47,17 @@ TEST_CASE("times are RFC 3339") {
 }
 
 TEST_CASE("a network contains the addresses under its prefix") {
-  CHECK(network::parse("192.0.2.128/25").value().contains("192.0.2.200"));
-  CHECK_FALSE(network::parse("192.0.2.128/25").value().contains("192.0.2.1"));
-  CHECK_FALSE(network::parse("0.0.0.0/0").value().contains("::1"));
-  CHECK(network::parse("2001:db8::/32").value().contains("2001:db8::7"));
-  for (const auto* bad : {"192.0.2.0/33", "192.0.2.0/", "host", "192.0.2"}) CHECK_FALSE(network::parse(bad));
+  CHECK(ip_range::parse("192.0.2.128/25").value().contains("192.0.2.200"));
+  CHECK_FALSE(ip_range::parse("192.0.2.128/25").value().contains("192.0.2.1"));
+  CHECK_FALSE(ip_range::parse("0.0.0.0/0").value().contains("::1"));
+  CHECK(ip_range::parse("2001:db8::/32").value().contains("2001:db8::7"));
+  for (const auto* bad : {"192.0.2.0/33", "192.0.2.0/", "host", "192.0.2"}) CHECK_FALSE(ip_range::parse(bad));
 }
 
 TEST_CASE("a field's refusal gives its path") {
   const auto document = parse_json(R"({"a":[{"b":null},{"b":"x"}]})").value();
   const auto items = field(document, "")["a"].items();
   CHECK(items[0]["b"].number(7) == 7);
-  CHECK(reading([&] { return items[1]["b"].number(7); }).error().message.starts_with("a[1].b: must be a whole number"));
+  CHECK(
+      try_parse([&] { return items[1]["b"].number(7); }).error().message.starts_with("a[1].b: must be a whole number"));
 }

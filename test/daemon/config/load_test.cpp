@@ -7,7 +7,7 @@
 #include "support/scratch.hpp"
 
 using namespace interlink;
-using kube::quantity;
+using k8s::quantity;
 
 namespace {
 
@@ -85,47 +85,49 @@ Policy: {HostMode: true, ShellAnnotations: true, HostPaths: [/data/, /], Claims:
 
 TEST_CASE("every key is read, however the file was saved") {
   const auto crlf = replace_all(every_key, "\n", "\r\n");
-  const auto site = settings_of(GENERATE_COPY(std::string(every_key), crlf, "\xef\xbb\xbf" + crlf, as_utf16(crlf, true),
-                                              as_utf16(every_key, false), replace_all(every_key, "\n", "\r")));
-  CHECK((site.address == "::1" && site.port == 4000 && site.socket == "/run/plugin.sock"));
-  CHECK((site.data_folder == "/var/lib/pods/" && site.verbose && site.errors_only));
-  CHECK((site.max_log_bytes == 2 << 20 && site.queue_poll_seconds == 7));
+  const auto config =
+      settings_of(GENERATE_COPY(std::string(every_key), crlf, "\xef\xbb\xbf" + crlf, as_utf16(crlf, true),
+                                as_utf16(every_key, false), replace_all(every_key, "\n", "\r")));
+  CHECK((config.address == "::1" && config.port == 4000 && config.socket == "/run/plugin.sock"));
+  CHECK((config.data_directory == "/var/lib/pods/" && config.verbose && config.errors_only));
+  CHECK((config.max_log_bytes == 2 << 20 && config.queue_poll_seconds == 7));
 
-  const auto& runtime = site.runtime;
+  const auto& runtime = config.runtime;
   CHECK((runtime.name == "apptainer" && runtime.path == "/opt/bin/apptainer" && !runtime.export_pod_data));
   CHECK(runtime.options == strings{"--no-home", "--fakeroot"});
   CHECK(runtime.command_prefix == ". /etc/profile\nmodule load apptainer\n");
   CHECK((runtime.image_prefix == "oras://" && runtime.image_cache == "/scratch/images"));
   CHECK(runtime.image_overrides == string_map{{"busybox:1.36", "/images/busybox"}});
 
-  const auto& taint = site.taints->at(0);
+  const auto& taint = config.taints->at(0);
   CHECK(strings{taint.key, taint.value, taint.effect} == strings{"example.com/gpu", "true", "NoExecute"});
-  const auto& capacity = site.capacity;
+  const auto& capacity = config.capacity;
   CHECK((capacity.script == "report --json" && capacity.total && capacity.refresh_seconds == 3));
   CHECK((capacity.minimum_cpu == quantity::parse("500m") && capacity.minimum_memory == quantity::parse("2Gi")));
   CHECK((capacity.quota.cpu == quantity::of(10) && capacity.quota.memory == quantity::parse("1Ti")));
   CHECK((capacity.quota.pods == quantity::of(20) && capacity.quota.gpu == quantity()));
-  CHECK((site.node.name == "pool.example" && site.node.internal_ip == "10.0.0.1" && site.node.kubelet_port == 1));
-  CHECK((site.node.labels == string_map{{"a/b", "1.10"}, {"c", ""}} && site.node.not_ready_after_seconds == 0));
+  CHECK((config.node.name == "pool.example" && config.node.internal_ip == "10.0.0.1" && config.node.kubelet_port == 1));
+  CHECK((config.node.labels == string_map{{"a/b", "1.10"}, {"c", ""}} && config.node.not_ready_after_seconds == 0));
 
-  const auto& inventory = site.inventory;
+  const auto& inventory = config.inventory;
   CHECK((inventory.cluster_storage == strings{"nvme"} && inventory.excluded_nodes == strings{R"(^login\d+$)"}));
   CHECK(inventory.excluded_storage.at(0).node_filter == "^gpu");
   CHECK(inventory.excluded_storage.at(0).classes == strings{"hdd", "ssd"});
   CHECK((inventory.interconnect_patterns == strings{"hca", "ib_*"} && inventory.gpu_registry == "gpus.yaml"));
-  CHECK((!site.probes.enabled && !site.probes.report_waiting_until_ready));
-  CHECK(site.probes.daemon_networks == strings{"10.0.0.0/8", "fd00::/8"});
+  CHECK((!config.probes.enabled && !config.probes.report_waiting_until_ready));
+  CHECK(config.probes.daemon_networks == strings{"10.0.0.0/8", "fd00::/8"});
 
-  const auto& job = site.job;
+  const auto& job = config.job;
   CHECK((job.default_cpu == quantity::of(2) && job.default_memory == quantity::parse("1Gi")));
   CHECK(job.requirements == R"-((Arch == "X86_64") && Name != ")")-");
   CHECK((job.allowed_attributes == strings{"Project"} && job.accounting_groups.at("physics") == "group_physics.higgs"));
   CHECK(job.submit_lines == strings{"priority = 5", "+Rank2 = a == b"});
-  CHECK((job.queue_timeout_seconds == 60 && job.runner_path == "/cvmfs/runner" && site.default_flavor == "plain"));
-  CHECK((site.policy.host_mode && site.policy.shell_annotations && site.policy.claims.at("ns/sets") == "/data/sets"));
-  CHECK(site.policy.host_paths == strings{"/data", "/"});
-  CHECK(site.policy.runtime_classes == strings{"plain"});
-  CHECK(site.sidecar_uids == std::vector<std::uint32_t>{0, 4711});
+  CHECK((job.queue_timeout_seconds == 60 && job.runner_path == "/cvmfs/runner" && config.default_flavor == "plain"));
+  CHECK((config.policy.host_mode && config.policy.shell_annotations &&
+         config.policy.claims.at("ns/sets") == "/data/sets"));
+  CHECK(config.policy.host_paths == strings{"/data", "/"});
+  CHECK(config.policy.runtime_classes == strings{"plain"});
+  CHECK(config.sidecar_uids == std::vector<std::uint32_t>{0, 4711});
 }
 
 TEST_CASE("an attribute is a literal only if it is an unquoted number or Boolean") {
@@ -137,12 +139,12 @@ TEST_CASE("an attribute is a literal only if it is an unquoted number or Boolean
 }
 
 TEST_CASE("a flavor lies over Job: maps merge by name, and the rest is replaced") {
-  const auto site = settings_of(every_key);
-  const auto& flavor = site.flavors.at("long");
+  const auto config = settings_of(every_key);
+  const auto& flavor = config.flavors.at("long");
   CHECK((flavor.attributes.at("minutes").text == "900" && !flavor.attributes.contains("Minutes")));
   CHECK((flavor.attributes.contains("Fast") && flavor.submit_lines.empty() && flavor.queue_timeout_seconds == 0));
-  CHECK(flavor.requirements == site.job.requirements);
-  CHECK(site.flavors.at("plain").submit_lines == site.job.submit_lines);
+  CHECK(flavor.requirements == config.job.requirements);
+  CHECK(config.flavors.at("plain").submit_lines == config.job.submit_lines);
 }
 
 TEST_CASE("an empty value is absent, and an empty list is a list") {
@@ -254,28 +256,28 @@ TEST_CASE("the GPU registry takes ids in any spelling, and refuses others") {
 }
 
 TEST_CASE("flags override the environment, which overrides the file") {
-  const scratch folder;
-  config::flags flags{.file = folder / "c.yaml", .htcondor = {.config_file = "ONLY_ENV", .proxy_file = "./proxy"}};
+  const scratch directory;
+  config::flags flags{.file = directory / "c.yaml", .htcondor = {.config_file = "ONLY_ENV", .proxy_file = "./proxy"}};
   std::ofstream(flags.file) << "SidecarPort: 1\nDataRootFolder: ~/pods/\nCapacity: {Quota: {CPU: 1, Pods: 2}}";
   const string_map environment{{"SIDECARPORT", "2"},         {"HOME", "/home/a"},
                                {"INTERLINK_QUOTA_CPU", "3"}, {"INTERLINK_QUOTA_PODS", ""},
                                {"INTERLINK_QUOTA_GPU", "4"}, {"INTERLINK_QUOTA_MEMORY", "5"}};
-  const auto site = config::load(flags, environment)->values;
-  const auto& quota = site.capacity.quota;
+  const auto config = config::load(flags, environment)->values;
+  const auto& quota = config.capacity.quota;
   CHECK(std::vector{quota.cpu->floor(), quota.pods->floor(), quota.gpu->floor(), quota.memory->floor()} ==
         std::vector<std::int64_t>{3, 2, 4, 5});
-  CHECK((site.port == 2 && site.data_folder == "/home/a/pods" && site.htcondor.config_file == "ONLY_ENV"));
-  CHECK(site.htcondor.proxy_file == std::filesystem::current_path() / "proxy");
+  CHECK((config.port == 2 && config.data_directory == "/home/a/pods" && config.htcondor.config_file == "ONLY_ENV"));
+  CHECK(config.htcondor.proxy_file == std::filesystem::current_path() / "proxy");
   flags.port = 3;
   CHECK(config::load(flags, environment)->values.port == 3);
 
   CHECK(config::load(flags, {{"SIDECARPORT", "x"}}).error().message.starts_with("SIDECARPORT: \"x\""));
   CHECK(config::load(flags, {{"INTERLINK_QUOTA_GPU", "-1"}}).error().message.starts_with("INTERLINK_QUOTA_GPU"));
-  std::ofstream(flags.file) << "Inventory: {GPURegistry: " << folder / "none" << "}";
+  std::ofstream(flags.file) << "Inventory: {GPURegistry: " << directory / "none" << "}";
   CHECK(config::load(flags, {}).error().message.contains("Inventory.GPURegistry: cannot open"));
   std::ofstream(flags.file) << "Socket: /" << std::string(107, 's');
   CHECK(config::load(flags, {}).error().message.contains("Socket: "));
-  CHECK(config::load({.file = folder / "none"}, {}).error().message.contains(folder / "none"));
+  CHECK(config::load({.file = directory / "none"}, {}).error().message.contains(directory / "none"));
 }
 
 TEST_CASE("a damaged file is read or refused with a line, and nothing unfit for a submit file gets through") {

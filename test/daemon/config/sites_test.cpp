@@ -37,12 +37,12 @@ TEST_CASE("tokens for transfers go only to prefixes that name a server") {
 }
 
 TEST_CASE("an access point has a name of its own, and its token is its only credential") {
-  auto site =
+  auto config =
       config::parse("AccessPoints: [{Name: a, Collector: c, Schedd: s, TokenFile: /t}, {Name: b}]", "").value().values;
-  site.htcondor = {.auth_method = "SSL", .proxy_file = "/proxy"};
-  const auto first = site.htcondor_for(site.access_points.at(0));
+  config.htcondor = {.auth_method = "SSL", .proxy_file = "/proxy"};
+  const auto first = config.htcondor_for(config.access_points.at(0));
   CHECK((first.remote() && first.auth_method == "IDTOKENS" && first.proxy_file.empty()));
-  const auto second = site.htcondor_for(site.access_points.at(1));
+  const auto second = config.htcondor_for(config.access_points.at(1));
   CHECK((!second.remote() && second.proxy_file == "/proxy"));
 
   CHECK(complaint_about("AccessPoints: [{Name: a}, {Name: a}]").contains("twice"));
@@ -57,9 +57,9 @@ TEST_CASE("architectures go by any of their usual names") {
 }
 
 TEST_CASE("Policy's defaults hold even if the file gives none") {
-  const auto site = config::parse("Kubernetes: {Kubeconfig: in-cluster}", "").value().values;
-  CHECK((site.kubernetes.value().kubeconfig.empty() && !site.policy.host_mode));
-  CHECK(site.kubernetes.value().outage_tolerance_seconds == 86400);
+  const auto config = config::parse("Kubernetes: {Kubeconfig: in-cluster}", "").value().values;
+  CHECK((config.kubernetes.value().kubeconfig.empty() && !config.policy.host_mode));
+  CHECK(config.kubernetes.value().outage_tolerance_seconds == 86400);
   CHECK_FALSE(config::parse("", "").value().values.policy.shell_annotations);
   CHECK(complaint_about("Kubernetes: {CertFile: /c}").contains("both CertFile and KeyFile"));
 }

@@ -9,7 +9,7 @@ TEST_CASE("a mistyped key is refused with the name that was meant") {
   const auto [yaml, key, meant] = GENERATE(table<std::string, std::string, std::string>({
       {"SidecarPrt: 1", "SidecarPrt", "SidecarPort"},
       {"socket: a", "socket", "Socket"},
-      {"data_root_folder: a", "data_root_folder", "DataRootFolder"},
+      {"data_root_directory: a", "data_root_directory", "DataRootFolder"},
       {"Ploicy: {Exec: false}", "Ploicy", "Policy"},
       {"Jobs: {}", "Jobs", "Job"},
       {"Policy: {Exce: false}", "Policy.Exce", "Policy.Exec"},
@@ -63,8 +63,8 @@ TEST_CASE("a file of the Python plugin is told only the lines that it lacks, and
   const std::string file = "ExportPodData: true\nDeleteUnaskedAfterSeconds: 7200\n";
   const auto lines = config::parse(file, "c.yaml").value().python_plugin_lines;
   const auto opened = config::parse(file + join(lines, "\n"), "c.yaml").value();
-  const auto& site = opened.values;
-  CHECK((site.policy.host_mode && site.policy.shell_annotations && site.policy.host_paths == strings{"/"}));
-  CHECK((!site.probes.report_waiting_until_ready && site.delete_unasked_seconds == 7200));
+  const auto& config = opened.values;
+  CHECK((config.policy.host_mode && config.policy.shell_annotations && config.policy.host_paths == strings{"/"}));
+  CHECK((!config.probes.report_waiting_until_ready && config.delete_unasked_seconds == 7200));
   CHECK(opened.python_plugin_lines.empty());
 }

@@ -83,12 +83,12 @@ TEST_CASE("JSON reads the same as YAML") {
 }
 
 TEST_CASE("any text gives documents or a failure that names the file") {
-  const strings pieces{"a",  ": ", "- ", "\n", "  ", "[",  "]", "{",   "}",   ",",  "&x ", "*x",
+  const strings chunks{"a",  ": ", "- ", "\n", "  ", "[",  "]", "{",   "}",   ",",  "&x ", "*x",
                        "<<", "'",  "\"", "|",  "? ", "\\", "#", "---", "...", "\r", "\t",  "\xff"};
   for_all(
       [&] {
         const auto documents =
-            config::parse_yaml(join(*rc::gen::container<strings>(rc::gen::elementOf(pieces)), ""), "f");
+            config::parse_yaml(join(*rc::gen::container<strings>(rc::gen::elementOf(chunks)), ""), "f");
         if (!documents) RC_ASSERT(documents.error().message.starts_with("f:"));
       },
       1000);

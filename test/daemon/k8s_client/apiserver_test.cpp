@@ -1,6 +1,6 @@
+#include "common/io/files.hpp"
 #include "daemon/k8s_client/access.hpp"
 #include "daemon/k8s_client/watch.hpp"
-#include "common/io/files.hpp"
 #include "support/pieces.hpp"
 #include "support/property.hpp"
 #include "support/scratch.hpp"
@@ -13,19 +13,20 @@ std::string watch_event(std::string_view type, std::size_t version) {
   return cat(R"({"type":")", type, R"(","object":{"metadata":{"resourceVersion":")", version, "\"}}}\n");
 }
 
-apiserver::watcher noting_in(strings& told) {
+k8s_client::watcher noting_in(strings& told) {
   return {.on_object = [&told](const field& /*object*/, bool /*is_listed*/) { told.emplace_back("MODIFIED"); },
           .on_deletion = [&told](const field& /*object*/) { told.emplace_back("DELETED"); }};
 }
 
-result<apiserver::access> access_with(std::string_view user, std::string_view cluster = "server: 'https://h:6443/k/'") {
-  const scratch folder;
-  REQUIRE(os::write_file(folder / "token", "rotating\r\n"));
+result<k8s_client::access> access_with(std::string_view user,
+                                       std::string_view cluster = "server: 'https://h:6443/k/'") {
+  const scratch directory;
+  REQUIRE(io::write_file(directory / "token", "rotating\r\n"));
   REQUIRE(
-      os::write_file(folder / "config",
+      io::write_file(directory / "config",
                      cat("current-context: c\ncontexts: [{name: c, context: {cluster: k, user: u}}]\n",
                          "clusters: [{name: k, cluster: {", cluster, "}}]\nusers: [{name: u, user: {", user, "}}]\n")));
-  return apiserver::read_access(folder / "config");
+  return k8s_client::read_access(directory / "config");
 }
 
 }  // namespace
@@ -41,8 +42,8 @@ TEST_CASE("a watch tells each event once, and resumes after the last whole one")
 
         strings told;
         const auto listener = noting_in(told);
-        apiserver::watch_reader reader(listener, "0");
-        for (const auto& piece : in_pieces(wire)) RC_ASSERT(reader.feed(piece).has_value());
+        k8s_client::watch_reader reader(listener, "0");
+        for (const auto& chunk : in_chunks(wire)) RC_ASSERT(reader.feed(chunk).has_value());
         auto expected = types;
         std::erase(expected, "BOOKMARK");
         RC_ASSERT(told == expected);
@@ -56,7 +57,7 @@ TEST_CASE("a watch that has expired, or cannot be read, takes a new list") {
   const auto listener = noting_in(told);
   for (const auto* line : {R"({"type":"ERROR","object":{"code":410,"message":"too old"}})", "<html>", "[]"}) {
     INFO(line);
-    CHECK(apiserver::watch_reader(listener, "1").feed(cat(line, "\n")).error().kind != fault::unavailable);
+    CHECK(k8s_client::watch_reader(listener, "1").feed(cat(line, "\n")).error().kind != fault::unavailable);
   }
   CHECK(told.empty());
 }

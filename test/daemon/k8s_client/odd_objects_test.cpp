@@ -8,7 +8,7 @@ using namespace interlink;
 namespace {
 
 /// Notes what it is told, and cannot take the object named "odd".
-apiserver::watcher choosy_listener(strings& told) {
+k8s_client::watcher choosy_listener(strings& told) {
   const auto take = [&told](const field& object) {
     if (object["metadata"]["name"].text() == "odd") object.refuse("is odd");
     told.push_back(object["metadata"]["name"].text());
@@ -34,7 +34,7 @@ TEST_CASE("no depth and no managedFields keep an answer from being read") {
     const auto text = json_string(bytes + R"("managedFields":[{\)");
     const auto nested = cat(std::string(depth, '['), text, std::string(depth, ']'));
     const auto* const unparsable = "[{\"fieldsV1\": {\"\xff\\ud800\": 1e99999999999}}]";
-    const auto answer = apiserver::parse_answer(
+    const auto answer = k8s_client::parse_answer(
         cat(R"({"deep":)", nested, R"(,"managedFields": )", unparsable, R"(,"text":)", text, "}"));
 
     RC_ASSERT(answer.has_value());
@@ -46,7 +46,7 @@ TEST_CASE("no depth and no managedFields keep an answer from being read") {
 
 TEST_CASE("a label or a value may be called managedFields") {
   const std::string text = R"({"labels":{"managedFields":"x"},"list":["managedFields",{"a":1}]})";
-  CHECK(to_text(apiserver::parse_answer(text).value()) == text);
+  CHECK(to_text(k8s_client::parse_answer(text).value()) == text);
 }
 
 TEST_CASE("a watch skips and counts an object that cannot be taken, and goes on") {
@@ -54,7 +54,7 @@ TEST_CASE("a watch skips and counts an object that cannot be taken, and goes on"
   const auto before = metric_value(series);
   strings told;
   const auto listener = choosy_listener(told);
-  apiserver::watch_reader reader(listener, "0");
+  k8s_client::watch_reader reader(listener, "0");
   for (int version = 0; const auto* name : {"a", "odd", "b", "odd"}) {
     REQUIRE(reader.feed(cat(R"({"type":"ADDED","object":{"metadata":{"name":")", name, R"(","resourceVersion":")",
                             ++version, "\"}}}\n")));
@@ -66,7 +66,7 @@ TEST_CASE("a watch skips and counts an object that cannot be taken, and goes on"
 TEST_CASE("a list that has skipped an object says so") {
   strings told;
   const auto listener = choosy_listener(told);
-  apiserver::list_reader reader(listener);
+  k8s_client::list_reader reader(listener);
   CHECK(reader.take(page_of({"odd", "a"}, "more")) == "");
   CHECK(reader.take(page_of({"b"})) == "9");
   CHECK(reader.take(page_of({"a"})) == "9");
@@ -76,11 +76,11 @@ TEST_CASE("a list that has skipped an object says so") {
 TEST_CASE("a list goes on with a smaller page after one that was too large, and begins again when it has expired") {
   strings told;
   const auto listener = choosy_listener(told);
-  apiserver::list_reader reader(listener);
+  k8s_client::list_reader reader(listener);
   REQUIRE(reader.take(page_of({"a"}, "more")));
   CHECK_FALSE(reader.take(fail("cut off", fault::unavailable)));
   CHECK(reader.query() == "limit=100&continue=more");
-  CHECK_FALSE(reader.take(fail("expired", fault::refused)));
+  CHECK_FALSE(reader.take(fail("expired", fault::conflict)));
   CHECK(reader.query() == "limit=50&continue=");
   CHECK(told == strings{"begin", "a"});
 }

@@ -12,13 +12,13 @@ namespace {
 /// The expressions themselves are tried on a real pool, in e2e/test_node.py.
 result<plan::hardware_request> hardware_for(const string_map& limits, const string_map& annotations = {},
                                             const strings& excluded = {}) {
-  config::settings site;
-  site.inventory = {.excluded_nodes = excluded,
-                    .interconnect_patterns = {"hca"},
-                    .gpus = {{"10de:2236", {.model = "A10"}}, {"10de:20b0", {.model = "A100 SXM"}}}};
-  kube::pod pod{.id = {.annotations = annotations}, .containers = {{.where = "pod.spec.containers[0]"}}};
-  for (const auto& [name, amount] : limits) pod.containers[0].limits[name] = kube::quantity::parse(amount).value();
-  return reading([&] { return plan::plan_hardware(pod, pod.containers[0].limits, site); });
+  config::settings config;
+  config.inventory = {.excluded_nodes = excluded,
+                      .interconnect_patterns = {"hca"},
+                      .gpus = {{"10de:2236", {.model = "A10"}}, {"10de:20b0", {.model = "A100 SXM"}}}};
+  k8s::pod pod{.id = {.annotations = annotations}, .containers = {{.where = "pod.spec.containers[0]"}}};
+  for (const auto& [name, amount] : limits) pod.containers[0].limits[name] = k8s::quantity::parse(amount).value();
+  return try_parse([&] { return plan::plan_hardware(pod, pod.containers[0].limits, config); });
 }
 
 }  // namespace
@@ -89,7 +89,7 @@ TEST_CASE("a machine's vendor is not that of its on-board graphics") {
 }
 
 TEST_CASE("only a container that asks for GPUs gets the runtime's flag") {
-  const auto one = kube::quantity::of(1);
+  const auto one = k8s::quantity::of(1);
   CHECK(plan::gpu_flag({.limits = {{"nvidia.com/gpu", one}}}) == "--nv");
   CHECK(plan::gpu_flag({.requests = {{"amd.com/gpu", one}}}) == "--rocm");
   CHECK(plan::gpu_flag({.limits = {{"intel.com/gpu", one}}}) == "--bind=/dev/dri");
@@ -99,7 +99,7 @@ TEST_CASE("only a container that asks for GPUs gets the runtime's flag") {
 TEST_CASE("a pod's selector and affinity narrow the architectures") {
   const auto left_by = [](const std::string& spec) {
     const auto parsed = parse_json(spec).value();
-    return reading([&] { return join(plan::selected_architectures(field(parsed, ""), {"x86_64", "aarch64"}), " "); });
+    return try_parse([&] { return join(plan::selected_architectures(field(parsed, ""), {"x86_64", "aarch64"}), " "); });
   };
   const auto with_terms = [&](std::string_view terms) {
     return left_by(cat(R"({"affinity":{"nodeAffinity":{"requiredDuringSchedulingIgnoredDuringExecution":)",

@@ -10,12 +10,12 @@ namespace {
 
 /// Plans a pod from pieces of JSON: more members for its container, its spec and its annotations.
 result<plan::planned_pod> plan_from(std::string_view container, std::string_view spec = "",
-                                    std::string_view annotations = "", const config::settings& site = {}) {
+                                    std::string_view annotations = "", const config::settings& config = {}) {
   const auto body = cat(R"({"pod":{"metadata":{"uid":"u","name":"n","annotations":{)", annotations,
                         R"(}},"spec":{"containers":[{"name":"main","image":"img")", container.empty() ? "" : ",",
                         container, "}]", spec.empty() ? "" : ",", spec,
                         R"(}},"container":[{"configMaps":[{"metadata":{"name":"c"},"data":{"k":"v"}}]}]})");
-  return plan::plan_pod(parse_json(body).value(), site, 0);
+  return plan::plan_pod(parse_json(body).value(), config, 0);
 }
 
 void check_refusal(const result<plan::planned_pod>& planned, std::string_view naming, fault kind = fault::malformed) {
@@ -46,9 +46,9 @@ TEST_CASE("an init container's needs count with the sidecars before it") {
 }
 
 TEST_CASE("image names become paths or URLs") {
-  config::settings site;
-  site.policy = {.host_mode = true, .host_paths = {"/"}};
-  site.runtime.image_overrides["known:1"] = "/images/known.sif";
+  config::settings config;
+  config.policy = {.host_mode = true, .host_paths = {"/"}};
+  config.runtime.image_overrides["known:1"] = "/images/known.sif";
   const string_map expected{{"known:1", "/images/known.sif"},
                             {"localhost:5000/a", "docker://localhost:5000/a"},
                             {"hostess", "docker://hostess"},
@@ -59,7 +59,7 @@ TEST_CASE("image names become paths or URLs") {
                             {"host:SITE", ""}};
   for (const auto& [name, image] : expected) {
     const auto planned = plan_from(cat(R"("command":["x"],"image":")", name, "\""), "",
-                                   R"("htcondor-job.knoc.io/image-root":"/root")", site);
+                                   R"("htcondor-job.knoc.io/image-root":"/root")", config);
     CHECK(planned.value().plan.containers[0].image == image);
   }
 }
@@ -82,7 +82,7 @@ TEST_CASE("what cannot be run is refused by its field") {
   check_refusal(volume(R"("configMap":{"name":"c","items":[{"key":"other","path":"p"}]})"), "items[0].key");
   check_refusal(volume(R"("configMap":{"name":"c","items":[{"key":"k","path":"a/../../p"}]})"), "items[0].path");
   check_refusal(volume(R"("configMap":{"name":"c","items":[{"key":"k","path":"p"},{"key":"k","path":"p/q"}]})"),
-                "both a file and a folder");
+                "both a file and a directory");
   check_refusal(volume(R"("hostPath":{"path":"relative"})"), "hostPath.path");
   check_refusal(plan_from(R"("volumeMounts":[{"name":"v","mountPath":"/v","subPath":"../x"}])"), "subPath");
   check_refusal(plan_from(R"j("volumeMounts":[{"name":"v","mountPath":"/v","subPathExpr":"$(NO)"}])j"), "subPathExpr");
@@ -98,26 +98,26 @@ TEST_CASE("what cannot be run is refused by its field") {
 }
 
 TEST_CASE("the default policy switches off whatever reaches outside the container") {
-  config::settings site;
+  config::settings config;
   const auto host_path = [&](std::string_view path) {
     return plan_from(R"("volumeMounts":[{"name":"v","mountPath":"/v"}])",
-                     cat(R"("volumes":[{"name":"v","hostPath":{"path":")", path, "\"}}]"), "", site);
+                     cat(R"("volumes":[{"name":"v","hostPath":{"path":")", path, "\"}}]"), "", config);
   };
   CHECK(host_path("/cvmfs/a"));
   check_refusal(host_path("/cvmfs-other"), "Policy.HostPaths", fault::forbidden);
   check_refusal(host_path("/cvmfs/../etc"), "hostPath.path");
   for (const auto* image : {"/", "/cvmfs/../home", "docker-archive:/home/a.tar", "oci:relative"}) {
-    check_refusal(plan_from(cat(R"("image":")", image, "\""), "", "", site), "Policy.HostPaths", fault::forbidden);
+    check_refusal(plan_from(cat(R"("image":")", image, "\""), "", "", config), "Policy.HostPaths", fault::forbidden);
   }
-  check_refusal(plan_from(R"("image":"host","command":["sh"])", "", "", site), "Policy.HostMode", fault::forbidden);
+  check_refusal(plan_from(R"("image":"host","command":["sh"])", "", "", config), "Policy.HostMode", fault::forbidden);
   for (const auto* key :
        {"slurm-job.vk.io/pre-exec", "slurm-job.vk.io/singularity-mounts", "interlink.eu/wstunnel-client-commands",
         "slurm-job.vk.io/singularity-options", "htcondor-job.vk.io/singularity-options"}) {
-    check_refusal(plan_from("", "", cat("\"", key, R"(":"x")"), site), key, fault::forbidden);
+    check_refusal(plan_from("", "", cat("\"", key, R"(":"x")"), config), key, fault::forbidden);
   }
   auto scripted = parse_json(source_file("test/e2e/captured/create-hello.json")).value();
   scripted.as_object()["jobScript"] = "true";
-  check_refusal(plan::plan_pod(scripted, site, 0), "jobScript", fault::forbidden);
+  check_refusal(plan::plan_pod(scripted, config, 0), "jobScript", fault::forbidden);
 }
 
 TEST_CASE("the line that a refusal names is the one that allows the pod") {
@@ -132,7 +132,7 @@ TEST_CASE("the line that a refusal names is the one that allows the pod") {
   for (const auto& [container, spec, annotations] : pods) {
     const auto refused = plan_from(container, spec, annotations);
     check_refusal(refused, "`Policy: {", fault::forbidden);
-    const auto line = replace_all(split(refused.error().message, "`").at(1), "FOLDER", "/mnt");
+    const auto line = replace_all(split(refused.error().message, "`").at(1), "DIRECTORY", "/mnt");
     CAPTURE(line);
     CHECK(plan_from(container, spec, annotations, config::parse(line, "c.yaml").value().values));
   }
@@ -166,7 +166,7 @@ TEST_CASE("the pod's own resources size its job, and its memory limit goes into 
   const auto* const small = R"("resources":{"requests":{"cpu":"1"},"limits":{"memory":"1Gi"}})";
   const auto capped = plan_from(small, R"("resources":{"limits":{"cpu":"16","memory":"3Gi"}})").value();
   CHECK((capped.job.needs.cpus == 16 && capped.job.needs.memory_mib == 3072));
-  CHECK(capped.plan.memory_limit == 3 * kube::gibibyte);
+  CHECK(capped.plan.memory_limit == 3 * k8s::gibibyte);
 
   const auto requested =
       plan_from(small, R"("resources":{"requests":{"cpu":"2","memory":"100Mi"},"limits":{"cpu":"16"}})").value();
@@ -180,19 +180,19 @@ TEST_CASE("a container's own restart policy goes into the plan, and makes a side
   const auto* const inits = R"("initContainers":[{"name":"side","image":"i","restartPolicy":"Always"},
                                                  {"name":"once","image":"i","restartPolicy":"Never"}])";
   const auto containers = plan_from(R"("restartPolicy":"Always")", inits).value().plan.containers;
-  CHECK((containers[0].part == kube::role::sidecar && !containers[0].restart));
-  CHECK((containers[1].part == kube::role::init && containers[1].restart == kube::restart_policy::never));
-  CHECK((containers[2].part == kube::role::main && containers[2].restart == kube::restart_policy::always));
+  CHECK((containers[0].role == k8s::container_role::sidecar && !containers[0].restart));
+  CHECK((containers[1].role == k8s::container_role::init && containers[1].restart == k8s::restart_policy::never));
+  CHECK((containers[2].role == k8s::container_role::main && containers[2].restart == k8s::restart_policy::always));
 }
 
 TEST_CASE("a pod's attribute is one line of a submit file with no live macro, or is refused") {
-  config::settings site;
-  site.job.allowed_attributes = {"Project"};
-  check_refusal(plan_from("", "", R"("htcondor-job.vk.io/attr.Owner":"x")", site), "Owner", fault::forbidden);
+  config::settings config;
+  config.job.allowed_attributes = {"Project"};
+  check_refusal(plan_from("", "", R"("htcondor-job.vk.io/attr.Owner":"x")", config), "Owner", fault::forbidden);
   for_all([&] {
     const auto value = *rc::gen::container<std::string>(*rc::gen::inRange<std::size_t>(0, 8),
                                                         rc::gen::elementOf(std::string("$()\"\\\n a1")));
-    const auto planned = plan_from("", "", R"("htcondor-job.vk.io/attr.Project":)" + json_string(value), site);
+    const auto planned = plan_from("", "", R"("htcondor-job.vk.io/attr.Project":)" + json_string(value), config);
     if (!planned) RC_SUCCEED("refused");
     const auto& lines = planned->job.submit_lines.str();
     const auto text = replace_all(replace_all(lines.substr(lines.find('\n') + 1), "$(DOLLAR)", ""), "\\\"", "");
@@ -202,10 +202,10 @@ TEST_CASE("a pod's attribute is one line of a submit file with no live macro, or
 }
 
 TEST_CASE("the daemon is offered only network probes of a main container's own address") {
-  config::settings site;
-  site.probes.daemon_networks = strings{"127.0.0.0/8"};
+  config::settings config;
+  config.probes.daemon_networks = strings{"127.0.0.0/8"};
   const auto offered = [&](std::string_view probes, std::string_view annotations = "") {
-    const auto planned = plan_from(probes, "", annotations, site).value();
+    const auto planned = plan_from(probes, "", annotations, config).value();
     return plan::daemon_may_probe(planned.plan, planned.plan.containers[0]);
   };
   const std::string tcp = R"("livenessProbe":{"tcpSocket":{"port":80}})";
@@ -222,47 +222,47 @@ TEST_CASE("a plan of format 1 opens whole, and a later format does not open") {
 }
 
 TEST_CASE("the job asks for the disk of its images, layers and emptyDirs") {
-  config::settings site;
-  site.policy.host_paths.emplace_back("/images");
+  config::settings config;
+  config.policy.host_paths.emplace_back("/images");
   const auto mib = [&](std::string_view container) {
     const auto* const volumes = R"("volumes":[{"name":"d","emptyDir":{"sizeLimit":"100Mi"}},
                                               {"name":"m","emptyDir":{"sizeLimit":"1Gi","medium":"Memory"}}])";
     const auto mounts =
         cat(R"("volumeMounts":[{"name":"d","mountPath":"/d"},{"name":"m","mountPath":"/m"}],)", container);
-    return plan_from(mounts, volumes, "", site).value().job.needs.disk_kib / 1024;
+    return plan_from(mounts, volumes, "", config).value().job.needs.disk_kib / 1024;
   };
   const auto* const stated = R"("resources":{"limits":{"ephemeral-storage":"500Mi"}})";
-  CHECK(mib(R"("image":"/cvmfs/folder")") == 256 + 100);
+  CHECK(mib(R"("image":"/cvmfs/directory")") == 256 + 100);
   CHECK(mib(R"("image":"/images/a.sif")") == 4096 + 256 + 100);
   CHECK(mib(stated) == 4096 + 500);
-  site.job.default_disk = kube::quantity::of(kube::gibibyte);
+  config.job.default_disk = k8s::quantity::of(k8s::gibibyte);
   CHECK(mib(R"("image":"i")") == 1024 + 100);
-  site.runtime.image_cache = "/cache";
+  config.runtime.image_cache = "/cache";
   CHECK(mib(stated) == 500);
 }
 
-TEST_CASE("an nfs volume is a folder of the closest export") {
-  config::settings site;
-  site.policy.nfs = {{"store:/", "/mnt/all"}, {"store:/data", "/mnt/data"}};
+TEST_CASE("an nfs volume is a directory of the closest export") {
+  config::settings config;
+  config.policy.nfs = {{"store:/", "/mnt/all"}, {"store:/data", "/mnt/data"}};
   const auto planned = [&](std::string_view server, std::string_view path) {
     return plan_from(R"("volumeMounts":[{"name":"v","mountPath":"/v"}])",
                      cat(R"("volumes":[{"name":"v","nfs":{"server":")", server, R"(","path":")", path, "\"}}]"), "",
-                     site);
+                     config);
   };
-  const auto folder = [&](std::string_view path) {
+  const auto directory = [&](std::string_view path) {
     return split(planned("Store", path).value().plan.volumes[0].host_path, "/");
   };
-  CHECK(folder("/data/run7/") == strings{"mnt", "data", "run7"});
-  CHECK(folder("/database") == strings{"mnt", "all", "database"});
+  CHECK(directory("/data/run7/") == strings{"mnt", "data", "run7"});
+  CHECK(directory("/database") == strings{"mnt", "all", "database"});
   check_refusal(planned("other", "/data"), "Policy.NFS", fault::forbidden);
   check_refusal(planned("store", "/data/../etc"), "nfs.path");
 }
 
 TEST_CASE("a plan carries only the logins of its own registries") {
-  config::settings site;
-  site.runtime.logins = {{"docker.io", "hub"}, {"reg.example", "all"}, {"reg.example/team", "team"}};
+  config::settings config;
+  config.runtime.logins = {{"docker.io", "hub"}, {"reg.example", "all"}, {"reg.example/team", "team"}};
   const auto login = [&](std::string_view image) {
-    return plan_from(cat(R"("image":")", image, "\""), "", "", site).value().plan.containers[0].login;
+    return plan_from(cat(R"("image":")", image, "\""), "", "", config).value().plan.containers[0].login;
   };
   CHECK(login("nginx") == "hub");
   CHECK(login("reg.example/team/app:1") == "team");

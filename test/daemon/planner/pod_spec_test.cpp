@@ -1,11 +1,11 @@
-#include "daemon/planner/expand.hpp"
-#include "common/k8s/image_name.hpp"
 #include "daemon/planner/pod_spec.hpp"
+#include "common/k8s/image_name.hpp"
 #include "common/k8s/quantity.hpp"
+#include "daemon/planner/expand.hpp"
 #include "support/property.hpp"
 
 using namespace interlink;
-using kube::quantity;
+using k8s::quantity;
 
 TEST_CASE("quantities follow Kubernetes' grammar") {
   const std::map<std::string, std::int64_t> thousandths{
@@ -43,7 +43,7 @@ TEST_CASE("a sum of quantities is rounded once, however they are spelled") {
 
 TEST_CASE("variables are expanded as the kubelet does") {
   const string_map values{{"A", "x"}, {"B", "$(A)"}, {"E", ""}};
-  const kube::lookup value_of = [&](std::string_view name) -> std::optional<std::string_view> {
+  const k8s::lookup value_of = [&](std::string_view name) -> std::optional<std::string_view> {
     return values.contains(name) ? std::optional<std::string_view>(values.find(name)->second) : std::nullopt;
   };
   const string_map expected{{"$(A)$(E)$(B)", "x$(A)"},
@@ -52,18 +52,18 @@ TEST_CASE("variables are expanded as the kubelet does") {
                             {"echo $$", "echo $"},
                             {"$A ${A} $(A $$ $", "$A ${A} $(A $ $"},
                             {"$(N$(A))", "$(N$(A))"}};
-  for (const auto& [text, expanded] : expected) CHECK(kube::expand(text, value_of) == expanded);
-  CHECK_FALSE(kube::expand("$(B)$(B)", value_of, 7));
+  for (const auto& [text, expanded] : expected) CHECK(k8s::expand(text, value_of) == expanded);
+  CHECK_FALSE(k8s::expand("$(B)$(B)", value_of, 7));
   for_all([&] {
     const auto text = *rc::gen::container<std::string>(rc::gen::elementOf(std::string("$()AB ")));
-    RC_ASSERT(kube::expand(replace_all(text, "$", "$$"), value_of) == text);
+    RC_ASSERT(k8s::expand(replace_all(text, "$", "$$"), value_of) == text);
   });
 }
 
-TEST_CASE("no contained path leaves its folder") {
-  CHECK(kube::contained_path("./a//b..c/") == "a/b..c");
+TEST_CASE("no contained path leaves its directory") {
+  CHECK(k8s::contained_path("./a//b..c/") == "a/b..c");
   for_all([] {
-    const auto path = kube::contained_path(*rc::gen::container<std::string>(rc::gen::elementOf(std::string("../a"))));
+    const auto path = k8s::contained_path(*rc::gen::container<std::string>(rc::gen::elementOf(std::string("../a"))));
     if (path) RC_ASSERT(!path->starts_with('/') && !cat("/", *path, "/").contains("/../"));
   });
 }
@@ -75,9 +75,9 @@ TEST_CASE("what interLink leaves unresolved is taken from the pod") {
        {"name":"MEMORY","valueFrom":{"resourceFieldRef":{"resource":"limits.memory","divisor":"1Mi"}}},
        {"name":"CPU","valueFrom":{"resourceFieldRef":{"resource":"limits.cpu","divisor":"1m"}}}]}]}})")
                             .value();
-  const auto pod = kube::read_pod(field(document, ""));
+  const auto pod = k8s::read_pod(field(document, ""));
   CHECK(pod.containers.at(0).env == string_map{{"LABEL", "d"}, {"MEMORY", "1536"}, {"CPU", "250"}});
-  CHECK(pod.restart == kube::restart_policy::always);
+  CHECK(pod.restart == k8s::restart_policy::always);
 }
 
 TEST_CASE("image names get Docker's defaults, and a digest overrules the tag") {
@@ -86,14 +86,14 @@ TEST_CASE("image names get Docker's defaults, and a digest overrules the tag") {
                             {"index.docker.io/team/app:v1.2", "docker.io/team/app:v1.2"},
                             {"localhost/a", "localhost/a:latest"},
                             {"Reg.example:5000/a/b:1@" + digest, "reg.example:5000/a/b@" + digest}};
-  for (const auto& [name, full] : expected) CHECK(kube::image_name::parse(name).value().text() == full);
+  for (const auto& [name, full] : expected) CHECK(k8s::image_name::parse(name).value().text() == full);
   for (const auto* bad : {"", "Nginx", "a//b", "a/../b", "a:", "a:b?c", "a@sha256:12", "r.example#/a", "a b"})
-    CHECK_FALSE(kube::image_name::parse(bad));
-  CHECK(kube::login_scope("https://index.docker.io/v1/") == "docker.io");
+    CHECK_FALSE(k8s::image_name::parse(bad));
+  CHECK(k8s::login_scope("https://index.docker.io/v1/") == "docker.io");
 
   for_all([] {
     const auto text = *rc::gen::container<std::string>(rc::gen::elementOf(std::string("aab1./:-_? ")));
-    const auto name = kube::image_name::parse(text.substr(0, 9));
-    if (name) RC_ASSERT(kube::image_name::parse(name->text()) == name && is_word(name->text(), "./:-_"));
+    const auto name = k8s::image_name::parse(text.substr(0, 9));
+    if (name) RC_ASSERT(k8s::image_name::parse(name->text()) == name && is_word(name->text(), "./:-_"));
   });
 }

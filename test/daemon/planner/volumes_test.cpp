@@ -13,7 +13,7 @@ struct mounting_pod {
   strings config_entries;  // of the ConfigMap "c"
   strings limits;
 
-  [[nodiscard]] result<plan::planned_pod> planned(const config::settings& site = {}) const {
+  [[nodiscard]] result<plan::planned_pod> planned(const config::settings& config = {}) const {
     strings volumes;
     strings mounts;
     for (const auto& source : volume_sources) {
@@ -27,17 +27,17 @@ struct mounting_pod {
                          R"("},"spec":{"containers":[)", container, R"(],"volumes":[)", join(volumes, ","), "]}}");
     const auto config_map = cat(R"({"metadata":{"name":"c"},"data":{)", join(config_entries, ","), "}}");
     const auto request = cat(R"({"pod":)", pod, R"(,"container":[{"configMaps":[)", config_map, "]}]}");
-    return plan::plan_pod(parse_json(request).value(), site, 0);
+    return plan::plan_pod(parse_json(request).value(), config, 0);
   }
 };
 
-/// The claim's folder, or "forbidden".
-std::string folder_of_claim(const string_map& claims, const std::string& pod_namespace, std::string_view claim) {
-  config::settings site;
-  site.policy = config::policy_settings{.claims = claims};
+/// The claim's directory, or "forbidden".
+std::string directory_of_claim(const string_map& claims, const std::string& pod_namespace, std::string_view claim) {
+  config::settings config;
+  config.policy = config::policy_settings{.claims = claims};
   const mounting_pod pod{.pod_namespace = pod_namespace,
                          .volume_sources = {cat(R"("persistentVolumeClaim":{"claimName":")", claim, R"("})")}};
-  const auto planned = pod.planned(site);
+  const auto planned = pod.planned(config);
   if (planned) return planned->plan.volumes.at(0).host_path;
   return planned.error().kind == fault::forbidden ? "forbidden" : planned.error().message;
 }
@@ -54,15 +54,15 @@ constexpr std::size_t many_volumes = 10'000;
 
 TEST_CASE("a claim belongs to its namespace") {
   const string_map claims{{"physics/data", "/physics"}};
-  CHECK(folder_of_claim(claims, "physics", "data") == "/physics");
-  CHECK(folder_of_claim(claims, "other", "data") == "forbidden");
-  CHECK(folder_of_claim(claims, "other", "physics/data") == "forbidden");
+  CHECK(directory_of_claim(claims, "physics", "data") == "/physics");
+  CHECK(directory_of_claim(claims, "other", "data") == "forbidden");
+  CHECK(directory_of_claim(claims, "other", "physics/data") == "forbidden");
 }
 
 TEST_CASE("a claim for * serves every namespace that has no entry of its own") {
   const string_map claims{{"physics/data", "/physics"}, {"*/data", "/common"}};
-  CHECK(folder_of_claim(claims, "physics", "data") == "/physics");
-  CHECK(folder_of_claim(claims, "other", "data") == "/common");
+  CHECK(directory_of_claim(claims, "physics", "data") == "/physics");
+  CHECK(directory_of_claim(claims, "other", "data") == "/common");
 }
 
 TEST_CASE("thousands of volumes can each take one key of the same ConfigMap") {
@@ -95,10 +95,10 @@ TEST_CASE("a limit that is not stated reads as the request, or else as zero") {
 }
 
 TEST_CASE("without ExportPodData, only the mounts of the volumes that stay behind are dropped") {
-  config::settings site;
-  site.runtime.export_pod_data = false;
+  config::settings config;
+  config.runtime.export_pod_data = false;
   const mounting_pod pod{.volume_sources = {R"("configMap":{"name":"c"})", R"("emptyDir":{})"}};
-  const auto mounts = pod.planned(site).value().plan.containers.at(0).mounts;
+  const auto mounts = pod.planned(config).value().plan.containers.at(0).mounts;
   REQUIRE(mounts.size() == 1);
   CHECK(mounts[0].volume == "v1");
 }

@@ -11,12 +11,12 @@ using namespace interlink;
 namespace {
 
 task<std::optional<std::string>> no_news() {
-  co_await os::sleep_for(1ms);
+  co_await io::sleep_for(1ms);
   co_return "";
 }
 
-task<> throw_later(std::shared_ptr<os::channel> /*peer*/, std::string /*unread*/) {
-  co_await os::yield();
+task<> throw_later(std::shared_ptr<io::connection> /*peer*/, std::string /*unread*/) {
+  co_await io::yield();
   throw std::logic_error("a bug");
 }
 
@@ -26,7 +26,7 @@ task<http::reply> echo_size(http::request* request) {
   http::reply special;
   if (request->path == "/follow") {
     special.more = no_news;
-    special.owner = os::quota_owner{"tests", request->query};
+    special.owner = io::quota_owner{"tests", request->query};
   }
   if (request->path == "/broken-stream")
     special.more = []() -> task<std::optional<std::string>> { throw std::logic_error("a bug"); };
@@ -42,14 +42,14 @@ struct test_server {
   test_server& operator=(const test_server&) = delete;
   ~test_server() {  // NOLINT(bugprone-exception-escape)
     listener.close();
-    os::run(listener.drain(steady_now()));
-    os::run(os::sleep_for(20ms));
+    io::run(listener.drain(steady_now()));
+    io::run(io::sleep_for(20ms));
   }
 
-  [[nodiscard]] os::stream send(std::string bytes) const {
+  [[nodiscard]] io::stream send(std::string bytes) const {
     auto client =
-        os::run(os::stream::connect("127.0.0.1", static_cast<std::uint16_t>(port), steady_now() + 60s)).value();
-    os::run(client.write(std::move(bytes)));
+        io::run(io::stream::connect("127.0.0.1", static_cast<std::uint16_t>(port), steady_now() + 60s)).value();
+    io::run(client.write(std::move(bytes)));
     return client;
   }
 
@@ -57,9 +57,9 @@ struct test_server {
   int port = listener.listen("127.0.0.1", 0).value();
 };
 
-std::string read_to_the_end(const os::stream& client) {
+std::string read_to_the_end(const io::stream& client) {
   std::string all;
-  for (auto more = os::run(client.read()); !more.empty(); more = os::run(client.read())) all += more;
+  for (auto more = io::run(client.read()); !more.empty(); more = io::run(client.read())) all += more;
   return all;
 }
 
@@ -88,7 +88,7 @@ TEST_CASE("clients that are silent or slow are dropped") {
   const test_server server({.request = 10ms});
   for (const auto* sent : {"", "GET / HT", "GET / HTTP/1.1\r\nContent-Length: 5\r\n\r\nab"}) {
     const auto client = server.send(sent);
-    CHECK(os::run(client.read()).empty());
+    CHECK(io::run(client.read()).empty());
     CHECK(client.is_open());
   }
 }
@@ -96,18 +96,18 @@ TEST_CASE("clients that are silent or slow are dropped") {
 TEST_CASE("connections and bodies past the server's means get 503") {
   const test_server server({.connections = 1, .body_memory = 100'000});
   const auto first = server.send("GET / HTTP/1.1\r\nExpect: 100-continue\r\nContent-Length: 200000\r\n\r\n");
-  CHECK(os::run(first.read()).starts_with("HTTP/1.1 100"));
-  CHECK(os::run(server.send("GET / HTTP/1.1\r\n\r\n").read()).contains("connections"));
-  os::run(first.write(std::string(200'000, 'x')));
-  CHECK(os::run(first.read()).starts_with("HTTP/1.1 503"));
+  CHECK(io::run(first.read()).starts_with("HTTP/1.1 100"));
+  CHECK(io::run(server.send("GET / HTTP/1.1\r\n\r\n").read()).contains("connections"));
+  io::run(first.write(std::string(200'000, 'x')));
+  CHECK(io::run(first.read()).starts_with("HTTP/1.1 503"));
 }
 
 TEST_CASE("a bug in a handler is one 500") {
   const test_server server({});
   const auto client = server.send("GET /bug HTTP/1.1\r\n\r\n");
-  CHECK(os::run(client.read()).starts_with("HTTP/1.1 500"));
-  os::run(client.write("PUT / HTTP/1.1\r\nContent-Length: 2\r\n\r\nab"));
-  CHECK(os::run(client.read()).ends_with("size 2"));
+  CHECK(io::run(client.read()).starts_with("HTTP/1.1 500"));
+  io::run(client.write("PUT / HTTP/1.1\r\nContent-Length: 2\r\n\r\nab"));
+  CHECK(io::run(client.read()).ends_with("size 2"));
 }
 
 TEST_CASE("a bug in a stream or after an upgrade ends that connection alone, and not as if it were whole") {
@@ -117,7 +117,7 @@ TEST_CASE("a bug in a stream or after an upgrade ends that connection alone, and
   read_to_the_end(unchunked);
   CHECK(unchunked.was_cut());
   CHECK(read_to_the_end(server.send("GET /broken-upgrade HTTP/1.1\r\n\r\n")).starts_with("HTTP/1.1 101"));
-  CHECK(os::run(server.send("GET / HTTP/1.1\r\n\r\n").read()).starts_with("HTTP/1.1 200"));
+  CHECK(io::run(server.send("GET / HTTP/1.1\r\n\r\n").read()).starts_with("HTTP/1.1 200"));
 }
 
 TEST_CASE("the connection that gives way is the oldest of the source with the most") {
@@ -140,11 +140,11 @@ TEST_CASE("the connection that gives way is the oldest of the source with the mo
 TEST_CASE("callers without a credential give way to those with one") {
   const test_server server({.name = "guarded", .connections = 4, .guarded = true});
   const auto follower = server.send("GET /follow HTTP/1.1\r\n\r\n");
-  REQUIRE(os::run(follower.read()).starts_with("HTTP/1.1 200"));
-  std::vector<os::stream> silent;
+  REQUIRE(io::run(follower.read()).starts_with("HTTP/1.1 200"));
+  std::vector<io::stream> silent;
   for (int count = 0; count < 10; ++count) silent.push_back(server.send(""));
-  CHECK(os::run(server.send("GET / HTTP/1.1\r\n\r\n").read()).starts_with("HTTP/1.1 200"));
-  CHECK(os::run(silent.front().read()).empty());
+  CHECK(io::run(server.send("GET / HTTP/1.1\r\n\r\n").read()).starts_with("HTTP/1.1 200"));
+  CHECK(io::run(silent.front().read()).empty());
   CHECK_FALSE(follower.read_now());
   CHECK(metric_value(R"(interlink_limit_refusals_total{limit="guarded_connections"})") == 8);
   CHECK(read_to_the_end(server.send("GET /anonymous HTTP/1.1\r\n\r\n")).contains("Connection: close"));
@@ -152,10 +152,10 @@ TEST_CASE("callers without a credential give way to those with one") {
 
 TEST_CASE("one pod's streams leave room for another's") {
   const test_server server({.streams_per_pod = 1});
-  const auto is_served = [](const os::stream& client) { return os::run(client.read()).starts_with("HTTP/1.1 200"); };
+  const auto is_served = [](const io::stream& client) { return io::run(client.read()).starts_with("HTTP/1.1 200"); };
   const auto first = server.send("GET /follow?one HTTP/1.1\r\n\r\n");
   REQUIRE(is_served(first));
-  CHECK(os::run(server.send("GET /follow?one HTTP/1.1\r\n\r\n").read()).starts_with("HTTP/1.1 429"));
+  CHECK(io::run(server.send("GET /follow?one HTTP/1.1\r\n\r\n").read()).starts_with("HTTP/1.1 429"));
   CHECK(is_served(server.send("GET /follow?other HTTP/1.1\r\n\r\n")));
   first.close();
   CHECK(run_until([&] { return is_served(server.send("GET /follow?one HTTP/1.1\r\n\r\n")); }));
@@ -164,22 +164,22 @@ TEST_CASE("one pod's streams leave room for another's") {
 TEST_CASE("a server that stops answers every request that has reached it") {
   test_server server({});
   const auto kept_alive = server.send("GET / HTTP/1.1\r\n\r\n");
-  os::run(kept_alive.read());
+  io::run(kept_alive.read());
   const auto half_sent = server.send("PUT / HTTP/1.1\r\nContent-Length: 2\r\n\r\na");
   // The loop does not run for this one, so the kernel alone knows of it.
-  os::file unaccepted(socket(AF_INET, SOCK_STREAM, 0));
+  io::file unaccepted(socket(AF_INET, SOCK_STREAM, 0));
   const sockaddr_in where{AF_INET, htons(static_cast<std::uint16_t>(server.port)), {htonl(INADDR_LOOPBACK)}};
   REQUIRE(connect(unaccepted.get(), reinterpret_cast<const sockaddr*>(&where), sizeof where) == 0);
   REQUIRE(unaccepted.write("GET / HTTP/1.1\r\n\r\n"));
 
   server.listener.close();
-  os::run(kept_alive.write("GET / HTTP/1.1\r\n\r\n"));
-  os::spawn([](os::stream late) -> task<> {
-    co_await os::sleep_for(50ms);
+  io::run(kept_alive.write("GET / HTTP/1.1\r\n\r\n"));
+  io::spawn([](io::stream late) -> task<> {
+    co_await io::sleep_for(50ms);
     co_await late.write("b");
   }(half_sent));
-  os::run(server.listener.drain(steady_now() + 60s));
-  for (const auto& each : {kept_alive, half_sent, os::stream(std::move(unaccepted))}) {
+  io::run(server.listener.drain(steady_now() + 60s));
+  for (const auto& each : {kept_alive, half_sent, io::stream(std::move(unaccepted))}) {
     const auto answer = read_to_the_end(each);
     CHECK((answer.starts_with("HTTP/1.1 200") && answer.contains("Connection: close")));
   }

@@ -15,7 +15,7 @@ namespace {
 
 struct member {
   std::string name;
-  char type = '0';  // tar's: 0 a file, 1 a hard link, 2 a link, 5 a folder
+  char type = '0';  // tar's: 0 a file, 1 a hard link, 2 a link, 5 a directory
   std::string link;
   unsigned owner = 0;
 };
@@ -49,35 +49,37 @@ result<> add(image::layer_stack& layers, const std::vector<member>& members) {
   return layers.add([archive = tar_of(members)]() mutable { return result<std::string>(std::exchange(archive, {})); });
 }
 
-task<result<>> put_a_file(std::string folder) { co_return os::write_file(folder + "/file", std::string(100'000, 'x')); }
+task<result<>> put_a_file(std::string directory) {
+  co_return io::write_file(directory + "/file", std::string(100'000, 'x'));
+}
 
 }  // namespace
 
 TEST_CASE("no layer reaches outside its image, whatever its names and links") {
   for_all([] {
-    const scratch folder;
-    (void)os::make_folders(folder / "root");
-    (void)os::make_folders(folder / "outside");
-    (void)os::write_file(folder / "outside/a", "kept");
-    const auto any_path =
-        rc::gen::element<std::string>("a", "b", "a/a", "b/a", "a/.wh.a", "b/.wh..wh..opq", ".wh...", "..", "../outside",
-                                      "../outside/a", "a/../../outside/b", folder / "outside", folder / "outside/a");
-    image::layer_stack layers(folder / "root");
+    const scratch directory;
+    (void)io::make_directories(directory / "root");
+    (void)io::make_directories(directory / "outside");
+    (void)io::write_file(directory / "outside/a", "kept");
+    const auto any_path = rc::gen::element<std::string>("a", "b", "a/a", "b/a", "a/.wh.a", "b/.wh..wh..opq", ".wh...",
+                                                        "..", "../outside", "../outside/a", "a/../../outside/b",
+                                                        directory / "outside", directory / "outside/a");
+    image::layer_stack layers(directory / "root");
     for (int layer = 0; layer < 3; ++layer) {
       std::vector<member> members(4);
       for (auto& each : members) each = {*any_path, *rc::gen::element('0', '1', '2', '2', '5'), *any_path};
       (void)add(layers, members);
     }
-    RC_ASSERT(os::list_folder(folder.path()) == (strings{"outside", "root"}));
-    RC_ASSERT(os::list_folder(folder / "outside") == strings{"a"});
-    RC_ASSERT(os::read_file(folder / "outside/a").value() == "kept");
-    RC_ASSERT(std::filesystem::hard_link_count(folder / "outside/a") == 1U);
+    RC_ASSERT(io::list_directory(directory.path()) == (strings{"outside", "root"}));
+    RC_ASSERT(io::list_directory(directory / "outside") == strings{"a"});
+    RC_ASSERT(io::read_file(directory / "outside/a").value() == "kept");
+    RC_ASSERT(std::filesystem::hard_link_count(directory / "outside/a") == 1U);
   });
 }
 
 TEST_CASE("the owners of an image's files are noted, until a later layer replaces them") {
-  const scratch folder;
-  image::layer_stack layers(folder.path());
+  const scratch directory;
+  image::layer_stack layers(directory.path());
   REQUIRE(add(layers, {{"d/", '5', "", 7}, {"d/gone", '0', "", 7}, {"d/rooted", '0', "", 7}, {"e/f", '0', "", 8}}));
   REQUIRE(add(layers, {{"d/.wh.gone"}, {"d/rooted"}, {".wh.e"}}));
   CHECK(layers.owners() == std::string("7 0 /d\0", 7));
@@ -118,18 +120,18 @@ TEST_CASE("what a registry says is read") {
 }
 
 TEST_CASE("the cache evicts what was used longest ago, and never what is held") {
-  const scratch folder;
-  const auto images = image::cache::open(folder / "cache").value();
+  const scratch directory;
+  const auto images = image::cache::open(directory / "cache").value();
   const strings keys{image::sha256("held"), image::sha256("old"), image::sha256("new")};
   for (int age = 3; const auto& key : keys) {
-    REQUIRE(os::run(images.make_once(key, put_a_file)));
+    REQUIRE(io::run(images.make_once(key, put_a_file)));
     images.remember(key, key);
     images.evict(INT64_MAX);
     std::filesystem::last_write_time(images.path_of(key), std::filesystem::file_time_type::clock::now() - (age-- * 1h));
   }
-  const auto held = os::run(images.hold(keys[0]));
+  const auto held = io::run(images.hold(keys[0]));
   images.evict(250'000);
   CHECK((images.look_up(keys[0]) == keys[0] && images.look_up(keys[1]).empty() && images.look_up(keys[2]) == keys[2]));
   images.evict(0);
-  CHECK((os::exists(images.path_of(keys[0])) && !os::exists(images.path_of(keys[2]))));
+  CHECK((io::exists(images.path_of(keys[0])) && !io::exists(images.path_of(keys[2]))));
 }

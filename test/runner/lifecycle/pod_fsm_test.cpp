@@ -3,8 +3,8 @@
 #include "support/property.hpp"
 
 using namespace interlink;
-using kube::restart_policy;
-using kube::role;
+using k8s::container_role;
+using k8s::restart_policy;
 using lifecycle::verb;
 
 namespace {
@@ -43,10 +43,10 @@ struct rehearsal {
     machine.interrupt(now);
     return step();
   }
-  const journal::ending& end(std::size_t index) { return machine.states()[index].ended.value(); }
+  const journal::termination& end(std::size_t index) { return machine.states()[index].ended.value(); }
 
   plan::pod_plan plan;
-  lifecycle::pod_machine machine{plan};
+  lifecycle::pod_fsm machine{plan};
   timestamp now = one_second;
 };
 
@@ -70,15 +70,16 @@ TEST_CASE("restarts back off, and ten good minutes start that over") {
 TEST_CASE("the policy and the role decide what runs again") {
   using enum restart_policy;
   for (const auto& [policy, part, code, next] :
-       std::vector<std::tuple<restart_policy, role, int, std::string>>{{never, role::init, 0, "launch 1"},
-                                                                       {never, role::init, 1, ""},
-                                                                       {on_failure, role::init, 1, "launch 0"},
-                                                                       {always, role::init, 0, "launch 1"},
-                                                                       {never, role::sidecar, 0, "launch 0"},
-                                                                       {never, role::main, 1, ""},
-                                                                       {on_failure, role::main, 0, ""},
-                                                                       {on_failure, role::main, 1, "launch 0"}}) {
-    rehearsal pod(policy, {{.part = part}, {}});
+       std::vector<std::tuple<restart_policy, container_role, int, std::string>>{
+           {never, container_role::init, 0, "launch 1"},
+           {never, container_role::init, 1, ""},
+           {on_failure, container_role::init, 1, "launch 0"},
+           {always, container_role::init, 0, "launch 1"},
+           {never, container_role::sidecar, 0, "launch 0"},
+           {never, container_role::main, 1, ""},
+           {on_failure, container_role::main, 0, ""},
+           {on_failure, container_role::main, 1, "launch 0"}}) {
+    rehearsal pod(policy, {{.role = part}, {}});
     pod.step();
     CHECK(pod.exit(0, code) == next);
   }
@@ -86,8 +87,8 @@ TEST_CASE("the policy and the role decide what runs again") {
 
 TEST_CASE("a sidecar holds the next container until it has started, and stops after it") {
   const plan::container sidecar{
-      .part = role::sidecar, .probes = {.startup = kube::probe{}}, .pre_stop = kube::handler{}};
-  rehearsal pod(restart_policy::never, {sidecar, {.part = role::sidecar}, {}});
+      .role = container_role::sidecar, .probes = {.startup = k8s::probe{}}, .pre_stop = k8s::handler{}};
+  rehearsal pod(restart_policy::never, {sidecar, {.role = container_role::sidecar}, {}});
   CHECK(pod.step() == "launch 0");
   CHECK(pod.start(0) == "start_probes 0");
   pod.machine.probed(0, {.started = true});
@@ -104,10 +105,10 @@ TEST_CASE("a sidecar holds the next container until it has started, and stops af
 
 TEST_CASE("a preStop hook may use up the grace period, but two seconds remain") {
   rehearsal pod(restart_policy::on_failure,
-                {{.probes = {.liveness = kube::probe{.grace_period = 7}}, .pre_stop = kube::handler{}}});
+                {{.probes = {.liveness = k8s::probe{.grace_period = 7}}, .pre_stop = k8s::handler{}}});
   pod.step();
   pod.start(0);
-  pod.machine.probe_failed(0, kube::probe_kind::liveness, "refused", "", pod.now);
+  pod.machine.probe_failed(0, k8s::probe_kind::liveness, "refused", "", pod.now);
   CHECK(pod.step() == "pre_stop 0");
   CHECK(pod.sleep() == "7 s: signal 0");
   CHECK(pod.sleep() == "2 s: kill 0");
@@ -116,7 +117,7 @@ TEST_CASE("a preStop hook may use up the grace period, but two seconds remain") 
 }
 
 TEST_CASE("a shorter grace period cuts a hook short, but leaves the two seconds") {
-  rehearsal pod(restart_policy::never, {{}, {.pre_stop = kube::handler{}}});
+  rehearsal pod(restart_policy::never, {{}, {.pre_stop = k8s::handler{}}});
   pod.step();
   pod.start(0);
   pod.start(1);
@@ -127,7 +128,7 @@ TEST_CASE("a shorter grace period cuts a hook short, but leaves the two seconds"
 }
 
 TEST_CASE("the deadline fails what runs, what backs off and what never started") {
-  rehearsal pod(restart_policy::always, {{}, {.post_start = kube::handler{}}, {}}, 6);
+  rehearsal pod(restart_policy::always, {{}, {.post_start = k8s::handler{}}, {}}, 6);
   CHECK(pod.step() == "launch 0, launch 1");
   CHECK(pod.start(1) == "post_start 1");
   pod.exit(0, 0);
@@ -150,7 +151,7 @@ TEST_CASE("a container that can never start fails the pod, whatever its restart 
 }
 
 TEST_CASE("a result stands if the job is stopped while only sidecars remain") {
-  rehearsal pod(restart_policy::never, {{.part = role::sidecar}, {}});
+  rehearsal pod(restart_policy::never, {{.role = container_role::sidecar}, {}});
   pod.step();
   pod.start(0);
   pod.machine.exited(1, {}, pod.now);
@@ -165,9 +166,11 @@ TEST_CASE("under any events the order holds, and a stopped pod ends within its g
     const auto mains_from = *rc::gen::inRange<std::size_t>(0, containers.size());
     for (std::size_t index = 0; index < containers.size(); ++index) {
       auto& each = containers[index];
-      each.part = index >= mains_from ? role::main : *rc::gen::element(role::init, role::sidecar);
-      if (each.part != role::init) each.probes.liveness.emplace();
-      if (each.part != role::init && *rc::gen::arbitrary<bool>()) each.post_start = each.pre_stop = kube::handler{};
+      each.role =
+          index >= mains_from ? container_role::main : *rc::gen::element(container_role::init, container_role::sidecar);
+      if (each.role != container_role::init) each.probes.liveness.emplace();
+      if (each.role != container_role::init && *rc::gen::arbitrary<bool>())
+        each.post_start = each.pre_stop = k8s::handler{};
     }
     rehearsal pod(*rc::gen::element(restart_policy::never, restart_policy::on_failure, restart_policy::always),
                   containers);
@@ -186,9 +189,10 @@ TEST_CASE("under any events the order holds, and a stopped pod ends within its g
           progress[index] = 1;
           RC_ASSERT(!stopped);
           RC_ASSERT(states[index].runs == 1U || pod.plan.restart != restart_policy::never ||
-                    containers[index].part == role::sidecar);
+                    containers[index].role == container_role::sidecar);
           for (std::size_t before = 0; before < index; ++before) {
-            RC_ASSERT(containers[before].part != role::init || (progress[before] == 0 && pod.end(before).code == 0));
+            RC_ASSERT(containers[before].role != container_role::init ||
+                      (progress[before] == 0 && pod.end(before).code == 0));
           }
         }
       }
@@ -206,7 +210,7 @@ TEST_CASE("under any events the order holds, and a stopped pod ends within its g
         pod.machine.post_start_done(index, event % 8 == 4 ? std::optional<std::string>("no") : std::nullopt, "",
                                     pod.now);
       } else {
-        pod.machine.probe_failed(index, kube::probe_kind::liveness, "no", "", pod.now);
+        pod.machine.probe_failed(index, k8s::probe_kind::liveness, "no", "", pod.now);
       }
     }
     const auto stopped_at = pod.now;

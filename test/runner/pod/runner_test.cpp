@@ -2,10 +2,10 @@
 
 #include <fcntl.h>
 
-#include "runner/htcondor/cgroup.hpp"
-#include "runner/network/hosts.hpp"
-#include "runner/htcondor/journal_writer.hpp"
 #include "runner/apptainer/runtime.hpp"
+#include "runner/htcondor/cgroup.hpp"
+#include "runner/htcondor/journal_writer.hpp"
+#include "runner/network/hosts.hpp"
 #include "runner/pod/pod_sandbox.hpp"
 #include "support/property.hpp"
 #include "support/scratch.hpp"
@@ -19,39 +19,40 @@ TEST_CASE("HTCondor's ads and addresses are read") {
 }
 
 TEST_CASE("behind a stalled stream the oldest output is dropped, and the state still arrives") {
-  auto ends = os::make_pipe().value();
+  auto ends = io::make_pipe().value();
   runner::journal_writer writer({}, std::move(ends.writer));
   writer.add_state({.machine = "m"});
-  const std::string piece(32 << 10, 'x');
-  for (std::uint64_t count = 0; count < 200; ++count) writer.add_log(0, 1, count * piece.size(), piece);
+  const std::string chunk(32 << 10, 'x');
+  for (std::uint64_t count = 0; count < 200; ++count) writer.add_log(0, 1, count * chunk.size(), chunk);
 
-  const os::stream reader(std::move(ends.reader));
+  const io::stream reader(std::move(ends.reader));
   std::string arrived;
   const auto read = [&](std::uint64_t offset, std::size_t count) { return arrived.substr(offset, count); };
-  while (!arrived.contains(cat(" ", 199 * piece.size(), " "))) arrived += os::run(reader.read());
+  while (!arrived.contains(cat(" ", 199 * chunk.size(), " "))) arrived += io::run(reader.read());
   CHECK(arrived.size() < 3 << 20);
   CHECK(journal::latest_snapshot(read, 0, arrived.size()).value().machine == "m");
   reader.close();
   const auto before = std::signal(SIGPIPE, SIG_IGN);
-  os::run(os::sleep_for(20ms));
+  io::run(io::sleep_for(20ms));
   (void)std::signal(SIGPIPE, before);
 }
 
-TEST_CASE("the layer gets its own temporary and working folders, and hides none of the image's links") {
+TEST_CASE("the layer gets its own temporary and working directories, and hides none of the image's links") {
   namespace fs = std::filesystem;
-  const scratch folder;
-  fs::create_directories(folder / "image/tmp");
-  fs::create_directories(folder / "image/var");
-  fs::permissions(folder / "image/tmp", fs::perms::all | fs::perms::sticky_bit);
-  fs::create_directory_symlink("../tmp", folder / "image/var/tmp");
-  runner::claim_folders({.image = folder / "image", .folder = folder / "run"}, "/opt/app/../../../../escape");
+  const scratch directory;
+  fs::create_directories(directory / "image/tmp");
+  fs::create_directories(directory / "image/var");
+  fs::permissions(directory / "image/tmp", fs::perms::all | fs::perms::sticky_bit);
+  fs::create_directory_symlink("../tmp", directory / "image/var/tmp");
+  runner::claim_directories({.image = directory / "image", .directory = directory / "run"},
+                            "/opt/app/../../../../escape");
 
   strings made;
-  for (const auto& each : fs::recursive_directory_iterator(folder / "run"))
-    made.push_back(fs::relative(each, folder / "run"));
+  for (const auto& each : fs::recursive_directory_iterator(directory / "run"))
+    made.push_back(fs::relative(each, directory / "run"));
   std::ranges::sort(made);
   CHECK(made == strings{"upper", "upper/escape", "upper/etc", "upper/run", "upper/tmp"});
-  CHECK(fs::status(folder / "run/upper/tmp").permissions() == (fs::perms::all | fs::perms::sticky_bit));
+  CHECK(fs::status(directory / "run/upper/tmp").permissions() == (fs::perms::all | fs::perms::sticky_bit));
 }
 
 TEST_CASE("a pod that must run only once starts only if no earlier attempt can have started it") {

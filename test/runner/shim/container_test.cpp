@@ -4,7 +4,7 @@
 #include "support/property.hpp"
 
 using namespace interlink;
-using namespace interlink::container;
+using namespace interlink::shim;
 
 TEST_CASE("an entrypoint is recovered from Apptainer's runscript, whatever it holds") {
   const auto assignment = [](std::string_view name, const strings& words) {
@@ -33,7 +33,7 @@ TEST_CASE("an entrypoint is recovered from Apptainer's runscript, whatever it ho
 TEST_CASE("the user and the group are chosen as under containerd") {
   const account_files files{"# note\nroot:x:0:0::/root:/bin/sh\r\nweb:x:101:102:Web:/srv:/bin/sh\n",
                             "root:x:0:\nweb:x:102:\nadm:x:4:other,web\n"};
-  const auto chosen = [&](std::string image_user, kube::security_context security = {}) {
+  const auto chosen = [&](std::string image_user, k8s::security_context security = {}) {
     const auto found =
         choose_account({.job = {500, 501}, .image_user = std::move(image_user), .security = security}, files);
     return found ? cat(found->user, ":", found->group, " ", found->home, " +", found->more_groups.size())
@@ -55,10 +55,10 @@ TEST_CASE("the user and the group are chosen as under containerd") {
 }
 
 TEST_CASE("variables are layered: HTCondor's, the image's, the site's, the pod's") {
-  start_order start{.env = {{"A", "pod"}},
-                    .default_env = {{"A", "job"}, {"B", "job"}, {"C", "job"}},
-                    .contained = true,
-                    .image_env = {"A=image", "B=image", "D=image", "PATH=/opt"}};
+  start_request start{.env = {{"A", "pod"}},
+                      .default_env = {{"A", "job"}, {"B", "job"}, {"C", "job"}},
+                      .contained = true,
+                      .image_env = {"A=image", "B=image", "D=image", "PATH=/opt"}};
   const string_map from_runtime{
       {"D", "site"}, {"PATH", "/opt:/bin:/sbin"}, {"HOME", "/root"}, {"LD_LIBRARY_PATH", "/.singularity.d/libs"}};
   CHECK(resolve_environment(start, from_runtime, "/h") ==

@@ -1,6 +1,6 @@
+#include "runner/volumes/live_volume.hpp"
 #include "common/io/files.hpp"
 #include "runner/network/listeners.hpp"
-#include "runner/volumes/live_volume.hpp"
 #include "support/property.hpp"
 #include "support/scratch.hpp"
 
@@ -11,7 +11,7 @@ TEST_CASE("a live volume shows exactly its latest files, and an update that chan
       [] {
         const scratch volume;
         for (int update = 0; update < 3; ++update) {
-          const strings paths{"a", "b", "folder/c", "folder/deep/d"};
+          const strings paths{"a", "b", "directory/c", "directory/deep/d"};
           std::vector<plan::file> files;
           string_map contents;
           for (const auto& path : paths) {
@@ -19,12 +19,12 @@ TEST_CASE("a live volume shows exactly its latest files, and an update that chan
             if (contents[path] != "absent") files.push_back({path, to_base64(contents[path]), 0644});
           }
           RC_ASSERT(runner::swap_files(volume.path(), files).has_value());
-          for (const auto& path : paths) RC_ASSERT(os::read_file(volume / path).value_or("absent") == contents[path]);
+          for (const auto& path : paths) RC_ASSERT(io::read_file(volume / path).value_or("absent") == contents[path]);
 
-          const auto names = os::list_folder(volume.path());
+          const auto names = io::list_directory(volume.path());
           RC_ASSERT(std::ranges::count_if(names, [](const std::string& name) { return name.starts_with(".."); }) == 2);
           RC_ASSERT(runner::swap_files(volume.path(), files).has_value());
-          RC_ASSERT(os::list_folder(volume.path()) == names);
+          RC_ASSERT(io::list_directory(volume.path()) == names);
         }
       },
       30);

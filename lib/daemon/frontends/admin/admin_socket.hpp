@@ -2,28 +2,28 @@
 
 #include "daemon/links/pod_session.hpp"
 
-namespace interlink::reach {
+namespace interlink::links {
 
-/// The socket of the commands `exec` and `port-forward`. It lies in the data folder, and only that folder's owner can
-/// connect. A caller asks to upgrade /UID, and then opens streams as the daemon does on a link.
-/// It lives as long as the loop runs.
-class local_door {
+/// The socket of the commands `exec` and `port-forward`. It lies in the data directory, and only that directory's owner
+/// can connect. A caller asks to upgrade /UID, and then opens streams as the daemon does on a link. It lives as long as
+/// the loop runs.
+class admin_socket {
  public:
-  explicit local_door(gateway way);
+  explicit admin_socket(session_context context);
 
   result<> start();
   void close() { listener_.close(); }
 
  private:
   task<http::reply> answer(http::request* request);
-  task<> serve_caller(std::string uid, std::shared_ptr<os::channel> peer, std::string unread);
+  task<> serve_caller(std::string uid, std::shared_ptr<io::connection> peer, std::string unread);
 
-  gateway way_;
-  os::file folder_;
+  session_context context_;
+  io::file directory_;
   http::server listener_;
 };
 
 /// The commands' side of it. The streams that are opened on the answer go to the pod.
-task<result<std::shared_ptr<link::multiplexer>>> call_local_door(std::string data_folder, std::string uid);
+task<result<std::shared_ptr<link::multiplexer>>> call_admin_socket(std::string data_directory, std::string uid);
 
-}  // namespace interlink::reach
+}  // namespace interlink::links

@@ -1,6 +1,6 @@
 #include "daemon/frontends/admin/routes.hpp"
-#include "daemon/frontends/interlink/pod_json.hpp"
 #include "common/util/metrics.hpp"
+#include "daemon/frontends/interlink/pod_json.hpp"
 
 namespace interlink::api {
 namespace {
@@ -12,7 +12,7 @@ constexpr metrics::family pods_in_doubt{"interlink_pods_in_doubt",
                                         "Pods that wait because something about them cannot be told."};
 constexpr metrics::family pods_unasked{"interlink_pods_unasked", "Pods that nobody has asked about for a while."};
 constexpr metrics::family disk_full{"interlink_data_disk_full",
-                                    "Whether the data folder's reserve has been given back."};
+                                    "Whether the data directory's reserve has been given back."};
 
 constexpr metrics::family access_point_up{"interlink_access_point_up",
                                           "Whether the access point's last queue query succeeded."};
@@ -40,30 +40,31 @@ class pod_listing {
   pod_listing(backend& parts, strings uids) : parts_(&parts), uids_(std::move(uids)) {}
 
   task<std::optional<std::string>> next() {
-    constexpr int pods_in_a_piece = 64;
+    constexpr int pods_in_a_chunk = 64;
     if (has_ended_) co_return std::nullopt;
-    co_await os::yield();
-    std::string piece;
-    for (int count = 0; count < pods_in_a_piece && !uids_.empty(); ++count) {
-      os::isolate_call(uids_.back(), [&] { add_pod(uids_.back(), piece); });
+    co_await io::yield();
+    std::string chunk;
+    for (int count = 0; count < pods_in_a_chunk && !uids_.empty(); ++count) {
+      io::isolate_call(uids_.back(), [&] { add_pod(uids_.back(), chunk); });
       uids_.pop_back();
     }
     has_ended_ = uids_.empty();
-    if (has_ended_) piece += "]}";
-    co_return piece;
+    if (has_ended_) chunk += "]}";
+    co_return chunk;
   }
 
  private:
-  void add_pod(const std::string& uid, std::string& piece) {
+  void add_pod(const std::string& uid, std::string& chunk) {
     auto status = parts_->pods.status(uid);
     if (!status) return;
-    const bool waits_until_ready = parts_->site.probes.report_waiting_until_ready && !parts_->pods.is_a_nodes_pod(uid);
+    const bool waits_until_ready =
+        parts_->config.probes.report_waiting_until_ready && !parts_->pods.is_a_nodes_pod(uid);
     auto summary = pod_summary(std::move(*status), waits_until_ready);
     if (const auto neglect = parts_->pods.unasked_for(uid)) summary["unaskedSeconds"] = *neglect / 1s;
     if (const auto link = parts_->link_state ? parts_->link_state(uid) : ""; !link.empty()) summary["link"] = link;
     const auto item = to_text(summary);
-    if (std::exchange(has_begun_, true)) piece += ',';
-    piece += item;
+    if (std::exchange(has_begun_, true)) chunk += ',';
+    chunk += item;
   }
 
   backend* parts_;
@@ -79,22 +80,22 @@ task<http::reply> handle_health(backend* /*parts*/, http::request* /*request*/) 
 }
 
 task<http::reply> handle_readiness(backend* parts, http::request* request) {
-  if (const auto ready = parts->node.ready(); !ready) co_return http::refusal_reply(503, ready.error().message);
-  const auto problem = parts->node_problem ? parts->node_problem() : "";
-  if (!problem.empty()) co_return http::refusal_reply(503, problem);
+  if (const auto ready = parts->node.ready(); !ready) co_return http::error_reply(503, ready.error().message);
+  const auto error_message = parts->node_error ? parts->node_error() : "";
+  if (!error_message.empty()) co_return http::error_reply(503, error_message);
   co_return co_await handle_health(parts, request);
 }
 
 std::string render_metrics(backend& parts) {
-  const auto counts = parts.pods.take_census();
+  const auto counts = parts.pods.count_pods();
   auto text = metrics::heading(pod_count, "gauge");
   for (const auto& [state, count] : counts.by_state)
     text += cat(pod_count.name, "{state=\"", state, "\"} ", count, "\n");
   text += gauge(pods_in_doubt, counts.in_doubt);
   text += gauge(pods_unasked, counts.unasked);
   text += gauge(schedd_up, parts.pods.schedd().reachable ? 1 : 0);
-  text += gauge(disk_full, parts.pods.disk_problem().empty() ? 0 : 1);
-  if (parts.site.names_access_points()) text += access_point_gauges(parts.pods.access_point_reports());
+  text += gauge(disk_full, parts.pods.disk_error().empty() ? 0 : 1);
+  if (parts.config.names_access_points()) text += access_point_gauges(parts.pods.access_point_reports());
   return text + metrics::render();
 }
 

@@ -15,7 +15,7 @@ constexpr std::string_view staging_out = "StagingOut";
 json::string text(std::string_view bytes) { return json::string(valid_utf8(bytes)); }
 
 bool has_yet_to_be_ready(const container_status& container) {
-  if (container.spec.part == kube::role::init || container.end || container.probes.was_ready) return false;
+  if (container.spec.role == k8s::container_role::init || container.end || container.probes.was_ready) return false;
   return container.spec.probed || container.now == phase::running;
 }
 
@@ -29,7 +29,7 @@ void hold_back_until_ready(pods::pod_status& status) {
   const auto awaited = std::ranges::find_if(status.containers, has_yet_to_be_ready);
   if (awaited == status.containers.end()) return;
   for (auto& container : status.containers) {
-    if (container.now != phase::running || container.spec.part != kube::role::main) continue;
+    if (container.now != phase::running || container.spec.role != k8s::container_role::main) continue;
     if (container.probes.was_ready) {
       container.message = why_not_ready(*awaited, cat("the container runs, but container ", quote(awaited->spec.name)));
     } else {
@@ -44,11 +44,12 @@ void hold_back_until_ready(pods::pod_status& status) {
 /// interLink takes a pod's phase from its containers' exit codes alone.
 void show_delivery_in_containers(pods::pod_status& status) {
   const auto& failure = status.failure;
-  const bool has_lost_output = failure && std::ranges::all_of(status.containers, [](const container_status& each) {
-                                 return each.spec.part != kube::role::main || (each.end && each.end->code == 0);
-                               });
+  const bool has_lost_output =
+      failure && std::ranges::all_of(status.containers, [](const container_status& each) {
+        return each.spec.role != k8s::container_role::main || (each.end && each.end->code == 0);
+      });
   for (auto& container : status.containers) {
-    if (container.spec.part != kube::role::main || !container.end) continue;
+    if (container.spec.role != k8s::container_role::main || !container.end) continue;
     if (!status.delivery.empty()) {
       container.last = std::exchange(container.end, std::nullopt);
       container.now = phase::waiting;
@@ -62,7 +63,7 @@ void show_delivery_in_containers(pods::pod_status& status) {
   }
 }
 
-json::object terminated_state(journal::ending end, const std::string& notices) {
+json::object terminated_state(journal::termination end, const std::string& notices) {
   // A successful container's own message may be read by a program.
   const bool has_room = end.output.empty() || end.code != 0;
   if (has_room && !notices.empty()) end.message += cat(end.message.empty() ? "" : "; ", notices);
@@ -107,7 +108,7 @@ json::object container_summary(const container_status& container) {
   constexpr std::array probers{"", "daemon", "runner"};
   const auto& end = container.end;
   json::object summary{{"name", container.spec.name},
-                       {"role", roles.at(std::to_underlying(container.spec.part))},
+                       {"role", roles.at(std::to_underlying(container.spec.role))},
                        {"state", states.at(std::to_underlying(container.now))},
                        {"reason", text(end ? end->reason : container.reason)},
                        {"message", text(end ? pods::words_of(*end) : container.message)}};
@@ -122,7 +123,7 @@ json::object container_summary(const container_status& container) {
 
 bool has_something_to_explain(const container_status& container) {
   if (!container.end) return container.now == phase::waiting;
-  return container.end->code != 0 && container.spec.part != kube::role::sidecar;
+  return container.end->code != 0 && container.spec.role != k8s::container_role::sidecar;
 }
 
 }  // namespace
@@ -135,13 +136,13 @@ json::object interlink_status(pods::pod_status status, bool waiting_until_ready)
   json::array inits;
   for (const auto& container : status.containers) {
     // interLink would keep the pod Pending while a sidecar or an init container runs, and fail it when one is stopped.
-    const bool is_main = container.spec.part == kube::role::main;
-    const bool is_left_out = container.spec.part == kube::role::sidecar || (status.presumed && !is_main);
+    const bool is_main = container.spec.role == k8s::container_role::main;
+    const bool is_left_out = container.spec.role == k8s::container_role::sidecar || (status.presumed && !is_main);
     if (!is_left_out) (is_main ? mains : inits).push_back(container_item(container, notices));
   }
   return {{"name", status.name},
           {"UID", status.uid},
-          {"namespace", status.space},
+          {"namespace", status.namespace_name},
           {"JID", status.job},
           {"containers", std::move(mains)},
           {"initContainers", std::move(inits)}};
@@ -151,7 +152,7 @@ json::object pod_summary(pods::pod_status status, bool waiting_until_ready) {
   if (waiting_until_ready) hold_back_until_ready(status);
   json::object summary{{"uid", status.uid},
                        {"name", status.name},
-                       {"namespace", status.space},
+                       {"namespace", status.namespace_name},
                        {"job", status.job},
                        {"machine", text(status.machine)},
                        {"state", status.deleted ? "Deleting" : pods::name_of(status.phase)},
@@ -184,8 +185,7 @@ pods::pod_status unknown_pod(pods::pod_status named, const std::string& why, tim
   named.phase = pods::pod_phase::failed;
   for (auto& container : named.containers) {
     container.now = phase::terminated;
-    container.end = {
-        .code = tracking::killed_code, .reason = "ContainerStatusUnknown", .message = why, .finished = now};
+    container.end = {.code = jobs::killed_code, .reason = "ContainerStatusUnknown", .message = why, .finished = now};
   }
   return named;
 }

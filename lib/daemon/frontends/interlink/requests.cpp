@@ -43,7 +43,9 @@ class uid_collector {
     if (at_uid_ && depth_ == 3) uids.back().append(part.data(), part.size());
     return scalar();
   }
-  bool on_string(text last, std::size_t size, error_code& problem) { return on_string_part(last, size, problem); }
+  bool on_string(text last, std::size_t size, error_code& error_message) {
+    return on_string_part(last, size, error_message);
+  }
 
   bool on_int64(std::int64_t /*value*/, text /*source*/, error_code& /*problem*/) { return scalar(); }
   bool on_uint64(std::uint64_t /*value*/, text /*source*/, error_code& /*problem*/) { return scalar(); }
@@ -79,12 +81,12 @@ result<strings> read_status_uids(std::string_view body) {
   json::parse_options options;
   options.max_depth = max_json_depth;
   json::basic_parser<uid_collector> parser(options);
-  boost::system::error_code problem;
-  const auto used = parser.write_some(false, body.data(), body.size(), problem);
+  boost::system::error_code error_message;
+  const auto used = parser.write_some(false, body.data(), body.size(), error_message);
   auto& found = parser.handler();
   if (!found.is_list_of_objects) return fail("the body must be a list of Pods", fault::malformed);
-  if (problem || used != body.size())
-    return fail("not valid JSON: " + (problem ? problem.message() : "extra data"), fault::malformed);
+  if (error_message || used != body.size())
+    return fail("not valid JSON: " + (error_message ? error_message.message() : "extra data"), fault::malformed);
   if (const auto blank = std::ranges::find(found.uids, ""); blank != found.uids.end()) {
     return fail(cat("[", blank - found.uids.begin(), "].metadata.uid: is required"), fault::malformed);
   }
@@ -93,7 +95,7 @@ result<strings> read_status_uids(std::string_view body) {
 
 result<pods::log_request> read_log_request(std::string_view body, timestamp now) {
   return parse_json(body).and_then([now](const json::value& document) {
-    return reading([&] {
+    return try_parse([&] {
       const field top(document, "");
       const auto options = top["Opts"];
       const auto count = [&](std::string_view name) {

@@ -1,9 +1,9 @@
 #include <boost/json/monotonic_resource.hpp>
 
-#include "daemon/frontends/interlink/routes.hpp"
+#include "common/util/log.hpp"
 #include "daemon/frontends/interlink/pod_json.hpp"
 #include "daemon/frontends/interlink/requests.hpp"
-#include "common/util/log.hpp"
+#include "daemon/frontends/interlink/routes.hpp"
 
 namespace interlink::api {
 namespace {
@@ -11,13 +11,13 @@ namespace {
 http::reply refuse_pod(std::string_view action, const std::string& uid, const http::request& request,
                        const error& cause) {
   log::warning("pod ", uid.empty() ? "?" : uid, " [", request.session, "]: ", action, " refused: ", cause.message);
-  return http::refusal_reply(cause);
+  return http::error_reply(cause);
 }
 
 /// Empty unless the Pod names one.
 std::string virtual_node_of(const field& pod) {
-  auto name = reading([&] { return pod["spec"]["nodeName"].text(); }).value_or("");
-  return kube::is_safe_name(name) ? name : "";
+  auto name = try_parse([&] { return pod["spec"]["nodeName"].text(); }).value_or("");
+  return k8s::is_safe_name(name) ? name : "";
 }
 
 error refusal_of_a_nodes_pod(const std::string& uid) {
@@ -29,13 +29,13 @@ result<task<result<std::string>>> begin_create(backend& parts, std::string_view 
   json::monotonic_resource arena(2 * body.size());
   const auto document = parse_json(body, &arena);
   if (!document) return std::unexpected(document.error());
-  uid = reading([&] { return kube::read_uid(field(*document, "")["pod"]); }).value_or("");
+  uid = try_parse([&] { return k8s::read_uid(field(*document, "")["pod"]); }).value_or("");
   if (parts.pods.is_a_nodes_pod(uid)) return std::unexpected(refusal_of_a_nodes_pod(uid));
   // The site's policy may have changed since the pod was accepted.
   if (parts.pods.knows(uid)) return parts.pods.await_job(uid);
   const auto now = wall_now();
-  return plan::plan_pod(*document, parts.site, now).transform([&](plan::planned_pod planned) {
-    auto spec = tracking::make_spec(planned, now);
+  return plan::plan_pod(*document, parts.config, now).transform([&](plan::planned_pod planned) {
+    auto spec = jobs::make_spec(planned, now);
     spec.virtual_node = virtual_node_of(field(*document, "")["pod"]);
     return parts.pods.create(std::move(spec), std::move(planned.plan));
   });
@@ -46,7 +46,7 @@ pods::pod_status named_in(const field& pod) {
   const auto meta = pod["metadata"];
   pods::pod_status named{.uid = meta["uid"].text(),
                          .name = meta["name"].text(),
-                         .space = meta["namespace"].text("default"),
+                         .namespace_name = meta["namespace"].text("default"),
                          .job = meta["annotations"]["JobID"].text()};
   const auto containers = pod["spec"]["containers"];
   for (const auto& each : containers.items())
@@ -67,22 +67,23 @@ std::optional<pods::pod_status> status_of_any_pod(pods::service& pods, const fie
 
   auto named = named_in(pod);
   if (!known || known->deleted) return unknown_pod(std::move(named), pods.why_unknown(uid), wall_now());
-  std::vector<tracking::container_spec> containers;
+  std::vector<jobs::container_spec> containers;
   for (auto& each : named.containers) containers.push_back(std::move(each.spec));
   known = pods.status(uid, containers);
   known->name = named.name;
-  known->space = named.space;
+  known->namespace_name = named.namespace_name;
   return known;
 }
 
 /// For pods that the table alone cannot answer for.
 result<std::string> statuses_from_pods(backend& parts, std::string_view body) {
   return parse_json(body).and_then([&](const json::value& document) {
-    return reading([&] {
+    return try_parse([&] {
       json::array items;
       for (std::size_t index = 0; const auto& pod : document.get_array()) {
         auto status = status_of_any_pod(parts.pods, field(pod, cat("[", index++, "]")));
-        if (status) items.push_back(interlink_status(std::move(*status), parts.site.probes.report_waiting_until_ready));
+        if (status)
+          items.push_back(interlink_status(std::move(*status), parts.config.probes.report_waiting_until_ready));
       }
       return to_text(items);
     });
@@ -92,7 +93,7 @@ result<std::string> statuses_from_pods(backend& parts, std::string_view body) {
 /// Each item is kept as Boost.JSON wrote it, so an answer costs a copy. Nothing if a pod has none.
 std::optional<std::string> statuses_from_table(backend& parts, const strings& uids) {
   const auto render = [&parts](pods::pod_status status) {
-    return to_text(interlink_status(std::move(status), parts.site.probes.report_waiting_until_ready));
+    return to_text(interlink_status(std::move(status), parts.config.probes.report_waiting_until_ready));
   };
   std::string list;
   bool has_all = true;
@@ -116,9 +117,9 @@ struct delete_request {
 
 result<delete_request> read_delete_request(std::string_view body) {
   return parse_json(body).and_then([](const json::value& document) {
-    return reading([&] {
+    return try_parse([&] {
       const field pod(document, "");
-      delete_request asked{.uid = kube::read_uid(pod)};
+      delete_request asked{.uid = k8s::read_uid(pod)};
       const auto grace = pod["metadata"]["deletionGracePeriodSeconds"];
       // A delete is sent only once, so an odd value is no reason to refuse it.
       if (grace && grace.value().is_int64())
@@ -142,7 +143,7 @@ task<http::reply> delete_pod(backend* parts, http::request* request, bool may_be
 /// Waits a moment for the first query of the queue after a start, whatever its outcome.
 task<> await_first_query(const pods::service* pods) {
   for (const auto deadline = steady_now() + 5s; pods->schedd().checked == 0 && steady_now() < deadline;)
-    co_await os::sleep_for(20ms);
+    co_await io::sleep_for(20ms);
 }
 
 }  // namespace
@@ -150,7 +151,7 @@ task<> await_first_query(const pods::service* pods) {
 task<http::reply> handle_create(backend* parts, http::request* request) {
   // One create for each turn of the loop, so that a burst of them does not keep /status waiting.
   auto turn = co_await parts->planning.acquire();
-  co_await os::yield();
+  co_await io::yield();
   std::string uid;
   auto begun = begin_create(*parts, request->body, uid);
   std::string().swap(request->body);
@@ -170,7 +171,7 @@ task<http::reply> handle_operators_delete(backend* parts, http::request* request
 
 task<http::reply> handle_status(backend* parts, http::request* request) {
   const auto uids = read_status_uids(request->body);
-  if (!uids) co_return http::refusal_reply(uids.error());
+  if (!uids) co_return http::error_reply(uids.error());
   result<std::string> body;
   if (uids->empty()) {
     // interLink sends an empty list. A request without a body is some monitor's, and proves nothing about interLink.
@@ -184,19 +185,19 @@ task<http::reply> handle_status(backend* parts, http::request* request) {
     if (!std::ranges::all_of(*uids, is_known)) co_await await_first_query(&parts->pods);
     body = statuses_from_pods(*parts, request->body);
   }
-  if (!body) co_return http::refusal_reply(body.error());
+  if (!body) co_return http::error_reply(body.error());
   co_return http::reply{.body = std::move(*body)};
 }
 
 task<http::reply> handle_logs(backend* parts, http::request* request) {
   const auto wanted = read_log_request(request->body, wall_now());
-  if (!wanted) co_return http::refusal_reply(wanted.error());
-  if (parts->pods.is_a_nodes_pod(wanted->uid)) co_return http::refusal_reply(refusal_of_a_nodes_pod(wanted->uid));
+  if (!wanted) co_return http::error_reply(wanted.error());
+  if (parts->pods.is_a_nodes_pod(wanted->uid)) co_return http::error_reply(refusal_of_a_nodes_pod(wanted->uid));
   log::debug("pod ", wanted->uid, " [", request->session, "]: logs of ", wanted->container);
   const auto stream = co_await parts->pods.logs(*wanted);
-  if (!stream) co_return http::refusal_reply(stream.error());
+  if (!stream) co_return http::error_reply(stream.error());
   http::reply answer{.content_type = "text/plain"};
-  if (const auto* pod = parts->pods.find(wanted->uid)) answer.owner = {pod->pod().spec.space, wanted->uid};
+  if (const auto* pod = parts->pods.find(wanted->uid)) answer.owner = {pod->pod().spec.namespace_name, wanted->uid};
   answer.more = [source = *stream] { return source->next(); };
   co_return answer;
 }

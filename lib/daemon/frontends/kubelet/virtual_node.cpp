@@ -1,19 +1,19 @@
 #include "daemon/frontends/kubelet/virtual_node.hpp"
 
 #include "daemon/frontends/kubelet/pods/login_syncer.hpp"
-#include "daemon/frontends/kubelet/server/server.hpp"
 #include "daemon/frontends/kubelet/pods/volume_syncer.hpp"
+#include "daemon/frontends/kubelet/server/server.hpp"
 
 namespace interlink::kubelet {
 
 struct virtual_node::state {
-  state(std::unique_ptr<apiserver::endpoint> opened, const daemon_parts& parts)
+  state(std::unique_ptr<k8s_client::endpoint> opened, const daemon_parts& parts)
       : server(std::move(opened)),
-        node(parts.site, *server, parts.pods, parts.pool, parts.tools, parts.instance),
-        bound(parts.site, *server, parts.pods, parts.links, node),
-        volumes(parts.site, *server, parts.pods, bound, parts.links),
-        logins(parts.site, *server, parts.pods, bound, parts.links),
-        listener({&parts.site, &parts.pods, &parts.links}, *server, bound, parts.render_metrics) {
+        node(parts.config, *server, parts.pods, parts.pool, parts.tools, parts.instance),
+        bound(parts.config, *server, parts.pods, parts.links, node),
+        volumes(parts.config, *server, parts.pods, bound, parts.links),
+        logins(parts.config, *server, parts.pods, bound, parts.links),
+        listener({&parts.config, &parts.pods, &parts.links}, *server, bound, parts.render_metrics) {
     // A runner that waits for fresh credentials goes on when it has its logins, so those come last.
     volumes.on_first_refresh = [this](const std::string& uid) { logins.follow(uid); };
     parts.links.on_link = [this, &pods = parts.pods](const std::string& uid) {
@@ -22,10 +22,10 @@ struct virtual_node::state {
     };
   }
 
-  std::unique_ptr<apiserver::endpoint> server;
+  std::unique_ptr<k8s_client::endpoint> server;
   registration node;
-  pod_keeper bound;
-  volume_keeper volumes;
+  pod_controller bound;
+  volume_syncer volumes;
   login_syncer logins;
   port listener;
 };
@@ -35,7 +35,7 @@ virtual_node::virtual_node(std::unique_ptr<state> parts) : state_(std::move(part
 virtual_node::~virtual_node() = default;
 
 result<std::unique_ptr<virtual_node>> virtual_node::open(const daemon_parts& parts) {
-  auto server = apiserver::endpoint::open(parts.site.kubernetes->kubeconfig);
+  auto server = k8s_client::endpoint::open(parts.config.kubernetes->kubeconfig);
   if (!server) return std::unexpected(server.error());
   return std::unique_ptr<virtual_node>(new virtual_node(std::make_unique<state>(std::move(*server), parts)));
 }
@@ -53,6 +53,6 @@ void virtual_node::follow_settings() { state_->bound.follow_settings(); }
 
 void virtual_node::close() { state_->listener.close(); }
 
-std::string virtual_node::problem() const { return state_->node.problem(); }
+std::string virtual_node::error_message() const { return state_->node.error_message(); }
 
 }  // namespace interlink::kubelet

@@ -2,18 +2,18 @@
 
 #include <memory>
 
-#include "daemon/htcondor/tools/clients.hpp"
 #include "daemon/htcondor/capacity/monitor.hpp"
+#include "daemon/htcondor/tools/clients.hpp"
 #include "daemon/links/link_server.hpp"
 
 namespace interlink::kubelet {
 
 /// The rest of the daemon, which must outlive the node.
 struct daemon_parts {
-  const config::settings& site;
+  const config::settings& config;
   pods::service& pods;
-  reach::hub& links;
-  node::monitor& pool;
+  links::link_server& links;
+  capacity::monitor& pool;
   condor::clients& tools;
   std::string instance;
   std::function<std::string()> render_metrics;
@@ -32,7 +32,7 @@ class virtual_node {
   void follow_settings();
   void close();
   /// Why this daemon is not the node at present; empty if it is.
-  [[nodiscard]] std::string problem() const;
+  [[nodiscard]] std::string error_message() const;
 
  private:
   struct state;

@@ -4,10 +4,10 @@
 
 #include "daemon/config/names.hpp"
 
-namespace interlink::node {
+namespace interlink::capacity {
 namespace {
 
-using kube::quantity;
+using k8s::quantity;
 
 constexpr std::string_view ephemeral_storage = "ephemeral-storage";
 
@@ -22,7 +22,7 @@ std::string cpu_text(quantity amount) {
 /// Mebibytes where that is exact, and bytes otherwise.
 std::string memory_text(quantity amount) {
   const auto bytes = amount.floor();
-  if (bytes % kube::mebibyte == 0) return cat(bytes / kube::mebibyte, "Mi");
+  if (bytes % k8s::mebibyte == 0) return cat(bytes / k8s::mebibyte, "Mi");
   return cat(bytes);
 }
 
@@ -92,7 +92,7 @@ std::vector<config::taint> read_script_taints(const field& source) {
   std::vector<config::taint> taints;
   for (const auto& item : source.items()) {
     taints.push_back({item["key"].text(), item["value"].text(), item["effect"].text()});
-    if (const auto problem = config::taint_problem(taints.back())) item.refuse(*problem);
+    if (const auto error_message = config::taint_error(taints.back())) item.refuse(*error_message);
   }
   return taints;
 }
@@ -110,8 +110,8 @@ supply offered_supply(const snapshot& pool, const config::capacity_settings& rul
 figures pool_figures(const snapshot& pool, const config::capacity_settings& rules) {
   const auto offered = offered_supply(pool, rules);
   const auto cpu = std::max(quantity::of(offered.amounts.cpus), rules.minimum_cpu);
-  const auto memory = std::max(bytes_of(offered.amounts.memory_mib, kube::mebibyte), rules.minimum_memory);
-  const auto disk = bytes_of(offered.amounts.disk_kib, kube::kibibyte);
+  const auto memory = std::max(bytes_of(offered.amounts.memory_mib, k8s::mebibyte), rules.minimum_memory);
+  const auto disk = bytes_of(offered.amounts.disk_kib, k8s::kibibyte);
 
   // Every job takes at least one whole CPU.
   figures found{.cpu = cpu_text(cpu), .memory = memory_text(memory), .pods = cat(cpu.ceil())};
@@ -126,7 +126,7 @@ result<report> read_report(std::string_view output) {
   const auto document = parse_json(output);
   if (!document) return std::unexpected(document.error());
 
-  return reading([&] {
+  return try_parse([&] {
     const field root(*document, "");
     if (!document->is_object()) root.refuse("must be an object");
     report found;
@@ -209,4 +209,4 @@ std::string ping_json(const report& content) {
   return to_text(answer);
 }
 
-}  // namespace interlink::node
+}  // namespace interlink::capacity

@@ -3,7 +3,7 @@
 #include "daemon/htcondor/capacity/snapshot.hpp"
 
 /// The figures that the node reports, and the ping that carries them. Pure functions.
-namespace interlink::node {
+namespace interlink::capacity {
 
 /// Kubernetes quantities, as text. An unknown one is empty.
 struct figures {
@@ -53,4 +53,4 @@ json::array taints_json(const std::vector<config::taint>& taints);
 /// Leaves out what is unknown.
 std::string ping_json(const report& content);
 
-}  // namespace interlink::node
+}  // namespace interlink::capacity

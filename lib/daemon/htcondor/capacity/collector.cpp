@@ -7,7 +7,7 @@
 #include "daemon/htcondor/capacity/inventory.hpp"
 #include "daemon/htcondor/capacity/survey.hpp"
 
-namespace interlink::node {
+namespace interlink::capacity {
 namespace {
 
 /// So much work may be done before the loop gets a turn.
@@ -30,10 +30,10 @@ task<result<snapshot>> collector::look(std::vector<condor::client*> pools, confi
   co_return totals;
 }
 
-void collector::warn_of_silence(const strings& problems) {
-  if (!problems.empty() && problems != last_problems_)
-    log::warning("a collector does not answer, so its slots are not counted: ", join(problems, "; "));
-  last_problems_ = problems;
+void collector::warn_of_silence(const strings& errors) {
+  if (!errors.empty() && errors != last_errors_)
+    log::warning("a collector does not answer, so its slots are not counted: ", join(errors, "; "));
+  last_errors_ = errors;
 }
 
 task<result<snapshot>> collector::query_ads(std::vector<condor::client*> pools,
@@ -51,13 +51,13 @@ task<result<snapshot>> collector::query_ads(std::vector<condor::client*> pools,
       if (!may_repeat_slots || counted.insert(stable_hash(slot.text("Name") + slot.text("MyAddress"))).second)
         slots.add(slot);
     };
-    strings problems;
+    strings errors;
     for (auto* tools : pools) {
       const auto outcome = co_await tools->slots(attributes, sink);
-      if (!outcome) problems.push_back(outcome.error().message);
-      if (!outcome && problems.size() == pools.size()) co_return fail(join(problems, "; "), outcome.error().kind);
+      if (!outcome) errors.push_back(outcome.error().message);
+      if (!outcome && errors.size() == pools.size()) co_return fail(join(errors, "; "), outcome.error().kind);
     }
-    warn_of_silence(problems);
+    warn_of_silence(errors);
 
     const auto& seen = slots.adapters_seen();
     const bool asked_for_all = std::ranges::includes(adapters_, seen);
@@ -77,16 +77,16 @@ task<result<snapshot>> collector::query_totals(std::vector<condor::client*> pool
     for (std::size_t lines = 1; !rest.empty(); ++lines) {
       const auto line = take_until(rest, '\n');
       if (!slots.add_line(line)) co_return fail("condor_status did not print a line for each slot");
-      if (lines % machines_per_turn == 0) co_await os::yield();
+      if (lines % machines_per_turn == 0) co_await io::yield();
     }
   }
   co_return slots.take();
 }
 
-task<std::string> write_inventory(std::shared_ptr<const snapshot> pool, std::string problem) {
+task<std::string> write_inventory(std::shared_ptr<const snapshot> pool, std::string error_message) {
   inventory_writer writer(*pool);
-  while (writer.advance(machines_per_turn)) co_await os::yield();
-  co_return writer.finish(problem);
+  while (writer.advance(machines_per_turn)) co_await io::yield();
+  co_return writer.finish(error_message);
 }
 
-}  // namespace interlink::node
+}  // namespace interlink::capacity

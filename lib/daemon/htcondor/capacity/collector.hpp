@@ -1,9 +1,9 @@
 #pragma once
 
-#include "daemon/htcondor/tools/client.hpp"
 #include "daemon/htcondor/capacity/snapshot.hpp"
+#include "daemon/htcondor/tools/client.hpp"
 
-namespace interlink::node {
+namespace interlink::capacity {
 
 /// Asks collectors for their slots, and remembers between queries which machine resources to ask for.
 class collector {
@@ -17,15 +17,15 @@ class collector {
  private:
   task<result<snapshot>> query_ads(std::vector<condor::client*> pools, const config::inventory_settings* rules);
   task<result<snapshot>> query_totals(std::vector<condor::client*> pools, const config::inventory_settings* rules);
-  void warn_of_silence(const strings& problems);
+  void warn_of_silence(const strings& errors);
 
   std::function<bool(std::string_view)> is_our_job_;
   strings adapters_;  // sorted
   bool warned_of_fallback_ = false;
-  strings last_problems_;
+  strings last_errors_;
 };
 
-/// The inventory's JSON, written between turns of the loop. `problem`, if any, becomes its warning.
-task<std::string> write_inventory(std::shared_ptr<const snapshot> pool, std::string problem);
+/// The inventory's JSON, written between turns of the loop. `error_message`, if any, becomes its warning.
+task<std::string> write_inventory(std::shared_ptr<const snapshot> pool, std::string error_message);
 
-}  // namespace interlink::node
+}  // namespace interlink::capacity

@@ -2,7 +2,7 @@
 
 #include "common/util/text.hpp"
 
-namespace interlink::node {
+namespace interlink::capacity {
 namespace {
 
 constexpr std::uint64_t one_mebibyte = std::uint64_t{1} << 20;
@@ -13,7 +13,7 @@ finding not_measured(std::string why) { return {std::nullopt, "NotMeasured", std
 std::string describe_space(const disk_space& space) {
   auto amounts = cat(space.free_bytes / one_mebibyte, "Mi");
   if (space.inodes > 0) amounts += cat(" and ", space.free_inodes, " inodes");
-  return cat("the data folder has ", amounts, " free");
+  return cat("the data directory has ", amounts, " free");
 }
 
 std::optional<std::int64_t> available_kibibytes(std::string_view meminfo) {
@@ -62,4 +62,4 @@ finding out_of_disk(const result<disk_space>& space) {
   return {false, "SufficientDisk", describe_space(*space)};
 }
 
-}  // namespace interlink::node
+}  // namespace interlink::capacity

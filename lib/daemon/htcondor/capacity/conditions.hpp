@@ -4,7 +4,7 @@
 #include "common/util/time.hpp"
 
 /// The Node's conditions, and the rules that judge them from measurements. No IO.
-namespace interlink::node {
+namespace interlink::capacity {
 
 /// The result of one check: a condition's status, reason and message.
 struct finding {
@@ -23,7 +23,7 @@ struct condition {
   void update(finding found, timestamp now);
 };
 
-/// The file system of the data folder.
+/// The file system of the data directory.
 struct disk_space {
   std::uint64_t bytes = 0;
   std::uint64_t free_bytes = 0;
@@ -36,4 +36,4 @@ finding memory_pressure(std::string_view meminfo);
 finding disk_pressure(const result<disk_space>& space);
 finding out_of_disk(const result<disk_space>& space);
 
-}  // namespace interlink::node
+}  // namespace interlink::capacity

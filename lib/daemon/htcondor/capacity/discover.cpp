@@ -6,12 +6,12 @@
 #include "common/io/files.hpp"
 #include "daemon/planner/hardware.hpp"
 
-namespace interlink::node {
+namespace interlink::capacity {
 namespace {
 
 /// In lower case; empty if it cannot be read.
 std::string sysfs_value(const std::string& path) {
-  const auto content = os::read_file(path, 4096).value_or("");
+  const auto content = io::read_file(path, 4096).value_or("");
   return lowercase(trim(content));
 }
 
@@ -39,10 +39,10 @@ bool is_gpu_device(const std::string& vendor_id, const std::string& pci_class) {
 }
 
 /// VENDOR:DEVICE for each GPU.
-strings discover_gpus(const std::string& folder) {
+strings discover_gpus(const std::string& directory) {
   strings pci_ids;
-  for (const auto& address : os::list_folder(folder)) {
-    const auto device = cat(folder, "/", address);
+  for (const auto& address : io::list_directory(directory)) {
+    const auto device = cat(directory, "/", address);
     const auto vendor_id = sysfs_hex(device + "/vendor");
     if (!is_gpu_device(vendor_id, sysfs_hex(device + "/class"))) continue;
     const auto device_id = sysfs_hex(device + "/device");
@@ -53,16 +53,16 @@ strings discover_gpus(const std::string& folder) {
 
 bool is_fixed_disk(const std::string& disk) {
   // Loop, RAM and mapped devices have no hardware behind them.
-  const bool is_hardware = os::exists(disk + "/device");
+  const bool is_hardware = io::exists(disk + "/device");
   const bool is_removable = sysfs_value(disk + "/removable") == "1";
   const bool has_no_medium = sysfs_value(disk + "/size") == "0";
   return is_hardware && !is_removable && !has_no_medium;
 }
 
-std::set<std::string> discover_storage(const std::string& folder) {
+std::set<std::string> discover_storage(const std::string& directory) {
   std::set<std::string> classes;
-  for (const auto& name : os::list_folder(folder)) {
-    const auto disk = cat(folder, "/", name);
+  for (const auto& name : io::list_directory(directory)) {
+    const auto disk = cat(directory, "/", name);
     if (!is_fixed_disk(disk)) continue;
     const auto rotational = sysfs_value(disk + "/queue/rotational");
     if (name.starts_with("nvme")) {
@@ -96,7 +96,7 @@ std::string attribute_line(std::string_view name, std::string_view value) { retu
 }  // namespace
 
 result<std::string> discover(const std::string& sysfs, const strings& storage_classes) {
-  if (!os::is_folder(sysfs)) return fail(cat(sysfs, " is not a folder"), fault::not_found);
+  if (!io::is_directory(sysfs)) return fail(cat(sysfs, " is not a directory"), fault::not_found);
   const auto gpus = discover_gpus(sysfs + "/bus/pci/devices");
 
   auto classes = discover_storage(sysfs + "/block");
@@ -105,13 +105,13 @@ result<std::string> discover(const std::string& sysfs, const strings& storage_cl
     classes.insert(name);
   }
 
-  const auto hca_folder = sysfs + "/class/infiniband";
-  auto hcas = os::list_folder(hca_folder);
+  const auto hca_directory = sysfs + "/class/infiniband";
+  auto hcas = io::list_directory(hca_directory);
   std::erase_if(hcas, [](const std::string& name) { return !is_listable(name); });
   std::set<std::string> families;
   for (const auto& name : hcas) families.insert(hca_family(name));
   std::string fabric;
-  if (!hcas.empty()) fabric = fabric_of(cat(hca_folder, "/", hcas.front()));
+  if (!hcas.empty()) fabric = fabric_of(cat(hca_directory, "/", hcas.front()));
 
   return cat(attribute_line(plan::gpu_devices_attribute, join(gpus, ",")),
              attribute_line(plan::storage_classes_attribute, comma_list(classes)),
@@ -119,4 +119,4 @@ result<std::string> discover(const std::string& sysfs, const strings& storage_cl
              attribute_line(plan::fabric_attribute, fabric));
 }
 
-}  // namespace interlink::node
+}  // namespace interlink::capacity

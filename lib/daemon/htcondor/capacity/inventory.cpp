@@ -1,6 +1,6 @@
 #include "daemon/htcondor/capacity/inventory.hpp"
 
-namespace interlink::node {
+namespace interlink::capacity {
 namespace {
 
 /// A little more than the JSON of a machine with every kind of hardware.
@@ -41,7 +41,7 @@ json::array gpu_models_json(const std::vector<config::gpu_model>& models) {
   return list;
 }
 
-json::object interconnect_json(const machine& host) {
+json::object interconnect_json(const execute_node& host) {
   json::object adapters;
   for (const auto& each : host.adapters) adapters[each.resource] = total_and_free(each.total, each.free);
 
@@ -52,7 +52,7 @@ json::object interconnect_json(const machine& host) {
   return interconnect;
 }
 
-json::value machine_json(const std::string& name, const machine& host, bool detailed) {
+json::value machine_json(const std::string& name, const execute_node& host, bool detailed) {
   json::object item;
   item["name"] = valid_utf8(name);
   add_resources(item, host.total, host.free, detailed);
@@ -100,12 +100,12 @@ bool inventory_writer::advance(std::size_t machines) {
   return next_ != end;
 }
 
-std::string inventory_writer::finish(std::string_view problem) {
+std::string inventory_writer::finish(std::string_view error_message) {
   text_ += R"(],"cluster":)";
   text_ += to_text(cluster_json(*pool_, storage_classes_));
-  if (!problem.empty()) text_ += R"(,"warning":)" + json_string(problem);
+  if (!error_message.empty()) text_ += R"(,"warning":)" + json_string(error_message);
   text_ += '}';
   return std::move(text_);
 }
 
-}  // namespace interlink::node
+}  // namespace interlink::capacity

@@ -2,7 +2,7 @@
 
 #include "daemon/htcondor/capacity/snapshot.hpp"
 
-namespace interlink::node {
+namespace interlink::capacity {
 
 /// Writes the inventory's JSON a few machines at a time, so that a large pool need not hold up the loop.
 class inventory_writer {
@@ -12,14 +12,14 @@ class inventory_writer {
 
   /// Writes up to `machines` more. False once there are none left.
   bool advance(std::size_t machines);
-  /// The whole document. `problem` says why the figures are out of date, if they are.
-  std::string finish(std::string_view problem);
+  /// The whole document. `error_message` says why the figures are out of date, if they are.
+  std::string finish(std::string_view error_message);
 
  private:
   const snapshot* pool_;
-  std::map<std::string, machine, std::less<>>::const_iterator next_;
+  std::map<std::string, execute_node, std::less<>>::const_iterator next_;
   std::set<std::string> storage_classes_;
   std::string text_;
 };
 
-}  // namespace interlink::node
+}  // namespace interlink::capacity

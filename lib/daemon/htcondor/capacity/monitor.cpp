@@ -4,16 +4,16 @@
 
 #include <array>
 
+#include "common/io/files.hpp"
+#include "common/io/system.hpp"
 #include "common/util/log.hpp"
-#include "daemon/htcondor/tools/credential.hpp"
 #include "daemon/htcondor/capacity/collector.hpp"
 #include "daemon/htcondor/capacity/object.hpp"
 #include "daemon/htcondor/capacity/pool_view.hpp"
 #include "daemon/htcondor/capacity/script.hpp"
-#include "common/io/files.hpp"
-#include "common/io/system.hpp"
+#include "daemon/htcondor/tools/credential.hpp"
 
-namespace interlink::node {
+namespace interlink::capacity {
 namespace {
 
 /// interLink gives up on a request after two minutes, and a silent collector can take nearly as long to fail.
@@ -31,10 +31,10 @@ class poller {
   void record(const result<T>& outcome) {
     if (outcome) {
       if (failing()) log::info(subject_, " works again");
-      problem_.clear();
-    } else if (outcome.error().message != problem_) {
-      problem_ = outcome.error().message;
-      log::warning(subject_, " failed: ", problem_);
+      error_message_.clear();
+    } else if (outcome.error().message != error_message_) {
+      error_message_ = outcome.error().message;
+      log::warning(subject_, " failed: ", error_message_);
     }
     has_polled_ = true;
     polled_.notify_all();
@@ -45,18 +45,18 @@ class poller {
   }
   /// Sleeps until `due`, or until `poll_now`.
   task<> wait_for_next_poll(instant due) { return wake_.wait_until(due); }
-  void poll_now() { wake_.ring(); }
+  void poll_now() { wake_.notify(); }
 
   [[nodiscard]] bool has_polled() const { return has_polled_; }
-  [[nodiscard]] bool failing() const { return !problem_.empty(); }
-  [[nodiscard]] const std::string& problem() const { return problem_; }
+  [[nodiscard]] bool failing() const { return !error_message_.empty(); }
+  [[nodiscard]] const std::string& error_message() const { return error_message_; }
 
  private:
   std::string_view subject_;
-  os::bell wake_;
-  os::event polled_;
+  io::auto_reset_event wake_;
+  io::event polled_;
   bool has_polled_ = false;
-  std::string problem_;
+  std::string error_message_;
 };
 
 /// What is read from the daemon's own machine.
@@ -66,9 +66,9 @@ struct host_readings {
   strings addresses;
 };
 
-result<disk_space> measure_disk(const std::string& folder) {
+result<disk_space> measure_disk(const std::string& directory) {
   struct statvfs found{};
-  if (statvfs(folder.c_str(), &found) != 0) return os::system_failure("measure", folder);
+  if (statvfs(directory.c_str(), &found) != 0) return io::system_failure("measure", directory);
   return disk_space{.bytes = found.f_blocks * found.f_frsize,
                     .free_bytes = found.f_bavail * found.f_frsize,
                     .inodes = found.f_files,
@@ -76,29 +76,29 @@ result<disk_space> measure_disk(const std::string& folder) {
 }
 
 /// Each of these calls can block, so none is made on the loop.
-task<host_readings> read_host(std::string data_folder) {
+task<host_readings> read_host(std::string data_directory) {
   host_readings readings;
-  std::function<void()> read = [&readings, &data_folder] {
-    readings.meminfo = os::read_file("/proc/meminfo").value_or("");
-    readings.data_disk = measure_disk(data_folder);
-    readings.addresses = os::own_addresses();
+  std::function<void()> read = [&readings, &data_directory] {
+    readings.meminfo = io::read_file("/proc/meminfo").value_or("");
+    readings.data_disk = measure_disk(data_directory);
+    readings.addresses = io::own_addresses();
   };
-  co_await os::offload(std::move(read));
+  co_await io::offload(std::move(read));
   co_return readings;
 }
 
 /// Nothing while any access point's credential can be used.
-task<std::optional<std::string>> credential_problem(const config::settings* site) {
+task<std::optional<std::string>> credential_error(const config::settings* config) {
   std::vector<config::htcondor_settings> all;
-  for (const auto& each : site->access_points) all.push_back(site->htcondor_for(each));
-  std::optional<std::string> problem;
-  co_await os::offload_reading([&] {
+  for (const auto& each : config->access_points) all.push_back(config->htcondor_for(each));
+  std::optional<std::string> error_message;
+  co_await io::offload_reading([&] {
     for (const auto& each : all) {
-      problem = condor::check_credential(each, wall_now());
-      if (!problem) break;
+      error_message = condor::check_credential(each, wall_now());
+      if (!error_message) break;
     }
   });
-  co_return problem;
+  co_return error_message;
 }
 
 condition ready_condition(const schedd_contact& schedd) {
@@ -107,7 +107,7 @@ condition ready_condition(const schedd_contact& schedd) {
   if (schedd.reachable) {
     ready.last = {true, "ScheddReachable", "the schedd answers"};
   } else {
-    ready.last = {false, "ScheddUnreachable", "the schedd does not answer: " + schedd.problem};
+    ready.last = {false, "ScheddUnreachable", "the schedd does not answer: " + schedd.error_message};
   }
   return ready;
 }
@@ -121,35 +121,35 @@ finding network_unavailable(const result<snapshot>& listing) {
 std::optional<std::string> long_outage(const schedd_contact& schedd, int seconds) {
   if (schedd.checked == 0 || schedd.reachable) return std::nullopt;
   if ((wall_now() - schedd.since) / one_second < seconds) return std::nullopt;
-  return cat("the schedd has not answered since ", format_time(schedd.since), ": ", schedd.problem);
+  return cat("the schedd has not answered since ", format_time(schedd.since), ": ", schedd.error_message);
 }
 
 }  // namespace
 
 struct monitor::state {
-  const config::settings* site;
+  const config::settings* config;
   condor::clients* tools;
   own_jobs jobs;
   collector source;
 
   poller pool_poller{"the query of the collector"};
   poller script_poller{"ClusterResourcesScript"};
-  poller host_poller{"measuring the data folder"};
+  poller host_poller{"measuring the data directory"};
 
   pool_view pool;
   report scripted;  // the script's last good answer
   bool has_script_answered = false;
   string_map pinged_accelerators;
   room_for_pods room;
-  strings addresses = os::own_addresses();  // read before serving begins, in case the first poll of the host hangs
+  strings addresses = io::own_addresses();  // read before serving begins, in case the first poll of the host hangs
 
   condition network{.type = "NetworkUnavailable"};
   condition memory{.type = "MemoryPressure"};
   condition disk{.type = "DiskPressure"};
   condition full{.type = "OutOfDisk"};
 
-  [[nodiscard]] bool has_script() const { return !site->capacity.script.empty(); }
-  [[nodiscard]] instant next_poll() const { return steady_now() + 1s * site->capacity.refresh_seconds; }
+  [[nodiscard]] bool has_script() const { return !config->capacity.script.empty(); }
+  [[nodiscard]] instant next_poll() const { return steady_now() + 1s * config->capacity.refresh_seconds; }
   /// The one that the node's figures come from.
   poller& capacity_poller() { return has_script() ? script_poller : pool_poller; }
 
@@ -159,16 +159,16 @@ struct monitor::state {
     if (has_script()) {
       content = scripted;
     } else if (pool.believed()) {
-      content.resources = pool_figures(*pool.believed(), site->capacity);
+      content.resources = pool_figures(*pool.believed(), config->capacity);
     }
-    if (site->taints) content.taints = site->taints;
+    if (config->taints) content.taints = config->taints;
     return content;
   }
 
   /// Why the believed snapshot may be out of date; empty if it is not.
   [[nodiscard]] std::string pool_warning() const {
     if (!pool_poller.has_polled()) return "the collector has not answered yet";
-    if (pool_poller.failing()) return pool_poller.problem();
+    if (pool_poller.failing()) return pool_poller.error_message();
     return pool.doubt();
   }
 
@@ -183,13 +183,13 @@ struct monitor::state {
   /// After a restart, only the first queue query tells which of the running jobs are ours.
   [[nodiscard]] task<> wait_for_queue() const {
     const auto deadline = steady_now() + brief_timeout;
-    while (jobs.schedd().checked == 0 && steady_now() < deadline) co_await os::sleep_for(10ms);
+    while (jobs.schedd().checked == 0 && steady_now() < deadline) co_await io::sleep_for(10ms);
   }
 
   task<> poll_pool() {
     co_await wait_for_queue();
     for (;;) {
-      auto listing = co_await source.look(tools->for_collectors(), site->inventory);
+      auto listing = co_await source.look(tools->for_collectors(), config->inventory);
       network.update(network_unavailable(listing), wall_now());
       // Those who wait for the first poll wake on a later turn of the loop, and so see the listing.
       pool_poller.record(listing);
@@ -206,7 +206,7 @@ struct monitor::state {
     for (;;) {
       if (has_script()) {
         const auto answer =
-            co_await run_resource_script(site->capacity.script, tools->for_collectors().front()->environment());
+            co_await run_resource_script(config->capacity.script, tools->for_collectors().front()->environment());
         if (answer) scripted = *answer;
         if (answer) has_script_answered = true;
         script_poller.record(answer);
@@ -217,7 +217,7 @@ struct monitor::state {
 
   task<> poll_host() {
     for (;;) {
-      const auto readings = co_await read_host(site->data_folder);
+      const auto readings = co_await read_host(config->data_directory);
       const auto now = wall_now();
       memory.update(memory_pressure(readings.meminfo), now);
       disk.update(disk_pressure(readings.data_disk), now);
@@ -229,17 +229,17 @@ struct monitor::state {
   }
 };
 
-monitor::monitor(const config::settings& site, condor::clients& tools, own_jobs jobs) {
+monitor::monitor(const config::settings& config, condor::clients& tools, own_jobs jobs) {
   collector source(jobs.includes);
-  state_ = std::make_unique<state>(&site, &tools, std::move(jobs), std::move(source));
+  state_ = std::make_unique<state>(&config, &tools, std::move(jobs), std::move(source));
 }
 
 monitor::~monitor() = default;
 
 void monitor::start() {
-  os::supervise("the polls of the collector", [this] { return state_->poll_pool(); });
-  os::supervise("the runs of ClusterResourcesScript", [this] { return state_->poll_script(); });
-  os::supervise("the polls of this machine", [this] { return state_->poll_host(); });
+  io::supervise("the polls of the collector", [this] { return state_->poll_pool(); });
+  io::supervise("the runs of ClusterResourcesScript", [this] { return state_->poll_script(); });
+  io::supervise("the polls of this machine", [this] { return state_->poll_host(); });
 }
 
 void monitor::reload() {
@@ -250,15 +250,15 @@ void monitor::reload() {
 
 task<result<std::string>> monitor::ping(std::function<bool()> has_jobs) {
   auto& self = *state_;
-  auto outage = co_await credential_problem(self.site);
+  auto outage = co_await credential_error(self.config);
   if (!outage) {
     co_await self.capacity_poller().wait_for_first_poll(steady_now() + first_poll_timeout);
-    outage = long_outage(self.jobs.schedd(), self.site->node.not_ready_after_seconds);
+    outage = long_outage(self.jobs.schedd(), self.config->node.not_ready_after_seconds);
   }
   if (outage && !has_jobs()) co_return fail(*outage, fault::unavailable);
 
   auto content = self.last_report();
-  content.resources = within_quota(content.resources, self.site->capacity.quota);
+  content.resources = within_quota(content.resources, self.config->capacity.quota);
   if (outage) {
     content.status = "warning";
     content.error = *outage;
@@ -267,7 +267,7 @@ task<result<std::string>> monitor::ping(std::function<bool()> has_jobs) {
     content.resources = self.room.restore(content.resources);
   } else if (self.capacity_poller().failing()) {
     // A source that is failing says nothing, and Kubernetes keeps the figures that it has.
-    content = report{.taints = self.site->taints};
+    content = report{.taints = self.config->taints};
   }
   if (!outage) zero_vanished(content.resources, self.pinged_accelerators);
   co_return ping_json(content);
@@ -281,8 +281,8 @@ task<std::string> monitor::node_json() {
   if (self.has_script()) co_await self.script_poller.wait_for_first_poll(began + brief_timeout);
 
   const std::array conditions{ready_condition(self.jobs.schedd()), self.network, self.memory, self.disk, self.full};
-  const auto address = internal_address(*self.site, self.addresses);
-  co_return node_object(*self.site, self.last_report(), address, conditions);
+  const auto address = internal_address(*self.config, self.addresses);
+  co_return node_object(*self.config, self.last_report(), address, conditions);
 }
 
 task<description> monitor::describe() {
@@ -290,7 +290,7 @@ task<description> monitor::describe() {
   const auto& self = *state_;
   description found{.object = parse_json(text).value_or(json::value()),
                     .knows_figures = !self.last_report().resources.empty(),
-                    .knows_taints = self.site->taints || !self.has_script() || self.has_script_answered};
+                    .knows_taints = self.config->taints || !self.has_script() || self.has_script_answered};
   if (const auto pool = self.pool.believed(); pool && pool->detailed) found.hardware_labels = hardware_labels(*pool);
   co_return found;
 }
@@ -318,7 +318,7 @@ std::string monitor::explain_wait(const plan::resources& needs) const {
   // The negotiator cannot match a slot that the collector does not list.
   if (!pool.doubt().empty()) return pool.doubt();
   if (!pool.believed()) return {};
-  return node::explain_wait(*pool.believed(), needs);
+  return capacity::explain_wait(*pool.believed(), needs);
 }
 
-}  // namespace interlink::node
+}  // namespace interlink::capacity

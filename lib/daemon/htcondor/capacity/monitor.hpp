@@ -4,18 +4,18 @@
 #include <memory>
 
 #include "common/util/time.hpp"
+#include "daemon/config/settings.hpp"
 #include "daemon/htcondor/tools/clients.hpp"
 #include "daemon/planner/job.hpp"
-#include "daemon/config/settings.hpp"
 
-namespace interlink::node {
+namespace interlink::capacity {
 
 /// How the last queue query went.
 struct schedd_contact {
   bool reachable = false;
   timestamp checked = 0;  // 0 before the first query
   timestamp since = 0;    // when `reachable` last changed
-  std::string problem;
+  std::string error_message;
 };
 
 /// What the node needs to know of this daemon's pods.
@@ -36,8 +36,8 @@ struct description {
 /// Follows the pool in the background, and answers from memory. It lives as long as the loop runs.
 class monitor {
  public:
-  /// `site` may change between turns of the loop; `reload` is called when it has.
-  monitor(const config::settings& site, condor::clients& tools, own_jobs jobs);
+  /// `config` may change between turns of the loop; `reload` is called when it has.
+  monitor(const config::settings& config, condor::clients& tools, own_jobs jobs);
   ~monitor();
 
   /// Begins to poll the collector, the script and this machine.
@@ -62,4 +62,4 @@ class monitor {
   std::unique_ptr<state> state_;
 };
 
-}  // namespace interlink::node
+}  // namespace interlink::capacity

@@ -2,7 +2,7 @@
 
 #include "daemon/planner/labels.hpp"
 
-namespace interlink::node {
+namespace interlink::capacity {
 namespace {
 
 constexpr std::size_t max_label_value = 63;
@@ -44,14 +44,14 @@ json::object condition_json(const condition& given) {
   return item;
 }
 
-json::object node_status_json(const config::settings& site, const figures& known, const std::string& address,
+json::object node_status_json(const config::settings& config, const figures& known, const std::string& address,
                               std::span<const condition> conditions) {
-  const auto capacity = capacity_json(known, site.capacity.quota);
+  const auto capacity = capacity_json(known, config.capacity.quota);
   json::array listed_conditions;
   for (const auto& each : conditions) listed_conditions.emplace_back(condition_json(each));
   json::array addresses;
   addresses.emplace_back(json::object{{"type", "InternalIP"}, {"address", address}});
-  const json::object kubelet_endpoint{{"Port", site.node.kubelet_port}};
+  const json::object kubelet_endpoint{{"Port", config.node.kubelet_port}};
 
   json::object status;
   status["capacity"] = capacity;
@@ -71,9 +71,9 @@ bool others_can_reach(const std::string& address) {
 
 }  // namespace
 
-std::string internal_address(const config::settings& site, const strings& own_addresses) {
-  if (!site.node.internal_ip.empty()) return site.node.internal_ip;
-  if (others_can_reach(site.address)) return site.address;
+std::string internal_address(const config::settings& config, const strings& own_addresses) {
+  if (!config.node.internal_ip.empty()) return config.node.internal_ip;
+  if (others_can_reach(config.address)) return config.address;
   for (const auto& address : own_addresses) {
     if (others_can_reach(address)) return address;
   }
@@ -81,11 +81,11 @@ std::string internal_address(const config::settings& site, const strings& own_ad
 }
 
 string_map hardware_labels(const snapshot& pool) {
-  constexpr std::size_t most_labels = 256;
+  constexpr std::size_t max_labels = 256;
   string_map labels;
   const auto add = [&labels](std::string_view prefix, std::string_view name) {
     auto key = plan::hardware_label(prefix, name);
-    if (!key.empty() && labels.size() < most_labels) labels[std::move(key)] = "true";
+    if (!key.empty() && labels.size() < max_labels) labels[std::move(key)] = "true";
   };
   for (const auto& fitted : pool.equipment_kinds) {
     for (const auto& gpu : fitted.gpus) add(plan::gpu_label_prefix, gpu.model);
@@ -95,18 +95,18 @@ string_map hardware_labels(const snapshot& pool) {
   return labels;
 }
 
-std::string node_object(const config::settings& site, const report& content, const std::string& address,
+std::string node_object(const config::settings& config, const report& content, const std::string& address,
                         std::span<const condition> conditions) {
-  const auto& name = site.node.name;
+  const auto& name = config.node.name;
   json::object spec;
   const bool has_taints = content.taints && !content.taints->empty();
   if (has_taints) spec["taints"] = taints_json(*content.taints);
 
   json::object object{{"apiVersion", "v1"}, {"kind", "Node"}};
-  object["metadata"] = json::object{{"name", name}, {"labels", labels_json(site.node, name)}};
+  object["metadata"] = json::object{{"name", name}, {"labels", labels_json(config.node, name)}};
   object["spec"] = std::move(spec);
-  object["status"] = node_status_json(site, content.resources, address, conditions);
+  object["status"] = node_status_json(config, content.resources, address, conditions);
   return to_text(object);
 }
 
-}  // namespace interlink::node
+}  // namespace interlink::capacity

@@ -1,6 +1,6 @@
 #include "daemon/htcondor/capacity/pool_view.hpp"
 
-namespace interlink::node {
+namespace interlink::capacity {
 
 void pool_view::record_listing(snapshot listed, instant now) {
   if (is_short(listed)) {
@@ -30,4 +30,4 @@ std::string pool_view::describe_doubt() const {
              " that it had, and may have just restarted");
 }
 
-}  // namespace interlink::node
+}  // namespace interlink::capacity

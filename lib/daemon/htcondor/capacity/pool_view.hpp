@@ -5,7 +5,7 @@
 #include "common/util/time.hpp"
 #include "daemon/htcondor/capacity/snapshot.hpp"
 
-namespace interlink::node {
+namespace interlink::capacity {
 
 /// Decides which of the collector's listings stands for the pool. It does no IO, and is told the time.
 ///
@@ -35,4 +35,4 @@ class pool_view {
   std::optional<instant> last_short_listing_;
 };
 
-}  // namespace interlink::node
+}  // namespace interlink::capacity

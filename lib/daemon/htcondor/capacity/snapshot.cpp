@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace interlink::node {
+namespace interlink::capacity {
 namespace {
 
 constexpr std::size_t max_slot_sizes = 256;
@@ -108,4 +108,4 @@ std::string explain_wait(const snapshot& pool, const plan::resources& needs) {
   return "a slot of its size is free, so it awaits its turn or a machine that meets its requirements";
 }
 
-}  // namespace interlink::node
+}  // namespace interlink::capacity

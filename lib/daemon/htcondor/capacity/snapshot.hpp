@@ -5,7 +5,7 @@
 #include "daemon/planner/job.hpp"
 
 /// What one query of the collector found: the pool's slots, summed by machine. Plain data, with no IO.
-namespace interlink::node {
+namespace interlink::capacity {
 
 /// Counts of devices, by the name of their Kubernetes resource.
 using device_counts = std::map<std::string, std::int64_t, std::less<>>;
@@ -32,7 +32,7 @@ struct equipment {
 };
 
 /// The sum of one execute machine's slots.
-struct machine {
+struct execute_node {
   struct adapter {
     std::string resource;
     std::int64_t total = 0;
@@ -63,7 +63,7 @@ struct snapshot {
   bool detailed = true;          // false if only the installed totals are known, which then also stand for what is free
   std::size_t listed_slots = 0;  // static and partitionable ones, which do not come and go with jobs
   std::size_t excluded_slots = 0;  // those of them that Inventory.Exclude.Nodes names
-  std::map<std::string, machine, std::less<>> machines;
+  std::map<std::string, execute_node, std::less<>> machines;
   std::set<equipment> equipment_kinds;
   supply total;
   supply free;
@@ -75,4 +75,4 @@ struct snapshot {
 /// Why a job with these needs has no slot; empty if the snapshot cannot tell.
 std::string explain_wait(const snapshot& pool, const plan::resources& needs);
 
-}  // namespace interlink::node
+}  // namespace interlink::capacity

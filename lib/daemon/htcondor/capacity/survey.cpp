@@ -6,7 +6,7 @@
 
 #include "daemon/planner/hardware.hpp"
 
-namespace interlink::node {
+namespace interlink::capacity {
 namespace {
 
 constexpr std::size_t max_machines = 500'000;
@@ -64,8 +64,8 @@ bool accepts_jobs(const condor::ad& slot) {
   return is_unclaimed(slot) && !slot.flag("Draining") && !slot.flag("Offline");
 }
 
-machine::adapter& adapter_of(machine& host, const std::string& resource) {
-  const auto known = std::ranges::find(host.adapters, resource, &machine::adapter::resource);
+execute_node::adapter& adapter_of(execute_node& host, const std::string& resource) {
+  const auto known = std::ranges::find(host.adapters, resource, &execute_node::adapter::resource);
   if (known != host.adapters.end()) return *known;
   host.adapters.push_back({.resource = resource});
   return host.adapters.back();
@@ -157,7 +157,7 @@ bool survey::add_line(std::string_view line) {
   return true;
 }
 
-machine* survey::admit_slot(const std::string& machine_name) {
+execute_node* survey::admit_slot(const std::string& machine_name) {
   ++found_.listed_slots;
   const auto known = found_.machines.find(machine_name);
   if (known != found_.machines.end()) return &known->second;
@@ -223,7 +223,7 @@ void survey::note_adapters(const std::string& machine_resources) {
   }
 }
 
-void survey::add_supply(machine& host, const supply& total, const supply& free) {
+void survey::add_supply(execute_node& host, const supply& total, const supply& free) {
   add_to(host.total, total.amounts);
   add_to(host.free, free.amounts);
   for (const auto& [resource, installed] : total.devices) {
@@ -239,4 +239,4 @@ void survey::add_supply(machine& host, const supply& total, const supply& free) 
   found_.largest_free.add(free.amounts);
 }
 
-}  // namespace interlink::node
+}  // namespace interlink::capacity

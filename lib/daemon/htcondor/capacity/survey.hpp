@@ -3,14 +3,14 @@
 #include <functional>
 #include <memory>
 
-#include "daemon/htcondor/tools/ads.hpp"
 #include "daemon/htcondor/capacity/snapshot.hpp"
+#include "daemon/htcondor/tools/ads.hpp"
 
 namespace re2 {
 class RE2;
 }
 
-namespace interlink::node {
+namespace interlink::capacity {
 
 /// Builds a snapshot from slot ads as they arrive, at a small and constant cost for each. An ad may hold anything:
 /// what is missing or absurd counts as zero, and every list is bounded.
@@ -40,13 +40,13 @@ class survey {
   enum class measure : std::uint8_t { installed, current };
 
   /// Counts a slot of this machine. Null if the machine is excluded, or beyond the bounds.
-  machine* admit_slot(const std::string& machine_name);
+  execute_node* admit_slot(const std::string& machine_name);
   [[nodiscard]] bool runs_our_job(const condor::ad& slot) const;
   [[nodiscard]] bool hides_storage(const std::string& machine_name, const std::string& storage_class) const;
   [[nodiscard]] equipment read_equipment(const condor::ad& slot, const std::string& machine_name, bool has_gpus) const;
   [[nodiscard]] supply read_supply(const condor::ad& slot, measure which) const;
   void note_adapters(const std::string& machine_resources);
-  void add_supply(machine& host, const supply& total, const supply& free);
+  void add_supply(execute_node& host, const supply& total, const supply& free);
 
   config::inventory_settings rules_;
   strings adapters_;
@@ -58,4 +58,4 @@ class survey {
   snapshot found_;
 };
 
-}  // namespace interlink::node
+}  // namespace interlink::capacity

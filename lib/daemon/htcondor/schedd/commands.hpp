@@ -14,7 +14,7 @@ struct submit_command {
   bool may_vary = false;
 };
 
-/// In order: a later one replaces an earlier one with its key. Paths are relative to the pod's folder.
+/// In order: a later one replaces an earlier one with its key. Paths are relative to the pod's directory.
 std::vector<submit_command> commands_for(const plan::job_request& job, bool spooled);
 
 /// Jobs with the same shape can share a submit. They have the same commands, and differ only in the values of those

@@ -1,14 +1,14 @@
 #include "daemon/htcondor/schedd/condor_connection.hpp"
 
-#include "daemon/htcondor/tools/output.hpp"
 #include "common/plan/plan.hpp"
 #include "daemon/htcondor/schedd/job_ads.hpp"
+#include "daemon/htcondor/tools/output.hpp"
 
 namespace interlink::schedd {
 namespace {
 
-using tracking::removal;
-using tracking::submit_outcome;
+using jobs::removal;
+using jobs::submit_outcome;
 
 /// A ClassAd list of strings, none of which needs escaping.
 std::string string_list(const strings& words) { return cat("{\"", join(words, "\",\""), "\"}"); }
@@ -17,10 +17,10 @@ std::string one_of_jobs(const strings& jobs) {
   return cat("member(strcat(ClusterId, \".\", ProcId), ", string_list(jobs), ")");
 }
 
-submit_outcome outcome_of(const error& problem) {
-  if (condor::is_job_limit(problem.message)) return submit_outcome::over_limit;
-  if (condor::never_reached_the_queue(problem.message)) return submit_outcome::unreached;
-  return problem.kind == fault::refused ? submit_outcome::refused : submit_outcome::unknown;
+submit_outcome outcome_of(const error& error_message) {
+  if (condor::is_job_limit(error_message.message)) return submit_outcome::over_limit;
+  if (condor::never_reached_the_queue(error_message.message)) return submit_outcome::unreached;
+  return error_message.kind == fault::rejected ? submit_outcome::refused : submit_outcome::unknown;
 }
 
 class condor_connection final : public connection {
@@ -28,7 +28,7 @@ class condor_connection final : public connection {
   condor_connection(condor::client& tools, submitter from) : tools_(&tools), from_(std::move(from)) {}
 
   /// No job of a spooled batch can start before all of its files have been sent, and all are lost if that breaks off.
-  [[nodiscard]] std::size_t largest_batch(bool spooled) const override {
+  [[nodiscard]] std::size_t max_batch_size(bool spooled) const override {
     if (!spooled) return 1000;
     return may_route_jobs() ? 20 : 64;
   }
@@ -40,7 +40,7 @@ class condor_connection final : public connection {
       if (!may_route_jobs()) how = spooling::runner_once;
     }
     auto jobs = co_await tools_->submit(describe_jobs(from_, pods, how), pods.size(), spooled);
-    if (!jobs) co_return submit_result{.outcome = outcome_of(jobs.error()), .complaint = jobs.error().message};
+    if (!jobs) co_return submit_result{.outcome = outcome_of(jobs.error()), .error_message = jobs.error().message};
     co_return submit_result{.outcome = submit_outcome::submitted, .jobs = std::move(*jobs)};
   }
 
@@ -76,7 +76,7 @@ class condor_connection final : public connection {
   task<result<>> remove(strings jobs, removal how) override {
     if (how == removal::if_spooling)
       jobs = {"-constraint",
-              cat("JobStatus == 5 && HoldReasonCode == ", tracking::spooling_hold, " && ", one_of_jobs(jobs))};
+              cat("JobStatus == 5 && HoldReasonCode == ", jobs::spooling_hold, " && ", one_of_jobs(jobs))};
     if (how == removal::forced) jobs.insert(jobs.begin(), "-forcex");
     return tools_->remove(std::move(jobs), std::string(our_removal));
   }

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "daemon/htcondor/tools/client.hpp"
 #include "daemon/htcondor/schedd/description.hpp"
+#include "daemon/htcondor/tools/client.hpp"
 
 namespace interlink::schedd {
 

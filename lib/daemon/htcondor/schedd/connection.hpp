@@ -12,7 +12,7 @@ namespace interlink::schedd {
 struct listed_job {
   std::string uid;  // empty for a job of the Python plugin
   std::string global_id;
-  tracking::job_ad ad;
+  jobs::job_ad ad;
   std::string pod_name;
   std::string pod_namespace;
   std::string node;  // empty for a pod that came through /create
@@ -20,18 +20,18 @@ struct listed_job {
 
 using job_sink = std::function<void(const listed_job&)>;
 
-/// Every name is `kube::is_safe_name`.
+/// Every name is `k8s::is_safe_name`.
 struct submission {
   std::string uid;
   std::string name;
-  std::string space;
+  std::string namespace_name;
   plan::job_request job;
 };
 
 struct submit_result {
-  tracking::submit_outcome outcome = tracking::submit_outcome::unknown;
+  jobs::submit_outcome outcome = jobs::submit_outcome::unknown;
   strings jobs;  // in the order of the submissions
-  std::string complaint;
+  std::string error_message;
 };
 
 /// A cluster whose jobs the schedd makes one by one (late materialisation).
@@ -54,7 +54,7 @@ class connection {
   virtual ~connection() = default;
 
   /// How many pods one submit should have at most.
-  [[nodiscard]] virtual std::size_t largest_batch(bool spooled) const = 0;
+  [[nodiscard]] virtual std::size_t max_batch_size(bool spooled) const = 0;
   /// The pods have the same `shape_of`.
   virtual task<submit_result> submit(std::vector<submission> pods, bool spooled) = 0;
   /// All jobs of this instance, whoever asks, and those of the Python plugin in `clusters`.
@@ -63,10 +63,10 @@ class connection {
   /// The jobs of these pods and clusters that have left the queue, less routed copies and those that the daemon or a
   /// failed spooling removed. Returns false if the search may have stopped short. A history that is off has none.
   virtual task<result<bool>> search_history(strings uids, strings clusters, job_sink sink) = 0;
-  virtual task<result<>> remove(strings jobs, tracking::removal how) = 0;
+  virtual task<result<>> remove(strings jobs, jobs::removal how) = 0;
   virtual task<result<>> release(strings jobs) = 0;
 
-  /// Brings each spooled job's journal into its pod's folder, and nothing for a job that has left the queue.
+  /// Brings each spooled job's journal into its pod's directory, and nothing for a job that has left the queue.
   /// `fault::not_found`: one of them has none to bring.
   virtual task<result<>> fetch(strings jobs) = 0;
   /// The last bytes of a running spooled job's journal, piece by piece.

@@ -12,7 +12,7 @@ namespace {
 class job_table {
  public:
   explicit job_table(std::span<const submission> pods) {
-    for (const auto& pod : pods) rows_.push_back(cat(pod.uid, " ", pod.name, " ", pod.space));
+    for (const auto& pod : pods) rows_.push_back(cat(pod.uid, " ", pod.name, " ", pod.namespace_name));
   }
 
   /// Takes a value for each row, and returns what stands for it in a command.

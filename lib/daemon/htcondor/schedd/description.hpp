@@ -22,7 +22,7 @@ enum class spooling : std::uint8_t {
 };
 
 /// A description that queues one job for each of `pods`, which must have the same `shape_of`. Its paths are relative to
-/// the data folder: the plan is in pods/UID, and a streamed journal goes to journals/UID.
+/// the data directory: the plan is in pods/UID, and a streamed journal goes to journals/UID.
 std::string describe_jobs(const submitter& from, std::span<const submission> pods, spooling how);
 
 }  // namespace interlink::schedd

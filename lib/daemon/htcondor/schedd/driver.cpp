@@ -7,16 +7,16 @@
 namespace interlink::schedd {
 namespace {
 
-namespace event = tracking::event;
+namespace event = jobs::event;
 
 /// Keeps a command line well under the kernel's limit.
-constexpr std::size_t most_per_call = 500;
+constexpr std::size_t max_per_call = 500;
 
 std::string cluster_of(std::string_view job) { return std::string(take_until(job, '.')); }
 
 strings take_some(std::set<std::string>& waiting) {
   strings some;
-  while (!waiting.empty() && some.size() < most_per_call)
+  while (!waiting.empty() && some.size() < max_per_call)
     some.push_back(std::move(waiting.extract(waiting.begin()).value()));
   return some;
 }
@@ -31,17 +31,17 @@ bool is_promised(std::string_view job, const factories& found) {
 
 }  // namespace
 
-tracking::tick next_tick() {
-  static tracking::tick last = 0;
+jobs::tick next_tick() {
+  static jobs::tick last = 0;
   return ++last;
 }
 
-driver::driver(std::string name, std::unique_ptr<connection> schedd, directory& pods,
+driver::driver(std::string name, std::unique_ptr<connection> schedd, pod_registry& pods,
                std::function<duration()> poll_period)
     : name_(std::move(name)), schedd_(std::move(schedd)), pods_(&pods), poll_period_(std::move(poll_period)) {}
 
 void driver::start() {
-  os::supervise("the queries of the queue", [this] { return run_queries(); });
+  io::supervise("the queries of the queue", [this] { return run_queries(); });
 }
 
 void driver::call_timer::end(bool succeeded) {
@@ -53,10 +53,10 @@ bool driver::call_timer::is_overdue() const {
   return began_ && steady_now() - *began_ > std::clamp<duration>(4 * last_took_, 3s, 30s);
 }
 
-standing driver::present_standing() const {
+health driver::current_health() const {
   const bool hangs = query_timer_.is_overdue() || submit_timer_.is_overdue();
-  if (!contact_.reachable || hangs || steady_now() < avoided_until_) return standing::troubled;
-  return contact_.checked == 0 ? standing::unchecked : standing::sound;
+  if (!contact_.reachable || hangs || steady_now() < avoided_until_) return health::unhealthy;
+  return contact_.checked == 0 ? health::unchecked : health::healthy;
 }
 
 bool driver::has_job(std::string_view global_id) const {
@@ -83,7 +83,7 @@ task<> driver::run_queries() {
     co_await carry_out_removals();
     // However often it is asked for, a query leaves the schedd most of its time.
     const duration least_rest = contact_.reachable ? 50ms : 1000ms;
-    co_await os::sleep_for(std::clamp<duration>(2 * (steady_now() - began), least_rest, 5s));
+    co_await io::sleep_for(std::clamp<duration>(2 * (steady_now() - began), least_rest, 5s));
     while (steady_now() < next_query_) co_await query_moved_.wait_until(next_query_);
   }
 }
@@ -109,9 +109,10 @@ task<> driver::query() {
     if (uid.empty()) return;
     global_ids.push_back(stable_hash(job.global_id));
     const auto* pod = pods_->find(uid);
-    if (pod != nullptr && pod->pod().access_point() == name_) return pods_->tell(uid, event::job_seen{&job.ad, began});
+    if (pod != nullptr && pod->pod().access_point() == name_)
+      return pods_->dispatch(uid, event::job_seen{&job.ad, began});
     const auto how = pods_->take_unmatched_job(job, name_, began);
-    if (how == tracking::removal::plain)
+    if (how == jobs::removal::plain)
       log::warning("pod ", one_line(uid), ": removing job ", job.ad.id, ", which the pod does not want");
     if (how) remove(job.ad.id, *how);
   };
@@ -124,7 +125,7 @@ task<> driver::query() {
     global_ids_ = std::move(global_ids);
     has_listed_jobs_ = true;
   }
-  pods_->tell_all(name_, event::query_ended{began, outcome.has_value()});
+  pods_->dispatch_to_all(name_, event::query_ended{began, outcome.has_value()});
 }
 
 void driver::note_contact(const result<>& outcome) {
@@ -136,7 +137,7 @@ void driver::note_contact(const result<>& outcome) {
   contact_ = {.reachable = outcome.has_value(),
               .checked = now,
               .since = is_as_before ? contact_.since : now,
-              .problem = outcome ? "" : outcome.error().message};
+              .error_message = outcome ? "" : outcome.error().message};
   if (outcome) resume_submits();
   if (!outcome && on_outage) on_outage();
 }
@@ -171,15 +172,15 @@ task<> driver::carry_out_removals() {
 
 void driver::look_up(std::string uid) {
   to_look_up_.insert(std::move(uid));
-  if (!std::exchange(looking_up_, true)) os::supervise("the searches of the history", [this] { return run_lookups(); });
+  if (!std::exchange(looking_up_, true)) io::supervise("the searches of the history", [this] { return run_lookups(); });
 }
 
 task<> driver::run_lookups() {
   while (!to_look_up_.empty()) {
     const auto uids = take_some(to_look_up_);
-    const bool has_answered = co_await os::isolate("a search of the history", look_up_together(uids));
+    const bool has_answered = co_await io::isolate("a search of the history", look_up_together(uids));
     if (has_answered) continue;
-    for (const auto& uid : uids) pods_->tell(uid, event::looked_up{.problem = "internal error"});
+    for (const auto& uid : uids) pods_->dispatch(uid, event::looked_up{.error_message = "internal error"});
   }
   looking_up_ = false;
 }
@@ -190,7 +191,7 @@ task<> driver::look_up_together(strings uids) {
   for (const auto& [job, uid] : adopted) {
     if (std::ranges::binary_search(uids, uid)) clusters.push_back(cluster_of(job));
   }
-  std::map<std::string, tracking::job_ad> ended;
+  std::map<std::string, jobs::job_ad> ended;
   const job_sink take = [&](const listed_job& job) {
     const auto uid = owner_of(job, adopted);
     const auto* pod = pods_->find(uid);
@@ -210,7 +211,7 @@ task<> driver::look_up_together(strings uids) {
     if (pod == nullptr) continue;
     event::looked_up answer{.at = next_tick()};
     if (!searched) {
-      answer.problem = searched.error().message;
+      answer.error_message = searched.error().message;
     } else if (const auto job = ended.find(uid); job != ended.end()) {
       answer.job = job->second;
     } else if (stopped_short) {
@@ -220,7 +221,7 @@ task<> driver::look_up_together(strings uids) {
       answer.may_yet_appear = is_promised(pod->pod().progress.job, *promised);
       answer.had_factories = !promised->empty();
     }
-    pods_->tell(uid, answer);
+    pods_->dispatch(uid, answer);
   }
 }
 

@@ -13,14 +13,14 @@ struct contact {
   bool reachable = true;
   timestamp checked = 0;  // 0 before the first
   timestamp since = 0;    // when `reachable` last changed
-  std::string problem;
+  std::string error_message;
 };
 
 /// How good a place the access point is for a new pod, from worst to best.
-enum class standing : std::uint8_t {
-  troubled,  // it does not answer, keeps a call waiting, or has just failed to take a job
+enum class health : std::uint8_t {
+  unhealthy,  // it does not answer, keeps a call waiting, or has just failed to take a job
   unchecked,
-  sound,
+  healthy,
 };
 
 /// Carries out what the pods' machines ask of one access point. It gathers their actions into few calls, turns the
@@ -29,7 +29,8 @@ enum class standing : std::uint8_t {
 class driver {
  public:
   /// `poll_period` is asked before each wait, since the settings may change.
-  driver(std::string name, std::unique_ptr<connection> schedd, directory& pods, std::function<duration()> poll_period);
+  driver(std::string name, std::unique_ptr<connection> schedd, pod_registry& pods,
+         std::function<duration()> poll_period);
 
   void start();
   /// No further submit or query begins.
@@ -39,7 +40,7 @@ class driver {
   void look_up(std::string uid);
   /// These three are carried out, in this order, after the next query or the one that is under way.
   void shorten_grace(std::string job, int seconds) { to_shorten_[seconds].insert(std::move(job)); }
-  void remove(std::string job, tracking::removal how) { to_remove_[how].insert(std::move(job)); }
+  void remove(std::string job, jobs::removal how) { to_remove_[how].insert(std::move(job)); }
   void release(std::string job) { to_release_.insert(std::move(job)); }
   /// Drops those of the three that have not begun. Each query has the machines ask again.
   void cancel_changes();
@@ -50,7 +51,7 @@ class driver {
   [[nodiscard]] const contact& last_contact() const { return contact_; }
   /// Whether any query has shown the whole queue.
   [[nodiscard]] bool has_listed_jobs() const { return has_listed_jobs_; }
-  [[nodiscard]] standing present_standing() const;
+  [[nodiscard]] health current_health() const;
   [[nodiscard]] bool is_submitting() const { return submitting_; }
   /// Whether the last query showed that job as one of ours.
   [[nodiscard]] bool has_job(std::string_view global_id) const;
@@ -101,7 +102,7 @@ class driver {
 
   std::string name_;
   std::unique_ptr<connection> schedd_;
-  directory* pods_;
+  pod_registry* pods_;
   std::function<duration()> poll_period_;
   bool stopping_ = false;
   bool has_listed_jobs_ = false;
@@ -115,15 +116,15 @@ class driver {
   bool submitting_ = false;
   std::set<std::string> to_look_up_;
   bool looking_up_ = false;
-  std::map<tracking::removal, std::set<std::string>> to_remove_;
+  std::map<jobs::removal, std::set<std::string>> to_remove_;
   std::map<int, std::set<std::string>> to_shorten_;
   std::set<std::string> to_release_;
   instant next_query_ = instant::max();
-  os::event query_moved_;
+  io::event query_moved_;
   std::vector<std::uint64_t> global_ids_;  // hashes, sorted
 };
 
 /// One sequence for all drivers, since a pod may move between them.
-tracking::tick next_tick();
+jobs::tick next_tick();
 
 }  // namespace interlink::schedd

@@ -7,10 +7,10 @@
 namespace interlink::schedd {
 namespace {
 
-tracking::remover remover_by(std::string_view reason) {
-  if (reason.contains(our_removal)) return tracking::remover::daemon;
-  if (reason.contains(staging_removal)) return tracking::remover::failed_spooling;
-  return tracking::remover::someone_else;
+jobs::remover remover_by(std::string_view reason) {
+  if (reason.contains(our_removal)) return jobs::remover::daemon;
+  if (reason.contains(staging_removal)) return jobs::remover::failed_spooling;
+  return jobs::remover::someone_else;
 }
 
 }  // namespace
@@ -33,26 +33,26 @@ listed_job read_job(const condor::ad& ad, std::string_view instance) {
     return std::clamp<std::int64_t>(ad.number(name).value_or(0), 0, UINT32_MAX) * one_second;
   };
   const auto reason = [&](std::string_view name) { return one_line(config::without_signatures(ad.text(name)), 900); };
-  tracking::job_ad job{.id = cat(count("ClusterId"), ".", count("ProcId")),
-                       .status = static_cast<tracking::job_status>(count("JobStatus", 8) % 8),
-                       .attempts = static_cast<std::uint32_t>(count("NumShadowStarts")),
-                       .marked = !ad.text("InterlinkStarted").empty(),
-                       .on_machine = !ad.text("RemoteHost").empty(),
-                       .staged = count("StageInFinish") > 0,
-                       .routed = !ad.text("RoutedToJobId").empty(),
-                       .copy_of = ad.text("RoutedFromJobId"),
-                       .transferring_input = ad.flag("TransferringInput"),
-                       .has_completed = count("JobStatus") == 4 || time("CompletionDate") > 0,
-                       .hold_code = count("HoldReasonCode"),
-                       .hold_subcode = count("HoldReasonSubCode"),
-                       .holds = count("NumHolds"),
-                       .hold_reason = reason("HoldReason"),
-                       .vacate_reason = reason("VacateReason"),
-                       .remove_reason = reason("RemoveReason"),
-                       .queued = time("QDate"),
-                       .started = time("JobCurrentStartDate"),
-                       .entered = time("EnteredCurrentStatus"),
-                       .state_word = ad.text(journal::state_attribute)};
+  jobs::job_ad job{.id = cat(count("ClusterId"), ".", count("ProcId")),
+                   .status = static_cast<jobs::job_status>(count("JobStatus", 8) % 8),
+                   .attempts = static_cast<std::uint32_t>(count("NumShadowStarts")),
+                   .marked = !ad.text("InterlinkStarted").empty(),
+                   .on_machine = !ad.text("RemoteHost").empty(),
+                   .staged = count("StageInFinish") > 0,
+                   .routed = !ad.text("RoutedToJobId").empty(),
+                   .copy_of = ad.text("RoutedFromJobId"),
+                   .transferring_input = ad.flag("TransferringInput"),
+                   .has_completed = count("JobStatus") == 4 || time("CompletionDate") > 0,
+                   .hold_code = count("HoldReasonCode"),
+                   .hold_subcode = count("HoldReasonSubCode"),
+                   .holds = count("NumHolds"),
+                   .hold_reason = reason("HoldReason"),
+                   .vacate_reason = reason("VacateReason"),
+                   .remove_reason = reason("RemoveReason"),
+                   .queued = time("QDate"),
+                   .started = time("JobCurrentStartDate"),
+                   .entered = time("EnteredCurrentStatus"),
+                   .state_word = ad.text(journal::state_attribute)};
   job.removed_by = remover_by(job.remove_reason);
   if (ad.flag("ExitBySignal")) {
     job.exit_signal = count("ExitSignal", 127);

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "daemon/htcondor/tools/ads.hpp"
 #include "daemon/htcondor/schedd/connection.hpp"
+#include "daemon/htcondor/tools/ads.hpp"
 
 /// From HTCondor's ads to the words of `tracking`.
 namespace interlink::schedd {

@@ -7,26 +7,26 @@
 
 namespace interlink::schedd {
 
-/// The pod table, as a driver and a transport see it. A pointer is good until the next `co_await` or `tell`.
-class directory {
+/// The pod table, as a driver and a transport see it. A pointer is good until the next `co_await` or `dispatch`.
+class pod_registry {
  public:
-  directory() = default;
-  directory(const directory&) = delete;
-  directory& operator=(const directory&) = delete;
-  virtual ~directory() = default;
+  pod_registry() = default;
+  pod_registry(const pod_registry&) = delete;
+  pod_registry& operator=(const pod_registry&) = delete;
+  virtual ~pod_registry() = default;
 
-  virtual const tracking::machine* find(std::string_view uid) = 0;
+  virtual const jobs::job_fsm* find(std::string_view uid) = 0;
   /// Nothing happens if the pod has gone.
-  virtual void tell(std::string_view uid, const tracking::any_event& happened) = 0;
-  virtual void tell_all(std::string_view access_point, const tracking::any_event& happened) = 0;
+  virtual void dispatch(std::string_view uid, const jobs::any_event& happened) = 0;
+  virtual void dispatch_to_all(std::string_view access_point, const jobs::any_event& happened) = 0;
   /// A query shows a job of this instance, and no pod expects one at that access point. Returns how to remove it, if
   /// it is known to be unwanted.
-  virtual std::optional<tracking::removal> take_unmatched_job(const listed_job& job, const std::string& access_point,
-                                                              tracking::tick query) = 0;
+  virtual std::optional<jobs::removal> take_unmatched_job(const listed_job& job, const std::string& access_point,
+                                                          jobs::tick query) = 0;
   /// The pods that the Python plugin submitted and that may still have a job, by that job.
   virtual std::map<std::string, std::string> adopted_jobs() = 0;
   /// Whether the pod's job may be submitted, removed, edited or fetched at present.
-  [[nodiscard]] virtual bool may_change_job_of(const tracking::record& pod) const = 0;
+  [[nodiscard]] virtual bool may_change_job_of(const jobs::record& pod) const = 0;
   /// Whether pods are on their way to the disk, and so to a submit.
   virtual bool is_storing() = 0;
   /// Wakes whoever waits for the pod, after a change that is not to its machine, such as more log.

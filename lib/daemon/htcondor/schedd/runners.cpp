@@ -10,9 +10,9 @@ namespace interlink::schedd {
 namespace {
 
 /// The settings under which a runner is sent along.
-std::vector<const config::job_settings*> senders(const config::settings& site) {
-  std::vector all{&site.job};
-  for (const auto& [name, flavor] : site.flavors) all.push_back(&flavor);
+std::vector<const config::job_settings*> senders(const config::settings& config) {
+  std::vector all{&config.job};
+  for (const auto& [name, flavor] : config.flavors) all.push_back(&flavor);
   std::erase_if(all, [](const config::job_settings* job) { return !job->runner_path.empty(); });
   return all;
 }
@@ -23,7 +23,7 @@ result<std::string> bundle_of(const std::string& runner) {
   std::string script = "#!/bin/sh\ncase $(uname -m) in\n";
   std::string programs;
   for (const auto& each : config::architectures) {
-    const auto program = os::read_file(runner + runner_suffix(each.name), largest_runner);
+    const auto program = io::read_file(runner + runner_suffix(each.name), largest_runner);
     if (!program) return program;
     script += cat(each.name, ") set -- ", script_size + programs.size() + 1, " ", program->size(), " ;;\n");
     programs += *program;
@@ -44,29 +44,29 @@ std::string runner_suffix(std::string_view architecture) {
   return architecture == config::own_architecture.name ? "" : cat(".", architecture);
 }
 
-result<strings> runners_to_send(const config::settings& site, const std::string& runner) {
+result<strings> runners_to_send(const config::settings& config, const std::string& runner) {
   std::set<std::string> files;
-  for (const auto* job : senders(site)) {
+  for (const auto* job : senders(config)) {
     if (job->architectures.empty()) files.insert(runner);
     for (const auto& name : job->architectures) files.insert(runner + runner_suffix(name));
   }
   for (const auto& file : files) {
-    if (os::exists(file)) continue;
+    if (io::exists(file)) continue;
     return fail(
         cat(file, " is missing; it belongs beside the daemon", file == runner ? "" : ", for Job.Architectures"));
   }
   return strings(files.begin(), files.end());
 }
 
-result<> provide_runners(const config::settings& site, const std::string& runner, const std::string& folder) {
-  if (const auto files = runners_to_send(site, runner); !files) return std::unexpected(files.error());
+result<> provide_runners(const config::settings& config, const std::string& runner, const std::string& directory) {
+  if (const auto files = runners_to_send(config, runner); !files) return std::unexpected(files.error());
   const auto is_mixed = [](const config::job_settings* job) { return job->architectures.size() > 1; };
-  if (std::ranges::none_of(senders(site), is_mixed)) return {};
-  const auto path = cat(folder, "/", runner_bundle);
+  if (std::ranges::none_of(senders(config), is_mixed)) return {};
+  const auto path = cat(directory, "/", runner_bundle);
   return bundle_of(runner).and_then([&](const std::string& bundle) -> result<> {
     // A full disk is not to stop a start that has nothing new to write.
-    if (os::read_file(path, bundle.size()) == bundle) return {};
-    return os::replace_file(path, bundle);
+    if (io::read_file(path, bundle.size()) == bundle) return {};
+    return io::replace_file(path, bundle);
   });
 }
 

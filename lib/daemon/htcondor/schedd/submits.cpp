@@ -9,13 +9,13 @@
 namespace interlink::schedd {
 namespace {
 
-using tracking::submit_outcome;
+using jobs::submit_outcome;
 
 /// A call of condor_submit costs as much as some 50 jobs in it.
 constexpr std::size_t worth_a_call = 100;
 
 /// So many pods of other shapes are passed over in search of more for a batch.
-constexpr std::size_t most_passed_over = 4096;
+constexpr std::size_t max_passed_over = 4096;
 
 /// condor_submit gives a job a further attribute for having URLs, and another for staging out. A job that lacks one
 /// inherits it from its cluster's first, so the first must have the fewest.
@@ -29,9 +29,9 @@ task<submit_result> submit_batch(connection* schedd, std::vector<submission> pod
   try {
     co_return co_await schedd->submit(std::move(pods), spooled);
   } catch (...) {
-    os::report_exception("a submit", std::current_exception());
+    io::report_exception("a submit", std::current_exception());
   }
-  co_return submit_result{.outcome = submit_outcome::refused, .complaint = "internal error"};
+  co_return submit_result{.outcome = submit_outcome::refused, .error_message = "internal error"};
 }
 
 }  // namespace
@@ -51,7 +51,7 @@ bool driver::may_submit() const {
 
 void driver::resume_submits() {
   if (!to_submit_.empty() && !std::exchange(submitting_, true))
-    os::supervise("the submits", [this] { return run_submits(); });
+    io::supervise("the submits", [this] { return run_submits(); });
 }
 
 driver::batch driver::take_batch() {
@@ -60,27 +60,27 @@ driver::batch driver::take_batch() {
   std::size_t limit = 0;
   std::size_t room = 1;
   std::vector<queued_pod> passed_over;
-  while (!to_submit_.empty() && taken.pods.size() < room && passed_over.size() < most_passed_over) {
+  while (!to_submit_.empty() && taken.pods.size() < room && passed_over.size() < max_passed_over) {
     auto next = std::move(to_submit_.front());
     to_submit_.pop_front();
     const auto* self = pods_->find(next.uid);
     const bool is_still_wanted =
-        self != nullptr && self->wants_a_job() && self->pod().current_route() == tracking::route{name_, next.spooled};
+        self != nullptr && self->wants_a_job() && self->pod().current_route() == jobs::route{name_, next.spooled};
     if (!is_still_wanted || !pods_->may_change_job_of(self->pod())) continue;
 
     if (taken.pods.empty()) {
       taken.spooled = next.spooled;
       shape = next.shape;
       limit = self->batch_limit();
-      room = std::min(limit, schedd_->largest_batch(taken.spooled));
+      room = std::min(limit, schedd_->max_batch_size(taken.spooled));
     }
     if (next.shape != shape || next.spooled != taken.spooled || self->batch_limit() != limit) {
       passed_over.push_back(std::move(next));
       continue;
     }
     const auto& spec = self->pod().spec;
-    taken.pods.push_back({next.uid, spec.name, spec.space, spec.job});
-    pods_->tell(next.uid, tracking::event::submit_began{});
+    taken.pods.push_back({next.uid, spec.name, spec.namespace_name, spec.job});
+    pods_->dispatch(next.uid, jobs::event::submit_began{});
   }
   to_submit_.insert(to_submit_.begin(), std::move_iterator(passed_over.begin()), std::move_iterator(passed_over.end()));
   std::ranges::stable_sort(taken.pods, {}, further_attributes);
@@ -89,8 +89,8 @@ driver::batch driver::take_batch() {
 
 task<> driver::gather(bool spooled) {
   const auto deadline = steady_now() + 60ms;
-  const auto enough = std::min(worth_a_call, schedd_->largest_batch(spooled));
-  for (std::size_t before = 0; to_submit_.size() < enough && steady_now() < deadline; co_await os::sleep_for(8ms)) {
+  const auto enough = std::min(worth_a_call, schedd_->max_batch_size(spooled));
+  for (std::size_t before = 0; to_submit_.size() < enough && steady_now() < deadline; co_await io::sleep_for(8ms)) {
     const bool burst_is_over = to_submit_.size() == before && !pods_->is_storing();
     if (burst_is_over) break;
     before = to_submit_.size();
@@ -115,16 +115,16 @@ task<> driver::run_submits() {
     if (succeeded) avoided_until_ = {};
     if (!succeeded)
       log::warning("could not submit ", uids.size(), " job(s), the first for pod ", uids.front(), ": ",
-                   answer.complaint);
+                   answer.error_message);
     const auto ended = next_tick();
     for (std::size_t index = 0; index < uids.size(); ++index) {
       const auto job = succeeded ? answer.jobs.at(index) : "";
-      pods_->tell(uids[index],
-                  tracking::event::submit_ended{answer.outcome, job, answer.complaint, uids.size(), ended});
+      pods_->dispatch(uids[index],
+                      jobs::event::submit_ended{answer.outcome, job, answer.error_message, uids.size(), ended});
     }
     // A submit that fails for no fault of the pod's is not repeated as fast as the queue can be read.
-    if (queue_is_full) co_await os::sleep_for(poll_period_());
-    if (schedd_is_at_fault) co_await os::sleep_for(2s);
+    if (queue_is_full) co_await io::sleep_for(poll_period_());
+    if (schedd_is_at_fault) co_await io::sleep_for(2s);
     if (uids.size() > 1) co_await gather(next.spooled);
   }
   submitting_ = false;

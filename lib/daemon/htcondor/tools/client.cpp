@@ -1,10 +1,10 @@
 #include "daemon/htcondor/tools/client.hpp"
 
+#include "common/io/files.hpp"
 #include "common/util/log.hpp"
 #include "common/util/metrics.hpp"
 #include "daemon/htcondor/tools/credential.hpp"
 #include "daemon/htcondor/tools/output.hpp"
-#include "common/io/files.hpp"
 
 namespace interlink::condor {
 namespace {
@@ -12,7 +12,7 @@ namespace {
 constexpr metrics::family tool_latency{"interlink_tool_duration_seconds", "How long HTCondor's tools ran."};
 constexpr metrics::family tool_failures{"interlink_tool_failures_total", "Runs of HTCondor's tools that failed."};
 
-strings tool_environment(const config::htcondor_settings& given, const std::string& token_folder) {
+strings tool_environment(const config::htcondor_settings& given, const std::string& token_directory) {
   strings variables;
   const auto set = [&](std::string_view name, const std::string& value) {
     if (!value.empty()) variables.push_back(cat(name, "=", value));
@@ -22,12 +22,12 @@ strings tool_environment(const config::htcondor_settings& given, const std::stri
   set("_condor_SCHEDD_HOST", given.schedd_host);
   set("_condor_SCHEDD_NAME", given.schedd_name);
   set("_condor_SEC_DEFAULT_AUTHENTICATION_METHODS", given.auth_method);
-  set("_condor_AUTH_SSL_CLIENT_CADIR", given.ca_folder);
+  set("_condor_AUTH_SSL_CLIENT_CADIR", given.ca_directory);
   set("_condor_AUTH_SSL_CLIENT_CERTFILE", given.certificate_file);
   set("_condor_AUTH_SSL_CLIENT_KEYFILE", given.key_file);
   set("X509_USER_PROXY", given.proxy_file);
   set("X509_USER_CERT", given.proxy_file);
-  set("_condor_SEC_TOKEN_DIRECTORY", given.token_file.empty() ? "" : token_folder);
+  set("_condor_SEC_TOKEN_DIRECTORY", given.token_file.empty() ? "" : token_directory);
   set("BEARER_TOKEN_FILE", given.bearer_token_file);
   set("_condor_SCITOKENS_FILE", given.bearer_token_file);
   set("_condor_TOOL_DEBUG", given.tool_debug);
@@ -40,29 +40,30 @@ result<> without_output(const result<std::string>& outcome) {
 
 }  // namespace
 
-client::client(config::htcondor_settings settings, std::string folder, std::string access_point)
+client::client(config::htcondor_settings settings, std::string directory, std::string access_point)
     : settings_(std::move(settings)),
-      folder_(std::move(folder)),
+      directory_(std::move(directory)),
       access_point_(std::move(access_point)),
-      token_folder_(cat(folder_, "/tokens", access_point_.empty() ? "" : ".", access_point_)),
-      environment_(tool_environment(settings_, token_folder_)) {}
+      token_directory_(cat(directory_, "/tokens", access_point_.empty() ? "" : ".", access_point_)),
+      environment_(tool_environment(settings_, token_directory_)) {}
 
 void client::reconfigure(config::htcondor_settings settings) {
   settings_ = std::move(settings);
-  environment_ = tool_environment(settings_, token_folder_);
+  environment_ = tool_environment(settings_, token_directory_);
 }
 
-// HTCondor reads a token only from a folder, and only if the file is private to the user. A mounted Secret is not.
+// HTCondor reads a token only from a directory, and only if the file is private to the user. A mounted Secret is not.
 task<> client::refresh_token() {
   if (settings_.token_file.empty()) co_return;
   result<> copied;
   // Only that thread touches `token_`.
   const auto path = settings_.token_file;
-  co_await os::offload_reading([&] {
-    const auto token = os::read_file(path);
+  co_await io::offload_reading([&] {
+    const auto token = io::read_file(path);
     if (!token || *token == token_) return;
-    copied =
-        os::make_folders(token_folder_).and_then([&] { return os::replace_file(token_folder_ + "/token", *token); });
+    copied = io::make_directories(token_directory_).and_then([&] {
+      return io::replace_file(token_directory_ + "/token", *token);
+    });
     if (copied) token_ = *token;
   });
   if (!copied) log::error(copied.error().message);
@@ -74,27 +75,27 @@ strings client::addressed(strings arguments) const {
   return arguments;
 }
 
-task<result<std::string>> client::run(std::string tool, strings arguments, os::run_options options) {
+task<result<std::string>> client::run(std::string tool, strings arguments, io::run_options options) {
   co_await refresh_token();
   arguments.insert(arguments.begin(), tool);
-  const os::command what{.arguments = std::move(arguments), .environment = environment_, .folder = folder_};
+  const io::command what{.arguments = std::move(arguments), .environment = environment_, .directory = directory_};
   const auto began = steady_now();
-  auto outcome = co_await os::run_command(what, std::move(options));
+  auto outcome = co_await io::run_command(what, std::move(options));
   auto label = cat("tool=\"", tool, "\"");
   if (!access_point_.empty()) label += cat(",access_point=\"", access_point_, "\"");
   metrics::latency(tool_latency, label).observe(steady_now() - began);
   metrics::counter(tool_failures, label) += outcome.succeeded() ? 0 : 1;
   log::debug(tool, " ended with ", outcome.code, " after ", (steady_now() - began) / 1ms, " ms");
   if (outcome.succeeded()) co_return std::move(outcome.output);
-  const auto complaint = outcome.complaint();
-  const bool refused = outcome.code < 127 && !is_outage(complaint) && !is_refused_credential(complaint);
-  co_return fail(cat(tool, ": ", complaint), refused ? fault::refused : fault::unavailable);
+  const auto error_message = outcome.error_message();
+  const bool refused = outcome.code < 127 && !is_outage(error_message) && !is_refused_credential(error_message);
+  co_return fail(cat(tool, ": ", error_message), refused ? fault::rejected : fault::unavailable);
 }
 
 task<result<>> client::query(std::string tool, strings arguments, strings attributes, ad_sink sink, duration limit) {
   arguments.insert(arguments.end(), {"-json", "-attributes", join(attributes, ",")});
   ad_reader reader(std::move(sink));
-  os::run_options options{.limit = limit, .output_limit = std::size_t{1} << 30};
+  io::run_options options{.limit = limit, .output_limit = std::size_t{1} << 30};
   options.on_output = [&reader](std::string_view bytes) { reader.feed(bytes); };
   const auto outcome = co_await run(tool, std::move(arguments), std::move(options));
   if (outcome && !reader.complete()) co_return fail(tool + " did not print a list of ads in JSON");
@@ -138,7 +139,7 @@ task<result<strings>> client::submit(std::string description, std::size_t count,
   if (spool) arguments.insert(arguments.begin(), "-spool");
   if (remote())
     arguments.insert(arguments.begin(), {"-pool", settings_.collector_host, "-remote", settings_.schedd_host});
-  os::run_options options{.limit = spool ? 300s : 60s, .input = std::move(description)};
+  io::run_options options{.limit = spool ? 300s : 60s, .input = std::move(description)};
   const auto printed = co_await run("condor_submit", std::move(arguments), std::move(options));
   co_return printed.and_then([count](const std::string& text) { return read_job_ids(text, count); });
 }
@@ -162,13 +163,13 @@ task<result<>> client::tail(std::string job, std::string file, std::size_t bytes
                             std::function<void(std::string_view)> sink) {
   auto arguments = addressed({"-maxbytes", cat(bytes), "-no-stdout", std::move(job), std::move(file)});
   // Where there is nothing to read, condor_tail retries for ever. The limit allows for 1 MB/s.
-  os::run_options options{.limit = 5s + 1us * bytes, .output_limit = bytes + 4096, .on_output = std::move(sink)};
+  io::run_options options{.limit = 5s + 1us * bytes, .output_limit = bytes + 4096, .on_output = std::move(sink)};
   co_return without_output(co_await run("condor_tail", std::move(arguments), std::move(options)));
 }
 
 task<result<>> client::fetch_output(strings jobs) {
   auto arguments = addressed(std::move(jobs));
-  os::run_options options{.limit = 300s};
+  io::run_options options{.limit = 300s};
   co_return without_output(co_await run("condor_transfer_data", std::move(arguments), std::move(options)));
 }
 

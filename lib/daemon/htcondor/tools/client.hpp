@@ -1,18 +1,18 @@
 #pragma once
 
-#include "daemon/htcondor/tools/ads.hpp"
 #include "common/io/child.hpp"
 #include "daemon/config/settings.hpp"
+#include "daemon/htcondor/tools/ads.hpp"
 
 namespace interlink::condor {
 
-/// Runs HTCondor's tools, each with a deadline. A failure carries the tool's own words: as `fault::refused` if HTCondor
-/// said no, and as `fault::unavailable` if the tool did not start, finish or reach its daemon, or the credential was
-/// refused. After a failed query, the ads that reached the sink are only a part and must be dropped.
+/// Runs HTCondor's tools, each with a deadline. A failure carries the tool's own words: as `fault::rejected` if
+/// HTCondor said no, and as `fault::unavailable` if the tool did not start, finish or reach its daemon, or the
+/// credential was refused. After a failed query, the ads that reached the sink are only a part and must be dropped.
 class client {
  public:
-  /// Tools run in `folder`, and keep their copy of a token below it. The name is for that copy, and for metrics.
-  client(config::htcondor_settings settings, std::string folder, std::string access_point = {});
+  /// Tools run in `directory`, and keep their copy of a token below it. The name is for that copy, and for metrics.
+  client(config::htcondor_settings settings, std::string directory, std::string access_point = {});
   /// For the tools that start from now on.
   void reconfigure(config::htcondor_settings settings);
 
@@ -44,19 +44,19 @@ class client {
   task<result<>> set_attribute(std::string constraint, std::string name, std::string word);
   /// The last bytes of a running job's output file, piece by piece.
   task<result<>> tail(std::string job, std::string file, std::size_t bytes, std::function<void(std::string_view)> sink);
-  /// Brings spooled jobs' output to the folders that they were submitted from.
+  /// Brings spooled jobs' output to the directories that they were submitted from.
   task<result<>> fetch_output(strings jobs);
 
  private:
-  task<result<std::string>> run(std::string tool, strings arguments, os::run_options options);
+  task<result<std::string>> run(std::string tool, strings arguments, io::run_options options);
   task<result<>> query(std::string tool, strings arguments, strings attributes, ad_sink sink, duration limit);
   [[nodiscard]] strings addressed(strings arguments) const;
   task<> refresh_token();
 
   config::htcondor_settings settings_;
-  std::string folder_;
+  std::string directory_;
   std::string access_point_;
-  std::string token_folder_;
+  std::string token_directory_;
   strings environment_;
   std::string token_;
 };

@@ -7,8 +7,8 @@ namespace interlink::condor {
 /// A client for each access point. One that leaves the settings is kept, since a call may still be under way.
 class clients {
  public:
-  /// `site` must outlive this. The tools run in `folder`.
-  clients(const config::settings& site, std::string folder);
+  /// `config` must outlive this. The tools run in `directory`.
+  clients(const config::settings& config, std::string directory);
   /// Follows a change of the settings.
   void update();
 
@@ -18,8 +18,8 @@ class clients {
   std::vector<client*> for_collectors();
 
  private:
-  const config::settings* site_;
-  std::string folder_;
+  const config::settings* config_;
+  std::string directory_;
   std::map<std::string, client> by_name_;
 };
 

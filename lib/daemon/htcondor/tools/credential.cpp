@@ -31,7 +31,7 @@ expiry token_expiry(const std::string& lines) {
     if (line.starts_with('#') || parts.size() != 3) continue;
     const auto claims = parse_json(from_base64(parts[1]).value_or(""));
     const auto end =
-        reading([&] { return claims ? field(*claims, "")["exp"].number(no_expiry, 0, no_expiry) : no_expiry; });
+        try_parse([&] { return claims ? field(*claims, "")["exp"].number(no_expiry, 0, no_expiry) : no_expiry; });
     latest = std::max(latest.value_or(0), end.value_or(no_expiry));
   }
   return latest.value_or(no_expiry);
@@ -42,7 +42,7 @@ expiry token_expiry(const std::string& lines) {
 std::optional<std::string> check_credential(const config::htcondor_settings& given, timestamp now) {
   for (const auto* path : {&given.proxy_file, &given.certificate_file, &given.token_file, &given.bearer_token_file}) {
     if (path->empty()) continue;
-    const auto content = os::read_file(*path);
+    const auto content = io::read_file(*path);
     if (!content) return "the credential is missing: " + content.error().message;
     if (trim(*content).empty()) return cat("the credential is missing: ", *path, " is empty");
     const auto end = content->contains("-----BEGIN") ? certificate_expiry(*content) : token_expiry(*content);

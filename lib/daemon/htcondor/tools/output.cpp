@@ -27,36 +27,36 @@ result<strings> read_job_ids(std::string_view output, std::size_t count) {
   return ids;
 }
 
-bool is_outage(std::string_view complaint) {
+bool is_outage(std::string_view error_message) {
   const bool lost_contact =
-      mentions(complaint, {"can't find address", "failed to connect", "cedar:", "secman:", "unable to locate",
-                           "couldn't contact", "timed out", "failed to spool"});
-  return lost_contact && !is_refused_credential(complaint) && !is_missing_file(complaint);
+      mentions(error_message, {"can't find address", "failed to connect", "cedar:", "secman:", "unable to locate",
+                               "couldn't contact", "timed out", "failed to spool"});
+  return lost_contact && !is_refused_credential(error_message) && !is_missing_file(error_message);
 }
 
-bool never_reached_the_queue(std::string_view complaint) {
+bool never_reached_the_queue(std::string_view error_message) {
   // A submit may lose its schedd later too, as it spools. It then has other words.
   const bool failed_at_the_door =
-      mentions(complaint, {"error: can't find address of", "error: failed to connect to queue manager",
-                           "error: failed to connect to local queue manager"});
-  return failed_at_the_door && !mentions(complaint, {"failed to commit job submission", "failed to spool"});
+      mentions(error_message, {"error: can't find address of", "error: failed to connect to queue manager",
+                               "error: failed to connect to local queue manager"});
+  return failed_at_the_door && !mentions(error_message, {"failed to commit job submission", "failed to spool"});
 }
 
-bool is_refused_credential(std::string_view complaint) {
+bool is_refused_credential(std::string_view error_message) {
   // A site's SUBMIT_REQUIREMENT may use such words too, but HTCondor's own come without this preamble.
-  if (mentions(complaint, {"failed to commit job submission"})) return false;
-  return mentions(complaint, {"authenticate:", "denied", "not authorized", "unauthorized", "seteffectiveowner"});
+  if (mentions(error_message, {"failed to commit job submission"})) return false;
+  return mentions(error_message, {"authenticate:", "denied", "not authorized", "unauthorized", "seteffectiveowner"});
 }
 
-bool is_job_limit(std::string_view complaint) {
-  return mentions(complaint, {"max_jobs_per_owner", "max_jobs_submitted", "max_jobs_per_submission"});
+bool is_job_limit(std::string_view error_message) {
+  return mentions(error_message, {"max_jobs_per_owner", "max_jobs_submitted", "max_jobs_per_submission"});
 }
 
-bool is_missing_file(std::string_view complaint) { return mentions(complaint, {"(errno 2)"}); }
+bool is_missing_file(std::string_view error_message) { return mentions(error_message, {"(errno 2)"}); }
 
-bool keeps_no_history(std::string_view complaint) {
-  return mentions(complaint, {"no history file", "history file not", "history is not", "history undefined",
-                              "not enabled", "history has been disabled"});
+bool keeps_no_history(std::string_view error_message) {
+  return mentions(error_message, {"no history file", "history file not", "history is not", "history undefined",
+                                  "not enabled", "history has been disabled"});
 }
 
 }  // namespace interlink::condor

@@ -1,16 +1,16 @@
 #pragma once
 
-#include "common/journal/record.hpp"
 #include "common/io/files.hpp"
+#include "common/journal/record.hpp"
 
 /// A journal on this machine's disk. Its oldest part is dropped by punching a hole, so that offsets stay as they are
 /// for HTCondor, which appends to it, and for every reader.
-namespace interlink::transport {
+namespace interlink::journals {
 
 /// `file` must outlive the source.
-byte_source source_of(const os::file& file);
+byte_source source_of(const io::file& file);
 /// Where the hole ends.
-std::uint64_t first_data(const os::file& file);
+std::uint64_t first_data(const io::file& file);
 result<> drop_oldest(const std::string& path, std::uint64_t keep);
 
 /// How far a journal has been read.
@@ -23,8 +23,8 @@ struct journal_reading {
   journal_cursor cursor;
   std::vector<journal::snapshot> snapshots;  // the last of each attempt, oldest first
   std::uint64_t growth = 0;
-  std::string problem;  // why it could not be read. A journal that does not exist has none.
-  std::string trim_problem;
+  std::string error_message;  // why it could not be read. A journal that does not exist has none.
+  std::string trim_error;
   bool lacks_room = false;
 };
 
@@ -32,11 +32,11 @@ struct journal_reading {
 /// stream it cannot write.
 journal_reading read_journal(const std::string& path, journal_cursor from, std::uint64_t cap);
 
-/// Appends to `target` the records of `piece` that come after its last, removes `piece`, and returns the position
+/// Appends to `target` the records of `chunk` that come after its last, removes `chunk`, and returns the position
 /// reached. Unless `allow_gap`, it appends nothing and returns nothing if records between the two are missing.
-result<std::optional<journal::position>> merge_journal(const std::string& piece, const std::string& target,
+result<std::optional<journal::position>> merge_journal(const std::string& chunk, const std::string& target,
                                                        bool allow_gap);
 /// The same for lines from the link, which are not flushed to the disk since the runner can send them again.
 result<journal::position> append_to_journal(std::string_view lines, const std::string& target);
 
-}  // namespace interlink::transport
+}  // namespace interlink::journals

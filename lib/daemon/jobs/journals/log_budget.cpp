@@ -7,18 +7,18 @@
 
 #include "common/util/log.hpp"
 
-namespace interlink::transport {
+namespace interlink::journals {
 namespace {
 
 /// The end of any journal this long holds a snapshot.
 constexpr std::uint64_t least_kept = 2 * journal::snapshot_interval;
 
 /// Returns what they take afterwards.
-std::uint64_t trim_all(const std::string& folder, std::uint64_t limit) {
-  const auto names = os::list_folder(folder);
+std::uint64_t trim_all(const std::string& directory, std::uint64_t limit) {
+  const auto names = io::list_directory(directory);
   std::vector<std::uint64_t> sizes;
   for (const auto& name : names) {
-    const auto file = os::open(cat(folder, "/", name), O_RDONLY);
+    const auto file = io::open(cat(directory, "/", name), O_RDONLY);
     sizes.push_back(file ? file->size() - first_data(*file) : 0);
   }
   const auto total = [&] { return std::accumulate(sizes.begin(), sizes.end(), std::uint64_t{0}); };
@@ -26,7 +26,7 @@ std::uint64_t trim_all(const std::string& folder, std::uint64_t limit) {
   // Well under the limit, so that this is not done again at once.
   const auto share = std::max(fair_share(sizes, limit - (limit / 8)), least_kept);
   for (std::size_t index = 0; index < names.size(); ++index) {
-    if (sizes[index] > share && drop_oldest(cat(folder, "/", names[index]), share)) sizes[index] = share;
+    if (sizes[index] > share && drop_oldest(cat(directory, "/", names[index]), share)) sizes[index] = share;
   }
   return total();
 }
@@ -45,21 +45,21 @@ std::uint64_t fair_share(std::vector<std::uint64_t> sizes, std::uint64_t limit) 
 
 void log_budget::note(const journal_reading& found) {
   at_most_ += found.growth;
-  if (std::cmp_greater(at_most_, site_->max_total_log_bytes)) grown_.ring();
-  if (!found.trim_problem.empty() && !std::exchange(has_warned_, true))
-    log::warning(found.trim_problem, "; MaxPodLogSize and MaxTotalLogSize cannot be kept on this file system");
+  if (std::cmp_greater(at_most_, config_->max_total_log_bytes)) grown_.notify();
+  if (!found.trim_error.empty() && !std::exchange(has_warned_, true))
+    log::warning(found.trim_error, "; MaxPodLogSize and MaxTotalLogSize cannot be kept on this file system");
 }
 
 task<> log_budget::keep() {
   for (;; co_await grown_.wait_until()) {
     const auto began = steady_now();
-    const auto limit = static_cast<std::uint64_t>(site_->max_total_log_bytes);
+    const auto limit = static_cast<std::uint64_t>(config_->max_total_log_bytes);
     std::uint64_t total = 0;
     at_most_ = 0;
-    co_await os::offload([&] { total = trim_all(folder_, limit); });
+    co_await io::offload([&] { total = trim_all(directory_, limit); });
     at_most_ += total;
-    co_await os::sleep_for(std::max<duration>(1s, 20 * (steady_now() - began)));
+    co_await io::sleep_for(std::max<duration>(1s, 20 * (steady_now() - began)));
   }
 }
 
-}  // namespace interlink::transport
+}  // namespace interlink::journals

@@ -4,29 +4,30 @@
 #include "daemon/config/settings.hpp"
 #include "daemon/jobs/journals/journal_file.hpp"
 
-namespace interlink::transport {
+namespace interlink::journals {
 
 /// Keeps all journals together under MaxTotalLogSize, by dropping the oldest output of the largest.
 class log_budget {
  public:
-  log_budget(const config::settings& site, std::string folder) : site_(&site), folder_(std::move(folder)) {}
+  log_budget(const config::settings& config, std::string directory)
+      : config_(&config), directory_(std::move(directory)) {}
 
   void start() {
-    os::supervise("the bound on all logs", [this] { return keep(); });
+    io::supervise("the bound on all logs", [this] { return keep(); });
   }
   void note(const journal_reading& found);
 
  private:
   task<> keep();
 
-  const config::settings* site_;
-  std::string folder_;
+  const config::settings* config_;
+  std::string directory_;
   std::uint64_t at_most_ = UINT64_MAX / 2;  // the last total, and all growth since
   bool has_warned_ = false;
-  os::bell grown_;
+  io::auto_reset_event grown_;
 };
 
 /// The largest size to which the larger ones can be cut, so that all of `sizes` together fit in `limit`.
 std::uint64_t fair_share(std::vector<std::uint64_t> sizes, std::uint64_t limit);
 
-}  // namespace interlink::transport
+}  // namespace interlink::journals

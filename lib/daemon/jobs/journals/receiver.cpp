@@ -1,12 +1,12 @@
 #include "daemon/jobs/journals/receiver.hpp"
 
-#include "common/util/log.hpp"
 #include "common/io/watch.hpp"
+#include "common/util/log.hpp"
 
-namespace interlink::transport {
+namespace interlink::journals {
 namespace {
 
-constexpr std::size_t most_reads_at_once = 256;
+constexpr std::size_t max_reads_at_once = 256;
 /// How often a spooled job that cannot publish its state is asked for it.
 constexpr duration blind_period = 10s;
 
@@ -15,49 +15,49 @@ journal_reading read_one_of_a_batch(const std::string& path, journal_cursor from
   try {
     return read_journal(path, from, cap);
   } catch (const std::exception& bug) {
-    return {.cursor = from, .problem = cat("internal error: ", bug.what())};
+    return {.cursor = from, .error_message = cat("internal error: ", bug.what())};
   }
 }
 
 }  // namespace
 
-journals::journals(const config::settings& site, store::data_folder& disk, schedd::directory& pods,
+receiver::receiver(const config::settings& config, store::data_directory& disk, schedd::pod_registry& pods,
                    schedd_finder schedd_of)
-    : site_(&site),
+    : config_(&config),
       disk_(&disk),
       pods_(&pods),
       schedd_of_(std::move(schedd_of)),
-      budget_(site, disk.journal_folder()) {}
+      budget_(config, disk.journal_directory()) {}
 
-void journals::start() {
+void receiver::start() {
   const auto read_changed = [this](std::string_view uid) {
     // Without a name, changes have been missed. Each query has the running pods' journals read anyway.
     const auto* pod = pods_->find(uid);
-    if (pod != nullptr && pod->at() != tracking::stage::settled) queue_read(std::string(uid), false);
+    if (pod != nullptr && pod->at() != jobs::stage::settled) queue_read(std::string(uid), false);
   };
-  const auto watching = os::watch_folder(disk_->journal_folder(), read_changed);
+  const auto watching = io::watch_directory(disk_->journal_directory(), read_changed);
   if (!watching) log::warning(watching.error().message, "; state changes will show only with each queue query");
   budget_.start();
 }
 
-void journals::watch(const std::string& uid) {
+void receiver::watch(const std::string& uid) {
   if (!can_tail(uid)) return queue_read(uid, false);
   const auto& state = pods_->find(uid)->pod().progress.state;
   request_refresh(uid, state.containers.empty() ? 2s : blind_period);
 }
 
-void journals::forget(const std::string& uid) {
+void receiver::forget(const std::string& uid) {
   cursors_.erase(uid);
   copies_.erase(uid);
   tail_ended_.notify_all();
 }
 
-void journals::queue_read(const std::string& uid, bool answer) {
+void receiver::queue_read(const std::string& uid, bool answer) {
   to_read_[uid] |= answer;
-  if (!std::exchange(reading_, true)) os::supervise("reading journals", [this] { return run_reads(); });
+  if (!std::exchange(reading_, true)) io::supervise("reading journals", [this] { return run_reads(); });
 }
 
-task<> journals::run_reads() {
+task<> receiver::run_reads() {
   struct wanted_reading {
     std::string uid;
     bool answer;
@@ -66,14 +66,14 @@ task<> journals::run_reads() {
   };
   while (!to_read_.empty()) {
     std::vector<wanted_reading> batch;
-    while (!to_read_.empty() && batch.size() < most_reads_at_once) {
+    while (!to_read_.empty() && batch.size() < max_reads_at_once) {
       auto next = to_read_.extract(to_read_.begin());
       const auto cursor = cursors_.find(next.key());
       batch.push_back(
           {std::move(next.key()), next.mapped(), cursor != cursors_.end() ? cursor->second : journal_cursor{}});
     }
-    const auto cap = static_cast<std::uint64_t>(site_->max_log_bytes);
-    co_await os::offload_reading([&] {
+    const auto cap = static_cast<std::uint64_t>(config_->max_log_bytes);
+    co_await io::offload_reading([&] {
       for (auto& each : batch) each.found = read_one_of_a_batch(disk_->journal_path(each.uid), each.from, cap);
     });
     for (auto& each : batch) take_reading(each.uid, std::move(each.found), each.answer);
@@ -82,35 +82,35 @@ task<> journals::run_reads() {
   reading_ = false;
 }
 
-task<> journals::read_now(std::string uid) {
+task<> receiver::read_now(std::string uid) {
   queue_read(uid, false);
   // The batch that is under way may be older than this call, so it takes two.
   for (int batches = 0; batches < 2 && reading_; ++batches) co_await batch_read_.wait_until();
 }
 
-void journals::take_reading(const std::string& uid, journal_reading found, bool answer) {
+void receiver::take_reading(const std::string& uid, journal_reading found, bool answer) {
   const auto* pod = pods_->find(uid);
   if (pod == nullptr) return;
-  if (found.cursor.offset > 0 && pod->at() != tracking::stage::settled) cursors_[uid] = found.cursor;
+  if (found.cursor.offset > 0 && pod->at() != jobs::stage::settled) cursors_[uid] = found.cursor;
   if (found.lacks_room) disk_->note_lack_of_room();
   budget_.note(found);
   if (found.growth > 0) pods_->touch(uid);
   if (answer) {
     if (const auto linked = linked_states_.find(uid); linked != linked_states_.end())
       found.snapshots.push_back(linked->second);
-    pods_->tell(uid, tracking::event::journal_collected{std::move(found.snapshots), std::move(found.problem)});
-  } else if (!found.snapshots.empty() || !found.problem.empty()) {
-    pods_->tell(uid, tracking::event::journal_grew{std::move(found.snapshots), std::move(found.problem)});
+    pods_->dispatch(uid, jobs::event::journal_collected{std::move(found.snapshots), std::move(found.error_message)});
+  } else if (!found.snapshots.empty() || !found.error_message.empty()) {
+    pods_->dispatch(uid, jobs::event::journal_grew{std::move(found.snapshots), std::move(found.error_message)});
   }
 }
 
-bool journals::has_reached(const tracking::machine& pod, journal::position at) const {
+bool receiver::has_reached(const jobs::job_fsm& pod, journal::position at) const {
   if (!pod.pod().is_spooled() || pod.has_whole_journal()) return true;
   const auto copy = copies_.find(pod.pod().spec.uid);
   return copy != copies_.end() && copy->second.reached >= at;
 }
 
-task<result<>> journals::order_kill(std::string uid, std::uint32_t container, journal::kill_order order) {
+task<result<>> receiver::request_kill(std::string uid, std::uint32_t container, journal::kill_request order) {
   const auto* pod = pods_->find(uid);
   if (pod == nullptr) co_return result<>();
   if (!pods_->may_change_job_of(pod->pod())) co_return result<>();
@@ -119,4 +119,4 @@ task<result<>> journals::order_kill(std::string uid, std::uint32_t container, jo
       ->set_attribute(job, journal::kill_attribute(container), journal::to_attribute(order));
 }
 
-}  // namespace interlink::transport
+}  // namespace interlink::journals

@@ -6,19 +6,20 @@
 #include "common/link/multiplexer.hpp"
 #include "daemon/htcondor/schedd/connection.hpp"
 #include "daemon/htcondor/schedd/pod_registry.hpp"
-#include "daemon/jobs/store/data_directory.hpp"
 #include "daemon/jobs/journals/log_budget.hpp"
+#include "daemon/jobs/store/data_directory.hpp"
 
 /// How a journal gets here, and a command gets there. The rest of the code does not ask which way that is.
-namespace interlink::transport {
+namespace interlink::journals {
 
-/// Turns the pods' journals into events. On an access point HTCondor streams them into the data folder. A spooled job's
-/// comes over its link, or else is copied on demand, and comes whole at its end. No file is touched on the loop.
-class journals {
+/// Turns the pods' journals into events. On an access point HTCondor streams them into the data directory. A spooled
+/// job's comes over its link, or else is copied on demand, and comes whole at its end. No file is touched on the loop.
+class receiver {
  public:
-  using schedd_finder = std::function<schedd::connection*(const tracking::record&)>;
+  using schedd_finder = std::function<schedd::connection*(const jobs::record&)>;
 
-  journals(const config::settings& site, store::data_folder& disk, schedd::directory& pods, schedd_finder schedd_of);
+  receiver(const config::settings& config, store::data_directory& disk, schedd::pod_registry& pods,
+           schedd_finder schedd_of);
   void start();
 
   /// These carry out the machine's actions of the same names.
@@ -32,9 +33,9 @@ class journals {
   /// The same, and waits for it.
   task<result<>> refresh(std::string uid);
   /// Whether the file here has all that the runner had written by that record.
-  [[nodiscard]] bool has_reached(const tracking::machine& pod, journal::position at) const;
+  [[nodiscard]] bool has_reached(const jobs::job_fsm& pod, journal::position at) const;
   /// Asks the runner to kill a container's run.
-  task<result<>> order_kill(std::string uid, std::uint32_t container, journal::kill_order order);
+  task<result<>> request_kill(std::string uid, std::uint32_t container, journal::kill_request order);
   /// Has a spooled job's journal come over its link, for as long as that is up. For a streamed job whose journal
   /// may have broken off, the link brings the states alone.
   task<> follow_link(std::string uid, std::shared_ptr<link::multiplexer> up);
@@ -51,7 +52,7 @@ class journals {
 
   /// Each schedd has its own, so that a frozen one holds up no other.
   struct spool_calls {
-    os::semaphore tails{4};
+    io::semaphore tails{4};
     std::set<std::string> to_fetch;
     int fetching = 0;
   };
@@ -79,26 +80,26 @@ class journals {
   task<> run_fetches(spool_calls* calls);
   task<> fetch_together(strings uids);
   /// The machine asks again after the next query.
-  void give_up_fetch(const std::string& uid, std::string problem);
+  void give_up_fetch(const std::string& uid, std::string error_message);
   task<> finish_fetch(std::string uid, result<> outcome);
   /// Appends what is new in the file, and removes it. False, with nothing done, if that would leave a gap and `whole`
   /// is not set.
   task<result<bool>> merge(std::string uid, std::string path, bool whole);
 
-  const config::settings* site_;
-  store::data_folder* disk_;
-  schedd::directory* pods_;
+  const config::settings* config_;
+  store::data_directory* disk_;
+  schedd::pod_registry* pods_;
   schedd_finder schedd_of_;
   log_budget budget_;
 
   std::unordered_map<std::string, journal_cursor> cursors_;
   std::map<std::string, bool> to_read_;  // and whether the machine waits for an answer
   bool reading_ = false;
-  os::event batch_read_;
+  io::event batch_read_;
   std::map<std::string, spool_copy> copies_;
   std::map<std::string, journal::snapshot> linked_states_;  // the latest of each pod, until its machine has it
-  os::event tail_ended_;
+  io::event tail_ended_;
   std::map<const schedd::connection*, spool_calls> calls_;
 };
 
-}  // namespace interlink::transport
+}  // namespace interlink::journals

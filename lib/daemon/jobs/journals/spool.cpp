@@ -1,39 +1,39 @@
-// The part of `journals` that copies a spooled job's journal from its machine or its schedd.
+// The part of `receiver` that copies a spooled job's journal from its machine or its schedd.
 #include <fcntl.h>
 
 #include "common/util/log.hpp"
 #include "daemon/jobs/journals/receiver.hpp"
 
-namespace interlink::transport {
+namespace interlink::journals {
 namespace {
 
 constexpr std::size_t first_tail = 64 << 10;
 /// condor_tail hangs until the starter's first report, some 8 s into the job.
 constexpr int tails_to_try = 4;
-constexpr int most_fetches = 2;
-constexpr std::size_t most_in_a_fetch = 100;
+constexpr int max_fetches = 2;
+constexpr std::size_t max_in_a_fetch = 100;
 
 }  // namespace
 
-bool journals::can_tail(std::string_view uid) const {
+bool receiver::can_tail(std::string_view uid) const {
   const auto* pod = pods_->find(uid);
   if (pod == nullptr || !pod->pod().is_spooled() || pod->has_whole_journal()) return false;
   const auto& [spec, progress] = pod->pod();
   const bool has_all = progress.state.done && has_reached(*pod, progress.state.at);
   // For any job that is not running, condor_tail hangs.
-  return pod->sighting().status == tracking::job_status::running && !has_all && !is_fed(spec.uid);
+  return pod->observed().status == jobs::job_status::running && !has_all && !is_fed(spec.uid);
 }
 
-void journals::request_refresh(const std::string& uid, duration age) {
+void receiver::request_refresh(const std::string& uid, duration age) {
   if (!can_tail(uid)) return;
   auto& copy = copies_[uid];
   const bool is_fresh = copy.tailed != instant() && steady_now() < copy.tailed + age;
   if (copy.tailing || is_fresh) return;
   copy.tailing = true;
-  os::spawn_isolated("pod " + uid, run_tail(uid), [this, uid] { end_tail(uid, steady_now(), fail("internal error")); });
+  io::spawn_isolated("pod " + uid, run_tail(uid), [this, uid] { end_tail(uid, steady_now(), fail("internal error")); });
 }
 
-task<result<>> journals::refresh(std::string uid) {
+task<result<>> receiver::refresh(std::string uid) {
   const auto asked = steady_now();
   const auto deadline = asked + 100s;
   const auto* pod = pods_->find(uid);
@@ -43,7 +43,7 @@ task<result<>> journals::refresh(std::string uid) {
     const auto* const fed = is_fed(uid) ? pods_->find(uid) : nullptr;
     return fed != nullptr && !has_reached(*fed, fed->pod().progress.state.at);
   };
-  while (link_is_behind() && steady_now() < asked + 5s) co_await os::sleep_for(10ms);
+  while (link_is_behind() && steady_now() < asked + 5s) co_await io::sleep_for(10ms);
   while (steady_now() < deadline) {
     const auto copy = copies_.find(uid);
     const bool is_being_fetched = copy != copies_.end() && copy->second.fetching;
@@ -55,7 +55,7 @@ task<result<>> journals::refresh(std::string uid) {
   co_return fail("condor_tail did not finish in time");
 }
 
-task<> journals::run_tail(std::string uid) {
+task<> receiver::run_tail(std::string uid) {
   auto began = steady_now();
   result<> outcome;
   for (int tries = 0; tries < tails_to_try && can_tail(uid); ++tries) {
@@ -69,7 +69,7 @@ task<> journals::run_tail(std::string uid) {
   end_tail(uid, began, outcome);
 }
 
-void journals::end_tail(const std::string& uid, instant began, const result<>& outcome) {
+void receiver::end_tail(const std::string& uid, instant began, const result<>& outcome) {
   if (const auto copy = copies_.find(uid); copy != copies_.end()) {
     copy->second.tailing = false;
     copy->second.tailed = began;
@@ -79,52 +79,52 @@ void journals::end_tail(const std::string& uid, instant began, const result<>& o
   pods_->touch(uid);
 }
 
-task<result<>> journals::copy_tail(std::string uid) {
+task<result<>> receiver::copy_tail(std::string uid) {
   const auto* pod = pods_->find(uid);
   auto* const schedd = schedd_of_(pod->pod());
   const auto job = pod->running_job();
-  const auto path = disk_->pod_folder(uid) + "/tail";
-  const auto most = static_cast<std::size_t>(site_->max_log_bytes);
+  const auto path = disk_->pod_directory(uid) + "/tail";
+  const auto most = static_cast<std::size_t>(config_->max_log_bytes);
   // The tool has no offset to give, so it is asked for more until the piece reaches back to what is here.
   for (std::size_t bytes = first_tail;; bytes *= 8) {
-    std::string piece;
-    const std::function<void(std::string_view)> keep = [&piece](std::string_view part) { piece += part; };
+    std::string chunk;
+    const std::function<void(std::string_view)> keep = [&chunk](std::string_view part) { chunk += part; };
     auto copied = co_await schedd->tail(job, std::min(bytes, most), keep);
-    if (copied) co_await os::offload([&] { copied = os::write_file(path, piece); });
+    if (copied) co_await io::offload([&] { copied = io::write_file(path, chunk); });
     if (!copied) co_return copied;
-    const bool is_all_there_is = bytes >= most || piece.size() < bytes;
+    const bool is_all_there_is = bytes >= most || chunk.size() < bytes;
     const auto merged = co_await merge(uid, path, is_all_there_is);
     if (!merged || *merged) co_return merged.transform([](bool /*joined*/) {});
   }
 }
 
-void journals::fetch(const std::string& uid) {
+void receiver::fetch(const std::string& uid) {
   copies_[uid].fetching = true;
   auto& calls = calls_for(uid);
   calls.to_fetch.insert(uid);
-  if (calls.fetching == most_fetches) return;
+  if (calls.fetching == max_fetches) return;
   ++calls.fetching;
-  os::supervise("fetching journals", [this, &calls] { return run_fetches(&calls); });
+  io::supervise("fetching journals", [this, &calls] { return run_fetches(&calls); });
 }
 
-task<> journals::run_fetches(spool_calls* calls) {
+task<> receiver::run_fetches(spool_calls* calls) {
   auto& waiting = calls->to_fetch;
   while (!waiting.empty()) {
     strings uids;
-    while (!waiting.empty() && uids.size() < most_in_a_fetch) uids.push_back(waiting.extract(waiting.begin()).value());
-    const bool has_answered = co_await os::isolate("a fetch of journals", fetch_together(uids));
+    while (!waiting.empty() && uids.size() < max_in_a_fetch) uids.push_back(waiting.extract(waiting.begin()).value());
+    const bool has_answered = co_await io::isolate("a fetch of journals", fetch_together(uids));
     if (has_answered) continue;
     for (const auto& uid : uids) give_up_fetch(uid, "internal error");
   }
   --calls->fetching;
 }
 
-void journals::give_up_fetch(const std::string& uid, std::string problem) {
+void receiver::give_up_fetch(const std::string& uid, std::string error_message) {
   if (const auto copy = copies_.find(uid); copy != copies_.end()) copy->second.fetching = false;
-  pods_->tell(uid, tracking::event::journal_collected{.problem = std::move(problem)});
+  pods_->dispatch(uid, jobs::event::journal_collected{.error_message = std::move(error_message)});
 }
 
-task<> journals::fetch_together(strings uids) {
+task<> receiver::fetch_together(strings uids) {
   // The daemon may have gone on standby while these waited for their turn.
   for (const auto& uid : std::exchange(uids, {})) {
     const auto* pod = pods_->find(uid);
@@ -150,9 +150,9 @@ task<> journals::fetch_together(strings uids) {
   for (const auto& uid : uids) co_await finish_fetch(uid, outcome);
 }
 
-task<> journals::finish_fetch(std::string uid, result<> outcome) {
+task<> receiver::finish_fetch(std::string uid, result<> outcome) {
   if (outcome) {
-    const auto merged = co_await merge(uid, cat(disk_->pod_folder(uid), "/", plan::journal_file), true);
+    const auto merged = co_await merge(uid, cat(disk_->pod_directory(uid), "/", plan::journal_file), true);
     if (!merged) outcome = std::unexpected(merged.error());
   }
   if (!outcome) log::warning("pod ", uid, ": could not fetch its journal: ", outcome.error().message);
@@ -162,16 +162,16 @@ task<> journals::finish_fetch(std::string uid, result<> outcome) {
     read(uid);
     co_await read_now(uid);
   } else {
-    pods_->tell(uid, tracking::event::journal_collected{.problem = outcome.error().message});
+    pods_->dispatch(uid, jobs::event::journal_collected{.error_message = outcome.error().message});
   }
   if (const auto copy = copies_.find(uid); copy != copies_.end()) copy->second.fetching = false;
   tail_ended_.notify_all();
 }
 
-task<result<bool>> journals::merge(std::string uid, std::string path, bool whole) {
+task<result<bool>> receiver::merge(std::string uid, std::string path, bool whole) {
   result<std::optional<journal::position>> reached;
   const auto target = disk_->journal_path(uid);
-  co_await os::offload([&] { reached = merge_journal(path, target, whole); });
+  co_await io::offload([&] { reached = merge_journal(path, target, whole); });
   if (!reached) co_return std::unexpected(reached.error());
   if (!*reached) co_return false;
   if (const auto copy = copies_.find(uid); copy != copies_.end()) copy->second.reached = **reached;
@@ -179,4 +179,4 @@ task<result<bool>> journals::merge(std::string uid, std::string path, bool whole
   co_return true;
 }
 
-}  // namespace interlink::transport
+}  // namespace interlink::journals

@@ -9,8 +9,8 @@ namespace {
 constexpr duration streaming_ban = 1h;
 
 /// Empty for the one on this machine.
-std::string schedd_of(const config::settings& site, const config::access_point& entry) {
-  const auto tools = site.htcondor_for(entry);
+std::string schedd_of(const config::settings& config, const config::access_point& entry) {
+  const auto tools = config.htcondor_for(entry);
   return tools.remote() ? tools.schedd_host : "";
 }
 
@@ -18,38 +18,38 @@ std::string in_words(const std::string& schedd) { return schedd.empty() ? "the l
 
 }  // namespace
 
-access_points::access_points(const config::settings& site, store::data_folder& disk, table& pods,
-                             schedd::directory& directory, connector connect)
-    : site_(&site), disk_(&disk), pods_(&pods), directory_(&directory), connect_(std::move(connect)) {}
+access_points::access_points(const config::settings& config, store::data_directory& disk, table& pods,
+                             schedd::pod_registry& registry, connector connect)
+    : config_(&config), disk_(&disk), pods_(&pods), registry_(&registry), connect_(std::move(connect)) {}
 
 std::map<std::string, std::size_t> access_points::unsettled_pods() const {
   std::map<std::string, std::size_t> counts;
   pods_->for_each([&counts](const entry& self) {
-    if (self.machine.at() != tracking::stage::settled) ++counts[self.pod().access_point()];
+    if (self.fsm.at() != jobs::stage::settled) ++counts[self.pod().access_point()];
   });
   return counts;
 }
 
-result<> access_points::check_flags(const config::settings& site) const {
+result<> access_points::check_flags(const config::settings& config) const {
   std::string misfit;
   pods_->for_each([&](const entry& self) {
     const auto& pod = self.pod();
     const bool needs_the_flags = pod.access_point().empty() && !pod.adopted() && !pod.progress.settled;
     const bool was_remote = pod.spec.spooled;
-    if (needs_the_flags && was_remote != site.htcondor.remote()) misfit = was_remote ? "with" : "without";
+    if (needs_the_flags && was_remote != config.htcondor.remote()) misfit = was_remote ? "with" : "without";
   });
   if (misfit.empty()) return {};
-  return fail(cat("the data folder has running pods that were submitted ", misfit,
+  return fail(cat("the data directory has running pods that were submitted ", misfit,
                   " --collector-host and --schedd-host; start with the same flags until they have ended"));
 }
 
-result<> access_points::approve(const config::settings& site) {
-  if (auto fitting = check_flags(site); !fitting) return fitting;
+result<> access_points::approve(const config::settings& config) {
+  if (auto fitting = check_flags(config); !fitting) return fitting;
   const auto before = disk_->load_schedds();
   if (!before) return std::unexpected(before.error());
   string_map wanted;
-  for (const auto& each : site.access_points) {
-    if (!each.name.empty()) wanted[each.name] = schedd_of(site, each);
+  for (const auto& each : config.access_points) {
+    if (!each.name.empty()) wanted[each.name] = schedd_of(config, each);
   }
 
   for (const auto& [name, count] : unsettled_pods()) {
@@ -68,27 +68,27 @@ void access_points::serve(const std::string& name, bool remote) {
   self.remote = remote;
   if (self.driver) return;
   const auto poll_period = [this, remote]() -> duration {
-    if (site_->queue_poll_seconds > 0) return std::chrono::seconds(site_->queue_poll_seconds);
+    if (config_->queue_poll_seconds > 0) return std::chrono::seconds(config_->queue_poll_seconds);
     return remote ? 2s : 5s;
   };
-  self.driver = std::make_unique<schedd::driver>(name, connect_(name), *directory_, poll_period);
+  self.driver = std::make_unique<schedd::driver>(name, connect_(name), *registry_, poll_period);
   self.driver->on_outage = on_outage;
   self.driver->start();
 }
 
 void access_points::follow_settings() {
   std::set<std::string> needed;
-  for (const auto& each : site_->access_points) {
-    serve(each.name, site_->htcondor_for(each).remote());
+  for (const auto& each : config_->access_points) {
+    serve(each.name, config_->htcondor_for(each).remote());
     needed.insert(each.name);
   }
   // Pods from before there were AccessPoints stay with their schedd.
   bool has_earlier_pods = false;
   pods_->for_each([&](const entry& self) {
-    const bool may_have_a_job = self.machine.at() != tracking::stage::settled || self.pod().is_from_python_plugin();
+    const bool may_have_a_job = self.fsm.at() != jobs::stage::settled || self.pod().is_from_python_plugin();
     if (may_have_a_job && self.pod().access_point().empty()) has_earlier_pods = true;
   });
-  if (has_earlier_pods) serve(*needed.emplace().first, site_->htcondor.remote());
+  if (has_earlier_pods) serve(*needed.emplace().first, config_->htcondor.remote());
 
   std::erase_if(in_use_, [&](const auto& each) {
     if (needed.contains(each.first)) return false;
@@ -99,7 +99,7 @@ void access_points::follow_settings() {
   count_jobs();
 }
 
-schedd::driver* access_points::driver_of(const tracking::record& pod) const {
+schedd::driver* access_points::driver_of(const jobs::record& pod) const {
   const auto found = in_use_.find(pod.access_point());
   return found != in_use_.end() ? found->second.driver.get() : nullptr;
 }
@@ -111,7 +111,7 @@ std::vector<schedd::driver*> access_points::drivers() const {
   return all;
 }
 
-tracking::route access_points::route_to(const std::string& name) const {
+jobs::route access_points::route_to(const std::string& name) const {
   const auto& target = in_use_.at(name);
   return {name, target.remote || steady_now() < target.refuses_streams_until};
 }
@@ -123,9 +123,9 @@ void access_points::note_refused_stream(const std::string& name) {
 
 std::optional<candidate> access_points::best_for(std::string_view pod_namespace) const {
   std::vector<candidate> all;
-  for (const auto& each : site_->access_points) {
+  for (const auto& each : config_->access_points) {
     const auto& state = in_use_.at(each.name);
-    all.push_back({&each, state.driver->present_standing(), state.jobs});
+    all.push_back({&each, state.driver->current_health(), state.jobs});
   }
   const auto* best = choose_access_point(all, pod_namespace);
   return best != nullptr ? std::optional(*best) : std::nullopt;
@@ -133,8 +133,8 @@ std::optional<candidate> access_points::best_for(std::string_view pod_namespace)
 
 bool access_points::take_room(const std::string& name) {
   auto& jobs = in_use_.at(name).jobs;
-  const auto listed = std::ranges::find(site_->access_points, name, &config::access_point::name);
-  if (listed != site_->access_points.end() && !candidate{.entry = &*listed, .jobs = jobs}.has_room()) return false;
+  const auto listed = std::ranges::find(config_->access_points, name, &config::access_point::name);
+  if (listed != config_->access_points.end() && !candidate{.entry = &*listed, .jobs = jobs}.has_room()) return false;
   ++jobs;
   return true;
 }
@@ -144,7 +144,7 @@ void access_points::count_jobs() {
   pods_->for_each([this](entry& self) {
     // A pod from the disk has a job, or has yet to ask for room.
     if (!self.pod().progress.job.empty()) self.has_room = true;
-    if (self.has_room && self.machine.at() != tracking::stage::settled) ++in_use_.at(self.pod().access_point()).jobs;
+    if (self.has_room && self.fsm.at() != jobs::stage::settled) ++in_use_.at(self.pod().access_point()).jobs;
   });
 }
 
@@ -157,7 +157,7 @@ std::vector<access_point_report> access_points::reports() const {
 
 schedd::contact access_points::contact() const {
   std::map<std::string, schedd::contact> by_name;
-  for (const auto& each : site_->access_points) {
+  for (const auto& each : config_->access_points) {
     const auto found = in_use_.find(each.name);
     by_name[each.name] = found != in_use_.end() ? found->second.driver->last_contact() : schedd::contact{};
   }

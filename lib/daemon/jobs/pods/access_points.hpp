@@ -17,21 +17,21 @@ struct access_point_report {
 /// A driver for each access point, and the count of its jobs. It lives as long as the loop runs.
 class access_points {
  public:
-  access_points(const config::settings& site, store::data_folder& disk, table& pods, schedd::directory& directory,
-                connector connect);
+  access_points(const config::settings& config, store::data_directory& disk, table& pods,
+                schedd::pod_registry& registry, connector connect);
 
-  /// Fails if a pod may have a job at a schedd that `site` would no longer reach under the same name. Otherwise notes
-  /// the names in the data folder, and `site` must then come into force.
-  result<> approve(const config::settings& site);
+  /// Fails if a pod may have a job at a schedd that `config` would no longer reach under the same name. Otherwise notes
+  /// the names in the data directory, and `config` must then come into force.
+  result<> approve(const config::settings& config);
   /// Starts and stops drivers, as the settings in force say.
   void follow_settings();
   std::function<void()> on_outage;
 
   /// Null only for a settled pod whose access point has been dropped.
-  [[nodiscard]] schedd::driver* driver_of(const tracking::record& pod) const;
+  [[nodiscard]] schedd::driver* driver_of(const jobs::record& pod) const;
   [[nodiscard]] std::vector<schedd::driver*> drivers() const;
   /// The way that a job should go there.
-  [[nodiscard]] tracking::route route_to(const std::string& name) const;
+  [[nodiscard]] jobs::route route_to(const std::string& name) const;
   [[nodiscard]] bool is_remote(const std::string& name) const { return in_use_.at(name).remote; }
   void note_refused_stream(const std::string& name);
 
@@ -57,13 +57,13 @@ class access_points {
 
   /// How many pods may have a job at each.
   [[nodiscard]] std::map<std::string, std::size_t> unsettled_pods() const;
-  [[nodiscard]] result<> check_flags(const config::settings& site) const;
+  [[nodiscard]] result<> check_flags(const config::settings& config) const;
   void serve(const std::string& name, bool remote);
 
-  const config::settings* site_;
-  store::data_folder* disk_;
+  const config::settings* config_;
+  store::data_directory* disk_;
   table* pods_;
-  schedd::directory* directory_;
+  schedd::pod_registry* registry_;
   connector connect_;
   std::map<std::string, served> in_use_;
   std::vector<std::unique_ptr<schedd::driver>> stopped_;  // their last calls may still be under way

@@ -5,8 +5,8 @@
 namespace interlink::pods {
 namespace {
 
-namespace event = tracking::event;
-using kind = tracking::action::kind;
+namespace event = jobs::event;
+using kind = jobs::action::kind;
 
 constexpr duration placing_period = 1s;
 
@@ -17,32 +17,32 @@ bool changes_a_queued_job(kind what) {
 
 }  // namespace
 
-dispatcher::dispatcher(const config::settings& site, store::data_folder& disk, table& pods, connector connect)
-    : site_(&site),
+dispatcher::dispatcher(const config::settings& config, store::data_directory& disk, table& pods, connector connect)
+    : config_(&config),
       disk_(&disk),
       pods_(&pods),
-      journals_(site, disk, *this, [this](const tracking::record& pod) { return &schedds_.driver_of(pod)->schedd(); }),
-      schedds_(site, disk, pods, *this, std::move(connect)) {
+      journals_(config, disk, *this, [this](const jobs::record& pod) { return &schedds_.driver_of(pod)->schedd(); }),
+      schedds_(config, disk, pods, *this, std::move(connect)) {
   pods.on_flush = [this](const std::string& uid, std::uint32_t revision, const result<>& outcome) {
-    if (outcome) tell(uid, event::flushed{revision});
-    if (!outcome) tell(uid, event::flush_failed{outcome.error().message});
+    if (outcome) dispatch(uid, event::flushed{revision});
+    if (!outcome) dispatch(uid, event::flush_failed{outcome.error().message});
   };
   schedds_.on_outage = [this] { pods_->wake_all(); };
 }
 
 result<> dispatcher::start() {
-  if (auto approved = schedds_.approve(*site_); !approved) return approved;
+  if (auto approved = schedds_.approve(*config_); !approved) return approved;
   schedds_.follow_settings();
   journals_.start();
-  tally::announce();
+  pod_metrics::announce();
   pods_->for_each([this](entry& self) {
     const auto& uid = self.pod().spec.uid;
-    self.counted.skip_past(self.machine);
+    self.counted.skip_past(self.fsm);
     if (self.pod().is_from_python_plugin()) adopted_.insert(uid);
-    os::isolate_call(uid, [&] { probing_.follow(uid); });
-    if (self.machine.at() != tracking::stage::settled) journals_.watch(uid);
+    io::isolate_call(uid, [&] { probing_.follow(uid); });
+    if (self.fsm.at() != jobs::stage::settled) journals_.watch(uid);
   });
-  os::supervise("the choice of access points", [this] { return keep_placing(); });
+  io::supervise("the choice of access points", [this] { return keep_placing(); });
   return {};
 }
 
@@ -57,79 +57,78 @@ void dispatcher::set_lease_holder(lease_holder found) {
   for (auto* const self : waiting_for_jobs()) submit(*self);
 }
 
-std::optional<tracking::removal> dispatcher::take_unmatched_job(const schedd::listed_job& job,
-                                                                const std::string& access_point, tracking::tick query) {
-  if (tracking::is_worth_recovering(job.ad) && !pods_->was_deleted(job.uid)) {
+std::optional<jobs::removal> dispatcher::take_unmatched_job(const schedd::listed_job& job,
+                                                            const std::string& access_point, jobs::tick query) {
+  if (jobs::is_worth_recovering(job.ad) && !pods_->was_deleted(job.uid)) {
     if (find(job.uid) == nullptr) {
       recover(job, access_point);
     } else if (!job.ad.awaits_input()) {
-      tell(job.uid, event::found_elsewhere{{access_point, job.ad.staged}});
+      dispatch(job.uid, event::found_elsewhere{{access_point, job.ad.staged}});
     }
     const auto* const pod = find(job.uid);
     if (pod == nullptr) return std::nullopt;
     if (pod->pod().access_point() == access_point) {
-      tell(job.uid, event::job_seen{&job.ad, query});
+      dispatch(job.uid, event::job_seen{&job.ad, query});
       return std::nullopt;
     }
   }
   if (!is_in_charge()) return std::nullopt;
-  return tracking::way_out_for_stray(job.ad, wall_now());
+  return jobs::way_out_for_stray(job.ad, wall_now());
 }
 
 void dispatcher::recover(const schedd::listed_job& job, const std::string& access_point) {
-  const bool has_safe_names =
-      std::ranges::all_of(strings{job.uid, job.pod_name, job.pod_namespace}, kube::is_safe_name);
+  const bool has_safe_names = std::ranges::all_of(strings{job.uid, job.pod_name, job.pod_namespace}, k8s::is_safe_name);
   if (!has_safe_names || pods_->size() >= max_pods) return;
-  tracking::record pod{.spec = {.uid = job.uid,
-                                .name = job.pod_name,
-                                .space = job.pod_namespace,
-                                .created = job.ad.queued,
-                                .access_point = access_point,
-                                .node = job.node,
-                                .recovered = true},
-                       .progress = {.job = job.ad.id}};
-  log::warning("pod ", job.uid, ": the data folder has no record of job ", job.ad.id,
+  jobs::record pod{.spec = {.uid = job.uid,
+                            .name = job.pod_name,
+                            .namespace_name = job.pod_namespace,
+                            .created = job.ad.queued,
+                            .access_point = access_point,
+                            .node = job.node,
+                            .recovered = true},
+                   .progress = {.job = job.ad.id}};
+  log::warning("pod ", job.uid, ": the data directory has no record of job ", job.ad.id,
                ", which is followed without its logs from now on");
   disk_->add_recovered(pod);
-  auto& self = pods_->insert(tracking::machine::loaded(std::move(pod), false));
-  self.counted.skip_past(self.machine);
+  auto& self = pods_->insert(jobs::job_fsm::loaded(std::move(pod), false));
+  self.counted.skip_past(self.fsm);
 }
 
-const tracking::machine* dispatcher::find(std::string_view uid) {
+const jobs::job_fsm* dispatcher::find(std::string_view uid) {
   const auto* self = pods_->find(uid);
-  return self != nullptr ? &self->machine : nullptr;
+  return self != nullptr ? &self->fsm : nullptr;
 }
 
 std::map<std::string, std::string> dispatcher::adopted_jobs() {
   std::map<std::string, std::string> jobs;
   for (const auto& uid : adopted_) {
     const auto* pod = find(uid);
-    if (pod->at() != tracking::stage::settled) jobs[pod->pod().progress.job] = uid;
+    if (pod->at() != jobs::stage::settled) jobs[pod->pod().progress.job] = uid;
   }
   return jobs;
 }
 
-tracking::actions dispatcher::step(entry& self, const tracking::any_event& happened, timestamp now) {
-  tracking::actions asked;
-  os::isolate_call(self.pod().spec.uid, [&] { asked = self.machine.step(happened, now); });
+jobs::actions dispatcher::step(entry& self, const jobs::any_event& happened, timestamp now) {
+  jobs::actions asked;
+  io::isolate_call(self.pod().spec.uid, [&] { asked = self.fsm.step(happened, now); });
   return asked;
 }
 
-void dispatcher::tell(std::string_view uid, const tracking::any_event& happened) {
+void dispatcher::dispatch(std::string_view uid, const jobs::any_event& happened) {
   auto* self = pods_->find(uid);
   if (self == nullptr) return;
-  const bool was_in_doubt = !self->machine.doubt().empty();
-  const bool tries_spooling = self->machine.is_trying_spooling();
+  const bool was_in_doubt = !self->fsm.unknown_reason().empty();
+  const bool tries_spooling = self->fsm.is_trying_spooling();
   const auto asked = step(*self, happened, wall_now());
-  if (!was_in_doubt && !self->machine.doubt().empty()) log::warning("pod ", uid, ": ", self->machine.doubt());
-  if (tries_spooling && self->machine.at() == tracking::stage::submitted)
+  if (!was_in_doubt && !self->fsm.unknown_reason().empty()) log::warning("pod ", uid, ": ", self->fsm.unknown_reason());
+  if (tries_spooling && self->fsm.at() == jobs::stage::submitted)
     schedds_.note_refused_stream(self->pod().access_point());
   if (!asked.empty()) carry_out(std::string(uid), asked);
 }
 
-void dispatcher::tell_all(std::string_view access_point, const tracking::any_event& happened) {
+void dispatcher::dispatch_to_all(std::string_view access_point, const jobs::any_event& happened) {
   const auto now = wall_now();
-  std::vector<std::pair<std::string, tracking::actions>> asked;
+  std::vector<std::pair<std::string, jobs::actions>> asked;
   pods_->for_each([&](entry& self) {
     if (self.pod().access_point() != access_point) return;
     if (auto some = step(self, happened, now); !some.empty()) asked.emplace_back(self.pod().spec.uid, std::move(some));
@@ -138,18 +137,18 @@ void dispatcher::tell_all(std::string_view access_point, const tracking::any_eve
   pods_->forget_old_deletions(now);
 }
 
-void dispatcher::carry_out(const std::string& uid, const tracking::actions& asked) {
+void dispatcher::carry_out(const std::string& uid, const jobs::actions& asked) {
   for (const auto& next : asked) {
     auto* const self = pods_->find(uid);
     if (self == nullptr) return;
-    os::isolate_call(uid, [&] {
-      self->counted.count_news(self->machine, wall_now());
+    io::isolate_call(uid, [&] {
+      self->counted.count_news(self->fsm, wall_now());
       carry_out(*self, next);
     });
   }
 }
 
-void dispatcher::carry_out(entry& self, const tracking::action& next) {
+void dispatcher::carry_out(entry& self, const jobs::action& next) {
   const auto uid = self.pod().spec.uid;
   // A settled pod may have none, and asks nothing of it.
   auto* const driver = schedds_.driver_of(self.pod());
@@ -172,8 +171,8 @@ void dispatcher::carry_out(entry& self, const tracking::action& next) {
     case kind::query: return driver->query_by(steady_now() + duration(next.due - wall_now()));
     case kind::forget: return erase(uid, {});
     case kind::refuse:
-      log::warning("pod ", uid, ": ", self.machine.complaint());
-      return erase(uid, {self.machine.complaint(), fault::refused});
+      log::warning("pod ", uid, ": ", self.fsm.error_message());
+      return erase(uid, {self.fsm.error_message(), fault::rejected});
   }
 }
 
@@ -182,40 +181,40 @@ void dispatcher::submit(entry& self) {
   if (!self.has_room) self.has_room = schedds_.take_room(pod.access_point());
   if (!self.has_room) return show(self);
   const auto way = schedds_.route_to(pod.access_point());
-  if (way.spooled && !pod.is_spooled()) return tell(pod.spec.uid, event::rerouted{way});
+  if (way.spooled && !pod.is_spooled()) return dispatch(pod.spec.uid, event::rerouted{way});
   schedds_.driver_of(pod)->submit(pod.spec.uid);
 }
 
 std::vector<entry*> dispatcher::waiting_for_jobs() {
   std::vector<entry*> waiting;
   pods_->for_each([&](entry& self) {
-    if (self.machine.wants_a_job()) waiting.push_back(&self);
+    if (self.fsm.wants_a_job()) waiting.push_back(&self);
   });
   std::ranges::sort(waiting, {}, [](const entry* self) { return self->pod().spec.created; });
   return waiting;
 }
 
 task<> dispatcher::keep_placing() {
-  for (;; co_await os::sleep_for(placing_period)) {
-    if (!site_->names_access_points()) continue;
+  for (;; co_await io::sleep_for(placing_period)) {
+    if (!config_->names_access_points()) continue;
     schedds_.count_jobs();
-    for (auto* self : waiting_for_jobs()) os::isolate_call(self->pod().spec.uid, [&] { place_again(*self); });
+    for (auto* self : waiting_for_jobs()) io::isolate_call(self->pod().spec.uid, [&] { place_again(*self); });
   }
 }
 
 void dispatcher::place_again(entry& self) {
   const auto present = self.pod().access_point();
   const bool is_well_placed =
-      self.has_room && schedds_.driver_of(self.pod())->present_standing() != schedd::standing::troubled;
+      self.has_room && schedds_.driver_of(self.pod())->current_health() != schedd::health::unhealthy;
   if (is_well_placed || present.empty()) return;
 
-  const auto best = schedds_.best_for(self.pod().spec.space);
+  const auto best = schedds_.best_for(self.pod().spec.namespace_name);
   const bool moves =
-      best && best->entry->name != present && best->has_room() && best->standing == schedd::standing::sound;
+      best && best->entry->name != present && best->has_room() && best->health == schedd::health::healthy;
   if (moves) {
     if (self.has_room) schedds_.give_room_back(present);
     self.has_room = schedds_.take_room(best->entry->name);
-    tell(self.pod().spec.uid, event::rerouted{schedds_.route_to(best->entry->name)});
+    dispatch(self.pod().spec.uid, event::rerouted{schedds_.route_to(best->entry->name)});
   } else if (!self.has_room && schedds_.take_room(present)) {
     self.has_room = true;
     show(self);

@@ -8,9 +8,9 @@ namespace interlink::pods {
 
 /// Passes events to the pods' machines, and their actions on to the disk, the transport and the drivers.
 /// It lives as long as the loop runs.
-class dispatcher final : public schedd::directory {
+class dispatcher final : public schedd::pod_registry {
  public:
-  dispatcher(const config::settings& site, store::data_folder& disk, table& pods, connector connect);
+  dispatcher(const config::settings& config, store::data_directory& disk, table& pods, connector connect);
   /// Fails if a pod may have a job at an access point that there is not.
   result<> start();
 
@@ -21,27 +21,27 @@ class dispatcher final : public schedd::directory {
 
   access_points& schedds() { return schedds_; }
   [[nodiscard]] const access_points& schedds() const { return schedds_; }
-  transport::journals& journals() { return journals_; }
+  journals::receiver& journals() { return journals_; }
 
-  const tracking::machine* find(std::string_view uid) override;
-  void tell(std::string_view uid, const tracking::any_event& happened) override;
-  void tell_all(std::string_view access_point, const tracking::any_event& happened) override;
-  std::optional<tracking::removal> take_unmatched_job(const schedd::listed_job& job, const std::string& access_point,
-                                                      tracking::tick query) override;
+  const jobs::job_fsm* find(std::string_view uid) override;
+  void dispatch(std::string_view uid, const jobs::any_event& happened) override;
+  void dispatch_to_all(std::string_view access_point, const jobs::any_event& happened) override;
+  std::optional<jobs::removal> take_unmatched_job(const schedd::listed_job& job, const std::string& access_point,
+                                                  jobs::tick query) override;
   std::map<std::string, std::string> adopted_jobs() override;
-  [[nodiscard]] bool may_change_job_of(const tracking::record& pod) const override {
+  [[nodiscard]] bool may_change_job_of(const jobs::record& pod) const override {
     return may_change_job(lease_holder_, !pod.spec.node.empty());
   }
   bool is_storing() override { return disk_->busy(); }
   void touch(std::string_view uid) override { pods_->touch(uid); }
 
  private:
-  /// Gives a record to a job that the data folder does not know, which may be newer than the folder.
+  /// Gives a record to a job that the data directory does not know, which may be newer than the directory.
   void recover(const schedd::listed_job& job, const std::string& access_point);
   /// An exception in a pod's step, or in one of its actions, harms no other.
-  static tracking::actions step(entry& self, const tracking::any_event& happened, timestamp now);
-  void carry_out(const std::string& uid, const tracking::actions& asked);
-  void carry_out(entry& self, const tracking::action& next);
+  static jobs::actions step(entry& self, const jobs::any_event& happened, timestamp now);
+  void carry_out(const std::string& uid, const jobs::actions& asked);
+  void carry_out(entry& self, const jobs::action& next);
   void submit(entry& self);
   /// Oldest first.
   std::vector<entry*> waiting_for_jobs();
@@ -51,10 +51,10 @@ class dispatcher final : public schedd::directory {
   void show(entry& self);
   void erase(const std::string& uid, const error& why);
 
-  const config::settings* site_;
-  store::data_folder* disk_;
+  const config::settings* config_;
+  store::data_directory* disk_;
   table* pods_;
-  transport::journals journals_;
+  journals::receiver journals_;
   probing probing_{*pods_, journals_};
   access_points schedds_;
   std::set<std::string> adopted_;  // from the Python plugin

@@ -2,8 +2,8 @@
 
 #include <cstdint>
 
-/// Which jobs a daemon may change, given who holds its Node's Lease. Two daemons on copies of one data folder see the
-/// same jobs, and only the Lease tells which of them is in charge.
+/// Which jobs a daemon may change, given who holds its Node's Lease. Two daemons on copies of one data directory see
+/// the same jobs, and only the Lease tells which of them is in charge.
 namespace interlink::pods {
 
 enum class lease_holder : std::uint8_t {

@@ -1,8 +1,8 @@
 #pragma once
 
 #include "common/journal/log_view.hpp"
-#include "daemon/jobs/pods/table.hpp"
 #include "daemon/jobs/journals/receiver.hpp"
+#include "daemon/jobs/pods/table.hpp"
 
 namespace interlink::pods {
 
@@ -18,33 +18,33 @@ struct log_request {
 /// One run's log, read from the journal only as fast as it is taken, and never on the loop.
 class log_stream {
  public:
-  static task<result<std::shared_ptr<log_stream>>> open(store::data_folder* disk, table* pods,
-                                                        transport::journals* journals, log_request request);
+  static task<result<std::shared_ptr<log_stream>>> open(store::data_directory* disk, table* pods,
+                                                        journals::receiver* journals, log_request request);
 
   /// The next piece; nothing at the end. An empty piece comes every few seconds while a followed run is silent.
   task<std::optional<std::string>> next();
 
  private:
-  log_stream(std::string path, table& pods, transport::journals& journals, log_request request, journal::run_id run);
+  log_stream(std::string path, table& pods, journals::receiver& journals, log_request request, journal::run_id run);
   /// Whether everything that is to be sent is in the file by now.
   bool complete();
-  std::string last_piece();
+  std::string last_chunk();
 
   // These three block.
   result<> open_file();
   result<> seek();
   /// False if it has come to the present end of the file.
-  bool read_on(std::string& piece);
+  bool read_on(std::string& chunk);
 
   std::string path_;
   table* pods_;
-  transport::journals* journals_;
+  journals::receiver* journals_;
   log_request request_;
   journal::run_id run_;
-  os::file file_;
+  io::file file_;
   std::uint64_t end_ = UINT64_MAX;  // of the file when the request came, unless it follows
   std::optional<journal::position> awaited_;
-  std::optional<journal::ending> known_end_;
+  std::optional<journal::termination> known_end_;
   journal::forward_reader lines_;
   journal::log_formatter formatter_;
   bool finished_ = false;

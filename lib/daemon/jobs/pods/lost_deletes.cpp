@@ -20,7 +20,7 @@ result<> service::load_virtual_nodes() {
 
 void service::note_virtual_node(std::string_view uid, const std::string& node) {
   auto* const self = pods_.find(uid);
-  if (self == nullptr || !kube::is_safe_name(node)) return;
+  if (self == nullptr || !k8s::is_safe_name(node)) return;
   if (self->virtual_node.empty()) self->virtual_node = node;
   if (calls_.add_node(node)) disk_->add_virtual_node(node);
 }
@@ -30,11 +30,11 @@ void service::note_interest(std::string_view uid) {
 }
 
 bool service::expects_questions(const entry& self) const {
-  return !self.machine.is_deleted() && !self.has_shown_result && !is_followed_by_the_node(self);
+  return !self.fsm.is_deleted() && !self.has_shown_result && !is_followed_by_the_node(self);
 }
 
 std::optional<duration> service::unasked_for(const entry& self) const {
-  const std::chrono::seconds chosen(site_->delete_unasked_seconds);
+  const std::chrono::seconds chosen(config_->delete_unasked_seconds);
   const duration neglect = steady_now() - self.last_asked;
   const duration threshold = chosen > 0s ? std::min<duration>(chosen, usual_neglect) : usual_neglect;
   if (neglect < threshold || !expects_questions(self)) return std::nullopt;
@@ -48,21 +48,21 @@ std::optional<duration> service::unasked_for(std::string_view uid) {
 
 std::string service::sign_of_a_lost_delete(const entry& self) const {
   const auto& spec = self.pod().spec;
-  if (self.machine.is_deleted() || !dispatcher_.is_in_charge()) return {};
+  if (self.fsm.is_deleted() || !dispatcher_.is_in_charge()) return {};
   if (!spec.node.empty()) {
     // The node sees the deletion of any pod whose record was here before the pod went.
     const bool has_gone = spec.recovered && spec.node == node_.node && node_.is_gone && node_.is_gone(spec.uid);
     return has_gone ? "the cluster has no such pod" : "";
   }
 
-  const std::chrono::seconds limit(site_->delete_unasked_seconds);
+  const std::chrono::seconds limit(config_->delete_unasked_seconds);
   const bool is_ignored = limit > 0s && calls_.time_ignored(self.virtual_node.str(), self.last_asked) >= limit;
   if (!is_ignored || !expects_questions(self)) return {};
   return cat("interLink has been calling for ", limit.count(), " s, and has not asked about it");
 }
 
 task<> service::make_up_for_lost_deletes() {
-  for (;; co_await os::sleep_for(sweep_period)) {
+  for (;; co_await io::sleep_for(sweep_period)) {
     strings suspects;
     pods_.for_each([&](const entry& self) {
       if (!sign_of_a_lost_delete(self).empty()) suspects.push_back(self.pod().spec.uid);

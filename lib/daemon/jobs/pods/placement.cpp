@@ -11,7 +11,7 @@ std::int64_t room_of(const candidate& each) {
   return limit - static_cast<std::int64_t>(each.jobs);
 }
 
-auto merit_of(const candidate& each) { return std::tuple(each.has_room(), each.standing, room_of(each)); }
+auto merit_of(const candidate& each) { return std::tuple(each.has_room(), each.health, room_of(each)); }
 
 }  // namespace
 
@@ -41,7 +41,8 @@ schedd::contact combine_contacts(const std::map<std::string, schedd::contact>& b
     } else {
       silent.checked = std::max(silent.checked, each.checked);
       silent.since = std::max(silent.since, each.since);
-      silent.problem += cat(silent.problem.empty() ? "" : "; ", name, name.empty() ? "" : ": ", each.problem);
+      silent.error_message +=
+          cat(silent.error_message.empty() ? "" : "; ", name, name.empty() ? "" : ": ", each.error_message);
     }
   }
   if (answering.checked != 0) return answering;

@@ -9,7 +9,7 @@ namespace interlink::pods {
 
 struct candidate {
   const config::access_point* entry = nullptr;
-  schedd::standing standing = schedd::standing::unchecked;
+  schedd::health health = schedd::health::unchecked;
   std::size_t jobs = 0;  // that it has of ours, or is about to get
 
   [[nodiscard]] bool has_room() const { return entry->max_jobs == 0 || std::cmp_less(jobs, entry->max_jobs); }

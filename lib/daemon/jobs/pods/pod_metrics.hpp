@@ -5,14 +5,14 @@
 namespace interlink::pods {
 
 /// Enters a pod's time in the queue, its pulls and its result into the metrics, each once.
-class tally {
+class pod_metrics {
  public:
   /// Makes every series, since a rate misses the step with which one appears.
   static void announce();
 
   /// For a pod from the disk: what it has done so far was counted by an earlier process.
-  void skip_past(const tracking::machine& pod);
-  void count_news(const tracking::machine& pod, timestamp now);
+  void skip_past(const jobs::job_fsm& pod);
+  void count_news(const jobs::job_fsm& pod, timestamp now);
 
  private:
   std::uint32_t attempt_ = 0;  // to which `pulls_` belongs
@@ -22,6 +22,6 @@ class tally {
 };
 
 /// One of a fixed set of words, for a pod that has its result.
-std::string_view reason_of_result(const tracking::machine& pod);
+std::string_view reason_of_result(const jobs::job_fsm& pod);
 
 }  // namespace interlink::pods

@@ -1,17 +1,17 @@
 #include "daemon/jobs/pods/probing.hpp"
 
-#include "common/util/log.hpp"
 #include "common/probe/checks.hpp"
+#include "common/util/log.hpp"
 
 namespace interlink::pods {
 namespace {
 
 /// The container's run, if the daemon is to probe it now.
-std::optional<journal::run_id> run_to_probe(const entry& self, const tracking::container_spec& container) {
+std::optional<journal::run_id> run_to_probe(const entry& self, const jobs::container_spec& container) {
   const auto& [spec, progress] = self.pod();
   const auto& state = progress.state;
-  const bool is_stopping = self.machine.is_deleted() || state.interrupted || progress.failed;
-  const bool is_suspended = self.machine.sighting().status == tracking::job_status::suspended;
+  const bool is_stopping = self.fsm.is_deleted() || state.interrupted || progress.failed;
+  const bool is_suspended = self.fsm.observed().status == jobs::job_status::suspended;
   const bool has_probes = container.index < state.containers.size() && spec.probes.contains(container.name);
   if (is_stopping || is_suspended || !has_probes) return std::nullopt;
   const auto& current = state.containers[container.index];
@@ -43,25 +43,25 @@ void probing::follow(const std::string& uid) {
   }
 }
 
-std::unique_ptr<probe::prober> probing::start(const tracking::record& pod, const journal::run_id& run,
-                                              const kube::probe_set& probes) {
+std::unique_ptr<probe::prober> probing::start(const jobs::record& pod, const journal::run_id& run,
+                                              const k8s::probe_set& probes) {
   const auto& state = pod.progress.state.containers[run.container];
   const auto uid = pod.spec.uid;
   probe::prober::host callbacks;
-  callbacks.check = [this, uid](kube::handler action, instant deadline) {
+  callbacks.check = [this, uid](k8s::handler action, instant deadline) {
     return probe::check_network(std::move(action), address_of(pods_->find(uid)->pod().progress.state), deadline);
   };
-  callbacks.on_change = [this, uid, run](const journal::verdicts& found) {
+  callbacks.on_change = [this, uid, run](const journal::probe_results& found) {
     auto& self = *pods_->find(uid);
-    self.machine.probes_of(run.container) = found;
+    self.fsm.probes_of(run.container) = found;
     self.rendered.clear();
     pods_->save(uid, false);
     pods_->on_change(uid);
   };
-  callbacks.on_fatal = [this, uid, run](kube::probe_kind kind, const probe::outcome& found) {
-    log::info("pod ", uid, ": its ", kube::name_of(kind), " probe failed (", found.message,
+  callbacks.on_fatal = [this, uid, run](k8s::probe_kind kind, const probe::outcome& found) {
+    log::info("pod ", uid, ": its ", k8s::name_of(kind), " probe failed (", found.message,
               "); asking the runner for a kill");
-    os::spawn_isolated("pod " + uid, order_kill(uid, run, {run.attempt, run.run, kind, found.message}));
+    io::spawn_isolated("pod " + uid, request_kill(uid, run, {run.attempt, run.run, kind, found.message}));
   };
   // The start is by the execute machine's clock, which may be ahead.
   const auto now = steady_now();
@@ -74,12 +74,12 @@ bool probing::is_probed(const std::string& uid, const journal::run_id& run) cons
   return found != by_pod_.end() && std::ranges::contains(found->second, run, &active::run);
 }
 
-task<> probing::order_kill(std::string uid, journal::run_id run, journal::kill_order order) {
+task<> probing::request_kill(std::string uid, journal::run_id run, journal::kill_request order) {
   // Repeated until the run ends: an edit can fail, or miss a shadow that is restarting.
-  for (;; co_await os::sleep_for(15s)) {
+  for (;; co_await io::sleep_for(15s)) {
     const auto permit = co_await edits_.acquire();
     if (!is_probed(uid, run)) co_return;
-    const auto sent = co_await runners_->order_kill(uid, run.container, order);
+    const auto sent = co_await runners_->request_kill(uid, run.container, order);
     if (!sent) log::warning("pod ", uid, ": ", sent.error().message);
   }
 }

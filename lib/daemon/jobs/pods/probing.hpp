@@ -1,8 +1,8 @@
 #pragma once
 
-#include "daemon/jobs/pods/table.hpp"
 #include "common/probe/prober.hpp"
 #include "daemon/jobs/journals/receiver.hpp"
+#include "daemon/jobs/pods/table.hpp"
 
 namespace interlink::pods {
 
@@ -10,7 +10,7 @@ namespace interlink::pods {
 /// from which they resume after a restart.
 class probing {
  public:
-  probing(table& pods, transport::journals& runners) : pods_(&pods), runners_(&runners) {}
+  probing(table& pods, journals::receiver& runners) : pods_(&pods), runners_(&runners) {}
 
   /// Starts and stops probes to match the pod as it is now.
   void follow(const std::string& uid);
@@ -21,15 +21,15 @@ class probing {
     std::unique_ptr<probe::prober> prober;
   };
 
-  std::unique_ptr<probe::prober> start(const tracking::record& pod, const journal::run_id& run,
-                                       const kube::probe_set& probes);
+  std::unique_ptr<probe::prober> start(const jobs::record& pod, const journal::run_id& run,
+                                       const k8s::probe_set& probes);
   [[nodiscard]] bool is_probed(const std::string& uid, const journal::run_id& run) const;
-  task<> order_kill(std::string uid, journal::run_id run, journal::kill_order order);
+  task<> request_kill(std::string uid, journal::run_id run, journal::kill_request order);
 
   table* pods_;
-  transport::journals* runners_;
+  journals::receiver* runners_;
   std::map<std::string, std::vector<active>> by_pod_;
-  os::semaphore edits_{4};
+  io::semaphore edits_{4};
 };
 
 }  // namespace interlink::pods

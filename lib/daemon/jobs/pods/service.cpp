@@ -6,22 +6,22 @@
 namespace interlink::pods {
 namespace {
 
-using tracking::stage;
+using jobs::stage;
 
 /// With more pods than this no status is kept, since it would take half as much memory again as its pod.
-constexpr std::size_t most_kept_statuses = 20'000;
+constexpr std::size_t max_kept_statuses = 20'000;
 
 }  // namespace
 
-service::service(const config::settings& site, store::data_folder& disk, connector connect)
-    : site_(&site), disk_(&disk), dispatcher_(site, disk, pods_, std::move(connect)) {}
+service::service(const config::settings& config, store::data_directory& disk, connector connect)
+    : config_(&config), disk_(&disk), dispatcher_(config, disk, pods_, std::move(connect)) {}
 
 result<> service::start() {
   auto started =
       load_virtual_nodes().and_then([this] { return pods_.load(); }).and_then([this] { return dispatcher_.start(); });
   if (!started) return started;
-  os::supervise("the watch on the disk's room", [this] { return disk_->watch_room(); });
-  os::supervise("the search for lost deletes", [this] { return make_up_for_lost_deletes(); });
+  io::supervise("the watch on the disk's room", [this] { return disk_->watch_room(); });
+  io::supervise("the search for lost deletes", [this] { return make_up_for_lost_deletes(); });
   log::info("instance ", disk_->instance(), " has ", pods_.size(), " pod(s)");
   return {};
 }
@@ -31,7 +31,7 @@ task<> service::stop() {
   std::ranges::for_each(drivers, &schedd::driver::stop);
   const auto is_submitting = [&drivers] { return std::ranges::any_of(drivers, &schedd::driver::is_submitting); };
   for (const auto deadline = steady_now() + 5s; is_submitting() && steady_now() < deadline;)
-    co_await os::sleep_for(10ms);
+    co_await io::sleep_for(10ms);
   stopped_ = true;
   pods_.wake_all();
   co_await pods_.await_saves();
@@ -48,12 +48,12 @@ bool service::has_listed_jobs() const {
 
 bool service::knows(std::string_view uid) { return pods_.find(uid) != nullptr || pods_.was_deleted(uid); }
 
-task<result<std::string>> service::create(tracking::pod_spec spec, plan::pod_plan plan) {
+task<result<std::string>> service::create(jobs::pod_spec spec, plan::pod_plan plan) {
   if (complete_plan) complete_plan(spec, plan);
   return store_and_submit(std::move(spec), plan::encode(plan));
 }
 
-task<result<std::string>> service::store_and_submit(tracking::pod_spec spec, std::string plan) {
+task<result<std::string>> service::store_and_submit(jobs::pod_spec spec, std::string plan) {
   const auto uid = spec.uid;
   const auto deadline = steady_now() + patience;
   if (knows(uid)) co_return co_await await_job(uid);
@@ -62,14 +62,15 @@ task<result<std::string>> service::store_and_submit(tracking::pod_spec spec, std
   if (pods_.size() >= max_pods) co_return fail(cat("the daemon has ", max_pods, " pods already"), fault::unavailable);
 
   auto& schedds = dispatcher_.schedds();
-  const auto place = schedds.best_for(spec.space);
+  const auto place = schedds.best_for(spec.namespace_name);
   if (!place)
-    co_return fail(cat("pod.metadata.namespace: no entry of AccessPoints takes ", quote(spec.space)), fault::forbidden);
+    co_return fail(cat("pod.metadata.namespace: no entry of AccessPoints takes ", quote(spec.namespace_name)),
+                   fault::forbidden);
   spec.access_point = place->entry->name;
   spec.spooled = schedds.is_remote(place->entry->name);
 
   auto storing = disk_->add(uid, to_line(spec), std::move(plan), deadline);
-  auto& added = pods_.insert(tracking::machine::created(std::move(spec)));
+  auto& added = pods_.insert(jobs::job_fsm::created(std::move(spec)));
   added.has_room = schedds.take_room(place->entry->name);
   note_virtual_node(uid, added.virtual_node.str());
   ++waiting_creates_;
@@ -80,13 +81,13 @@ task<result<std::string>> service::store_and_submit(tracking::pod_spec spec, std
     pods_.erase(uid, cause);
     co_return std::unexpected(cause);
   }
-  dispatcher_.tell(uid, tracking::event::flushed{});
+  dispatcher_.dispatch(uid, jobs::event::flushed{});
   co_return co_await await_job(uid, deadline);
 }
 
 bool service::is_waiting_in_vain(const entry& self, timestamp asked) const {
-  const auto& pod = self.machine;
-  if (stopped_ || stands_by() || pod.is_deleted() || tracking::has_result(pod.pod())) return true;
+  const auto& pod = self.fsm;
+  if (stopped_ || stands_by() || pod.is_deleted() || jobs::has_result(pod.pod())) return true;
   const auto& contact = dispatcher_.schedds().driver_of(self.pod())->last_contact();
   const bool schedd_is_away = !contact.reachable && contact.checked > asked;
   const bool lacks_room = pod.is_over_the_limit() || (pod.wants_a_job() && !self.has_room);
@@ -96,13 +97,13 @@ bool service::is_waiting_in_vain(const entry& self, timestamp asked) const {
 task<result<std::string>> service::await_job(std::string uid, instant deadline) {
   const auto asked = wall_now();
   ++waiting_creates_;
-  const os::on_exit leave([this] { --waiting_creates_; });
+  const io::on_exit leave([this] { --waiting_creates_; });
   while (auto* self = pods_.find(uid)) {
     const bool gives_up = steady_now() >= deadline || is_waiting_in_vain(*self, asked);
     // Its first create has a deadline of its own for the disk.
-    const bool is_stored = self->machine.at() != stage::storing || self->pod().progress.rerouted;
-    if (self->machine.at() == stage::submitted || (gives_up && is_stored)) {
-      self->machine.accept();
+    const bool is_stored = self->fsm.at() != stage::storing || self->pod().progress.rerouted;
+    if (self->fsm.at() == stage::submitted || (gives_up && is_stored)) {
+      self->fsm.accept();
       auto job = self->pod().progress.job;
       co_await pods_.await_saves();
       co_return job;
@@ -117,26 +118,26 @@ task<result<>> service::remove(std::string uid, std::optional<int> grace_period)
   // From here on a create for this pod makes no job, even if the disk fails.
   pods_.remember_deletion(uid, wall_now());
   const auto* self = pods_.find(uid);
-  const bool submitting = self != nullptr && self->machine.at() == stage::submitting;
+  const bool submitting = self != nullptr && self->fsm.at() == stage::submitting;
   // Queued first, so that the mark is made before the pod's files are erased.
   auto marking = disk_->mark_deleted(uid, submitting, steady_now() + patience);
-  dispatcher_.tell(uid, tracking::event::deleted{grace_period});
+  dispatcher_.dispatch(uid, jobs::event::deleted{grace_period});
   if (grace_period && on_grace_period) on_grace_period(uid, *grace_period);
   const auto marked = co_await std::move(marking);
   if (!marked) co_return fail("the deletion could not be stored: " + marked.error().message, fault::unavailable);
   co_return marked;
 }
 
-surroundings service::around(const entry& self) const {
+status_context service::context(const entry& self) const {
   const auto& pod = self.pod();
-  const auto status = self.machine.sighting().status;
-  const bool is_unseen = status == tracking::job_status::unknown && pod.progress.state.containers.empty();
-  const bool may_be_idle = (status == tracking::job_status::idle || is_unseen) && !pod.adopted();
+  const auto status = self.fsm.observed().status;
+  const bool is_unseen = status == jobs::job_status::unknown && pod.progress.state.containers.empty();
+  const bool may_be_idle = (status == jobs::job_status::idle || is_unseen) && !pod.adopted();
   const auto* const driver = dispatcher_.schedds().driver_of(pod);
-  return {.schedd_problem = driver != nullptr ? driver->last_contact().problem : std::string_view(),
-          .disk_problem = disk_->problem(),
+  return {.schedd_error = driver != nullptr ? driver->last_contact().error_message : std::string_view(),
+          .disk_error = disk_->error_message(),
           .idle_reason = may_be_idle && explain_wait ? explain_wait(pod.spec.job.needs) : "",
-          .lacks_room = !self.has_room && self.machine.wants_a_job(),
+          .lacks_room = !self.has_room && self.fsm.wants_a_job(),
           .stands_by = stands_by(),
           .now = wall_now()};
 }
@@ -148,35 +149,34 @@ const std::string* service::rendered_status(std::string_view uid,
   if (self == nullptr || is_a_nodes_pod(*self)) return nullptr;
   calls_.note_question(self->virtual_node.str(), now);
   self->last_asked = now;
-  self->has_shown_result = self->has_shown_result || tracking::has_result(self->pod());
+  self->has_shown_result = self->has_shown_result || jobs::has_result(self->pod());
   const bool must_learn_its_node = !std::exchange(self->has_been_asked, true) && self->virtual_node.empty();
-  if (must_learn_its_node || self->machine.is_deleted() || self->pod().adopted()) return nullptr;
+  if (must_learn_its_node || self->fsm.is_deleted() || self->pod().adopted()) return nullptr;
 
-  if (pods_.size() > most_kept_statuses) {
+  if (pods_.size() > max_kept_statuses) {
     std::string().swap(self->rendered);
-    last_rendered_ = render(status_of(self->machine, around(*self)));
+    last_rendered_ = render(status_of(self->fsm, context(*self)));
     return &last_rendered_;
   }
-  const bool may_be_stale = now >= self->rendered_until && depends_on_surroundings(self->machine);
+  const bool may_be_stale = now >= self->rendered_until && depends_on_context(self->fsm);
   if (self->rendered.empty() || may_be_stale) {
-    self->rendered = render(status_of(self->machine, around(*self)));
+    self->rendered = render(status_of(self->fsm, context(*self)));
     self->rendered.shrink_to_fit();
     self->rendered_until = now + 500ms;
   }
   return &self->rendered;
 }
 
-std::optional<pod_status> service::status(std::string_view uid,
-                                          const std::vector<tracking::container_spec>& containers) {
+std::optional<pod_status> service::status(std::string_view uid, const std::vector<jobs::container_spec>& containers) {
   const auto* self = pods_.find(uid);
   if (self == nullptr) return std::nullopt;
-  return status_of(self->machine, around(*self), containers);
+  return status_of(self->fsm, context(*self), containers);
 }
 
 std::string service::why_unknown(std::string_view uid) const {
   if (pods_.was_deleted(uid)) return "the pod has been deleted";
   if (disk_->is_damaged(uid)) return "the pod's stored record was damaged, and HTCondor's queue has no job for it";
-  return "this daemon has no record of the pod or its job; its data folder may have been lost or replaced";
+  return "this daemon has no record of the pod or its job; its data directory may have been lost or replaced";
 }
 
 strings service::uids() {
@@ -188,7 +188,7 @@ strings service::uids() {
 void service::observe(node_observer observer) {
   node_ = std::move(observer);
   pods_.on_change = node_.on_change;
-  pods_.on_erase = [this](const entry& last) { node_.on_forget(status_of(last.machine, {.now = wall_now()})); };
+  pods_.on_erase = [this](const entry& last) { node_.on_forget(status_of(last.fsm, {.now = wall_now()})); };
 }
 
 bool service::is_followed_by_the_node(const entry& self) const {
@@ -209,18 +209,18 @@ bool service::is_a_nodes_pod(const std::string& uid) {
 bool service::has_jobs_of_interlink() {
   bool has_any = false;
   pods_.for_each([&](const entry& self) {
-    const bool is_unfinished = !self.machine.is_deleted() && self.machine.at() != stage::settled;
+    const bool is_unfinished = !self.fsm.is_deleted() && self.fsm.at() != stage::settled;
     if (is_unfinished && self.pod().spec.node.empty()) has_any = true;
   });
   return has_any;
 }
 
-census service::take_census() {
-  census counts{.by_state = {{"Pending", 0}, {"Running", 0}, {"Succeeded", 0}, {"Failed", 0}, {"Deleting", 0}}};
+pod_counts service::count_pods() {
+  pod_counts counts{.by_state = {{"Pending", 0}, {"Running", 0}, {"Succeeded", 0}, {"Failed", 0}, {"Deleting", 0}}};
   const auto now = wall_now();
   pods_.for_each([&](entry& self) {
-    ++counts.by_state[self.machine.is_deleted() ? "Deleting" : name_of(phase_of(self.machine, now))];
-    if (!self.machine.doubt().empty()) ++counts.in_doubt;
+    ++counts.by_state[self.fsm.is_deleted() ? "Deleting" : name_of(phase_of(self.fsm, now))];
+    if (!self.fsm.unknown_reason().empty()) ++counts.in_doubt;
     if (unasked_for(self)) ++counts.unasked;
   });
   return counts;

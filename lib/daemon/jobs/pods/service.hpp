@@ -10,7 +10,7 @@ namespace interlink::pods {
 inline constexpr std::size_t max_waiting_creates = 2048;
 
 /// How many pods there are of each kind.
-struct census {
+struct pod_counts {
   std::map<std::string_view, std::size_t> by_state;
   std::size_t in_doubt = 0;
   std::size_t unasked = 0;
@@ -20,12 +20,12 @@ struct census {
 /// It lives as long as the loop runs.
 class service {
  public:
-  service(const config::settings& site, store::data_folder& disk, connector connect);
+  service(const config::settings& config, store::data_directory& disk, connector connect);
 
-  /// Loads the data folder, and starts to follow the jobs.
+  /// Loads the data directory, and starts to follow the jobs.
   result<> start();
   /// Whether these settings may come into force. If so they must, and `follow_settings` is to be called then.
-  result<> approve(const config::settings& site) { return dispatcher_.schedds().approve(site); }
+  result<> approve(const config::settings& config) { return dispatcher_.schedds().approve(config); }
   void follow_settings() { dispatcher_.schedds().follow_settings(); }
   /// Lets waiting creates answer, and a submit that is under way finish. Jobs are left running.
   task<> stop();
@@ -38,7 +38,7 @@ class service {
 
   /// Returns the job's id once the pod is on the disk and submitted. If the schedd keeps it waiting, or the pod has
   /// been deleted already, the id is empty.
-  task<result<std::string>> create(tracking::pod_spec spec, plan::pod_plan plan);
+  task<result<std::string>> create(jobs::pod_spec spec, plan::pod_plan plan);
   [[nodiscard]] bool knows(std::string_view uid);
   /// Like `create`, for a pod that the service `knows`.
   task<result<std::string>> await_job(std::string uid, instant deadline = steady_now() + patience);
@@ -51,12 +51,12 @@ class service {
   const std::string* rendered_status(std::string_view uid, const std::function<std::string(pod_status)>& render);
   /// `containers` stand in for those that are not known.
   std::optional<pod_status> status(std::string_view uid,
-                                   const std::vector<tracking::container_spec>& containers = {{.name = "job"}});
+                                   const std::vector<jobs::container_spec>& containers = {{.name = "job"}});
   /// Why there is no status for a pod that was once created.
   [[nodiscard]] std::string why_unknown(std::string_view uid) const;
   strings uids();
   /// Null if there is no such pod. It is good until the next `co_await`.
-  const tracking::machine* find(std::string_view uid) { return dispatcher_.find(uid); }
+  const jobs::job_fsm* find(std::string_view uid) { return dispatcher_.find(uid); }
   /// Whether there was such a pod here, which has been deleted or whose record was damaged.
   [[nodiscard]] bool has_dropped(std::string_view uid) const {
     return pods_.was_deleted(uid) || disk_->is_damaged(uid);
@@ -78,7 +78,7 @@ class service {
   [[nodiscard]] bool is_a_nodes_pod(const std::string& uid);
   /// Whether any of interLink's pods has a job, or waits for one.
   [[nodiscard]] bool has_jobs_of_interlink();
-  census take_census();
+  pod_counts count_pods();
   task<result<std::shared_ptr<log_stream>>> logs(log_request request) {
     return log_stream::open(disk_, &pods_, &dispatcher_.journals(), std::move(request));
   }
@@ -97,12 +97,12 @@ class service {
     return dispatcher_.schedds().reports();
   }
   [[nodiscard]] bool owns(std::string_view global_job_id) const;
-  [[nodiscard]] const std::string& disk_problem() const { return disk_->problem(); }
+  [[nodiscard]] const std::string& disk_error() const { return disk_->error_message(); }
   /// Why no machine takes a job with these needs.
   std::function<std::string(const plan::resources&)> explain_wait;
 
   /// For the links. The first is called for each new pod, and the second for each delete that gives a grace period.
-  std::function<void(const tracking::pod_spec&, plan::pod_plan&)> complete_plan;
+  std::function<void(const jobs::pod_spec&, plan::pod_plan&)> complete_plan;
   std::function<void(const std::string& uid, int seconds)> on_grace_period;
   task<> follow_link(std::string uid, std::shared_ptr<link::multiplexer> up) {
     return dispatcher_.journals().follow_link(std::move(uid), std::move(up));
@@ -112,8 +112,8 @@ class service {
   /// For a create or a delete, with time to spare for the answer to arrive within ten seconds.
   static constexpr duration patience = 9s;
 
-  task<result<std::string>> store_and_submit(tracking::pod_spec spec, std::string plan);
-  [[nodiscard]] surroundings around(const entry& self) const;
+  task<result<std::string>> store_and_submit(jobs::pod_spec spec, std::string plan);
+  [[nodiscard]] status_context context(const entry& self) const;
   [[nodiscard]] bool is_waiting_in_vain(const entry& self, timestamp asked) const;
   [[nodiscard]] bool is_followed_by_the_node(const entry& self) const;
   [[nodiscard]] bool is_a_nodes_pod(const entry& self) const;
@@ -127,8 +127,8 @@ class service {
   [[nodiscard]] std::string sign_of_a_lost_delete(const entry& self) const;
   task<> make_up_for_lost_deletes();
 
-  const config::settings* site_;
-  store::data_folder* disk_;
+  const config::settings* config_;
+  store::data_directory* disk_;
   table pods_{*disk_};
   dispatcher dispatcher_;
   node_observer node_;  // empty unless the daemon is a node

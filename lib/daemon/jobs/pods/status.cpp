@@ -8,10 +8,10 @@
 namespace interlink::pods {
 namespace {
 
+using jobs::job_fsm;
+using jobs::job_status;
+using jobs::record;
 using journal::phase;
-using tracking::job_status;
-using tracking::machine;
-using tracking::record;
 
 struct wait_reason {
   std::string reason;
@@ -30,7 +30,7 @@ const journal::container_state& state_of(const record& pod, std::uint32_t index)
   return index < containers.size() ? containers[index] : unheard;
 }
 
-const tracking::earlier_runs* earlier_of(const record& pod, std::uint32_t index) {
+const jobs::earlier_runs* earlier_of(const record& pod, std::uint32_t index) {
   const auto& earlier = pod.progress.earlier;
   return index < earlier.size() && earlier[index].count > 0 ? &earlier[index] : nullptr;
 }
@@ -45,42 +45,44 @@ std::string with_remarks(std::string text, std::string_view separator,
 }
 
 /// A routed job's runner is often out of reach. Any other speaks within moments.
-bool is_presumed_running(const machine& self, timestamp now) {
-  const auto& seen = self.sighting();
+bool is_presumed_running(const job_fsm& self, timestamp now) {
+  const auto& seen = self.observed();
   const auto silence = (seen.routed ? 3 : 30) * one_second;
   return self.pod().progress.state.at.attempt == 0 && seen.running_since != 0 && now >= seen.running_since + silence;
 }
 
-wait_reason wait_for_a_job(const machine& self, const surroundings& around) {
-  if (around.stands_by) return {"Submitting", "the job will be submitted when this daemon holds its node's Lease"};
-  if (around.lacks_room) {
+wait_reason wait_for_a_job(const job_fsm& self, const status_context& context) {
+  if (context.stands_by) return {"Submitting", "the job will be submitted when this daemon holds its node's Lease"};
+  if (context.lacks_room) {
     return blocked("JobLimitReached", cat("the job will be submitted when ", self.pod().access_point(),
                                           " or another access point has room for it under its MaxJobs"));
   }
-  const auto problem = around.schedd_problem.empty() ? std::string_view(self.complaint()) : around.schedd_problem;
-  if (problem.empty()) return {"Submitting", "waiting for the schedd to take the job"};
-  if (self.is_over_the_limit() && around.schedd_problem.empty())
-    return blocked("JobLimitReached", cat("the job will be submitted when the schedd has room for it: ", problem));
-  return blocked("ScheddUnavailable", cat("the job will be submitted when the schedd answers: ", problem));
+  const auto error_message =
+      context.schedd_error.empty() ? std::string_view(self.error_message()) : context.schedd_error;
+  if (error_message.empty()) return {"Submitting", "waiting for the schedd to take the job"};
+  if (self.is_over_the_limit() && context.schedd_error.empty())
+    return blocked("JobLimitReached",
+                   cat("the job will be submitted when the schedd has room for it: ", error_message));
+  return blocked("ScheddUnavailable", cat("the job will be submitted when the schedd answers: ", error_message));
 }
 
-wait_reason wait_in_the_queue(const machine& self, const surroundings& around) {
+wait_reason wait_in_the_queue(const job_fsm& self, const status_context& context) {
   const auto& progress = self.pod().progress;
   const bool was_evicted = progress.state.interrupted && journal::has_begun(progress.state);
   auto message = cat("job ", progress.job, was_evicted ? " was evicted and" : "", " waits in HTCondor's queue");
   const auto why =
-      around.schedd_problem.empty() ? around.idle_reason : cat("the schedd does not answer: ", around.schedd_problem);
+      context.schedd_error.empty() ? context.idle_reason : cat("the schedd does not answer: ", context.schedd_error);
   message = with_remarks(std::move(message), ": ", {why});
-  if (const auto& last = self.sighting().reason; !last.empty()) message += cat("; its last start ended: ", last);
+  if (const auto& last = self.observed().reason; !last.empty()) message += cat("; its last start ended: ", last);
   return {"JobQueued", std::move(message), job_wait::queued};
 }
 
 /// Why the job is not running the pod.
-wait_reason wait_of_the_job(const machine& self, const surroundings& around) {
+wait_reason wait_of_the_job(const job_fsm& self, const status_context& context) {
   const auto& progress = self.pod().progress;
-  const auto& seen = self.sighting();
+  const auto& seen = self.observed();
   const auto job = "job " + progress.job;
-  if (progress.job.empty()) return wait_for_a_job(self, around);
+  if (progress.job.empty()) return wait_for_a_job(self, context);
   if (seen.status == job_status::held && !progress.memory_kill.empty())
     return {.reason = "CrashLoopBackOff",
             .message = cat("back-off before ", job, " runs again: ", progress.memory_kill),
@@ -92,7 +94,7 @@ wait_reason wait_of_the_job(const machine& self, const surroundings& around) {
 
   const bool was_stopped = progress.state.interrupted;
   const bool is_idle = seen.status == job_status::idle || (seen.status == job_status::unknown && !was_stopped);
-  if (is_idle) return wait_in_the_queue(self, around);
+  if (is_idle) return wait_in_the_queue(self, context);
   if (was_stopped) return blocked("JobInterrupted", cat("HTCondor has stopped ", job, " on ", progress.state.machine));
   if (!seen.transferring_input) return {"ContainerCreating", job + " is starting"};
   auto transferring = cat("HTCondor is transferring the input of ", job);
@@ -101,7 +103,7 @@ wait_reason wait_of_the_job(const machine& self, const surroundings& around) {
 }
 
 /// As the runner last reported it.
-container_status reported_status(const record& pod, const tracking::container_spec& container) {
+container_status reported_status(const record& pod, const jobs::container_spec& container) {
   const auto& state = state_of(pod, container.index);
   container_status status{.spec = container,
                           .now = state.now,
@@ -121,8 +123,8 @@ container_status reported_status(const record& pod, const tracking::container_sp
   return status;
 }
 
-container_status status_of_container(const machine& self, const tracking::container_spec& container,
-                                     const surroundings& around) {
+container_status status_of_container(const job_fsm& self, const jobs::container_spec& container,
+                                     const status_context& context) {
   const auto& pod = self.pod();
   const auto& state = state_of(pod, container.index);
   auto status = reported_status(pod, container);
@@ -130,14 +132,14 @@ container_status status_of_container(const machine& self, const tracking::contai
   const bool was_stopped_for_good = state.ended && self.is_stopping_for_deletion();
   if (state.now == phase::terminated && (has_own_ending || was_stopped_for_good)) {
     status.end = state.ended;
-    status.probes.ready = container.part == kube::role::init && status.end->code == 0;
+    status.probes.ready = container.role == k8s::container_role::init && status.end->code == 0;
     return status;
   }
 
   const auto& snapshot = pod.progress.state;
   const bool is_evicted = snapshot.interrupted && !self.is_stopping_for_deletion();
   const bool job_runs_it =
-      !snapshot.containers.empty() && !is_evicted && self.sighting().status != job_status::suspended;
+      !snapshot.containers.empty() && !is_evicted && self.observed().status != job_status::suspended;
   if (const auto& failed = pod.progress.failed) {
     status.now = phase::terminated;
     status.end = {.code = failed->code,
@@ -145,18 +147,18 @@ container_status status_of_container(const machine& self, const tracking::contai
                   .message = failed->message,
                   .started = state.started,
                   .finished = failed->time};
-  } else if (is_presumed_running(self, around.now)) {
+  } else if (is_presumed_running(self, context.now)) {
     status.now = phase::running;
-    status.started = self.sighting().running_since;
+    status.started = self.observed().running_since;
     status.probes = {.started = !container.probed, .ready = !container.probed, .was_ready = true};
   } else if (!job_runs_it) {
-    auto why = wait_of_the_job(self, around);
+    auto why = wait_of_the_job(self, context);
     status.now = phase::waiting;
     status.reason = std::move(why.reason);
     status.waits_for = why.kind;
     status.pulling = false;
     status.backs_off = why.backs_off;
-    status.message = with_remarks(std::move(why.message), "; ", {self.doubt(), around.disk_problem});
+    status.message = with_remarks(std::move(why.message), "; ", {self.unknown_reason(), context.disk_error});
   }
   if (status.now == phase::waiting && has_own_ending) status.last = state.ended;
   if (status.now != phase::waiting) status.pulling = status.backs_off = false;
@@ -173,18 +175,18 @@ std::string_view name_of(pod_phase phase) {
   return names.at(std::to_underlying(phase));
 }
 
-pod_status status_of(const machine& pod, const surroundings& around,
-                     const std::vector<tracking::container_spec>& containers) {
+pod_status status_of(const job_fsm& pod, const status_context& context,
+                     const std::vector<jobs::container_spec>& containers) {
   const auto& [spec, progress] = pod.pod();
   pod_status status{.uid = spec.uid,
                     .name = spec.name,
-                    .space = spec.space,
+                    .namespace_name = spec.namespace_name,
                     .job = progress.job,
                     .machine = progress.state.machine,
                     .machine_address = progress.state.address,
                     .pod_address = spec.own_network ? "" : progress.state.address.str(),
                     .access_point = pod.pod().access_point(),
-                    .phase = phase_of(pod, around.now),
+                    .phase = phase_of(pod, context.now),
                     .deleted = pod.is_deleted(),
                     .is_over = progress.settled || progress.state.done || progress.failed,
                     .stages_out = spec.job.stages_out(),
@@ -192,31 +194,30 @@ pod_status status_of(const machine& pod, const surroundings& around,
                     .adopted = pod.pod().adopted(),
                     .failure = progress.failed,
                     .notices = progress.state.notices};
-  if (tracking::awaits_delivery(pod.pod())) {
+  if (jobs::awaits_delivery(pod.pod())) {
     status.delivery = with_remarks("the containers have succeeded, and their output is being uploaded", "; ",
-                                   {pod.doubt(), around.schedd_problem});
+                                   {pod.unknown_reason(), context.schedd_error});
   }
-  status.presumed = status.phase == pod_phase::running && is_presumed_running(pod, around.now);
+  status.presumed = status.phase == pod_phase::running && is_presumed_running(pod, context.now);
   if (status.presumed) status.notices.emplace_back("the job runs, and its containers' own states will come at its end");
   if (spec.recovered)
-    status.notices.emplace_back("the data folder had no record of the pod, so each container shows the job's state");
-  if (!pod.doubt().empty() && !tracking::has_result(pod.pod())) status.notices.push_back(pod.doubt());
+    status.notices.emplace_back("the data directory had no record of the pod, so each container shows the job's state");
+  if (!pod.unknown_reason().empty() && !jobs::has_result(pod.pod())) status.notices.push_back(pod.unknown_reason());
   for (const auto& container : pod.pod().adopted() ? containers : spec.containers)
-    status.containers.push_back(status_of_container(pod, container, around));
+    status.containers.push_back(status_of_container(pod, container, context));
   return status;
 }
 
-pod_phase phase_of(const machine& pod, timestamp now) {
+pod_phase phase_of(const job_fsm& pod, timestamp now) {
   const auto& kept = pod.pod();
   if (kept.progress.failed) return pod_phase::failed;
-  if (tracking::has_result(kept))
-    return tracking::containers_have_succeeded(kept) ? pod_phase::succeeded : pod_phase::failed;
-  if (tracking::awaits_delivery(kept)) return pod_phase::running;
+  if (jobs::has_result(kept)) return jobs::containers_have_succeeded(kept) ? pod_phase::succeeded : pod_phase::failed;
+  if (jobs::awaits_delivery(kept)) return pod_phase::running;
   if (kept.progress.state.interrupted) return pod_phase::pending;
 
-  const auto has_run = [&](const tracking::container_spec& container) {
+  const auto has_run = [&](const jobs::container_spec& container) {
     const auto& state = state_of(kept, container.index);
-    return container.part == kube::role::main && (state.started != 0 || state.ended || state.previous);
+    return container.role == k8s::container_role::main && (state.started != 0 || state.ended || state.previous);
   };
   const bool adopted_job_runs = kept.adopted() && !kept.progress.state.containers.empty();
   const bool runs =
@@ -224,14 +225,14 @@ pod_phase phase_of(const machine& pod, timestamp now) {
   return runs ? pod_phase::running : pod_phase::pending;
 }
 
-bool depends_on_surroundings(const machine& pod) {
+bool depends_on_context(const job_fsm& pod) {
   const auto& state = pod.pod().progress.state;
-  return state.containers.empty() || state.interrupted || tracking::awaits_delivery(pod.pod());
+  return state.containers.empty() || state.interrupted || jobs::awaits_delivery(pod.pod());
 }
 
-std::string words_of(const journal::ending& end) { return with_remarks(end.message, ": ", {end.output}); }
+std::string words_of(const journal::termination& end) { return with_remarks(end.message, ": ", {end.output}); }
 
-std::string last_failure(const journal::verdicts& probes) {
+std::string last_failure(const journal::probe_results& probes) {
   return with_remarks(probes.failure, ": ", {probes.output});
 }
 
@@ -245,7 +246,7 @@ std::optional<journal::run_id> choose_run(const record& pod, std::uint32_t conta
   return std::nullopt;
 }
 
-const journal::ending* ending_of(const record& pod, const journal::run_id& run) {
+const journal::termination* termination_of(const record& pod, const journal::run_id& run) {
   const auto* earlier = earlier_of(pod, run.container);
   if (earlier != nullptr && earlier->last == run) return &earlier->end;
   if (run.attempt != pod.progress.state.at.attempt) return nullptr;
@@ -255,13 +256,13 @@ const journal::ending* ending_of(const record& pod, const journal::run_id& run) 
   return nullptr;
 }
 
-bool is_over(const machine& pod, const journal::run_id& run) {
+bool is_over(const job_fsm& pod, const journal::run_id& run) {
   const auto& progress = pod.pod().progress;
-  const auto status = pod.sighting().status;
+  const auto status = pod.observed().status;
   const bool off_machine = progress.state.interrupted && (status == job_status::idle || status == job_status::held);
   const bool has_a_successor =
       run.attempt < progress.state.at.attempt || run.run < state_of(pod.pod(), run.container).runs;
-  return progress.settled || off_machine || has_a_successor || ending_of(pod.pod(), run) != nullptr;
+  return progress.settled || off_machine || has_a_successor || termination_of(pod.pod(), run) != nullptr;
 }
 
 }  // namespace interlink::pods

@@ -6,9 +6,9 @@
 namespace interlink::pods {
 
 /// What a status needs that the pod's machine does not know.
-struct surroundings {
-  std::string_view schedd_problem;  // why the schedd does not answer
-  std::string_view disk_problem;
+struct status_context {
+  std::string_view schedd_error;  // why the schedd does not answer
+  std::string_view disk_error;
   std::string idle_reason;  // why no machine takes this job
   bool lacks_room = false;  // each access point that would take the pod is at its MaxJobs
   bool stands_by = false;   // another daemon holds the node's Lease
@@ -30,15 +30,15 @@ enum class job_wait : std::uint8_t {
 };
 
 struct container_status {
-  tracking::container_spec spec;
+  jobs::container_spec spec;
   journal::phase now = journal::phase::waiting;
   std::string reason;  // why it waits
   std::string message;
   timestamp started = 0;
-  std::optional<journal::ending> end;
-  std::optional<journal::ending> last;
+  std::optional<journal::termination> end;
+  std::optional<journal::termination> last;
   std::uint32_t restarts = 0;
-  journal::verdicts probes;
+  journal::probe_results probes;
   prober_place probed_by = prober_place::nowhere;
   job_wait waits_for = job_wait::none;
   bool pulling = false;    // it waits for its image
@@ -48,7 +48,7 @@ struct container_status {
 struct pod_status {
   std::string uid;
   std::string name;
-  std::string space;
+  std::string namespace_name;
   std::string job;
   std::string machine;
   std::string machine_address;
@@ -62,27 +62,27 @@ struct pod_status {
   bool adopted = false;   // from the Python plugin, or recovered from the queue
   bool presumed = false;  // the job runs, but no word comes from its runner, so every container is taken to run
   std::string delivery;   // what the pod waits for, once its containers have succeeded
-  std::optional<tracking::failure> failure;
+  std::optional<jobs::failure> failure;
   strings notices;  // what the pod asks for and does not get, and what the daemon cannot tell about it
   std::vector<container_status> containers;
 };
 
 /// `containers` stand in for those of an adopted job, whose own are not known.
-pod_status status_of(const tracking::machine& pod, const surroundings& around,
-                     const std::vector<tracking::container_spec>& containers = {{.name = "job"}});
-pod_phase phase_of(const tracking::machine& pod, timestamp now);
+pod_status status_of(const jobs::job_fsm& pod, const status_context& context,
+                     const std::vector<jobs::container_spec>& containers = {{.name = "job"}});
+pod_phase phase_of(const jobs::job_fsm& pod, timestamp now);
 /// Whether the status can change although the pod's machine does not.
-bool depends_on_surroundings(const tracking::machine& pod);
+bool depends_on_context(const jobs::job_fsm& pod);
 
 /// Our words and then the container's.
-std::string words_of(const journal::ending& end);
-std::string last_failure(const journal::verdicts& probes);
+std::string words_of(const journal::termination& end);
+std::string last_failure(const journal::probe_results& probes);
 
 /// The run whose log is meant: the latest that has started, or with `previous` the one in `lastState`.
-std::optional<journal::run_id> choose_run(const tracking::record& pod, std::uint32_t container, bool previous);
+std::optional<journal::run_id> choose_run(const jobs::record& pod, std::uint32_t container, bool previous);
 /// How the run ended, if that is known.
-const journal::ending* ending_of(const tracking::record& pod, const journal::run_id& run);
+const journal::termination* termination_of(const jobs::record& pod, const journal::run_id& run);
 /// Whether the run will write no more.
-bool is_over(const tracking::machine& pod, const journal::run_id& run);
+bool is_over(const jobs::job_fsm& pod, const journal::run_id& run);
 
 }  // namespace interlink::pods

@@ -6,7 +6,7 @@
 namespace interlink::pods {
 namespace {
 
-constexpr std::size_t most_deletions = 4096;
+constexpr std::size_t max_deletions = 4096;
 constexpr timestamp deletion_memory = 3600 * one_second;
 
 }  // namespace
@@ -15,10 +15,10 @@ result<> table::load() {
   const auto deletions = disk_->load_deletions();
   if (!deletions) return std::unexpected(deletions.error());
   for (const auto& [uid, time] : *deletions) remember_deletion(uid, time);
-  return disk_->load([this](tracking::record pod) {
+  return disk_->load([this](jobs::record pod) {
     const bool deleted = was_deleted(pod.spec.uid);
-    auto& self = insert(tracking::machine::loaded(std::move(pod), deleted));
-    self.has_shown_result = tracking::has_result(self.pod());
+    auto& self = insert(jobs::job_fsm::loaded(std::move(pod), deleted));
+    self.has_shown_result = jobs::has_result(self.pod());
   });
 }
 
@@ -27,7 +27,7 @@ entry* table::find(std::string_view uid) {
   return found != entries_.end() ? found->second.get() : nullptr;
 }
 
-entry& table::insert(tracking::machine pod) {
+entry& table::insert(jobs::job_fsm pod) {
   auto self = std::make_unique<entry>(std::move(pod));
   self->virtual_node = self->pod().spec.virtual_node;
   const std::string_view uid = self->pod().spec.uid;
@@ -37,7 +37,7 @@ entry& table::insert(tracking::machine pod) {
 void table::erase(const std::string& uid, const error& why) {
   const auto gone = entries_.extract(uid);
   if (!gone) return;
-  os::isolate_call(uid, [&] { on_erase(*gone.mapped()); });
+  io::isolate_call(uid, [&] { on_erase(*gone.mapped()); });
   disk_->erase(gone.mapped()->pod().spec);
   unsaved_.erase(uid);
   if (const auto waiters = waiting_.extract(uid)) {
@@ -52,7 +52,7 @@ void table::for_each(const std::function<void(entry&)>& visit) {
 
 void table::save(const std::string& uid, bool durably) {
   unsaved_[uid] |= durably;
-  if (!std::exchange(saving_, true)) os::supervise("saving records", [this] { return save_changes(); });
+  if (!std::exchange(saving_, true)) io::supervise("saving records", [this] { return save_changes(); });
 }
 
 void table::touch(std::string_view uid) {
@@ -78,22 +78,21 @@ task<result<>> table::save_all(save_list uids) {
     std::uint32_t revision;
     task<result<>> done;
   };
-  constexpr std::size_t most_at_once = 128;
+  constexpr std::size_t max_at_once = 128;
   result<> outcome;
   while (!uids.empty()) {
     std::vector<write> writes;
-    while (!uids.empty() && writes.size() < most_at_once) {
+    while (!uids.empty() && writes.size() < max_at_once) {
       const auto next = uids.extract(uids.begin());
       const auto* const self = find(next.key());
       if (self == nullptr) continue;
-      os::isolate_call(next.key(), [&] {
-        writes.emplace_back(next.key(), next.mapped(), self->machine.revision(),
-                            disk_->save(self->pod(), next.mapped()));
+      io::isolate_call(next.key(), [&] {
+        writes.emplace_back(next.key(), next.mapped(), self->fsm.revision(), disk_->save(self->pod(), next.mapped()));
       });
     }
     for (auto& each : writes) {
       auto saved = co_await std::move(each.done);
-      // Somebody has removed the pod's folder, and no later try would find it.
+      // Somebody has removed the pod's directory, and no later try would find it.
       if (!saved && saved.error().kind == fault::not_found) saved = {};
       if (each.durably) on_flush(each.uid, each.revision, saved);
       if (saved || find(each.uid) == nullptr) continue;
@@ -112,7 +111,7 @@ task<> table::save_changes() {
     saved_.notify_all();
     if (saved) continue;
     log::error(saved.error().message, "; the pods' state stays in memory, and will be saved when that is possible");
-    co_await os::sleep_for(5s);
+    co_await io::sleep_for(5s);
   }
   saving_ = false;
 }
@@ -130,7 +129,7 @@ void table::remember_deletion(const std::string& uid, timestamp now) {
 
 void table::forget_old_deletions(timestamp now) {
   for (auto turns = deletions_.size(); turns > 0; --turns) {
-    if (deletions_.size() <= most_deletions && now < deletions_.front().time + deletion_memory) return;
+    if (deletions_.size() <= max_deletions && now < deletions_.front().time + deletion_memory) return;
     auto oldest = std::move(deletions_.front());
     deletions_.pop_front();
     if (find(oldest.uid) != nullptr) {

@@ -5,15 +5,15 @@
 #include <unordered_map>
 
 #include "daemon/jobs/pods/pod_metrics.hpp"
-#include "daemon/jobs/store/data_directory.hpp"
 #include "daemon/jobs/state/job_fsm.hpp"
+#include "daemon/jobs/store/data_directory.hpp"
 
 namespace interlink::pods {
 
 inline constexpr std::size_t max_pods = 100'000;
 
 struct entry {
-  tracking::machine machine;
+  jobs::job_fsm fsm;
   instant last_asked = steady_now();  // by interLink, or by the command `run`
   shared_text virtual_node;           // as in its record, or as a question about it has named it
   bool has_been_asked = false;        // by interLink, since the daemon started
@@ -22,21 +22,21 @@ struct entry {
   instant rendered_until;
   std::uint32_t touches = 0;  // so that a reader can tell whether it has missed one
   bool has_room = false;      // it counts against its access point's MaxJobs, and so may be submitted
-  tally counted;
+  pod_metrics counted;
 
-  [[nodiscard]] const tracking::record& pod() const { return machine.pod(); }
+  [[nodiscard]] const jobs::record& pod() const { return fsm.pod(); }
 };
 
 /// Every pod that the daemon knows, and the deletions that it remembers. A pointer to an entry is good until the
 /// next `co_await`; after one, look the pod up again.
 class table {
  public:
-  explicit table(store::data_folder& disk) : disk_(&disk) {}
+  explicit table(store::data_directory& disk) : disk_(&disk) {}
   /// Fails if it cannot tell which pods there are, or which of them have been deleted.
   result<> load();
 
   entry* find(std::string_view uid);
-  entry& insert(tracking::machine pod);
+  entry& insert(jobs::job_fsm pod);
   /// Forgets the pod, and erases its files. `why` is for the creates that wait for it.
   void erase(const std::string& uid, const error& why = {});
   [[nodiscard]] std::size_t size() const { return entries_.size(); }
@@ -66,7 +66,7 @@ class table {
 
  private:
   struct waiting {
-    os::event event;
+    io::event event;
     std::optional<error> erased;
   };
   using save_list = std::map<std::string, bool>;  // and whether durably
@@ -74,15 +74,15 @@ class table {
   task<> save_changes();
   task<result<>> save_all(save_list uids);
 
-  store::data_folder* disk_;
+  store::data_directory* disk_;
   std::unordered_map<std::string_view, std::unique_ptr<entry>> entries_;  // each key lies in its entry
   std::map<std::string, std::shared_ptr<waiting>, std::less<>> waiting_;
   save_list unsaved_;
   bool saving_ = false;
   std::uint64_t save_rounds_ = 0;
-  os::event saved_;
+  io::event saved_;
   std::set<std::string, std::less<>> deleted_;
-  std::deque<store::data_folder::deletion> deletions_;
+  std::deque<store::data_directory::deletion> deletions_;
 };
 
 }  // namespace interlink::pods

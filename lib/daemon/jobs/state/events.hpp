@@ -5,7 +5,7 @@
 #include "daemon/jobs/state/verdict.hpp"
 
 /// What a pod's machine is told, and what it asks for.
-namespace interlink::tracking {
+namespace interlink::jobs {
 
 /// Orders the calls of the schedd: a query says nothing about a submit that ended after the query began.
 using tick = std::uint64_t;
@@ -20,7 +20,7 @@ enum class submit_outcome : std::uint8_t {
 
 namespace event {
 
-/// The record is on the disk, as it was when `machine::revision` had this value or a later one.
+/// The record is on the disk, as it was when `job_fsm::revision` had this value or a later one.
 struct flushed {
   std::uint32_t revision = 0;
 };
@@ -39,7 +39,7 @@ struct submit_began {};
 struct submit_ended {
   submit_outcome outcome = submit_outcome::unknown;
   std::string job;
-  std::string complaint;
+  std::string error_message;
   std::size_t batch_size = 1;
   tick at = 0;
 };
@@ -58,18 +58,19 @@ struct looked_up {
   std::optional<job_ad> job;    // from the history
   bool may_yet_appear = false;  // the schedd has still to make a job that it has promised
   bool had_factories = false;   // it may have made one since the last query
-  std::string problem;          // if it could not tell
+  std::string error_message;    // if it could not tell
   tick at = 0;
 };
 /// The runner has written more. Nothing follows from what is missing.
 struct journal_grew {
   std::vector<journal::snapshot> snapshots;  // oldest first
-  std::string problem;
+  std::string error_message;
 };
-/// The answer to `action::read_journal` and `action::fetch_journal`: all that there is, unless there is a `problem`.
+/// The answer to `action::read_journal` and `action::fetch_journal`: all that there is, unless there is a
+/// `error_message`.
 struct journal_collected {
   std::vector<journal::snapshot> snapshots;
-  std::string problem;
+  std::string error_message;
 };
 struct deleted {
   std::optional<int> grace_period;
@@ -107,4 +108,4 @@ struct action {
 
 using actions = std::vector<action>;
 
-}  // namespace interlink::tracking
+}  // namespace interlink::jobs

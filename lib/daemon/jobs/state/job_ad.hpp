@@ -5,7 +5,7 @@
 
 #include "common/util/time.hpp"
 
-namespace interlink::tracking {
+namespace interlink::jobs {
 
 /// HTCondor's JobStatus.
 enum class job_status : std::uint8_t { unknown, idle, running, removed, completed, held, transferring, suspended };
@@ -64,4 +64,4 @@ struct job_ad {
   [[nodiscard]] bool may_have_started() const { return attempts > 0 || routed || status == job_status::completed; }
 };
 
-}  // namespace interlink::tracking
+}  // namespace interlink::jobs

@@ -2,7 +2,7 @@
 
 #include "daemon/jobs/state/progress.hpp"
 
-namespace interlink::tracking {
+namespace interlink::jobs {
 namespace {
 
 /// One refusal could be a schedd that died in the middle of the submit.
@@ -10,13 +10,13 @@ constexpr int refusals_to_believe = 2;
 
 }  // namespace
 
-machine machine::created(pod_spec spec) { return machine({.spec = std::move(spec)}, stage::storing); }
+job_fsm job_fsm::created(pod_spec spec) { return job_fsm({.spec = std::move(spec)}, stage::storing); }
 
-machine machine::loaded(record pod, bool deleted) {
+job_fsm job_fsm::loaded(record pod, bool deleted) {
   auto at = pod.progress.job.empty() ? stage::uncertain : stage::submitted;
   // A deleted pod waits for one more query, which also finds what the Python plugin left in the queue.
   if (pod.progress.settled && !deleted) at = stage::settled;
-  machine self(std::move(pod), at);
+  job_fsm self(std::move(pod), at);
   self.accepted_ = true;
   self.is_from_disk_ = true;
   self.deleted_ = deleted;
@@ -24,7 +24,7 @@ machine machine::loaded(record pod, bool deleted) {
   return self;
 }
 
-actions machine::step(const any_event& happened, timestamp now) {
+actions job_fsm::step(const any_event& happened, timestamp now) {
   actions asked;
   now_ = now;
   asked_ = &asked;
@@ -33,35 +33,35 @@ actions machine::step(const any_event& happened, timestamp now) {
   return asked;
 }
 
-bool machine::wants_a_job() const { return stage_ == stage::unsubmitted && !deleted_ && !has_result(pod_); }
+bool job_fsm::wants_a_job() const { return stage_ == stage::unsubmitted && !deleted_ && !has_result(pod_); }
 
-bool machine::is_trying_spooling() const {
+bool job_fsm::is_trying_spooling() const {
   return stage_ == stage::submitting && refusals_ >= refusals_to_believe && !pod_.spec.spooled;
 }
 
-void machine::ask(action::kind what, std::string job) { asked_->push_back({.what = what, .job = std::move(job)}); }
+void job_fsm::ask(action::kind what, std::string job) { asked_->push_back({.what = what, .job = std::move(job)}); }
 
-void machine::ask_for_query(timestamp due) { asked_->push_back({.what = action::kind::query, .due = due}); }
+void job_fsm::ask_for_query(timestamp due) { asked_->push_back({.what = action::kind::query, .due = due}); }
 
-void machine::set_doubt(std::string_view why) {
-  if (doubt_ == why) return;
-  doubt_ = why;
+void job_fsm::set_unknown_reason(std::string_view why) {
+  if (unknown_reason_ == why) return;
+  unknown_reason_ = why;
   ask(action::kind::show);
 }
 
-void machine::flush() {
+void job_fsm::flush() {
   ++revision_;
   ask(action::kind::flush);
 }
 
-void machine::flush_result() {
+void job_fsm::flush_result() {
   if (!std::exchange(has_flushed_result_, true)) flush();
 }
 
-void machine::on(const event::flushed& happened) {
+void job_fsm::on(const event::flushed& happened) {
   flushed_revision_ = std::max(flushed_revision_, happened.revision);
   if (!is_flushed()) return;
-  set_doubt("");
+  set_unknown_reason("");
   if (stage_ == stage::storing) {
     stage_ = stage::unsubmitted;
     ask(deleted_ ? action::kind::forget : action::kind::submit);
@@ -70,12 +70,14 @@ void machine::on(const event::flushed& happened) {
   }
 }
 
-void machine::on(const event::flush_failed& happened) { set_doubt("its record cannot be stored: " + happened.why); }
+void job_fsm::on(const event::flush_failed& happened) {
+  set_unknown_reason("its record cannot be stored: " + happened.why);
+}
 
-void machine::on(const event::rerouted& happened) {
+void job_fsm::on(const event::rerouted& happened) {
   if (!wants_a_job() || happened.to == pod_.current_route()) return;
   if (happened.to.access_point != pod_.access_point()) {
-    complaint_ = {};
+    error_message_ = {};
     over_the_limit_ = false;
     refusals_ = 0;
     batch_limit_ = UINT16_MAX;
@@ -86,7 +88,7 @@ void machine::on(const event::rerouted& happened) {
   flush();
 }
 
-void machine::on(const event::found_elsewhere& happened) {
+void job_fsm::on(const event::found_elsewhere& happened) {
   const bool lacks_a_job = stage_ == stage::uncertain || stage_ == stage::unsubmitted;
   if (!lacks_a_job) return;
   pod_.progress.rerouted = happened.at;
@@ -99,9 +101,9 @@ void machine::on(const event::found_elsewhere& happened) {
   ask(action::kind::save);
 }
 
-void machine::on(const event::submit_began& /*happened*/) { stage_ = stage::submitting; }
+void job_fsm::on(const event::submit_began& /*happened*/) { stage_ = stage::submitting; }
 
-void machine::on(const event::submit_ended& happened) {
+void job_fsm::on(const event::submit_ended& happened) {
   blind_until_ = happened.at;
   lookup_ = lookup::none;
   is_looking_again_ = false;
@@ -111,7 +113,7 @@ void machine::on(const event::submit_ended& happened) {
   if (happened.outcome == submit_outcome::submitted) {
     stage_ = stage::submitted;
     pod_.progress.job = happened.job;
-    complaint_ = {};
+    error_message_ = {};
     refusals_ = 0;
     ask(action::kind::save);
     return;
@@ -121,7 +123,7 @@ void machine::on(const event::submit_ended& happened) {
   const bool is_over_limit = happened.outcome == submit_outcome::over_limit;
   // The second way is tried only because the first was refused, and the first refusal says why.
   const bool is_the_fallback = is_refused && refusals_ >= refusals_to_believe;
-  if (!is_the_fallback) complaint_ = happened.complaint;
+  if (!is_the_fallback) error_message_ = happened.error_message;
   if (is_refused || is_over_limit) batch_limit_ = static_cast<std::uint16_t>((happened.batch_size + 1) / 2);
   refusals_ = is_refused && happened.batch_size == 1 ? refusals_ + 1 : 0;
   const bool made_no_job = is_over_limit || happened.outcome == submit_outcome::unreached;
@@ -131,20 +133,20 @@ void machine::on(const event::submit_ended& happened) {
   if (!is_over_limit) ask_for_query(now_);
 }
 
-void machine::submit_again() {
+void job_fsm::submit_again() {
   stage_ = stage::unsubmitted;
   if (refusals_ < refusals_to_believe) return ask(action::kind::submit);
   // Some sites forbid streaming, in words of their own.
   auto other_way = pod_.current_route();
   if (!std::exchange(other_way.spooled, true)) return on(event::rerouted{other_way});
 
-  complaint_ = cat("HTCondor refused the job: ", complaint_);
+  error_message_ = cat("HTCondor refused the job: ", error_message_);
   if (!accepted_) return ask(action::kind::refuse);
-  fail({"JobRefused", complaint_, never_started_code, now_});
+  fail({"JobRefused", error_message_, never_started_code, now_});
   settle();
 }
 
-void machine::on(const event::deleted& happened) {
+void job_fsm::on(const event::deleted& happened) {
   if (!deleted_) stopping_for_deletion_ = !pod_.progress.state.interrupted;
   deleted_ = true;
   ask(action::kind::show);
@@ -161,15 +163,15 @@ void machine::on(const event::deleted& happened) {
   ask_for_query(now_);
 }
 
-void machine::take_snapshots(const std::vector<journal::snapshot>& snapshots) {
+void job_fsm::take_snapshots(const std::vector<journal::snapshot>& snapshots) {
   // A recovered pod's runner reports on containers of which the record knows nothing.
   if (pod_.adopted()) return;
-  if (tracking::take_snapshots(pod_, snapshots, now_)) ask(action::kind::save);
+  if (jobs::take_snapshots(pod_, snapshots, now_)) ask(action::kind::save);
 }
 
-void machine::on(const event::journal_grew& happened) {
+void job_fsm::on(const event::journal_grew& happened) {
   if (stage_ == stage::settled) return;
-  set_doubt(happened.problem.empty() ? "" : "its journal cannot be read: " + happened.problem);
+  set_unknown_reason(happened.error_message.empty() ? "" : "its journal cannot be read: " + happened.error_message);
   const auto before = pod_.progress.state.at;
   take_snapshots(happened.snapshots);
   const auto& state = pod_.progress.state;
@@ -179,20 +181,21 @@ void machine::on(const event::journal_grew& happened) {
   if (state.at != before && is_leaving_its_machine) ask_for_query(now_);
 }
 
-void machine::collect(action::kind how, inquiry about) {
+void job_fsm::collect(action::kind how, inquiry about) {
   if (inquiry_) return;
   inquiry_ = std::make_unique<inquiry>(std::move(about));
   ask(how, pod_.progress.job);
 }
 
-void machine::on(const event::journal_collected& happened) {
+void job_fsm::on(const event::journal_collected& happened) {
   const auto about = std::move(inquiry_);
   if (!about || deleted_ || stage_ == stage::settled) return;
   take_snapshots(happened.snapshots);
-  if (!happened.problem.empty()) return set_doubt("its journal cannot be had: " + happened.problem);
-  set_doubt("");
+  if (!happened.error_message.empty())
+    return set_unknown_reason("its journal cannot be had: " + happened.error_message);
+  set_unknown_reason("");
   if (!about->job) return explain_absence();
-  const bool job_has_moved_on = about->in_queue && sighting_.status != about->job->status;
+  const bool job_has_moved_on = about->in_queue && observed_.status != about->job->status;
   if (job_has_moved_on) return ask_for_query(now_);
   judge(*about->job);
   if (!has_result(pod_)) return;
@@ -202,12 +205,12 @@ void machine::on(const event::journal_collected& happened) {
   let_go(*about->job);
 }
 
-void machine::fail(failure why) {
+void job_fsm::fail(failure why) {
   fail_pod(pod_, std::move(why));
   ask(action::kind::save);
 }
 
-void machine::settle() {
+void job_fsm::settle() {
   stage_ = stage::settled;
   pod_.progress.settled = true;
   likely_failure_.reset();
@@ -215,4 +218,4 @@ void machine::settle() {
   ask(action::kind::save);
 }
 
-}  // namespace interlink::tracking
+}  // namespace interlink::jobs

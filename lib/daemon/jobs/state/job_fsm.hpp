@@ -8,8 +8,8 @@
 /// fetch and verdict is decided here. It does no IO and reads no clock; docs/internals.md has the diagram.
 ///
 /// Each look at the world gives yes, no or could not tell. Only the first two may remove a job, submit a second one or
-/// end a pod. The third waits for the next query, and is kept in `doubt`.
-namespace interlink::tracking {
+/// end a pod. The third waits for the next query, and is kept in `unknown_reason`.
+namespace interlink::jobs {
 
 enum class stage : std::uint8_t {
   storing,      // its record, or its new route, is on the way to the disk
@@ -21,7 +21,7 @@ enum class stage : std::uint8_t {
 };
 
 /// What the last query said of the pod's job.
-struct job_sighting {
+struct observed_job {
   job_status status = job_status::unknown;
   bool routed = false;
   bool transferring_input = false;
@@ -30,30 +30,32 @@ struct job_sighting {
   shared_text copy;             // the routed copy that runs, if it is in the same queue
 };
 
-class machine {
+class job_fsm {
  public:
   /// A pod whose record is being written. `event::flushed` must follow.
-  static machine created(pod_spec spec);
+  static job_fsm created(pod_spec spec);
   /// A pod from the disk.
-  static machine loaded(record pod, bool deleted);
+  static job_fsm loaded(record pod, bool deleted);
 
   actions step(const any_event& happened, timestamp now);
 
   /// A create has been answered with 200, so a refusal must now show in the pod's status.
   void accept() { accepted_ = true; }
   /// For the verdicts of the probes that the daemon runs.
-  journal::verdicts& probes_of(std::uint32_t container) { return pod_.progress.state.containers.at(container).probes; }
+  journal::probe_results& probes_of(std::uint32_t container) {
+    return pod_.progress.state.containers.at(container).probes;
+  }
 
   [[nodiscard]] const record& pod() const { return pod_; }
   [[nodiscard]] stage at() const { return stage_; }
-  [[nodiscard]] const job_sighting& sighting() const { return sighting_; }
+  [[nodiscard]] const observed_job& observed() const { return observed_; }
   /// Rises with each `action::flush`.
   [[nodiscard]] std::uint32_t revision() const { return revision_; }
   [[nodiscard]] bool is_deleted() const { return deleted_; }
   /// Whether it is the pod's deletion that interrupts its containers, and not an earlier eviction.
   [[nodiscard]] bool is_stopping_for_deletion() const { return stopping_for_deletion_; }
   [[nodiscard]] bool wants_a_job() const;
-  /// HTCondor streams into the file that it has opened. If a copy of the data folder has taken the original's place
+  /// HTCondor streams into the file that it has opened. If a copy of the data directory has taken the original's place
   /// between two runs of the daemon, the copy's journal breaks off.
   [[nodiscard]] bool journal_may_be_a_copy() const { return is_from_disk_ && !pod_.is_spooled() && !pod_.adopted(); }
   /// The largest batch that the pod may be submitted in. Halving finds the pod that sinks a batch.
@@ -64,12 +66,12 @@ class machine {
   [[nodiscard]] bool is_trying_spooling() const;
   /// The job that has the pod's runner: its own, or a routed copy of that.
   [[nodiscard]] const std::string& running_job() const {
-    return sighting_.copy.empty() ? pod_.progress.job : sighting_.copy.str();
+    return observed_.copy.empty() ? pod_.progress.job : observed_.copy.str();
   }
   /// Why its last submit failed.
-  [[nodiscard]] const std::string& complaint() const { return complaint_; }
+  [[nodiscard]] const std::string& error_message() const { return error_message_; }
   /// What could not be told, and holds the pod up.
-  [[nodiscard]] const std::string& doubt() const { return doubt_; }
+  [[nodiscard]] const std::string& unknown_reason() const { return unknown_reason_; }
   /// Whether the runner will add nothing to the journal that is on this machine.
   [[nodiscard]] bool has_whole_journal() const { return journal_is_whole_ || stage_ == stage::settled; }
 
@@ -82,7 +84,7 @@ class machine {
     bool in_queue = false;
   };
 
-  explicit machine(record pod, stage at) : pod_(std::move(pod)), stage_(at) {}
+  explicit job_fsm(record pod, stage at) : pod_(std::move(pod)), stage_(at) {}
 
   // Getting a job, in machine.cpp.
   void on(const event::flushed& happened);
@@ -99,7 +101,7 @@ class machine {
   void flush();
   void flush_result();
   [[nodiscard]] bool is_flushed() const { return flushed_revision_ == revision_; }
-  void set_doubt(std::string_view why);
+  void set_unknown_reason(std::string_view why);
   void take_snapshots(const std::vector<journal::snapshot>& snapshots);
   void collect(action::kind how, inquiry about);
   void submit_again();
@@ -130,7 +132,7 @@ class machine {
 
   record pod_;
   stage stage_;
-  job_sighting sighting_;
+  observed_job observed_;
   bool accepted_ = false;
   bool is_from_disk_ = false;
   bool deleted_ = false;
@@ -150,8 +152,8 @@ class machine {
   timestamp spooling_since_ = 0;
   timestamp abridged_since_ = 0;  // since when the state attribute has been ahead of what is known, without its words
   shared_text abandoned_job_;     // its removal has been asked for, on condition that it is still spooling
-  shared_text complaint_;
-  shared_text doubt_;
+  shared_text error_message_;
+  shared_text unknown_reason_;
   std::unique_ptr<inquiry> inquiry_;
   std::unique_ptr<failure> likely_failure_;  // stands if the job then leaves without a trace
 
@@ -160,4 +162,4 @@ class machine {
   actions* asked_ = nullptr;
 };
 
-}  // namespace interlink::tracking
+}  // namespace interlink::jobs

@@ -2,9 +2,9 @@
 #include "daemon/jobs/state/job_fsm.hpp"
 #include "daemon/jobs/state/progress.hpp"
 
-namespace interlink::tracking {
+namespace interlink::jobs {
 
-void machine::on(const event::query_ended& happened) {
+void job_fsm::on(const event::query_ended& happened) {
   if (stage_ == stage::unsubmitted) {
     if (deleted_) return ask(action::kind::forget);
     if (auto verdict = expiry(pod_, now_)) fail(std::move(*verdict));
@@ -22,7 +22,7 @@ void machine::on(const event::query_ended& happened) {
 }
 
 /// The journal has been read since the queue was last seen without a job.
-void machine::explain_absence() {
+void job_fsm::explain_absence() {
   const bool may_have_a_job = stage_ == stage::submitted || stage_ == stage::uncertain;
   if (!may_have_a_job || last_seen_ > absent_at_) return;
   // Only the history can tell the id of a job that came and went unseen.
@@ -41,12 +41,13 @@ void machine::explain_absence() {
   settle();
 }
 
-void machine::on(const event::looked_up& happened) {
+void job_fsm::on(const event::looked_up& happened) {
   if (lookup_ != lookup::asked) return;
   lookup_ = lookup::none;
   if (deleted_ || last_seen_ > absent_at_) return;
-  if (!happened.problem.empty()) return set_doubt("nobody can tell what became of its job: " + happened.problem);
-  set_doubt("");
+  if (!happened.error_message.empty())
+    return set_unknown_reason("nobody can tell what became of its job: " + happened.error_message);
+  set_unknown_reason("");
 
   if (happened.job) {
     adopt(*happened.job);
@@ -65,4 +66,4 @@ void machine::on(const event::looked_up& happened) {
   collect(action::kind::read_journal, {});
 }
 
-}  // namespace interlink::tracking
+}  // namespace interlink::jobs

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace interlink::tracking {
+namespace interlink::jobs {
 namespace {
 
 using journal::phase;
@@ -14,11 +14,12 @@ bool has_own_ending(const journal::container_state& container) {
 timestamp completion_time(const job_ad& job, timestamp now) { return job.entered != 0 ? job.entered : now; }
 
 /// How the container's last run of an attempt ended, now that the attempt is over.
-journal::ending last_ending(const pod_progress& progress, const journal::container_state& container, timestamp now) {
+journal::termination last_ending(const pod_progress& progress, const journal::container_state& container,
+                                 timestamp now) {
   if (has_own_ending(container)) return *container.ended;
   if (container.started == 0 && container.previous) return *container.previous;
-  auto end =
-      container.ended.value_or(journal::ending{.started = container.started, .finished = now, .interrupted = true});
+  auto end = container.ended.value_or(
+      journal::termination{.started = container.started, .finished = now, .interrupted = true});
   const bool for_memory = !progress.memory_kill.empty();
   if (for_memory || end.code == 0) end.code = killed_code;
   end.reason = for_memory ? "OOMKilled" : "Evicted";
@@ -90,7 +91,7 @@ std::optional<failure> failure_of_the_runner(const journal::snapshot& state, tim
   return failure{reason, state.failure, code, now};
 }
 
-/// Whether a later attempt shows that the output went with the folder of the one in which the containers succeeded.
+/// Whether a later attempt shows that the output went with the directory of the one in which the containers succeeded.
 bool has_lost_its_output(const record& pod, const journal::snapshot& later) {
   const bool had_succeeded_unseen = pod.spec.job.stages_out() && !pod.runs_only_once() && declines_to_rerun(later);
   return !later.done && (awaits_delivery(pod) || had_succeeded_unseen);
@@ -135,7 +136,7 @@ bool containers_have_ended(const record& pod) {
   const auto& state = pod.progress.state;
   if (state.done) return true;
   return !pod.adopted() && std::ranges::all_of(pod.spec.containers, [&](const container_spec& each) {
-    if (each.part == kube::role::sidecar) return true;
+    if (each.role == k8s::container_role::sidecar) return true;
     if (each.index >= state.containers.size()) return false;
     const auto& container = state.containers[each.index];
     return container.now == phase::terminated && has_own_ending(container);
@@ -145,7 +146,7 @@ bool containers_have_ended(const record& pod) {
 bool containers_have_succeeded(const record& pod) {
   const auto& states = pod.progress.state.containers;
   const auto has_succeeded = [&](const container_spec& each) {
-    if (each.part == kube::role::sidecar) return true;
+    if (each.role == k8s::container_role::sidecar) return true;
     return each.index < states.size() && has_own_ending(states[each.index]) && states[each.index].ended->code == 0;
   };
   if (pod.adopted()) return has_succeeded({});
@@ -171,8 +172,8 @@ void fail_pod(record& pod, failure why) {
 }
 
 failure eviction(const record& pod, timestamp now) {
-  const auto& machine = pod.progress.state.machine;
-  const auto where = machine.empty() ? "" : cat(" from ", machine);
+  const auto& job_fsm = pod.progress.state.machine;
+  const auto where = job_fsm.empty() ? "" : cat(" from ", job_fsm);
   return {"Evicted", cat("HTCondor evicted the job", where, ", and the pod's restartPolicy is Never"), killed_code,
           now};
 }
@@ -230,4 +231,4 @@ void mirror_adopted_job(record& pod, const job_ad& job, timestamp now) {
   pod.progress.state = {.at = {.attempt = std::max(job.attempts, 1U)}, .containers = {container}, .done = has_exited};
 }
 
-}  // namespace interlink::tracking
+}  // namespace interlink::jobs

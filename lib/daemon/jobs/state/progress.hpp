@@ -4,7 +4,7 @@
 #include "daemon/jobs/state/record.hpp"
 
 /// What the runner's snapshots mean for a pod.
-namespace interlink::tracking {
+namespace interlink::jobs {
 
 /// Whether the runner has reported how each container ended.
 bool containers_have_ended(const record& pod);
@@ -26,4 +26,4 @@ void take_success_from_ad(record& pod, const job_ad& job, timestamp now);
 /// An adopted job has no journal that could be read, so its ad stands in for every container.
 void mirror_adopted_job(record& pod, const job_ad& job, timestamp now);
 
-}  // namespace interlink::tracking
+}  // namespace interlink::jobs

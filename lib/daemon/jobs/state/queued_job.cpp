@@ -4,7 +4,7 @@
 #include "daemon/jobs/state/job_fsm.hpp"
 #include "daemon/jobs/state/progress.hpp"
 
-namespace interlink::tracking {
+namespace interlink::jobs {
 namespace {
 
 /// The schedd releases a spooled job a second after its submit. If it dies in that second, nothing ever can.
@@ -25,11 +25,11 @@ timestamp last_ending_time(const record& pod) {
 
 }  // namespace
 
-void machine::on(const event::job_seen& happened) {
+void job_fsm::on(const event::job_seen& happened) {
   const auto& job = *happened.job;
   if (!job.copy_of.empty()) {
     if (job.copy_of != pod_.progress.job || stage_ != stage::submitted || deleted_) return;
-    sighting_.copy = job.id;
+    observed_.copy = job.id;
     if (job.status == job_status::running) take_state_attribute(job);
     return;
   }
@@ -54,23 +54,23 @@ void machine::on(const event::job_seen& happened) {
   follow(job);
 }
 
-void machine::adopt(const job_ad& job) {
+void job_fsm::adopt(const job_ad& job) {
   pod_.progress.job = job.id;
   stage_ = stage::submitted;
-  complaint_ = {};
+  error_message_ = {};
   ask(action::kind::save);
 }
 
-void machine::disown(const job_ad& job) {
+void job_fsm::disown(const job_ad& job) {
   abandoned_job_ = job.id;
   pod_.progress.job.clear();
-  sighting_ = {};
+  observed_ = {};
   stage_ = stage::uncertain;
   // Otherwise the pod would take the job's removal for its loss, after a crash.
   flush();
 }
 
-bool machine::is_stuck_spooling(const job_ad& job) {
+bool job_fsm::is_stuck_spooling(const job_ad& job) {
   const bool may_be_stuck = job.awaits_input() && job.attempts == 0 && pod_.is_spooled() && !pod_.adopted() &&
                             stage_ == stage::submitted && !deleted_;
   if (!may_be_stuck) spooling_since_ = 0;
@@ -78,7 +78,7 @@ bool machine::is_stuck_spooling(const job_ad& job) {
   return may_be_stuck && now_ >= spooling_since_ + release_patience;
 }
 
-void machine::remove_stray(const job_ad& job, tick query) {
+void job_fsm::remove_stray(const job_ad& job, tick query) {
   auto how = way_out_for_stray(job, now_);
   if (!how) return;
   // The schedd may yet release this job, which is then the pod's. So there is no other until a query shows it gone.
@@ -92,22 +92,22 @@ void machine::remove_stray(const job_ad& job, tick query) {
   asked_->push_back({.what = action::kind::remove, .job = job.id, .how = *how});
 }
 
-void machine::note_status(const job_ad& job) {
+void job_fsm::note_status(const job_ad& job) {
   const auto& reason = job.status == job_status::held ? job.hold_reason : job.vacate_reason;
-  const bool is_as_before = sighting_.status == job.status && sighting_.reason == reason &&
-                            sighting_.routed == job.routed && sighting_.transferring_input == job.transferring_input;
+  const bool is_as_before = observed_.status == job.status && observed_.reason == reason &&
+                            observed_.routed == job.routed && observed_.transferring_input == job.transferring_input;
   if (is_as_before) return;
   const bool executes = job.status == job_status::running && !job.transferring_input;
-  sighting_ = {.status = job.status,
+  observed_ = {.status = job.status,
                .routed = job.routed,
                .transferring_input = job.transferring_input,
                .running_since = executes ? now_ : 0,
                .reason = reason,
-               .copy = job.routed ? std::move(sighting_.copy) : shared_text()};
+               .copy = job.routed ? std::move(observed_.copy) : shared_text()};
   ask(action::kind::show);
 }
 
-void machine::take_state_attribute(const job_ad& job) {
+void job_fsm::take_state_attribute(const job_ad& job) {
   auto state = journal::from_attribute(job.state_word);
   const auto& known = pod_.progress.state;
   const bool is_current = state && state->at.attempt >= known.at.attempt;
@@ -129,7 +129,7 @@ void machine::take_state_attribute(const job_ad& job) {
   take_snapshots({std::move(*state)});
 }
 
-bool machine::is_behind_the_journal(const job_ad& job) const {
+bool job_fsm::is_behind_the_journal(const job_ad& job) const {
   // The journal can be ahead of a query that was under way when the job started.
   if (!job.is_waiting() || pod_.adopted()) return false;
   const auto& state = pod_.progress.state;
@@ -139,20 +139,20 @@ bool machine::is_behind_the_journal(const job_ad& job) const {
   return std::ranges::any_of(state.containers, started_since);
 }
 
-bool machine::has_left_its_machine(const job_ad& job) const {
+bool job_fsm::has_left_its_machine(const job_ad& job) const {
   const bool is_stopping = job.on_machine && (job.status == job_status::removed || job.status == job_status::held);
   const bool is_overdue = now_ >= job.entered + ((pod_.spec.job.grace_period + stopping_margin) * one_second);
   return !job.is_active() && (!is_stopping || is_overdue);
 }
 
-void machine::follow(const job_ad& job) {
+void job_fsm::follow(const job_ad& job) {
   if (pod_.adopted()) {
     judge(job);
     return;
   }
   const bool may_have_state = job.status == job_status::running || job.status == job_status::idle;
   if (pod_.is_spooled() && may_have_state && job.may_have_started()) take_state_attribute(job);
-  // In case the data folder is on a file system that reports no changes.
+  // In case the data directory is on a file system that reports no changes.
   if (!pod_.is_spooled() && job.is_active()) ask(action::kind::watch_journal);
   if (has_result(pod_) || is_behind_the_journal(job)) return;
 
@@ -162,7 +162,7 @@ void machine::follow(const job_ad& job) {
 
   auto verdict = verdict_on(pod_, job, now_);
   if (!verdict) {
-    if (std::exchange(likely_failure_, nullptr)) set_doubt("");
+    if (std::exchange(likely_failure_, nullptr)) set_unknown_reason("");
     return keep_going(job);
   }
   if (!job.may_have_started()) {
@@ -177,7 +177,7 @@ void machine::follow(const job_ad& job) {
 }
 
 /// The ad gives no cause to end the pod.
-void machine::keep_going(const job_ad& job) {
+void job_fsm::keep_going(const job_ad& job) {
   auto& progress = pod_.progress;
   if (held_for_memory(job)) {
     if (progress.memory_kill.empty()) ask(action::kind::save);
@@ -191,7 +191,7 @@ void machine::keep_going(const job_ad& job) {
 }
 
 /// All of the journal that can be had has been taken in.
-void machine::judge(const job_ad& job) {
+void job_fsm::judge(const job_ad& job) {
   if (pod_.adopted() && !has_result(pod_)) {
     const auto before = pod_.progress.state;
     mirror_adopted_job(pod_, job, now_);
@@ -214,7 +214,7 @@ void machine::judge(const job_ad& job) {
 }
 
 /// Whether the runner's exit code has to stand in for the end of a journal that broke off.
-bool machine::has_succeeded_unheard(const job_ad& job) const {
+bool job_fsm::has_succeeded_unheard(const job_ad& job) const {
   const auto& state = pod_.progress.state;
   if (!journal_may_be_a_copy() || state.done || has_result(pod_)) return false;
   // A site's wrapper that never starts the runner may exit with 0 too.
@@ -222,7 +222,7 @@ bool machine::has_succeeded_unheard(const job_ad& job) const {
   return is_the_runners_code && job.has_completed && job.exit_code == 0;
 }
 
-void machine::let_go(const job_ad& job) {
+void job_fsm::let_go(const job_ad& job) {
   // An adopted job's output is for its owner to fetch.
   if (pod_.adopted() && job.status == job_status::completed) return;
   if (pod_.is_spooled() && !journal_is_whole_ && job.may_have_started()) {
@@ -241,7 +241,7 @@ void machine::let_go(const job_ad& job) {
   if (is_flushed()) remove(job);
 }
 
-void machine::remove(const job_ad& job) {
+void job_fsm::remove(const job_ad& job) {
   // The runner knows only the grace period that the pod had at its create.
   if (pod_.progress.deletion_grace && job.is_active()) ask(action::kind::shorten_grace, running_job());
   const auto patience = (pod_.adopted() ? grace_of_adopted_job : pod_.spec.job.grace_period) + stopping_margin;
@@ -249,4 +249,4 @@ void machine::remove(const job_ad& job) {
     asked_->push_back({.what = action::kind::remove, .job = job.id, .how = *how});
 }
 
-}  // namespace interlink::tracking
+}  // namespace interlink::jobs

@@ -2,17 +2,17 @@
 
 #include "common/util/stored.hpp"
 
-namespace interlink::tracking {
+namespace interlink::jobs {
 
 pod_spec make_spec(const plan::planned_pod& planned, timestamp now) {
   const auto& id = planned.pod.id;
   pod_spec spec{.uid = id.uid,
                 .name = id.name,
-                .space = id.space,
+                .namespace_name = id.namespace_name,
                 .created = now,
                 .deadline = planned.plan.deadline,
                 .queue_timeout = planned.queue_timeout,
-                .restart = plan::runs_only_once(planned.plan) ? kube::restart_policy::never : planned.plan.restart,
+                .restart = plan::runs_only_once(planned.plan) ? k8s::restart_policy::never : planned.plan.restart,
                 .spooled = planned.plan.spooled,
                 .job = planned.job,
                 .hold_timeout = planned.hold_timeout,
@@ -21,9 +21,9 @@ pod_spec make_spec(const plan::planned_pod& planned, timestamp now) {
   for (std::uint32_t index = 0; const auto& each : planned.pod.containers) {
     if (!planned.scripted) {
       spec.containers.push_back(
-          {each.name, each.image, each.part, index, !planned.plan.containers[index].probes.empty()});
+          {each.name, each.image, each.role, index, !planned.plan.containers[index].probes.empty()});
       ++index;
-    } else if (each.part == kube::role::main) {
+    } else if (each.role == k8s::container_role::main) {
       spec.containers.push_back({each.name, each.image});
     }
   }
@@ -41,7 +41,8 @@ result<record> read_record(std::string_view lines) {
   lines = trim(lines);
   auto spec = stored::decode_versioned<pod_spec>(take_until(lines, '\n'), record_version);
   if (!spec) return std::unexpected(spec.error());
-  const bool named = kube::is_safe_name(spec->uid) && kube::is_safe_name(spec->name) && kube::is_safe_name(spec->space);
+  const bool named =
+      k8s::is_safe_name(spec->uid) && k8s::is_safe_name(spec->name) && k8s::is_safe_name(spec->namespace_name);
   record found{.spec = std::move(*spec)};
   if (!named || (found.spec.containers.empty() && !found.adopted())) return fail("it describes no pod");
 
@@ -57,4 +58,4 @@ result<record> read_record(std::string_view lines) {
   return found;
 }
 
-}  // namespace interlink::tracking
+}  // namespace interlink::jobs

@@ -1,11 +1,12 @@
 #pragma once
 
 #include "common/journal/log_view.hpp"
+#include "common/util/stored_key.hpp"
 #include "daemon/planner/planner.hpp"
 
-/// What the daemon keeps about a pod. A record is stored as lines of JSON (common/util/stored.hpp): the spec, and then the
-/// progress each time it changes. It holds nothing from the pod's variables or volumes.
-namespace interlink::tracking {
+/// What the daemon keeps about a pod. A record is stored as lines of JSON (common/util/stored.hpp): the spec, and then
+/// the progress each time it changes. It holds nothing from the pod's variables or volumes.
+namespace interlink::jobs {
 
 inline constexpr int record_version = 1;
 
@@ -26,47 +27,51 @@ BOOST_DESCRIBE_STRUCT(route, (), (access_point, spooled))
 struct container_spec {
   std::string name;
   shared_text image;
-  kube::role part = kube::role::main;
+  k8s::container_role role = k8s::container_role::main;
   std::uint32_t index = 0;  // in the plan and in snapshots; containers that one script stands for share it
   bool probed = false;
   shared_text source;  // for a node's pod, the path or URL that the plan has for the image
+
+  static constexpr std::array stored_keys{stored::key{"role", "part"}};
 };
-BOOST_DESCRIBE_STRUCT(container_spec, (), (name, image, part, index, probed, source))
+BOOST_DESCRIBE_STRUCT(container_spec, (), (name, image, role, index, probed, source))
 
 struct pod_spec {
   int version = record_version;
   std::string uid;
   std::string name;
-  shared_text space;
+  shared_text namespace_name;
   timestamp created = 0;
   timestamp deadline = 0;
   int queue_timeout = 0;
-  kube::restart_policy restart = kube::restart_policy::never;
+  k8s::restart_policy restart = k8s::restart_policy::never;
   bool spooled = false;
   std::vector<container_spec> containers;
-  std::map<std::string, kube::probe_set> probes;  // of the containers that the daemon may be asked to probe
+  std::map<std::string, k8s::probe_set> probes;  // of the containers that the daemon may be asked to probe
   plan::job_request job;
-  /// For a job of the Python plugin, its .jid file below the data folder. Such a pod's containers are not known.
+  /// For a job of the Python plugin, its .jid file below the data directory. Such a pod's containers are not known.
   shared_text adopted_from;
   shared_text access_point;
   int hold_timeout = 0;
   bool own_network = false;  // its machine's address is not the pod's
   shared_text node;          // if the daemon took the pod as that node, and not through /create
-  /// The record was made from a job in the queue that the data folder did not know. Its containers are not known.
+  /// The record was made from a job in the queue that the data directory did not know. Its containers are not known.
   bool recovered = false;
   shared_text virtual_node;  // the node of the interLink that created the pod
   bool in_mesh = false;      // interLink's mesh script starts the runner, and gives the job its exit code
+
+  static constexpr std::array stored_keys{stored::key{"namespace_name", "space"}};
 };
 BOOST_DESCRIBE_STRUCT(pod_spec, (),
-                      (version, uid, name, space, created, deadline, queue_timeout, restart, spooled, containers,
-                       probes, job, adopted_from, access_point, hold_timeout, own_network, node, recovered,
+                      (version, uid, name, namespace_name, created, deadline, queue_timeout, restart, spooled,
+                       containers, probes, job, adopted_from, access_point, hold_timeout, own_network, node, recovered,
                        virtual_node, in_mesh))
 
 /// What a container did in the job's earlier attempts.
 struct earlier_runs {
   std::uint32_t count = 0;
   journal::run_id last;
-  journal::ending end;
+  journal::termination end;
 };
 BOOST_DESCRIBE_STRUCT(earlier_runs, (), (count, last, end))
 
@@ -100,7 +105,7 @@ struct record {
   /// Whether the job's ad is all that there is to go by.
   [[nodiscard]] bool adopted() const { return is_from_python_plugin() || spec.recovered; }
   [[nodiscard]] bool is_from_python_plugin() const { return !spec.adopted_from.empty(); }
-  [[nodiscard]] bool runs_only_once() const { return spec.restart == kube::restart_policy::never && !adopted(); }
+  [[nodiscard]] bool runs_only_once() const { return spec.restart == k8s::restart_policy::never && !adopted(); }
   [[nodiscard]] bool is_spooled() const { return progress.rerouted ? progress.rerouted->spooled : spec.spooled; }
   [[nodiscard]] const std::string& access_point() const {
     return progress.rerouted ? progress.rerouted->access_point.str() : spec.access_point.str();
@@ -115,7 +120,7 @@ pod_spec make_spec(const plan::planned_pod& planned, timestamp now);
 /// Each line starts with its newline, which ends whatever a torn write has left before it.
 std::string to_line(const pod_spec& spec);
 std::string to_line(const pod_progress& progress);
-/// Takes the last intact progress. `fault::refused` means that a later release wrote the record.
+/// Takes the last intact progress. `fault::newer_format` means that a later release wrote the record.
 result<record> read_record(std::string_view lines);
 
-}  // namespace interlink::tracking
+}  // namespace interlink::jobs

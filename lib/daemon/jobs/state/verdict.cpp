@@ -6,7 +6,7 @@
 
 #include "daemon/jobs/state/progress.hpp"
 
-namespace interlink::tracking {
+namespace interlink::jobs {
 namespace {
 
 // HTCondor's HoldReasonCode.
@@ -16,7 +16,7 @@ constexpr int cannot_open_output = 7;
 constexpr int cannot_open_input = 8;
 constexpr int output_transfer_failed = 12;
 constexpr int input_transfer_failed = 13;
-constexpr int no_initial_folder = 14;
+constexpr int no_initial_directory = 14;
 constexpr int submitted_on_hold = 15;
 constexpr int held_by_machine = 21;
 constexpr int out_of_resources = 34;
@@ -34,7 +34,7 @@ bool has_run(const record& pod, const job_ad& job) {
 /// Another try would end the same way.
 bool is_final_hold(const job_ad& job) {
   constexpr std::array file_errors{cannot_execute,         cannot_open_output,    cannot_open_input,
-                                   output_transfer_failed, input_transfer_failed, no_initial_folder};
+                                   output_transfer_failed, input_transfer_failed, no_initial_directory};
   constexpr std::array lasting_causes{ENOENT, ENOEXEC, EACCES, ENOTDIR, EISDIR};
   constexpr std::array limits{out_of_resources, job_lasted_too_long, execution_lasted_too_long};
   const bool file_is_unusable =
@@ -136,8 +136,8 @@ bool held_for_memory(const job_ad& job) {
 }
 
 bool should_fetch_input_again(const record& pod, const job_ad& job) {
-  constexpr int most_holds = 5;
-  return held_for_a_url(pod, job) && job.holds < most_holds && !is_lasting_transfer_fault(job.hold_reason);
+  constexpr int max_holds = 5;
+  return held_for_a_url(pod, job) && job.holds < max_holds && !is_lasting_transfer_fault(job.hold_reason);
 }
 
 timestamp release_time(const job_ad& job) {
@@ -157,8 +157,8 @@ std::optional<removal> way_out(const job_ad& job, std::int64_t patience, timesta
 std::optional<removal> way_out_for_stray(const job_ad& job, timestamp now) {
   // A routed copy is the router's, which removes it when the original goes.
   if (!job.copy_of.empty()) return std::nullopt;
-  constexpr std::int64_t longest_grace = 660;
-  return way_out(job, longest_grace, now);
+  constexpr std::int64_t max_grace = 660;
+  return way_out(job, max_grace, now);
 }
 
 bool is_worth_recovering(const job_ad& job) {
@@ -166,4 +166,4 @@ bool is_worth_recovering(const job_ad& job) {
   return job.copy_of.empty() && !was_given_up;
 }
 
-}  // namespace interlink::tracking
+}  // namespace interlink::jobs

@@ -4,7 +4,7 @@
 #include "daemon/jobs/state/record.hpp"
 
 /// What HTCondor's word on a job means for a pod that has no result, and for the job itself.
-namespace interlink::tracking {
+namespace interlink::jobs {
 
 /// The failure that the ad amounts to, unless the journal has a result that has yet to be read.
 std::optional<failure> verdict_on(const record& pod, const job_ad& job, timestamp now);
@@ -29,7 +29,7 @@ enum class removal : std::uint8_t {
 std::optional<removal> way_out(const job_ad& job, std::int64_t patience, timestamp now);
 /// The same for a job that its pod does not want.
 std::optional<removal> way_out_for_stray(const job_ad& job, timestamp now);
-/// Whether a job of which the data folder knows nothing may be somebody's work, or hold its result.
+/// Whether a job of which the data directory knows nothing may be somebody's work, or hold its result.
 bool is_worth_recovering(const job_ad& job);
 
-}  // namespace interlink::tracking
+}  // namespace interlink::jobs

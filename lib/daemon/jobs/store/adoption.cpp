@@ -10,32 +10,32 @@ constexpr std::size_t uid_length = 36;
 
 }  // namespace
 
-std::vector<tracking::record> find_python_jobs(const std::string& root) {
-  std::vector<tracking::record> found;
-  for (const auto& entry : os::list_folder(root)) {
+std::vector<jobs::record> find_python_jobs(const std::string& root) {
+  std::vector<jobs::record> found;
+  for (const auto& entry : io::list_directory(root)) {
     const bool is_file = entry.ends_with(jid_suffix);
     const auto stem = entry.substr(0, entry.size() - (is_file ? jid_suffix.size() : 0));
     if (stem.size() < uid_length + 2 || stem[stem.size() - uid_length - 1] != '-') continue;
-    tracking::pod_spec spec{.uid = stem.substr(stem.size() - uid_length),
-                            .name = stem.substr(0, stem.size() - uid_length - 1),
-                            .space = "unknown",
-                            .adopted_from = is_file ? entry : cat(entry, "/", entry, jid_suffix)};
+    jobs::pod_spec spec{.uid = stem.substr(stem.size() - uid_length),
+                        .name = stem.substr(0, stem.size() - uid_length - 1),
+                        .namespace_name = "unknown",
+                        .adopted_from = is_file ? entry : cat(entry, "/", entry, jid_suffix)};
     const auto path = cat(root, "/", spec.adopted_from);
-    const auto content = os::read_file(path, 256).value_or("");
+    const auto content = io::read_file(path, 256).value_or("");
     auto id = trim(content);
     const auto cluster = to_number<std::uint32_t>(take_until(id, '.'));
-    if (!cluster || !kube::is_safe_name(spec.uid) || !kube::is_safe_name(spec.name)) continue;
-    spec.created = os::modified_at(path);
+    if (!cluster || !k8s::is_safe_name(spec.uid) || !k8s::is_safe_name(spec.name)) continue;
+    spec.created = io::modified_at(path);
     found.push_back({.spec = std::move(spec), .progress = {.job = cat(*cluster, ".0")}});
   }
   return found;
 }
 
 strings python_files(const std::string& root, std::string_view jid_file) {
-  const bool has_folder = jid_file.contains('/');
+  const bool has_directory = jid_file.contains('/');
   const auto name = take_until(jid_file, '/');
   if (!is_word(name, "-_.") || name.size() <= uid_length) return {};
-  if (has_folder) return {cat(root, "/", name)};
+  if (has_directory) return {cat(root, "/", name)};
   const auto stem = cat(root, "/", name.substr(0, name.size() - jid_suffix.size()));
   return {stem + ".jid", stem + ".sh", stem + ".jdl"};
 }

@@ -5,31 +5,31 @@
 
 #include "common/io/files.hpp"
 #include "common/io/loop.hpp"
-#include "daemon/jobs/store/reserve.hpp"
 #include "daemon/jobs/state/record.hpp"
+#include "daemon/jobs/store/reserve.hpp"
 
 namespace interlink::store {
 
-/// The data folder, which docs/internals.md lays out. Changes are made on the helper thread, in the order of the
+/// The data directory, which docs/internals.md lays out. Changes are made on the helper thread, in the order of the
 /// calls, and those that wait at the same time share one flush.
-class data_folder {
+class data_directory {
  public:
   struct deletion {
     std::string uid;
     timestamp time = 0;
   };
 
-  /// Refuses a folder that another daemon uses, or that a later release has written.
-  static task<result<std::unique_ptr<data_folder>>> open(std::string root);
+  /// Refuses a directory that another daemon uses, or that a later release has written.
+  static task<result<std::unique_ptr<data_directory>>> open(std::string root);
 
   [[nodiscard]] const std::string& instance() const { return instance_; }
-  [[nodiscard]] std::string pod_folder(std::string_view uid) const { return cat(root_, "/pods/", uid); }
-  [[nodiscard]] std::string journal_folder() const { return root_ + "/journals"; }
+  [[nodiscard]] std::string pod_directory(std::string_view uid) const { return cat(root_, "/pods/", uid); }
+  [[nodiscard]] std::string journal_directory() const { return root_ + "/journals"; }
   [[nodiscard]] std::string journal_path(std::string_view uid) const { return cat(root_, "/journals/", uid); }
 
   /// At the start: hands over every pod, adopts the Python plugin's jobs, and clears away what belongs to no pod.
   /// These two fail if anything cannot be read, since a pod that is overlooked would lose its logs.
-  result<> load(const std::function<void(tracking::record)>& take);
+  result<> load(const std::function<void(jobs::record)>& take);
   /// Oldest first.
   [[nodiscard]] result<std::vector<deletion>> load_deletions() const;
   /// Whether the pod's record was found unreadable.
@@ -40,7 +40,7 @@ class data_folder {
   [[nodiscard]] result<> save_schedds(string_map schedds) const;
 
   /// The nodes of the interLinks that have had pods here. The first blocks, and is for the start.
-  [[nodiscard]] result<strings> load_virtual_nodes() const { return os::read_folder(root_ + "/virtual-nodes"); }
+  [[nodiscard]] result<strings> load_virtual_nodes() const { return io::read_directory(root_ + "/virtual-nodes"); }
   void add_virtual_node(const std::string& name);
 
   [[nodiscard]] bool busy() const { return applying_; }
@@ -50,7 +50,7 @@ class data_folder {
   /// A write has found no room.
   void note_lack_of_room();
   /// Names the disk while it is full; otherwise empty.
-  [[nodiscard]] const std::string& problem() const { return problem_; }
+  [[nodiscard]] const std::string& error_message() const { return error_message_; }
 
   /// These two are on the disk when they succeed. They fail at the deadline, and may then still be carried out.
   /// A full disk takes no pod, since what room it has is for those that run.
@@ -60,31 +60,33 @@ class data_folder {
   task<result<>> mark_deleted(std::string uid, bool submitting, instant deadline);
 
   /// Writes a record that was made from a job. If that fails, the next start makes it again.
-  void add_recovered(const tracking::record& pod);
+  void add_recovered(const jobs::record& pod);
   /// Once a pod is settled, no job will read its plan again, and that goes.
-  task<result<>> save(const tracking::record& pod, bool durably);
-  void erase(const tracking::pod_spec& spec);
+  task<result<>> save(const jobs::record& pod, bool durably);
+  void erase(const jobs::pod_spec& spec);
   void forget_deletion(const std::string& uid);
 
  private:
   struct change;
 
-  explicit data_folder(std::string root) : root_(std::move(root)) {}
+  explicit data_directory(std::string root) : root_(std::move(root)) {}
   result<> read_instance();
   [[nodiscard]] result<> write_record(const std::string& uid, const std::string& lines) const;
-  result<> load_pod(const std::string& uid, const std::function<void(tracking::record)>& take);
+  result<> load_pod(const std::string& uid, const std::function<void(jobs::record)>& take);
   [[nodiscard]] std::string schedds_path() const { return root_ + "/access-points.json"; }
-  [[nodiscard]] std::string record_path(std::string_view uid) const { return pod_folder(uid) + "/record"; }
-  [[nodiscard]] std::string plan_path(std::string_view uid) const { return cat(pod_folder(uid), "/", plan::plan_file); }
+  [[nodiscard]] std::string record_path(std::string_view uid) const { return pod_directory(uid) + "/record"; }
+  [[nodiscard]] std::string plan_path(std::string_view uid) const {
+    return cat(pod_directory(uid), "/", plan::plan_file);
+  }
   std::shared_ptr<change> queue(std::function<result<>()> work, strings to_flush = {});
   static task<result<>> wait_for(std::shared_ptr<change> queued, instant deadline = instant::max());
   task<> apply_changes();
 
   std::string root_;
   std::string instance_;
-  os::file lock_;
+  io::file lock_;
   reserve reserve_{root_};  // for the helper thread alone
-  std::string problem_;
+  std::string error_message_;
   strings damaged_;
   std::vector<std::shared_ptr<change>> pending_;
   bool applying_ = false;

@@ -13,13 +13,13 @@ struct disk_room {
 };
 
 /// Nothing if the disk does not tell. It blocks.
-std::optional<disk_room> room_of_disk(const std::string& folder);
+std::optional<disk_room> room_of_disk(const std::string& directory);
 
 /// A file that takes up room, so that a disk which others have filled can be given some back for the pods that run.
 /// Its calls block, and are for one thread at a time.
 class reserve {
  public:
-  explicit reserve(std::string folder) : folder_(std::move(folder)) {}
+  explicit reserve(std::string directory) : directory_(std::move(directory)) {}
 
   /// Gives the room back if the disk is nearly full, and takes it again once there is twice as much.
   void adjust();
@@ -29,9 +29,9 @@ class reserve {
   [[nodiscard]] result<> status() const;
 
  private:
-  std::string folder_;
+  std::string directory_;
   bool is_held_ = false;
-  std::string problem_;
+  std::string error_message_;
 };
 
 }  // namespace interlink::store

@@ -26,12 +26,12 @@ TEST_CASE("interLink sees no running container until each has been ready") {
   CHECK(states_for_interlink({plain, probed}) == "waiting waiting");
 
   auto sidecar = probed;
-  sidecar.spec.part = kube::role::sidecar;
+  sidecar.spec.role = k8s::container_role::sidecar;
   CHECK(states_for_interlink({sidecar, plain}) == "waiting");
 
   auto ended = probed;
   ended.now = terminated;
-  ended.end = journal::ending{};
+  ended.end = journal::termination{};
   CHECK(states_for_interlink({plain, ended}) == "running terminated");
 
   // interLink cannot take a pod's Ready back, so one that turns unready shows its true state.

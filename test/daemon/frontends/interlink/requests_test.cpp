@@ -27,7 +27,7 @@ TEST_CASE("the status scan agrees with a full parse of a request with a changed 
         body[*rc::gen::resize(100, rc::gen::inRange<std::size_t>(0, body.size()))] =
             *rc::gen::elementOf(std::string("\"\\{}[]:,0eu \n\x01\xc3"));
         const auto expected = parse_json(body).and_then([](const json::value& list) {
-          return reading([&] { return strings{field(list, "").items().at(0)["metadata"]["uid"].required_text()}; });
+          return try_parse([&] { return strings{field(list, "").items().at(0)["metadata"]["uid"].required_text()}; });
         });
         RC_ASSERT(api::read_status_uids(body).value_or(strings{}) == expected.value_or(strings{}));
       },

@@ -1,8 +1,8 @@
 #include "daemon/frontends/kubelet/node/node_object.hpp"
-#include "daemon/frontends/kubelet/server/requests.hpp"
 #include "daemon/frontends/kubelet/pods/services.hpp"
-#include "daemon/frontends/kubelet/status/status.hpp"
+#include "daemon/frontends/kubelet/server/requests.hpp"
 #include "daemon/frontends/kubelet/status/event_generator.hpp"
+#include "daemon/frontends/kubelet/status/status.hpp"
 #include "support/property.hpp"
 #include "support/rehearsed_pod.hpp"
 #include "support/scratch.hpp"
@@ -14,8 +14,8 @@ namespace {
 
 bool toss() { return *rc::gen::arbitrary<bool>(); }
 
-kube::restart_policy any_policy() {
-  using enum kube::restart_policy;
+k8s::restart_policy any_policy() {
+  using enum k8s::restart_policy;
   return *rc::gen::element(never, on_failure, always);
 }
 
@@ -27,7 +27,7 @@ journal::snapshot any_snapshot(std::uint32_t attempt) {
   return state;
 }
 
-kubelet::node_wishes wishes_for(const string_map& labels, std::string instance = "a") {
+kubelet::desired_node wishes_for(const string_map& labels, std::string instance = "a") {
   json::object listed;
   for (const auto& [key, value] : labels) listed[key] = value;
   const json::object node{{"metadata", json::object{{"labels", listed}}}};
@@ -60,7 +60,7 @@ TEST_CASE("no pod starts that has ended, is being deleted, or may have run and m
         const auto next = kubelet::next_step(pod, known);
         const bool may_have_run = pod.has_run || pod.has_job || pod.taken_by == "them";
         const bool is_barred = pod.is_terminal || pod.deletion_grace || known.has_record || known.was_dropped;
-        if (is_barred || (may_have_run && pod.restart != kube::restart_policy::always)) RC_ASSERT(next != step::start);
+        if (is_barred || (may_have_run && pod.restart != k8s::restart_policy::always)) RC_ASSERT(next != step::start);
         if (!is_barred && !may_have_run) RC_ASSERT(next == step::start);
         if (next == step::release) RC_ASSERT(pod.deletion_grace.has_value() && !known.has_record);
       },
@@ -71,17 +71,17 @@ TEST_CASE("a status is written once, never goes back, and its events are told on
   for_all([] {
     kubelet::bound_pod bound{.containers = {{.name = "main"}}, .restart = any_policy()};
     rehearsed_pod pod(bound.restart);
-    kubelet::story story;
+    kubelet::event_generator event_generator;
     json::object shown;
     std::int64_t restarts = 0;
     for (std::uint32_t attempt = 1, steps = 0; steps < 8 && !bound.is_terminal; ++steps) {
       if (toss()) ++attempt;
       pod.hear(any_snapshot(attempt));
-      const auto status = pods::status_of(pod.machine, {});
+      const auto status = pods::status_of(pod.fsm, {});
       shown = kubelet::status_to_show(bound, shown, status, "us", pod.now += one_second);
       RC_ASSERT(to_text(kubelet::status_to_show(bound, shown, status, "us", pod.now + one_second)) == to_text(shown));
-      story.tell(bound, status);
-      RC_ASSERT(story.tell(bound, status).empty());
+      event_generator.tell(bound, status);
+      RC_ASSERT(event_generator.tell(bound, status).empty());
 
       const json::value whole(shown);
       const field top(whole, "");
@@ -97,12 +97,13 @@ TEST_CASE("a status is written once, never goes back, and its events are told on
 }
 
 TEST_CASE("a pod has a burst of events, and then one in five minutes") {
-  kubelet::story story;
+  kubelet::event_generator event_generator;
   const auto now = steady_now();
   int allowed = 0;
-  while (story.take_allowance(now)) ++allowed;
+  while (event_generator.take_allowance(now)) ++allowed;
   CHECK(allowed == 25);
-  CHECK((!story.take_allowance(now + 4min) && story.take_allowance(now + 5min) && !story.take_allowance(now + 5min)));
+  CHECK((!event_generator.take_allowance(now + 4min) && event_generator.take_allowance(now + 5min) &&
+         !event_generator.take_allowance(now + 5min)));
 }
 
 TEST_CASE("an administrator's labels stay, and ours follow the settings") {
@@ -135,7 +136,7 @@ TEST_CASE("a Node's annotation of format 1 opens whole") {
 TEST_CASE("a command's words arrive as they were sent") {
   for_all([](const strings& words) {
     std::string query = "output=1";
-    for (const auto& word : words) query += "&command=" + web::escape(word);
+    for (const auto& word : words) query += "&command=" + http_client::escape(word);
     RC_ASSERT(kubelet::read_command_options(query).value().command == words);
   });
 }
@@ -158,5 +159,5 @@ TEST_CASE("kubectl debug is told that its container will not run") {
   const auto object = parse_json(R"({"metadata":{"uid":"u","name":"n","namespace":"s"},
                                      "spec":{"ephemeralContainers":[{"name":"debugger"}]}})");
   const auto pod = kubelet::read_bound_pod(field(*object, ""));
-  CHECK(kubelet::story().tell(pod, {}).at(0).reason == "UpdateNotApplied");
+  CHECK(kubelet::event_generator().tell(pod, {}).at(0).reason == "UpdateNotApplied");
 }

@@ -15,7 +15,7 @@ strings discovered(const string_map& files, const strings& storage_classes = {})
     std::filesystem::create_directories(std::filesystem::path(sysfs / name).parent_path());
     std::ofstream(sysfs / name) << content << "\n";
   }
-  return split(node::discover(sysfs.path(), storage_classes).value(), "\n");
+  return split(capacity::discover(sysfs.path(), storage_classes).value(), "\n");
 }
 
 }  // namespace
@@ -60,7 +60,7 @@ TEST_CASE("every InfiniBand family is listed, and the first device gives the fab
 }
 
 TEST_CASE("a wrong root or class is an error, not an empty machine") {
-  const scratch folder;
-  CHECK(!node::discover(folder / "none", {}));
-  CHECK(!node::discover(folder.path(), {"a\"b"}));
+  const scratch directory;
+  CHECK(!capacity::discover(directory / "none", {}));
+  CHECK(!capacity::discover(directory.path(), {"a\"b"}));
 }

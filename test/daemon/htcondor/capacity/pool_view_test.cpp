@@ -8,7 +8,7 @@ namespace {
 
 /// A collector that is asked once a minute, on a virtual clock.
 struct polled_pool {
-  node::pool_view view;
+  capacity::pool_view view;
   instant now;
 
   void lists(std::size_t slots, int times = 1) {

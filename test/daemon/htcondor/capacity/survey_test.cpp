@@ -9,15 +9,15 @@ using plan::resources;
 
 namespace {
 
-node::snapshot surveyed(const strings& ads, const config::inventory_settings& rules = {},
-                        const strings& adapters = {}) {
-  node::survey slots(rules, adapters, [](std::string_view job) { return job.starts_with("ours#"); });
+capacity::snapshot surveyed(const strings& ads, const config::inventory_settings& rules = {},
+                            const strings& adapters = {}) {
+  capacity::survey slots(rules, adapters, [](std::string_view job) { return job.starts_with("ours#"); });
   for (const auto& text : ads) slots.add(condor::ad(parse_json(cat("{", text, "}")).value().as_object()));
   return slots.take();
 }
 
-json::value inventory_of(const node::snapshot& pool, std::size_t step = 1) {
-  node::inventory_writer writer(pool);
+json::value inventory_of(const capacity::snapshot& pool, std::size_t step = 1) {
+  capacity::inventory_writer writer(pool);
   while (writer.advance(step)) {
   }
   return parse_json(writer.finish("")).value();
@@ -43,18 +43,18 @@ strings mixed_pool() {
 TEST_CASE("available capacity is the open slots and what our own jobs hold; total is what is installed") {
   const auto pool = surveyed(mixed_pool());
   CHECK(pool.free.amounts == resources{7, 38000, 2048, 0});
-  CHECK(node::pool_figures(pool, {}) ==
-        node::figures{"15", "46000Mi", "15", {{"ephemeral-storage", "3145728"}, {"nvidia.com/gpu", "1"}}});
-  CHECK(node::pool_figures(pool, {.total = true}) ==
-        node::figures{"20", "51000Mi", "20", {{"ephemeral-storage", "4194304"}, {"nvidia.com/gpu", "2"}}});
+  CHECK(capacity::pool_figures(pool, {}) ==
+        capacity::figures{"15", "46000Mi", "15", {{"ephemeral-storage", "3145728"}, {"nvidia.com/gpu", "1"}}});
+  CHECK(capacity::pool_figures(pool, {.total = true}) ==
+        capacity::figures{"20", "51000Mi", "20", {{"ephemeral-storage", "4194304"}, {"nvidia.com/gpu", "2"}}});
 }
 
 TEST_CASE("a full pool reads as the minimum, and its GPUs as zero") {
   const auto pool = surveyed({R"("Machine":"a","State":"Claimed","Cpus":4,"Memory":4000,"GPUs":1)"});
-  CHECK(node::pool_figures(pool, {}) ==
-        node::figures{"1", "1024Mi", "1", {{"ephemeral-storage", "0"}, {"nvidia.com/gpu", "0"}}});
-  CHECK(node::pool_figures(surveyed({}), {.minimum_cpu = *kube::quantity::parse("2500m")}) ==
-        node::figures{"2500m", "1024Mi", "3", {{"ephemeral-storage", "0"}}});
+  CHECK(capacity::pool_figures(pool, {}) ==
+        capacity::figures{"1", "1024Mi", "1", {{"ephemeral-storage", "0"}, {"nvidia.com/gpu", "0"}}});
+  CHECK(capacity::pool_figures(surveyed({}), {.minimum_cpu = *k8s::quantity::parse("2500m")}) ==
+        capacity::figures{"2500m", "1024Mi", "3", {{"ephemeral-storage", "0"}}});
 }
 
 TEST_CASE("an excluded machine is not counted, but a job of ours that is still there is") {
@@ -104,28 +104,29 @@ TEST_CASE("the inventory joins the registry, HTCondor's GPU properties and the s
 
 TEST_CASE("a survey learns which machine resources are adapters, and the next asks for them") {
   const config::inventory_settings rules{.interconnect_patterns = {"*"}};
-  node::survey first(rules, {}, {});
+  capacity::survey first(rules, {}, {});
   first.add(condor::ad({{"Machine", "a"}, {"MachineResources", "Cpus Memory Disk Swap GPUs HCA"}}));
   CHECK(first.adapters_seen() == std::set<std::string>{"hca"});
-  CHECK(node::survey(rules, {"hca"}, {}).attributes().back() == "TotalSlothca");
+  CHECK(capacity::survey(rules, {"hca"}, {}).attributes().back() == "TotalSlothca");
 }
 
 TEST_CASE("lines of text give the installed totals, and claim nothing about what is free") {
-  node::survey slots({.excluded_nodes = {"^c"}}, {}, {});
+  capacity::survey slots({.excluded_nodes = {"^c"}}, {}, {});
   for (const auto* line :
        {"a false 16 16000 2048", "a true 8 8000 1024", "b false 1 10 undefined", "c false 1 1 1", ""}) {
     CHECK(slots.add_line(line));
   }
   CHECK(!slots.add_line("Error: communication error with the"));
   const auto pool = slots.take();
-  CHECK(node::pool_figures(pool, {}) == node::figures{"17", "16010Mi", "17", {{"ephemeral-storage", "2097152"}}});
+  CHECK(capacity::pool_figures(pool, {}) ==
+        capacity::figures{"17", "16010Mi", "17", {{"ephemeral-storage", "2097152"}}});
   CHECK(to_text(inventory_of(pool).at("nodes").at(1).at("cpu")) == R"({"total":1})");
   CHECK(explain_wait(pool, {1, 1, 0, 1}).empty());
   CHECK(pool.listed_slots == 3);
 }
 
 TEST_CASE("a machine whose name is not UTF-8 leaves the inventory valid") {
-  node::survey slots({}, {}, {});
+  capacity::survey slots({}, {}, {});
   REQUIRE(slots.add_line("a\xff false 1 1 1"));
   CHECK(inventory_of(slots.take()).at("nodes").at(0).at("name") == "a?");
 }
@@ -135,7 +136,7 @@ TEST_CASE("the largest slots fit whatever one of the slots fits") {
     const auto amount = rc::gen::resize(100, rc::gen::inRange<std::int64_t>(0, 6));
     const auto size = rc::gen::construct<resources>(amount, amount, amount, amount);
     const auto needs = *size;
-    node::largest_slots largest;
+    capacity::largest_slots largest;
     bool fits = false;
     for (const auto& slot : *rc::gen::container<std::vector<resources>>(size)) {
       largest.add(slot);
@@ -144,13 +145,13 @@ TEST_CASE("the largest slots fit whatever one of the slots fits") {
     }
     RC_ASSERT(largest.fit(needs) == fits);
   });
-  node::largest_slots many;
+  capacity::largest_slots many;
   for (int step = 0; step <= 1000; ++step) many.add({step, 1000 - step});
   for (int step = 0; step <= 1000; step += 50) CHECK(many.fit({step, 1000 - step}));
 }
 
 TEST_CASE("ads of any content give a valid inventory whose machines add up to the totals") {
-  const auto names = node::survey({.interconnect_patterns = {"hca"}}, {"hca"}, {}).attributes();
+  const auto names = capacity::survey({.interconnect_patterns = {"hca"}}, {"hca"}, {}).attributes();
   const strings values{"1",          "-5",    "9223372036854775807", "1e300",   "true",      "null", "[]",
                        R"("a\"\n")", "\"b\"", "\"Unclaimed\"",       "\"hca\"", "\"10de:,\""};
   for_all([&] {
@@ -162,8 +163,9 @@ TEST_CASE("ads of any content give a valid inventory whose machines add up to th
     const auto pool = surveyed(*rc::gen::container<strings>(5, ad), {.interconnect_patterns = {"hca"}}, {"hca"});
     const auto inventory = inventory_of(pool, *rc::gen::inRange<std::size_t>(1, 4));
     std::int64_t cpus = 0;
-    for (const auto& machine : inventory.at("nodes").as_array()) cpus += machine.at("cpu").at("total").as_int64();
+    for (const auto& execute_node : inventory.at("nodes").as_array())
+      cpus += execute_node.at("cpu").at("total").as_int64();
     RC_ASSERT(cpus == inventory.at("cluster").at("cpu").at("total").as_int64());
-    RC_ASSERT(node::read_report(node::ping_json({.resources = node::pool_figures(pool, {})})).has_value());
+    RC_ASSERT(capacity::read_report(capacity::ping_json({.resources = capacity::pool_figures(pool, {})})).has_value());
   });
 }

@@ -2,66 +2,66 @@
 #include <catch2/catch_template_test_macros.hpp>
 #include <filesystem>
 
+#include "cli/pool/personal.hpp"
 #include "common/io/files.hpp"
 #include "common/plan/plan.hpp"
-#include "cli/pool/personal.hpp"
 #include "daemon/htcondor/schedd/condor_connection.hpp"
 #include "support/scratch.hpp"
 #include "support/simulated_schedd.hpp"
 
 using namespace interlink;
-using tracking::job_ad;
-using tracking::job_status;
-using tracking::removal;
+using jobs::job_ad;
+using jobs::job_status;
+using jobs::removal;
 
 namespace {
 
 class real {
  public:
-  real() : pool_(os::run(pool::personal::start(folder_ / "pool")).value()) {
-    REQUIRE((os::make_folders(folder_ / "blank") && os::make_folders(folder_ / "journals")));
-    REQUIRE(os::write_file(folder_ / std::string(plan::blank_journal), ""));
+  real() : pool_(io::run(pool::personal::start(directory_ / "pool")).value()) {
+    REQUIRE((io::make_directories(directory_ / "blank") && io::make_directories(directory_ / "journals")));
+    REQUIRE(io::write_file(directory_ / std::string(plan::blank_journal), ""));
   }
   real(const real&) = delete;
   real& operator=(const real&) = delete;
   ~real() {  // NOLINT(bugprone-exception-escape)
-    os::run(pool_->stop());
-    os::run(os::sleep_for(50ms));
+    io::run(pool_->stop());
+    io::run(io::sleep_for(50ms));
   }
 
   /// A job that `runs` exits with 1 at once. Any other finds no machine.
   std::string submit(const std::string& uid, bool spooled, bool runs) {
-    REQUIRE(os::make_folders(folder_ / ("pods/" + uid)));
-    REQUIRE(os::write_file(folder_ / cat("pods/", uid, "/", plan::plan_file), ""));
+    REQUIRE(io::make_directories(directory_ / ("pods/" + uid)));
+    REQUIRE(io::write_file(directory_ / cat("pods/", uid, "/", plan::plan_file), ""));
     const plan::job_request job{
         .needs = {1, 16}, .submit_lines = runs ? "" : "requirements = false", .runner_path = "/bin/false"};
-    return os::run(schedd_->submit({{uid, "name", "space", job}}, spooled)).jobs.at(0);
+    return io::run(schedd_->submit({{uid, "name", "space", job}}, spooled)).jobs.at(0);
   }
 
   std::vector<job_ad> queue(const std::string& uid) {
     std::vector<job_ad> found;
-    REQUIRE(os::run(schedd_->list_jobs({}, keeping(uid, found))));
+    REQUIRE(io::run(schedd_->list_jobs({}, keeping(uid, found))));
     return found;
   }
 
   std::vector<job_ad> history(const std::string& uid) {
     std::vector<job_ad> found;
-    REQUIRE(os::run(schedd_->search_history({uid}, {}, keeping(uid, found))));
+    REQUIRE(io::run(schedd_->search_history({uid}, {}, keeping(uid, found))));
     return found;
   }
 
-  bool has_factories() { return !os::run(schedd_->list_factories()).value().empty(); }
+  bool has_factories() { return !io::run(schedd_->list_factories()).value().empty(); }
   /// Whether a journal has come.
   bool fetch(const std::string& uid, const std::string& job) {
-    const auto journal = folder_ / cat("pods/", uid, "/", plan::journal_file);
+    const auto journal = directory_ / cat("pods/", uid, "/", plan::journal_file);
     std::filesystem::remove(journal);
-    REQUIRE(os::run(schedd_->fetch({job})));
+    REQUIRE(io::run(schedd_->fetch({job})));
     return std::filesystem::exists(journal);
   }
 
-  void remove(const std::string& job, removal how) { (void)os::run(schedd_->remove({job}, how)); }
-  void remove_as_another(const std::string& job) { REQUIRE(os::run(tools_.remove({job}, "repairs"))); }
-  static void let_time_pass() { os::run(os::sleep_for(200ms)); }
+  void remove(const std::string& job, removal how) { (void)io::run(schedd_->remove({job}, how)); }
+  void remove_as_another(const std::string& job) { REQUIRE(io::run(tools_.remove({job}, "repairs"))); }
+  static void let_time_pass() { io::run(io::sleep_for(200ms)); }
 
  private:
   static schedd::job_sink keeping(const std::string& uid, std::vector<job_ad>& found) {
@@ -70,9 +70,9 @@ class real {
     };
   }
 
-  scratch folder_;
+  scratch directory_;
   std::unique_ptr<pool::personal> pool_;
-  condor::client tools_{{.config_file = pool_->config_file()}, folder_.path()};
+  condor::client tools_{{.config_file = pool_->config_file()}, directory_.path()};
   std::unique_ptr<schedd::connection> schedd_ = schedd::connect_through(tools_, {.instance = "contract"});
 };
 
@@ -93,10 +93,8 @@ class simulated {
     return std::ranges::any_of(schedd_.queue, &simulated_schedd::job::promised);
   }
   bool fetch(const std::string& /*uid*/, const std::string& job) { return schedd_.find(job) != nullptr; }
-  void remove(const std::string& job, removal how) { schedd_.remove(job, how, tracking::remover::daemon); }
-  void remove_as_another(const std::string& job) {
-    schedd_.remove(job, removal::plain, tracking::remover::someone_else);
-  }
+  void remove(const std::string& job, removal how) { schedd_.remove(job, how, jobs::remover::daemon); }
+  void remove_as_another(const std::string& job) { schedd_.remove(job, removal::plain, jobs::remover::someone_else); }
 
   void let_time_pass() {
     schedd_.sweep();

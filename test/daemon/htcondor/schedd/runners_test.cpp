@@ -10,18 +10,18 @@
 using namespace interlink;
 
 TEST_CASE("the bundle starts the runner of the architecture that the kernel names") {
-  const scratch folder;
+  const scratch directory;
   for (const auto& each : config::architectures)
-    REQUIRE(os::write_file(folder / ("runner" + schedd::runner_suffix(each.name)),
+    REQUIRE(io::write_file(directory / ("runner" + schedd::runner_suffix(each.name)),
                            cat("#!/bin/sh\necho ", each.name, " $#\n")));
-  config::settings site;
-  site.flavors["mixed"].architectures = {"aarch64", "x86_64"};
-  REQUIRE(schedd::provide_runners(site, folder / "runner", folder.path()));
+  config::settings config;
+  config.flavors["mixed"].architectures = {"aarch64", "x86_64"};
+  REQUIRE(schedd::provide_runners(config, directory / "runner", directory.path()));
 
   const auto run_on = [&](std::string_view machine) {
     const auto script = cat("uname() { echo ", machine, "; }; . \"$0\"");
-    return os::run(os::run_command(
-        {.arguments = {"/bin/sh", "-c", script, cat("./", schedd::runner_bundle)}, .folder = folder.path()}, {}));
+    return io::run(io::run_command(
+        {.arguments = {"/bin/sh", "-c", script, cat("./", schedd::runner_bundle)}, .directory = directory.path()}, {}));
   };
   CHECK(run_on("aarch64").output == "aarch64 0\n");
   CHECK(run_on("x86_64").output == "x86_64 0\n");

@@ -2,9 +2,9 @@
 
 #include <numeric>
 
+#include "daemon/jobs/journals/log_budget.hpp"
 #include "support/property.hpp"
 #include "support/scratch.hpp"
-#include "daemon/jobs/journals/log_budget.hpp"
 
 using namespace interlink;
 
@@ -24,10 +24,10 @@ std::string state_line(std::uint32_t attempt, std::uint64_t sequence) {
 }  // namespace
 
 TEST_CASE("pieces of a remote journal are joined without doubles or unnoticed gaps") {
-  const scratch folder;
-  const auto merge = [&](const std::string& piece, bool allow_gap) {
-    REQUIRE(os::write_file(folder / "piece", piece));
-    return transport::merge_journal(folder / "piece", folder / "journal", allow_gap)
+  const scratch directory;
+  const auto merge = [&](const std::string& chunk, bool allow_gap) {
+    REQUIRE(io::write_file(directory / "piece", chunk));
+    return journals::merge_journal(directory / "piece", directory / "journal", allow_gap)
         .value()
         .value_or(journal::position{})
         .sequence;
@@ -37,24 +37,24 @@ TEST_CASE("pieces of a remote journal are joined without doubles or unnoticed ga
   CHECK(merge(numbered_records(3, 6).substr(9), false) == 6);
   CHECK(merge(numbered_records(8, 9), false) == 0);
   CHECK(merge(numbered_records(8, 9), true) == 9);
-  CHECK(split(os::read_file(folder / "journal").value(), "\n") ==
+  CHECK(split(io::read_file(directory / "journal").value(), "\n") ==
         split(numbered_records(1, 6) + numbered_records(8, 9), "\n"));
 }
 
 TEST_CASE("a reading gives the last word of each attempt, and tells a missing journal from an unreadable one") {
-  const scratch folder;
-  const auto read = [&](transport::journal_cursor from) {
-    return transport::read_journal(folder / "journal", from, 1 << 20);
+  const scratch directory;
+  const auto read = [&](journals::journal_cursor from) {
+    return journals::read_journal(directory / "journal", from, 1 << 20);
   };
-  CHECK(read({}).problem.empty());
-  REQUIRE(os::write_file(folder / "journal",
+  CHECK(read({}).error_message.empty());
+  REQUIRE(io::write_file(directory / "journal",
                          state_line(1, 1) + state_line(1, 2) + state_line(3, 1) + state_line(4, 7) + "J1 4"));
   const auto found = read({});
   REQUIRE(found.snapshots.size() == 3);
   CHECK((found.snapshots[0].at == journal::position{1, 2} && found.snapshots[2].at == journal::position{4, 7}));
   CHECK(read(found.cursor).snapshots.empty());
-  std::filesystem::permissions(folder / "journal", std::filesystem::perms::none);
-  CHECK(read(found.cursor).problem.contains("Permission denied"));
+  std::filesystem::permissions(directory / "journal", std::filesystem::perms::none);
+  CHECK(read(found.cursor).error_message.contains("Permission denied"));
 }
 
 TEST_CASE("a fair share cuts only the largest logs, and no further than it must") {
@@ -64,7 +64,7 @@ TEST_CASE("a fair share cuts only the largest logs, and no further than it must"
       return std::accumulate(sizes.begin(), sizes.end(), std::uint64_t{0},
                              [&](auto sum, auto size) { return sum + std::min(size, share); });
     };
-    const auto share = transport::fair_share(sizes, limit);
+    const auto share = journals::fair_share(sizes, limit);
     RC_ASSERT(total_with(share) <= limit);
     RC_ASSERT(share == UINT64_MAX || total_with(share + 1) > limit);
   });

@@ -10,14 +10,14 @@ namespace {
 /// Has an empty queue and no history, and throws at each submit that includes the pod "cursed".
 class throwing_schedd final : public schedd::connection {
  public:
-  [[nodiscard]] std::size_t largest_batch(bool /*spooled*/) const override { return 10; }
+  [[nodiscard]] std::size_t max_batch_size(bool /*spooled*/) const override { return 10; }
 
   task<schedd::submit_result> submit(std::vector<schedd::submission> pods, bool /*spooled*/) override {
     if (std::ranges::contains(pods, "cursed", &schedd::submission::uid)) throw std::logic_error("a bug");
-    schedd::submit_result answer{.outcome = tracking::submit_outcome::submitted};
+    schedd::submit_result answer{.outcome = jobs::submit_outcome::submitted};
     for (const auto& pod : pods) {
       answer.jobs.push_back(cat(queue_.size() + 1, ".0"));
-      queue_.push_back({.uid = pod.uid, .ad = {.id = answer.jobs.back(), .status = tracking::job_status::idle}});
+      queue_.push_back({.uid = pod.uid, .ad = {.id = answer.jobs.back(), .status = jobs::job_status::idle}});
     }
     co_return answer;
   }
@@ -31,7 +31,7 @@ class throwing_schedd final : public schedd::connection {
   task<result<bool>> search_history(strings /*uids*/, strings /*clusters*/, schedd::job_sink /*sink*/) override {
     co_return true;
   }
-  task<result<>> remove(strings /*jobs*/, tracking::removal /*how*/) override { co_return fail("unexpected"); }
+  task<result<>> remove(strings /*jobs*/, jobs::removal /*how*/) override { co_return fail("unexpected"); }
   task<result<>> release(strings /*jobs*/) override { co_return fail("unexpected"); }
   task<result<>> fetch(strings /*jobs*/) override { co_return fail("unexpected"); }
   task<result<>> tail(std::string /*job*/, std::size_t /*bytes*/,
@@ -48,16 +48,17 @@ class throwing_schedd final : public schedd::connection {
 
 /// A service lives as long as the loop, so this is never destroyed.
 struct service_under_test {
-  config::settings site;
-  std::unique_ptr<store::data_folder> disk;
-  pods::service pods{site, *disk, [](const std::string& /*name*/) { return std::make_unique<throwing_schedd>(); }};
+  config::settings config;
+  std::unique_ptr<store::data_directory> disk;
+  pods::service pods{config, *disk, [](const std::string& /*name*/) { return std::make_unique<throwing_schedd>(); }};
 };
 
 }  // namespace
 
 TEST_CASE("an exception in one pod's submit or in its observer costs no other pod its job") {
-  const scratch folder;
-  static auto* const daemon = new service_under_test{.disk = os::run(store::data_folder::open(folder.path())).value()};
+  const scratch directory;
+  static auto* const daemon =
+      new service_under_test{.disk = io::run(store::data_directory::open(directory.path())).value()};
   auto& service = daemon->pods;
   REQUIRE(service.start());
   const auto on_change = [](const std::string& uid) {
@@ -66,10 +67,11 @@ TEST_CASE("an exception in one pod's submit or in its observer costs no other po
   service.observe({.on_change = on_change, .on_forget = [](const pods::pod_status& /*last*/) {}});
 
   const auto create = [&service](const std::string& uid) {
-    return os::run(service.create({.uid = uid, .name = uid, .space = "tests", .containers = {{.name = "main"}}}, {}));
+    return io::run(
+        service.create({.uid = uid, .name = uid, .namespace_name = "tests", .containers = {{.name = "main"}}}, {}));
   };
   CHECK(create("cursed").error().message.contains("internal error"));
   CHECK(create("noisy") == "1.0");
   CHECK(create("plain") == "2.0");
-  os::run(service.stop());
+  io::run(service.stop());
 }

@@ -2,22 +2,22 @@
 
 #include <fcntl.h>
 
+#include "daemon/jobs/journals/journal_file.hpp"
+#include "daemon/jobs/state/progress.hpp"
 #include "support/property.hpp"
 #include "support/rehearsed_pod.hpp"
 #include "support/scratch.hpp"
-#include "daemon/jobs/state/progress.hpp"
-#include "daemon/jobs/journals/journal_file.hpp"
 
 using namespace interlink;
+using jobs::job_ad;
+using jobs::job_status;
 using journal::phase;
-using kube::restart_policy;
-using tracking::job_ad;
-using tracking::job_status;
+using k8s::restart_policy;
 
 namespace {
 
 pods::container_status main_of(const rehearsed_pod& pod) {
-  return pods::status_of(pod.machine, {.now = pod.now}).containers.at(0);
+  return pods::status_of(pod.fsm, {.now = pod.now}).containers.at(0);
 }
 
 std::string state_of(const rehearsed_pod& pod) {
@@ -68,8 +68,8 @@ TEST_CASE("restart counts and the last log carry over an eviction") {
   pod.hear(rehearsed_pod::running(1, 5));
   CHECK(main_of(pod).restarts == 3);
   CHECK(main_of(pod).last.value().reason == "Evicted");
-  CHECK(pods::choose_run(pod.machine.pod(), 0, true) == journal::run_id{1, 0, 3});
-  CHECK(pods::choose_run(pod.machine.pod(), 0, false) == journal::run_id{4, 0, 1});
+  CHECK(pods::choose_run(pod.fsm.pod(), 0, true) == journal::run_id{1, 0, 3});
+  CHECK(pods::choose_run(pod.fsm.pod(), 0, false) == journal::run_id{4, 0, 1});
 }
 
 TEST_CASE("a pod whose job runs out of reach is taken to run, and says so") {
@@ -77,16 +77,16 @@ TEST_CASE("a pod whose job runs out of reach is taken to run, and says so") {
   pod.see({.status = job_status::running, .routed = true});
   CHECK(state_of(pod) == "ContainerCreating");
   pod.now += 5 * one_second;
-  const auto status = pods::status_of(pod.machine, {.now = pod.now});
+  const auto status = pods::status_of(pod.fsm, {.now = pod.now});
   CHECK((state_of(pod) == "running" && status.phase == pods::pod_phase::running && status.notices.size() == 1));
 }
 
 TEST_CASE("what cannot be told shows in the status") {
   rehearsed_pod pod(restart_policy::never);
-  pod.tell(tracking::event::journal_grew{.problem = "Permission denied"});
+  pod.dispatch(jobs::event::journal_grew{.error_message = "Permission denied"});
   CHECK(main_of(pod).message.contains("Permission denied"));
   pod.hear(rehearsed_pod::running(1));
-  CHECK(pods::status_of(pod.machine, {}).notices.empty());
+  CHECK(pods::status_of(pod.fsm, {}).notices.empty());
 }
 
 TEST_CASE("whatever arrives in whatever order, only the pod's own exit 0 is a success, and a result never changes") {
@@ -104,28 +104,28 @@ TEST_CASE("whatever arrives in whatever order, only the pod's own exit 0 is a su
                  .attempts = attempt,
                  .hold_code = event % 4 - 1,
                  .exit_code = 0});
-      auto stored = pod.machine.pod();
-      stored.spec.uid = stored.spec.name = stored.spec.space = "a";
-      pod = rehearsed_pod(tracking::read_record(to_line(stored.spec) + to_line(stored.progress)).value());
+      auto stored = pod.fsm.pod();
+      stored.spec.uid = stored.spec.name = stored.spec.namespace_name = "a";
+      pod = rehearsed_pod(jobs::read_record(to_line(stored.spec) + to_line(stored.progress)).value());
 
-      const auto code = main_of(pod).end.transform([](const journal::ending& end) { return end.code; });
-      RC_ASSERT(code.has_value() == tracking::has_result(pod.machine.pod()));
+      const auto code = main_of(pod).end.transform([](const journal::termination& end) { return end.code; });
+      RC_ASSERT(code.has_value() == jobs::has_result(pod.fsm.pod()));
       RC_ASSERT(!reported || code == reported);
       reported = code;
-      RC_ASSERT((code == 0) == (pods::phase_of(pod.machine, pod.now) == pods::pod_phase::succeeded));
-      RC_ASSERT(code != 0 || results[pod.machine.pod().progress.state.at.attempt] == 0);
+      RC_ASSERT((code == 0) == (pods::phase_of(pod.fsm, pod.now) == pods::pod_phase::succeeded));
+      RC_ASSERT(code != 0 || results[pod.fsm.pod().progress.state.at.attempt] == 0);
     }
   });
 }
 
-TEST_CASE("the logs of a data folder of format 1 open whole") {
-  const auto pod = tracking::read_record(source_file("test/formats/1/pods/running/record")).value();
-  const auto file = os::open(SOURCE_FOLDER "/test/formats/1/journals/running", O_RDONLY).value();
-  const auto state = journal::latest_snapshot(transport::source_of(file), 0, file.size()).value();
+TEST_CASE("the logs of a data directory of format 1 open whole") {
+  const auto pod = jobs::read_record(source_file("test/formats/1/pods/running/record")).value();
+  const auto file = io::open(SOURCE_DIRECTORY "/test/formats/1/journals/running", O_RDONLY).value();
+  const auto state = journal::latest_snapshot(journals::source_of(file), 0, file.size()).value();
   CHECK((state.at.attempt == 2 && state.containers.back().now == journal::phase::running));
   const auto previous = pods::choose_run(pod, 1, true).value();
   std::string log;
-  journal::forward_reader lines(transport::source_of(file), 0);
+  journal::forward_reader lines(journals::source_of(file), 0);
   while (const auto line = lines.next())
     log += journal::log_record(*line, previous).value_or(journal::record{}).payload;
   CHECK(log == "serving\n");

@@ -1,11 +1,11 @@
+#include "daemon/jobs/state/progress.hpp"
 #include "support/property.hpp"
 #include "support/rehearsed_pod.hpp"
-#include "daemon/jobs/state/progress.hpp"
 
 using namespace interlink;
-using kube::restart_policy;
-using tracking::job_ad;
-using enum tracking::job_status;
+using jobs::job_ad;
+using k8s::restart_policy;
+using enum jobs::job_status;
 
 TEST_CASE("a job leaves the queue only when nothing more is wanted of it") {
   rehearsed_pod local(restart_policy::never);
@@ -23,10 +23,10 @@ TEST_CASE("a job leaves the queue only when nothing more is wanted of it") {
 }
 
 TEST_CASE("a deleted pod's runner hears of a shorter grace period, and its job is forced out only when overdue") {
-  const job_ad stopping{.status = removed, .attempts = 1, .on_machine = true, .removed_by = tracking::remover::daemon};
+  const job_ad stopping{.status = removed, .attempts = 1, .on_machine = true, .removed_by = jobs::remover::daemon};
   for (const auto& [grace, asked] : {std::pair(500, "remove"), std::pair(10, "shorten grace, remove")}) {
     rehearsed_pod pod({.spec = {.containers = {{}}, .job = {.grace_period = 120}}, .progress = {.job = "1.0"}});
-    pod.tell(tracking::event::deleted{grace});
+    pod.dispatch(jobs::event::deleted{grace});
     CHECK(pod.see({.status = running, .attempts = 1}) == asked);
     pod.now += 179 * one_second;
     CHECK(pod.see(stopping).empty());
@@ -40,7 +40,7 @@ TEST_CASE("a hold is waited out, unless it is plainly final") {
     rehearsed_pod pod(restart_policy::never);
     pod.now += seconds * one_second;
     pod.see({.status = held, .hold_code = code, .hold_subcode = subcode});
-    return tracking::has_result(pod.machine.pod());
+    return jobs::has_result(pod.fsm.pod());
   };
   CHECK_FALSE(fails_after(26, 0, 599));
   CHECK(fails_after(26, 0, 600));
@@ -64,10 +64,10 @@ TEST_CASE("a routed copy is never a stray, and its state is the pod's") {
       .id = "2.0", .status = running, .copy_of = "1.0", .state_word = journal::to_attribute(rehearsed_pod::running(1))};
   CHECK(pod.see(copy).empty());
   CHECK(pod.see({.status = idle, .routed = true}).empty());
-  CHECK((journal::has_begun(pod.machine.pod().progress.state) && !tracking::has_result(pod.machine.pod())));
-  CHECK(pod.machine.running_job() == "2.0");
+  CHECK((journal::has_begun(pod.fsm.pod().progress.state) && !jobs::has_result(pod.fsm.pod())));
+  CHECK(pod.fsm.running_job() == "2.0");
   CHECK(pod.see({.id = "3.0", .status = idle}) == "remove");
-  CHECK_FALSE(tracking::way_out_for_stray(copy, 0));
+  CHECK_FALSE(jobs::way_out_for_stray(copy, 0));
 }
 
 TEST_CASE("an input is fetched again unless the plugin's words are final") {
@@ -76,7 +76,7 @@ TEST_CASE("an input is fetched again unless the plugin's words are final") {
     pod.now += 100 * one_second;
     const auto reason = cat("Transfer input files failure: ", words, " ( URL file = https://h/a )");
     const auto asked = pod.see({.status = held, .attempts = 1, .hold_code = 13, .holds = holds, .hold_reason = reason});
-    const auto& failed = pod.machine.pod().progress.failed;
+    const auto& failed = pod.fsm.pod().progress.failed;
     return failed ? failed->reason.str() : asked;
   };
   CHECK(outcome("The requested URL returned error: 404", 1) == "StageInFailed");
@@ -89,9 +89,9 @@ TEST_CASE("an input is fetched again unless the plugin's words are final") {
 TEST_CASE("a runner that knows nothing of staging does not make a success of a completed job") {
   rehearsed_pod pod({.spec = {.containers = {{}}, .job = {.output_remaps = "a=b"}}, .progress = {.job = "1.0"}});
   pod.hear(rehearsed_pod::ended(1, 0, false));
-  CHECK_FALSE(tracking::has_result(pod.machine.pod()));
+  CHECK_FALSE(jobs::has_result(pod.fsm.pod()));
   pod.see({.status = completed, .attempts = 1, .has_completed = true, .exit_code = 0});
-  CHECK(pod.machine.pod().progress.failed.has_value());
+  CHECK(pod.fsm.pod().progress.failed.has_value());
 }
 
 TEST_CASE("an attempt that has delivered the output makes up for those that lost it") {
@@ -104,19 +104,19 @@ TEST_CASE("an attempt that has delivered the output makes up for those that lost
   auto cut_short = rehearsed_pod::ended(1, 0, false);
   cut_short.done = false;
   const journal::snapshot pulling{.at = {2, 1}, .containers = {{}}};
-  pod.machine.step(tracking::event::journal_grew{{cut_short, pulling, delivered}}, 0);
-  CHECK(tracking::has_result(pod.machine.pod()));
-  CHECK_FALSE(pod.machine.pod().progress.failed);
+  pod.fsm.step(jobs::event::journal_grew{{cut_short, pulling, delivered}}, 0);
+  CHECK(jobs::has_result(pod.fsm.pod()));
+  CHECK_FALSE(pod.fsm.pod().progress.failed);
 }
 
 TEST_CASE("a job that is released while its journal is fetched is not judged by its hold") {
   rehearsed_pod pod(restart_policy::on_failure, true);
   const job_ad overdue{.id = "1.0", .status = held, .attempts = 1, .hold_code = 26, .entered = 1, .as_of = pod.now};
-  const auto asked = pod.machine.step(tracking::event::job_seen{&overdue, 1}, pod.now);
-  REQUIRE(asked.back().what == tracking::action::kind::fetch_journal);
+  const auto asked = pod.fsm.step(jobs::event::job_seen{&overdue, 1}, pod.now);
+  REQUIRE(asked.back().what == jobs::action::kind::fetch_journal);
   pod.see({.status = idle, .attempts = 1});
-  pod.tell(tracking::event::journal_collected{});
-  CHECK_FALSE(pod.machine.pod().progress.failed);
+  pod.dispatch(jobs::event::journal_collected{});
+  CHECK_FALSE(pod.fsm.pod().progress.failed);
 }
 
 TEST_CASE("a routed job's hold says nothing of containers that started after the query") {
@@ -125,10 +125,10 @@ TEST_CASE("a routed job's hold says nothing of containers that started after the
   const job_ad hold{.status = held, .routed = true, .hold_code = 26};
   pod.now = rehearsed_pod::noon - one_second;
   pod.see(hold);
-  CHECK_FALSE(pod.machine.pod().progress.failed);
+  CHECK_FALSE(pod.fsm.pod().progress.failed);
   pod.now = rehearsed_pod::noon + one_second;
   pod.see(hold);
-  CHECK(pod.machine.pod().progress.failed.has_value());
+  CHECK(pod.fsm.pod().progress.failed.has_value());
 }
 
 TEST_CASE("an exit code of 0 is a success where the runner has spoken and its journal may be a copy") {
@@ -136,15 +136,15 @@ TEST_CASE("an exit code of 0 is a success where the runner has spoken and its jo
   const auto outcome = [](rehearsed_pod pod, bool was_heard, const job_ad& job) {
     if (was_heard) pod.hear(rehearsed_pod::running(1));
     pod.see(job);
-    const auto& kept = pod.machine.pod();
+    const auto& kept = pod.fsm.pod();
     if (kept.progress.failed) return kept.progress.failed->reason.str();
-    return std::string(tracking::has_result(kept) && tracking::containers_have_succeeded(kept) ? "success" : "open");
+    return std::string(jobs::has_result(kept) && jobs::containers_have_succeeded(kept) ? "success" : "open");
   };
   CHECK(outcome(rehearsed_pod(restart_policy::never), true, exited) == "success");
   CHECK(outcome(rehearsed_pod(restart_policy::never), false, exited) == "RunnerDied");
   CHECK(outcome(rehearsed_pod(restart_policy::never, true), true, exited) == "RunnerDied");
 
-  const tracking::record meshed{.spec = {.containers = {{}}, .in_mesh = true}, .progress = {.job = "1.0"}};
+  const jobs::record meshed{.spec = {.containers = {{}}, .in_mesh = true}, .progress = {.job = "1.0"}};
   CHECK(outcome(rehearsed_pod(meshed), true, exited) == "RunnerDied");
 
   auto failed = exited;
@@ -153,34 +153,34 @@ TEST_CASE("an exit code of 0 is a success where the runner has spoken and its jo
 }
 
 TEST_CASE("a recovered pod keeps its job, and takes its result from the ad alone") {
-  const tracking::record found{.spec = {.uid = "u", .name = "n", .space = "s", .recovered = true},
-                               .progress = {.job = "1.0"}};
-  rehearsed_pod pod(tracking::read_record(to_line(found.spec) + to_line(found.progress)).value());
+  const jobs::record found{.spec = {.uid = "u", .name = "n", .namespace_name = "s", .recovered = true},
+                           .progress = {.job = "1.0"}};
+  rehearsed_pod pod(jobs::read_record(to_line(found.spec) + to_line(found.progress)).value());
   CHECK(pod.see({.status = running, .attempts = 1, .marked = true}).empty());
   pod.hear(rehearsed_pod::ended(1, 0, false));
-  CHECK_FALSE(tracking::has_result(pod.machine.pod()));
+  CHECK_FALSE(jobs::has_result(pod.fsm.pod()));
   CHECK(pod.see({.status = completed, .attempts = 1, .exit_code = 4}).empty());
-  CHECK(pod.machine.pod().progress.state.containers.at(0).ended.value().code == 4);
-  pod.tell(tracking::event::deleted{});
+  CHECK(pod.fsm.pod().progress.state.containers.at(0).ended.value().code == 4);
+  pod.dispatch(jobs::event::deleted{});
   CHECK(pod.see({.status = completed, .attempts = 1, .exit_code = 4}) == "remove");
 
-  CHECK(tracking::is_worth_recovering({.status = removed}));
-  CHECK_FALSE(tracking::is_worth_recovering({.status = removed, .removed_by = tracking::remover::daemon}));
-  CHECK_FALSE(tracking::is_worth_recovering({.status = running, .copy_of = "1.0"}));
+  CHECK(jobs::is_worth_recovering({.status = removed}));
+  CHECK_FALSE(jobs::is_worth_recovering({.status = removed, .removed_by = jobs::remover::daemon}));
+  CHECK_FALSE(jobs::is_worth_recovering({.status = running, .copy_of = "1.0"}));
 }
 
 TEST_CASE("a record that is older than its pod's move takes the job at the other access point") {
-  const tracking::event::found_elsewhere moved{{"other", true}};
+  const jobs::event::found_elsewhere moved{{"other", true}};
   rehearsed_pod waiting({.spec = {.containers = {{}}}});
-  waiting.tell(tracking::event::query_ended{.query = 9, .complete = true});
-  waiting.tell(moved);
+  waiting.dispatch(jobs::event::query_ended{.query = 9, .complete = true});
+  waiting.dispatch(moved);
   CHECK(waiting.see({.id = "7.0", .status = running, .attempts = 1, .staged = true}).empty());
-  waiting.tell(tracking::event::looked_up{});
-  CHECK(waiting.machine.at() == tracking::stage::submitted);
+  waiting.dispatch(jobs::event::looked_up{});
+  CHECK(waiting.machine.at() == jobs::stage::submitted);
   CHECK(waiting.machine.pod().current_route() == moved.at);
   CHECK(waiting.machine.running_job() == "7.0");
 
   rehearsed_pod submitted(restart_policy::never);
-  submitted.tell(moved);
+  submitted.dispatch(moved);
   CHECK(submitted.machine.pod().access_point().empty());
 }

@@ -7,7 +7,7 @@
 namespace simulation {
 
 using namespace interlink;
-using tracking::job_status;
+using jobs::job_status;
 
 class dice {
  public:
@@ -49,12 +49,12 @@ class pool {
   bool has_chirp;
   bool stages_out;
   truth really;
-  std::vector<journal::snapshot> streamed;  // the journal in the data folder
+  std::vector<journal::snapshot> streamed;  // the journal in the data directory
 
   [[nodiscard]] bool exits_with_zero() const { return exit_code_ == 0; }
 
   /// As a query shows it. A router mirrors little of its copy, and late.
-  tracking::job_ad ad_of(const job& each) {
+  jobs::job_ad ad_of(const job& each) {
     auto ad = each.ad;
     ad.as_of = schedd.now;
     if (!routed || each.ad.attempts == 0) return ad;
@@ -98,8 +98,7 @@ class pool {
     if (each.ad.awaits_input()) {
       // The schedd dies, or gives up on the transfer.
       if (each.ad.staged) stuck_ = each.ad.id;
-      if (!each.ad.staged && what == 0)
-        schedd.remove(each.ad.id, tracking::removal::plain, tracking::remover::failed_spooling);
+      if (!each.ad.staged && what == 0) schedd.remove(each.ad.id, jobs::removal::plain, jobs::remover::failed_spooling);
     } else if (what < 6 && is_running) {
       leave_machine(each, what < 4);
       schedd.enter(each, job_status::idle);
@@ -113,13 +112,13 @@ class pool {
       schedd.hold(each, 47, "it has run for too long");
       really.may_fail = true;
     } else if (what == 11 && is_alive) {
-      schedd.remove(each.ad.id, tracking::removal::plain, tracking::remover::someone_else);
+      schedd.remove(each.ad.id, jobs::removal::plain, jobs::remover::someone_else);
       really.may_fail = true;
     }
   }
 
-  /// A copy takes the data folder's place. A running job's shadow goes on writing into the file that it has open.
-  void replace_data_folder() {
+  /// A copy takes the data directory's place. A running job's shadow goes on writing into the file that it has open.
+  void replace_data_directory() {
     const auto* const running = schedd.find(running_);
     if (running == nullptr || running->spooled) return;
     stream_is_lost_ = true;
@@ -228,7 +227,7 @@ class pool {
     schedd.complete(each, state_.done && state_.failure.empty() ? exit_code_ : 125);
   }
 
-  void end_container(job& each, const journal::ending& end) {
+  void end_container(job& each, const journal::termination& end) {
     state_.containers[0].now = journal::phase::terminated;
     state_.containers[0].ended = end;
     state_.interrupted = end.interrupted;

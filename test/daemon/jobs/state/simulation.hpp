@@ -2,16 +2,16 @@
 
 #include <functional>
 
-#include "simulated_pool.hpp"
 #include "daemon/jobs/state/job_fsm.hpp"
 #include "daemon/jobs/state/progress.hpp"
+#include "simulated_pool.hpp"
 
 /// One pod's life under the real machine. Each call to the schedd or the disk takes effect and is answered at moments
 /// of its own, and may fail, or be cut short by a crash, at either.
 namespace simulation {
 
-namespace event = tracking::event;
-using kind = tracking::action::kind;
+namespace event = jobs::event;
+using kind = jobs::action::kind;
 
 /// A way in which the code around the machine could mislead it. Each must make the simulation fail.
 enum class defect : std::uint8_t {
@@ -41,7 +41,7 @@ class life {
   life(std::uint64_t seed, defect planted) : chance_(seed), planted_(planted) {
     pool_.schedd.now = 1000 * one_second;
     spec_ = {.uid = "u",
-             .restart = pool_.once ? kube::restart_policy::never : kube::restart_policy::on_failure,
+             .restart = pool_.once ? k8s::restart_policy::never : k8s::restart_policy::on_failure,
              .spooled = chance_.one_in(2),
              .containers = {{.name = "main"}},
              .job = {.output_remaps = pool_.stages_out ? "file=URL" : ""}};
@@ -54,9 +54,9 @@ class life {
 
   /// Throws `violation`.
   void live() {
-    saved_ = flushed_ = tracking::record{.spec = spec_};
-    pod_ = tracking::machine::created(spec_);
-    tell(event::flushed{});
+    saved_ = flushed_ = jobs::record{.spec = spec_};
+    pod_ = jobs::job_fsm::created(spec_);
+    dispatch(event::flushed{});
     for (auto steps = chance_.below(200); steps > 0; --steps) step();
     has_faults_ = false;
     if (gets_deleted_ && !delete_is_stored_) ask_for_delete();
@@ -98,7 +98,8 @@ class life {
     } else if (move < 32) {
       pool_.advance();
       if (pod_ && !fails()) begin_read(false);
-      if (pod_ && has_two_access_points_ && fails()) tell(event::rerouted{{other_access_point(), chance_.one_in(2)}});
+      if (pod_ && has_two_access_points_ && fails())
+        dispatch(event::rerouted{{other_access_point(), chance_.one_in(2)}});
     } else if (move < 36) {
       pool_.upset();
     } else if (move < 38) {
@@ -122,10 +123,10 @@ class life {
     if (!pod_ || delete_is_asked_) return;
 
     const auto& pod = pod_->pod();
-    const bool has_result = tracking::has_result(pod);
+    const bool has_result = jobs::has_result(pod);
     const auto reported = pod.progress.failed ? pod.progress.failed->reason.str() : cat(static_cast<int>(has_result));
     require(!has_result || pod.progress.failed || pool_.really.has_ended, "a container's end was made up");
-    const bool reads_as_success = has_result && !pod.progress.failed && tracking::containers_have_succeeded(pod);
+    const bool reads_as_success = has_result && !pod.progress.failed && jobs::containers_have_succeeded(pod);
     require(!reads_as_success || pool_.really.has_succeeded, "a failure reads as a success");
     if (pod.progress.failed && reported != last_reported_) {
       require(!evidence_was_there_, "a success reads as a failure, though the evidence exists");
@@ -136,28 +137,28 @@ class life {
   }
 
   [[nodiscard]] bool is_at_rest() const {
-    const bool is_done = gets_deleted_ ? delete_is_stored_ && !pod_ : pod_ && pod_->at() == tracking::stage::settled;
+    const bool is_done = gets_deleted_ ? delete_is_stored_ && !pod_ : pod_ && pod_->at() == jobs::stage::settled;
     return is_done && pool_.schedd.queue.empty() && !is_submitting_;
   }
 
   // The daemon around the machine.
 
-  void tell(const tracking::any_event& happened) {
+  void dispatch(const jobs::any_event& happened) {
     if (!pod_) return;
     for (const auto& next : pod_->step(happened, now())) carry_out(next);
   }
 
   /// Whether the evidence was there counts as of the look, since nobody can know what came after.
-  call answer(tracking::any_event happened, bool came_after_the_look = false) {
+  call answer(jobs::any_event happened, bool came_after_the_look = false) {
     const bool evidence = pool_.has_evidence_of_success() && !came_after_the_look;
     return {[this, happened = std::move(happened), evidence] {
       evidence_was_there_ = evidence;
-      tell(happened);
+      dispatch(happened);
       return call{};
     }};
   }
 
-  void carry_out(const tracking::action& next) {
+  void carry_out(const jobs::action& next) {
     switch (next.what) {
       case kind::save:
       case kind::flush: return calls_.push_back({[this, durably = next.what == kind::flush] { return save(durably); }});
@@ -182,11 +183,11 @@ class life {
   call save(bool durably) {
     if (!pod_) return {};
     if (fails()) {
-      if (durably) tell(event::flush_failed{"the disk is full"});
+      if (durably) dispatch(event::flush_failed{"the disk is full"});
       return {[this, durably] { return save(durably); }};
     }
     saved_ = pod_->pod();
-    const bool is_a_move = pod_->at() == tracking::stage::storing;
+    const bool is_a_move = pod_->at() == jobs::stage::storing;
     const bool skips_it = planted_ == (is_a_move ? defect::move_is_not_flushed : defect::result_is_not_flushed);
     if (durably && !skips_it) flushed_ = saved_;
     return durably ? answer(event::flushed{pod_->revision()}) : call{};
@@ -194,7 +195,7 @@ class life {
 
   void ask_for_delete() {
     delete_is_asked_ = pool_.really.may_fail = true;
-    tell(event::deleted{chance_.one_in(2) ? std::optional(0) : std::nullopt});
+    dispatch(event::deleted{chance_.one_in(2) ? std::optional(0) : std::nullopt});
     calls_.push_back({[this] {
       delete_is_stored_ = true;
       return call{};
@@ -209,11 +210,11 @@ class life {
     fetched_before_the_evidence_ = false;
     read_until_ = 0;
     if (chance_.one_in(2)) saved_ = flushed_;
-    if (chance_.one_in(12)) pool_.replace_data_folder();
+    if (chance_.one_in(12)) pool_.replace_data_directory();
     pod_.reset();
     const bool overlooks_pod = planted_ == defect::unreadable_pods_are_none && fails();
     const bool overlooks_delete = planted_ == defect::unreadable_deletions_are_none && fails();
-    if (saved_ && !overlooks_pod) pod_ = tracking::machine::loaded(*saved_, delete_is_stored_ && !overlooks_delete);
+    if (saved_ && !overlooks_pod) pod_ = jobs::job_fsm::loaded(*saved_, delete_is_stored_ && !overlooks_delete);
     last_reported_ = pod_ && pod_->pod().progress.failed ? pod_->pod().progress.failed->reason : "";
     if (delete_is_asked_ && !delete_is_stored_) ask_for_delete();
   }
@@ -221,21 +222,21 @@ class life {
   call begin_submit() {
     if (!pod_ || !pod_->wants_a_job()) return {};
     pod_->accept();
-    tell(event::submit_began{});
+    dispatch(event::submit_began{});
     is_submitting_ = true;
     return {[this, way = pod_->pod().current_route()] { return submit(way.access_point, way.spooled); }};
   }
 
-  call end_submit(tracking::submit_outcome outcome, std::string job = {}) {
+  call end_submit(jobs::submit_outcome outcome, std::string job = {}) {
     return {[this, outcome, job = std::move(job)] {
       is_submitting_ = false;
-      tell(event::submit_ended{outcome, job, "no", 1, ++ticks_});
+      dispatch(event::submit_ended{outcome, job, "no", 1, ++ticks_});
       return call{};
     }};
   }
 
   call submit(const std::string& where, bool spooled) {
-    using enum tracking::submit_outcome;
+    using enum jobs::submit_outcome;
     if (forbids_streams_ && !spooled) return end_submit(refused);
     if (fails()) return end_submit(chance_.one_in(2) ? over_limit : unreached);
     if (fails()) return end_submit(planted_ == defect::refused_credential_refuses_the_job ? refused : unknown);
@@ -262,10 +263,10 @@ class life {
     calls_.push_back({[this, where, began = ++ticks_] { return query(where, began); }});
   }
 
-  call query(const std::string& where, tracking::tick began) {
+  call query(const std::string& where, jobs::tick began) {
     const bool breaks_off = fails();
     const bool is_complete = !breaks_off || planted_ == defect::query_as_another_user_is_complete;
-    std::vector<tracking::job_ad> ads;
+    std::vector<jobs::job_ad> ads;
     for (const auto& each : pool_.schedd.queue) {
       if (each.access_point == where && !each.promised && (!breaks_off || chance_.one_in(2)))
         ads.push_back(pool_.ad_of(each));
@@ -274,19 +275,19 @@ class life {
       const auto is_the_pods = [&] { return pod_ && access_point() == where; };
       if (is_the_pods()) evidence_was_there_ = evidence;
       for (const auto& ad : ads) {
-        const auto how = is_the_pods() ? std::nullopt : tracking::way_out_for_stray(ad, now());
+        const auto how = is_the_pods() ? std::nullopt : jobs::way_out_for_stray(ad, now());
         if (how) begin_removal(ad.id, *how);
-        if (is_the_pods()) tell(event::job_seen{&ad, began});
+        if (is_the_pods()) dispatch(event::job_seen{&ad, began});
       }
-      if (is_the_pods()) tell(event::query_ended{began, is_complete});
+      if (is_the_pods()) dispatch(event::query_ended{began, is_complete});
       is_querying_ = false;
       return call{};
     }};
   }
 
-  void begin_removal(const std::string& id, tracking::removal how) {
+  void begin_removal(const std::string& id, jobs::removal how) {
     const bool is_the_last_word =
-        pod_ && !delete_is_asked_ && tracking::has_result(pod_->pod()) && id == pod_->pod().progress.job;
+        pod_ && !delete_is_asked_ && jobs::has_result(pod_->pod()) && id == pod_->pod().progress.job;
     calls_.push_back({[this, id, how, is_the_last_word] {
       const auto* job = pool_.schedd.find(id);
       if (job == nullptr || fails()) return call{};
@@ -295,7 +296,7 @@ class life {
       const bool has_work_left = !really.has_ended || is_delivering;
       const bool is_healthy =
           !really.may_fail && has_work_left && !job->ad.awaits_input() && job->ad.status != job_status::removed;
-      if (!pool_.schedd.remove(id, how, tracking::remover::daemon)) return call{};
+      if (!pool_.schedd.remove(id, how, jobs::remover::daemon)) return call{};
       require(!is_healthy, "a healthy job was removed");
       if (is_the_last_word) final_word_ = last_reported_;
       return call{};
@@ -318,7 +319,7 @@ class life {
         if (each.access_point != access_point()) continue;
         if (!found.job && (known.empty() || known == each.ad.id)) found.job = pool_.ad_of(each);
       }
-      if (cannot_tell) found = {.problem = "no answer"};
+      if (cannot_tell) found = {.error_message = "no answer"};
       found.at = ++ticks_;
       return answer(found);
     }};
@@ -340,10 +341,11 @@ class life {
       if (!found.empty() && found.back().at.attempt == state.at.attempt) found.pop_back();
       found.push_back(state);
     }
-    const auto* const problem = is_unreadable && planted_ != defect::unreadable_journal_is_empty ? "cannot read" : "";
+    const auto* const error_message =
+        is_unreadable && planted_ != defect::unreadable_journal_is_empty ? "cannot read" : "";
     const bool fetch_was_early = is_awaited && std::exchange(fetched_before_the_evidence_, false);
-    const auto told = is_awaited ? answer(event::journal_collected{found, problem}, fetch_was_early)
-                                 : answer(event::journal_grew{found, problem});
+    const auto told = is_awaited ? answer(event::journal_collected{found, error_message}, fetch_was_early)
+                                 : answer(event::journal_grew{found, error_message});
     return {[this, told] {
       told.next();
       is_reading_ = false;
@@ -356,7 +358,7 @@ class life {
     const auto* job = pool_.schedd.find(id);
     const bool is_refused = fails();
     if (is_refused && planted_ != defect::refused_fetch_finds_no_journal)
-      return answer(event::journal_collected{.problem = "refused"});
+      return answer(event::journal_collected{.error_message = "refused"});
     const bool brings_nothing = is_refused || job == nullptr;
     for (const auto& state : brings_nothing ? std::vector<journal::snapshot>() : job->spool) {
       if (pool_.streamed.empty() || state.at > pool_.streamed.back().at) pool_.streamed.push_back(state);
@@ -369,7 +371,7 @@ class life {
   dice chance_;
   defect planted_;
   pool pool_{chance_};
-  tracking::pod_spec spec_;
+  jobs::pod_spec spec_;
   bool has_two_access_points_ = false;
   bool has_factory_ = false;
   bool forbids_streams_ = false;
@@ -377,14 +379,14 @@ class life {
   bool history_hangs_ = false;
   bool has_faults_ = true;
 
-  std::optional<tracking::record> saved_;
-  std::optional<tracking::record> flushed_;
+  std::optional<jobs::record> saved_;
+  std::optional<jobs::record> flushed_;
   bool delete_is_asked_ = false;
   bool delete_is_stored_ = false;
 
-  std::optional<tracking::machine> pod_;
+  std::optional<jobs::job_fsm> pod_;
   std::vector<call> calls_;
-  tracking::tick ticks_ = 0;
+  jobs::tick ticks_ = 0;
   std::size_t read_until_ = 0;
   bool is_submitting_ = false;
   bool is_querying_ = false;

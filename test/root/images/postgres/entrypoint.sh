@@ -1,5 +1,5 @@
 #!/bin/bash
-# Root hands the folders to postgres and starts again as that user. Any other user makes the database and serves it.
+# Root hands the directories to postgres and starts again as that user. Any other user makes the database and serves it.
 set -eu
 chmod 700 "$PGDATA" || true
 if [[ $(id -u) == 0 ]]; then

@@ -36,7 +36,7 @@ task<result<>> lease::renew(std::string node_uid) {
   if (!present && !is_missing) co_return std::unexpected(present.error());
 
   json::object metadata{{"name", node_}};
-  const auto is_free = reading([&] {
+  const auto is_free = try_parse([&] {
     if (is_missing) return true;
     const field top(*present, "");
     metadata["resourceVersion"] = top["metadata"]["resourceVersion"].required_text();
@@ -44,8 +44,9 @@ task<result<>> lease::renew(std::string node_uid) {
     if (holder.empty() || holder_.is_named(holder) || is_abandoned(top)) return true;
     is_anothers_ = true;
     held_until_ = {};
-    throw refusal(cat("the node's Lease is held by ", quote(holder), "; this daemon stands by until that expires"),
-                  fault::refused);
+    throw validation_error(
+        cat("the node's Lease is held by ", quote(holder), "; this daemon stands by until that expires"),
+        fault::conflict);
   });
   if (!is_free) co_return std::unexpected(is_free.error());
 

@@ -6,22 +6,22 @@ namespace interlink::kubelet {
 
 /// The two parts of a Lease's holderIdentity. No two running daemons have both alike, and a restart changes neither.
 struct holder_identity {
-  std::string folder;
+  std::string directory;
   std::string mount;
 
-  [[nodiscard]] std::string name() const { return cat(folder, "/", mount); }
-  /// A Lease from an earlier release names only the folder.
-  [[nodiscard]] bool is_named(std::string_view holder) const { return holder == name() || holder == folder; }
+  [[nodiscard]] std::string name() const { return cat(directory, "/", mount); }
+  /// A Lease from an earlier release names only the directory.
+  [[nodiscard]] bool is_named(std::string_view holder) const { return holder == name() || holder == directory; }
 };
 
 /// The node's Lease, which is its heartbeat and also keeps a second daemon from being the same node.
 /// It is not given back at a stop, so that a restart finds it waiting.
 class lease {
  public:
-  lease(apiserver::endpoint& server, std::string node, holder_identity holder)
+  lease(k8s_client::endpoint& server, std::string node, holder_identity holder)
       : api_(server, 1), node_(std::move(node)), holder_(std::move(holder)) {}
 
-  /// Takes or renews it. `fault::refused` means that another holds it. With a `node_uid` it goes when the Node does.
+  /// Takes or renews it. `fault::conflict` means that another holds it. With a `node_uid` it goes when the Node does.
   task<result<>> renew(std::string node_uid);
   [[nodiscard]] bool is_held() const { return steady_now() < held_until_; }
   /// Whether another held it when it was last read.
@@ -30,7 +30,7 @@ class lease {
  private:
   [[nodiscard]] bool is_abandoned(const field& present);
 
-  apiserver::client api_;
+  k8s_client::client api_;
   std::string node_;
   holder_identity holder_;
   bool is_anothers_ = false;

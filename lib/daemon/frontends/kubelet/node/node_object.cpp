@@ -7,7 +7,7 @@
 namespace interlink::kubelet {
 namespace {
 
-constexpr std::size_t most_predecessors = 16;
+constexpr std::size_t max_predecessors = 16;
 
 json::object& member_object(json::object& parent, std::string_view key) {
   auto& member = parent[key];
@@ -61,7 +61,7 @@ std::optional<field> condition_of(const field& node, std::string_view type) {
   return std::nullopt;
 }
 
-string_map wanted_labels(const node_wishes& wishes, const ownership& owned) {
+string_map wanted_labels(const desired_node& wishes, const ownership& owned) {
   auto labels = field(wishes.described.object, "")["metadata"]["labels"].text_map();
   labels.emplace("kubernetes.io/arch", wishes.architecture);
   labels.emplace("kubernetes.io/role", "agent");
@@ -79,7 +79,7 @@ string_map wanted_labels(const node_wishes& wishes, const ownership& owned) {
   return labels;
 }
 
-string_map wanted_taints(const node_wishes& wishes, const ownership& owned) {
+string_map wanted_taints(const desired_node& wishes, const ownership& owned) {
   const field described(wishes.described.object, "");
   auto taints = wishes.described.knows_taints ? taints_of(described) : owned.taints;
   const auto is_interlinks = [](const auto& entry) { return entry.first.starts_with(cat(interlink_taint, ":")); };
@@ -151,7 +151,7 @@ void set_amounts(json::object& amounts, const field& wanted, const strings& form
   }
   for (const auto& [name, amount] : wanted.members()) {
     const auto present = field(amounts[name], "").text();
-    if (kube::quantity::parse(present) != kube::quantity::parse(amount.text())) amounts[name] = amount.text();
+    if (k8s::quantity::parse(present) != k8s::quantity::parse(amount.text())) amounts[name] = amount.text();
   }
 }
 
@@ -169,7 +169,7 @@ ownership ownership_of(const field& node) {
 
 bool is_a_real_machine(const field& node) { return !node["status"]["nodeInfo"]["bootID"].text().empty(); }
 
-json::object with_our_settings(const json::object& node, const node_wishes& wishes) {
+json::object with_our_settings(const json::object& node, const desired_node& wishes) {
   const json::value present_value(node);
   const field present(present_value, "");
   auto owned = ownership_of(present);
@@ -179,7 +179,7 @@ json::object with_our_settings(const json::object& node, const node_wishes& wish
   owned.taints = reconcile(taints, owned.taints, wanted_taints(wishes, owned));
 
   const bool takes_over = !owned.instance.empty() && owned.instance != wishes.instance;
-  if (takes_over && owned.predecessors.size() < most_predecessors) owned.predecessors.push_back(owned.instance);
+  if (takes_over && owned.predecessors.size() < max_predecessors) owned.predecessors.push_back(owned.instance);
   if (!takes_over)
     std::erase_if(owned.predecessors, [&](const auto& each) { return std::ranges::contains(wishes.retired, each); });
   std::erase(owned.predecessors, wishes.instance);
@@ -203,7 +203,7 @@ json::object with_our_settings(const json::object& node, const node_wishes& wish
   return changed;
 }
 
-json::object with_our_status(const json::object& node, const node_wishes& wishes, const strings& formerly_ours,
+json::object with_our_status(const json::object& node, const desired_node& wishes, const strings& formerly_ours,
                              timestamp now) {
   const json::value present_value(node);
   const field present(present_value, "");

@@ -3,7 +3,7 @@
 #include "common/util/stored.hpp"
 #include "daemon/htcondor/capacity/monitor.hpp"
 
-/// What the daemon makes of its Node. No IO. These throw `refusal`.
+/// What the daemon makes of its Node. No IO. These throw `validation_error`.
 namespace interlink::kubelet {
 
 inline constexpr std::string_view ownership_annotation = "htcondor-job.vk.io/owned";
@@ -26,8 +26,8 @@ ownership ownership_of(const field& node);
 /// Whether a kubelet on a real machine has registered it.
 bool is_a_real_machine(const field& node);
 
-struct node_wishes {
-  node::description described;
+struct desired_node {
+  capacity::description described;
   std::string instance;
   strings retired;  // the predecessors that have no jobs any more
   bool default_taint = true;
@@ -35,10 +35,10 @@ struct node_wishes {
 };
 
 /// `node` with the labels, taints and ownership that it should have. What others have set stays.
-json::object with_our_settings(const json::object& node, const node_wishes& wishes);
+json::object with_our_settings(const json::object& node, const desired_node& wishes);
 
 /// `node` with the status that it should have. `formerly_ours` are the resources that may go.
-json::object with_our_status(const json::object& node, const node_wishes& wishes, const strings& formerly_ours,
+json::object with_our_status(const json::object& node, const desired_node& wishes, const strings& formerly_ours,
                              timestamp now);
 
 /// Whether they differ in more than the conditions' heartbeats and messages, which change all the time.

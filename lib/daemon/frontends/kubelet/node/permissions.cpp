@@ -42,23 +42,24 @@ json::object review_of(const needed_right& right, std::string_view verb, std::st
 
 }  // namespace
 
-task<result<std::string>> check_rights(const config::settings* site) {
-  const auto server = apiserver::endpoint::open(site->kubernetes->kubeconfig);
+task<result<std::string>> check_permissions(const config::settings* config) {
+  const auto server = k8s_client::endpoint::open(config->kubernetes->kubeconfig);
   if (!server) co_return std::unexpected(server.error());
-  apiserver::client api(**server, 1);
+  k8s_client::client api(**server, 1);
   strings lacking;
   for (const auto& right : needed_rights) {
     for (const auto& verb : split(right.verbs, " ")) {
-      const auto review = review_of(right, verb, site->node.name);
+      const auto review = review_of(right, verb, config->node.name);
       const auto answer = co_await api.create("/apis/authorization.k8s.io/v1/selfsubjectaccessreviews", review);
       const auto is_allowed = answer.and_then([](const json::value& object) {
-        return reading([&] { return field(object, "")["status"]["allowed"].flag(); });
+        return try_parse([&] { return field(object, "")["status"]["allowed"].flag(); });
       });
       if (!is_allowed) co_return fail(is_allowed.error().message + "\nCheck Kubernetes.Kubeconfig.");
       if (!*is_allowed) lacking.push_back(cat(verb, " ", right.resource));
     }
   }
-  if (lacking.empty()) co_return web::authority((*server)->present_access().server) + " grants all that the node needs";
+  if (lacking.empty())
+    co_return http_client::authority((*server)->present_access().server) + " grants all that the node needs";
   co_return fail(
       cat("in some namespace, the credential may not: ", join(lacking, ", "), "\nApply the roles of conf/node."));
 }

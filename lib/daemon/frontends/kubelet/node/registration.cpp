@@ -2,12 +2,12 @@
 
 #include <sys/stat.h>
 
-#include "common/util/log.hpp"
-#include "common/util/metrics.hpp"
 #include "common/io/files.hpp"
 #include "common/io/system.hpp"
-#include "daemon/htcondor/schedd/condor_connection.hpp"
+#include "common/util/log.hpp"
+#include "common/util/metrics.hpp"
 #include "daemon/config/architecture.hpp"
+#include "daemon/htcondor/schedd/condor_connection.hpp"
 
 namespace interlink::kubelet {
 namespace {
@@ -20,25 +20,25 @@ constexpr duration node_poll_period = 10s;
 constexpr duration heartbeat_period = 5min;
 constexpr metrics::family tenure{"interlink_node_registered", "Whether this daemon holds its node's Lease."};
 
-/// A copy of the data folder has the same instance, and a copy of its disk the same inode too. Only the folder's lock
-/// keeps two daemons apart, and that holds within one mounted file system of one running kernel.
-holder_identity identity_of(const std::string& instance, const std::string& data_folder) {
+/// A copy of the data directory has the same instance, and a copy of its disk the same inode too. Only the directory's
+/// lock keeps two daemons apart, and that holds within one mounted file system of one running kernel.
+holder_identity identity_of(const std::string& instance, const std::string& data_directory) {
   struct stat status{};
-  stat(data_folder.c_str(), &status);
-  const auto boot = os::read_file("/proc/sys/kernel/random/boot_id").value_or(os::host_name());
-  return {.folder = cat("interlink-htcondor/", instance, "/", status.st_ino),
+  stat(data_directory.c_str(), &status);
+  const auto boot = io::read_file("/proc/sys/kernel/random/boot_id").value_or(io::host_name());
+  return {.directory = cat("interlink-htcondor/", instance, "/", status.st_ino),
           .mount = to_hex(stable_hash(cat(boot, "/", status.st_dev)))};
 }
 
 /// A Node has one, so that of a mixed pool is the first that the site names.
-std::string architecture_of(const config::settings& site) {
-  const auto& listed = site.default_job().architectures;
+std::string architecture_of(const config::settings& config) {
+  const auto& listed = config.default_job().architectures;
   if (listed.empty()) return std::string(config::own_architecture.kubernetes_name);
   return std::string(config::find_architecture(listed.front())->kubernetes_name);
 }
 
 /// Changes when the Node should.
-std::string gist_of(const node_wishes& wishes) {
+std::string gist_of(const desired_node& wishes) {
   auto node = with_our_status(with_our_settings({}, wishes), wishes, {}, 0);
   for (auto& each : node["status"].at("conditions").as_array()) each.as_object().erase("message");
   return cat(to_text(node), wishes.described.knows_figures ? "known" : "", join(wishes.retired, " "));
@@ -46,48 +46,48 @@ std::string gist_of(const node_wishes& wishes) {
 
 }  // namespace
 
-registration::registration(const config::settings& site, apiserver::endpoint& server, pods::service& pods,
-                           node::monitor& pool, condor::clients& tools, std::string instance)
-    : site_(&site),
+registration::registration(const config::settings& config, k8s_client::endpoint& server, pods::service& pods,
+                           capacity::monitor& pool, condor::clients& tools, std::string instance)
+    : config_(&config),
       pods_(&pods),
       pool_(&pool),
       tools_(&tools),
       instance_(std::move(instance)),
-      path_("/api/v1/nodes/" + site.node.name),
+      path_("/api/v1/nodes/" + config.node.name),
       api_(server, 1),
-      lease_(server, site.node.name, identity_of(instance_, site.data_folder)) {}
+      lease_(server, config.node.name, identity_of(instance_, config.data_directory)) {}
 
 void registration::start() {
   set_lease_holder(pods::lease_holder::unread);
-  os::supervise("renewing the Lease", [this] { return keep_lease(); });
-  os::supervise("timing the Lease", [this] { return notice_expiry(); });
-  os::supervise("writing the Node", [this] { return keep_node(); });
-  os::supervise("removing an earlier data folder's jobs", [this] { return retire_predecessors(); });
+  io::supervise("renewing the Lease", [this] { return keep_lease(); });
+  io::supervise("timing the Lease", [this] { return notice_expiry(); });
+  io::supervise("writing the Node", [this] { return keep_node(); });
+  io::supervise("removing an earlier data directory's jobs", [this] { return retire_predecessors(); });
 }
 
-task<> registration::await_tenure() {
-  while (!has_tenure()) co_await changed_.wait_until();
+task<> registration::await_lease() {
+  while (!holds_lease()) co_await changed_.wait_until();
 }
 
-std::string registration::problem() const {
-  if (has_tenure()) return {};
-  const auto& cause = lease_.is_held() ? node_problem_ : lease_problem_;
-  return cat("this daemon is not the node ", site_->node.name, cause.empty() ? " yet" : ": ", cause);
+std::string registration::error_message() const {
+  if (holds_lease()) return {};
+  const auto& cause = lease_.is_held() ? node_error_ : lease_error_;
+  return cat("this daemon is not the node ", config_->node.name, cause.empty() ? " yet" : ": ", cause);
 }
 
-void registration::note(std::string& last_problem, const result<>& outcome) {
-  const auto problem = outcome ? "" : outcome.error().message;
+void registration::note(std::string& last_error, const result<>& outcome) {
+  const auto error_message = outcome ? "" : outcome.error().message;
   // The client has logged an outage already.
-  const bool is_news = !outcome && problem != last_problem && outcome.error().kind != fault::unavailable;
-  if (is_news) log::error(problem);
-  last_problem = problem;
+  const bool is_news = !outcome && error_message != last_error && outcome.error().kind != fault::unavailable;
+  if (is_news) log::error(error_message);
+  last_error = error_message;
 }
 
 task<result<>> registration::check_that_it_is_virtual() {
   const auto present = co_await api_.get(path_);
   if (!present && present.error().kind != fault::not_found) co_return std::unexpected(present.error());
-  if (present && reading([&] { return is_a_real_machine(field(*present, "")); }).value_or(true))
-    co_return fail(cat("Node.Name: ", site_->node.name, " is a real machine of the cluster"), fault::refused);
+  if (present && try_parse([&] { return is_a_real_machine(field(*present, "")); }).value_or(true))
+    co_return fail(cat("Node.Name: ", config_->node.name, " is a real machine of the cluster"), fault::conflict);
   co_return result<>();
 }
 
@@ -96,7 +96,7 @@ task<> registration::keep_lease() {
     result<> renewed;
     if (!lease_.is_held()) renewed = co_await check_that_it_is_virtual();
     if (renewed) renewed = co_await lease_.renew(node_uid_);
-    note(lease_problem_, renewed);
+    note(lease_error_, renewed);
     // Whoever had the Lease in between may have left jobs, which the Node will tell.
     if (!renewed && !lease_.is_held()) is_registered_ = false;
     if (lease_.is_held()) {
@@ -105,13 +105,13 @@ task<> registration::keep_lease() {
       set_lease_holder(lease_.is_anothers() ? pods::lease_holder::another : pods::lease_holder::unknown);
     }
     changed_.notify_all();
-    co_await os::sleep_for(renewed ? renewal_period : renewal_retry);
+    co_await io::sleep_for(renewed ? renewal_period : renewal_retry);
   }
 }
 
 /// A renewal that hangs can outlast the Lease.
 task<> registration::notice_expiry() {
-  for (;; co_await os::sleep_for(renewal_retry)) {
+  for (;; co_await io::sleep_for(renewal_retry)) {
     const bool has_expired = lease_holder_ == pods::lease_holder::this_daemon && !lease_.is_held();
     if (has_expired) set_lease_holder(pods::lease_holder::unknown);
   }
@@ -128,29 +128,29 @@ task<> registration::keep_node() {
   for (instant next_poll;; co_await changed_.wait_until(steady_now() + wishes_period)) {
     if (!lease_.is_held()) continue;
     auto described = co_await pool_->describe();
-    const bool wants_no_taints = site_->taints && site_->taints->empty();
-    node_wishes wishes{std::move(described), instance_, retired_, site_->kubernetes->default_taint && !wants_no_taints,
-                       architecture_of(*site_)};
-    const auto gist = reading([&] { return gist_of(wishes); }).value_or("");
+    const bool wants_no_taints = config_->taints && config_->taints->empty();
+    desired_node wishes{std::move(described), instance_, retired_,
+                        config_->kubernetes->default_taint && !wants_no_taints, architecture_of(*config_)};
+    const auto gist = try_parse([&] { return gist_of(wishes); }).value_or("");
     if (is_registered_ && gist == written_gist && steady_now() < next_poll) continue;
 
     const auto updated = co_await update_node(std::move(wishes));
     // A conflict means only that another has written first.
-    if (updated || updated.error().kind != fault::refused) note(node_problem_, updated);
+    if (updated || updated.error().kind != fault::conflict) note(node_error_, updated);
     if (!updated) continue;
-    if (!std::exchange(is_registered_, true)) log::info("this daemon is the node ", site_->node.name);
+    if (!std::exchange(is_registered_, true)) log::info("this daemon is the node ", config_->node.name);
     written_gist = gist;
     next_poll = steady_now() + node_poll_period;
     changed_.notify_all();
   }
 }
 
-task<result<>> registration::update_node(node_wishes wishes) {
+task<result<>> registration::update_node(desired_node wishes) {
   auto present = co_await api_.get(path_);
   const bool is_missing = !present && present.error().kind == fault::not_found;
-  if (is_missing) present = json::object{{"metadata", json::object{{"name", site_->node.name}}}};
+  if (is_missing) present = json::object{{"metadata", json::object{{"name", config_->node.name}}}};
   auto settled = present.and_then([&](const json::value& node) {
-    return reading([&] {
+    return try_parse([&] {
       const auto changed = with_our_settings(node.as_object(), wishes);
       return is_missing ? with_our_status(changed, wishes, {}, wall_now()) : changed;
     });
@@ -164,7 +164,7 @@ task<result<>> registration::update_node(node_wishes wishes) {
   }
 
   const auto reported = present.and_then([&](const json::value& node) {
-    return reading([&] {
+    return try_parse([&] {
       const field top(node, "");
       const auto owned = ownership_of(top);
       node_uid_ = top["metadata"]["uid"].text();
@@ -182,19 +182,19 @@ task<result<>> registration::update_node(node_wishes wishes) {
 }
 
 task<> registration::retire_predecessors() {
-  std::string problem;
-  for (;; co_await os::sleep_for(problem.empty() ? 1s : 5s)) {
-    if (!has_tenure()) continue;
+  std::string error_message;
+  for (;; co_await io::sleep_for(error_message.empty() ? 1s : 5s)) {
+    if (!holds_lease()) continue;
     for (const auto& former : strings(predecessors_)) {
       if (std::ranges::contains(retired_, former)) continue;
       result<> removed;
-      for (const auto& entry : std::vector(site_->access_points)) {
-        if (removed) removed = co_await schedd::remove_jobs_of(&tools_->of(entry.name), former, site_->node.name);
+      for (const auto& entry : std::vector(config_->access_points)) {
+        if (removed) removed = co_await schedd::remove_jobs_of(&tools_->of(entry.name), former, config_->node.name);
       }
       if (!removed) removed = fail(cat("cannot remove the jobs of instance ", former, ": ", removed.error().message));
-      note(problem, removed);
+      note(error_message, removed);
       if (!removed) continue;
-      log::warning("this node had the data folder ", former, " before; the jobs of that one have been removed");
+      log::warning("this node had the data directory ", former, " before; the jobs of that one have been removed");
       retired_.push_back(former);
     }
   }

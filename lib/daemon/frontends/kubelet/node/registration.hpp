@@ -1,8 +1,8 @@
 #pragma once
 
-#include "daemon/htcondor/tools/clients.hpp"
 #include "daemon/frontends/kubelet/node/lease.hpp"
 #include "daemon/frontends/kubelet/node/node_object.hpp"
+#include "daemon/htcondor/tools/clients.hpp"
 #include "daemon/jobs/pods/service.hpp"
 
 namespace interlink::kubelet {
@@ -10,19 +10,19 @@ namespace interlink::kubelet {
 /// Registers the Node, and keeps it and its Lease up to date. It lives as long as the loop runs.
 class registration {
  public:
-  registration(const config::settings& site, apiserver::endpoint& server, pods::service& pods, node::monitor& pool,
-               condor::clients& tools, std::string instance);
+  registration(const config::settings& config, k8s_client::endpoint& server, pods::service& pods,
+               capacity::monitor& pool, condor::clients& tools, std::string instance);
 
   void start();
 
   /// Whether this daemon is the node, and so may start pods and write their statuses.
-  [[nodiscard]] bool has_tenure() const { return is_registered_ && lease_.is_held(); }
-  task<> await_tenure();
+  [[nodiscard]] bool holds_lease() const { return is_registered_ && lease_.is_held(); }
+  task<> await_lease();
   /// Why it has none.
-  [[nodiscard]] std::string problem() const;
+  [[nodiscard]] std::string error_message() const;
 
   [[nodiscard]] const std::string& instance() const { return instance_; }
-  /// Whether an earlier data folder of this node may still have jobs.
+  /// Whether an earlier data directory of this node may still have jobs.
   [[nodiscard]] bool has_predecessors() const { return !predecessors_.empty(); }
 
  private:
@@ -31,18 +31,18 @@ class registration {
   void set_lease_holder(pods::lease_holder holder);
   task<> keep_node();
   task<result<>> check_that_it_is_virtual();
-  task<result<>> update_node(node_wishes wishes);
+  task<result<>> update_node(desired_node wishes);
   task<> retire_predecessors();
   /// Logs a problem when it is new.
-  static void note(std::string& last_problem, const result<>& outcome);
+  static void note(std::string& last_error, const result<>& outcome);
 
-  const config::settings* site_;
+  const config::settings* config_;
   pods::service* pods_;
-  node::monitor* pool_;
+  capacity::monitor* pool_;
   condor::clients* tools_;
   std::string instance_;
   std::string path_;
-  apiserver::client api_;
+  k8s_client::client api_;
   lease lease_;
 
   pods::lease_holder lease_holder_ = pods::lease_holder::unread;
@@ -51,9 +51,9 @@ class registration {
   instant status_written_;
   strings predecessors_;
   strings retired_;
-  std::string lease_problem_;
-  std::string node_problem_;
-  os::event changed_;
+  std::string lease_error_;
+  std::string node_error_;
+  io::event changed_;
 };
 
 }  // namespace interlink::kubelet

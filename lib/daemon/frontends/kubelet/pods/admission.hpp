@@ -1,29 +1,29 @@
 #pragma once
 
+#include "daemon/frontends/kubelet/pods/dependencies.hpp"
+#include "daemon/frontends/kubelet/pods/services.hpp"
+#include "daemon/jobs/state/record.hpp"
 #include "daemon/k8s_client/client.hpp"
 #include "daemon/planner/inputs.hpp"
-#include "daemon/frontends/kubelet/pods/services.hpp"
-#include "daemon/frontends/kubelet/pods/dependencies.hpp"
-#include "daemon/jobs/state/record.hpp"
 
 namespace interlink::kubelet {
 
 /// All that `pods::service::create` needs.
 struct admitted_pod {
-  tracking::pod_spec spec;
+  jobs::pod_spec spec;
   plan::pod_plan plan;
-  strings pull_problems;
+  strings pull_errors;
 };
 
 /// Fetches what the pod names, and plans it. `fault::not_found` and `fault::unavailable` mean that it is to wait and
 /// try again. Any other failure refuses it.
-task<result<admitted_pod>> admit(apiserver::client* api, const config::settings* site, const services* known,
+task<result<admitted_pod>> admit(k8s_client::client* api, const config::settings* config, const services* known,
                                  json::value pod, strings pull_secrets);
 /// Its last step, once all has been fetched. No IO.
-result<admitted_pod> plan_admitted(const field& pod, const kube::pod_inputs& inputs, const pull_logins& pull,
-                                   const config::settings& site);
+result<admitted_pod> plan_admitted(const field& pod, const k8s::pod_inputs& inputs, const pull_logins& pull,
+                                   const config::settings& config);
 
 /// What a container's limits count as in the downward API, where it states none.
-kube::resource_list default_limits(const config::settings& site, const field& pod);
+k8s::resource_list default_limits(const config::settings& config, const field& pod);
 
 }  // namespace interlink::kubelet

@@ -44,17 +44,18 @@ void read_containers(const field& spec, bound_pod& pod) {
   const auto inits = spec["initContainers"].items();
   const auto mains = spec["containers"].items();
   // A status for each might not fit into the object.
-  if (inits.size() + mains.size() > kube::max_containers)
-    spec["containers"].refuse(cat("a pod may have at most ", kube::max_containers, " containers"));
-  const auto add = [&pod](const field& source, kube::role part) {
+  if (inits.size() + mains.size() > k8s::max_containers)
+    spec["containers"].refuse(cat("a pod may have at most ", k8s::max_containers, " containers"));
+  const auto add = [&pod](const field& source, k8s::container_role role) {
     const auto name = source["name"].text();
-    const auto own_policy = kube::read_restart_policy(source["restartPolicy"]);
+    const auto own_policy = k8s::read_restart_policy(source["restartPolicy"]);
     if (own_policy) pod.container_restarts.emplace_back(name, *own_policy);
-    if (part == kube::role::init && own_policy == kube::restart_policy::always) part = kube::role::sidecar;
-    pod.containers.push_back({name, source["image"].text().substr(0, max_image_name), part});
+    if (role == k8s::container_role::init && own_policy == k8s::restart_policy::always)
+      role = k8s::container_role::sidecar;
+    pod.containers.push_back({name, source["image"].text().substr(0, max_image_name), role});
   };
-  for (const auto& each : inits) add(each, kube::role::init);
-  for (const auto& each : mains) add(each, kube::role::main);
+  for (const auto& each : inits) add(each, k8s::container_role::init);
+  for (const auto& each : mains) add(each, k8s::container_role::main);
 }
 
 std::string controller_of(const field& metadata) {
@@ -102,18 +103,18 @@ void read_spec(const field& object, bound_pod& pod) {
   const auto read_part = [&pod](const std::function<void()>& read) {
     try {
       read();
-    } catch (const refusal& refused) {
+    } catch (const validation_error& refused) {
       if (pod.unreadable.empty()) pod.unreadable = refused.what();
     }
   };
   const auto spec = object["spec"];
   // These two hold unless they are read: such a pod neither runs twice nor counts as ready.
-  pod.restart = kube::restart_policy::never;
+  pod.restart = k8s::restart_policy::never;
   pod.closed_gates = "the readiness gates cannot be read";
 
   read_part([&] { pod.controller = controller_of(object["metadata"]); });
   read_part(
-      [&] { pod.restart = kube::read_restart_policy(spec["restartPolicy"]).value_or(kube::restart_policy::always); });
+      [&] { pod.restart = k8s::read_restart_policy(spec["restartPolicy"]).value_or(k8s::restart_policy::always); });
   read_part([&] { read_containers(spec, pod); });
   read_part([&] { pod.pull_secrets = pull_secrets_of(object); });
   read_part([&] { pod.deadline = seconds_in(spec["activeDeadlineSeconds"]); });
@@ -123,8 +124,8 @@ void read_spec(const field& object, bound_pod& pod) {
 }
 
 bool may_run_twice(const bound_pod& pod) {
-  const auto runs_once = [](const auto& each) { return each.second == kube::restart_policy::never; };
-  return pod.restart == kube::restart_policy::always && std::ranges::none_of(pod.container_restarts, runs_once);
+  const auto runs_once = [](const auto& each) { return each.second == k8s::restart_policy::never; };
+  return pod.restart == k8s::restart_policy::always && std::ranges::none_of(pod.container_restarts, runs_once);
 }
 
 bool is_blank(const json::value& value) {
@@ -190,7 +191,7 @@ bound_pod read_bound_pod(const field& pod) {
   const auto phase = pod["status"]["phase"].text("Pending");
   bound_pod read{.uid = meta["uid"].required_text(),
                  .name = meta["name"].required_text(),
-                 .space = meta["namespace"].required_text(),
+                 .namespace_name = meta["namespace"].required_text(),
                  .node = pod["spec"]["nodeName"].text(),
                  .version = to_number<std::uint64_t>(meta["resourceVersion"].text()).value_or(0),
                  .start_time = parse_time(pod["status"]["startTime"].text()).value_or(0),
@@ -209,7 +210,7 @@ bound_pod read_bound_pod(const field& pod) {
   return read;
 }
 
-kube::restart_policy restart_policy_of(const bound_pod& pod, std::string_view container) {
+k8s::restart_policy restart_policy_of(const bound_pod& pod, std::string_view container) {
   for (const auto& [name, policy] : pod.container_restarts) {
     if (name == container) return policy;
   }

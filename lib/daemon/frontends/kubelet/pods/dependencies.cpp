@@ -1,19 +1,19 @@
 #include "daemon/frontends/kubelet/pods/dependencies.hpp"
 
-#include "daemon/k8s_client/watch.hpp"
 #include "daemon/config/docker_config.hpp"
+#include "daemon/k8s_client/watch.hpp"
 
 namespace interlink::kubelet {
 namespace {
 
 /// Each object has at most 1 MiB, and a pod may name any number.
-constexpr std::size_t most_fetched_bytes = 48 << 20;
+constexpr std::size_t max_fetched_bytes = 48 << 20;
 /// Each of these costs a call, for which the starts of other pods wait.
 constexpr std::size_t max_objects_of_a_pod = 500;
 constexpr std::size_t max_tokens_of_a_pod = 100;
 
 struct wanted_token {
-  kube::token_place place;
+  k8s::token_place place;
   json::object request;
 };
 
@@ -43,51 +43,51 @@ void add_pull_secret(const std::string& name, const string_map& entries, pull_lo
   const bool is_dockercfg = !entries.contains(".dockerconfigjson");
   const auto text = entries.find(is_dockercfg ? ".dockercfg" : ".dockerconfigjson");
   const auto called = "the Secret " + quote(name);
-  if (text == entries.end()) return found.problems.push_back(called + " has no key .dockerconfigjson");
-  auto logins = config::parse_docker_config(text->second, called, found.problems, is_dockercfg);
-  if (!logins) return found.problems.push_back(logins.error().message);
+  if (text == entries.end()) return found.errors.push_back(called + " has no key .dockerconfigjson");
+  auto logins = config::parse_docker_config(text->second, called, found.errors, is_dockercfg);
+  if (!logins) return found.errors.push_back(logins.error().message);
   found.logins.merge(*logins);
 }
 
 }  // namespace
 
-task<result<std::map<kube::object_name, string_map>>> fetch_objects(apiserver::client* api, std::string space,
-                                                                    std::set<kube::object_name> names) {
+task<result<std::map<k8s::object_name, string_map>>> fetch_objects(k8s_client::client* api, std::string namespace_name,
+                                                                   std::set<k8s::object_name> names) {
   if (names.size() > max_objects_of_a_pod)
     co_return fail(cat("a pod may name at most ", max_objects_of_a_pod, " ConfigMaps and Secrets"), fault::malformed);
-  std::map<kube::object_name, string_map> objects;
+  std::map<k8s::object_name, string_map> objects;
   std::size_t bytes = 0;
   for (const auto& wanted : names) {
     const auto* const resource = wanted.is_secret ? "secrets" : "configmaps";
-    const auto object = co_await api->get(apiserver::path_of(space, resource, wanted.name));
+    const auto object = co_await api->get(k8s_client::path_of(namespace_name, resource, wanted.name));
     if (!object && object.error().kind == fault::not_found) continue;
     auto entries = object.and_then([&](const json::value& document) {
-      return reading([&] { return kube::read_entries(field(document, ""), wanted.is_secret); });
+      return try_parse([&] { return k8s::read_entries(field(document, ""), wanted.is_secret); });
     });
     if (!entries) {
       // An object that is past our bounds can be mended, so the pod waits for that too.
-      if (object) apiserver::report_unreadable(resource, field(*object, ""), entries.error().message);
+      if (object) k8s_client::report_unreadable(resource, field(*object, ""), entries.error().message);
       co_return fail(cat("cannot read the ", wanted.kind(), " ", quote(wanted.name), ": ", entries.error().message),
                      fault::unavailable);
     }
     for (const auto& [key, value] : *entries) bytes += key.size() + value.size();
-    if (bytes > most_fetched_bytes) co_return fail("the pod's ConfigMaps and Secrets exceed 48 MiB", fault::malformed);
+    if (bytes > max_fetched_bytes) co_return fail("the pod's ConfigMaps and Secrets exceed 48 MiB", fault::malformed);
     objects[wanted] = std::move(*entries);
   }
   co_return objects;
 }
 
-task<result<issued_tokens>> request_tokens(apiserver::client* api, field pod, std::vector<field> volumes) {
-  const auto wanted = reading([&] { return tokens_of(pod, volumes); });
+task<result<issued_tokens>> request_tokens(k8s_client::client* api, field pod, std::vector<field> volumes) {
+  const auto wanted = try_parse([&] { return tokens_of(pod, volumes); });
   if (!wanted) co_return std::unexpected(wanted.error());
   const auto account = pod["spec"]["serviceAccountName"].text("default");
-  const auto path = apiserver::path_of(pod["metadata"]["namespace"].text(), "serviceaccounts", account) + "/token";
+  const auto path = k8s_client::path_of(pod["metadata"]["namespace"].text(), "serviceaccounts", account) + "/token";
   issued_tokens issued;
   for (const auto& each : *wanted) {
     const auto now = wall_now();
     const auto answer = co_await api->create(path, each.request);
     const auto life = answer.and_then([&](const json::value& document) {
-      return reading([&] {
+      return try_parse([&] {
         const field top(document, "");
         issued.by_place[each.place] = top["status"]["token"].required_text();
         return std::chrono::seconds(top["spec"]["expirationSeconds"].number(3600, 0, INT64_MAX));
@@ -101,20 +101,20 @@ task<result<issued_tokens>> request_tokens(apiserver::client* api, field pod, st
   co_return issued;
 }
 
-task<result<pull_logins>> fetch_pull_logins(apiserver::client* api, std::string space, strings secret_names) {
-  std::vector<kube::object_name> names;
-  std::set<kube::object_name> distinct;
+task<result<pull_logins>> fetch_pull_logins(k8s_client::client* api, std::string namespace_name, strings secret_names) {
+  std::vector<k8s::object_name> names;
+  std::set<k8s::object_name> distinct;
   for (const auto& name : secret_names) {
     if (distinct.insert({true, name}).second) names.push_back({true, name});
   }
-  const auto secrets = co_await fetch_objects(api, std::move(space), std::move(distinct));
+  const auto secrets = co_await fetch_objects(api, std::move(namespace_name), std::move(distinct));
   if (!secrets) co_return std::unexpected(secrets.error());
   pull_logins found;
   for (const auto& each : names) {
     if (secrets->contains(each)) {
       add_pull_secret(each.name, secrets->at(each), found);
     } else {
-      found.problems.push_back(cat("there is no Secret ", quote(each.name)));
+      found.errors.push_back(cat("there is no Secret ", quote(each.name)));
     }
   }
   co_return found;

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "daemon/k8s_client/client.hpp"
 #include "common/k8s/image_name.hpp"
+#include "daemon/k8s_client/client.hpp"
 #include "daemon/planner/inputs.hpp"
 
 /// Fetches what a pod names, and nothing else. The objects are asked for one by one and never listed or watched, so
@@ -9,23 +9,23 @@
 namespace interlink::kubelet {
 
 /// Those that do not exist are left out. Any other failure is that of the whole.
-task<result<std::map<kube::object_name, string_map>>> fetch_objects(apiserver::client* api, std::string space,
-                                                                    std::set<kube::object_name> names);
+task<result<std::map<k8s::object_name, string_map>>> fetch_objects(k8s_client::client* api, std::string namespace_name,
+                                                                   std::set<k8s::object_name> names);
 
 struct issued_tokens {
-  std::map<kube::token_place, std::string> by_place;
+  std::map<k8s::token_place, std::string> by_place;
   timestamp renew_at = INT64_MAX;  // when four fifths of the shortest life have passed, or a day
 };
 
 /// A token for each that the volumes project, with its audience and life, and bound to the pod.
-task<result<issued_tokens>> request_tokens(apiserver::client* api, field pod, std::vector<field> volumes);
+task<result<issued_tokens>> request_tokens(k8s_client::client* api, field pod, std::vector<field> volumes);
 
 struct pull_logins {
-  kube::registry_logins logins;
-  strings problems;  // as under a kubelet, a pull is tried without a Secret that is missing or unreadable
+  k8s::registry_logins logins;
+  strings errors;  // as under a kubelet, a pull is tried without a Secret that is missing or unreadable
 };
 
 /// Where two Secrets have a login for one registry, the first counts.
-task<result<pull_logins>> fetch_pull_logins(apiserver::client* api, std::string space, strings secret_names);
+task<result<pull_logins>> fetch_pull_logins(k8s_client::client* api, std::string namespace_name, strings secret_names);
 
 }  // namespace interlink::kubelet

@@ -52,7 +52,7 @@ timestamp replacement_backoff::note_failure(const bound_pod& pod, timestamp now)
 
 bool would_be_replaced(const bound_pod& pod, const pods::pod_status& status) {
   // The controllers of pods that run to an end count the failures, and are waiting to hear of them.
-  const bool is_a_service = !pod.controller.empty() && pod.restart == kube::restart_policy::always;
+  const bool is_a_service = !pod.controller.empty() && pod.restart == k8s::restart_policy::always;
   return is_a_service && !pod.deletion_grace && status.phase == pods::pod_phase::failed && status.failure;
 }
 

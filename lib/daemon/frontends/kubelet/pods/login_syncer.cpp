@@ -13,13 +13,13 @@ constexpr duration login_sending_timeout = 10s;
 constexpr int max_login_syncs = 4;
 
 /// Goes by the images as they were planned. Today's settings might name another registry, whose login is not for them.
-link::container_logins logins_of(const tracking::pod_spec& spec, const kube::registry_logins& own,
-                                 const config::settings& site) {
+link::container_logins logins_of(const jobs::pod_spec& spec, const k8s::registry_logins& own,
+                                 const config::settings& config) {
   plan::pod_plan pulls;
   for (const auto& each : spec.containers) {
     if (!each.source.empty()) pulls.containers.push_back({.name = each.name, .image = each.source});
   }
-  plan::add_logins(pulls, site.runtime.logins);
+  plan::add_logins(pulls, config.runtime.logins);
   plan::add_logins(pulls, own);
   link::container_logins logins;
   for (const auto& each : pulls.containers) logins[each.name] = each.login;
@@ -28,9 +28,9 @@ link::container_logins logins_of(const tracking::pod_spec& spec, const kube::reg
 
 }  // namespace
 
-login_syncer::login_syncer(const config::settings& site, apiserver::endpoint& server, pods::service& pods,
-                           pod_keeper& bound, reach::hub& links)
-    : site_(&site),
+login_syncer::login_syncer(const config::settings& config, k8s_client::endpoint& server, pods::service& pods,
+                           pod_controller& bound, links::link_server& links)
+    : config_(&config),
       pods_(&pods),
       bound_(&bound),
       links_(&links),
@@ -38,7 +38,7 @@ login_syncer::login_syncer(const config::settings& site, apiserver::endpoint& se
       syncs_(max_login_syncs, [this](std::string uid) { return sync(std::move(uid)); }) {}
 
 void login_syncer::start() {
-  os::supervise("polling pull secrets", [this] { return poll(); });
+  io::supervise("polling pull secrets", [this] { return poll(); });
 }
 
 void login_syncer::follow(const std::string& uid) {
@@ -50,13 +50,13 @@ bool login_syncer::may_pull_again(const std::string& uid) const {
   const auto* const object = bound_->find(uid);
   const auto* const record = pods_->find(uid);
   if (object == nullptr || record == nullptr) return false;
-  const bool has_logins = !object->pull_secrets.empty() || !site_->runtime.logins.empty();
+  const bool has_logins = !object->pull_secrets.empty() || !config_->runtime.logins.empty();
   const auto& containers = record->pod().progress.state.containers;
   return has_logins && std::ranges::contains(containers, journal::phase::waiting, &journal::container_state::now);
 }
 
 task<> login_syncer::poll() {
-  for (;; co_await os::sleep_for(login_polling_period)) {
+  for (;; co_await io::sleep_for(login_polling_period)) {
     std::erase_if(by_uid_, [this](const auto& entry) { return !links_->is_up(entry.first); });
     strings due;
     for (const auto& [uid, pod] : by_uid_) {
@@ -64,7 +64,7 @@ task<> login_syncer::poll() {
     }
     for (const auto& uid : due) {
       syncs_.add(uid);
-      co_await os::sleep_for(login_polling_spacing);
+      co_await io::sleep_for(login_polling_spacing);
     }
   }
 }
@@ -74,14 +74,14 @@ task<> login_syncer::sync(std::string uid) {
   // The Secrets of a pod that cannot be read are not known, which is not to say that it has none.
   if (object == nullptr || !object->unreadable.empty() || !by_uid_.contains(uid)) co_return;
   const auto before = by_uid_.at(uid);
-  const auto own = co_await fetch_pull_logins(&api_, object->space, object->pull_secrets);
+  const auto own = co_await fetch_pull_logins(&api_, object->namespace_name, object->pull_secrets);
   const auto* const record = pods_->find(uid);
   if (!own || record == nullptr) co_return;
 
-  auto logins = stored::encode(logins_of(record->pod().spec, own->logins, *site_));
+  auto logins = stored::encode(logins_of(record->pod().spec, own->logins, *config_));
   const auto hash = stable_hash(logins);
   if (before.sent == hash) co_return;
-  const link::request asked{.what = link::purpose::logins};
+  const link::request asked{.what = link::request_type::logins};
   // A runner of an earlier release answers with a problem, and would do so again.
   const auto answer = co_await links_->ask(uid, asked, std::move(logins), steady_now() + login_sending_timeout);
   const auto after = by_uid_.find(uid);

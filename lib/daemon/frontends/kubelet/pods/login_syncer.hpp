@@ -9,8 +9,8 @@ namespace interlink::kubelet {
 /// It lives as long as the loop runs.
 class login_syncer {
  public:
-  login_syncer(const config::settings& site, apiserver::endpoint& server, pods::service& pods, pod_keeper& bound,
-               reach::hub& links);
+  login_syncer(const config::settings& config, k8s_client::endpoint& server, pods::service& pods, pod_controller& bound,
+               links::link_server& links);
 
   void start();
   /// For each new link of one of the node's pods. The runner may be holding its containers back until it gets them.
@@ -26,14 +26,14 @@ class login_syncer {
   [[nodiscard]] bool may_pull_again(const std::string& uid) const;
   task<> sync(std::string uid);
 
-  const config::settings* site_;
+  const config::settings* config_;
   pods::service* pods_;
-  pod_keeper* bound_;
-  reach::hub* links_;
-  apiserver::client api_;
+  pod_controller* bound_;
+  links::link_server* links_;
+  k8s_client::client api_;
   std::unordered_map<std::string, linked_pod> by_uid_;
   std::uint64_t links_seen_ = 0;
-  os::work_queue syncs_;
+  io::work_queue syncs_;
 };
 
 }  // namespace interlink::kubelet

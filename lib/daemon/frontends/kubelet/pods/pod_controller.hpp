@@ -2,31 +2,31 @@
 
 #include <unordered_map>
 
-#include "daemon/frontends/kubelet/pods/admission.hpp"
-#include "daemon/frontends/kubelet/pods/failures.hpp"
-#include "daemon/frontends/kubelet/status/event_recorder.hpp"
-#include "daemon/frontends/kubelet/node/registration.hpp"
-#include "daemon/frontends/kubelet/pods/retry_schedule.hpp"
-#include "daemon/frontends/kubelet/pods/tolerations.hpp"
 #include "common/io/retry.hpp"
 #include "common/io/work_queue.hpp"
+#include "daemon/frontends/kubelet/node/registration.hpp"
+#include "daemon/frontends/kubelet/pods/admission.hpp"
+#include "daemon/frontends/kubelet/pods/failures.hpp"
+#include "daemon/frontends/kubelet/pods/retry_schedule.hpp"
+#include "daemon/frontends/kubelet/pods/tolerations.hpp"
+#include "daemon/frontends/kubelet/status/event_recorder.hpp"
 #include "daemon/links/link_server.hpp"
 
 namespace interlink::kubelet {
 
 /// Brings the daemon's pods in line with those that are bound to the node, and their objects in line with the daemon.
 /// Each pass looks at the whole of a pod, so a missed event is no loss. It lives as long as the loop runs.
-class pod_keeper {
+class pod_controller {
  public:
-  pod_keeper(const config::settings& site, apiserver::endpoint& server, pods::service& pods, const reach::hub& links,
-             registration& node);
+  pod_controller(const config::settings& config, k8s_client::endpoint& server, pods::service& pods,
+                 const links::link_server& links, registration& node);
 
   void start();
   /// Gives each refused pod that waits another try.
   void follow_settings();
 
   /// Null if no such pod is bound here. It is good until the next `co_await`.
-  [[nodiscard]] const bound_pod* find(std::string_view space, std::string_view name) const;
+  [[nodiscard]] const bound_pod* find(std::string_view namespace_name, std::string_view name) const;
   [[nodiscard]] const bound_pod* find(const std::string& uid) const;
   [[nodiscard]] bool has_listed() const { return has_listed_; }
   void record(const std::string& uid, const event& happened);
@@ -34,7 +34,7 @@ class pod_keeper {
  private:
   struct kept_pod {
     bound_pod object;
-    story events;
+    event_generator events;
     std::unique_ptr<pods::pod_status> last;  // from when its record was forgotten
     /// The last write, and what the API server made of it. It may drop or add fields, which is no reason to repeat it.
     std::uint64_t written = 0;
@@ -45,7 +45,7 @@ class pod_keeper {
     bool was_running_before = false;     // an earlier run of the daemon has told its story so far
     bool needs_another_look = false;     // its status can change with no word from the API server or its machine
     bool is_marked_by_this_run = false;  // so any job that it has is known
-    os::retry_waits retries{15s};
+    io::retry_waits retries{15s};
     duration refusal_wait{};           // before its next start, if the last was refused
     timestamp failure_shown_from = 0;  // see `replacement_backoff`; 0 until it has failed
   };
@@ -71,7 +71,9 @@ class pod_keeper {
   task<result<>> write_status(std::string uid, pods::pod_status status, bool is_taken, bool only_if_unchanged);
   task<result<>> show_the_end(std::string uid);
   task<result<>> release(std::string uid);
-  static std::string path_of_pod(const bound_pod& pod) { return apiserver::path_of(pod.space, "pods", pod.name); }
+  static std::string path_of_pod(const bound_pod& pod) {
+    return k8s_client::path_of(pod.namespace_name, "pods", pod.name);
+  }
 
   // A pod's start, in pod_start.cpp.
   task<> start_pod(std::string uid);
@@ -81,14 +83,14 @@ class pod_keeper {
   void end_start(const std::string& uid);
   [[nodiscard]] bool may_start(const std::string& uid);
 
-  const config::settings* site_;
-  apiserver::endpoint* server_;
+  const config::settings* config_;
+  k8s_client::endpoint* server_;
   pods::service* pods_;
-  const reach::hub* links_;
+  const links::link_server* links_;
   registration* node_;
-  apiserver::client statuses_;
-  apiserver::client supplies_;
-  recorder recorder_;
+  k8s_client::client statuses_;
+  k8s_client::client supplies_;
+  event_recorder event_recorder_;
   services services_;
   toleration_raiser tolerations_;
 
@@ -98,9 +100,9 @@ class pod_keeper {
   bool knows_every_pod_ = false;  // the last list of this node's pods skipped none
   retry_schedule retries_;
   replacement_backoff replacements_;
-  os::work_queue syncs_;
-  os::work_queue starts_;
-  os::semaphore preparing_{8};
+  io::work_queue syncs_;
+  io::work_queue starts_;
+  io::semaphore preparing_{8};
 };
 
 }  // namespace interlink::kubelet

@@ -11,7 +11,7 @@ json::object shown_of(const bound_pod& pod) { return parse_json(pod.shown).value
 
 }  // namespace
 
-local_knowledge pod_keeper::knowledge_of(const kept_pod& pod) const {
+local_knowledge pod_controller::knowledge_of(const kept_pod& pod) const {
   const auto& uid = pod.object.uid;
   local_knowledge known{.instance = node_->instance(),
                         .was_dropped = pods_->has_dropped(uid),
@@ -27,8 +27,8 @@ local_knowledge pod_keeper::knowledge_of(const kept_pod& pod) const {
   return known;
 }
 
-task<> pod_keeper::sync(std::string uid) {
-  co_await node_->await_tenure();
+task<> pod_controller::sync(std::string uid) {
+  co_await node_->await_lease();
   auto* pod = kept(uid);
   if (pod == nullptr) co_return;
   const auto known = knowledge_of(*pod);
@@ -39,16 +39,16 @@ task<> pod_keeper::sync(std::string uid) {
   if (done) co_return;
   // While the API server is away, this holds back all pods. While it is not, the trouble may be this pod's alone.
   if (done.error().kind == fault::unavailable && server_->is_failing()) {
-    co_await os::sleep_for(os::with_jitter(pause_in_an_outage));
+    co_await io::sleep_for(io::with_jitter(pause_in_an_outage));
     co_return syncs_.add(uid);
   }
   // After a conflict or a 404, the watch brings what has happened.
-  const bool is_overtaken = done.error().kind == fault::refused || done.error().kind == fault::not_found;
+  const bool is_overtaken = done.error().kind == fault::conflict || done.error().kind == fault::not_found;
   if (!is_overtaken) log::warning("pod ", uid, ": the API server refuses a write: ", done.error().message);
   retry_later(uid);
 }
 
-task<result<>> pod_keeper::take_step(std::string uid, step next) {
+task<result<>> pod_controller::take_step(std::string uid, step next) {
   auto* const pod = kept(uid);
   switch (next) {
     case step::none: break;
@@ -75,22 +75,22 @@ task<result<>> pod_keeper::take_step(std::string uid, step next) {
   co_return result<>();
 }
 
-task<result<>> pod_keeper::show_record(std::string uid) {
+task<result<>> pod_controller::show_record(std::string uid) {
   auto* const pod = kept(uid);
   auto status = pods_->status(uid, pod->object.containers).value();
-  pod->needs_another_look = pods::depends_on_surroundings(*pods_->find(uid));
+  pod->needs_another_look = pods::depends_on_context(*pods_->find(uid));
   if (would_be_replaced(pod->object, status)) {
     const auto now = wall_now();
     if (pod->failure_shown_from == 0) pod->failure_shown_from = replacements_.note_failure(pod->object, now);
     if (now < pod->failure_shown_from) {
       status = status_in_backoff(std::move(status), pod->failure_shown_from);
-      retries_.set(pod->object.space, uid, steady_now() + duration(pod->failure_shown_from - now));
+      retries_.set(pod->object.namespace_name, uid, steady_now() + duration(pod->failure_shown_from - now));
     }
   }
   return show(std::move(uid), std::move(status), true);
 }
 
-task<result<>> pod_keeper::show(std::string uid, pods::pod_status status, bool is_taken) {
+task<result<>> pod_controller::show(std::string uid, pods::pod_status status, bool is_taken) {
   auto* const pod = kept(uid);
   const auto news = pod->events.tell(pod->object, status);
   // What has happened while the daemon was away shows in the status, and an event must not come twice.
@@ -100,12 +100,12 @@ task<result<>> pod_keeper::show(std::string uid, pods::pod_status status, bool i
   return write_status(std::move(uid), std::move(status), is_taken, false);
 }
 
-task<result<>> pod_keeper::write_status(std::string uid, pods::pod_status status, bool is_taken,
-                                        bool only_if_unchanged) {
+task<result<>> pod_controller::write_status(std::string uid, pods::pod_status status, bool is_taken,
+                                            bool only_if_unchanged) {
   auto* pod = kept(uid);
   const auto shown = shown_of(pod->object);
   const auto instance = is_taken ? node_->instance() : pod->object.taken_by.str();
-  const auto wanted = reading([&] { return status_to_show(pod->object, shown, status, instance, wall_now()); });
+  const auto wanted = try_parse([&] { return status_to_show(pod->object, shown, status, instance, wall_now()); });
   if (!wanted) co_return std::unexpected(wanted.error());
   if (*wanted == shown) co_return result<>();
   const auto wanted_text = to_text(*wanted);
@@ -117,19 +117,19 @@ task<result<>> pod_keeper::write_status(std::string uid, pods::pod_status status
   if (!answer) co_return std::unexpected(answer.error());
   take_answer(*answer);
   pod = kept(uid);
-  const auto outcome = reading([&] { return to_text(owned_part(field(*answer, ""))); });
+  const auto outcome = try_parse([&] { return to_text(owned_part(field(*answer, ""))); });
   if (pod != nullptr) pod->written = stable_hash(wanted_text + outcome.value_or(""));
   co_return result<>();
 }
 
-task<result<>> pod_keeper::show_the_end(std::string uid) {
+task<result<>> pod_controller::show_the_end(std::string uid) {
   const auto* const pod = kept(uid);
   const auto why = pod->object.deletion_grace ? "the pod was deleted" : pods_->why_unknown(uid);
   auto status = final_status(pod->object, pod->last.get(), why, wall_now());
   return show(std::move(uid), std::move(status), false);
 }
 
-task<result<>> pod_keeper::release(std::string uid) {
+task<result<>> pod_controller::release(std::string uid) {
   if (!kept(uid)->object.is_terminal) {
     const auto shown = co_await show_the_end(uid);
     if (!shown) co_return shown;

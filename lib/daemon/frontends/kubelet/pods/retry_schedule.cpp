@@ -2,24 +2,24 @@
 
 namespace interlink::kubelet {
 
-void retry_schedule::set(const std::string& space, const std::string& uid, instant due) {
+void retry_schedule::set(const std::string& namespace_name, const std::string& uid, instant due) {
   cancel(uid);
-  by_uid_[uid] = {space, due};
-  by_space_[space].emplace(due, uid);
+  by_uid_[uid] = {namespace_name, due};
+  by_space_[namespace_name].emplace(due, uid);
 }
 
 void retry_schedule::cancel(const std::string& uid) {
   const auto removed = by_uid_.extract(uid);
   if (!removed) return;
-  const auto& [space, due] = removed.mapped();
-  auto& waiting = by_space_.at(space);
+  const auto& [namespace_name, due] = removed.mapped();
+  auto& waiting = by_space_.at(namespace_name);
   waiting.erase({due, uid});
-  if (waiting.empty()) by_space_.erase(space);
+  if (waiting.empty()) by_space_.erase(namespace_name);
 }
 
 strings retry_schedule::take_due(instant now) {
   strings taken;
-  for (const auto& [space, waiting] : by_space_) {
+  for (const auto& [namespace_name, waiting] : by_space_) {
     const auto& [due, uid] = *waiting.begin();
     if (due <= now) taken.push_back(uid);
   }

@@ -14,7 +14,7 @@ namespace interlink::kubelet {
 class retry_schedule {
  public:
   /// Replaces the pod's entry, if it has one.
-  void set(const std::string& space, const std::string& uid, instant due);
+  void set(const std::string& namespace_name, const std::string& uid, instant due);
   void cancel(const std::string& uid);
   [[nodiscard]] bool contains(const std::string& uid) const { return by_uid_.contains(uid); }
   /// Takes out the most overdue pod of each namespace that has one.
@@ -22,7 +22,7 @@ class retry_schedule {
 
  private:
   struct entry {
-    std::string space;
+    std::string namespace_name;
     instant due;
   };
 

@@ -50,8 +50,8 @@ string_map variables_of_service(const field& service) {
   return variables;
 }
 
-void services::start(apiserver::endpoint& server) {
-  apiserver::watcher listener{.resource = "services"};
+void services::start(k8s_client::endpoint& server) {
+  k8s_client::watcher listener{.resource = "services"};
   listener.on_list_begin = [this] { listed_.clear(); };
   listener.on_list_end = [this](bool /*has_skipped*/) {
     known_ = std::exchange(listed_, {});
@@ -65,16 +65,17 @@ void services::start(apiserver::endpoint& server) {
     (is_listed ? listed_ : known_)[place] = std::move(essentials);
   };
   listener.on_deletion = [this](const field& service) { known_.erase(place_of(service)); };
-  apiserver::follow(server, "", std::move(listener));
+  k8s_client::follow(server, "", std::move(listener));
 }
 
-string_map services::variables_for(const std::string& space, bool links) const {
+string_map services::variables_for(const std::string& namespace_name, bool links) const {
   string_map variables;
   const auto add = [&variables](const std::string& text) {
     const auto service = parse_json(text).value_or(json::value());
     variables.merge(variables_of_service(field(service, "")));
   };
-  for (auto each = known_.lower_bound({space, ""}); links && each != known_.end() && each->first.first == space; ++each)
+  for (auto each = known_.lower_bound({namespace_name, ""});
+       links && each != known_.end() && each->first.first == namespace_name; ++each)
     add(each->second);
   if (const auto server = known_.find({"default", "kubernetes"}); server != known_.end()) add(server->second);
   return variables;

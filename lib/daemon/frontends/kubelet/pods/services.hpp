@@ -10,11 +10,11 @@ string_map variables_of_service(const field& service);
 /// Follows the cluster's Services. It lives as long as the loop runs.
 class services {
  public:
-  void start(apiserver::endpoint& server);
+  void start(k8s_client::endpoint& server);
 
   [[nodiscard]] bool has_listed() const { return has_listed_; }
   /// Those of the API server, and with `links` those of the namespace.
-  [[nodiscard]] string_map variables_for(const std::string& space, bool links) const;
+  [[nodiscard]] string_map variables_for(const std::string& namespace_name, bool links) const;
 
  private:
   /// By namespace and name. Each is kept as the JSON of the few fields that count.

@@ -36,18 +36,18 @@ std::optional<json::array> raised_tolerations(const field& pod, int seconds) {
 }
 
 void toleration_raiser::start() {
-  os::supervise("raising tolerations", [this] { return run(); });
+  io::supervise("raising tolerations", [this] { return run(); });
 }
 
 void toleration_raiser::note(const bound_pod& pod, const field& object) {
   if (pod.is_terminal || pod.deletion_grace) return forget(pod.uid);
-  const auto raised = reading([&] { return raised_tolerations(object, seconds_); });
+  const auto raised = try_parse([&] { return raised_tolerations(object, seconds_); });
   if (!raised) on_failure_(pod.uid, raised.error().message);
   if (!raised || !*raised) return forget(pod.uid);
 
-  const auto [place, is_new] = by_uid_.try_emplace(pod.uid, pod.space, pod.name);
+  const auto [place, is_new] = by_uid_.try_emplace(pod.uid, pod.namespace_name, pod.name);
   place->second.tolerations = to_text(**raised);
-  if (is_new) schedule_.set(pod.space, pod.uid, steady_now() + first_raise_delay);
+  if (is_new) schedule_.set(pod.namespace_name, pod.uid, steady_now() + first_raise_delay);
 }
 
 void toleration_raiser::forget(const std::string& uid) {
@@ -57,12 +57,12 @@ void toleration_raiser::forget(const std::string& uid) {
 
 task<> toleration_raiser::run() {
   for (;;) {
-    co_await node_->await_tenure();
+    co_await node_->await_lease();
     const auto due = schedule_.take_due(steady_now());
-    if (due.empty()) co_await os::sleep_for(raise_idle_pause);
+    if (due.empty()) co_await io::sleep_for(raise_idle_pause);
     for (const auto& uid : due) {
-      co_await os::isolate("the tolerations of pod " + uid, raise(uid));
-      co_await os::sleep_for(raise_spacing);
+      co_await io::isolate("the tolerations of pod " + uid, raise(uid));
+      co_await io::sleep_for(raise_spacing);
     }
   }
 }
@@ -73,15 +73,15 @@ task<> toleration_raiser::raise(std::string uid) {
   // The list is replaced whole. If another has added to it meanwhile, the API server refuses this.
   const json::object changes{{"metadata", json::object{{"uid", uid}}},
                              {"spec", json::object{{"tolerations", parse_json(pending.tolerations).value()}}}};
-  const auto patched = co_await api_.patch(apiserver::path_of(pending.space, "pods", pending.name), changes);
+  const auto patched = co_await api_.patch(k8s_client::path_of(pending.namespace_name, "pods", pending.name), changes);
   if (patched || patched.error().kind == fault::not_found) co_return forget(uid);
   if (!by_uid_.contains(uid)) co_return;
 
   const auto now = steady_now();
   const bool is_overtaken = by_uid_.at(uid).tolerations != pending.tolerations;
   if (is_overtaken || patched.error().kind == fault::unavailable)
-    co_return schedule_.set(pending.space, uid, now + raise_retry_in_an_outage);
-  schedule_.set(pending.space, uid, now + raise_retry_after_a_refusal);
+    co_return schedule_.set(pending.namespace_name, uid, now + raise_retry_in_an_outage);
+  schedule_.set(pending.namespace_name, uid, now + raise_retry_after_a_refusal);
   if (!std::exchange(by_uid_.at(uid).has_failed, true)) on_failure_(uid, patched.error().message);
   if (now < quiet_until_) co_return;
   quiet_until_ = now + raise_retry_after_a_refusal;

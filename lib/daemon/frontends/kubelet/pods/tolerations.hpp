@@ -1,14 +1,14 @@
 #pragma once
 
-#include "daemon/k8s_client/client.hpp"
-#include "daemon/frontends/kubelet/pods/bound_pod.hpp"
 #include "daemon/frontends/kubelet/node/registration.hpp"
+#include "daemon/frontends/kubelet/pods/bound_pod.hpp"
 #include "daemon/frontends/kubelet/pods/retry_schedule.hpp"
+#include "daemon/k8s_client/client.hpp"
 
 namespace interlink::kubelet {
 
 /// The pod's tolerations, with those that the cluster adds for a lost node raised from five minutes to `seconds`.
-/// Nothing if it has none of those. Throws `refusal`.
+/// Nothing if it has none of those. Throws `validation_error`.
 std::optional<json::array> raised_tolerations(const field& pod, int seconds);
 
 /// Raises them on the node's pods, in the background. Jobs run on without the daemon, but Kubernetes evicts their pods
@@ -17,7 +17,7 @@ class toleration_raiser {
  public:
   using failure_sink = std::function<void(const std::string& uid, const std::string& why)>;
 
-  toleration_raiser(apiserver::endpoint& server, registration& node, int seconds, failure_sink on_failure)
+  toleration_raiser(k8s_client::endpoint& server, registration& node, int seconds, failure_sink on_failure)
       : api_(server, 1), node_(&node), seconds_(seconds), on_failure_(std::move(on_failure)) {}
 
   void start();
@@ -27,7 +27,7 @@ class toleration_raiser {
 
  private:
   struct pending_patch {
-    shared_text space;
+    shared_text namespace_name;
     std::string name;
     shared_text tolerations;  // as JSON
     bool has_failed = false;
@@ -36,7 +36,7 @@ class toleration_raiser {
   task<> run();
   task<> raise(std::string uid);
 
-  apiserver::client api_;
+  k8s_client::client api_;
   registration* node_;
   int seconds_;
   failure_sink on_failure_;

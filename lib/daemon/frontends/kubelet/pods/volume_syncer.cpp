@@ -1,7 +1,7 @@
 #include "daemon/frontends/kubelet/pods/volume_syncer.hpp"
 
-#include "daemon/planner/resolve.hpp"
 #include "daemon/frontends/kubelet/pods/dependencies.hpp"
+#include "daemon/planner/resolve.hpp"
 #include "daemon/planner/volumes.hpp"
 
 namespace interlink::kubelet {
@@ -15,23 +15,23 @@ constexpr timestamp plan_is_fresh_for = 10 * one_second;
 constexpr timestamp refresh_retry = 10 * one_second;
 /// For a volume that is past a bound. No poll will tell when that ends, and each try is costly.
 constexpr timestamp refused_refresh_retry = 60 * one_second;
-constexpr int most_refreshes_at_once = 4;
+constexpr int max_refreshes_at_once = 4;
 
 /// 0 for one that does not exist.
-std::uint64_t hash_of(const std::map<kube::object_name, string_map>& objects, const kube::object_name& name) {
+std::uint64_t hash_of(const std::map<k8s::object_name, string_map>& objects, const k8s::object_name& name) {
   const auto found = objects.find(name);
   return found != objects.end() ? stable_hash(stored::encode(found->second)) : 0;
 }
 
 std::vector<field> projections_of(const field& pod) {
-  auto volumes = kube::mounted_volumes(pod);
+  auto volumes = k8s::mounted_volumes(pod);
   std::erase_if(volumes, [](const field& each) { return !plan::is_projection(each); });
   return volumes;
 }
 
-result<std::string> files_as_text(const field& pod, const field& volume, const kube::pod_inputs& inputs) {
-  return reading([&] {
-    const auto request = kube::resolve_volume(pod, volume, inputs);
+result<std::string> files_as_text(const field& pod, const field& volume, const k8s::pod_inputs& inputs) {
+  return try_parse([&] {
+    const auto request = k8s::resolve_volume(pod, volume, inputs);
     return stored::encode(plan::project_files(field(request, ""), volume));
   });
 }
@@ -42,32 +42,32 @@ timestamp retry_time_after(const error& cause) {
   return wall_now() + (cause.kind == fault::unavailable ? refresh_retry : refused_refresh_retry);
 }
 
-void blank_tokens(const field& volume, kube::pod_inputs& inputs) {
+void blank_tokens(const field& volume, k8s::pod_inputs& inputs) {
   for (const auto& part : volume["projected"]["sources"].items())
     inputs.tokens[{volume["name"].text(), part["serviceAccountToken"]["path"].text()}] = "";
 }
 
 }  // namespace
 
-volume_keeper::volume_keeper(const config::settings& site, apiserver::endpoint& server, pods::service& pods,
-                             pod_keeper& bound, reach::hub& links)
-    : site_(&site),
+volume_syncer::volume_syncer(const config::settings& config, k8s_client::endpoint& server, pods::service& pods,
+                             pod_controller& bound, links::link_server& links)
+    : config_(&config),
       server_(&server),
       pods_(&pods),
       bound_(&bound),
       links_(&links),
       api_(server, 2),
-      refreshes_(most_refreshes_at_once, [this](std::string uid) { return refresh(std::move(uid)); }) {}
+      refreshes_(max_refreshes_at_once, [this](std::string uid) { return refresh(std::move(uid)); }) {}
 
-void volume_keeper::start() {
-  os::supervise("looking for volumes that are due", [this] { return keep_looking(); });
-  os::supervise("polling ConfigMaps and Secrets", [this] { return poll_objects(); });
+void volume_syncer::start() {
+  io::supervise("looking for volumes that are due", [this] { return keep_looking(); });
+  io::supervise("polling ConfigMaps and Secrets", [this] { return poll_objects(); });
 }
 
 /// The runner may be that of a new attempt, which has only what the plan had.
-void volume_keeper::follow(const std::string& uid) {
+void volume_syncer::follow(const std::string& uid) {
   const auto* const record = pods_->find(uid);
-  if (record == nullptr || !site_->runtime.export_pod_data) return on_first_refresh(uid);
+  if (record == nullptr || !config_->runtime.export_pod_data) return on_first_refresh(uid);
   const auto due = record->pod().spec.created + plan_is_fresh_for;
   const bool is_stale = due <= wall_now();
   by_uid_[uid] = {.link = ++links_seen_, .awaits_first_refresh = is_stale, .due = due};
@@ -75,8 +75,8 @@ void volume_keeper::follow(const std::string& uid) {
   on_first_refresh(uid);
 }
 
-task<> volume_keeper::keep_looking() {
-  for (;; co_await os::sleep_for(1s)) {
+task<> volume_syncer::keep_looking() {
+  for (;; co_await io::sleep_for(1s)) {
     std::erase_if(by_uid_, [this](const auto& entry) { return !links_->is_up(entry.first); });
     const auto now = wall_now();
     for (const auto& [uid, pod] : by_uid_) {
@@ -88,13 +88,13 @@ task<> volume_keeper::keep_looking() {
   }
 }
 
-task<> volume_keeper::poll_objects() {
-  for (;; co_await os::sleep_for(polling_period)) {
+task<> volume_syncer::poll_objects() {
+  for (;; co_await io::sleep_for(polling_period)) {
     std::map<object_place, strings> users;
     for (const auto& [uid, pod] : by_uid_) {
       const auto* const object = bound_->find(uid);
       if (object == nullptr) continue;
-      for (const auto& [name, hash] : pod.objects) users[{object->space, name}].push_back(uid);
+      for (const auto& [name, hash] : pod.objects) users[{object->namespace_name, name}].push_back(uid);
     }
     for (const auto& [place, uids] : users) {
       const std::set names{place.second};
@@ -108,12 +108,12 @@ task<> volume_keeper::poll_objects() {
         const bool cannot_be_read = !present && !server_->is_failing();
         if (has_changed || cannot_be_read) refreshes_.add(uid);
       }
-      co_await os::sleep_for(between_polls);
+      co_await io::sleep_for(between_polls);
     }
   }
 }
 
-task<> volume_keeper::refresh(std::string uid) {
+task<> volume_syncer::refresh(std::string uid) {
   const auto* const object = bound_->find(uid);
   const auto found = by_uid_.find(uid);
   if (object == nullptr || found == by_uid_.end()) co_return;
@@ -124,7 +124,7 @@ task<> volume_keeper::refresh(std::string uid) {
                    .before = found->second,
                    .after = {.link = found->second.link, .due = INT64_MAX, .metadata_hash = object->metadata_hash}};
 
-  const auto done = co_await refresh_volumes(&turn, apiserver::path_of(object->space, "pods", object->name));
+  const auto done = co_await refresh_volumes(&turn, k8s_client::path_of(object->namespace_name, "pods", object->name));
   if (!done) {
     turn.after.volumes = turn.before.volumes;
     turn.after.due = wall_now() + refresh_retry;
@@ -137,23 +137,23 @@ task<> volume_keeper::refresh(std::string uid) {
   if (turn.before.awaits_first_refresh) on_first_refresh(uid);
 }
 
-void volume_keeper::report(pod_refresh& turn, const std::string& problem) {
+void volume_syncer::report(pod_refresh& turn, const std::string& error_message) {
   // An outage is in the log and the metrics, and no event could be written.
   if (!links_->is_up(turn.uid) || server_->is_failing()) return;
-  const auto hash = stable_hash(problem);
-  turn.after.problems.insert(hash);
-  if (turn.before.problems.contains(hash)) return;
-  log::warning("pod ", turn.uid, ": ", problem);
-  bound_->record(turn.uid, {true, "FailedMount", problem});
+  const auto hash = stable_hash(error_message);
+  turn.after.errors.insert(hash);
+  if (turn.before.errors.contains(hash)) return;
+  log::warning("pod ", turn.uid, ": ", error_message);
+  bound_->record(turn.uid, {true, "FailedMount", error_message});
 }
 
 /// Fails only if the pod itself cannot be read. Each volume succeeds or fails alone.
-task<result<>> volume_keeper::refresh_volumes(pod_refresh* turn, std::string path) {
+task<result<>> volume_syncer::refresh_volumes(pod_refresh* turn, std::string path) {
   const auto pod = co_await api_.get(std::move(path));
   if (!pod) co_return std::unexpected(pod.error());
   const field top(*pod, "pod");
-  const auto volumes = reading([&] {
-    if (kube::read_uid(top) != turn->uid) throw refusal("the pod has been replaced", fault::not_found);
+  const auto volumes = try_parse([&] {
+    if (k8s::read_uid(top) != turn->uid) throw validation_error("the pod has been replaced", fault::not_found);
     return projections_of(top);
   });
   if (!volumes) co_return std::unexpected(volumes.error());
@@ -168,12 +168,12 @@ task<result<>> volume_keeper::refresh_volumes(pod_refresh* turn, std::string pat
   co_return result<>();
 }
 
-task<result<volume_keeper::sent_volume>> volume_keeper::refresh_volume(pod_refresh* turn, field pod, field volume) {
-  kube::pod_inputs inputs{.holder = "its namespace has"};
-  const auto names = reading([&] {
-    inputs.default_limits = default_limits(*site_, pod);
+task<result<volume_syncer::sent_volume>> volume_syncer::refresh_volume(pod_refresh* turn, field pod, field volume) {
+  k8s::pod_inputs inputs{.holder = "its namespace has"};
+  const auto names = try_parse([&] {
+    inputs.default_limits = default_limits(*config_, pod);
     blank_tokens(volume, inputs);
-    return kube::objects_of_volume(volume);
+    return k8s::objects_of_volume(volume);
   });
   if (!names) co_return std::unexpected(names.error());
   auto objects = co_await fetch_objects(&api_, pod["metadata"]["namespace"].text(), *names);
@@ -195,10 +195,10 @@ task<result<volume_keeper::sent_volume>> volume_keeper::refresh_volume(pod_refre
   if (!tokens->by_place.empty()) files = files_as_text(pod, volume, inputs);
   if (!files) co_return std::unexpected(files.error());
 
-  const link::request asked{.what = link::purpose::volume, .name = volume["name"].text()};
+  const link::request asked{.what = link::request_type::volume, .name = volume["name"].text()};
   const auto told = co_await links_->ask(turn->uid, asked, std::move(*files), steady_now() + volume_sending_limit);
   if (!told) co_return fail("the pod's runner does not answer", fault::unavailable);
-  if (!told->problem.empty()) co_return fail(told->problem, fault::unavailable);
+  if (!told->error_message.empty()) co_return fail(told->error_message, fault::unavailable);
   co_return sent_volume{hash, tokens->renew_at};
 }
 

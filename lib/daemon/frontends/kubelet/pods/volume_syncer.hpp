@@ -8,10 +8,10 @@ namespace interlink::kubelet {
 /// Sends running pods their volumes anew, when a ConfigMap, a Secret or the pod's own labels have changed, or a token
 /// is due. Objects are read one by one, since a watch would take the right to list all Secrets.
 /// It lives as long as the loop runs.
-class volume_keeper {
+class volume_syncer {
  public:
-  volume_keeper(const config::settings& site, apiserver::endpoint& server, pods::service& pods, pod_keeper& bound,
-                reach::hub& links);
+  volume_syncer(const config::settings& config, k8s_client::endpoint& server, pods::service& pods,
+                pod_controller& bound, links::link_server& links);
 
   void start();
   /// For each new link of one of the node's pods.
@@ -21,7 +21,7 @@ class volume_keeper {
 
  private:
   /// A namespace, and an object in it.
-  using object_place = std::pair<std::string, kube::object_name>;
+  using object_place = std::pair<std::string, k8s::object_name>;
 
   struct sent_volume {
     std::uint64_t hash = 0;  // of its files, but for its tokens
@@ -34,9 +34,9 @@ class volume_keeper {
     bool awaits_first_refresh = false;
     timestamp due = 0;
     std::uint64_t metadata_hash = 0;
-    std::map<kube::object_name, std::uint64_t> objects;
+    std::map<k8s::object_name, std::uint64_t> objects;
     std::map<std::string, sent_volume> volumes;
-    std::set<std::uint64_t> problems;  // the hashes of those that its events have told, while they last
+    std::set<std::uint64_t> errors;  // the hashes of those that its events have told, while they last
   };
 
   /// One refresh of one pod.
@@ -51,17 +51,17 @@ class volume_keeper {
   task<> refresh(std::string uid);
   task<result<>> refresh_volumes(pod_refresh* turn, std::string path);
   task<result<sent_volume>> refresh_volume(pod_refresh* turn, field pod, field volume);
-  void report(pod_refresh& turn, const std::string& problem);
+  void report(pod_refresh& turn, const std::string& error_message);
 
-  const config::settings* site_;
-  apiserver::endpoint* server_;
+  const config::settings* config_;
+  k8s_client::endpoint* server_;
   pods::service* pods_;
-  pod_keeper* bound_;
-  reach::hub* links_;
-  apiserver::client api_;
+  pod_controller* bound_;
+  links::link_server* links_;
+  k8s_client::client api_;
   std::unordered_map<std::string, followed_pod> by_uid_;
   std::uint64_t links_seen_ = 0;
-  os::work_queue refreshes_;
+  io::work_queue refreshes_;
 };
 
 }  // namespace interlink::kubelet

@@ -7,9 +7,9 @@ namespace {
 
 constexpr std::string_view token_reviews = "/apis/authentication.k8s.io/v1/tokenreviews";
 constexpr std::string_view access_reviews = "/apis/authorization.k8s.io/v1/subjectaccessreviews";
-constexpr std::size_t most_remembered_reviews = 1024;
+constexpr std::size_t max_remembered_reviews = 1024;
 /// All of them take the API server a second or so.
-constexpr os::quota::bounds new_token_review_bounds{.total = 512, .per_holder = 16};
+constexpr io::quota::bounds new_token_review_bounds{.total = 512, .per_holder = 16};
 constexpr std::size_t max_authorized_tokens = 256;
 
 bool is_favourable(const field& status) { return status["allowed"].flag() || status["authenticated"].flag(); }
@@ -30,30 +30,30 @@ json::object subject_of(const field& user) {
 }
 
 std::unexpected<http::reply> cannot_tell(const error& cause) {
-  return std::unexpected(http::refusal_reply(503, "the caller cannot be checked: " + cause.message));
+  return std::unexpected(http::error_reply(503, "the caller cannot be checked: " + cause.message));
 }
 
 }  // namespace
 
-callers::callers(apiserver::endpoint& server, std::string node)
+authenticator::authenticator(k8s_client::endpoint& server, std::string node)
     : api_(server, 2),
       api_for_new_tokens_(server, 2),
       node_(std::move(node)),
       new_token_reviews_("token_reviews", new_token_review_bounds) {}
 
-void callers::remember_authorized(const std::string& token_digest) {
+void authenticator::remember_authorized(const std::string& token_digest) {
   std::erase(authorized_tokens_, token_digest);
   authorized_tokens_.push_back(token_digest);
   if (authorized_tokens_.size() > max_authorized_tokens) authorized_tokens_.pop_front();
 }
 
-task<result<json::value>> callers::review(std::string path, json::object spec,
-                                          std::optional<std::string> untrusted_source) {
+task<result<json::value>> authenticator::review(std::string path, json::object spec,
+                                                std::optional<std::string> untrusted_source) {
   const auto key = tls::sha256(to_text(spec));
   if (const auto found = reviews_.find(key); found != reviews_.end() && steady_now() < found->second.until)
     co_return found->second.status;
 
-  os::quota::permit share;
+  io::quota::permit share;
   if (untrusted_source) {
     share = new_token_reviews_.take(*untrusted_source);
     if (!share) co_return fail("too many tokens from this address are being checked");
@@ -69,13 +69,13 @@ task<result<json::value>> callers::review(std::string path, json::object spec,
   std::erase_if(reviews_, [now](const auto& entry) { return entry.second.until <= now; });
   // Tokens that give no right here, made up or not, must not push out the others.
   const bool has_rights = !untrusted_source || status["allowed"].flag();
-  const auto room = has_rights ? most_remembered_reviews : most_remembered_reviews / 2;
+  const auto room = has_rights ? max_remembered_reviews : max_remembered_reviews / 2;
   if (reviews_.size() < room) reviews_[key] = {status.value(), now + (is_favourable(status) ? 120s : 10s)};
   co_return status.value();
 }
 
-task<std::expected<std::string, http::reply>> callers::admit(const http::request* request, std::string verb,
-                                                             std::string subresource) {
+task<std::expected<std::string, http::reply>> authenticator::admit(const http::request* request, std::string verb,
+                                                                   std::string subresource) {
   const auto token = request->bearer_token();
   const auto token_digest = tls::sha256(token);
   std::optional<std::string> untrusted_source;
@@ -94,7 +94,7 @@ task<std::expected<std::string, http::reply>> callers::admit(const http::request
   }
   const std::string user = field(subject["user"], "").text();
   if (user.empty())
-    co_return std::unexpected(http::refusal_reply(401, "a client certificate or a token of the cluster is needed"));
+    co_return std::unexpected(http::error_reply(401, "a client certificate or a token of the cluster is needed"));
 
   subject["resourceAttributes"] = json::object{
       {"verb", verb}, {"version", "v1"}, {"resource", "nodes"}, {"subresource", subresource}, {"name", node_}};
@@ -104,7 +104,7 @@ task<std::expected<std::string, http::reply>> callers::admit(const http::request
     if (!request->certified_caller) remember_authorized(token_digest);
     co_return user;
   }
-  co_return std::unexpected(http::refusal_reply(403, cat(quote(user), " may not ", verb, " nodes/", subresource)));
+  co_return std::unexpected(http::error_reply(403, cat(quote(user), " may not ", verb, " nodes/", subresource)));
 }
 
 }  // namespace interlink::kubelet

@@ -9,9 +9,9 @@ namespace interlink::kubelet {
 
 /// Asks the API server who a caller of the kubelet's port is, and whether it may do what it asks.
 /// Answers are remembered for as long as a kubelet remembers them.
-class callers {
+class authenticator {
  public:
-  callers(apiserver::endpoint& server, std::string node);
+  authenticator(k8s_client::endpoint& server, std::string node);
 
   /// The caller's name, or the reply that turns it away. `subresource` is one of the Node's.
   task<std::expected<std::string, http::reply>> admit(const http::request* request, std::string verb,
@@ -28,11 +28,11 @@ class callers {
   task<result<json::value>> review(std::string path, json::object spec, std::optional<std::string> untrusted_source);
   void remember_authorized(const std::string& token_digest);
 
-  apiserver::client api_;  // for callers with a certificate or a token that has been authorized before
-  apiserver::client api_for_new_tokens_;
+  k8s_client::client api_;  // for callers with a certificate or a token that has been authorized before
+  k8s_client::client api_for_new_tokens_;
   std::string node_;
   std::map<std::string, remembered> reviews_;  // by a digest of the question
-  os::quota new_token_reviews_;                // those that are under way
+  io::quota new_token_reviews_;                // those that are under way
   std::deque<std::string> authorized_tokens_;  // their digests, the latest last
 };
 

@@ -1,8 +1,8 @@
 #include "daemon/frontends/kubelet/server/certificates.hpp"
 
+#include "common/io/retry.hpp"
 #include "common/util/log.hpp"
 #include "common/util/stored.hpp"
-#include "common/io/retry.hpp"
 
 namespace interlink::kubelet {
 
@@ -18,22 +18,23 @@ namespace {
 
 constexpr std::string_view signing_requests = "/apis/certificates.k8s.io/v1/certificatesigningrequests";
 
-/// Empty while the request is pending. Throws `refusal`.
+/// Empty while the request is pending. Throws `validation_error`.
 std::string certificate_in(const field& request) {
   for (const auto& each : request["status"]["conditions"].items()) {
     const auto type = each["type"].text();
-    if (type == "Denied" || type == "Failed") throw refusal(cat(type, ": ", each["message"].text()), fault::forbidden);
+    if (type == "Denied" || type == "Failed")
+      throw validation_error(cat(type, ": ", each["message"].text()), fault::forbidden);
   }
   return from_base64(request["status"]["certificate"].text()).value_or("");
 }
 
 }  // namespace
 
-certificates::certificates(const config::settings& site, apiserver::endpoint& server, http::server& port,
+certificates::certificates(const config::settings& config, k8s_client::endpoint& server, http::server& port,
                            std::string address)
-    : settings_(*site.kubernetes),
-      data_folder_(site.data_folder),
-      node_(site.node.name),
+    : settings_(*config.kubernetes),
+      data_directory_(config.data_directory),
+      node_(config.node.name),
       address_(std::move(address)),
       server_(&server),
       api_(server, 1),
@@ -45,7 +46,7 @@ result<> certificates::read_files(tls::identity& own, std::string& authorities) 
                          std::tuple("ClientCAFile", &settings_.client_ca_file, &authorities)};
   for (const auto& [key, path, content] : files) {
     if (path->empty()) continue;
-    auto text = os::read_file(*path);
+    auto text = io::read_file(*path);
     if (!text) return fail(cat("Kubernetes.", key, ": ", text.error().message));
     *content = std::move(*text);
   }
@@ -66,7 +67,7 @@ result<> certificates::start() {
   auto own = tls::make_self_signed(address_);
   if (!own) return std::unexpected(own.error());
   if (settings_.requests_certificate) {
-    const auto kept = os::read_file(issued_path()).and_then([](const std::string& text) {
+    const auto kept = io::read_file(issued_path()).and_then([](const std::string& text) {
       return stored::decode_versioned<issued_certificate>(text, issued_certificate{}.version);
     });
     is_issued_ = kept && tls::renewal_time(kept->certificate, address_) != 0;
@@ -75,39 +76,40 @@ result<> certificates::start() {
   std::string authorities;
   auto used = read_files(*own, authorities).and_then([&] { return use(*own, authorities); });
   if (!used) return used;
-  os::supervise("reading the kubelet's certificates", [this] { return keep_fresh(); });
+  io::supervise("reading the kubelet's certificates", [this] { return keep_fresh(); });
   if (settings_.requests_certificate)
-    os::supervise("requesting the kubelet's certificate", [this] { return keep_certified(); });
+    io::supervise("requesting the kubelet's certificate", [this] { return keep_certified(); });
   return {};
 }
 
 task<result<std::string>> certificates::authorities_of_the_cluster() {
   const auto map =
-      co_await api_.get(apiserver::path_of("kube-system", "configmaps", "extension-apiserver-authentication"));
+      co_await api_.get(k8s_client::path_of("kube-system", "configmaps", "extension-apiserver-authentication"));
   if (!map && map.error().kind != fault::not_found) co_return std::unexpected(map.error());
   const auto content = map.value_or(json::value());
   // Most clusters have one authority for servers and clients.
-  co_return reading(
+  co_return try_parse(
       [&] { return field(content, "")["data"]["client-ca-file"].text(server_->present_access().authorities); });
 }
 
 task<> certificates::keep_fresh() {
-  for (std::string last_problem;;) {
+  for (std::string last_error;;) {
     result<std::string> authorities = authorities_;
     if (settings_.client_ca_file.empty()) authorities = co_await authorities_of_the_cluster();
     auto own = own_;
     auto outcome = authorities.transform([](const std::string& /*text*/) {});
     auto believed = authorities.value_or(authorities_);
     result<> read;
-    co_await os::offload_reading([&] { read = read_files(own, believed); });
+    co_await io::offload_reading([&] { read = read_files(own, believed); });
     if (settings_.key_file.empty()) own = own_;
     if (read) read = use(std::move(own), std::move(believed));
     if (!read) outcome = read;
 
-    const auto problem = outcome ? "" : outcome.error().message;
-    if (!outcome && problem != last_problem) log::warning("the kubelet's port keeps its certificates: ", problem);
-    last_problem = problem;
-    co_await os::sleep_for(outcome ? 60s : 3s);
+    const auto error_message = outcome ? "" : outcome.error().message;
+    if (!outcome && error_message != last_error)
+      log::warning("the kubelet's port keeps its certificates: ", error_message);
+    last_error = error_message;
+    co_await io::sleep_for(outcome ? 60s : 3s);
   }
 }
 
@@ -120,16 +122,16 @@ task<result<tls::identity>> certificates::request_certificate() {
   const json::object request{{"metadata", json::object{{"generateName", "interlink-htcondor-"}}}, {"spec", spec}};
   const auto created = co_await api_.create(std::string(signing_requests), request);
   const auto name = created.and_then([](const json::value& object) {
-    return reading([&] { return field(object, "")["metadata"]["name"].required_text(); });
+    return try_parse([&] { return field(object, "")["metadata"]["name"].required_text(); });
   });
   if (!name) co_return std::unexpected(name.error());
   log::info("the kubelet's certificate awaits: kubectl certificate approve ", *name);
 
   // The cluster clears away a request that nobody answers.
-  for (os::retry_waits waits(15s);; co_await os::sleep_for(waits.next())) {
-    const auto present = co_await api_.get(cat(signing_requests, "/", web::escape(*name)));
+  for (io::retry_waits waits(15s);; co_await io::sleep_for(waits.next())) {
+    const auto present = co_await api_.get(cat(signing_requests, "/", http_client::escape(*name)));
     const auto certificate = present.and_then(
-        [](const json::value& object) { return reading([&] { return certificate_in(field(object, "")); }); });
+        [](const json::value& object) { return try_parse([&] { return certificate_in(field(object, "")); }); });
     if (!certificate && certificate.error().kind != fault::unavailable) co_return std::unexpected(certificate.error());
     if (certificate && !certificate->empty()) co_return tls::identity{*certificate, made->key};
   }
@@ -137,18 +139,18 @@ task<result<tls::identity>> certificates::request_certificate() {
 
 task<> certificates::keep_certified() {
   for (;;) {
-    while (is_issued_ && wall_now() < tls::renewal_time(own_.certificate, address_)) co_await os::sleep_for(60s);
+    while (is_issued_ && wall_now() < tls::renewal_time(own_.certificate, address_)) co_await io::sleep_for(60s);
     const auto issued = co_await request_certificate();
     auto outcome = issued.and_then([this](const tls::identity& own) { return use(own, authorities_); });
     if (outcome) {
       is_issued_ = true;
       log::info("the kubelet's port has its certificate from the cluster");
       const auto text = stored::encode(issued_certificate{.certificate = own_.certificate, .key = own_.key});
-      co_await os::offload([&] { outcome = os::replace_file(issued_path(), text); });
+      co_await io::offload([&] { outcome = io::replace_file(issued_path(), text); });
     }
     if (!outcome) log::warning("Kubernetes.RequestCertificate: ", outcome.error().message);
     const bool is_an_outage = !outcome && outcome.error().kind == fault::unavailable;
-    co_await os::sleep_for(is_an_outage ? 10s : 300s);
+    co_await io::sleep_for(is_an_outage ? 10s : 300s);
   }
 }
 

@@ -1,8 +1,8 @@
 #pragma once
 
+#include "daemon/config/settings.hpp"
 #include "daemon/k8s_client/client.hpp"
 #include "daemon/server/server.hpp"
-#include "daemon/config/settings.hpp"
 
 namespace interlink::kubelet {
 
@@ -10,7 +10,7 @@ namespace interlink::kubelet {
 /// It lives as long as the loop runs.
 class certificates {
  public:
-  certificates(const config::settings& site, apiserver::endpoint& server, http::server& port, std::string address);
+  certificates(const config::settings& config, k8s_client::endpoint& server, http::server& port, std::string address);
 
   /// Fails if a file that the settings name cannot be used.
   result<> start();
@@ -18,7 +18,7 @@ class certificates {
  private:
   /// These two block.
   result<> read_files(tls::identity& own, std::string& authorities) const;
-  [[nodiscard]] std::string issued_path() const { return data_folder_ + "/kubelet-certificate.json"; }
+  [[nodiscard]] std::string issued_path() const { return data_directory_ + "/kubelet-certificate.json"; }
 
   result<> use(tls::identity own, std::string authorities);
   task<> keep_fresh();
@@ -27,11 +27,11 @@ class certificates {
   task<result<tls::identity>> request_certificate();
 
   config::kubernetes_settings settings_;
-  std::string data_folder_;
+  std::string data_directory_;
   std::string node_;
   std::string address_;
-  apiserver::endpoint* server_;
-  apiserver::client api_;
+  k8s_client::endpoint* server_;
+  k8s_client::client api_;
   http::server* port_;
   tls::identity own_;
   std::string authorities_;

@@ -2,25 +2,25 @@
 
 #include "daemon/frontends/kubelet/server/spdy_connection.hpp"
 
-namespace interlink::reach {
+namespace interlink::links {
 namespace {
 
 /// This SPDY has no flow control, so an upload that the pod does not take holds up the caller's other connections.
 /// It is cut off after the first of these if there are any, and otherwise after the second.
 constexpr duration stall_beside_others = 10s;
 constexpr duration stall_alone = 5min;
-constexpr std::size_t most_half_pairs = 256;
+constexpr std::size_t max_half_pairs = 256;
 
 class forwarder : public std::enable_shared_from_this<forwarder> {
  public:
-  forwarder(std::shared_ptr<visit> guest, std::shared_ptr<spdy::connection> caller)
-      : guest_(std::move(guest)), caller_(std::move(caller)) {}
+  forwarder(std::shared_ptr<pod_session> session, std::shared_ptr<spdy::connection> caller)
+      : session_(std::move(session)), caller_(std::move(caller)) {}
 
   task<> run() {
-    const os::on_exit leave([this] { caller_->close(); });
+    const io::on_exit leave([this] { caller_->close(); });
     caller_->spawn(close_all_with_the_caller(shared_from_this()));
     for (;;) {
-      caller_->close_at(steady_now() + spdy::longest_idleness);
+      caller_->close_at(steady_now() + spdy::max_idleness);
       auto next = co_await caller_->next();
       if (!next) co_return;
       auto taking =
@@ -42,18 +42,18 @@ class forwarder : public std::enable_shared_from_this<forwarder> {
   };
 
   task<> take_stream(spdy::event opened) {
-    if (half_pairs_.size() >= most_half_pairs) co_return caller_->close();
+    if (half_pairs_.size() >= max_half_pairs) co_return caller_->close();
     const auto request = opened.headers["requestid"].substr(0, 64);
     auto& half = half_pairs_[request];
     (opened.headers["streamtype"] == "error" ? half.error : half.data) = opened.id;
     if (half.data == 0 || half.error == 0) co_return;
     const auto pair = half_pairs_.extract(request).mapped();
 
-    const link::request asked{.what = link::purpose::forward,
+    const link::request asked{.what = link::request_type::forward,
                               .port = to_number<std::uint16_t>(opened.headers["port"]).value_or(0)};
-    const auto pod = co_await guest_->open(asked);
+    const auto pod = co_await session_->open(asked);
     // A problem would end kubectl, and so all the connections that are within the limit.
-    if (!pod && pod.error().kind == fault::refused) co_return co_await reset_pair(pair);
+    if (!pod && pod.error().kind == fault::over_quota) co_return co_await reset_pair(pair);
     if (!pod) co_return co_await end_pair(pair, pod.error().message);
     if (!caller_->is_open()) co_return;
     const auto connection = std::make_shared<forwarded>(*pod);
@@ -70,16 +70,16 @@ class forwarder : public std::enable_shared_from_this<forwarder> {
     if (next.what == spdy::event::kind::reset) co_return pod->close();
     const auto deadline = steady_now() + (by_data_stream_.size() > 1 ? stall_beside_others : stall_alone);
     bool is_sent = true;
-    if (!next.bytes.empty()) is_sent = co_await pod->send(link::lane::input, std::move(next.bytes), deadline);
-    if (is_sent && next.is_last) is_sent = co_await pod->send(link::lane::end, "", deadline);
+    if (!next.bytes.empty()) is_sent = co_await pod->send(link::channel::input, std::move(next.bytes), deadline);
+    if (is_sent && next.is_last) is_sent = co_await pod->send(link::channel::end, "", deadline);
     if (is_sent || !pod->is_open()) co_return;
     connection->is_wanted = false;
     pod->close();
   }
 
   /// kubectl ends altogether when it reads a problem.
-  task<> end_pair(stream_pair pair, std::string problem) {
-    if (!problem.empty()) co_await caller_->send(pair.error, problem);
+  task<> end_pair(stream_pair pair, std::string error_message) {
+    if (!error_message.empty()) co_await caller_->send(pair.error, error_message);
     co_await caller_->finish(pair.data);
     co_await caller_->finish(pair.error);
   }
@@ -92,13 +92,13 @@ class forwarder : public std::enable_shared_from_this<forwarder> {
   static task<> pass_answers(std::shared_ptr<forwarder> self, stream_pair pair, std::shared_ptr<forwarded> connection) {
     const auto pod = connection->pod;
     auto next = co_await pod->receive();
-    while (next && next->on == link::lane::output) {
+    while (next && next->on == link::channel::output) {
       co_await self->caller_->send(pair.data, next->bytes);
       next = co_await pod->receive();
     }
     if (next) {
-      auto problem = next->on == link::lane::outcome ? link::outcome_in(next).problem : "";
-      co_await self->end_pair(pair, std::move(problem));
+      auto error_message = next->on == link::channel::outcome ? link::outcome_in(next).error_message : "";
+      co_await self->end_pair(pair, std::move(error_message));
     } else if (connection->is_wanted) {
       // kubectl takes a reset for the end of the data, so only a problem shows that a download was cut.
       co_await self->end_pair(pair, "the connection was reset in the pod, or the link to the pod was lost");
@@ -115,7 +115,7 @@ class forwarder : public std::enable_shared_from_this<forwarder> {
     for (const auto& [id, each] : self->by_data_stream_) each->pod->close();
   }
 
-  std::shared_ptr<visit> guest_;
+  std::shared_ptr<pod_session> session_;
   std::shared_ptr<spdy::connection> caller_;
   std::map<std::string, stream_pair> half_pairs_;  // by the header `requestID`
   std::map<std::uint32_t, std::shared_ptr<forwarded>> by_data_stream_;
@@ -123,10 +123,11 @@ class forwarder : public std::enable_shared_from_this<forwarder> {
 
 }  // namespace
 
-task<> serve_port_forward(std::shared_ptr<visit> guest, std::shared_ptr<os::channel> peer, std::string unread) {
+task<> serve_port_forward(std::shared_ptr<pod_session> session, std::shared_ptr<io::connection> peer,
+                          std::string unread) {
   auto caller = spdy::connection::take_over(std::move(peer), std::move(unread));
-  const auto self = std::make_shared<forwarder>(std::move(guest), std::move(caller));
+  const auto self = std::make_shared<forwarder>(std::move(session), std::move(caller));
   co_await self->run();
 }
 
-}  // namespace interlink::reach
+}  // namespace interlink::links

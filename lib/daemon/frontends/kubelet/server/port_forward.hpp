@@ -4,10 +4,11 @@
 
 /// Kubernetes' protocol for port-forward: two SPDY streams for each TCP connection, one for its data and one for an
 /// error.
-namespace interlink::reach {
+namespace interlink::links {
 
 inline constexpr std::string_view forward_protocol = "portforward.k8s.io";
 
-task<> serve_port_forward(std::shared_ptr<visit> guest, std::shared_ptr<os::channel> peer, std::string unread);
+task<> serve_port_forward(std::shared_ptr<pod_session> session, std::shared_ptr<io::connection> peer,
+                          std::string unread);
 
-}  // namespace interlink::reach
+}  // namespace interlink::links

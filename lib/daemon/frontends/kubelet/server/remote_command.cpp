@@ -1,16 +1,16 @@
 #include "daemon/frontends/kubelet/server/remote_command.hpp"
 
-namespace interlink::reach {
+namespace interlink::links {
 namespace {
 
-using link::lane;
+using link::channel;
 using caller_ptr = std::shared_ptr<spdy::connection>;
 /// By the header `streamType`.
 using stream_ids = std::map<std::string, std::uint32_t, std::less<>>;
 
 /// Closing first could reset the connection, and lose what the caller has not read yet.
 constexpr duration time_to_leave = 60s;
-constexpr std::size_t longest_size_message = 256;
+constexpr std::size_t max_size_message = 256;
 
 std::uint32_t id_of(const stream_ids& ids, std::string_view type) {
   const auto found = ids.find(type);
@@ -38,13 +38,13 @@ std::optional<link::terminal_size> take_terminal_size(std::string& unread) {
   const auto end = unread.rfind('\n');
   const auto lines = split(std::string_view(unread).substr(0, end + 1), "\n");
   unread.erase(0, end + 1);
-  keep_end(unread, longest_size_message);
+  keep_end(unread, max_size_message);
   if (lines.empty()) return std::nullopt;
   const auto size = parse_json(lines.back()).and_then([](const json::value& object) {
     const auto side = [&](std::string_view key) {
       return static_cast<std::uint16_t>(field(object, "")[key].number(0, 0, UINT16_MAX));
     };
-    return reading([&] { return link::terminal_size{side("Width"), side("Height")}; });
+    return try_parse([&] { return link::terminal_size{side("Width"), side("Height")}; });
   });
   return size ? std::optional(*size) : std::nullopt;
 }
@@ -55,15 +55,15 @@ task<> pass_callers_input(caller_ptr caller, stream_ids ids, link::stream_ptr po
     auto next = co_await caller->next();
     if (!next) co_return;
     if (next->what == spdy::event::kind::opened) co_return caller->close();
-    if (pod->is_open()) caller->close_at(steady_now() + spdy::longest_idleness);
+    if (pod->is_open()) caller->close_at(steady_now() + spdy::max_idleness);
     if (next->id == id_of(ids, "resize")) {
       const auto size = take_terminal_size(sizes += next->bytes);
-      if (size) co_await pod->send(lane::resize, link::encode(*size));
+      if (size) co_await pod->send(channel::resize, link::encode(*size));
     } else if (next->id == id_of(ids, "stdin")) {
       // To the command, an end of its input would make an upload that was cut look whole.
       if (next->what == spdy::event::kind::reset && !has_input_ended) co_return caller->close();
-      if (!next->bytes.empty()) co_await pod->send(lane::input, std::move(next->bytes));
-      if (next->is_last && !std::exchange(has_input_ended, true)) co_await pod->send(lane::end, "");
+      if (!next->bytes.empty()) co_await pod->send(channel::input, std::move(next->bytes));
+      if (next->is_last && !std::exchange(has_input_ended, true)) co_await pod->send(channel::end, "");
     }
   }
 }
@@ -76,15 +76,15 @@ task<> close_with_the_caller(caller_ptr caller, link::stream_ptr pod) {
 task<link::outcome> pass_pods_output(caller_ptr caller, stream_ids ids, link::stream_ptr pod) {
   for (;;) {
     const auto next = co_await pod->receive();
-    const bool is_output = next && (next->on == lane::output || next->on == lane::errors);
+    const bool is_output = next && (next->on == channel::output || next->on == channel::errors);
     if (!is_output) co_return link::outcome_in(next);
-    const auto id = id_of(ids, next->on == lane::output ? "stdout" : "stderr");
+    const auto id = id_of(ids, next->on == channel::output ? "stdout" : "stderr");
     if (id != 0) co_await caller->send(id, next->bytes);
   }
 }
 
 task<link::outcome> run_session(caller_ptr caller, stream_ids ids, link::stream_ptr pod) {
-  const os::on_exit leave([&pod] { pod->close(); });
+  const io::on_exit leave([&pod] { pod->close(); });
   caller->spawn(pass_callers_input(caller, ids, pod));
   caller->spawn(close_with_the_caller(caller, pod));
   co_return co_await pass_pods_output(caller, ids, pod);
@@ -98,8 +98,8 @@ task<> discard_input(caller_ptr caller) {
 }  // namespace
 
 std::string status_of(const link::outcome& last) {
-  if (!last.problem.empty())
-    return to_text(json::object{{"status", "Failure"}, {"reason", "InternalError"}, {"message", last.problem}});
+  if (!last.error_message.empty())
+    return to_text(json::object{{"status", "Failure"}, {"reason", "InternalError"}, {"message", last.error_message}});
   if (last.code == 0) return to_text(json::object{{"status", "Success"}});
   const json::object cause{{"reason", "ExitCode"}, {"message", cat(last.code)}};
   json::object status{{"status", "Failure"},
@@ -109,20 +109,20 @@ std::string status_of(const link::outcome& last) {
   return to_text(status);
 }
 
-task<> serve_command(command_streams wanted, session_opener open_session, std::shared_ptr<os::channel> peer,
+task<> serve_command(command_streams wanted, session_opener open_session, std::shared_ptr<io::connection> peer,
                      std::string unread) {
   const auto caller = spdy::connection::take_over(std::move(peer), std::move(unread));
-  const os::on_exit leave([&caller] { caller->close(); });
+  const io::on_exit leave([&caller] { caller->close(); });
   const auto ids = co_await await_streams(caller, wanted);
   if (!ids) co_return;
-  caller->close_at(steady_now() + spdy::longest_idleness);
+  caller->close_at(steady_now() + spdy::max_idleness);
 
   const auto pod = co_await open_session();
   link::outcome last;
   if (pod) {
     last = co_await run_session(caller, *ids, *pod);
   } else {
-    last.problem = pod.error().message;
+    last.error_message = pod.error().message;
     caller->spawn(discard_input(caller));
   }
   const auto status = status_of(last);
@@ -132,4 +132,4 @@ task<> serve_command(command_streams wanted, session_opener open_session, std::s
   co_await caller->await_close();
 }
 
-}  // namespace interlink::reach
+}  // namespace interlink::links

@@ -5,7 +5,7 @@
 
 /// Kubernetes' protocol for exec and attach: a SPDY stream for each of stdin, stdout, stderr, the terminal's size and
 /// the result.
-namespace interlink::reach {
+namespace interlink::links {
 
 inline constexpr std::string_view command_protocol = "v4.channel.k8s.io";
 
@@ -25,7 +25,7 @@ using session_opener = std::function<task<result<link::stream_ptr>>()>;
 
 /// Opens the session once the caller has made all its streams, so that a call which fails before then has run nothing.
 /// Returns when the connection has closed.
-task<> serve_command(command_streams wanted, session_opener open_session, std::shared_ptr<os::channel> peer,
+task<> serve_command(command_streams wanted, session_opener open_session, std::shared_ptr<io::connection> peer,
                      std::string unread);
 
-}  // namespace interlink::reach
+}  // namespace interlink::links

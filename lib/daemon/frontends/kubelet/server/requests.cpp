@@ -8,8 +8,8 @@ namespace {
 using query_items = std::vector<std::pair<std::string, std::string>>;
 
 query_items items_of(std::string_view query) {
-  auto items = web::parse_query(query);
-  if (!items) throw refusal("the query is malformed");
+  auto items = http_client::parse_query(query);
+  if (!items) throw validation_error("the query is malformed");
   return std::move(*items);
 }
 
@@ -17,21 +17,21 @@ bool is_set(std::string_view value) { return value != "0" && lowercase(value) !=
 
 std::int64_t number_from(std::string_view name, std::string_view value, std::int64_t least) {
   const auto number = to_number(value);
-  if (!number || *number < least) throw refusal(cat(name, ": must be a whole number of at least ", least));
+  if (!number || *number < least) throw validation_error(cat(name, ": must be a whole number of at least ", least));
   return *number;
 }
 
 timestamp since_from(std::string_view name, std::string_view value, timestamp now) {
   if (name == "sinceSeconds") return now - (std::min(number_from(name, value, 1), now / one_second) * one_second);
   const auto time = parse_time(value);
-  if (!time) throw refusal("sinceTime: must be a time in RFC 3339");
+  if (!time) throw validation_error("sinceTime: must be a time in RFC 3339");
   return *time;
 }
 
 }  // namespace
 
 result<pods::log_request> read_log_options(std::string_view query, timestamp now) {
-  return reading([&] {
+  return try_parse([&] {
     pods::log_request asked;
     bool has_since = false;
     for (const auto& [name, value] : items_of(query)) {
@@ -44,18 +44,19 @@ result<pods::log_request> read_log_options(std::string_view query, timestamp now
         asked.from_the_end = asked.options.tail == 0;
       }
       if (name == "sinceSeconds" || name == "sinceTime") {
-        if (std::exchange(has_since, true)) throw refusal("at most one of sinceSeconds and sinceTime may be given");
+        if (std::exchange(has_since, true))
+          throw validation_error("at most one of sinceSeconds and sinceTime may be given");
         asked.options.since = since_from(name, value, now);
       }
       if (name == "stream" && value != "All")
-        throw refusal("stream: a container's stdout and stderr are one stream here");
+        throw validation_error("stream: a container's stdout and stderr are one stream here");
     }
     return asked;
   });
 }
 
 result<command_options> read_command_options(std::string_view query) {
-  return reading([&] {
+  return try_parse([&] {
     command_options asked;
     auto& streams = asked.streams;
     for (const auto& [name, value] : items_of(query)) {
@@ -68,7 +69,7 @@ result<command_options> read_command_options(std::string_view query) {
     // A terminal has one output.
     if (streams.terminal) streams.errors = false;
     if (!streams.input && !streams.output && !streams.errors)
-      throw refusal("one of stdin, stdout and stderr is needed");
+      throw validation_error("one of stdin, stdout and stderr is needed");
     return asked;
   });
 }

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "daemon/jobs/pods/log_stream.hpp"
 #include "daemon/frontends/kubelet/server/remote_command.hpp"
+#include "daemon/jobs/pods/log_stream.hpp"
 
 /// What the API server asks of a kubelet. No IO.
 namespace interlink::kubelet {
@@ -11,7 +11,7 @@ result<pods::log_request> read_log_options(std::string_view query, timestamp now
 
 struct command_options {
   strings command;
-  reach::command_streams streams;
+  links::command_streams streams;
 };
 
 /// The options of /exec and /attach.

@@ -1,11 +1,11 @@
 #include "daemon/frontends/kubelet/server/server.hpp"
 
+#include "common/io/system.hpp"
 #include "common/util/log.hpp"
+#include "daemon/frontends/kubelet/server/port_forward.hpp"
 #include "daemon/frontends/kubelet/server/requests.hpp"
 #include "daemon/frontends/kubelet/server/usage.hpp"
 #include "daemon/htcondor/capacity/object.hpp"
-#include "common/io/system.hpp"
-#include "daemon/frontends/kubelet/server/port_forward.hpp"
 
 namespace interlink::kubelet {
 namespace {
@@ -36,22 +36,22 @@ result<http::reply> switch_to_spdy(const http::request& request, std::string_vie
 
 }  // namespace
 
-port::port(reach::gateway way, apiserver::endpoint& server, const pod_keeper& bound,
+port::port(links::session_context context, k8s_client::endpoint& server, const pod_controller& bound,
            std::function<std::string()> render_metrics)
-    : way_(way),
-      meter_(way, way.site->node.name),
+    : context_(context),
+      stats_(context, context.config->node.name),
       bound_(&bound),
       render_metrics_(std::move(render_metrics)),
-      address_(node::internal_address(*way.site, os::own_addresses())),
-      callers_(server, way.site->node.name),
+      address_(capacity::internal_address(*context.config, io::own_addresses())),
+      authenticator_(server, context.config->node.name),
       listener_([this](http::request& request) { return answer(&request); }, kubelet_port_limits),
-      certificates_(*way.site, server, listener_, address_) {}
+      certificates_(*context.config, server, listener_, address_) {}
 
 result<> port::start() {
-  const auto& chosen = way_.site->kubernetes->listen_address;
+  const auto& chosen = context_.config->kubernetes->listen_address;
   const auto address = chosen.empty() ? address_ : chosen;
   if (auto secured = certificates_.start(); !secured) return secured;
-  const auto listening = listener_.listen(address, way_.site->node.kubelet_port);
+  const auto listening = listener_.listen(address, context_.config->node.kubelet_port);
   if (!listening) return fail("Node.InternalIP and Node.KubeletPort: " + listening.error().message);
   log::info("the kubelet's port is ", address, ":", *listening);
   return {};
@@ -63,14 +63,14 @@ task<http::reply> port::answer(http::request* request) {
   // The right to read must not open a way into a pod, whichever method asks for it.
   const bool enters_a_pod = route == "exec" || route == "attach" || route == "portForward";
   const std::string verb = request->method == "GET" && !enters_a_pod ? "get" : "create";
-  auto caller = co_await callers_.admit(request, verb, subresource_of(route));
+  auto caller = co_await authenticator_.admit(request, verb, subresource_of(route));
   if (!caller) co_return std::move(caller.error());
   request->mark_authorized();
   asked.caller = std::move(*caller);
 
   const auto depth = asked.segments.size();
-  if (route == "exec" && depth == 4) co_return co_await answer_command(std::move(asked), link::purpose::exec);
-  if (route == "attach" && depth == 4) co_return co_await answer_command(std::move(asked), link::purpose::attach);
+  if (route == "exec" && depth == 4) co_return co_await answer_command(std::move(asked), link::request_type::exec);
+  if (route == "attach" && depth == 4) co_return co_await answer_command(std::move(asked), link::request_type::attach);
   if (route == "portForward" && depth == 3) co_return co_await answer_port_forward(std::move(asked));
   if (request->method != "GET") co_return plain_refusal({"there is no such route", fault::not_found});
   if (route == "containerLogs" && depth == 4) co_return co_await answer_logs(std::move(asked));
@@ -83,12 +83,13 @@ task<http::reply> port::answer(http::request* request) {
 }
 
 result<std::string> port::uid_in(const call& asked) const {
-  const auto& space = asked.segments.at(1);
+  const auto& namespace_name = asked.segments.at(1);
   const auto& name = asked.segments.at(2);
-  const auto* const pod = bound_->find(space, name);
+  const auto* const pod = bound_->find(namespace_name, name);
   if (pod == nullptr && !bound_->has_listed()) return fail("the node has not read its pods yet", fault::unavailable);
-  if (pod == nullptr) return fail(cat("this node has no pod ", quote(cat(space, "/", name))), fault::not_found);
-  if (way_.pods->find(pod->uid) != nullptr) return pod->uid;
+  if (pod == nullptr)
+    return fail(cat("this node has no pod ", quote(cat(namespace_name, "/", name))), fault::not_found);
+  if (context_.pods->find(pod->uid) != nullptr) return pod->uid;
   if (pod->is_terminal) return fail(cat("the node has kept nothing of pod ", quote(name)), fault::malformed);
   return fail(cat("pod ", quote(name), " is waiting to start"), fault::malformed);
 }
@@ -100,59 +101,55 @@ task<http::reply> port::answer_logs(call asked) {
   if (!wanted) co_return plain_refusal(wanted.error());
   wanted->uid = *uid;
   wanted->container = asked.segments.at(3);
-  const auto stream = co_await way_.pods->logs(*wanted);
+  const auto stream = co_await context_.pods->logs(*wanted);
   if (!stream) co_return plain_refusal(stream.error());
   http::reply streamed{.content_type = "text/plain"};
-  streamed.owner = reach::owner_of(*way_.pods, *uid);
+  streamed.owner = links::owner_of(*context_.pods, *uid);
   streamed.more = [source = *stream] { return source->next(); };
   co_return streamed;
 }
 
-task<http::reply> port::answer_command(call asked, link::purpose what) {
+task<http::reply> port::answer_command(call asked, link::request_type what) {
   const auto uid = uid_in(asked);
   if (!uid) co_return plain_refusal(uid.error());
   const auto options = read_command_options(asked.request->query);
   if (!options) co_return plain_refusal(options.error());
-  auto switching = switch_to_spdy(*asked.request, reach::command_protocol);
+  auto switching = switch_to_spdy(*asked.request, links::command_protocol);
   if (!switching) co_return plain_refusal(switching.error());
 
-  const auto guest = std::make_shared<reach::visit>(way_, *uid, asked.caller);
+  const auto session = std::make_shared<links::pod_session>(context_, *uid, asked.caller);
   const link::request wanted{.what = what,
                              .name = asked.segments.at(3),
                              .command = options->command,
                              .input = options->streams.input,
                              .terminal = options->streams.terminal};
-  const auto verified = co_await guest->verify(wanted);
-  if (!verified) {
-    auto refused = plain_refusal(verified.error());
-    if (verified.error().kind == fault::refused) refused.status = 429;
-    co_return refused;
-  }
-  const reach::session_opener open_session = [guest, wanted] { return guest->open(wanted); };
-  switching->owner = reach::owner_of(*way_.pods, *uid);
-  switching->take_over = std::bind_front(reach::serve_command, options->streams, open_session);
+  const auto verified = co_await session->verify(wanted);
+  if (!verified) co_return plain_refusal(verified.error());
+  const links::session_opener open_session = [session, wanted] { return session->open(wanted); };
+  switching->owner = links::owner_of(*context_.pods, *uid);
+  switching->take_over = std::bind_front(links::serve_command, options->streams, open_session);
   co_return std::move(*switching);
 }
 
 task<http::reply> port::answer_port_forward(call asked) {
   const auto uid = uid_in(asked);
   if (!uid) co_return plain_refusal(uid.error());
-  auto switching = switch_to_spdy(*asked.request, reach::forward_protocol);
+  auto switching = switch_to_spdy(*asked.request, links::forward_protocol);
   if (!switching) co_return plain_refusal(switching.error());
-  const auto guest = std::make_shared<reach::visit>(way_, *uid, asked.caller);
-  const auto admitted = co_await guest->admit(link::purpose::forward);
+  const auto session = std::make_shared<links::pod_session>(context_, *uid, asked.caller);
+  const auto admitted = co_await session->admit(link::request_type::forward);
   if (!admitted) co_return plain_refusal(admitted.error());
-  switching->owner = reach::owner_of(*way_.pods, *uid);
-  switching->take_over = std::bind_front(reach::serve_port_forward, guest);
+  switching->owner = links::owner_of(*context_.pods, *uid);
+  switching->take_over = std::bind_front(links::serve_port_forward, session);
   co_return std::move(*switching);
 }
 
 task<http::reply> port::answer_usage(bool as_summary) {
-  if (!way_.site->link) co_return plain_refusal({"without a Link section no pod is measured", fault::not_found});
-  const auto usage = co_await meter_.read();
+  if (!context_.config->link) co_return plain_refusal({"without a Link section no pod is measured", fault::not_found});
+  const auto usage = co_await stats_.read();
   http::reply told{.content_type = as_summary ? "application/json" : "text/plain; version=0.0.4"};
-  const auto node = way_.site->node.name;
-  co_await os::offload([&] { told.body = as_summary ? stats_summary(*usage, node) : resource_metrics(*usage); });
+  const auto node = context_.config->node.name;
+  co_await io::offload([&] { told.body = as_summary ? stats_summary(*usage, node) : resource_metrics(*usage); });
   co_return told;
 }
 

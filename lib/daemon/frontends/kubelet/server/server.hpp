@@ -1,8 +1,8 @@
 #pragma once
 
+#include "daemon/frontends/kubelet/pods/pod_controller.hpp"
 #include "daemon/frontends/kubelet/server/authenticator.hpp"
 #include "daemon/frontends/kubelet/server/certificates.hpp"
-#include "daemon/frontends/kubelet/pods/pod_controller.hpp"
 #include "daemon/links/stats_collector.hpp"
 
 namespace interlink::kubelet {
@@ -10,7 +10,7 @@ namespace interlink::kubelet {
 /// The listener that the API server calls for logs, exec and port-forward. It lives as long as the loop runs.
 class port {
  public:
-  port(reach::gateway way, apiserver::endpoint& server, const pod_keeper& bound,
+  port(links::session_context context, k8s_client::endpoint& server, const pod_controller& bound,
        std::function<std::string()> render_metrics);
 
   result<> start();
@@ -28,16 +28,16 @@ class port {
   /// The UID of the pod that /ROUTE/NAMESPACE/POD names.
   [[nodiscard]] result<std::string> uid_in(const call& asked) const;
   task<http::reply> answer_logs(call asked);
-  task<http::reply> answer_command(call asked, link::purpose what);
+  task<http::reply> answer_command(call asked, link::request_type what);
   task<http::reply> answer_port_forward(call asked);
   task<http::reply> answer_usage(bool as_summary);
 
-  reach::gateway way_;
-  reach::meter meter_;
-  const pod_keeper* bound_;
+  links::session_context context_;
+  links::stats_collector stats_;
+  const pod_controller* bound_;
   std::function<std::string()> render_metrics_;
   std::string address_;
-  callers callers_;
+  authenticator authenticator_;
   http::server listener_;
   certificates certificates_;
 };

@@ -2,7 +2,7 @@
 
 #include "common/util/bytes.hpp"
 
-namespace interlink::reach::spdy {
+namespace interlink::links::spdy {
 namespace {
 
 constexpr duration pinging_period = 5s;
@@ -12,7 +12,7 @@ constexpr std::uint32_t cancel_status = 5;
 
 }  // namespace
 
-std::shared_ptr<connection> connection::take_over(std::shared_ptr<os::channel> peer, std::string unread) {
+std::shared_ptr<connection> connection::take_over(std::shared_ptr<io::connection> peer, std::string unread) {
   std::shared_ptr<connection> self(new connection(std::move(peer), std::move(unread)));
   self->spawn(keep_pinging(self));
   self->spawn(watch_deadline(self));
@@ -20,7 +20,7 @@ std::shared_ptr<connection> connection::take_over(std::shared_ptr<os::channel> p
 }
 
 void connection::spawn(task<> work) {
-  os::spawn_isolated("a session", std::move(work), [self = shared_from_this()] { self->close(); });
+  io::spawn_isolated("a session", std::move(work), [self = shared_from_this()] { self->close(); });
 }
 
 /// While a pod takes no input nothing is read here, so only a write can show that the peer has left.
@@ -59,7 +59,7 @@ task<std::optional<event>> connection::next() {
 }
 
 task<bool> connection::send(std::uint32_t stream, std::string_view bytes) {
-  close_at(steady_now() + longest_idleness);
+  close_at(steady_now() + max_idleness);
   return write(data_frame(stream, bytes, false));
 }
 
@@ -85,4 +85,4 @@ task<> connection::await_close() {
   while (is_open()) co_await closed_.wait_until();
 }
 
-}  // namespace interlink::reach::spdy
+}  // namespace interlink::links::spdy

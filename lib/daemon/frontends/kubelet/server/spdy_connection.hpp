@@ -5,13 +5,13 @@
 #include "common/io/connection.hpp"
 #include "daemon/frontends/kubelet/server/spdy_frames.hpp"
 
-namespace interlink::reach::spdy {
+namespace interlink::links::spdy {
 
 /// The server's side. One coroutine reads, and any number may write.
 class connection : public std::enable_shared_from_this<connection> {
  public:
   /// `unread` is what came with the handshake.
-  static std::shared_ptr<connection> take_over(std::shared_ptr<os::channel> peer, std::string unread);
+  static std::shared_ptr<connection> take_over(std::shared_ptr<io::connection> peer, std::string unread);
 
   /// Starts work whose exception closes this connection.
   void spawn(task<> work);
@@ -29,23 +29,23 @@ class connection : public std::enable_shared_from_this<connection> {
   [[nodiscard]] bool is_open() const { return peer_->socket().is_open(); }
 
  private:
-  connection(std::shared_ptr<os::channel> peer, std::string unread)
+  connection(std::shared_ptr<io::connection> peer, std::string unread)
       : peer_(std::move(peer)), unread_(std::move(unread)) {}
   task<bool> write(std::string frame);
   static task<> keep_pinging(std::shared_ptr<connection> self);
   static task<> watch_deadline(std::shared_ptr<connection> self);
 
-  std::shared_ptr<os::channel> peer_;
+  std::shared_ptr<io::connection> peer_;
   std::string unread_;
   frame_reader frames_;
   header_codec replies_{header_codec::direction::writing};
   std::deque<event> events_;
-  os::semaphore writing_{1};
+  io::semaphore writing_{1};
   instant deadline_ = steady_now() + 30s;
-  os::event closed_;
+  io::event closed_;
 };
 
 /// As under a kubelet, a session that carries nothing for this long is closed.
-inline constexpr duration longest_idleness = 4h;
+inline constexpr duration max_idleness = 4h;
 
-}  // namespace interlink::reach::spdy
+}  // namespace interlink::links::spdy

@@ -2,7 +2,7 @@
 
 #include "common/util/bytes.hpp"
 
-namespace interlink::reach::spdy {
+namespace interlink::links::spdy {
 namespace {
 
 constexpr std::size_t head_size = 8;
@@ -58,10 +58,10 @@ result<std::vector<event>> frame_reader::feed(std::string_view bytes) {
     const std::size_t length = read_big_endian(head);
 
     if ((first_word & control_bit) == 0) {
-      const auto piece = take_front(bytes, length - data_taken_);
-      data_taken_ += piece.size();
+      const auto chunk = take_front(bytes, length - data_taken_);
+      data_taken_ += chunk.size();
       const bool is_last = has_fin && data_taken_ == length;
-      if (!piece.empty() || is_last) found.push_back({event::kind::data, first_word, is_last, std::string(piece)});
+      if (!chunk.empty() || is_last) found.push_back({event::kind::data, first_word, is_last, std::string(chunk)});
       if (data_taken_ < length) break;
     } else {
       const bool is_our_version = (first_word & ~control_bit) >> 16 == spdy_version;
@@ -77,4 +77,4 @@ result<std::vector<event>> frame_reader::feed(std::string_view bytes) {
   return found;
 }
 
-}  // namespace interlink::reach::spdy
+}  // namespace interlink::links::spdy

@@ -4,7 +4,7 @@
 
 /// As much of SPDY/3.1 as the API server uses towards a kubelet, which is none of its flow control. No library that is
 /// still kept speaks it.
-namespace interlink::reach::spdy {
+namespace interlink::links::spdy {
 
 enum class control_type : std::uint16_t {  // NOLINT(performance-enum-size): as wide as on the wire
   syn_stream = 1,
@@ -41,4 +41,4 @@ class frame_reader {
   std::size_t data_taken_ = 0;
 };
 
-}  // namespace interlink::reach::spdy
+}  // namespace interlink::links::spdy

@@ -5,7 +5,7 @@
 
 #include "common/util/bytes.hpp"
 
-namespace interlink::reach::spdy {
+namespace interlink::links::spdy {
 namespace {
 
 constexpr std::size_t largest_header_block = 16 << 10;
@@ -114,4 +114,4 @@ std::string header_codec::write(const string_map& headers) {
   return compressed;
 }
 
-}  // namespace interlink::reach::spdy
+}  // namespace interlink::links::spdy

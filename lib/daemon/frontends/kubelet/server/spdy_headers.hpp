@@ -6,7 +6,7 @@
 
 struct z_stream_s;
 
-namespace interlink::reach::spdy {
+namespace interlink::links::spdy {
 
 /// One direction's header blocks, which SPDY compresses as one zlib stream. No IO.
 class header_codec {
@@ -29,4 +29,4 @@ class header_codec {
   std::unique_ptr<z_stream_s> state_;
 };
 
-}  // namespace interlink::reach::spdy
+}  // namespace interlink::links::spdy

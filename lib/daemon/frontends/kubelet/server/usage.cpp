@@ -43,7 +43,7 @@ json::object stats_of(const link::container_usage& used, timestamp measured) {
 
 }  // namespace
 
-std::string resource_metrics(const reach::node_usage& usage) {
+std::string resource_metrics(const links::node_usage& usage) {
   constexpr metrics::family start_time{"container_start_time_seconds", "When the container started."};
   usage_series of_the_node("node");
   usage_series of_pods("pod");
@@ -51,7 +51,7 @@ std::string resource_metrics(const reach::node_usage& usage) {
   auto starts = metrics::heading(start_time, "gauge");
   of_the_node.add("", usage.total, usage.measured);
   for (const auto& pod : usage.pods) {
-    const auto place = cat("namespace=\"", pod.space, "\",pod=\"", pod.name, "\"}");
+    const auto place = cat("namespace=\"", pod.namespace_name, "\",pod=\"", pod.name, "\"}");
     of_pods.add("{" + place, pod.total(), pod.measured);
     for (const auto& each : pod.containers) {
       const auto labels = cat("{container=\"", each.name, "\",", place);
@@ -62,14 +62,14 @@ std::string resource_metrics(const reach::node_usage& usage) {
   return cat(of_containers.text(), starts, of_the_node.text(), of_pods.text());
 }
 
-std::string stats_summary(const reach::node_usage& usage, const std::string& node) {
+std::string stats_summary(const links::node_usage& usage, const std::string& node) {
   json::object summary;
   summary["node"] = stats_of(usage.total, usage.measured);
   summary["node"].get_object()["nodeName"] = node;
   auto& pods = summary["pods"].emplace_array();
   for (const auto& pod : usage.pods) {
     auto item = stats_of(pod.total(), pod.measured);
-    item["podRef"] = json::object{{"name", pod.name}, {"namespace", pod.space}, {"uid", pod.uid}};
+    item["podRef"] = json::object{{"name", pod.name}, {"namespace", pod.namespace_name}, {"uid", pod.uid}};
     auto& containers = item["containers"].emplace_array();
     for (const auto& each : pod.containers)
       containers.emplace_back(stats_of(each, pod.measured)).get_object()["name"] = each.name;

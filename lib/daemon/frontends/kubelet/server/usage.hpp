@@ -6,8 +6,8 @@
 namespace interlink::kubelet {
 
 /// /metrics/resource, which metrics-server reads.
-std::string resource_metrics(const reach::node_usage& usage);
+std::string resource_metrics(const links::node_usage& usage);
 /// /stats/summary, with CPU and memory.
-std::string stats_summary(const reach::node_usage& usage, const std::string& node);
+std::string stats_summary(const links::node_usage& usage, const std::string& node);
 
 }  // namespace interlink::kubelet

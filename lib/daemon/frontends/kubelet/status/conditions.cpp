@@ -14,12 +14,12 @@ finding initialised(const pods::pod_status& status, const field& shown) {
   if (shown["status"].text() == "True") return {};
   strings incomplete;
   for (const auto& container : status.containers) {
-    const auto part = container.spec.part;
+    const auto part = container.spec.role;
     const bool has_run = container.started != 0 || container.last;
-    if (part == kube::role::main && has_run) return {};
+    if (part == k8s::container_role::main && has_run) return {};
     const bool has_completed = container.end && container.end->code == 0;
-    const bool is_done = part == kube::role::init ? has_completed : container.probes.started;
-    if (part != kube::role::main && !is_done) incomplete.push_back(container.spec.name);
+    const bool is_done = part == k8s::container_role::init ? has_completed : container.probes.started;
+    if (part != k8s::container_role::main && !is_done) incomplete.push_back(container.spec.name);
   }
   if (incomplete.empty()) return {};
   return {false, "ContainersNotInitialized", cat("containers with incomplete status: [", join(incomplete, " "), "]")};
@@ -30,7 +30,8 @@ finding containers_ready(const pods::pod_status& status, pods::pod_phase phase) 
   if (phase == pods::pod_phase::failed) return {false, "PodFailed"};
   strings unready;
   for (const auto& container : status.containers) {
-    if (container.spec.part != kube::role::init && !container.probes.ready) unready.push_back(container.spec.name);
+    if (container.spec.role != k8s::container_role::init && !container.probes.ready)
+      unready.push_back(container.spec.name);
   }
   if (unready.empty()) return {};
   return {false, "ContainersNotReady", cat("containers with unready status: [", join(unready, " "), "]")};

@@ -15,8 +15,9 @@ struct fact {
   }
 };
 
-std::string field_path_of(const tracking::container_spec& container) {
-  return cat(container.part == kube::role::main ? "spec.containers{" : "spec.initContainers{", container.name, "}");
+std::string field_path_of(const jobs::container_spec& container) {
+  return cat(container.role == k8s::container_role::main ? "spec.containers{" : "spec.initContainers{", container.name,
+             "}");
 }
 
 /// Why the pod as a whole waits, if that is worth telling.
@@ -35,8 +36,8 @@ class fact_finder {
       const auto where = status.access_point.empty() ? "" : " at " + status.access_point;
       facts_.push_back({{false, "Submitted", cat("Submitted as HTCondor job ", status.job, where)}});
     }
-    const auto main =
-        std::ranges::find(status.containers, kube::role::main, [](const auto& each) { return each.spec.part; });
+    const auto main = std::ranges::find(status.containers, k8s::container_role::main,
+                                        [](const auto& each) { return each.spec.role; });
     if (main != status.containers.end()) {
       if (auto wait = wait_of_the_pod(*main)) facts_.push_back({std::move(*wait)});
     }
@@ -65,14 +66,14 @@ class fact_finder {
       if (has_relapsed && container.now == journal::phase::running) facts_.push_back({unhealthy, run + " again"});
     }
 
-    const auto& ending = container.end ? container.end : container.last;
-    if (ending) add_ending(name, *ending, path);
+    const auto& termination = container.end ? container.end : container.last;
+    if (termination) add_ending(name, *termination, path);
     if (container.backs_off)
       facts_.push_back({{true, "BackOff", "Back-off restarting failed container " + name, path}, run});
     if (status.deleted && container.now == journal::phase::running)
       facts_.push_back({{false, "Killing", "Stopping container " + name, path}});
 
-    const auto listed = std::ranges::find(pod.containers, name, &tracking::container_spec::name);
+    const auto listed = std::ranges::find(pod.containers, name, &jobs::container_spec::name);
     if (listed != pod.containers.end() && listed->image != container.spec.image) {
       const auto why =
           cat("The image stays ", quote(container.spec.image), ", since a job cannot be changed; replace the pod");
@@ -92,7 +93,7 @@ class fact_finder {
       facts_.push_back({{false, "BackOff", "Back-off pulling image " + image, path}});
   }
 
-  void add_ending(const std::string& name, const journal::ending& end, const std::string& path) {
+  void add_ending(const std::string& name, const journal::termination& end, const std::string& path) {
     const auto when = cat(end.finished);
     const bool never_started = end.reason == "StartError" || end.reason == "CreateContainerConfigError";
     if (end.stopped_for == journal::failed_check::probe) {
@@ -110,7 +111,7 @@ class fact_finder {
 
 }  // namespace
 
-std::vector<event> story::tell(const bound_pod& pod, const pods::pod_status& status) {
+std::vector<event> event_generator::tell(const bound_pod& pod, const pods::pod_status& status) {
   std::vector<event> news;
   std::vector<std::uint64_t> keys;
   for (auto& each : fact_finder(told_).find(pod, status)) {
@@ -121,7 +122,7 @@ std::vector<event> story::tell(const bound_pod& pod, const pods::pod_status& sta
   return news;
 }
 
-bool story::take_allowance(instant now) {
+bool event_generator::take_allowance(instant now) {
   constexpr duration price = 5min;
   constexpr int burst = 25;
   const auto spent_until = std::max(spent_until_, now) + price;

@@ -13,7 +13,7 @@ struct event {
 };
 
 /// Turns a pod's successive statuses into the events that `kubectl describe` shows. No IO.
-class story {
+class event_generator {
  public:
   /// What `status` says, and the last one did not.
   std::vector<event> tell(const bound_pod& pod, const pods::pod_status& status);

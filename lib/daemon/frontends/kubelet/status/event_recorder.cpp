@@ -1,16 +1,16 @@
 #include "daemon/frontends/kubelet/status/event_recorder.hpp"
 
-#include "common/util/log.hpp"
-#include "common/util/metrics.hpp"
 #include "common/io/retry.hpp"
 #include "common/io/system.hpp"
+#include "common/util/log.hpp"
+#include "common/util/metrics.hpp"
 
 namespace interlink::kubelet {
 namespace {
 
-constexpr std::size_t most_waiting_events = 1000;
-constexpr std::size_t most_remembered_events = 4096;
-constexpr int most_event_tries = 12;
+constexpr std::size_t max_waiting_events = 1000;
+constexpr std::size_t max_remembered_events = 4096;
+constexpr int max_event_tries = 12;
 /// The shortest time from one event to the next, so that they leave the API server to the statuses.
 constexpr duration event_spacing = 20ms;
 constexpr metrics::family dropped_events{"interlink_kubernetes_events_dropped_total",
@@ -18,17 +18,18 @@ constexpr metrics::family dropped_events{"interlink_kubernetes_events_dropped_to
 
 }  // namespace
 
-recorder::recorder(apiserver::endpoint& server, std::string node) : api_(server, 1), node_(std::move(node)) {
+event_recorder::event_recorder(k8s_client::endpoint& server, std::string node)
+    : api_(server, 1), node_(std::move(node)) {
   metrics::counter(dropped_events) = 0;
 }
 
-void recorder::record(const bound_pod& pod, const event& happened) {
-  if (waiting_.size() >= most_waiting_events) {
+void event_recorder::record(const bound_pod& pod, const event& happened) {
+  if (waiting_.size() >= max_waiting_events) {
     ++metrics::counter(dropped_events);
     return;
   }
   const auto now = format_time(wall_now());
-  const json::object about{{"apiVersion", "v1"}, {"kind", "Pod"},  {"namespace", pod.space.str()},
+  const json::object about{{"apiVersion", "v1"}, {"kind", "Pod"},  {"namespace", pod.namespace_name.str()},
                            {"name", pod.name},   {"uid", pod.uid}, {"fieldPath", happened.field_path}};
   // The names sort by time, which keeps the events of one second in their order.
   const auto name = cat(pod.name.substr(0, pod.name.find_last_not_of(".-", 200) + 1), ".", to_hex(wall_now()));
@@ -42,22 +43,22 @@ void recorder::record(const bound_pod& pod, const event& happened) {
                       {"lastTimestamp", now},
                       {"count", 1}};
   const auto key = stable_hash(cat(pod.uid, happened.field_path, happened.reason, happened.message));
-  waiting_.push_back({key, pod.space, std::move(object)});
+  waiting_.push_back({key, pod.namespace_name, std::move(object)});
   if (std::exchange(is_writing_, true)) return;
   // The event at fault goes, and the next one to be recorded starts the writing again.
-  os::spawn_isolated("writing events", write_waiting(), [this] {
+  io::spawn_isolated("writing events", write_waiting(), [this] {
     if (!waiting_.empty()) waiting_.pop_front();
     is_writing_ = false;
   });
 }
 
-task<> recorder::write_waiting() {
+task<> event_recorder::write_waiting() {
   while (!waiting_.empty()) {
     const auto next_turn = steady_now() + event_spacing;
     auto written = co_await write(waiting_.front());
-    os::retry_waits waits(10s);
-    for (int tries = 1; !written && written.error().kind == fault::unavailable && tries < most_event_tries; ++tries) {
-      co_await os::sleep_for(waits.next());
+    io::retry_waits waits(10s);
+    for (int tries = 1; !written && written.error().kind == fault::unavailable && tries < max_event_tries; ++tries) {
+      co_await io::sleep_for(waits.next());
       written = co_await write(waiting_.front());
     }
     if (!written) {
@@ -65,25 +66,25 @@ task<> recorder::write_waiting() {
       log::debug("an event was not written: ", written.error().message);
     }
     waiting_.pop_front();
-    co_await os::sleep_for(next_turn - steady_now());
+    co_await io::sleep_for(next_turn - steady_now());
   }
   is_writing_ = false;
 }
 
-task<result<json::value>> recorder::write(waiting_event next) {
+task<result<json::value>> event_recorder::write(waiting_event next) {
   if (written_.contains(next.key)) {
     const auto earlier = written_[next.key];
     const json::object repeat{{"count", earlier.count + 1}, {"lastTimestamp", next.object["lastTimestamp"]}};
-    auto patched = co_await api_.patch(apiserver::path_of(next.space, "events", earlier.name), repeat);
+    auto patched = co_await api_.patch(k8s_client::path_of(next.namespace_name, "events", earlier.name), repeat);
     if (patched) ++written_[next.key].count;
     const bool has_expired = !patched && patched.error().kind == fault::not_found;
     if (!has_expired) co_return patched;
   }
-  auto created = co_await api_.create(apiserver::path_of(next.space, "events"), next.object);
+  auto created = co_await api_.create(k8s_client::path_of(next.namespace_name, "events"), next.object);
   if (!created) co_return created;
   if (!written_.contains(next.key)) oldest_first_.push_back(next.key);
   written_[next.key] = {std::string(next.object["metadata"].at("name").as_string()), 1};
-  if (oldest_first_.size() > most_remembered_events) {
+  if (oldest_first_.size() > max_remembered_events) {
     written_.erase(oldest_first_.front());
     oldest_first_.pop_front();
   }

@@ -3,16 +3,16 @@
 #include <deque>
 #include <unordered_map>
 
-#include "daemon/k8s_client/client.hpp"
 #include "daemon/frontends/kubelet/status/event_generator.hpp"
+#include "daemon/k8s_client/client.hpp"
 
 namespace interlink::kubelet {
 
 /// Writes pods' events in the background. One that repeats raises the count of the first.
 /// It lives as long as the loop runs.
-class recorder {
+class event_recorder {
  public:
-  recorder(apiserver::endpoint& server, std::string node);
+  event_recorder(k8s_client::endpoint& server, std::string node);
 
   /// With too many waiting, the event is dropped and counted.
   void record(const bound_pod& pod, const event& happened);
@@ -20,7 +20,7 @@ class recorder {
  private:
   struct waiting_event {
     std::uint64_t key = 0;
-    std::string space;
+    std::string namespace_name;
     json::object object;
   };
   struct series {
@@ -31,7 +31,7 @@ class recorder {
   task<> write_waiting();
   task<result<json::value>> write(waiting_event next);
 
-  apiserver::client api_;
+  k8s_client::client api_;
   std::string node_;
   std::deque<waiting_event> waiting_;
   bool is_writing_ = false;

@@ -11,11 +11,11 @@ namespace {
 using pods::container_status;
 using pods::pod_phase;
 
-bool is_main(const container_status& container) { return container.spec.part == kube::role::main; }
+bool is_main(const container_status& container) { return container.spec.role == k8s::container_role::main; }
 
 bool is_running(const container_status& container) { return container.now == journal::phase::running; }
 
-json::object terminated(const journal::ending& end) {
+json::object terminated(const journal::termination& end) {
   json::object details{{"exitCode", end.code},
                        {"reason", valid_utf8(end.reason)},
                        {"message", valid_utf8(pods::words_of(end))},
@@ -38,11 +38,11 @@ json::object state_of(const container_status& container) {
 }
 
 /// Whether the API server lets a container leave this terminated state.
-bool may_restart(const bound_pod& pod, const tracking::container_spec& container, const field& ending) {
-  if (container.part == kube::role::sidecar) return true;
+bool may_restart(const bound_pod& pod, const jobs::container_spec& container, const field& termination) {
+  if (container.role == k8s::container_role::sidecar) return true;
   const auto policy = restart_policy_of(pod, container.name);
-  const bool has_failed = ending["exitCode"].number(0, INT32_MIN) != 0;
-  return policy == kube::restart_policy::always || (policy == kube::restart_policy::on_failure && has_failed);
+  const bool has_failed = termination["exitCode"].number(0, INT32_MIN) != 0;
+  return policy == k8s::restart_policy::always || (policy == k8s::restart_policy::on_failure && has_failed);
 }
 
 json::value container_json(const bound_pod& pod, const container_status& container,
@@ -55,10 +55,10 @@ json::value container_json(const bound_pod& pod, const container_status& contain
   const auto has_its_name = [&](const field& each) { return each["name"].text() == container.spec.name; };
   const auto shown = std::ranges::find_if(shown_list, has_its_name);
   if (shown == shown_list.end()) return item;
-  if (const auto ending = (*shown)["state"]["terminated"]) {
+  if (const auto termination = (*shown)["state"]["terminated"]) {
     const bool is_unknown = container.end && container.end->reason == "ContainerStatusUnknown";
     // An evicted pod's new attempt runs every container again.
-    const bool would_go_back = !container.end && !may_restart(pod, container.spec, ending);
+    const bool would_go_back = !container.end && !may_restart(pod, container.spec, termination);
     if (is_unknown || would_go_back) return shown->value();
   }
   item["restartCount"] = std::max<std::int64_t>(container.restarts, (*shown)["restartCount"].number(0, INT32_MIN));
@@ -88,7 +88,7 @@ std::pair<std::string, std::string> explanation_of(const bound_pod& pod, const p
 
 /// The address comes from the execute machine, and a bad one would have the whole status refused.
 std::string checked_address(const std::string& address) {
-  return !address.contains('/') && network::parse(address) ? address : "";
+  return !address.contains('/') && ip_range::parse(address) ? address : "";
 }
 
 /// `wanted`, with a null for each member that only `shown` has.
@@ -115,7 +115,7 @@ pods::pod_status waiting_status(const bound_pod& pod, const std::string& reason,
 }
 
 pods::pod_status refused_status(const std::string& reason, const std::string& message) {
-  return {.phase = pod_phase::failed, .is_over = true, .failure = tracking::failure{reason, message}};
+  return {.phase = pod_phase::failed, .is_over = true, .failure = jobs::failure{reason, message}};
 }
 
 pods::pod_status final_status(const bound_pod& pod, const pods::pod_status* last, const std::string& why,
@@ -124,8 +124,7 @@ pods::pod_status final_status(const bound_pod& pod, const pods::pod_status* last
   for (auto& container : status.containers) {
     if (container.end) continue;
     container.now = journal::phase::terminated;
-    container.end = {
-        .code = tracking::killed_code, .reason = "ContainerStatusUnknown", .message = why, .finished = now};
+    container.end = {.code = jobs::killed_code, .reason = "ContainerStatusUnknown", .message = why, .finished = now};
     container.probes = {};
   }
   const auto has_failed = [](const container_status& each) { return is_main(each) && each.end->code != 0; };

@@ -105,14 +105,14 @@ TEST_CASE("a container leaves its terminated state only if its own restartPolicy
   CHECK((!goes_back("Never", nullptr, 1) && !goes_back("Always", "Never", 1) && !goes_back("Always", "OnFailure", 0)));
 }
 
-TEST_CASE("after a lost data folder, a container with restartPolicy Never keeps its pod from running again") {
+TEST_CASE("after a lost data directory, a container with restartPolicy Never keeps its pod from running again") {
   auto pod = sample_pod();
   CHECK(kubelet::next_step(bound_pod_of(pod), {.instance = "new"}) == kubelet::step::start);
   pod.at_pointer("/spec/containers/0/restartPolicy") = "Never";
   CHECK(kubelet::next_step(bound_pod_of(pod), {.instance = "new"}) == kubelet::step::give_up);
 }
 
-TEST_CASE("a pod that an older data folder lacks is not given up before the queue has been read") {
+TEST_CASE("a pod that an older data directory lacks is not given up before the queue has been read") {
   const auto pod = bound_pod_of(sample_pod());
   CHECK(kubelet::next_step(pod, {.instance = "us", .may_have_unlisted_job = true}) == kubelet::step::none);
   CHECK(kubelet::next_step(pod, {.instance = "us"}) == kubelet::step::give_up);
@@ -172,14 +172,14 @@ TEST_CASE("a retry waits for no other namespace's, and comes once") {
 }
 
 TEST_CASE("a pod that would take too many calls to start is refused before the first") {
-  std::set<kube::object_name> names;
+  std::set<k8s::object_name> names;
   while (names.size() < 501) names.insert({false, cat("c", names.size())});
-  CHECK(os::run(kubelet::fetch_objects(nullptr, "team", names)).error().message.contains("at most 500"));
+  CHECK(io::run(kubelet::fetch_objects(nullptr, "team", names)).error().message.contains("at most 500"));
 
   const auto object = sample_pod();
   const field pod(object, "pod");
   const std::vector volumes(101, pod["spec"]["volumes"].items().back());
-  CHECK(os::run(kubelet::request_tokens(nullptr, pod, volumes)).error().message.contains("at most 100"));
+  CHECK(io::run(kubelet::request_tokens(nullptr, pod, volumes)).error().message.contains("at most 100"));
 }
 
 TEST_CASE("only the cluster's default tolerations are raised") {
@@ -203,7 +203,7 @@ TEST_CASE("NetworkUnavailable is left to others, and the collector has a conditi
     return json::object{{"status", json::object{{"conditions", json::array(1, condition)}}}};
   };
   const auto conditions_after = [&](const json::object& node) {
-    const kubelet::node_wishes wishes{.described = {.object = with_condition("False", "CollectorReachable")}};
+    const kubelet::desired_node wishes{.described = {.object = with_condition("False", "CollectorReachable")}};
     const json::value written = kubelet::with_our_status(node, wishes, {}, odd_noon);
     string_map found;
     for (const auto& each : field(written, "")["status"]["conditions"].items())

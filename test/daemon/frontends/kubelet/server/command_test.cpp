@@ -9,24 +9,24 @@ namespace {
 
 /// An exec with stdin, of which the test is the API server.
 struct exec_call {
-  explicit exec_call(reach::session_opener open_session) {
-    os::stream accepted;
+  explicit exec_call(links::session_opener open_session) {
+    io::stream accepted;
     std::tie(caller, accepted) = listener.connect();
-    const auto peer = std::make_shared<os::channel>(accepted);
-    os::spawn_isolated("a test", reach::serve_command({.input = true}, std::move(open_session), peer, ""));
+    const auto peer = std::make_shared<io::connection>(accepted);
+    io::spawn_isolated("a test", links::serve_command({.input = true}, std::move(open_session), peer, ""));
   }
 
   /// Returns once the stream has been accepted.
   void open_stream(std::uint32_t id, const std::string& type) {
     const auto fields = std::string(6, '\0') + headers.write({{"streamtype", type}});
-    os::run(caller.write(reach::spdy::control_frame(reach::spdy::control_type::syn_stream, id, fields)));
-    received += os::run(caller.read());
+    io::run(caller.write(links::spdy::control_frame(links::spdy::control_type::syn_stream, id, fields)));
+    received += io::run(caller.read());
   }
 
   /// Reads until `text` has come, or the connection has ended.
   bool receives(std::string_view text) {
     while (!received.contains(text)) {
-      const auto bytes = os::run(caller.read());
+      const auto bytes = io::run(caller.read());
       if (bytes.empty()) return false;
       received += bytes;
     }
@@ -34,8 +34,8 @@ struct exec_call {
   }
 
   loopback_listener listener;
-  os::stream caller;
-  reach::spdy::header_codec headers{reach::spdy::header_codec::direction::writing};
+  io::stream caller;
+  links::spdy::header_codec headers{links::spdy::header_codec::direction::writing};
   std::string received;
 };
 
@@ -63,9 +63,9 @@ TEST_CASE("a command whose input is reset is stopped, and is not told that the i
   exec_call call([daemon] { return opened_as(daemon->open(link::large_window)); });
   call.open_stream(1, "error");
   call.open_stream(3, "stdin");
-  os::run(call.caller.write(reach::spdy::control_frame(reach::spdy::control_type::reset, 3, std::string(4, '\0'))));
+  io::run(call.caller.write(links::spdy::control_frame(links::spdy::control_type::reset, 3, std::string(4, '\0'))));
   REQUIRE(run_until([&] { return runner->take_input(daemon->take_output()) && in_the_pod && !in_the_pod->is_open(); }));
-  CHECK_FALSE(os::run(in_the_pod->receive()));
+  CHECK_FALSE(io::run(in_the_pod->receive()));
 }
 
 TEST_CASE("an exception in a session closes its connection, and is counted") {

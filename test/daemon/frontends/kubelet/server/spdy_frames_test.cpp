@@ -4,7 +4,7 @@
 #include "support/property.hpp"
 
 using namespace interlink;
-namespace spdy = reach::spdy;
+namespace spdy = links::spdy;
 
 namespace {
 
@@ -28,8 +28,8 @@ TEST_CASE("SPDY streams give their headers and data back however the bytes are c
         strings headers;
         strings data(contents.size());
         std::size_t ends = 0;
-        for (const auto& piece : in_pieces(wire)) {
-          const auto events = reader.feed(piece).value();
+        for (const auto& chunk : in_chunks(wire)) {
+          const auto events = reader.feed(chunk).value();
           for (const auto& next : events) {
             if (next.what == spdy::event::kind::opened) headers.push_back(next.headers.at("streamtype"));
             data.at(next.id - 1) += next.bytes;
