@@ -1,5 +1,6 @@
 #include "common/io/loop.hpp"
 
+#include <boost/asio/bind_cancellation_slot.hpp>
 #include <boost/asio/co_spawn.hpp>
 #include <boost/asio/io_context.hpp>
 #include <boost/asio/post.hpp>
@@ -41,11 +42,26 @@ task<> call(std::function<void()> work) {
   co_return;
 }
 
+/// The work may use the caller's frame, so a cancellation waits for its end.
+task<> run_on(asio::thread_pool* thread, std::function<void()> work) {
+  auto uncancellable = asio::bind_cancellation_slot(asio::cancellation_slot(), asio::use_awaitable);
+  co_await asio::co_spawn(thread->get_executor(), call(std::move(work)), uncancellable);
+  co_await throw_if_cancelled();
+}
+
 task<> relay_signals(std::unique_ptr<asio::signal_set> signals, std::function<void()> handler) {
   for (;;) {
     co_await signals->async_wait(asio::use_awaitable);
     isolate_call("the handler of a signal", handler);
   }
+}
+
+}  // namespace
+
+asio::io_context& loop() {
+  // Never destroyed: that would unwind coroutines whose owners are gone by then.
+  static auto* const context = new asio::io_context(1);
+  return *context;
 }
 
 task<> start_later(task<> work) {
@@ -54,6 +70,8 @@ task<> start_later(task<> work) {
 }
 
 task<> run_supervised(std::string subject, std::function<task<>()> start, restart_policy policy) {
+  // A series that begins at 1 would show Prometheus no increase.
+  metrics::counter(caught_exceptions);
   retry_waits pauses(policy.max_pause);
   for (int failures = 1;; ++failures) {
     const auto began = steady_now();
@@ -68,13 +86,18 @@ task<> run_supervised(std::string subject, std::function<task<>()> start, restar
   }
 }
 
-}  // namespace
-
-asio::io_context& loop() {
-  // Never destroyed: that would unwind coroutines whose owners are gone by then.
-  static auto* const context = new asio::io_context(1);
-  return *context;
+bool is_cancellation(const std::exception_ptr& thrown) {
+  try {
+    std::rethrow_exception(thrown);
+  } catch (const boost::system::system_error& failure) {
+    return failure.code() == asio::error::operation_aborted;
+  } catch (...) {
+    return false;
+  }
 }
+
+// Asio checks for cancellation at each co_await.
+task<> throw_if_cancelled() { co_return; }
 
 void spawn(task<> work) { asio::co_spawn(loop(), start_later(std::move(work)), rethrow); }
 
@@ -88,8 +111,6 @@ void spawn_isolated(std::string subject, task<> work, std::function<void()> clea
 }
 
 void supervise(std::string subject, std::function<task<>()> start, restart_policy policy) {
-  // A series that begins at 1 would show Prometheus no increase.
-  metrics::counter(caught_exceptions);
   spawn(run_supervised(std::move(subject), std::move(start), policy));
 }
 
@@ -97,6 +118,7 @@ task<bool> isolate(std::string subject, task<> work) {
   try {
     co_await std::move(work);
   } catch (...) {
+    if (is_cancellation(std::current_exception())) throw;
     report_exception(subject, std::current_exception());
     co_return false;
   }
@@ -121,9 +143,13 @@ void run(task<> work) {
 task<> sleep_for(duration time) {
   asio::steady_timer timer(loop(), time);
   co_await timer.async_wait(asio::use_awaitable);
+  co_await throw_if_cancelled();
 }
 
-task<> yield() { co_await asio::post(loop(), asio::use_awaitable); }
+task<> yield() {
+  co_await asio::post(loop(), asio::use_awaitable);
+  co_await throw_if_cancelled();
+}
 
 task<> offload(std::function<void()> work) {
   static auto* const helper = [] {
@@ -131,12 +157,12 @@ task<> offload(std::function<void()> work) {
     asio::post(*thread, lower_thread_priority);
     return thread;
   }();
-  co_await asio::co_spawn(helper->get_executor(), call(std::move(work)), asio::use_awaitable);
+  return run_on(helper, std::move(work));
 }
 
 task<> offload_reading(std::function<void()> work) {
   static auto* const helper = new asio::thread_pool(1);
-  co_await asio::co_spawn(helper->get_executor(), call(std::move(work)), asio::use_awaitable);
+  return run_on(helper, std::move(work));
 }
 
 void on_signal(int number, std::function<void()> handler) {
@@ -150,6 +176,12 @@ struct event::waiter {
 };
 
 task<bool> event::wait_until(instant deadline) {
+  const bool is_notified = co_await wait_without_throwing(deadline);
+  co_await throw_if_cancelled();
+  co_return is_notified;
+}
+
+task<bool> event::wait_without_throwing(instant deadline) {
   const auto self = std::make_shared<waiter>();
   waiters_.push_back(self);
   self->timer.expires_at(deadline);
@@ -189,8 +221,13 @@ task<> auto_reset_event::wait_until(instant deadline) {
 }
 
 task<semaphore::permit> semaphore::acquire() {
-  if (--free_ < 0) co_await released_.wait_until();
-  co_return permit(this);
+  co_await throw_if_cancelled();
+  if (--free_ >= 0) co_return permit(this);
+  const bool is_granted = co_await released_.wait_without_throwing(instant::max());
+  if (!is_granted) ++free_;
+  permit granted(is_granted ? this : nullptr);
+  co_await throw_if_cancelled();
+  co_return granted;
 }
 
 void semaphore::releaser::operator()(semaphore* owner) const {

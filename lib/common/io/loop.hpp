@@ -45,6 +45,16 @@ struct restart_policy {
 /// process, which would otherwise look healthy without it.
 void supervise(std::string subject, std::function<task<>()> start, restart_policy policy = {});
 
+/// What `supervise` runs.
+task<> run_supervised(std::string subject, std::function<task<>()> start, restart_policy policy);
+/// Runs `work` on a later turn of the loop.
+task<> start_later(task<> work);
+
+/// Whether it is the exception that unwinds a cancelled task.
+bool is_cancellation(const std::exception_ptr& thrown);
+/// For a wait that takes Asio's error code, and so returns normally when its task is cancelled.
+task<> throw_if_cancelled();
+
 /// Awaits one item of a loop that serves many. False if an exception ended it, which is logged and counted.
 task<bool> isolate(std::string subject, task<> work);
 /// Logs and counts an exception that has been caught.
@@ -97,7 +107,11 @@ class event {
   void notify_all();
 
  private:
+  friend class semaphore;
   struct waiter;
+  /// False also if the task has been cancelled.
+  task<bool> wait_without_throwing(instant deadline);
+
   std::vector<std::shared_ptr<waiter>> waiters_;
 };
 

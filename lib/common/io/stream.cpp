@@ -38,6 +38,7 @@ ssize_t receive_with_descriptors(int socket, std::span<char> block, std::vector<
 task<bool> wait_for(asio::posix::stream_descriptor* descriptor, asio::posix::descriptor_base::wait_type what) {
   boost::system::error_code error_message;
   co_await descriptor->async_wait(what, asio::redirect_error(asio::use_awaitable, error_message));
+  co_await throw_if_cancelled();
   co_return !error_message && descriptor->is_open();
 }
 

@@ -2,6 +2,7 @@
 
 #include "common/journal/state.hpp"
 #include "common/link/multiplexer.hpp"
+#include "common/util/json.hpp"
 #include "common/util/stored_key.hpp"
 
 /// A stream begins with a request and ends with its outcome, both as JSON (common/util/stored.hpp).

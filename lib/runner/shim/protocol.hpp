@@ -4,6 +4,7 @@
 #include <boost/describe/enum.hpp>
 
 #include "common/k8s/security_context.hpp"
+#include "common/util/json.hpp"
 
 /// What the supervisor and a container's shim say to each other: a line of JSON each, over the shim's stdin.
 namespace interlink::shim {
