@@ -111,9 +111,10 @@ void plan_runtime(pod_plan& plan, const k8s::identity& id, const config::setting
     plan.runtime_options.insert(plan.runtime_options.end(), words->begin(), words->end());
   }
 
-  const auto pre_exec = shell_annotation(id, "slurm-job.vk.io/pre-exec", config);
+  const auto pre_exec = shell_annotation(id, "slurm-job.vk.io/pre-exec", config);  // interLink's mesh writes this one
+  const auto own_pre_exec = shell_annotation(id, "htcondor-job.vk.io/pre-exec", config);
   strings steps{config.runtime.command_prefix, shell_annotation(id, "interlink.eu/wstunnel-client-commands", config),
-                pre_exec};
+                pre_exec, own_pre_exec};
   std::erase_if(steps, [](const std::string& step) { return trim(step).empty(); });
   plan.pre_exec_script = join(steps, "\n");
   plan.mesh = pre_exec.contains("$TMPDIR/mesh.sh");
