@@ -7,6 +7,7 @@ endforeach()
 install(FILES conf/interlink-htcondor.service conf/interlink-htcondor.socket DESTINATION lib/systemd/system)
 install(FILES conf/interlink-htcondor.sysusers DESTINATION lib/sysusers.d RENAME interlink-htcondor.conf)
 install(DIRECTORY conf docs DESTINATION ${CMAKE_INSTALL_DATADIR}/${PROJECT_NAME})
+install(FILES CHANGELOG.md DESTINATION ${CMAKE_INSTALL_DATADIR}/${PROJECT_NAME})
 
 set(CPACK_GENERATOR DEB RPM TGZ)
 set(CPACK_PACKAGE_FILE_NAME ${PROJECT_NAME}-${PROJECT_VERSION}-linux-${CMAKE_SYSTEM_PROCESSOR})

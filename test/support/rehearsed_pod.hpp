@@ -13,8 +13,7 @@ class rehearsed_pod {
   explicit rehearsed_pod(interlink::k8s::restart_policy restart, bool spooled = false)
       : rehearsed_pod({.spec = {.restart = restart, .spooled = spooled, .containers = {{.name = "main"}}},
                        .progress = {.job = "1.0"}}) {}
-  explicit rehearsed_pod(interlink::jobs::record pod)
-      : fsm(interlink::jobs::job_fsm::loaded(std::move(pod), false)) {}
+  explicit rehearsed_pod(interlink::jobs::record pod) : fsm(interlink::jobs::job_fsm::loaded(std::move(pod), false)) {}
 
   /// What it asks of the schedd, as in "fetch, remove".
   std::string dispatch(const interlink::jobs::any_event& happened) {

@@ -3,6 +3,7 @@
 #include "common/k8s/image_name.hpp"
 #include "common/k8s/pod_types.hpp"
 #include "common/k8s/probe.hpp"
+#include "common/k8s/quantity.hpp"
 #include "common/k8s/security_context.hpp"
 #include "common/util/json.hpp"
 #include "common/util/result.hpp"

@@ -110,9 +110,9 @@ TEST_CASE("the default policy switches off whatever reaches outside the containe
     check_refusal(plan_from(cat(R"("image":")", image, "\""), "", "", config), "Policy.HostPaths", fault::forbidden);
   }
   check_refusal(plan_from(R"("image":"host","command":["sh"])", "", "", config), "Policy.HostMode", fault::forbidden);
-  for (const auto* key :
-       {"slurm-job.vk.io/pre-exec", "htcondor-job.vk.io/pre-exec", "slurm-job.vk.io/singularity-mounts", "interlink.eu/wstunnel-client-commands",
-        "slurm-job.vk.io/singularity-options", "htcondor-job.vk.io/singularity-options"}) {
+  for (const auto* key : {"slurm-job.vk.io/pre-exec", "htcondor-job.vk.io/pre-exec",
+                          "slurm-job.vk.io/singularity-mounts", "interlink.eu/wstunnel-client-commands",
+                          "slurm-job.vk.io/singularity-options", "htcondor-job.vk.io/singularity-options"}) {
     check_refusal(plan_from("", "", cat("\"", key, R"(":"x")"), config), key, fault::forbidden);
   }
   auto scripted = parse_json(source_file("test/e2e/captured/create-hello.json")).value();
