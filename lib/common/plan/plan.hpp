@@ -44,7 +44,13 @@ struct file {
 };
 BOOST_DESCRIBE_STRUCT(file, (), (path, content, mode))
 
-/// A directory of the job's, filled with `files`, or else `host_path` on the execute machine.
+enum class volume_kind : std::uint8_t {
+  empty_dir,  // a writable directory of the job's
+  projected,  // a read-only one with `files`: a configMap, secret, downwardAPI or projected volume
+  host_path,  // `host_path` on the execute machine: a hostPath, persistentVolumeClaim or nfs volume
+};
+
+/// A volume that at least one container mounts.
 struct volume {
   std::string name;
   std::vector<file> files;
@@ -55,15 +61,16 @@ struct volume {
   bool in_memory = false;
   std::int64_t size_limit = 0;
   timestamp tokens_expire = 0;  // when the first of the projected tokens among `files` does; 0: there are none
+
+  /// The stored format has no key for the kind, so it follows from the members that are stored.
+  [[nodiscard]] volume_kind kind() const {
+    if (!host_path.empty()) return volume_kind::host_path;
+    return read_only ? volume_kind::projected : volume_kind::empty_dir;
+  }
 };
 BOOST_DESCRIBE_STRUCT(volume, (),
                       (name, files, read_only, host_path, host_type, allowed_roots, in_memory, size_limit,
                        tokens_expire))
-
-inline bool is_empty_dir(const volume& each) { return each.host_path.empty() && !each.read_only; }
-
-/// Whether it is made of a ConfigMap's or a Secret's entries, or their like.
-inline bool is_made_of_files(const volume& each) { return each.host_path.empty() && each.read_only; }
 
 struct container {
   std::string name;
@@ -133,7 +140,7 @@ struct pod_plan {  // NOLINT(clang-analyzer-optin.performance.Padding): grouped 
   std::string image_cache;
   std::string pre_exec_script;  // shell, run before the containers
   string_map pre_exec_env;
-  bool mesh = false;  // the prelude writes $TMPDIR/mesh.sh, through which the containers are to be started
+  bool mesh = false;  // the pre-exec script writes $TMPDIR/mesh.sh, through which the containers are to be started
   bool private_network = false;
   bool interconnect = false;
   strings daemon_networks;
@@ -155,7 +162,7 @@ struct pod_plan {  // NOLINT(clang-analyzer-optin.performance.Padding): grouped 
   bool hides_credentials = false;  // the job's OAuth tokens are for its transfers alone
 
   std::optional<link_target> link;
-  bool live_volumes = false;  // the link may bring new files for the volumes that are made of files
+  bool live_volumes = false;  // the link may bring new files for the projected volumes
   /// From then on the plan's tokens or registry logins may be out of date, so a runner that starts later lets the link
   /// bring new ones first. 0: never.
   timestamp refresh_after = 0;

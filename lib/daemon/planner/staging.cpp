@@ -93,7 +93,8 @@ class stager {
     const auto mounts_it = [&name](const container& each) { return has_volume(each, name); };
     if (found == plan_->volumes.end() || std::ranges::none_of(plan_->containers, mounts_it))
       refuse_annotation(key, cat("no container mounts a volume ", quote(name)));
-    if (!is_empty_dir(*found)) refuse_annotation(key, cat("the volume ", quote(name), " is not an emptyDir"));
+    if (found->kind() != volume_kind::empty_dir)
+      refuse_annotation(key, cat("the volume ", quote(name), " is not an emptyDir"));
   }
 
   /// The containers that mount the volume are asked first.

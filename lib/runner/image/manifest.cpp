@@ -64,7 +64,7 @@ challenge read_challenge(std::string_view header) {
   return found;
 }
 
-std::string registry_words(std::string_view body) {
+std::string registry_error_message(std::string_view body) {
   const auto words = parse_json(body).and_then([](const json::value& document) {
     return try_parse([&] {
       strings all;

@@ -25,6 +25,6 @@ struct challenge {
 
 challenge read_challenge(std::string_view header);
 /// The codes and messages in the body of a refusal, or else the start of the body.
-std::string registry_words(std::string_view body);
+std::string registry_error_message(std::string_view body);
 
 }  // namespace interlink::image

@@ -36,7 +36,7 @@ duration limit_for(std::string_view path) { return path.starts_with("blobs/") ? 
 
 task<error> refusal_in(http_client::response answer, std::string who) {
   const auto body = co_await answer.read_up_to(16 << 10);
-  const auto words = registry_words(body.value_or(""));
+  const auto words = registry_error_message(body.value_or(""));
   co_return error{cat(who, " answered ", answer.status(), words.empty() ? "" : ": ", words), fault::rejected};
 }
 

@@ -57,7 +57,7 @@ void describe_volumes(const job& self, const sandbox& shared, const plan::contai
   std::set<std::string_view> counted;
   for (const auto& mount : spec.mounts) {
     const auto volume = std::ranges::find(self.plan.volumes, mount.volume, &plan::volume::name);
-    if (!is_empty_dir(*volume)) continue;
+    if (volume->kind() != plan::volume_kind::empty_dir) continue;
     if (!mount.read_only) start.own_volumes.push_back(mount.path);
     const bool is_memory = volume->in_memory && shared.has_namespaces;
     if (is_memory && counted.insert(volume->name).second) start.memory.shared_directories.push_back(mount.path);
@@ -181,7 +181,7 @@ result<strings> lay_out_pod(const job& self, const sandbox& shared) {
   if (std::ranges::any_of(plan.volumes, &plan::volume::in_memory))
     notices.emplace_back("emptyDirs with the medium Memory are on the job's disk");
   const bool was_refused = !shared.error_message.empty();
-  if (was_refused && std::ranges::any_of(plan.volumes, plan::is_made_of_files))
+  if (was_refused && std::ranges::contains(plan.volumes, plan::volume_kind::projected, &plan::volume::kind))
     notices.push_back("Secrets and tokens are on the job's disk: " + shared.error_message);
   return notices;
 }

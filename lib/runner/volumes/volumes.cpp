@@ -47,7 +47,9 @@ result<mount_source> host_source(const plan::volume& volume) {
 
 result<mount_source> own_source(const std::string& path) { return hold_source(io::real_path(path), if_missing::fail); }
 
-bool is_live(const job& self, const plan::volume& volume) { return self.plan.live_volumes && is_made_of_files(volume); }
+bool is_live(const job& self, const plan::volume& volume) {
+  return self.plan.live_volumes && volume.kind() == plan::volume_kind::projected;
+}
 
 /// Where the sub-paths of live volumes are copied to.
 std::string copies_directory(const job& self) { return self.work("sub-paths"); }
@@ -57,7 +59,7 @@ result<mount_source> find_source(const job& self, const k8s::mount& mount, const
   const auto volume = std::ranges::find(self.plan.volumes, mount.volume, &plan::volume::name);
   if (volume == self.plan.volumes.end()) return fail("it is not in the plan");
   const auto directory = volume_directory(self, volume->name);
-  const bool is_on_host = !volume->host_path.empty();
+  const bool is_on_host = volume->kind() == plan::volume_kind::host_path;
   const bool has_sub_path = !mount.sub_path.empty();
   const bool is_copied = has_sub_path && is_live(self, *volume);
 
@@ -74,7 +76,7 @@ result<mount_source> find_source(const job& self, const k8s::mount& mount, const
   }
   if (!source) return source;
   source->read_only = mount.read_only || volume->read_only;
-  source->may_be_swapped = is_on_host || (has_sub_path && is_empty_dir(*volume));
+  source->may_be_swapped = is_on_host || (has_sub_path && volume->kind() == plan::volume_kind::empty_dir);
   return source;
 }
 
@@ -127,12 +129,12 @@ result<> lay_out_volumes(const job& self, bool may_mount) {
   auto done = io::make_directories(self.work(""));
   if (done && self.plan.live_volumes) done = make_volume_directory(copies_directory(self), may_mount);
   for (const auto& volume : self.plan.volumes) {
-    if (!done || !volume.host_path.empty()) continue;
+    if (!done || volume.kind() == plan::volume_kind::host_path) continue;
     const auto directory = volume_directory(self, volume.name);
-    const bool in_memory = may_mount && (volume.in_memory || is_made_of_files(volume));
+    const bool in_memory = may_mount && (volume.in_memory || volume.kind() == plan::volume_kind::projected);
     done = make_volume_directory(directory, in_memory, volume.size_limit);
-    if (done && is_made_of_files(volume)) chmod(directory.c_str(), 0755);
-    if (done && is_empty_dir(volume) && !in_memory) chmod(directory.c_str(), 0777);
+    if (done && volume.kind() == plan::volume_kind::projected) chmod(directory.c_str(), 0755);
+    if (done && volume.kind() == plan::volume_kind::empty_dir && !in_memory) chmod(directory.c_str(), 0777);
     if (done) done = is_live(self, volume) ? swap_files(directory, volume.files) : write_files(directory, volume.files);
   }
   return done;
