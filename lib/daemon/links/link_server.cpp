@@ -113,7 +113,7 @@ task<> link_server::serve_link(std::string uid, std::uint32_t attempt, std::shar
   // The runner calls again if its link ends, which gives the journal a new start.
   io::spawn_isolated("the journal of pod " + uid, pods_->follow_link(uid, streams), [streams] { streams->end(); });
   link_came_.notify_all();
-  if (on_link) on_link(uid);
+  on_link.notify(uid);
 
   auto socket = std::make_shared<link::websocket>(std::move(peer), std::move(unread), link::websocket::side::server);
   co_await link::multiplexer::run(streams, std::move(socket), false);
@@ -164,8 +164,8 @@ task<result<std::shared_ptr<link::multiplexer>>> link_server::await_link(std::st
   co_return fail("the pod has no link: " + why, fault::unavailable);
 }
 
-task<std::optional<link::outcome>> link_server::ask(std::string uid, link::request asked, std::string input,
-                                                    instant deadline) {
+task<std::optional<link::outcome>> link_server::send_request(std::string uid, link::request asked, std::string input,
+                                                             instant deadline) {
   if (!is_up(uid)) co_return std::nullopt;
   const auto opened = co_await link::begin(links_.at(uid).streams, std::move(asked));
   if (!opened) co_return std::nullopt;
@@ -180,7 +180,7 @@ task<std::optional<link::outcome>> link_server::ask(std::string uid, link::reque
 
 task<> link_server::pass_grace_period(std::string uid, int seconds) {
   const link::request asked{.what = link::request_type::grace, .grace_period = seconds};
-  co_await ask(std::move(uid), asked, "", steady_now() + link_patience);
+  co_await send_request(std::move(uid), asked, "", steady_now() + link_patience);
 }
 
 }  // namespace interlink::links

@@ -3,6 +3,7 @@
 #include <unordered_map>
 
 #include "common/link/messages.hpp"
+#include "common/util/callback_list.hpp"
 #include "common/util/metrics.hpp"
 #include "daemon/jobs/pods/service.hpp"
 #include "daemon/links/credentials.hpp"
@@ -27,15 +28,16 @@ class link_server {
   /// "up", or why it is not. Empty for a pod that is on no machine.
   [[nodiscard]] std::string state_of(const std::string& uid) const;
   [[nodiscard]] strings linked_pods() const;
-  /// Is called each time that a pod's link comes up.
-  std::function<void(const std::string& uid)> on_link;
+  /// Notified with the pod's UID each time that its link comes up.
+  callback_list<const std::string&> on_link;
 
   /// The room for one exec, attach or forwarded connection. Fails with `fault::over_quota`.
   result<io::quota::permit> reserve_session(const io::quota_owner& owner) { return sessions_.take(owner); }
   /// Waits for a link that is likely to come, as after a restart.
   task<result<std::shared_ptr<link::multiplexer>>> await_link(std::string uid);
   /// One request with its input, on a link that is up. Nothing if no outcome has come by the deadline.
-  task<std::optional<link::outcome>> ask(std::string uid, link::request asked, std::string input, instant deadline);
+  task<std::optional<link::outcome>> send_request(std::string uid, link::request asked, std::string input,
+                                                  instant deadline);
 
  private:
   struct pod_link {

@@ -38,7 +38,8 @@ link::container_usage pod_usage::total() const {
 
 task<> stats_collector::measure_pod(std::shared_ptr<round> work, std::string uid) {
   const link::request asked{.what = link::request_type::usage};
-  auto told = co_await context_.links->ask(uid, asked, "", std::min(work->deadline, steady_now() + measurement_limit));
+  auto told =
+      co_await context_.links->send_request(uid, asked, "", std::min(work->deadline, steady_now() + measurement_limit));
   const auto* const pod = context_.pods->find(uid);
   if (!told || pod == nullptr) co_return;
   const auto& spec = pod->pod().spec;

@@ -16,10 +16,10 @@ struct virtual_node::state {
         listener({&parts.config, &parts.pods, &parts.links}, *server, bound, parts.render_metrics) {
     // A runner that waits for fresh credentials goes on when it has its logins, so those come last.
     volumes.on_first_refresh = [this](const std::string& uid) { logins.follow(uid); };
-    parts.links.on_link = [this, &pods = parts.pods](const std::string& uid) {
+    link_subscription = parts.links.on_link.subscribe([this, &pods = parts.pods](const std::string& uid) {
       const auto* const record = pods.find(uid);
       if (record != nullptr && !record->pod().spec.node.empty()) volumes.follow(uid);
-    };
+    });
   }
 
   std::unique_ptr<k8s_client::endpoint> server;
@@ -27,7 +27,8 @@ struct virtual_node::state {
   pod_controller bound;
   volume_syncer volumes;
   login_syncer logins;
-  port listener;
+  kubelet_server listener;
+  subscription link_subscription;
 };
 
 virtual_node::virtual_node(std::unique_ptr<state> parts) : state_(std::move(parts)) {}

@@ -83,7 +83,8 @@ task<> login_syncer::sync(std::string uid) {
   if (before.sent == hash) co_return;
   const link::request asked{.what = link::request_type::logins};
   // A runner of an earlier release answers with a problem, and would do so again.
-  const auto answer = co_await links_->ask(uid, asked, std::move(logins), steady_now() + login_sending_timeout);
+  const auto answer =
+      co_await links_->send_request(uid, asked, std::move(logins), steady_now() + login_sending_timeout);
   const auto after = by_uid_.find(uid);
   if (answer && after != by_uid_.end() && after->second.link == before.link) after->second.sent = hash;
 }

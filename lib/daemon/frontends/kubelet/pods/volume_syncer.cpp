@@ -196,7 +196,8 @@ task<result<volume_syncer::sent_volume>> volume_syncer::refresh_volume(pod_refre
   if (!files) co_return std::unexpected(files.error());
 
   const link::request asked{.what = link::request_type::volume, .name = volume["name"].text()};
-  const auto told = co_await links_->ask(turn->uid, asked, std::move(*files), steady_now() + volume_sending_limit);
+  const auto told =
+      co_await links_->send_request(turn->uid, asked, std::move(*files), steady_now() + volume_sending_limit);
   if (!told) co_return fail("the pod's runner does not answer", fault::unavailable);
   if (!told->error_message.empty()) co_return fail(told->error_message, fault::unavailable);
   co_return sent_volume{hash, tokens->renew_at};

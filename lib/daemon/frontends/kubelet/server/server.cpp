@@ -36,8 +36,8 @@ result<http::reply> switch_to_spdy(const http::request& request, std::string_vie
 
 }  // namespace
 
-port::port(links::session_context context, k8s_client::endpoint& server, const pod_controller& bound,
-           std::function<std::string()> render_metrics)
+kubelet_server::kubelet_server(links::session_context context, k8s_client::endpoint& server,
+                               const pod_controller& bound, std::function<std::string()> render_metrics)
     : context_(context),
       stats_(context, context.config->node.name),
       bound_(&bound),
@@ -47,7 +47,7 @@ port::port(links::session_context context, k8s_client::endpoint& server, const p
       listener_([this](http::request& request) { return answer(&request); }, kubelet_port_limits),
       certificates_(*context.config, server, listener_, address_) {}
 
-result<> port::start() {
+result<> kubelet_server::start() {
   const auto& chosen = context_.config->kubernetes->listen_address;
   const auto address = chosen.empty() ? address_ : chosen;
   if (auto secured = certificates_.start(); !secured) return secured;
@@ -57,7 +57,7 @@ result<> port::start() {
   return {};
 }
 
-task<http::reply> port::answer(http::request* request) {
+task<http::reply> kubelet_server::answer(http::request* request) {
   call asked{.request = request, .segments = split(request->path, "/")};
   const auto route = asked.segments.empty() ? "" : asked.segments.front();
   // The right to read must not open a way into a pod, whichever method asks for it.
@@ -82,7 +82,7 @@ task<http::reply> port::answer(http::request* request) {
   co_return plain_refusal({cat("there is no route ", quote(request->path)), fault::not_found});
 }
 
-result<std::string> port::uid_in(const call& asked) const {
+result<std::string> kubelet_server::uid_in(const call& asked) const {
   const auto& namespace_name = asked.segments.at(1);
   const auto& name = asked.segments.at(2);
   const auto* const pod = bound_->find(namespace_name, name);
@@ -94,7 +94,7 @@ result<std::string> port::uid_in(const call& asked) const {
   return fail(cat("pod ", quote(name), " is waiting to start"), fault::malformed);
 }
 
-task<http::reply> port::answer_logs(call asked) {
+task<http::reply> kubelet_server::answer_logs(call asked) {
   const auto uid = uid_in(asked);
   if (!uid) co_return plain_refusal(uid.error());
   auto wanted = read_log_options(asked.request->query, wall_now());
@@ -109,7 +109,7 @@ task<http::reply> port::answer_logs(call asked) {
   co_return streamed;
 }
 
-task<http::reply> port::answer_command(call asked, link::request_type what) {
+task<http::reply> kubelet_server::answer_command(call asked, link::request_type what) {
   const auto uid = uid_in(asked);
   if (!uid) co_return plain_refusal(uid.error());
   const auto options = read_command_options(asked.request->query);
@@ -131,7 +131,7 @@ task<http::reply> port::answer_command(call asked, link::request_type what) {
   co_return std::move(*switching);
 }
 
-task<http::reply> port::answer_port_forward(call asked) {
+task<http::reply> kubelet_server::answer_port_forward(call asked) {
   const auto uid = uid_in(asked);
   if (!uid) co_return plain_refusal(uid.error());
   auto switching = switch_to_spdy(*asked.request, links::forward_protocol);
@@ -144,7 +144,7 @@ task<http::reply> port::answer_port_forward(call asked) {
   co_return std::move(*switching);
 }
 
-task<http::reply> port::answer_usage(bool as_summary) {
+task<http::reply> kubelet_server::answer_usage(bool as_summary) {
   if (!context_.config->link) co_return plain_refusal({"without a Link section no pod is measured", fault::not_found});
   const auto usage = co_await stats_.read();
   http::reply told{.content_type = as_summary ? "application/json" : "text/plain; version=0.0.4"};

@@ -8,10 +8,10 @@
 namespace interlink::kubelet {
 
 /// The listener that the API server calls for logs, exec and port-forward. It lives as long as the loop runs.
-class port {
+class kubelet_server {
  public:
-  port(links::session_context context, k8s_client::endpoint& server, const pod_controller& bound,
-       std::function<std::string()> render_metrics);
+  kubelet_server(links::session_context context, k8s_client::endpoint& server, const pod_controller& bound,
+                 std::function<std::string()> render_metrics);
 
   result<> start();
   void close() { listener_.close(); }
