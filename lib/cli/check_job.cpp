@@ -88,7 +88,7 @@ bool is_over(const pods::container_status& container) {
 
 result<std::string> judge(const pods::pod_status& pod, const std::string& output, duration limit) {
   const auto& container = pod.containers.back();
-  const auto words = one_line(container.end ? pods::words_of(*container.end) : container.message);
+  const auto words = one_line(container.end ? pods::termination_message(*container.end) : container.message);
   const auto reason = container.end ? container.end->reason : container.reason;
   if (pod.phase == pods::pod_phase::succeeded) {
     return cat(output, " on ", pod.machine, pod.spooled ? "; the job was spooled" : "");

@@ -65,11 +65,12 @@ class plugin {
       : config_(std::move(config)),
         flags_(std::move(flags)),
         disk_(std::move(disk)),
-        pods_(config_, *disk_, [this, runner = own_runner()](const std::string& name) {
-          return schedd::connect_through(tools_.of(name), {disk_->instance(), name, runner});
-        }) {
-    pods_.explain_wait = [this](const plan::resources& needs) { return node_.explain_wait(needs); };
-  }
+        pods_(
+            config_, *disk_,
+            [this, runner = own_runner()](const std::string& name) {
+              return schedd::connect_through(tools_.of(name), {disk_->instance(), name, runner});
+            },
+            [this](const plan::resources& needs) { return node_.explain_wait(needs); }) {}
 
   result<> start(std::vector<io::file> inherited_listeners) {
     const auto addresses = open_api_listeners(server_, config_, std::move(inherited_listeners));

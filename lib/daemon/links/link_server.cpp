@@ -51,15 +51,15 @@ result<> link_server::start(const std::string& own_address) {
   const auto listening = listener_.listen(config_->link->address, config_->link->port);
   if (!listening) return fail("Link: " + listening.error().message);
 
-  pods_->complete_plan = [this, common = *target](const jobs::pod_spec& spec, plan::pod_plan& plan) {
+  new_plans_ = pods_->on_new_plan.subscribe([this, common = *target](const jobs::pod_spec& spec, plan::pod_plan& plan) {
     plan.link = common;
     plan.link->pod = spec.uid;
     plan.link->secret = secret_of(own_, spec);
     plan.live_volumes = !spec.node.empty();
-  };
-  pods_->on_grace_period = [this](const std::string& uid, int seconds) {
+  });
+  grace_periods_ = pods_->on_grace_period.subscribe([this](const std::string& uid, int seconds) {
     io::spawn_isolated("the grace period of pod " + uid, pass_grace_period(uid, seconds));
-  };
+  });
   metrics::gauge(links_up) = 0;
   metrics::gauge(open_sessions) = 0;
   metrics::counter(links_refused) = 0;

@@ -60,6 +60,8 @@ class link_server {
   io::pod_quota sessions_;
   std::unordered_map<std::string, pod_link> links_;
   io::event link_came_;
+  subscription new_plans_;
+  subscription grace_periods_;
 };
 
 }  // namespace interlink::links

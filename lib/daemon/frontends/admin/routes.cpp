@@ -107,7 +107,7 @@ task<http::reply> handle_pods(backend* parts, http::request* request) {
   constexpr std::string_view filter = "uid=";
   const bool asks_for_one = request->query.starts_with(filter);
   auto uids = asks_for_one ? strings{request->query.substr(filter.size())} : parts->pods.uids();
-  if (asks_for_one) parts->pods.note_interest(uids.front());
+  if (asks_for_one) parts->pods.record_interest(uids.front());
   if (!request->is_from_owner)
     std::erase_if(uids, [parts](const std::string& uid) { return parts->pods.is_a_nodes_pod(uid); });
   const auto listing = std::make_shared<pod_listing>(*parts, std::move(uids));

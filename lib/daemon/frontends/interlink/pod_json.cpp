@@ -16,7 +16,7 @@ json::string text(std::string_view bytes) { return json::string(valid_utf8(bytes
 
 bool has_yet_to_be_ready(const container_status& container) {
   if (container.spec.role == k8s::container_role::init || container.end || container.probes.was_ready) return false;
-  return container.spec.probed || container.now == phase::running;
+  return container.spec.probed || container.phase == phase::running;
 }
 
 std::string why_not_ready(const container_status& container, std::string_view subject) {
@@ -29,13 +29,13 @@ void hold_back_until_ready(pods::pod_status& status) {
   const auto awaited = std::ranges::find_if(status.containers, has_yet_to_be_ready);
   if (awaited == status.containers.end()) return;
   for (auto& container : status.containers) {
-    if (container.now != phase::running || container.spec.role != k8s::container_role::main) continue;
+    if (container.phase != phase::running || container.spec.role != k8s::container_role::main) continue;
     if (container.probes.was_ready) {
       container.message = why_not_ready(*awaited, cat("the container runs, but container ", quote(awaited->spec.name)));
     } else {
       container.message = why_not_ready(container, "the container runs, but");
     }
-    container.now = phase::waiting;
+    container.phase = phase::waiting;
     container.reason = "NotYetReady";
     container.probes.started = container.probes.ready = false;
   }
@@ -52,7 +52,7 @@ void show_delivery_in_containers(pods::pod_status& status) {
     if (container.spec.role != k8s::container_role::main || !container.end) continue;
     if (!status.delivery.empty()) {
       container.last = std::exchange(container.end, std::nullopt);
-      container.now = phase::waiting;
+      container.phase = phase::waiting;
       container.reason = staging_out;
       container.message = status.delivery;
     } else if (has_lost_output) {
@@ -68,7 +68,7 @@ json::object terminated_state(journal::termination end, const std::string& notic
   const bool has_room = end.output.empty() || end.code != 0;
   if (has_room && !notices.empty()) end.message += cat(end.message.empty() ? "" : "; ", notices);
   json::object details{{"exitCode", end.code}, {"reason", text(end.reason)}};
-  if (const auto message = pods::words_of(end); !message.empty()) details["message"] = text(message);
+  if (const auto message = pods::termination_message(end); !message.empty()) details["message"] = text(message);
   details["startedAt"] = format_time(end.started != 0 ? end.started : end.finished);
   details["finishedAt"] = format_time(end.finished);
   return {{"terminated", std::move(details)}};
@@ -80,7 +80,7 @@ json::object waiting_state(std::string_view reason, std::string_view message) {
 
 json::object present_state(const container_status& container, const std::string& notices) {
   if (container.end) return terminated_state(*container.end, notices);
-  if (container.now != phase::running) return waiting_state(container.reason, container.message);
+  if (container.phase != phase::running) return waiting_state(container.reason, container.message);
   return {{"running", json::object{{"startedAt", format_time(container.started)}}}};
 }
 
@@ -109,9 +109,9 @@ json::object container_summary(const container_status& container) {
   const auto& end = container.end;
   json::object summary{{"name", container.spec.name},
                        {"role", roles.at(std::to_underlying(container.spec.role))},
-                       {"state", states.at(std::to_underlying(container.now))},
+                       {"state", states.at(std::to_underlying(container.phase))},
                        {"reason", text(end ? end->reason : container.reason)},
-                       {"message", text(end ? pods::words_of(*end) : container.message)}};
+                       {"message", text(end ? pods::termination_message(*end) : container.message)}};
   if (end) summary["exitCode"] = end->code;
   summary["restarts"] = container.restarts;
   summary["started"] = container.probes.started;
@@ -122,7 +122,7 @@ json::object container_summary(const container_status& container) {
 }
 
 bool has_something_to_explain(const container_status& container) {
-  if (!container.end) return container.now == phase::waiting;
+  if (!container.end) return container.phase == phase::waiting;
   return container.end->code != 0 && container.spec.role != k8s::container_role::sidecar;
 }
 
@@ -184,7 +184,7 @@ json::object pod_summary(pods::pod_status status, bool waiting_until_ready) {
 pods::pod_status unknown_pod(pods::pod_status named, const std::string& why, timestamp now) {
   named.phase = pods::pod_phase::failed;
   for (auto& container : named.containers) {
-    container.now = phase::terminated;
+    container.phase = phase::terminated;
     container.end = {.code = jobs::killed_code, .reason = "ContainerStatusUnknown", .message = why, .finished = now};
   }
   return named;

@@ -59,7 +59,7 @@ pods::pod_status named_in(const field& pod) {
 std::optional<pods::pod_status> status_of_any_pod(pods::service& pods, const field& pod) {
   const auto uid = pod["metadata"]["uid"].text();
   if (pods.is_a_nodes_pod(uid)) return std::nullopt;
-  pods.note_virtual_node(uid, virtual_node_of(pod));
+  pods.record_virtual_node(uid, virtual_node_of(pod));
   auto known = pods.status(uid);
   const bool was_created = static_cast<bool>(pod["metadata"]["annotations"]["JobID"]);
   if (!known && (!was_created || !pods.has_listed_jobs())) return std::nullopt;
@@ -175,7 +175,7 @@ task<http::reply> handle_status(backend* parts, http::request* request) {
   result<std::string> body;
   if (uids->empty()) {
     // interLink sends an empty list. A request without a body is some monitor's, and proves nothing about interLink.
-    if (!request->body.empty()) parts->pods.note_ping();
+    if (!request->body.empty()) parts->pods.record_ping();
     const std::function<bool()> has_jobs = [parts] { return parts->pods.has_jobs_of_interlink(); };
     body = co_await parts->node.ping(has_jobs);
   } else if (auto known = statuses_from_table(*parts, *uids)) {

@@ -225,7 +225,7 @@ void dispatcher::place_again(entry& self) {
 void dispatcher::show(entry& self) {
   self.rendered.clear();
   pods_->touch(self.pod().spec.uid);
-  pods_->on_change(self.pod().spec.uid);
+  pods_->on_change.notify(self.pod().spec.uid);
   probing_.follow(self.pod().spec.uid);
 }
 

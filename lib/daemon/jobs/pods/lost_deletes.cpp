@@ -18,14 +18,14 @@ result<> service::load_virtual_nodes() {
   return {};
 }
 
-void service::note_virtual_node(std::string_view uid, const std::string& node) {
+void service::record_virtual_node(std::string_view uid, const std::string& node) {
   auto* const self = pods_.find(uid);
   if (self == nullptr || !k8s::is_safe_name(node)) return;
   if (self->virtual_node.empty()) self->virtual_node = node;
   if (calls_.add_node(node)) disk_->add_virtual_node(node);
 }
 
-void service::note_interest(std::string_view uid) {
+void service::record_interest(std::string_view uid) {
   if (auto* self = pods_.find(uid)) self->last_asked = steady_now();
 }
 
@@ -51,7 +51,8 @@ std::string service::sign_of_a_lost_delete(const entry& self) const {
   if (self.fsm.is_deleted() || !dispatcher_.is_in_charge()) return {};
   if (!spec.node.empty()) {
     // The node sees the deletion of any pod whose record was here before the pod went.
-    const bool has_gone = spec.recovered && spec.node == node_.node && node_.is_gone && node_.is_gone(spec.uid);
+    const auto attached = node_.lock();
+    const bool has_gone = spec.recovered && attached && spec.node == attached->node && attached->is_gone(spec.uid);
     return has_gone ? "the cluster has no such pod" : "";
   }
 

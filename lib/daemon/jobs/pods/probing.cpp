@@ -56,7 +56,7 @@ std::unique_ptr<probe::prober> probing::start(const jobs::record& pod, const jou
     self.fsm.probes_of(run.container) = found;
     self.rendered.clear();
     pods_->save(uid, false);
-    pods_->on_change(uid);
+    pods_->on_change.notify(uid);
   };
   callbacks.on_fatal = [this, uid, run](k8s::probe_kind kind, const probe::outcome& found) {
     log::info("pod ", uid, ": its ", k8s::name_of(kind), " probe failed (", found.message,

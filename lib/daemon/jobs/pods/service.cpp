@@ -13,8 +13,14 @@ constexpr std::size_t max_kept_statuses = 20'000;
 
 }  // namespace
 
-service::service(const config::settings& config, store::data_directory& disk, connector connect)
-    : config_(&config), disk_(&disk), dispatcher_(config, disk, pods_, std::move(connect)) {}
+service::service(const config::settings& config, store::data_directory& disk, connector connect,
+                 wait_explainer explain_wait)
+    : config_(&config),
+      disk_(&disk),
+      dispatcher_(config, disk, pods_, std::move(connect)),
+      explain_wait_(std::move(explain_wait)),
+      erasures_(pods_.on_erase.subscribe(
+          [this](const entry& last) { on_forget.notify(status_of(last.fsm, {.now = wall_now()})); })) {}
 
 result<> service::start() {
   auto started =
@@ -49,7 +55,7 @@ bool service::has_listed_jobs() const {
 bool service::knows(std::string_view uid) { return pods_.find(uid) != nullptr || pods_.was_deleted(uid); }
 
 task<result<std::string>> service::create(jobs::pod_spec spec, plan::pod_plan plan) {
-  if (complete_plan) complete_plan(spec, plan);
+  on_new_plan.notify(spec, plan);
   return store_and_submit(std::move(spec), plan::encode(plan));
 }
 
@@ -72,7 +78,7 @@ task<result<std::string>> service::store_and_submit(jobs::pod_spec spec, std::st
   auto storing = disk_->add(uid, to_line(spec), std::move(plan), deadline);
   auto& added = pods_.insert(jobs::job_fsm::created(std::move(spec)));
   added.has_room = schedds.take_room(place->entry->name);
-  note_virtual_node(uid, added.virtual_node.str());
+  record_virtual_node(uid, added.virtual_node.str());
   ++waiting_creates_;
   const auto stored = co_await std::move(storing);
   --waiting_creates_;
@@ -122,7 +128,7 @@ task<result<>> service::remove(std::string uid, std::optional<int> grace_period)
   // Queued first, so that the mark is made before the pod's files are erased.
   auto marking = disk_->mark_deleted(uid, submitting, steady_now() + patience);
   dispatcher_.dispatch(uid, jobs::event::deleted{grace_period});
-  if (grace_period && on_grace_period) on_grace_period(uid, *grace_period);
+  if (grace_period) on_grace_period.notify(uid, *grace_period);
   const auto marked = co_await std::move(marking);
   if (!marked) co_return fail("the deletion could not be stored: " + marked.error().message, fault::unavailable);
   co_return marked;
@@ -136,7 +142,7 @@ status_context service::context(const entry& self) const {
   const auto* const driver = dispatcher_.schedds().driver_of(pod);
   return {.schedd_error = driver != nullptr ? driver->last_contact().error_message : std::string_view(),
           .disk_error = disk_->error_message(),
-          .idle_reason = may_be_idle && explain_wait ? explain_wait(pod.spec.job.needs) : "",
+          .idle_reason = may_be_idle && explain_wait_ ? explain_wait_(pod.spec.job.needs) : "",
           .lacks_room = !self.has_room && self.fsm.wants_a_job(),
           .stands_by = stands_by(),
           .now = wall_now()};
@@ -185,16 +191,17 @@ strings service::uids() {
   return all;
 }
 
-void service::observe(node_observer observer) {
-  node_ = std::move(observer);
-  pods_.on_change = node_.on_change;
-  pods_.on_erase = [this](const entry& last) { node_.on_forget(status_of(last.fsm, {.now = wall_now()})); };
+subscription service::attach_node(bound_pods node) {
+  if (!node_.expired()) throw std::logic_error("the pod service has a node already");
+  auto attached = std::make_shared<bound_pods>(std::move(node));
+  node_ = attached;
+  return attached;
 }
 
 bool service::is_followed_by_the_node(const entry& self) const {
   const auto& spec = self.pod().spec;
-  const bool was_taken_by_it = !node_.node.empty() && spec.node == node_.node;
-  return was_taken_by_it || (node_.has_pod && node_.has_pod(spec.uid));
+  const auto attached = node_.lock();
+  return attached && (spec.node == attached->node || attached->has_pod(spec.uid));
 }
 
 bool service::is_a_nodes_pod(const entry& self) const {
@@ -203,7 +210,8 @@ bool service::is_a_nodes_pod(const entry& self) const {
 
 bool service::is_a_nodes_pod(const std::string& uid) {
   if (const auto* self = pods_.find(uid)) return is_a_nodes_pod(*self);
-  return node_.has_pod && node_.has_pod(uid);
+  const auto attached = node_.lock();
+  return attached && attached->has_pod(uid);
 }
 
 bool service::has_jobs_of_interlink() {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "common/util/callback_list.hpp"
 #include "daemon/jobs/pods/dispatcher.hpp"
 #include "daemon/jobs/pods/log_stream.hpp"
 #include "daemon/jobs/pods/status.hpp"
@@ -16,11 +17,24 @@ struct pod_counts {
   std::size_t unasked = 0;
 };
 
+/// Why no machine takes a job with these needs; empty if that is not known.
+using wait_explainer = std::function<std::string(const plan::resources& needs)>;
+
+/// What the daemon's node knows about the pods that are bound to it. Its functions must not call the service back.
+struct bound_pods {
+  std::string node;
+  /// Whether the cluster certainly has no such pod. It is asked about pods that were recovered from the queue.
+  std::function<bool(const std::string& uid)> is_gone;
+  /// Whether such a pod is bound to the node, with a record or without.
+  std::function<bool(const std::string& uid)> has_pod;
+};
+
 /// The daemon's pods: each accepted pod gets exactly one job, and each deleted pod ends with none.
 /// It lives as long as the loop runs.
 class service {
  public:
-  service(const config::settings& config, store::data_directory& disk, connector connect);
+  service(const config::settings& config, store::data_directory& disk, connector connect,
+          wait_explainer explain_wait = {});
 
   /// Loads the data directory, and starts to follow the jobs.
   result<> start();
@@ -62,18 +76,11 @@ class service {
     return pods_.was_deleted(uid) || disk_->is_damaged(uid);
   }
 
-  /// Whoever answers for the pods of a node. Its functions must not call the service back.
-  struct node_observer {
-    std::string node;
-    std::function<void(const std::string& uid)> on_change;
-    std::function<void(pod_status last)> on_forget;
-    /// Whether the cluster certainly has no such pod. It is asked about pods that were recovered from the queue.
-    std::function<bool(const std::string& uid)> is_gone;
-    /// Whether such a pod is bound to the node, with a record or without.
-    std::function<bool(const std::string& uid)> has_pod;
-  };
-  /// Those pods are then never taken for neglected.
-  void observe(node_observer observer);
+  /// Subscribers of these two must not call the service back. The second comes just before a pod is forgotten.
+  callback_list<const std::string& /*uid*/>& on_change() { return pods_.on_change; }
+  callback_list<const pod_status& /*last*/> on_forget;
+  /// For as long as the subscription lasts, the node's pods are none of interLink's. A daemon is one node at most.
+  [[nodiscard]] subscription attach_node(bound_pods node);
   /// Whether the pod is one that the daemon has as a node, and so none of interLink's business.
   [[nodiscard]] bool is_a_nodes_pod(const std::string& uid);
   /// Whether any of interLink's pods has a job, or waits for one.
@@ -83,11 +90,11 @@ class service {
     return log_stream::open(disk_, &pods_, &dispatcher_.journals(), std::move(request));
   }
 
-  void note_ping() { calls_.note_ping(steady_now()); }
+  void record_ping() { calls_.record_ping(steady_now()); }
   /// A request of interLink's has named the pod's node.
-  void note_virtual_node(std::string_view uid, const std::string& node);
+  void record_virtual_node(std::string_view uid, const std::string& node);
   /// Somebody other than interLink still cares about the pod.
-  void note_interest(std::string_view uid);
+  void record_interest(std::string_view uid);
   /// For how long nobody has asked about the pod, if that is long enough to suggest that its delete was lost.
   std::optional<duration> unasked_for(std::string_view uid);
 
@@ -98,12 +105,11 @@ class service {
   }
   [[nodiscard]] bool owns(std::string_view global_job_id) const;
   [[nodiscard]] const std::string& disk_error() const { return disk_->error_message(); }
-  /// Why no machine takes a job with these needs.
-  std::function<std::string(const plan::resources&)> explain_wait;
 
-  /// For the links. The first is called for each new pod, and the second for each delete that gives a grace period.
-  std::function<void(const jobs::pod_spec&, plan::pod_plan&)> complete_plan;
-  std::function<void(const std::string& uid, int seconds)> on_grace_period;
+  /// Called for each new pod before it is stored. A subscriber may add to the plan.
+  callback_list<const jobs::pod_spec&, plan::pod_plan&> on_new_plan;
+  /// Called for each delete that gives a grace period.
+  callback_list<const std::string& /*uid*/, int /*seconds*/> on_grace_period;
   task<> follow_link(std::string uid, std::shared_ptr<link::multiplexer> up) {
     return dispatcher_.journals().follow_link(std::move(uid), std::move(up));
   }
@@ -131,7 +137,9 @@ class service {
   store::data_directory* disk_;
   table pods_{*disk_};
   dispatcher dispatcher_;
-  node_observer node_;  // empty unless the daemon is a node
+  wait_explainer explain_wait_;
+  subscription erasures_;
+  std::weak_ptr<bound_pods> node_;  // empty unless the daemon is a node
   interlink_calls calls_;
   std::string last_rendered_;
   std::size_t waiting_creates_ = 0;

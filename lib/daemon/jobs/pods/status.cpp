@@ -106,7 +106,7 @@ wait_reason wait_of_the_job(const job_fsm& self, const status_context& context) 
 container_status reported_status(const record& pod, const jobs::container_spec& container) {
   const auto& state = state_of(pod, container.index);
   container_status status{.spec = container,
-                          .now = state.now,
+                          .phase = state.now,
                           .reason = state.reason,
                           .message = state.message,
                           .started = state.started,
@@ -141,28 +141,28 @@ container_status status_of_container(const job_fsm& self, const jobs::container_
   const bool job_runs_it =
       !snapshot.containers.empty() && !is_evicted && self.observed().status != job_status::suspended;
   if (const auto& failed = pod.progress.failed) {
-    status.now = phase::terminated;
+    status.phase = phase::terminated;
     status.end = {.code = failed->code,
                   .reason = failed->reason,
                   .message = failed->message,
                   .started = state.started,
                   .finished = failed->time};
   } else if (is_presumed_running(self, context.now)) {
-    status.now = phase::running;
+    status.phase = phase::running;
     status.started = self.observed().running_since;
     status.probes = {.started = !container.probed, .ready = !container.probed, .was_ready = true};
   } else if (!job_runs_it) {
     auto why = wait_of_the_job(self, context);
-    status.now = phase::waiting;
+    status.phase = phase::waiting;
     status.reason = std::move(why.reason);
     status.waits_for = why.kind;
     status.pulling = false;
     status.backs_off = why.backs_off;
     status.message = with_remarks(std::move(why.message), "; ", {self.unknown_reason(), context.disk_error});
   }
-  if (status.now == phase::waiting && has_own_ending) status.last = state.ended;
-  if (status.now != phase::waiting) status.pulling = status.backs_off = false;
-  if (status.now != phase::running) status.probes.started = status.probes.ready = false;
+  if (status.phase == phase::waiting && has_own_ending) status.last = state.ended;
+  if (status.phase != phase::waiting) status.pulling = status.backs_off = false;
+  if (status.phase != phase::running) status.probes.started = status.probes.ready = false;
   if (container.probed && state.started != 0 && !status.end)
     status.probed_by = state.daemon_probes ? prober_place::daemon : prober_place::runner;
   return status;
@@ -230,7 +230,9 @@ bool depends_on_context(const job_fsm& pod) {
   return state.containers.empty() || state.interrupted || jobs::awaits_delivery(pod.pod());
 }
 
-std::string words_of(const journal::termination& end) { return with_remarks(end.message, ": ", {end.output}); }
+std::string termination_message(const journal::termination& end) {
+  return with_remarks(end.message, ": ", {end.output});
+}
 
 std::string last_failure(const journal::probe_results& probes) {
   return with_remarks(probes.failure, ": ", {probes.output});

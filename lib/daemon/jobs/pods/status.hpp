@@ -31,7 +31,7 @@ enum class job_wait : std::uint8_t {
 
 struct container_status {
   jobs::container_spec spec;
-  journal::phase now = journal::phase::waiting;
+  journal::phase phase = journal::phase::waiting;
   std::string reason;  // why it waits
   std::string message;
   timestamp started = 0;
@@ -75,7 +75,7 @@ pod_phase phase_of(const jobs::job_fsm& pod, timestamp now);
 bool depends_on_context(const jobs::job_fsm& pod);
 
 /// Our words and then the container's.
-std::string words_of(const journal::termination& end);
+std::string termination_message(const journal::termination& end);
 std::string last_failure(const journal::probe_results& probes);
 
 /// The run whose log is meant: the latest that has started, or with `previous` the one in `lastState`.

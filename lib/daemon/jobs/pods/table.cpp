@@ -37,7 +37,7 @@ entry& table::insert(jobs::job_fsm pod) {
 void table::erase(const std::string& uid, const error& why) {
   const auto gone = entries_.extract(uid);
   if (!gone) return;
-  io::isolate_call(uid, [&] { on_erase(*gone.mapped()); });
+  io::isolate_call(uid, [&] { on_erase.notify(*gone.mapped()); });
   disk_->erase(gone.mapped()->pod().spec);
   unsaved_.erase(uid);
   if (const auto waiters = waiting_.extract(uid)) {

@@ -4,6 +4,7 @@
 #include <set>
 #include <unordered_map>
 
+#include "common/util/callback_list.hpp"
 #include "daemon/jobs/pods/pod_metrics.hpp"
 #include "daemon/jobs/state/job_fsm.hpp"
 #include "daemon/jobs/store/data_directory.hpp"
@@ -49,9 +50,9 @@ class table {
   /// Waits a moment for all changes so far to be in their files.
   task<> await_saves();
 
-  /// These two must not call the table back. The second comes just before a pod is forgotten.
-  std::function<void(const std::string& uid)> on_change = [](const std::string& /*uid*/) {};
-  std::function<void(const entry&)> on_erase = [](const entry& /*last*/) {};
+  /// Subscribers of these two must not call the table back. The second comes just before a pod is forgotten.
+  callback_list<const std::string& /*uid*/> on_change;
+  callback_list<const entry& /*last*/> on_erase;
 
   /// Wakes those who wait for the pod.
   void touch(std::string_view uid);

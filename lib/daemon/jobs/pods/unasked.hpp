@@ -18,7 +18,7 @@ class interlink_calls {
 
   /// Whether the name is new, and is to be kept for the next start.
   bool add_node(std::string_view node);
-  void note_ping(instant now) { from_any_node_.extend(now); }
+  void record_ping(instant now) { from_any_node_.extend(now); }
   /// `node` is empty if it is not known.
   void note_question(std::string_view node, instant now);
 

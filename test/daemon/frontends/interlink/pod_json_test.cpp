@@ -19,10 +19,10 @@ std::string states_for_interlink(std::vector<pods::container_status> containers)
 
 TEST_CASE("interLink sees no running container until each has been ready") {
   using enum journal::phase;
-  const pods::container_status plain{.now = running, .probes = {.ready = true, .was_ready = true}};
-  pods::container_status probed{.spec = {.name = "web", .probed = true}, .now = waiting};
+  const pods::container_status plain{.phase = running, .probes = {.ready = true, .was_ready = true}};
+  pods::container_status probed{.spec = {.name = "web", .probed = true}, .phase = waiting};
   CHECK(states_for_interlink({plain, probed}) == "waiting waiting");
-  probed.now = running;
+  probed.phase = running;
   CHECK(states_for_interlink({plain, probed}) == "waiting waiting");
 
   auto sidecar = probed;
@@ -30,7 +30,7 @@ TEST_CASE("interLink sees no running container until each has been ready") {
   CHECK(states_for_interlink({sidecar, plain}) == "waiting");
 
   auto ended = probed;
-  ended.now = terminated;
+  ended.phase = terminated;
   ended.end = journal::termination{};
   CHECK(states_for_interlink({plain, ended}) == "running terminated");
 

@@ -64,7 +64,7 @@ TEST_CASE("an exception in one pod's submit or in its observer costs no other po
   const auto on_change = [](const std::string& uid) {
     if (uid == "noisy") throw std::logic_error("a bug");
   };
-  service.observe({.on_change = on_change, .on_forget = [](const pods::pod_status& /*last*/) {}});
+  const auto changes = service.on_change().subscribe(on_change);
 
   const auto create = [&service](const std::string& uid) {
     return io::run(

@@ -23,7 +23,7 @@ pods::container_status main_of(const rehearsed_pod& pod) {
 std::string state_of(const rehearsed_pod& pod) {
   const auto main = main_of(pod);
   if (main.end) return cat(main.end->code, " ", main.end->reason);
-  return main.now == phase::running ? "running" : main.reason;
+  return main.phase == phase::running ? "running" : main.reason;
 }
 
 }  // namespace

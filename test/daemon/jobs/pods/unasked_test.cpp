@@ -10,7 +10,7 @@ const instant first_call = instant() + 24h;
 
 /// Returns the time of the last.
 instant ping_for(pods::interlink_calls& calls, instant from, duration length) {
-  for (auto now = from; now <= from + length; now += 30s) calls.note_ping(now);
+  for (auto now = from; now <= from + length; now += 30s) calls.record_ping(now);
   return from + length;
 }
 
@@ -31,7 +31,7 @@ TEST_CASE("with two interLinks, only questions about a pod's own node count") {
   pods::interlink_calls calls;
   CHECK((calls.add_node("a") && calls.add_node("b") && !calls.add_node("a") && !calls.add_node("")));
   for (auto now = first_call; now <= first_call + 2h; now += 5s) {
-    calls.note_ping(now);
+    calls.record_ping(now);
     calls.note_question("a", now);
   }
   CHECK(calls.time_ignored("a", first_call) == 2h);
@@ -49,7 +49,7 @@ TEST_CASE("a pod is never ignored for longer than since the last question about 
       now += seconds * 1s;
       if (what % 4 == 0) last_asked = now;
       if (what % 4 <= 1) calls.note_question("a", now);
-      if (what % 4 == 2) calls.note_ping(now);
+      if (what % 4 == 2) calls.record_ping(now);
       if (what == 3) calls.add_node("b");
       const auto ignored = calls.time_ignored("a", last_asked);
       const bool is_in_range = ignored >= 0s && ignored <= now - last_asked;

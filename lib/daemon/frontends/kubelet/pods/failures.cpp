@@ -65,7 +65,7 @@ pods::pod_status status_in_backoff(pods::pod_status failed, timestamp until) {
   for (auto& container : status.containers) {
     const bool has_completed = container.end && container.end->code == 0;
     if (has_completed) continue;
-    container.now = journal::phase::waiting;
+    container.phase = journal::phase::waiting;
     container.reason = cause.reason;
     container.message = message;
     container.end.reset();

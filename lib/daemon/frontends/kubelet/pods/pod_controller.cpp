@@ -58,11 +58,8 @@ void pod_controller::start() {
   };
   const auto is_gone = [this](const std::string& uid) { return knows_every_pod_ && !by_uid_.contains(uid); };
   const auto has_pod = [this](const std::string& uid) { return by_uid_.contains(uid); };
-  pods_->observe({.node = config_->node.name,
-                  .on_change = on_change,
-                  .on_forget = on_forget,
-                  .is_gone = is_gone,
-                  .has_pod = has_pod});
+  subscriptions_ = {pods_->on_change().subscribe(on_change), pods_->on_forget.subscribe(on_forget),
+                    pods_->attach_node({.node = config_->node.name, .is_gone = is_gone, .has_pod = has_pod})};
 
   follow(config_->node.name);
   for (const auto& name : former_names()) {

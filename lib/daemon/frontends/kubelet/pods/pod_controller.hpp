@@ -97,7 +97,8 @@ class pod_controller {
   std::unordered_map<std::string, kept_pod> by_uid_;
   std::map<std::string, std::string, std::less<>> uids_;  // by NAMESPACE/NAME
   bool has_listed_ = false;
-  bool knows_every_pod_ = false;  // the last list of this node's pods skipped none
+  bool knows_every_pod_ = false;             // the last list of this node's pods skipped none
+  std::vector<subscription> subscriptions_;  // to the pod service
   retry_schedule retries_;
   replacement_backoff replacements_;
   io::work_queue syncs_;

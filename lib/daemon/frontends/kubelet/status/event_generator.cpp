@@ -63,14 +63,14 @@ class fact_finder {
       const event unhealthy{true, "Unhealthy", "Failed " + pods::last_failure(container.probes), path};
       facts_.push_back({unhealthy, run});
       const bool has_relapsed = container.probes.was_ready && !container.probes.ready;
-      if (has_relapsed && container.now == journal::phase::running) facts_.push_back({unhealthy, run + " again"});
+      if (has_relapsed && container.phase == journal::phase::running) facts_.push_back({unhealthy, run + " again"});
     }
 
     const auto& termination = container.end ? container.end : container.last;
     if (termination) add_ending(name, *termination, path);
     if (container.backs_off)
       facts_.push_back({{true, "BackOff", "Back-off restarting failed container " + name, path}, run});
-    if (status.deleted && container.now == journal::phase::running)
+    if (status.deleted && container.phase == journal::phase::running)
       facts_.push_back({{false, "Killing", "Stopping container " + name, path}});
 
     const auto listed = std::ranges::find(pod.containers, name, &jobs::container_spec::name);
@@ -99,9 +99,9 @@ class fact_finder {
     if (end.stopped_for == journal::failed_check::probe) {
       facts_.push_back({{false, "Killing", cat("Container ", name, " was ", end.message), path}, when});
     } else if (end.stopped_for == journal::failed_check::post_start) {
-      facts_.push_back({{true, "FailedPostStartHook", pods::words_of(end), path}, when});
+      facts_.push_back({{true, "FailedPostStartHook", pods::termination_message(end), path}, when});
     } else if (never_started) {
-      facts_.push_back({{true, "Failed", "Error: " + pods::words_of(end), path}, when});
+      facts_.push_back({{true, "Failed", "Error: " + pods::termination_message(end), path}, when});
     }
   }
 

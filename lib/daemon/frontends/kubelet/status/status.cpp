@@ -13,12 +13,12 @@ using pods::pod_phase;
 
 bool is_main(const container_status& container) { return container.spec.role == k8s::container_role::main; }
 
-bool is_running(const container_status& container) { return container.now == journal::phase::running; }
+bool is_running(const container_status& container) { return container.phase == journal::phase::running; }
 
 json::object terminated(const journal::termination& end) {
   json::object details{{"exitCode", end.code},
                        {"reason", valid_utf8(end.reason)},
-                       {"message", valid_utf8(pods::words_of(end))},
+                       {"message", valid_utf8(pods::termination_message(end))},
                        {"finishedAt", format_time(end.finished)}};
   if (end.started != 0) details["startedAt"] = format_time(end.started);
   return {{"terminated", std::move(details)}};
@@ -123,7 +123,7 @@ pods::pod_status final_status(const bound_pod& pod, const pods::pod_status* last
   auto status = last != nullptr ? *last : waiting_status(pod, "", "");
   for (auto& container : status.containers) {
     if (container.end) continue;
-    container.now = journal::phase::terminated;
+    container.phase = journal::phase::terminated;
     container.end = {.code = jobs::killed_code, .reason = "ContainerStatusUnknown", .message = why, .finished = now};
     container.probes = {};
   }
