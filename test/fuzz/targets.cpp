@@ -17,7 +17,7 @@
 #include "daemon/frontends/kubelet/status/status.hpp"
 #include "daemon/htcondor/schedd/job_ads.hpp"
 #include "daemon/htcondor/tools/output.hpp"
-#include "daemon/k8s_client/answer.hpp"
+#include "daemon/k8s_client/response_parser.hpp"
 #include "daemon/k8s_client/watch.hpp"
 #include "daemon/server/reader.hpp"
 #include "runner/image/config.hpp"
@@ -176,7 +176,7 @@ void fuzz_watch(std::string_view bytes) {
 }
 
 void fuzz_pod(std::string_view bytes) {
-  const auto object = k8s_client::parse_answer(bytes);
+  const auto object = k8s_client::parse_response(bytes);
   require(object || !parse_json(bytes));
   if (object) (void)try_parse([&] { return whole_pod::take_through_every_phase(*object); });
 }

@@ -42,7 +42,7 @@ inline std::vector<pods::pod_status> statuses_of_job(const jobs::pod_spec& spec)
   }
   rehearsed_pod removed(queued);
   removed.see({.status = jobs::job_status::removed});
-  all.push_back(pods::status_of(removed.machine, {}));
+  all.push_back(pods::status_of(removed.fsm, {}));
   return all;
 }
 

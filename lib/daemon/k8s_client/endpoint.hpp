@@ -1,41 +1,54 @@
 #pragma once
 
-#include "common/http_client/client.hpp"
+#include "common/io/loop.hpp"
 #include "daemon/k8s_client/access.hpp"
-#include "daemon/tls/connection.hpp"
 
 namespace interlink::k8s_client {
 
-/// The API server, and the credentials for it as they rotate. It lives as long as the loop runs.
+struct api_request {
+  std::string method;
+  std::string path;  // with its query
+  std::string body;  // JSON, or empty
+};
+
+struct api_response {
+  unsigned status = 0;
+  std::string body;
+  duration retry_after{};  // how long to wait after a 429
+};
+
+/// Takes the next bytes of a watch. A failure ends the watch.
+using watch_sink = std::function<result<>(std::string_view bytes)>;
+
+/// Carries requests to the API server, on connections that it shares with no other transport.
+/// A response of any status is a success here. `fault::unavailable` means that none came.
+class transport {
+ public:
+  virtual ~transport() = default;
+
+  virtual task<result<api_response>> send(api_request request) = 0;
+  /// A GET whose body, if the status is 200, goes to `sink` until the server ends it. It fails if `sink` does, or if
+  /// the server sends nothing for `max_silence`.
+  virtual task<result<api_response>> watch(std::string path, duration max_silence, watch_sink sink) = 0;
+};
+
+/// The API server, as the rest of the daemon sees it. It must outlive its transports.
 class endpoint {
  public:
-  /// Fails if the credentials cannot be read or used. The server need not be up.
-  static result<std::unique_ptr<endpoint>> open(std::string kubeconfig);
+  virtual ~endpoint() = default;
 
-  /// Reads the credentials again if they are a minute old, or have been refused.
-  task<> refresh();
-  [[nodiscard]] task<result<std::shared_ptr<io::connection>>> connect() const;
-  [[nodiscard]] http_client::request request_for(std::string method, const std::string& path) const;
-  /// Takes the status of each answer, or 0 and the cause where none came, for the log and the metrics.
-  void note(std::string_view method, unsigned status, std::string_view error_message);
-
-  /// Whether the last call, of any client, went unanswered or had its credential refused.
-  [[nodiscard]] bool is_failing() const { return is_failing_; }
-  /// Rises when a connection that was made earlier would show an old certificate.
-  [[nodiscard]] std::uint32_t generation() const { return generation_; }
-  [[nodiscard]] const access& present_access() const { return access_; }
-
- private:
-  explicit endpoint(std::string kubeconfig) : kubeconfig_(std::move(kubeconfig)) {}
-  result<> adopt(access found);
-
-  std::string kubeconfig_;
-  access access_;
-  tls::context tls_;
-  std::uint32_t generation_ = 0;
-  instant read_at_ = steady_now();
-  bool is_refused_ = false;
-  bool is_failing_ = false;
+  virtual std::unique_ptr<transport> make_transport() = 0;
+  /// Whether the last request, of any transport, got no response or had its credential refused.
+  [[nodiscard]] virtual bool is_failing() const = 0;
+  /// The address and the credentials that are in use. They may rotate at any `co_await`.
+  [[nodiscard]] virtual const access& present_access() const = 0;
 };
+
+/// The real API server, as `read_access` finds it. Fails if the credentials cannot be read or used. The server need not
+/// be up.
+result<std::unique_ptr<endpoint>> open_endpoint(std::string kubeconfig);
+
+/// How long a Retry-After header asks for, within bounds.
+duration retry_after(std::string_view header);
 
 }  // namespace interlink::k8s_client

@@ -3,14 +3,14 @@
 #include "common/io/retry.hpp"
 #include "common/util/log.hpp"
 #include "common/util/metrics.hpp"
-#include "daemon/k8s_client/answer.hpp"
+#include "daemon/k8s_client/response_parser.hpp"
 
 namespace interlink::k8s_client {
 namespace {
 
 constexpr std::size_t max_event_bytes = 16 << 20;
 /// The server ends each watch after this long, so one that stays silent beyond it is dead.
-constexpr std::chrono::seconds watch_life = 55s;
+constexpr std::chrono::seconds watch_timeout = 55s;
 
 constexpr metrics::family unreadable_objects{"interlink_kubernetes_unreadable_objects_total",
                                              "Objects of the API server that could not be read, by resource."};
@@ -20,7 +20,7 @@ std::uint64_t& unreadable_count(std::string_view resource) {
 }
 
 /// False if the listener could not take the object.
-bool offer(const watcher& listener, const field& object, const std::function<void()>& take) {
+bool deliver(const watcher& listener, const field& object, const std::function<void()>& take) {
   try {
     take();
     return true;
@@ -30,10 +30,11 @@ bool offer(const watcher& listener, const field& object, const std::function<voi
   }
 }
 
-class follower {
+/// Lists and then watches one collection, as client-go's Reflector does.
+class reflector {
  public:
-  follower(endpoint& server, const std::string& selector, watcher listener)
-      : server_(&server),
+  reflector(endpoint& server, const std::string& selector, watcher listener)
+      : watches_(server.make_transport()),
         pages_(server, 1),
         path_("/api/v1/" + listener.resource),
         query_("?fieldSelector=" + http_client::escape(selector)),
@@ -44,14 +45,13 @@ class follower {
       const auto began = steady_now();
       const bool lists = version_.empty();
       const auto done = co_await (lists ? list_page() : watch());
-      if (!done && done.error().message != error_message_)
-        log::warning("following ", path_, ": ", done.error().message);
-      error_message_ = done ? "" : done.error().message;
+      if (!done && done.error().message != last_error_) log::warning("following ", path_, ": ", done.error().message);
+      last_error_ = done ? "" : done.error().message;
       if (!done && done.error().kind != fault::unavailable) version_.clear();
       if (done && lists) continue;
       // A server that ends each watch at once is not to be hammered.
       if (steady_now() > began + 5s) waits_.reset();
-      co_await io::sleep_for(std::max(waits_.next(), std::exchange(demanded_pause_, {})));
+      co_await io::sleep_for(std::max(waits_.next(), std::exchange(retry_after_, {})));
     }
   }
 
@@ -66,37 +66,20 @@ class follower {
     co_return result<>();
   }
 
-  task<result<http_client::response>> open_watch() {
-    co_await server_->refresh();
-    const auto peer = co_await server_->connect();
-    if (!peer) co_return std::unexpected(peer.error());
-    auto asked = server_->request_for(
-        "GET", cat(path_, query_, "&watch=1&allowWatchBookmarks=true&timeoutSeconds=", watch_life.count(),
-                   "&resourceVersion=", http_client::escape(version_)));
-    asked.max_silence = watch_life + 10s;
-    co_return co_await http_client::response::fetch(*peer, std::move(asked));
-  }
-
   task<result<>> watch() {
-    auto response = co_await open_watch();
-    server_->note("WATCH", response ? response->status() : 0, response ? "" : response.error().message);
-    if (!response) co_return fail(response.error().message, fault::unavailable);
-    if (response->status() != 200) {
-      if (response->status() == 429) demanded_pause_ = retry_after(response->header("Retry-After"));
-      const auto body = co_await response->read_up_to(65536);
-      co_return std::unexpected(failure_of(response->status(), body.value_or("")));
-    }
-    for (watch_reader lines(listener_, version_);;) {
-      const auto chunk = co_await response->read();
-      if (!chunk) co_return fail("the watch broke off", fault::unavailable);
-      if (chunk->empty()) co_return result<>();
-      const auto taken = lines.feed(*chunk);
-      version_ = lines.version();
-      if (!taken) co_return taken;
-    }
+    auto path = cat(path_, query_, "&watch=1&allowWatchBookmarks=true&timeoutSeconds=", watch_timeout.count(),
+                    "&resourceVersion=", http_client::escape(version_));
+    watch_reader lines(listener_, version_);
+    const watch_sink sink = [&lines](std::string_view bytes) { return lines.feed(bytes); };
+    const auto response = co_await watches_->watch(std::move(path), watch_timeout + 10s, sink);
+    version_ = lines.version();
+    if (!response) co_return std::unexpected(response.error());
+    if (response->status == 429) retry_after_ = response->retry_after;
+    if (response->status != 200) co_return std::unexpected(failure_of(response->status, response->body));
+    co_return result<>();
   }
 
-  endpoint* server_;
+  std::unique_ptr<transport> watches_;
   client pages_;
   std::string path_;
   std::string query_;
@@ -104,12 +87,12 @@ class follower {
   list_reader list_{listener_};
   std::string version_;  // empty: a list is due
   io::retry_waits waits_{8s};
-  duration demanded_pause_{};
-  std::string error_message_;
+  duration retry_after_{};
+  std::string last_error_;
 };
 
-task<> run_follower(endpoint* server, std::string selector, watcher listener) {
-  follower self(*server, selector, std::move(listener));
+task<> run_reflector(endpoint* server, std::string selector, watcher listener) {
+  reflector self(*server, selector, std::move(listener));
   co_await self.run();
 }
 
@@ -142,7 +125,7 @@ std::string list_reader::take_items(const field& page) {
     listener_->on_list_begin();
   }
   for (const auto& item : page["items"].items()) {
-    if (!offer(*listener_, item, [&] { listener_->on_object(item, true); })) has_skipped_ = true;
+    if (!deliver(*listener_, item, [&] { listener_->on_object(item, true); })) has_skipped_ = true;
   }
   next_page_ = page["metadata"]["continue"].text();
   if (!next_page_.empty()) return {};
@@ -153,7 +136,7 @@ std::string list_reader::take_items(const field& page) {
 result<> watch_reader::feed(std::string_view bytes) {
   while (bytes.contains('\n')) {
     const auto line = std::exchange(unread_, {}).append(take_until(bytes, '\n'));
-    if (auto taken = take(line); !taken) return taken;
+    if (auto consumed = take(line); !consumed) return consumed;
   }
   unread_ += bytes;
   if (unread_.size() > max_event_bytes) return fail("an event is larger than 16 MiB", fault::malformed);
@@ -161,7 +144,7 @@ result<> watch_reader::feed(std::string_view bytes) {
 }
 
 result<> watch_reader::take(std::string_view line) {
-  const auto event = parse_answer(line);
+  const auto event = parse_response(line);
   if (!event) return std::unexpected(event.error());
   const auto version = try_parse([&] {
     const field top(*event, "");
@@ -173,8 +156,9 @@ result<> watch_reader::take(std::string_view line) {
       throw validation_error(one_line(object["message"].text()), is_only_busy ? fault::unavailable : fault::conflict);
     }
     auto reached = object["metadata"]["resourceVersion"].required_text();
-    if (type == "DELETED") offer(*listener_, object, [&] { listener_->on_deletion(object); });
-    if (type == "ADDED" || type == "MODIFIED") offer(*listener_, object, [&] { listener_->on_object(object, false); });
+    if (type == "DELETED") deliver(*listener_, object, [&] { listener_->on_deletion(object); });
+    if (type == "ADDED" || type == "MODIFIED")
+      deliver(*listener_, object, [&] { listener_->on_object(object, false); });
     return reached;
   });
   return version.transform([this](const std::string& reached) { version_ = reached; });
@@ -185,7 +169,7 @@ void follow(endpoint& server, std::string selector, watcher listener) {
   unreadable_count(listener.resource);
   auto subject = "following the " + listener.resource;
   io::supervise(std::move(subject), [&server, selector = std::move(selector), listener = std::move(listener)] {
-    return run_follower(&server, selector, listener);
+    return run_reflector(&server, selector, listener);
   });
 }
 

@@ -1,4 +1,4 @@
-#include "daemon/k8s_client/answer.hpp"
+#include "daemon/k8s_client/response_parser.hpp"
 #include "daemon/k8s_client/watch.hpp"
 #include "support/metric_value.hpp"
 #include "support/property.hpp"
@@ -34,7 +34,7 @@ TEST_CASE("no depth and no managedFields keep an answer from being read") {
     const auto text = json_string(bytes + R"("managedFields":[{\)");
     const auto nested = cat(std::string(depth, '['), text, std::string(depth, ']'));
     const auto* const unparsable = "[{\"fieldsV1\": {\"\xff\\ud800\": 1e99999999999}}]";
-    const auto answer = k8s_client::parse_answer(
+    const auto answer = k8s_client::parse_response(
         cat(R"({"deep":)", nested, R"(,"managedFields": )", unparsable, R"(,"text":)", text, "}"));
 
     RC_ASSERT(answer.has_value());
@@ -46,7 +46,7 @@ TEST_CASE("no depth and no managedFields keep an answer from being read") {
 
 TEST_CASE("a label or a value may be called managedFields") {
   const std::string text = R"({"labels":{"managedFields":"x"},"list":["managedFields",{"a":1}]})";
-  CHECK(to_text(k8s_client::parse_answer(text).value()) == text);
+  CHECK(to_text(k8s_client::parse_response(text).value()) == text);
 }
 
 TEST_CASE("a watch skips and counts an object that cannot be taken, and goes on") {

@@ -36,7 +36,7 @@ virtual_node::virtual_node(std::unique_ptr<state> parts) : state_(std::move(part
 virtual_node::~virtual_node() = default;
 
 result<std::unique_ptr<virtual_node>> virtual_node::open(const daemon_parts& parts) {
-  auto server = k8s_client::endpoint::open(parts.config.kubernetes->kubeconfig);
+  auto server = k8s_client::open_endpoint(parts.config.kubernetes->kubeconfig);
   if (!server) return std::unexpected(server.error());
   return std::unique_ptr<virtual_node>(new virtual_node(std::make_unique<state>(std::move(*server), parts)));
 }

@@ -43,7 +43,7 @@ json::object review_of(const needed_right& right, std::string_view verb, std::st
 }  // namespace
 
 task<result<std::string>> check_permissions(const config::settings* config) {
-  const auto server = k8s_client::endpoint::open(config->kubernetes->kubeconfig);
+  const auto server = k8s_client::open_endpoint(config->kubernetes->kubeconfig);
   if (!server) co_return std::unexpected(server.error());
   k8s_client::client api(**server, 1);
   strings lacking;

@@ -1,4 +1,4 @@
-#include "daemon/k8s_client/answer.hpp"
+#include "daemon/k8s_client/response_parser.hpp"
 
 namespace interlink::k8s_client {
 namespace {
@@ -45,6 +45,6 @@ std::string without_free_form_values(std::string_view text) {
 
 }  // namespace
 
-result<json::value> parse_answer(std::string_view text) { return parse_json(without_free_form_values(text)); }
+result<json::value> parse_response(std::string_view text) { return parse_json(without_free_form_values(text)); }
 
 }  // namespace interlink::k8s_client
