@@ -217,7 +217,7 @@ int serve(const serve_options& options) {
     return 1;
   }
   raise_file_limit();
-  io::prefer_short_turns();
+  io::prefer_short_time_slices();
   const auto outcome = io::run(run_daemon(options, std::move(*inherited)));
   if (!outcome) log::error(outcome.error().message);
   return outcome ? 0 : 1;

@@ -12,6 +12,7 @@
 
 namespace interlink::io {
 
+/// A program to start, and the process attributes that it gets.
 struct command {
   strings arguments;            // the first names the program, which is looked up on PATH
   strings environment;          // NAME=VALUE, on top of this process's own
@@ -24,7 +25,7 @@ struct command {
 class child {
  public:
   /// `descriptors` become the child's 0, 1, 2 and so on; -1 stands for /dev/null. No shell is involved.
-  static result<child> start(const command& what, std::vector<int> descriptors);
+  static result<child> start(const command& program, std::vector<int> descriptors);
 
   child(child&& other) noexcept : pid_(std::exchange(other.pid_, 0)), code_(other.code_) {}
   child& operator=(child&&) = delete;
@@ -45,6 +46,7 @@ class child {
   int code_ = 0;
 };
 
+/// What `run_command` found.
 struct finished_command {
   int code = 0;
   bool timed_out = false;
@@ -53,19 +55,19 @@ struct finished_command {
   std::string errors;  // the last few KiB of stderr
 
   [[nodiscard]] bool succeeded() const { return code == 0 && !timed_out && !truncated; }
-  /// What went wrong, in the program's own words where it had any.
+  /// What went wrong: the end of the program's output, if it printed any.
   [[nodiscard]] std::string error_message() const;
 };
 
 struct run_options {
-  duration limit = 30s;
-  std::string input;
-  std::size_t output_limit = 1 << 20;
-  /// If set, takes stdout piece by piece in place of `finished_command::output`.
+  duration limit = 30s;                // the program is killed after this time
+  std::string input;                   // its stdin
+  std::size_t output_limit = 1 << 20;  // bytes of stdout, past which it is discarded
+  /// If set, takes stdout chunk by chunk in place of `finished_command::output`.
   std::function<void(std::string_view)> on_output;
 };
 
-/// Runs a program to its end or its deadline. One that cannot start gives code 127.
-task<finished_command> run_command(command what, run_options options);
+/// Runs a program to its end or its deadline. One that cannot start gives code 127. Cancelling the caller kills it.
+task<finished_command> run_command(command program, run_options options);
 
 }  // namespace interlink::io

@@ -5,7 +5,7 @@
 namespace interlink::io {
 
 /// A connection's bytes. This class passes them as they are, and those that derive from it put TLS in between.
-/// One reader and one writer may work at a time, and each must keep the channel alive.
+/// One reader and one writer may work at a time, and each must keep the connection alive.
 class connection {
  public:
   explicit connection(stream socket) : socket_(std::move(socket)) {}

@@ -12,6 +12,7 @@
 /// Plain, blocking file operations. Every descriptor is close-on-exec.
 namespace interlink::io {
 
+/// Owns a file descriptor.
 class file {
  public:
   file() = default;

@@ -72,7 +72,7 @@ task<> start_later(task<> work) {
 task<> run_supervised(std::string subject, std::function<task<>()> start, restart_policy policy) {
   // A series that begins at 1 would show Prometheus no increase.
   metrics::counter(caught_exceptions);
-  retry_waits pauses(policy.max_pause);
+  backoff pauses(policy.max_pause);
   for (int failures = 1;; ++failures) {
     const auto began = steady_now();
     const bool has_returned = co_await isolate(subject, start());

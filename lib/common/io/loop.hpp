@@ -86,7 +86,7 @@ T run(task<T> work) {
 task<> sleep_for(duration time);
 /// Lets everything else that is ready run first.
 task<> yield();
-/// Runs blocking file work on a helper thread, which gives way to the loop, in the order of the calls.
+/// Runs blocking file work on a helper thread, which has a lower priority than the loop, in the order of the calls.
 task<> offload(std::function<void()> work);
 /// The same on a second helper thread, for reads that must not wait behind a flush.
 task<> offload_reading(std::function<void()> work);
@@ -115,7 +115,7 @@ class event {
   std::vector<std::shared_ptr<waiter>> waiters_;
 };
 
-/// Tells one worker that there is work. A ring while it is busy is kept for its next wait.
+/// Tells one worker that there is work. A notification while it is busy is kept for its next wait.
 class auto_reset_event {
  public:
   void notify();

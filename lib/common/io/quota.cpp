@@ -13,7 +13,7 @@ constexpr std::uint64_t share_per_free_unit = 3;
 }  // namespace
 
 std::uint64_t& limit_counter(std::string_view limit) {
-  return metrics::counter(limit_refusals, cat("limit=\"", limit, "\""));
+  return metrics::counter(limit_refusals, metrics::format_labels({{"limit", limit}}));
 }
 
 quota::quota(std::string_view name, bounds limits) : limits_(limits), refusals_(&limit_counter(name)) {}
@@ -29,26 +29,26 @@ quota::permit quota::take(const std::string& holder) {
 
   ++used_->by_holder[holder];
   ++used_->total;
-  const auto give_back = [used = used_, holder](void* /*unowned*/) {
+  const auto release = [used = used_, holder](void* /*unowned*/) {
     --used->total;
     if (--used->by_holder[holder] == 0) used->by_holder.erase(holder);
   };
-  return {used_.get(), give_back};
+  return {used_.get(), release};
 }
 
-pod_quota::pod_quota(std::string_view name, std::string_view what, std::size_t total, std::size_t per_pod)
-    : what_(what),
+pod_quota::pod_quota(std::string_view name, std::string_view noun, std::size_t total, std::size_t per_pod)
+    : noun_(noun),
       per_pod_(per_pod),
       by_namespace_(name, {.total = total}),
       by_pod_(cat(name, "_per_pod"), {.per_holder = per_pod}) {}
 
 result<quota::permit> pod_quota::take(const quota_owner& owner) {
   auto of_pod = by_pod_.take(owner.pod_uid);
-  if (!of_pod) return fail(cat("the pod has ", per_pod_, " ", what_, " already"), fault::over_quota);
+  if (!of_pod) return fail(cat("the pod has ", per_pod_, " ", noun_, " already"), fault::over_quota);
   auto of_namespace = by_namespace_.take(owner.namespace_name);
   if (!of_namespace) {
     const auto name = quote(owner.namespace_name);
-    return fail(cat("the namespace ", name, " has its share of the node's ", what_, " already"), fault::over_quota);
+    return fail(cat("the namespace ", name, " has its share of the node's ", noun_, " already"), fault::over_quota);
   }
   return std::make_shared<std::pair<quota::permit, quota::permit>>(std::move(of_pod), std::move(of_namespace));
 }

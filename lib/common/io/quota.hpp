@@ -10,7 +10,7 @@
 
 namespace interlink::io {
 
-/// How often the limit of this name has turned something away. The reference stays valid.
+/// How often the limit of this name has refused something. The reference stays valid.
 std::uint64_t& limit_counter(std::string_view limit);
 
 /// A bound on something that many holders share, such as namespaces or addresses.
@@ -50,17 +50,17 @@ struct quota_owner {
   std::string pod_uid;
 };
 
-/// A bound that namespaces share as above, and of which each pod can have a fixed part.
+/// A bound that namespaces share as above, and of which each pod can have a fixed number.
 class pod_quota {
  public:
-  /// Refusals are counted as NAME and NAME_per_pod. `what` is the plural noun for their message.
-  pod_quota(std::string_view name, std::string_view what, std::size_t total, std::size_t per_pod);
+  /// Refusals are counted as NAME and NAME_per_pod. `noun` is the plural noun for their message.
+  pod_quota(std::string_view name, std::string_view noun, std::size_t total, std::size_t per_pod);
 
   /// Fails with `fault::over_quota`.
   [[nodiscard]] result<quota::permit> take(const quota_owner& owner);
 
  private:
-  std::string what_;
+  std::string noun_;
   std::size_t per_pod_;
   quota by_namespace_;
   quota by_pod_;

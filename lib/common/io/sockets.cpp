@@ -20,9 +20,9 @@ constexpr int first_inherited_descriptor = 3;
 constexpr std::size_t ipv6_prefix_bytes = 8;
 
 std::optional<ip::tcp::endpoint> parse_endpoint(const std::string& host, int port) {
-  boost::system::error_code error_message;
-  const auto address = ip::make_address(host == "localhost" ? "127.0.0.1" : host, error_message);
-  if (error_message) return std::nullopt;
+  boost::system::error_code failure;
+  const auto address = ip::make_address(host == "localhost" ? "127.0.0.1" : host, failure);
+  if (failure) return std::nullopt;
   return ip::tcp::endpoint(address, static_cast<std::uint16_t>(port));
 }
 

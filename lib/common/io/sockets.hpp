@@ -22,7 +22,7 @@ struct socket_address {
   [[nodiscard]] bool is_wildcard() const;
   /// HOST:PORT, or the path.
   [[nodiscard]] std::string text() const;
-  /// What one machine can be expected to have: an IPv4 address, or the first 64 bits of an IPv6 one. Not for people.
+  /// A key for per-client limits: an IPv4 address, or the /64 prefix of an IPv6 one, all of which one host may have.
   [[nodiscard]] std::string source() const;
 };
 

@@ -35,11 +35,11 @@ ssize_t receive_with_descriptors(int socket, std::span<char> block, std::vector<
   return count;
 }
 
-task<bool> wait_for(asio::posix::stream_descriptor* descriptor, asio::posix::descriptor_base::wait_type what) {
-  boost::system::error_code error_message;
-  co_await descriptor->async_wait(what, asio::redirect_error(asio::use_awaitable, error_message));
+task<bool> wait_for(asio::posix::stream_descriptor* descriptor, asio::posix::descriptor_base::wait_type readiness) {
+  boost::system::error_code failure;
+  co_await descriptor->async_wait(readiness, asio::redirect_error(asio::use_awaitable, failure));
   co_await throw_if_cancelled();
-  co_return !error_message && descriptor->is_open();
+  co_return !failure && descriptor->is_open();
 }
 
 }  // namespace
@@ -47,17 +47,17 @@ task<bool> wait_for(asio::posix::stream_descriptor* descriptor, asio::posix::des
 struct stream::state {
   asio::posix::stream_descriptor descriptor{loop()};
   asio::steady_timer timer{loop()};
-  std::string unread;
-  std::optional<std::vector<file>> descriptors;
-  bool has_ended = false;   // a read has met the end of the stream
+  std::string unread;                            // what `read_line` has read past its last line
+  std::optional<std::vector<file>> descriptors;  // received and not yet taken, once they are accepted
+  bool has_ended = false;                        // a read has met the end of the stream
   bool has_failed = false;  // the kernel reports an error only once, and later reads look like that end
 };
 
 stream::stream(file descriptor) : state_(std::make_shared<state>()) {
   fcntl(descriptor.get(), F_SETFL, fcntl(descriptor.get(), F_GETFL) | O_NONBLOCK);
-  boost::system::error_code error_message;
-  state_->descriptor.assign(descriptor.get(), error_message);
-  if (!error_message) descriptor.release();
+  boost::system::error_code failure;
+  state_->descriptor.assign(descriptor.get(), failure);
+  if (!failure) descriptor.release();
 }
 
 task<result<stream>> stream::connect(std::string host, std::uint16_t port, instant deadline, int network) {

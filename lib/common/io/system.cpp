@@ -41,9 +41,9 @@ strings assignments(const variables& all) {
   return lines;
 }
 
-std::vector<char*> c_strings(const strings& words) {
+std::vector<char*> c_strings(const strings& texts) {
   std::vector<char*> pointers;
-  for (const auto& word : words) pointers.push_back(const_cast<char*>(word.c_str()));
+  for (const auto& text : texts) pointers.push_back(const_cast<char*>(text.c_str()));
   pointers.push_back(nullptr);
   return pointers;
 }
@@ -63,6 +63,17 @@ std::string own_program() {
   // Found once: the link leads nowhere after this process has left its mount namespace.
   static const auto path = real_path("/proc/self/exe").value_or("/proc/self/exe");
   return path;
+}
+
+std::optional<std::uint32_t> uid_in_passwd_file(std::string_view account) {
+  constexpr std::size_t max_passwd_bytes = 64 << 20;
+  for (const auto& line : split(read_file("/etc/passwd", max_passwd_bytes).value_or(""), "\n")) {
+    std::string_view fields = line;  // NAME:PASSWORD:UID:...
+    if (take_until(fields, ':') != account) continue;
+    take_until(fields, ':');
+    return to_number<std::uint32_t>(take_until(fields, ':'));
+  }
+  return std::nullopt;
 }
 
 std::string host_name() {
@@ -106,7 +117,7 @@ void notify_service_manager(std::string_view state) {
          static_cast<socklen_t>(offsetof(sockaddr_un, sun_path) + path.size()));
 }
 
-void prefer_short_turns() {
+void prefer_short_time_slices() {
   // The kernel's sched_attr, which glibc declares only from 2.41 on.
   struct {
     std::uint32_t size, policy;

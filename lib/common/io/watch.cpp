@@ -23,7 +23,7 @@ task<> relay_changes(stream events, std::function<void(std::string_view)> on_cha
       at += length;
     }
     for (const auto name : names) isolate_call(name, [&] { on_change(name); });
-    // A busy journal is written in small pieces; this gathers them.
+    // A busy journal gets many small writes, and this pause coalesces their events.
     co_await sleep_for(2ms);
   }
 }
@@ -31,10 +31,16 @@ task<> relay_changes(stream events, std::function<void(std::string_view)> on_cha
 }  // namespace
 
 result<> watch_directory(const std::string& directory, std::function<void(std::string_view)> on_change) {
+  static auto* const tasks = new task_group;
+  return watch_directory(*tasks, directory, std::move(on_change));
+}
+
+result<> watch_directory(task_group& tasks, const std::string& directory,
+                         std::function<void(std::string_view)> on_change) {
   file events(inotify_init1(IN_CLOEXEC));
   if (!events || inotify_add_watch(events.get(), directory.c_str(), IN_MODIFY) < 0)
     return system_failure("watch", directory);
-  spawn(relay_changes(stream(std::move(events)), std::move(on_change)));
+  tasks.spawn("watching " + directory, relay_changes(stream(std::move(events)), std::move(on_change)));
   return {};
 }
 

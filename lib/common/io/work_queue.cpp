@@ -9,10 +9,10 @@ void work_queue::add(const std::string& key) {
   waiting_.push_back(key);
   if (idle_workers_ == 0) return;
   --idle_workers_;
-  spawn(run());
+  workers_.spawn("a work queue", run_worker());
 }
 
-task<> work_queue::run() {
+task<> work_queue::run_worker() {
   while (!waiting_.empty()) {
     const auto key = std::move(waiting_.front());
     waiting_.pop_front();
@@ -20,6 +20,7 @@ task<> work_queue::run() {
     try {
       co_await work_(key);
     } catch (...) {
+      if (is_cancellation(std::current_exception())) throw;
       report_exception("the work on " + key, std::current_exception());
       if (on_exception_) isolate_call(key, [&] { on_exception_(key); });
     }

@@ -51,10 +51,10 @@ class log_formatter {
   void add_bytes(std::string_view bytes, std::string& out);
 
   log_options options_;
-  std::uint64_t next_;
-  std::uint64_t sent_ = 0;
-  bool in_line_ = false;
-  bool line_wanted_ = false;
+  std::uint64_t next_;        // the offset in the run's output that is expected next
+  std::uint64_t sent_ = 0;    // bytes, counted against the limit
+  bool in_line_ = false;      // the last record ended without a newline
+  bool line_wanted_ = false;  // the current line is not older than `since`
 };
 
 }  // namespace interlink::journal

@@ -70,7 +70,7 @@ result<snapshot> from_attribute(std::string_view word) { return from_word<snapsh
 
 std::string kill_attribute(std::size_t container) { return cat("InterlinkKill", container); }
 
-std::string to_attribute(const kill_request& order) { return to_word(order); }
+std::string to_attribute(const kill_request& request) { return to_word(request); }
 
 result<kill_request> read_kill_request(std::string_view word) { return from_word<kill_request>(word); }
 

@@ -10,7 +10,7 @@
 #include "common/util/time.hpp"
 
 /// The state of a pod in one attempt of its job. The runner publishes it whole, so the newest snapshot is all that a
-/// reader needs. `message` is in our own words; `output` is in the container's, and never goes into a job ad.
+/// reader needs. `message` is the runner's text; `output` is the container's, and never goes into a job ad.
 namespace interlink::journal {
 
 /// A record's place in a journal: HTCondor's attempt at the job, from 1, and the record's number in it.
@@ -25,6 +25,7 @@ BOOST_DESCRIBE_STRUCT(position, (), (attempt, sequence))
 enum class failed_check : std::uint8_t { none, probe, post_start };
 BOOST_DESCRIBE_ENUM(failed_check, none, probe, post_start)
 
+/// How one run of a container ended.
 struct termination {
   int code = 0;
   std::string reason;
@@ -40,6 +41,7 @@ struct termination {
 BOOST_DESCRIBE_STRUCT(termination, (),
                       (code, reason, message, output, started, finished, log_size, interrupted, stopped_for))
 
+/// What the probes of a container's latest run have found.
 struct probe_results {
   bool started = false;
   bool ready = false;
@@ -63,6 +65,7 @@ struct port_holders {
 };
 BOOST_DESCRIBE_STRUCT(port_holders, (), (pod, others, nobody))
 
+/// The source of a Kubernetes ContainerStatus.
 struct container_state {
   phase now = phase::waiting;
   std::string reason;  // why it waits
@@ -97,14 +100,14 @@ inline constexpr int snapshot_version = 1;
 struct snapshot {
   position at;
   std::vector<container_state> containers;  // in the plan's order
-  shared_text machine;
-  shared_text address;
-  bool interrupted = false;  // HTCondor is stopping the job
-  bool done = false;         // the runner has no more to do, and this attempt's logs are complete
-  bool abridged = false;     // the journal has more to say than this copy
+  shared_text machine;                      // the execute machine's name
+  shared_text address;                      // and its IP address
+  bool interrupted = false;                 // HTCondor is stopping the job
+  bool done = false;                        // the runner has no more to do, and this attempt's logs are complete
+  bool abridged = false;                    // the journal has more to say than this copy
   delivery output = delivery::pending;
   shared_text failure;         // why the runner could not see the pod through
-  shared_text failure_reason;  // the same in a word, if it is about staging
+  shared_text failure_reason;  // the same as a status reason, if it is about staging
   shared_text requeued;        // why the runner has started nothing here, and put the job back in the queue
   strings notices;             // what the pod asks for and does not get
   shared_text link_error;      // why the runner cannot call the daemon
@@ -147,7 +150,7 @@ struct kill_request {
 BOOST_DESCRIBE_STRUCT(kill_request, (), (attempt, run, probe, failure))
 
 std::string kill_attribute(std::size_t container);
-std::string to_attribute(const kill_request& order);
+std::string to_attribute(const kill_request& request);
 result<kill_request> read_kill_request(std::string_view word);
 
 }  // namespace interlink::journal

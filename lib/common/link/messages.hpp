@@ -59,7 +59,7 @@ task<result<stream_ptr>> begin(std::shared_ptr<multiplexer> link, request asked)
 task<result<request>> receive_request(stream_ptr peer);
 /// Sends the outcome and closes the stream.
 task<> finish(stream_ptr peer, outcome last);
-/// Anything but a sound outcome becomes a problem. So does nothing, which is a stream that was cut off.
+/// Anything but a well-formed outcome becomes one with an error message. No chunk means that the stream was cut off.
 outcome outcome_in(const std::optional<chunk>& last);
 
 struct terminal_size {

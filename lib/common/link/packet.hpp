@@ -7,7 +7,7 @@
 
 /// What a link carries. Runners outlive the daemon that sent them, so the numbers and their meanings never change.
 ///
-///     TYPE (1 byte)  LANE (1)  SIZE OF THE PAYLOAD (2)  STREAM (4)  PAYLOAD
+///     TYPE (1 byte)  CHANNEL (1)  SIZE OF THE PAYLOAD (2)  STREAM (4)  PAYLOAD
 namespace interlink::link {
 
 /// Names the version of all of this, in the handshake.
@@ -25,13 +25,13 @@ enum class packet_type : std::uint8_t {
 
 /// What a stream's data is.
 enum class channel : std::uint8_t {
-  request,  // the opener's first piece
+  request,  // the opener's first chunk
   input,
   output,
   errors,
   end,      // this side has no more input, or no more output
   resize,   // a terminal's columns and rows, in two bytes each
-  outcome,  // the other side's last piece
+  outcome,  // the other side's last chunk
 };
 
 struct packet {

@@ -114,10 +114,10 @@ struct transfer {
 };
 BOOST_DESCRIBE_STRUCT(transfer, (), (volume, name, file, url))
 
-/// Where the runner calls the daemon, whom it believes there, and how it proves itself.
+/// Where the runner calls the daemon, which certificates it trusts there, and how it authenticates.
 struct link_target {
   std::string url;
-  std::string certificate;  // the daemon's own, believed under any name
+  std::string certificate;  // the daemon's own, trusted under any name
   std::string authorities;  // empty: the machine's
   std::string proxy;        // empty: as the job's variables say
   std::string pod;

@@ -15,11 +15,11 @@ enum class grade : std::uint8_t { success, failure, error };
 struct outcome {
   grade result = grade::success;
   std::string message;
-  std::string output;  // an exec probe's own words
+  std::string output;  // what an exec probe printed
 };
 
 /// The kubelet's schedule and thresholds for one run of one container. The startup probe holds the others back.
-/// It does no IO, and is told the time.
+/// It does no IO, and takes the time as an argument.
 class gate {
  public:
   /// `earlier` is what had been found before a restart of the daemon.

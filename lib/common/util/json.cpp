@@ -8,9 +8,9 @@ namespace interlink {
 result<json::value> parse_json(std::string_view text, json::storage_ptr storage) {
   json::parse_options options;
   options.max_depth = max_json_depth;
-  boost::system::error_code error_message;
-  auto value = json::parse(text, error_message, std::move(storage), options);
-  if (error_message) return fail("not valid JSON: " + error_message.message(), fault::malformed);
+  boost::system::error_code failure;
+  auto value = json::parse(text, failure, std::move(storage), options);
+  if (failure) return fail("not valid JSON: " + failure.message(), fault::malformed);
   return value;
 }
 
@@ -93,13 +93,13 @@ bool field::flag() const {
   return value_ != nullptr && value_->get_bool();
 }
 
-std::int64_t field::number(std::int64_t fallback, std::int64_t least, std::int64_t most) const {
+std::int64_t field::number(std::int64_t fallback, std::int64_t min, std::int64_t max) const {
   if (value_ == nullptr) return fallback;
   // A value that was built, not parsed, can hold a small number as unsigned.
-  boost::system::error_code error_message;
-  const auto found = value_->to_number<std::int64_t>(error_message);
-  const bool is_whole = !error_message && !value_->is_double();
-  if (!is_whole || found < least || found > most) refuse(cat("must be a whole number from ", least, " to ", most));
+  boost::system::error_code failure;
+  const auto found = value_->to_number<std::int64_t>(failure);
+  const bool is_whole = !failure && !value_->is_double();
+  if (!is_whole || found < min || found > max) refuse(cat("must be a whole number from ", min, " to ", max));
   return found;
 }
 

@@ -24,7 +24,7 @@ std::string to_text(const json::value& value);
 /// A JSON string literal. Bytes that are not UTF-8 become '?'.
 std::string json_string(std::string_view text);
 
-/// Unwinds a reader to its `reading` call, which turns it into a value.
+/// Unwinds a reader to its `try_parse` call, which turns it into a value.
 class validation_error : public std::runtime_error {
  public:
   explicit validation_error(const std::string& message, fault kind = fault::malformed)
@@ -40,12 +40,12 @@ template <class Reader>
 auto try_parse(const Reader& reader) -> result<decltype(reader())> {
   try {
     return reader();
-  } catch (const validation_error& refused) {
-    return fail(refused.what(), refused.kind());
+  } catch (const validation_error& invalid) {
+    return fail(invalid.what(), invalid.kind());
   }
 }
 
-/// A place in a JSON document that knows its path, so that a refusal names the field.
+/// A place in a JSON document that knows its path, so that a validation error names the field.
 /// Null counts as absent, and an absent field gives the fallback or nothing.
 class field {
  public:
@@ -66,7 +66,7 @@ class field {
   [[nodiscard]] strings texts() const;
   [[nodiscard]] string_map text_map() const;
   [[nodiscard]] bool flag() const;
-  [[nodiscard]] std::int64_t number(std::int64_t fallback, std::int64_t least = 0, std::int64_t most = INT32_MAX) const;
+  [[nodiscard]] std::int64_t number(std::int64_t fallback, std::int64_t min = 0, std::int64_t max = INT32_MAX) const;
 
   [[noreturn]] void refuse(std::string_view why, fault kind = fault::malformed) const;
 

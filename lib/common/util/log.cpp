@@ -13,7 +13,7 @@ level threshold = level::info;
 }  // namespace
 
 void set_sink(void (*sink)(level, std::string_view)) { current_sink = sink; }
-void set_threshold(level least) { threshold = least; }
+void set_threshold(level lowest) { threshold = lowest; }
 bool enabled(level severity) { return severity >= threshold; }
 
 void write(level severity, std::string_view line) {

@@ -11,7 +11,7 @@ enum class level : std::uint8_t { debug, info, warning, error };
 
 /// Until a sink is set, lines go to stderr as they are.
 void set_sink(void (*sink)(level, std::string_view));
-void set_threshold(level least);
+void set_threshold(level lowest);
 bool enabled(level severity);
 void write(level severity, std::string_view line);
 

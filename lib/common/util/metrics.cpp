@@ -8,7 +8,7 @@
 namespace interlink::metrics {
 namespace {
 
-struct level {
+struct gauge_value {
   std::uint64_t value = 0;
 };
 
@@ -41,20 +41,52 @@ std::string braced(std::string_view labels) { return labels.empty() ? "" : cat("
 
 }  // namespace
 
+std::string format_labels(std::initializer_list<label> labels) {
+  strings pairs;
+  for (const auto& [name, value] : labels) {
+    auto escaped = replace_all(value, "\\", "\\\\");
+    escaped = replace_all(escaped, "\"", "\\\"");
+    escaped = replace_all(escaped, "\n", "\\n");
+    pairs.push_back(cat(name, "=\"", escaped, "\""));
+  }
+  return join(pairs, ",");
+}
+
+family_writer::family_writer(const family& kind, type series_type) : name_(kind.name) {
+  constexpr std::array type_names{"counter", "gauge", "histogram"};
+  const auto* const type_name = type_names.at(static_cast<std::size_t>(series_type));
+  text_ = cat("# HELP ", name_, " ", kind.help, "\n# TYPE ", name_, " ", type_name, "\n");
+}
+
+void family_writer::add(std::string_view labels, std::string_view value, std::optional<timestamp> measured) {
+  constexpr timestamp one_millisecond = one_second / 1000;
+  if (!measured) return add_suffixed("", labels, value);
+  add_suffixed("", labels, cat(value, " ", *measured / one_millisecond));
+}
+
+void family_writer::add(std::string_view labels, std::uint64_t value, std::optional<timestamp> measured) {
+  add(labels, cat(value), measured);
+}
+
+void family_writer::add_suffixed(std::string_view suffix, std::string_view labels, std::string_view value) {
+  text_ += cat(name_, suffix, braced(labels), " ", value, "\n");
+}
+
 void histogram::observe(duration taken) {
   ++counts_.at(static_cast<std::size_t>(std::ranges::lower_bound(*bounds_, taken) - bounds_->begin()));
   sum_ += taken;
 }
 
-void histogram::render(std::string& out, std::string_view name, std::string_view labels) const {
+void histogram::write_to(family_writer& out, std::string_view labels) const {
+  const auto* const separator = labels.empty() ? "" : ",";
   std::uint64_t total = 0;
   for (std::size_t bucket = 0; bucket < counts_.size(); ++bucket) {
     total += counts_.at(bucket);
     const auto bound = bucket < bounds_->size() ? in_seconds(bounds_->at(bucket)) : "+Inf";
-    out += cat(name, "_bucket{", labels, labels.empty() ? "" : ",", "le=\"", bound, "\"} ", total, "\n");
+    out.add_suffixed("_bucket", cat(labels, separator, format_labels({{"le", bound}})), cat(total));
   }
-  out += cat(name, "_sum", braced(labels), " ", in_seconds(sum_), "\n");
-  out += cat(name, "_count", braced(labels), " ", total, "\n");
+  out.add_suffixed("_sum", labels, in_seconds(sum_));
+  out.add_suffixed("_count", labels, cat(total));
 }
 
 histogram& latency(const family& kind, std::string_view labels) {
@@ -63,7 +95,7 @@ histogram& latency(const family& kind, std::string_view labels) {
 
 std::uint64_t& counter(const family& kind, std::string_view labels) { return find_series<std::uint64_t>(kind, labels); }
 
-std::uint64_t& gauge(const family& kind) { return find_series<level>(kind, {}).value; }
+std::uint64_t& gauge(const family& kind) { return find_series<gauge_value>(kind, {}).value; }
 
 std::string heading(const family& kind, std::string_view type) {
   return cat("# HELP ", kind.name, " ", kind.help, "\n# TYPE ", kind.name, " ", type, "\n");
@@ -72,16 +104,19 @@ std::string heading(const family& kind, std::string_view type) {
 std::string render() {
   std::string out;
   for (const auto& [name, set] : registry<std::uint64_t>()) {
-    out += heading(set.kind, "counter");
-    for (const auto& [labels, count] : set.by_labels) out += cat(name, braced(labels), " ", count, "\n");
+    family_writer writer(set.kind, type::counter);
+    for (const auto& [labels, count] : set.by_labels) writer.add(labels, count);
+    out += writer.text();
   }
-  for (const auto& [name, set] : registry<level>()) {
-    out += heading(set.kind, "gauge");
-    for (const auto& [labels, series] : set.by_labels) out += cat(name, braced(labels), " ", series.value, "\n");
+  for (const auto& [name, set] : registry<gauge_value>()) {
+    family_writer writer(set.kind, type::gauge);
+    for (const auto& [labels, series] : set.by_labels) writer.add(labels, series.value);
+    out += writer.text();
   }
   for (const auto& [name, set] : registry<histogram>()) {
-    out += heading(set.kind, "histogram");
-    for (const auto& [labels, series] : set.by_labels) series.render(out, name, labels);
+    family_writer writer(set.kind, type::histogram);
+    for (const auto& [labels, series] : set.by_labels) series.write_to(writer, labels);
+    out += writer.text();
   }
   return out;
 }

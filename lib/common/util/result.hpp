@@ -13,7 +13,7 @@ enum class fault : std::uint8_t {
   malformed,
   forbidden,
   not_found,
-  unavailable,   // it could not be told, or may pass
+  unavailable,   // the outcome is unknown, or the failure may be transient
   rejected,      // another program was reached, and said no
   conflict,      // another writer came first, or a resource version has expired
   over_quota,    // the caller has its share already

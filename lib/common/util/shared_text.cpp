@@ -21,13 +21,13 @@ text_table& all_texts() {
 
 const std::string& shared_text::str() const {
   static const std::string nothing;
-  return kept_ != nullptr ? *kept_ : nothing;
+  return interned_ != nullptr ? *interned_ : nothing;
 }
 
-const std::string* shared_text::hold(std::string_view text) {
+const std::string* shared_text::intern(std::string_view text) {
   if (text.empty()) return nullptr;
   auto& [lock, holders] = all_texts();
-  const std::scoped_lock turn(lock);
+  const std::scoped_lock guard(lock);
   auto found = holders.find(text);
   if (found == holders.end()) found = holders.emplace(text, 0).first;
   ++found->second;
@@ -37,7 +37,7 @@ const std::string* shared_text::hold(std::string_view text) {
 void shared_text::release(const std::string* kept) {
   if (kept == nullptr) return;
   auto& [lock, holders] = all_texts();
-  const std::scoped_lock turn(lock);
+  const std::scoped_lock guard(lock);
   const auto found = holders.find(*kept);
   if (--found->second == 0) holders.erase(found);
 }

@@ -7,24 +7,24 @@
 
 namespace interlink {
 
-/// Text that takes one pointer, and is kept once however many hold it. It is for the members of a pod that are mostly
-/// empty or alike, since there may be 100,000 pods. Any thread may use it.
+/// Text that takes one pointer, and is interned: stored once however many hold it. It is for the members of a pod that
+/// are mostly empty or alike, since there may be 100,000 pods. Any thread may use it.
 class shared_text {
  public:
   shared_text() = default;
   template <class Text>
     requires(!std::same_as<Text, shared_text> && std::convertible_to<const Text&, std::string_view>)
-  shared_text(const Text& text) : kept_(hold(text)) {}  // NOLINT(google-explicit-constructor)
-  shared_text(const shared_text& other) : kept_(hold(other.str())) {}
-  shared_text(shared_text&& other) noexcept : kept_(std::exchange(other.kept_, nullptr)) {}
+  shared_text(const Text& text) : interned_(intern(text)) {}  // NOLINT(google-explicit-constructor)
+  shared_text(const shared_text& other) : interned_(intern(other.str())) {}
+  shared_text(shared_text&& other) noexcept : interned_(std::exchange(other.interned_, nullptr)) {}
   shared_text& operator=(shared_text other) noexcept {
-    std::swap(kept_, other.kept_);
+    std::swap(interned_, other.interned_);
     return *this;
   }
-  ~shared_text() { release(kept_); }
+  ~shared_text() { release(interned_); }
 
   [[nodiscard]] const std::string& str() const;
-  [[nodiscard]] bool empty() const { return kept_ == nullptr; }
+  [[nodiscard]] bool empty() const { return interned_ == nullptr; }
   operator const std::string&() const { return str(); }  // NOLINT(google-explicit-constructor)
   operator std::string_view() const { return str(); }    // NOLINT(google-explicit-constructor)
 
@@ -34,10 +34,10 @@ class shared_text {
   }
 
  private:
-  static const std::string* hold(std::string_view text);
+  static const std::string* intern(std::string_view text);
   static void release(const std::string* kept);
 
-  const std::string* kept_ = nullptr;
+  const std::string* interned_ = nullptr;
 };
 
 }  // namespace interlink

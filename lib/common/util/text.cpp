@@ -22,9 +22,9 @@ std::size_t character_length(std::string_view bytes) {
     if ((c & 0xc0) != 0x80) return 0;
     code = code << 6 | (c & 0x3f);
   }
-  constexpr std::array<std::uint32_t, 5> least{0, 0, 0x80, 0x800, 0x10000};
+  constexpr std::array<std::uint32_t, 5> min_code{0, 0, 0x80, 0x800, 0x10000};
   const bool surrogate = code >= 0xd800 && code <= 0xdfff;
-  return code < least.at(length) || code > 0x10ffff || surrogate ? 0 : length;
+  return code < min_code.at(length) || code > 0x10ffff || surrogate ? 0 : length;
 }
 
 }  // namespace

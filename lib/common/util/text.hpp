@@ -17,7 +17,7 @@ using strings = std::vector<std::string>;
 std::string concat(std::initializer_list<std::string_view> parts);
 std::string join(std::span<const std::string> parts, std::string_view separator);
 std::string_view trim(std::string_view text);
-/// The non-empty pieces between any of the separator characters.
+/// The non-empty substrings between any of the separator characters.
 strings split(std::string_view text, std::string_view separators);
 /// Returns what precedes the first separator (or all of it), and leaves the rest in `text`.
 std::string_view take_until(std::string_view& text, char separator);
@@ -51,8 +51,8 @@ std::optional<strings> shell_words(std::string_view text);
 template <class T = std::int64_t>
 std::optional<T> to_number(std::string_view text, int base = 10) {
   T value{};
-  const auto [end, error_message] = std::from_chars(text.begin(), text.end(), value, base);
-  if (error_message != std::errc{} || end != text.end()) return std::nullopt;
+  const auto [end, code] = std::from_chars(text.begin(), text.end(), value, base);
+  if (code != std::errc{} || end != text.end()) return std::nullopt;
   return value;
 }
 

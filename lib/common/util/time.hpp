@@ -13,7 +13,7 @@ using namespace std::chrono_literals;
 using duration = std::chrono::nanoseconds;
 /// For deadlines and periods, which must not follow a step of the machine's clock.
 using instant = std::chrono::steady_clock::time_point;
-/// Nanoseconds since 1970, for times that are stored or shown.
+/// Nanoseconds since 1970, for times that are stored or reported.
 using timestamp = std::int64_t;
 
 inline constexpr timestamp one_second = 1'000'000'000;

@@ -1,10 +1,9 @@
 #include "daemon/config/load.hpp"
 
-#include <nss.h>
-#include <pwd.h>
 #include <sys/un.h>
 
 #include "common/io/files.hpp"
+#include "common/io/system.hpp"
 #include "common/util/ip_range.hpp"
 #include "daemon/config/docker_config.hpp"
 #include "daemon/config/sections.hpp"
@@ -22,12 +21,9 @@ constexpr std::string_view interlink_keys =
 std::uint32_t read_user(const entry& source) {
   const auto name = source.line();
   if (const auto uid = to_number<std::uint32_t>(name)) return *uid;
-  // A static program cannot load the modules of another C library, such as those for LDAP.
-  [[maybe_unused]] static const int pinned = __nss_configure_lookup("passwd", "files");
-  const auto* const account = getpwnam(name.c_str());
-  if (account == nullptr)
-    source.refuse(cat(quote(name), " is not in /etc/passwd; give the number that `id -u` prints"));
-  return account->pw_uid;
+  const auto account_uid = io::uid_in_passwd_file(name);
+  if (!account_uid) source.refuse(cat(quote(name), " is not in /etc/passwd; give the number that `id -u` prints"));
+  return *account_uid;
 }
 
 void read_daemon(const entry& root, settings& config) {

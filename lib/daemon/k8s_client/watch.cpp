@@ -86,7 +86,7 @@ class reflector {
   watcher listener_;
   list_reader list_{listener_};
   std::string version_;  // empty: a list is due
-  io::retry_waits waits_{8s};
+  io::backoff waits_{8s};
   duration retry_after_{};
   std::string last_error_;
 };

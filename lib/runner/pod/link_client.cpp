@@ -51,7 +51,7 @@ void link_client::set_error(std::string error_message) {
 }
 
 task<> link_client::keep_up(plan::link_target target) {
-  io::retry_waits waits(max_pause);
+  io::backoff waits(max_pause);
   for (instant tolerated_until;; co_await io::sleep_for(waits.next())) {
     const auto peer = co_await dial(target, pod_->self->attempt);
     if (!peer) {

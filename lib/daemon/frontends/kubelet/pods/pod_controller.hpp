@@ -45,7 +45,7 @@ class pod_controller {
     bool was_running_before = false;     // an earlier run of the daemon has told its story so far
     bool needs_another_look = false;     // its status can change with no word from the API server or its machine
     bool is_marked_by_this_run = false;  // so any job that it has is known
-    io::retry_waits retries{15s};
+    io::backoff retries{15s};
     duration refusal_wait{};           // before its next start, if the last was refused
     timestamp failure_shown_from = 0;  // see `replacement_backoff`; 0 until it has failed
   };

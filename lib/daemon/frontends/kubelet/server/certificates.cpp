@@ -128,7 +128,7 @@ task<result<tls::identity>> certificates::request_certificate() {
   log::info("the kubelet's certificate awaits: kubectl certificate approve ", *name);
 
   // The cluster clears away a request that nobody answers.
-  for (io::retry_waits waits(15s);; co_await io::sleep_for(waits.next())) {
+  for (io::backoff waits(15s);; co_await io::sleep_for(waits.next())) {
     const auto present = co_await api_.get(cat(signing_requests, "/", http_client::escape(*name)));
     const auto certificate = present.and_then(
         [](const json::value& object) { return try_parse([&] { return certificate_in(field(object, "")); }); });

@@ -56,7 +56,7 @@ task<> event_recorder::write_waiting() {
   while (!waiting_.empty()) {
     const auto next_turn = steady_now() + event_spacing;
     auto written = co_await write(waiting_.front());
-    io::retry_waits waits(10s);
+    io::backoff waits(10s);
     for (int tries = 1; !written && written.error().kind == fault::unavailable && tries < max_event_tries; ++tries) {
       co_await io::sleep_for(waits.next());
       written = co_await write(waiting_.front());
