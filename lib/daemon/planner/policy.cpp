@@ -38,6 +38,10 @@ std::string pod_attribute(const std::string& key, std::string_view name, const s
   return cat("MY.", name, " = ", is_plain_number(value) ? value : *text);
 }
 
+std::string forbidden_unless_added(std::string_view why, std::string_view key, std::string_view entry) {
+  return cat(why, " (Policy.", key, "); the site allows it by adding `", entry, "` to the entries of that key");
+}
+
 }  // namespace
 
 std::string annotation(const k8s::identity& id, std::string_view key) {
@@ -51,6 +55,24 @@ void refuse_annotation(std::string_view key, std::string_view why, fault kind) {
 
 std::string forbidden_unless(std::string_view why, std::string_view key, std::string_view value) {
   return cat(why, " (Policy.", key, "); the site allows it with `Policy: {", key, ": ", value, "}`");
+}
+
+std::string forbidden_unless_listed(std::string_view why, std::string_view key, strings present, std::string wanted) {
+  constexpr std::size_t max_list_length = 512;
+  const auto entry = quote(wanted);
+  present.push_back(std::move(wanted));
+  // A JSON string is a YAML string too.
+  for (auto& each : present) each = json_string(each);
+  const auto list = cat("[", join(present, ", "), "]");
+  if (list.size() > max_list_length) return forbidden_unless_added(why, key, entry);
+  return forbidden_unless(why, key, list);
+}
+
+std::string forbidden_unless_mapped(std::string_view why, std::string_view key, const string_map& present,
+                                    std::string_view wanted) {
+  const auto entry = cat(quote(wanted), ": DIRECTORY");
+  if (!present.empty()) return forbidden_unless_added(why, key, entry);
+  return forbidden_unless(why, key, cat("{", entry, "}"));
 }
 
 std::string shell_annotation(const k8s::identity& id, std::string_view key, const config::settings& config) {
@@ -69,14 +91,15 @@ void check_host_path(std::string_view path, std::string_view where, const config
         fault::forbidden);
   if (lies_below("/" + *inside, config.policy.host_paths)) return;
   const auto why = cat(where, ": ", quote(path), " is not below a path that pods may use");
-  throw validation_error(forbidden_unless(why, "HostPaths", cat("[", quote(path), "]")), fault::forbidden);
+  throw validation_error(forbidden_unless_listed(why, "HostPaths", config.policy.host_paths, "/" + *inside),
+                         fault::forbidden);
 }
 
 void check_runtime_class(const field& name, const config::settings& config) {
   const auto wanted = name.text();
   if (wanted.empty() || std::ranges::contains(config.policy.runtime_classes, wanted)) return;
   const auto why = cat("containers run in Apptainer, which may lack what the class ", quote(wanted), " stands for");
-  name.refuse(forbidden_unless(why, "RuntimeClasses", cat("[", quote(wanted), "]")), fault::forbidden);
+  name.refuse(forbidden_unless_listed(why, "RuntimeClasses", config.policy.runtime_classes, wanted), fault::forbidden);
 }
 
 const config::job_settings& choose_flavor(const k8s::identity& id, const config::settings& config) {

@@ -12,6 +12,11 @@ std::string annotation(const k8s::identity& id, std::string_view key);
 [[noreturn]] void refuse_annotation(std::string_view key, std::string_view why, fault kind = fault::malformed);
 /// The message of a refusal by the policy, with the line of the config file that would allow the request.
 std::string forbidden_unless(std::string_view why, std::string_view key, std::string_view value);
+/// The same for a list, which the line would replace, so it repeats the `present` entries. They are open to every pod.
+std::string forbidden_unless_listed(std::string_view why, std::string_view key, strings present, std::string wanted);
+/// The same for a map. Its `present` entries may be other tenants', so with any the message names only the new one.
+std::string forbidden_unless_mapped(std::string_view why, std::string_view key, const string_map& present,
+                                    std::string_view wanted);
 /// An annotation that gives the pod a hand outside its containers, and so needs Policy.ShellAnnotations.
 std::string shell_annotation(const k8s::identity& id, std::string_view key, const config::settings& config);
 void check_host_path(std::string_view path, std::string_view where, const config::settings& config);

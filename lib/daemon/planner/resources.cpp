@@ -1,6 +1,7 @@
 #include "daemon/planner/resources.hpp"
 
 #include <algorithm>
+#include <array>
 #include <set>
 
 namespace interlink::plan {
@@ -10,13 +11,20 @@ namespace {
 constexpr std::int64_t usual_image_bytes = 4 * k8s::gibibyte;
 constexpr std::int64_t usual_layer_bytes = 256 * k8s::mebibyte;
 
+/// Whether the image is a directory, which runs in place. The path is the execute machines', so only its name can tell.
+bool is_named_as_a_directory(std::string_view image) {
+  constexpr std::array file_suffixes{".sif",  ".simg", ".img", ".image",    ".sqsh",
+                                     ".sqfs", ".sqf",  ".sfs", ".squashfs", ".ext3"};
+  const auto ends_the_name = [name = lowercase(image)](std::string_view suffix) { return name.ends_with(suffix); };
+  return image.starts_with('/') && std::ranges::none_of(file_suffixes, ends_the_name);
+}
+
 /// How many images the job may have to unpack on its own disk.
 std::int64_t images_in_job_directory(const pod_plan& plan) {
   if (!plan.image_cache.empty()) return 0;
   std::set<std::string_view> images;
   for (const auto& each : plan.containers) {
-    const bool is_sandbox = each.image.starts_with('/') && !each.image.ends_with(".sif");
-    if (!each.image.empty() && !is_sandbox) images.insert(each.image);
+    if (!each.image.empty() && !is_named_as_a_directory(each.image)) images.insert(each.image);
   }
   return std::ssize(images);
 }

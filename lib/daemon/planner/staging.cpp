@@ -134,7 +134,10 @@ class stager {
     const auto holds_it = [&url](const transfer_url& prefix) { return url.lies_below(prefix); };
     if (std::ranges::none_of(config_->policy.transfer_urls, holds_it)) {
       const auto why = url.shown() + " is not below a URL that pods may use";
-      refuse_annotation(key, forbidden_unless(why, "TransferURLs", "[PREFIX]"), fault::forbidden);
+      strings present;
+      for (const auto& prefix : config_->policy.transfer_urls) present.push_back(prefix.text());
+      refuse_annotation(key, forbidden_unless_listed(why, "TransferURLs", std::move(present), url.shown()),
+                        fault::forbidden);
     }
     const auto name = url.base_name();
     if (name.empty()) refuse_annotation(key, url.shown() + " names a directory, and only files are staged");

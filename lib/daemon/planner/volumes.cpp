@@ -165,9 +165,9 @@ void plan_claim(volume& planned, const field& source, std::string_view pod_names
   const auto claim = source["claimName"].required_text();
   const auto path = claim_path(config.policy.claims, pod_namespace, claim);
   if (!path) {
-    const auto entry = cat("{", quote(cat(pod_namespace, "/", claim)), ": DIRECTORY}");
+    const auto entry = cat(pod_namespace, "/", claim);
     const auto why = cat("the claim of volume ", quote(planned.name), " has no directory here");
-    source.refuse(forbidden_unless(why, "Claims", entry), fault::forbidden);
+    source.refuse(forbidden_unless_mapped(why, "Claims", config.policy.claims, entry), fault::forbidden);
   }
   planned.host_path = *path;
   planned.read_only = source["readOnly"].flag();
@@ -187,7 +187,7 @@ void plan_nfs(volume& planned, const field& source, const config::settings& conf
   }
   if (planned.host_path.empty()) {
     const auto why = cat("the export of volume ", quote(planned.name), " has no directory here");
-    source.refuse(forbidden_unless(why, "NFS", cat("{", quote(wanted), ": DIRECTORY}")), fault::forbidden);
+    source.refuse(forbidden_unless_mapped(why, "NFS", config.policy.nfs, wanted), fault::forbidden);
   }
   planned.host_type = "Directory";
   planned.read_only = source["readOnly"].flag();

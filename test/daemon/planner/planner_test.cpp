@@ -234,11 +234,55 @@ TEST_CASE("the job asks for the disk of its images, layers and emptyDirs") {
   const auto* const stated = R"("resources":{"limits":{"ephemeral-storage":"500Mi"}})";
   CHECK(mib(R"("image":"/cvmfs/directory")") == 256 + 100);
   CHECK(mib(R"("image":"/images/a.sif")") == 4096 + 256 + 100);
+  for (const auto* file : {"a.simg", "a.img", "a.squashfs", "A.SIF"})
+    CHECK(mib(cat(R"("image":"/images/)", file, "\"")) == 4096 + 256 + 100);
+  CHECK(mib(R"("image":"/images/ubuntu-22.04")") == 256 + 100);
   CHECK(mib(stated) == 4096 + 500);
   config.job.default_disk = k8s::quantity::of(k8s::gibibyte);
   CHECK(mib(R"("image":"i")") == 1024 + 100);
   config.runtime.image_cache = "/cache";
   CHECK(mib(stated) == 500);
+}
+
+TEST_CASE("the line that a refusal suggests allows the pod, and keeps what the policy allowed before") {
+  const auto plan_with = [](const config::settings& config) {
+    return plan_from(R"("volumeMounts":[{"name":"v","mountPath":"/v"},{"name":"e","mountPath":"/e"}])",
+                     R"("runtimeClassName":"plain","volumes":[{"name":"v","hostPath":{"path":"/a, b"}},
+                                                              {"name":"e","emptyDir":{}}])",
+                     R"("htcondor-job.vk.io/stage-in.e":"https://h/new/x?sig=secret")", config);
+  };
+  config::settings config;
+  auto& policy = config.policy;
+  policy.transfer_urls = {config::transfer_url::parse("https://h/old/").value()};
+  for (int refusals = 0; refusals < 3; ++refusals) {
+    const auto planned = plan_with(config);
+    REQUIRE_FALSE(planned);
+    const auto line = split(planned.error().message, "`").at(1);
+    CHECK_FALSE(line.contains("secret"));
+    const auto pasted = config::parse(line, "c.yaml").value().values.policy;
+    if (line.contains("HostPaths")) policy.host_paths = pasted.host_paths;
+    if (line.contains("RuntimeClasses")) policy.runtime_classes = pasted.runtime_classes;
+    if (line.contains("TransferURLs")) policy.transfer_urls = pasted.transfer_urls;
+  }
+  CHECK(plan_with(config));
+  CHECK(policy.host_paths == strings{"/cvmfs", "/a, b"});
+  CHECK(policy.runtime_classes == strings{"nvidia", "runc", "crun", "plain"});
+  CHECK(policy.transfer_urls.at(0).text() == "https://h/old/");
+}
+
+TEST_CASE("the refusal of a claim names no other claim, and suggests no line that would drop one") {
+  config::settings config;
+  const auto refusal = [&config] {
+    return plan_from(R"("volumeMounts":[{"name":"v","mountPath":"/v"}])",
+                     R"("volumes":[{"name":"v","persistentVolumeClaim":{"claimName":"mine"}}])", "", config)
+        .error()
+        .message;
+  };
+  CHECK(refusal().contains("`Policy: {Claims: {"));
+  config.policy.claims["rival/plans"] = "/data/rival";
+  CHECK(refusal().contains("/mine\": DIRECTORY"));
+  CHECK_FALSE(refusal().contains("rival"));
+  CHECK_FALSE(refusal().contains("`Policy: {"));
 }
 
 TEST_CASE("an nfs volume is a directory of the closest export") {
