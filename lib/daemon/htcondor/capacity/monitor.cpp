@@ -237,9 +237,9 @@ monitor::monitor(const config::settings& config, condor::clients& tools, own_job
 monitor::~monitor() = default;
 
 void monitor::start() {
-  io::supervise("the polls of the collector", [this] { return state_->poll_pool(); });
-  io::supervise("the runs of ClusterResourcesScript", [this] { return state_->poll_script(); });
-  io::supervise("the polls of this machine", [this] { return state_->poll_host(); });
+  tasks_.supervise("the polls of the collector", [this] { return state_->poll_pool(); });
+  tasks_.supervise("the runs of ClusterResourcesScript", [this] { return state_->poll_script(); });
+  tasks_.supervise("the polls of this machine", [this] { return state_->poll_host(); });
 }
 
 void monitor::reload() {

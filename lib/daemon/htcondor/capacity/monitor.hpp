@@ -3,6 +3,7 @@
 #include <functional>
 #include <memory>
 
+#include "common/io/task_group.hpp"
 #include "common/util/time.hpp"
 #include "daemon/config/settings.hpp"
 #include "daemon/htcondor/tools/clients.hpp"
@@ -33,7 +34,7 @@ struct description {
   std::optional<string_map> hardware_labels;
 };
 
-/// Follows the pool in the background, and answers from memory. It lives as long as the loop runs.
+/// Follows the pool in the background, and answers from memory.
 class monitor {
  public:
   /// `config` may change between turns of the loop; `reload` is called when it has.
@@ -44,6 +45,8 @@ class monitor {
   void start();
   /// Polls them all at once.
   void reload();
+  /// Ends the polls. A coroutine must await this before it destroys the monitor.
+  task<> cancel_and_join() { return tasks_.cancel_and_join(); }
 
   /// The ping's JSON. While HTCondor cannot be used it offers no room, or is `fault::unavailable` if there are no jobs
   /// that Kubernetes would evict for that. These four wait for the first query of the pool.
@@ -60,6 +63,7 @@ class monitor {
  private:
   struct state;
   std::unique_ptr<state> state_;
+  io::task_group tasks_;
 };
 
 }  // namespace interlink::capacity

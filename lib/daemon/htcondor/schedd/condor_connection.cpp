@@ -2,6 +2,7 @@
 
 #include "common/plan/plan.hpp"
 #include "daemon/htcondor/schedd/job_ads.hpp"
+#include "daemon/htcondor/schedd/untagged_jobs.hpp"
 #include "daemon/htcondor/tools/output.hpp"
 
 namespace interlink::schedd {
@@ -17,10 +18,10 @@ std::string one_of_jobs(const strings& jobs) {
   return cat("member(strcat(ClusterId, \".\", ProcId), ", string_list(jobs), ")");
 }
 
-submit_outcome outcome_of(const error& error_message) {
-  if (condor::is_job_limit(error_message.message)) return submit_outcome::over_limit;
-  if (condor::never_reached_the_queue(error_message.message)) return submit_outcome::unreached;
-  return error_message.kind == fault::rejected ? submit_outcome::refused : submit_outcome::unknown;
+submit_outcome outcome_of(const error& failure) {
+  if (condor::is_job_limit(failure.message)) return submit_outcome::over_limit;
+  if (condor::never_reached_the_queue(failure.message)) return submit_outcome::unreached;
+  return failure.kind == fault::rejected ? submit_outcome::refused : submit_outcome::unknown;
 }
 
 class condor_connection final : public connection {
@@ -44,8 +45,18 @@ class condor_connection final : public connection {
     co_return submit_result{.outcome = submit_outcome::submitted, .jobs = std::move(*jobs)};
   }
 
-  task<result<>> list_jobs(strings clusters, job_sink sink) override {
-    return tools_->queue(ours("true", clusters), job_attributes(), reading_into(std::move(sink)));
+  void claim(untagged_job job) override { untagged_.add(std::move(job)); }
+
+  task<result<>> list_jobs(job_sink sink) override {
+    std::set<std::string> still_queued;
+    const job_sink forward = [&](const listed_job& job) {
+      if (!untagged_.owner_of(job.ad).empty()) still_queued.insert(job.ad.id);
+      sink(job);
+    };
+    const auto constraint = ours("true", untagged_.queued_clusters());
+    const auto listed = co_await tools_->queue(constraint, job_attributes(), reading_into(forward));
+    if (listed) untagged_.retain_queued(still_queued);
+    co_return listed;
   }
 
   task<result<factories>> list_factories() override {
@@ -59,7 +70,7 @@ class condor_connection final : public connection {
     co_return asked.transform([&] { return std::move(found); });
   }
 
-  task<result<bool>> search_history(strings uids, strings clusters, job_sink sink) override {
+  task<result<bool>> search_history(strings uids, job_sink sink) override {
     const auto wanted = cat("member(InterlinkPodUID, ", string_list(uids), ") && RoutedFromJobId is undefined && ",
                             "!regexp(\"", our_removal, "|", staging_removal, "\", RemoveReason ?: \"\")");
     std::size_t matches = 0;
@@ -67,8 +78,8 @@ class condor_connection final : public connection {
       ++matches;
       sink(job);
     };
-    const auto asked =
-        co_await tools_->history(ours(wanted, clusters), job_attributes(), uids.size(), reading_into(count));
+    const auto asked = co_await tools_->history(ours(wanted, untagged_.clusters_of(uids)), job_attributes(),
+                                                uids.size(), reading_into(count));
     // A schedd that crashes can write a job twice, and the search then stops short of another.
     co_return asked.transform([&] { return matches < uids.size(); });
   }
@@ -107,7 +118,7 @@ class condor_connection final : public connection {
     next_look_for_a_router_ = steady_now() + (found ? 10min : 1min);
   }
 
-  /// This instance's jobs that meet `condition`, and the Python plugin's in `clusters`.
+  /// This instance's jobs that meet `condition`, and the untagged ones in `clusters`.
   [[nodiscard]] std::string ours(std::string_view condition, const strings& clusters) const {
     // One schedd may be two access points.
     const auto name = from_.access_point.empty() ? "undefined" : cat("\"", from_.access_point, "\"");
@@ -120,6 +131,7 @@ class condor_connection final : public connection {
   [[nodiscard]] condor::ad_sink reading_into(job_sink sink) {
     return [this, sink = std::move(sink), began = wall_now()](const condor::ad& ad) {
       auto job = read_job(ad, from_.instance);
+      if (job.uid.empty()) job.uid = untagged_.owner_of(job.ad);
       job.ad.as_of = began;
       if (job.ad.routed) has_routed_a_job_ = true;
       sink(job);
@@ -128,6 +140,7 @@ class condor_connection final : public connection {
 
   condor::client* tools_;
   submitter from_;
+  untagged_jobs untagged_;
   bool pool_may_have_a_router_ = true;
   bool has_routed_a_job_ = false;
   instant next_look_for_a_router_;

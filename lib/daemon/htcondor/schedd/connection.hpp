@@ -9,13 +9,21 @@
 /// One access point.
 namespace interlink::schedd {
 
+/// A job as the queue or the history lists it, with the pod that its attributes name.
 struct listed_job {
-  std::string uid;  // empty for a job of the Python plugin
+  std::string uid;  // empty if it turns out to be no pod's
   std::string global_id;
   jobs::job_ad ad;
   std::string pod_name;
   std::string pod_namespace;
   std::string node;  // empty for a pod that came through /create
+};
+
+/// A pod's job that lacks our attributes, since the Python plugin submitted it.
+struct untagged_job {
+  std::string id;
+  std::string uid;
+  timestamp submitted_by = 0;
 };
 
 using job_sink = std::function<void(const listed_job&)>;
@@ -57,12 +65,14 @@ class connection {
   [[nodiscard]] virtual std::size_t max_batch_size(bool spooled) const = 0;
   /// The pods have the same `shape_of`.
   virtual task<submit_result> submit(std::vector<submission> pods, bool spooled) = 0;
-  /// All jobs of this instance, whoever asks, and those of the Python plugin in `clusters`.
-  virtual task<result<>> list_jobs(strings clusters, job_sink sink) = 0;
+  /// From now on that job is listed as if it had its pod's attributes. This comes before the first query.
+  virtual void claim(untagged_job job) = 0;
+  /// All jobs of this instance, whoever asks.
+  virtual task<result<>> list_jobs(job_sink sink) = 0;
   virtual task<result<factories>> list_factories() = 0;
-  /// The jobs of these pods and clusters that have left the queue, less routed copies and those that the daemon or a
+  /// The jobs of these pods that have left the queue, less routed copies and those that the daemon or a
   /// failed spooling removed. Returns false if the search may have stopped short. A history that is off has none.
-  virtual task<result<bool>> search_history(strings uids, strings clusters, job_sink sink) = 0;
+  virtual task<result<bool>> search_history(strings uids, job_sink sink) = 0;
   virtual task<result<>> remove(strings jobs, jobs::removal how) = 0;
   virtual task<result<>> release(strings jobs) = 0;
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "common/util/log.hpp"
+#include "daemon/htcondor/schedd/untagged_jobs.hpp"
 
 namespace interlink::schedd {
 namespace {
@@ -11,8 +12,6 @@ namespace event = jobs::event;
 
 /// Keeps a command line well under the kernel's limit.
 constexpr std::size_t max_per_call = 500;
-
-std::string cluster_of(std::string_view job) { return std::string(take_until(job, '.')); }
 
 strings take_some(std::set<std::string>& waiting) {
   strings some;
@@ -36,12 +35,16 @@ jobs::tick next_tick() {
   return ++last;
 }
 
-driver::driver(std::string name, std::unique_ptr<connection> schedd, pod_registry& pods,
+driver::driver(std::string name, std::unique_ptr<connection> schedd, pod_registry& pods, io::task_group& tasks,
                std::function<duration()> poll_period)
-    : name_(std::move(name)), schedd_(std::move(schedd)), pods_(&pods), poll_period_(std::move(poll_period)) {}
+    : name_(std::move(name)),
+      schedd_(std::move(schedd)),
+      pods_(&pods),
+      tasks_(&tasks),
+      poll_period_(std::move(poll_period)) {}
 
 void driver::start() {
-  io::supervise("the queries of the queue", [this] { return run_queries(); });
+  tasks_->supervise("the queries of the queue", [this] { return run_queries(); });
 }
 
 void driver::call_timer::end(bool succeeded) {
@@ -80,7 +83,7 @@ task<> driver::run_queries() {
     const auto began = steady_now();
     next_query_ = began + poll_period_();
     co_await query();
-    co_await carry_out_removals();
+    co_await carry_out_changes();
     // However often it is asked for, a query leaves the schedd most of its time.
     const duration least_rest = contact_.reachable ? 50ms : 1000ms;
     co_await io::sleep_for(std::clamp<duration>(2 * (steady_now() - began), least_rest, 5s));
@@ -88,24 +91,12 @@ task<> driver::run_queries() {
   }
 }
 
-std::string driver::owner_of(const listed_job& job, const std::map<std::string, std::string>& adopted) {
-  if (!job.uid.empty()) return job.uid;
-  const auto found = adopted.find(job.ad.id);
-  const auto* pod = found != adopted.end() ? pods_->find(found->second) : nullptr;
-  // A job that is younger than its .jid file is another, in a queue that has started its numbers over.
-  const bool is_that_job = pod != nullptr && job.ad.queued <= pod->pod().spec.created + (300 * one_second);
-  return is_that_job ? found->second : "";
-}
-
 task<> driver::query() {
   const auto began = next_tick();
-  const auto adopted = name_.empty() ? pods_->adopted_jobs() : std::map<std::string, std::string>();
-  strings clusters;
-  for (const auto& [job, uid] : adopted) clusters.push_back(cluster_of(job));
   std::vector<std::uint64_t> global_ids;
 
   const job_sink take = [&](const listed_job& job) {
-    const auto uid = owner_of(job, adopted);
+    const auto& uid = job.uid;
     if (uid.empty()) return;
     global_ids.push_back(stable_hash(job.global_id));
     const auto* pod = pods_->find(uid);
@@ -117,7 +108,7 @@ task<> driver::query() {
     if (how) remove(job.ad.id, *how);
   };
   query_timer_.begin();
-  const auto outcome = co_await schedd_->list_jobs(std::move(clusters), take);
+  const auto outcome = co_await schedd_->list_jobs(take);
   query_timer_.end(outcome.has_value());
   note_contact(outcome);
   if (outcome) {
@@ -139,20 +130,21 @@ void driver::note_contact(const result<>& outcome) {
               .since = is_as_before ? contact_.since : now,
               .error_message = outcome ? "" : outcome.error().message};
   if (outcome) resume_submits();
-  if (!outcome && on_outage) on_outage();
+  if (!outcome) pods_->touch_all();
 }
 
 // Whatever fails here, the next query shows what is left to do.
-task<> driver::carry_out_removals() {
+task<> driver::carry_out_changes() {
   auto shortenings = std::exchange(to_shorten_, {});
   auto removals = std::exchange(to_remove_, {});
   auto releases = std::exchange(to_release_, {});
   if (!contact_.reachable) co_return;
+  failed_before_ = std::exchange(failed_now_, {});
   for (auto& [seconds, jobs] : shortenings) {
     while (!jobs.empty()) {
-      const auto outcome =
-          co_await schedd_->set_attribute(take_some(jobs), std::string(journal::grace_attribute), cat(seconds));
-      if (!outcome) log::warning("could not shorten a grace period: ", outcome.error().message);
+      const auto some = take_some(jobs);
+      const auto outcome = co_await schedd_->set_attribute(some, std::string(journal::grace_attribute), cat(seconds));
+      if (!outcome) report_failed_change("shorten the grace period of", some, outcome.error());
     }
   }
   for (auto& [how, jobs] : removals) {
@@ -160,19 +152,35 @@ task<> driver::carry_out_removals() {
       const auto some = take_some(jobs);
       const auto outcome = co_await schedd_->remove(some, how);
       if (outcome) query_by(steady_now());
-      if (!outcome) log::warning("could not remove ", some.size(), " job(s): ", outcome.error().message);
+      if (!outcome) report_failed_change("remove", some, outcome.error());
     }
   }
   while (!releases.empty()) {
     const auto some = take_some(releases);
     const auto outcome = co_await schedd_->release(some);
-    if (!outcome) log::warning("could not release ", some.size(), " job(s): ", outcome.error().message);
+    if (!outcome) report_failed_change("release", some, outcome.error());
   }
+}
+
+// HTCondor's tools also fail for a job that has ended since the query, as one whose pod is deleted right after its
+// result often has. So a failure counts only once the next query has asked for the same change, and that fails too.
+void driver::report_failed_change(std::string_view change, const strings& jobs, const error& cause) {
+  bool is_repeated = false;
+  for (const auto& job : jobs) {
+    auto key = cat(change, " ", job);
+    if (failed_before_.contains(key)) is_repeated = true;
+    failed_now_.insert(std::move(key));
+  }
+  const auto message = cat("could not ", change, " ", jobs.size(), " job(s): ", cause.message);
+  if (is_repeated) return log::warning(message);
+  log::debug(message);
+  query_by(steady_now());
 }
 
 void driver::look_up(std::string uid) {
   to_look_up_.insert(std::move(uid));
-  if (!std::exchange(looking_up_, true)) io::supervise("the searches of the history", [this] { return run_lookups(); });
+  if (!std::exchange(looking_up_, true))
+    tasks_->supervise("the searches of the history", [this] { return run_lookups(); });
 }
 
 task<> driver::run_lookups() {
@@ -186,14 +194,9 @@ task<> driver::run_lookups() {
 }
 
 task<> driver::look_up_together(strings uids) {
-  const auto adopted = pods_->adopted_jobs();
-  strings clusters;
-  for (const auto& [job, uid] : adopted) {
-    if (std::ranges::binary_search(uids, uid)) clusters.push_back(cluster_of(job));
-  }
   std::map<std::string, jobs::job_ad> ended;
   const job_sink take = [&](const listed_job& job) {
-    const auto uid = owner_of(job, adopted);
+    const auto& uid = job.uid;
     const auto* pod = pods_->find(uid);
     if (pod == nullptr) return;
     const auto& known = pod->pod().progress.job;
@@ -202,7 +205,7 @@ task<> driver::look_up_together(strings uids) {
   // In this order, a job that a factory makes meanwhile cannot slip between the two.
   const auto promised = co_await schedd_->list_factories();
   result<bool> searched = promised.transform([](const factories& /*found*/) { return true; });
-  if (promised) searched = co_await schedd_->search_history(uids, std::move(clusters), take);
+  if (promised) searched = co_await schedd_->search_history(uids, take);
   if (!searched) log::error("cannot tell what became of ", uids.size(), " job(s): ", searched.error().message);
 
   const bool stopped_short = searched && !*searched && !ended.empty();

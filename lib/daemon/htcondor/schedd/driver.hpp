@@ -3,6 +3,7 @@
 #include <deque>
 #include <set>
 
+#include "common/io/task_group.hpp"
 #include "daemon/htcondor/schedd/connection.hpp"
 #include "daemon/htcondor/schedd/pod_registry.hpp"
 
@@ -25,11 +26,11 @@ enum class health : std::uint8_t {
 
 /// Carries out what the pods' machines ask of one access point. It gathers their actions into few calls, turns the
 /// answers into events, and decides nothing. Submits, queries and searches of the history each go one at a time, and
-/// none waits for another. It lives as long as the loop runs.
+/// none waits for another. Its tasks run in the group that it is given, and must end before it does.
 class driver {
  public:
   /// `poll_period` is asked before each wait, since the settings may change.
-  driver(std::string name, std::unique_ptr<connection> schedd, pod_registry& pods,
+  driver(std::string name, std::unique_ptr<connection> schedd, pod_registry& pods, io::task_group& tasks,
          std::function<duration()> poll_period);
 
   void start();
@@ -55,14 +56,12 @@ class driver {
   [[nodiscard]] bool is_submitting() const { return submitting_; }
   /// Whether the last query showed that job as one of ours.
   [[nodiscard]] bool has_job(std::string_view global_id) const;
-  /// Called after each query that failed.
-  std::function<void()> on_outage;
 
  private:
   struct queued_pod {
     std::string uid;
     bool spooled = false;
-    shared_text shape;
+    shared_text shape;  // only pods with the same `shape_of` can share a submit
   };
 
   /// Tells a call that hangs from one that is slow as usual.
@@ -94,15 +93,15 @@ class driver {
   task<> run_queries();
   task<> query();
   void note_contact(const result<>& outcome);
-  task<> carry_out_removals();
+  task<> carry_out_changes();
+  void report_failed_change(std::string_view change, const strings& jobs, const error& cause);
   task<> run_lookups();
   task<> look_up_together(strings uids);
-  /// The pod whose job it is, or may be; empty if none.
-  std::string owner_of(const listed_job& job, const std::map<std::string, std::string>& adopted);
 
   std::string name_;
   std::unique_ptr<connection> schedd_;
   pod_registry* pods_;
+  io::task_group* tasks_;
   std::function<duration()> poll_period_;
   bool stopping_ = false;
   bool has_listed_jobs_ = false;
@@ -110,7 +109,7 @@ class driver {
 
   call_timer query_timer_;
   call_timer submit_timer_;
-  instant avoided_until_;
+  instant avoided_until_;  // unhealthy until then, after a submit that failed for no fault of its pods
 
   std::deque<queued_pod> to_submit_;
   bool submitting_ = false;
@@ -119,6 +118,8 @@ class driver {
   std::map<jobs::removal, std::set<std::string>> to_remove_;
   std::map<int, std::set<std::string>> to_shorten_;
   std::set<std::string> to_release_;
+  std::set<std::string> failed_now_;     // "CHANGE JOB", for each change that has failed since the last query
+  std::set<std::string> failed_before_;  // the same for the query before that
   instant next_query_ = instant::max();
   io::event query_moved_;
   std::vector<std::uint64_t> global_ids_;  // hashes, sorted

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <map>
-
 #include "daemon/htcondor/schedd/connection.hpp"
 #include "daemon/jobs/state/job_fsm.hpp"
 
@@ -23,14 +21,14 @@ class pod_registry {
   /// it is known to be unwanted.
   virtual std::optional<jobs::removal> take_unmatched_job(const listed_job& job, const std::string& access_point,
                                                           jobs::tick query) = 0;
-  /// The pods that the Python plugin submitted and that may still have a job, by that job.
-  virtual std::map<std::string, std::string> adopted_jobs() = 0;
   /// Whether the pod's job may be submitted, removed, edited or fetched at present.
   [[nodiscard]] virtual bool may_change_job_of(const jobs::record& pod) const = 0;
   /// Whether pods are on their way to the disk, and so to a submit.
   virtual bool is_storing() = 0;
   /// Wakes whoever waits for the pod, after a change that is not to its machine, such as more log.
   virtual void touch(std::string_view uid) = 0;
+  /// The same for every pod, after a query that failed.
+  virtual void touch_all() = 0;
 };
 
 }  // namespace interlink::schedd

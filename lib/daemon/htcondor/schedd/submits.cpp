@@ -29,6 +29,7 @@ task<submit_result> submit_batch(connection* schedd, std::vector<submission> pod
   try {
     co_return co_await schedd->submit(std::move(pods), spooled);
   } catch (...) {
+    if (io::is_cancellation(std::current_exception())) throw;
     io::report_exception("a submit", std::current_exception());
   }
   co_return submit_result{.outcome = submit_outcome::refused, .error_message = "internal error"};
@@ -51,7 +52,7 @@ bool driver::may_submit() const {
 
 void driver::resume_submits() {
   if (!to_submit_.empty() && !std::exchange(submitting_, true))
-    io::supervise("the submits", [this] { return run_submits(); });
+    tasks_->supervise("the submits", [this] { return run_submits(); });
 }
 
 driver::batch driver::take_batch() {

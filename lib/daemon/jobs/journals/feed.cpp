@@ -38,7 +38,7 @@ void receiver::take_linked_states(const std::string& uid, std::string_view lines
     if (!state) continue;
     const bool is_the_first = linked_states_.insert_or_assign(uid, std::move(*state)).second;
     if (!is_the_first) continue;
-    io::spawn_isolated("pod " + uid, pass_on_linked_states(uid), [this, uid] { linked_states_.erase(uid); });
+    tasks_->spawn("pod " + uid, pass_on_linked_states(uid), [this, uid] { linked_states_.erase(uid); });
   }
 }
 

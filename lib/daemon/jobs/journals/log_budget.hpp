@@ -1,6 +1,6 @@
 #pragma once
 
-#include "common/io/loop.hpp"
+#include "common/io/task_group.hpp"
 #include "daemon/config/settings.hpp"
 #include "daemon/jobs/journals/journal_file.hpp"
 
@@ -12,8 +12,8 @@ class log_budget {
   log_budget(const config::settings& config, std::string directory)
       : config_(&config), directory_(std::move(directory)) {}
 
-  void start() {
-    io::supervise("the bound on all logs", [this] { return keep(); });
+  void start(io::task_group& tasks) {
+    tasks.supervise("the bound on all logs", [this] { return keep(); });
   }
   void note(const journal_reading& found);
 

@@ -22,10 +22,11 @@ journal_reading read_one_of_a_batch(const std::string& path, journal_cursor from
 }  // namespace
 
 receiver::receiver(const config::settings& config, store::data_directory& disk, schedd::pod_registry& pods,
-                   schedd_finder schedd_of)
+                   io::task_group& tasks, schedd_finder schedd_of)
     : config_(&config),
       disk_(&disk),
       pods_(&pods),
+      tasks_(&tasks),
       schedd_of_(std::move(schedd_of)),
       budget_(config, disk.journal_directory()) {}
 
@@ -35,9 +36,9 @@ void receiver::start() {
     const auto* pod = pods_->find(uid);
     if (pod != nullptr && pod->at() != jobs::stage::settled) queue_read(std::string(uid), false);
   };
-  const auto watching = io::watch_directory(disk_->journal_directory(), read_changed);
+  const auto watching = io::watch_directory(*tasks_, disk_->journal_directory(), read_changed);
   if (!watching) log::warning(watching.error().message, "; state changes will show only with each queue query");
-  budget_.start();
+  budget_.start(*tasks_);
 }
 
 void receiver::watch(const std::string& uid) {
@@ -54,7 +55,7 @@ void receiver::forget(const std::string& uid) {
 
 void receiver::queue_read(const std::string& uid, bool answer) {
   to_read_[uid] |= answer;
-  if (!std::exchange(reading_, true)) io::supervise("reading journals", [this] { return run_reads(); });
+  if (!std::exchange(reading_, true)) tasks_->supervise("reading journals", [this] { return run_reads(); });
 }
 
 task<> receiver::run_reads() {

@@ -19,7 +19,7 @@ class receiver {
   using schedd_finder = std::function<schedd::connection*(const jobs::record&)>;
 
   receiver(const config::settings& config, store::data_directory& disk, schedd::pod_registry& pods,
-           schedd_finder schedd_of);
+           io::task_group& tasks, schedd_finder schedd_of);
   void start();
 
   /// These carry out the machine's actions of the same names.
@@ -89,6 +89,7 @@ class receiver {
   const config::settings* config_;
   store::data_directory* disk_;
   schedd::pod_registry* pods_;
+  io::task_group* tasks_;
   schedd_finder schedd_of_;
   log_budget budget_;
 

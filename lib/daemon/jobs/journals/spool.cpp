@@ -30,7 +30,7 @@ void receiver::request_refresh(const std::string& uid, duration age) {
   const bool is_fresh = copy.tailed != instant() && steady_now() < copy.tailed + age;
   if (copy.tailing || is_fresh) return;
   copy.tailing = true;
-  io::spawn_isolated("pod " + uid, run_tail(uid), [this, uid] { end_tail(uid, steady_now(), fail("internal error")); });
+  tasks_->spawn("pod " + uid, run_tail(uid), [this, uid] { end_tail(uid, steady_now(), fail("internal error")); });
 }
 
 task<result<>> receiver::refresh(std::string uid) {
@@ -104,7 +104,7 @@ void receiver::fetch(const std::string& uid) {
   calls.to_fetch.insert(uid);
   if (calls.fetching == max_fetches) return;
   ++calls.fetching;
-  io::supervise("fetching journals", [this, &calls] { return run_fetches(&calls); });
+  tasks_->supervise("fetching journals", [this, &calls] { return run_fetches(&calls); });
 }
 
 task<> receiver::run_fetches(spool_calls* calls) {

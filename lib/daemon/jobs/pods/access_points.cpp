@@ -19,8 +19,13 @@ std::string in_words(const std::string& schedd) { return schedd.empty() ? "the l
 }  // namespace
 
 access_points::access_points(const config::settings& config, store::data_directory& disk, table& pods,
-                             schedd::pod_registry& registry, connector connect)
-    : config_(&config), disk_(&disk), pods_(&pods), registry_(&registry), connect_(std::move(connect)) {}
+                             schedd::pod_registry& registry, io::task_group& tasks, connector connect)
+    : config_(&config),
+      disk_(&disk),
+      pods_(&pods),
+      registry_(&registry),
+      tasks_(&tasks),
+      connect_(std::move(connect)) {}
 
 std::map<std::string, std::size_t> access_points::unsettled_pods() const {
   std::map<std::string, std::size_t> counts;
@@ -71,8 +76,7 @@ void access_points::serve(const std::string& name, bool remote) {
     if (config_->queue_poll_seconds > 0) return std::chrono::seconds(config_->queue_poll_seconds);
     return remote ? 2s : 5s;
   };
-  self.driver = std::make_unique<schedd::driver>(name, connect_(name), *registry_, poll_period);
-  self.driver->on_outage = on_outage;
+  self.driver = std::make_unique<schedd::driver>(name, connect_(name), *registry_, *tasks_, poll_period);
   self.driver->start();
 }
 
@@ -85,7 +89,7 @@ void access_points::follow_settings() {
   // Pods from before there were AccessPoints stay with their schedd.
   bool has_earlier_pods = false;
   pods_->for_each([&](const entry& self) {
-    const bool may_have_a_job = self.fsm.at() != jobs::stage::settled || self.pod().is_from_python_plugin();
+    const bool may_have_a_job = self.fsm.at() != jobs::stage::settled;
     if (may_have_a_job && self.pod().access_point().empty()) has_earlier_pods = true;
   });
   if (has_earlier_pods) serve(*needed.emplace().first, config_->htcondor.remote());
@@ -109,6 +113,10 @@ std::vector<schedd::driver*> access_points::drivers() const {
   all.reserve(in_use_.size());
   for (const auto& [name, each] : in_use_) all.push_back(each.driver.get());
   return all;
+}
+
+bool access_points::have_listed_jobs() const {
+  return std::ranges::all_of(drivers(), &schedd::driver::has_listed_jobs);
 }
 
 jobs::route access_points::route_to(const std::string& name) const {

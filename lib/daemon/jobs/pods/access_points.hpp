@@ -14,23 +14,24 @@ struct access_point_report {
   std::size_t jobs = 0;
 };
 
-/// A driver for each access point, and the count of its jobs. It lives as long as the loop runs.
+/// A driver for each access point, and the count of its jobs.
 class access_points {
  public:
   access_points(const config::settings& config, store::data_directory& disk, table& pods,
-                schedd::pod_registry& registry, connector connect);
+                schedd::pod_registry& registry, io::task_group& tasks, connector connect);
 
   /// Fails if a pod may have a job at a schedd that `config` would no longer reach under the same name. Otherwise notes
   /// the names in the data directory, and `config` must then come into force.
   result<> approve(const config::settings& config);
   /// Starts and stops drivers, as the settings in force say.
   void follow_settings();
-  std::function<void()> on_outage;
 
   /// Null only for a settled pod whose access point has been dropped.
   [[nodiscard]] schedd::driver* driver_of(const jobs::record& pod) const;
   [[nodiscard]] std::vector<schedd::driver*> drivers() const;
-  /// The way that a job should go there.
+  /// Whether each one's queue has been read once.
+  [[nodiscard]] bool have_listed_jobs() const;
+  /// Whether a job that goes there now is to be streamed or spooled.
   [[nodiscard]] jobs::route route_to(const std::string& name) const;
   [[nodiscard]] bool is_remote(const std::string& name) const { return in_use_.at(name).remote; }
   void note_refused_stream(const std::string& name);
@@ -64,6 +65,7 @@ class access_points {
   store::data_directory* disk_;
   table* pods_;
   schedd::pod_registry* registry_;
+  io::task_group* tasks_;
   connector connect_;
   std::map<std::string, served> in_use_;
   std::vector<std::unique_ptr<schedd::driver>> stopped_;  // their last calls may still be under way

@@ -1,6 +1,7 @@
 #include "daemon/jobs/pods/dispatcher.hpp"
 
 #include "common/util/log.hpp"
+#include "daemon/jobs/state/adoption.hpp"
 
 namespace interlink::pods {
 namespace {
@@ -17,17 +18,20 @@ bool changes_a_queued_job(kind what) {
 
 }  // namespace
 
-dispatcher::dispatcher(const config::settings& config, store::data_directory& disk, table& pods, connector connect)
+dispatcher::dispatcher(const config::settings& config, store::data_directory& disk, table& pods, io::task_group& tasks,
+                       connector connect)
     : config_(&config),
       disk_(&disk),
       pods_(&pods),
-      journals_(config, disk, *this, [this](const jobs::record& pod) { return &schedds_.driver_of(pod)->schedd(); }),
-      schedds_(config, disk, pods, *this, std::move(connect)) {
-  pods.on_flush = [this](const std::string& uid, std::uint32_t revision, const result<>& outcome) {
-    if (outcome) dispatch(uid, event::flushed{revision});
-    if (!outcome) dispatch(uid, event::flush_failed{outcome.error().message});
-  };
-  schedds_.on_outage = [this] { pods_->wake_all(); };
+      tasks_(&tasks),
+      journals_(config, disk, *this, tasks,
+                [this](const jobs::record& pod) { return &schedds_.driver_of(pod)->schedd(); }),
+      schedds_(config, disk, pods, *this, tasks, std::move(connect)),
+      flushes_(pods.on_flush.subscribe(std::bind_front(&dispatcher::on_flush, this))) {}
+
+void dispatcher::on_flush(const std::string& uid, std::uint32_t revision, const result<>& outcome) {
+  if (!outcome) return dispatch(uid, event::flush_failed{outcome.error().message});
+  dispatch(uid, event::flushed{revision});
 }
 
 result<> dispatcher::start() {
@@ -38,11 +42,12 @@ result<> dispatcher::start() {
   pods_->for_each([this](entry& self) {
     const auto& uid = self.pod().spec.uid;
     self.counted.skip_past(self.fsm);
-    if (self.pod().is_from_python_plugin()) adopted_.insert(uid);
+    if (!self.pod().spec.adopted_from.empty())
+      schedds_.driver_of(self.pod())->schedd().claim({self.pod().progress.job, uid, self.pod().spec.created});
     io::isolate_call(uid, [&] { probing_.follow(uid); });
     if (self.fsm.at() != jobs::stage::settled) journals_.watch(uid);
   });
-  io::supervise("the choice of access points", [this] { return keep_placing(); });
+  tasks_->supervise("the choice of access points", [this] { return keep_placing(); });
   return {};
 }
 
@@ -89,6 +94,7 @@ void dispatcher::recover(const schedd::listed_job& job, const std::string& acces
                    .progress = {.job = job.ad.id}};
   log::warning("pod ", job.uid, ": the data directory has no record of job ", job.ad.id,
                ", which is followed without its logs from now on");
+  pod = jobs::complete_adopted_record(std::move(pod));
   disk_->add_recovered(pod);
   auto& self = pods_->insert(jobs::job_fsm::loaded(std::move(pod), false));
   self.counted.skip_past(self.fsm);
@@ -97,15 +103,6 @@ void dispatcher::recover(const schedd::listed_job& job, const std::string& acces
 const jobs::job_fsm* dispatcher::find(std::string_view uid) {
   const auto* self = pods_->find(uid);
   return self != nullptr ? &self->fsm : nullptr;
-}
-
-std::map<std::string, std::string> dispatcher::adopted_jobs() {
-  std::map<std::string, std::string> jobs;
-  for (const auto& uid : adopted_) {
-    const auto* pod = find(uid);
-    if (pod->at() != jobs::stage::settled) jobs[pod->pod().progress.job] = uid;
-  }
-  return jobs;
 }
 
 jobs::actions dispatcher::step(entry& self, const jobs::any_event& happened, timestamp now) {
@@ -135,6 +132,14 @@ void dispatcher::dispatch_to_all(std::string_view access_point, const jobs::any_
   });
   for (const auto& [uid, some] : asked) carry_out(uid, some);
   pods_->forget_old_deletions(now);
+  if (!has_read_every_queue_ && schedds_.have_listed_jobs()) submit_pods_from_disk();
+}
+
+void dispatcher::submit_pods_from_disk() {
+  has_read_every_queue_ = true;
+  for (auto* const self : waiting_for_jobs()) {
+    if (self->fsm.is_from_disk()) io::isolate_call(self->pod().spec.uid, [&] { submit(*self); });
+  }
 }
 
 void dispatcher::carry_out(const std::string& uid, const jobs::actions& asked) {
@@ -177,6 +182,7 @@ void dispatcher::carry_out(entry& self, const jobs::action& next) {
 }
 
 void dispatcher::submit(entry& self) {
+  if (awaits_every_queue(self)) return show(self);
   const auto& pod = self.pod();
   if (!self.has_room) self.has_room = schedds_.take_room(pod.access_point());
   if (!self.has_room) return show(self);
@@ -206,7 +212,7 @@ void dispatcher::place_again(entry& self) {
   const auto present = self.pod().access_point();
   const bool is_well_placed =
       self.has_room && schedds_.driver_of(self.pod())->current_health() != schedd::health::unhealthy;
-  if (is_well_placed || present.empty()) return;
+  if (is_well_placed || present.empty() || awaits_every_queue(self)) return;
 
   const auto best = schedds_.best_for(self.pod().spec.namespace_name);
   const bool moves =
@@ -230,7 +236,6 @@ void dispatcher::show(entry& self) {
 }
 
 void dispatcher::erase(const std::string& uid, const error& why) {
-  adopted_.erase(uid);
   journals_.forget(uid);
   pods_->erase(uid, why);
   probing_.follow(uid);

@@ -6,11 +6,11 @@
 
 namespace interlink::pods {
 
-/// Passes events to the pods' machines, and their actions on to the disk, the transport and the drivers.
-/// It lives as long as the loop runs.
+/// Passes events to each pod's job_fsm, and its actions on to the disk, the journal receiver and the drivers.
 class dispatcher final : public schedd::pod_registry {
  public:
-  dispatcher(const config::settings& config, store::data_directory& disk, table& pods, connector connect);
+  dispatcher(const config::settings& config, store::data_directory& disk, table& pods, io::task_group& tasks,
+             connector connect);
   /// Fails if a pod may have a job at an access point that there is not.
   result<> start();
 
@@ -18,6 +18,12 @@ class dispatcher final : public schedd::pod_registry {
   [[nodiscard]] bool stands_by() const { return lease_holder_ == lease_holder::another; }
   /// Whether this daemon may conclude that a pod is unwanted. That takes more than to carry a delete out.
   [[nodiscard]] bool is_in_charge() const { return lease_holder_ == lease_holder::this_daemon; }
+
+  /// Whether the pod's submit waits for an access point's first answer. A record from a backup may be older than the
+  /// pod's move to another access point, where the pod then has a job already.
+  [[nodiscard]] bool awaits_every_queue(const entry& self) const {
+    return !has_read_every_queue_ && self.fsm.is_from_disk() && self.fsm.wants_a_job();
+  }
 
   access_points& schedds() { return schedds_; }
   [[nodiscard]] const access_points& schedds() const { return schedds_; }
@@ -28,14 +34,15 @@ class dispatcher final : public schedd::pod_registry {
   void dispatch_to_all(std::string_view access_point, const jobs::any_event& happened) override;
   std::optional<jobs::removal> take_unmatched_job(const schedd::listed_job& job, const std::string& access_point,
                                                   jobs::tick query) override;
-  std::map<std::string, std::string> adopted_jobs() override;
   [[nodiscard]] bool may_change_job_of(const jobs::record& pod) const override {
     return may_change_job(lease_holder_, !pod.spec.node.empty());
   }
   bool is_storing() override { return disk_->busy(); }
   void touch(std::string_view uid) override { pods_->touch(uid); }
+  void touch_all() override { pods_->wake_all(); }
 
  private:
+  void on_flush(const std::string& uid, std::uint32_t revision, const result<>& outcome);
   /// Gives a record to a job that the data directory does not know, which may be newer than the directory.
   void recover(const schedd::listed_job& job, const std::string& access_point);
   /// An exception in a pod's step, or in one of its actions, harms no other.
@@ -43,6 +50,7 @@ class dispatcher final : public schedd::pod_registry {
   void carry_out(const std::string& uid, const jobs::actions& asked);
   void carry_out(entry& self, const jobs::action& next);
   void submit(entry& self);
+  void submit_pods_from_disk();
   /// Oldest first.
   std::vector<entry*> waiting_for_jobs();
   /// Gives the pods that certainly have no job the room that has come free, or a sounder access point.
@@ -54,10 +62,12 @@ class dispatcher final : public schedd::pod_registry {
   const config::settings* config_;
   store::data_directory* disk_;
   table* pods_;
+  io::task_group* tasks_;
   journals::receiver journals_;
-  probing probing_{*pods_, journals_};
   access_points schedds_;
-  std::set<std::string> adopted_;  // from the Python plugin
+  probing probing_{*pods_, journals_, *tasks_};
+  subscription flushes_;
+  bool has_read_every_queue_ = false;  // at least once since the start
   lease_holder lease_holder_ = lease_holder::this_daemon;
 };
 

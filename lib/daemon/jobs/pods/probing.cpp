@@ -61,7 +61,7 @@ std::unique_ptr<probe::prober> probing::start(const jobs::record& pod, const jou
   callbacks.on_fatal = [this, uid, run](k8s::probe_kind kind, const probe::outcome& found) {
     log::info("pod ", uid, ": its ", k8s::name_of(kind), " probe failed (", found.message,
               "); asking the runner for a kill");
-    io::spawn_isolated("pod " + uid, request_kill(uid, run, {run.attempt, run.run, kind, found.message}));
+    tasks_->spawn("pod " + uid, request_kill(uid, run, {run.attempt, run.run, kind, found.message}));
   };
   // The start is by the execute machine's clock, which may be ahead.
   const auto now = steady_now();

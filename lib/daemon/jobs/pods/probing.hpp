@@ -10,7 +10,8 @@ namespace interlink::pods {
 /// from which they resume after a restart.
 class probing {
  public:
-  probing(table& pods, journals::receiver& runners) : pods_(&pods), runners_(&runners) {}
+  probing(table& pods, journals::receiver& runners, io::task_group& tasks)
+      : pods_(&pods), runners_(&runners), tasks_(&tasks) {}
 
   /// Starts and stops probes to match the pod as it is now.
   void follow(const std::string& uid);
@@ -28,8 +29,9 @@ class probing {
 
   table* pods_;
   journals::receiver* runners_;
+  io::task_group* tasks_;
   std::map<std::string, std::vector<active>> by_pod_;
-  io::semaphore edits_{4};
+  io::semaphore edits_{4};  // bounds the calls of condor_qedit
 };
 
 }  // namespace interlink::pods

@@ -17,17 +17,22 @@ service::service(const config::settings& config, store::data_directory& disk, co
                  wait_explainer explain_wait)
     : config_(&config),
       disk_(&disk),
-      dispatcher_(config, disk, pods_, std::move(connect)),
+      dispatcher_(config, disk, pods_, tasks_, std::move(connect)),
       explain_wait_(std::move(explain_wait)),
       erasures_(pods_.on_erase.subscribe(
           [this](const entry& last) { on_forget.notify(status_of(last.fsm, {.now = wall_now()})); })) {}
+
+service::~service() {  // NOLINT(bugprone-exception-escape): tasks that outlive their owner must end the process
+  tasks_.cancel();
+  if (tasks_.size() > 0) io::run(tasks_.join());
+}
 
 result<> service::start() {
   auto started =
       load_virtual_nodes().and_then([this] { return pods_.load(); }).and_then([this] { return dispatcher_.start(); });
   if (!started) return started;
-  io::supervise("the watch on the disk's room", [this] { return disk_->watch_room(); });
-  io::supervise("the search for lost deletes", [this] { return make_up_for_lost_deletes(); });
+  tasks_.supervise("the watch on the disk's room", [this] { return disk_->watch_room(); });
+  tasks_.supervise("the search for lost deletes", [this] { return make_up_for_lost_deletes(); });
   log::info("instance ", disk_->instance(), " has ", pods_.size(), " pod(s)");
   return {};
 }
@@ -48,9 +53,7 @@ bool service::owns(std::string_view global_job_id) const {
   return std::ranges::any_of(dispatcher_.schedds().drivers(), has_it);
 }
 
-bool service::has_listed_jobs() const {
-  return std::ranges::all_of(dispatcher_.schedds().drivers(), &schedd::driver::has_listed_jobs);
-}
+bool service::has_listed_jobs() const { return dispatcher_.schedds().have_listed_jobs(); }
 
 bool service::knows(std::string_view uid) { return pods_.find(uid) != nullptr || pods_.was_deleted(uid); }
 
@@ -79,9 +82,12 @@ task<result<std::string>> service::store_and_submit(jobs::pod_spec spec, std::st
   auto& added = pods_.insert(jobs::job_fsm::created(std::move(spec)));
   added.has_room = schedds.take_room(place->entry->name);
   record_virtual_node(uid, added.virtual_node.str());
-  ++waiting_creates_;
-  const auto stored = co_await std::move(storing);
-  --waiting_creates_;
+  result<> stored;
+  {
+    ++waiting_creates_;
+    const io::on_exit leave([this] { --waiting_creates_; });
+    stored = co_await std::move(storing);
+  }
   if (!stored) {
     const error cause{"the pod could not be stored: " + stored.error().message, fault::unavailable};
     pods_.erase(uid, cause);
@@ -145,6 +151,7 @@ status_context service::context(const entry& self) const {
           .idle_reason = may_be_idle && explain_wait_ ? explain_wait_(pod.spec.job.needs) : "",
           .lacks_room = !self.has_room && self.fsm.wants_a_job(),
           .stands_by = stands_by(),
+          .awaits_every_queue = dispatcher_.awaits_every_queue(self),
           .now = wall_now()};
 }
 

@@ -30,11 +30,14 @@ struct bound_pods {
 };
 
 /// The daemon's pods: each accepted pod gets exactly one job, and each deleted pod ends with none.
-/// It lives as long as the loop runs.
 class service {
  public:
   service(const config::settings& config, store::data_directory& disk, connector connect,
           wait_explainer explain_wait = {});
+  service(const service&) = delete;
+  service& operator=(const service&) = delete;
+  /// Ends its tasks. A coroutine must await `cancel_and_join` first.
+  ~service();
 
   /// Loads the data directory, and starts to follow the jobs.
   result<> start();
@@ -43,6 +46,8 @@ class service {
   void follow_settings() { dispatcher_.schedds().follow_settings(); }
   /// Lets waiting creates answer, and a submit that is under way finish. Jobs are left running.
   task<> stop();
+  /// Ends its tasks at once. Nothing is submitted, saved or read after that.
+  task<> cancel_and_join() { return tasks_.cancel_and_join(); }
 
   /// For a daemon that is a node, which must say `unread` in the turn of the loop in which it calls `start`.
   void set_lease_holder(lease_holder found) { dispatcher_.set_lease_holder(found); }
@@ -135,7 +140,10 @@ class service {
 
   const config::settings* config_;
   store::data_directory* disk_;
-  table pods_{*disk_};
+  /// The parts below call one another, so their tasks share this group and end together. It is declared before them,
+  /// since a part may still try to start a task while another is being destroyed.
+  io::task_group tasks_;
+  table pods_{*disk_, tasks_};
   dispatcher dispatcher_;
   wait_explainer explain_wait_;
   subscription erasures_;

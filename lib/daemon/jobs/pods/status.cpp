@@ -53,6 +53,11 @@ bool is_presumed_running(const job_fsm& self, timestamp now) {
 
 wait_reason wait_for_a_job(const job_fsm& self, const status_context& context) {
   if (context.stands_by) return {"Submitting", "the job will be submitted when this daemon holds its node's Lease"};
+  if (context.awaits_every_queue) {
+    return blocked("ScheddUnavailable",
+                   "the job will be submitted when every entry of AccessPoints has answered since the daemon's start, "
+                   "as one of them may have it already");
+  }
   if (context.lacks_room) {
     return blocked("JobLimitReached", cat("the job will be submitted when ", self.pod().access_point(),
                                           " or another access point has room for it under its MaxJobs"));
@@ -219,9 +224,7 @@ pod_phase phase_of(const job_fsm& pod, timestamp now) {
     const auto& state = state_of(kept, container.index);
     return container.role == k8s::container_role::main && (state.started != 0 || state.ended || state.previous);
   };
-  const bool adopted_job_runs = kept.adopted() && !kept.progress.state.containers.empty();
-  const bool runs =
-      adopted_job_runs || is_presumed_running(pod, now) || std::ranges::any_of(kept.spec.containers, has_run);
+  const bool runs = is_presumed_running(pod, now) || std::ranges::any_of(kept.spec.containers, has_run);
   return runs ? pod_phase::running : pod_phase::pending;
 }
 

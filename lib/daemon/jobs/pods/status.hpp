@@ -9,9 +9,10 @@ namespace interlink::pods {
 struct status_context {
   std::string_view schedd_error;  // why the schedd does not answer
   std::string_view disk_error;
-  std::string idle_reason;  // why no machine takes this job
-  bool lacks_room = false;  // each access point that would take the pod is at its MaxJobs
-  bool stands_by = false;   // another daemon holds the node's Lease
+  std::string idle_reason;          // why no machine takes this job
+  bool lacks_room = false;          // each access point that would take the pod is at its MaxJobs
+  bool stands_by = false;           // another daemon holds the node's Lease
+  bool awaits_every_queue = false;  // the pod may have a job at an access point that has yet to answer
   timestamp now = 0;
 };
 

@@ -52,7 +52,7 @@ void table::for_each(const std::function<void(entry&)>& visit) {
 
 void table::save(const std::string& uid, bool durably) {
   unsaved_[uid] |= durably;
-  if (!std::exchange(saving_, true)) io::supervise("saving records", [this] { return save_changes(); });
+  if (!std::exchange(saving_, true)) tasks_->supervise("saving records", [this] { return save_changes(); });
 }
 
 void table::touch(std::string_view uid) {
@@ -94,7 +94,7 @@ task<result<>> table::save_all(save_list uids) {
       auto saved = co_await std::move(each.done);
       // Somebody has removed the pod's directory, and no later try would find it.
       if (!saved && saved.error().kind == fault::not_found) saved = {};
-      if (each.durably) on_flush(each.uid, each.revision, saved);
+      if (each.durably) on_flush.notify(each.uid, each.revision, saved);
       if (saved || find(each.uid) == nullptr) continue;
       unsaved_[each.uid] |= each.durably;
       outcome = saved;

@@ -4,6 +4,7 @@
 #include <set>
 #include <unordered_map>
 
+#include "common/io/task_group.hpp"
 #include "common/util/callback_list.hpp"
 #include "daemon/jobs/pods/pod_metrics.hpp"
 #include "daemon/jobs/state/job_fsm.hpp"
@@ -32,7 +33,7 @@ struct entry {
 /// next `co_await`; after one, look the pod up again.
 class table {
  public:
-  explicit table(store::data_directory& disk) : disk_(&disk) {}
+  table(store::data_directory& disk, io::task_group& tasks) : disk_(&disk), tasks_(&tasks) {}
   /// Fails if it cannot tell which pods there are, or which of them have been deleted.
   result<> load();
 
@@ -46,7 +47,7 @@ class table {
 
   /// Has the pod's record saved, again and again until that succeeds. `on_flush` hears of each try of a durable save.
   void save(const std::string& uid, bool durably);
-  std::function<void(const std::string& uid, std::uint32_t revision, const result<>& outcome)> on_flush;
+  callback_list<const std::string& /*uid*/, std::uint32_t /*revision*/, const result<>&> on_flush;
   /// Waits a moment for all changes so far to be in their files.
   task<> await_saves();
 
@@ -76,6 +77,7 @@ class table {
   task<result<>> save_all(save_list uids);
 
   store::data_directory* disk_;
+  io::task_group* tasks_;
   std::unordered_map<std::string_view, std::unique_ptr<entry>> entries_;  // each key lies in its entry
   std::map<std::string, std::shared_ptr<waiting>, std::less<>> waiting_;
   save_list unsaved_;

@@ -14,7 +14,7 @@ job_fsm job_fsm::created(pod_spec spec) { return job_fsm({.spec = std::move(spec
 
 job_fsm job_fsm::loaded(record pod, bool deleted) {
   auto at = pod.progress.job.empty() ? stage::uncertain : stage::submitted;
-  // A deleted pod waits for one more query, which also finds what the Python plugin left in the queue.
+  // A deleted pod is forgotten after one more query.
   if (pod.progress.settled && !deleted) at = stage::settled;
   job_fsm self(std::move(pod), at);
   self.accepted_ = true;
@@ -151,9 +151,7 @@ void job_fsm::on(const event::deleted& happened) {
   deleted_ = true;
   ask(action::kind::show);
   const bool has_no_job = stage_ == stage::unsubmitted || stage_ == stage::settled;
-  // The Python plugin's completed jobs stay in the queue.
-  if (has_no_job && !pod_.is_from_python_plugin()) return ask(action::kind::forget);
-  if (stage_ == stage::settled) stage_ = stage::submitted;
+  if (has_no_job) return ask(action::kind::forget);
 
   auto& grace = pod_.progress.deletion_grace;
   if (happened.grace_period && *happened.grace_period < grace.value_or(pod_.spec.job.grace_period)) {

@@ -51,6 +51,8 @@ class job_fsm {
   [[nodiscard]] const observed_job& observed() const { return observed_; }
   /// Rises with each `action::flush`.
   [[nodiscard]] std::uint32_t revision() const { return revision_; }
+  /// Whether its record was loaded, and so may be older than its job.
+  [[nodiscard]] bool is_from_disk() const { return is_from_disk_; }
   [[nodiscard]] bool is_deleted() const { return deleted_; }
   /// Whether it is the pod's deletion that interrupts its containers, and not an earlier eviction.
   [[nodiscard]] bool is_stopping_for_deletion() const { return stopping_for_deletion_; }

@@ -135,7 +135,7 @@ bool take_snapshot(record& pod, journal::snapshot state, timestamp now) {
 bool containers_have_ended(const record& pod) {
   const auto& state = pod.progress.state;
   if (state.done) return true;
-  return !pod.adopted() && std::ranges::all_of(pod.spec.containers, [&](const container_spec& each) {
+  return std::ranges::all_of(pod.spec.containers, [&](const container_spec& each) {
     if (each.role == k8s::container_role::sidecar) return true;
     if (each.index >= state.containers.size()) return false;
     const auto& container = state.containers[each.index];
@@ -149,7 +149,6 @@ bool containers_have_succeeded(const record& pod) {
     if (each.role == k8s::container_role::sidecar) return true;
     return each.index < states.size() && has_own_ending(states[each.index]) && states[each.index].ended->code == 0;
   };
-  if (pod.adopted()) return has_succeeded({});
   return containers_have_ended(pod) && std::ranges::all_of(pod.spec.containers, has_succeeded);
 }
 
@@ -172,8 +171,8 @@ void fail_pod(record& pod, failure why) {
 }
 
 failure eviction(const record& pod, timestamp now) {
-  const auto& job_fsm = pod.progress.state.machine;
-  const auto where = job_fsm.empty() ? "" : cat(" from ", job_fsm);
+  const auto& machine = pod.progress.state.machine;
+  const auto where = machine.empty() ? "" : cat(" from ", machine);
   return {"Evicted", cat("HTCondor evicted the job", where, ", and the pod's restartPolicy is Never"), killed_code,
           now};
 }
@@ -208,27 +207,6 @@ void take_success_from_ad(record& pod, const job_ad& job, timestamp now) {
   state.done = true;
   state.notices.emplace_back("the journal broke off, so the result is the job's exit code and the logs lack their end");
   pod.progress.delivered = pod.spec.job.stages_out();
-}
-
-void mirror_adopted_job(record& pod, const job_ad& job, timestamp now) {
-  // The daemon removes a spooled job that has completed, and the history then has it as removed.
-  const bool has_exited = job.status == job_status::completed || (job.removed_by_daemon() && job.exit_code == 0);
-  journal::container_state container{.runs = 1, .started = job.started};
-  if (job.is_active()) {
-    container.now = phase::running;
-    container.probes = {.started = true, .ready = true, .was_ready = true};
-  } else if (has_exited) {
-    const int code = job.exit_signal ? 128 + *job.exit_signal : job.exit_code.value_or(never_started_code);
-    container.now = phase::terminated;
-    container.ended = {.code = code,
-                       .reason = code == 0 ? "Completed" : "Error",
-                       .started = job.started,
-                       .finished = completion_time(job, now)};
-  } else {
-    pod.progress.state = {};
-    return;
-  }
-  pod.progress.state = {.at = {.attempt = std::max(job.attempts, 1U)}, .containers = {container}, .done = has_exited};
 }
 
 }  // namespace interlink::jobs

@@ -23,7 +23,5 @@ failure lost_output(std::string_view cause, timestamp now);
 bool take_snapshots(record& pod, std::span<const journal::snapshot> snapshots, timestamp now);
 /// Ends each container that the journal leaves open, for a job whose runner has exited with 0.
 void take_success_from_ad(record& pod, const job_ad& job, timestamp now);
-/// An adopted job has no journal that could be read, so its ad stands in for every container.
-void mirror_adopted_job(record& pod, const job_ad& job, timestamp now);
 
 }  // namespace interlink::jobs

@@ -1,6 +1,7 @@
 // The machine's part for a job that a query shows.
 #include <algorithm>
 
+#include "daemon/jobs/state/adoption.hpp"
 #include "daemon/jobs/state/job_fsm.hpp"
 #include "daemon/jobs/state/progress.hpp"
 
@@ -11,7 +12,6 @@ namespace {
 constexpr timestamp release_patience = 15 * one_second;
 /// Past its grace period, a job has this many seconds to leave its machine by itself.
 constexpr std::int64_t stopping_margin = 60;
-constexpr std::int64_t grace_of_adopted_job = 600;
 /// condor_tail gets no answer in a job's first eight seconds.
 constexpr timestamp tail_patience = 15 * one_second;
 constexpr timestamp leaving_attention = 3 * one_second;
@@ -71,8 +71,8 @@ void job_fsm::disown(const job_ad& job) {
 }
 
 bool job_fsm::is_stuck_spooling(const job_ad& job) {
-  const bool may_be_stuck = job.awaits_input() && job.attempts == 0 && pod_.is_spooled() && !pod_.adopted() &&
-                            stage_ == stage::submitted && !deleted_;
+  const bool may_be_stuck =
+      job.awaits_input() && job.attempts == 0 && pod_.is_spooled() && stage_ == stage::submitted && !deleted_;
   if (!may_be_stuck) spooling_since_ = 0;
   if (may_be_stuck && spooling_since_ == 0) spooling_since_ = now_;
   return may_be_stuck && now_ >= spooling_since_ + release_patience;
@@ -131,7 +131,7 @@ void job_fsm::take_state_attribute(const job_ad& job) {
 
 bool job_fsm::is_behind_the_journal(const job_ad& job) const {
   // The journal can be ahead of a query that was under way when the job started.
-  if (!job.is_waiting() || pod_.adopted()) return false;
+  if (!job.is_waiting()) return false;
   const auto& state = pod_.progress.state;
   if (!job.routed) return job.attempts < state.at.attempt;
   // A router does not mirror the attempts.
@@ -193,8 +193,7 @@ void job_fsm::keep_going(const job_ad& job) {
 /// All of the journal that can be had has been taken in.
 void job_fsm::judge(const job_ad& job) {
   if (pod_.adopted() && !has_result(pod_)) {
-    const auto before = pod_.progress.state;
-    mirror_adopted_job(pod_, job, now_);
+    const auto before = std::exchange(pod_.progress.state, snapshot_from_ad(job, now_));
     if (before != pod_.progress.state) ask(action::kind::save);
   }
   // Where the journal is lost, the job's ad may still have the result.
@@ -244,7 +243,7 @@ void job_fsm::let_go(const job_ad& job) {
 void job_fsm::remove(const job_ad& job) {
   // The runner knows only the grace period that the pod had at its create.
   if (pod_.progress.deletion_grace && job.is_active()) ask(action::kind::shorten_grace, running_job());
-  const auto patience = (pod_.adopted() ? grace_of_adopted_job : pod_.spec.job.grace_period) + stopping_margin;
+  const auto patience = pod_.spec.job.grace_period + stopping_margin;
   if (const auto how = way_out(job, patience, now_))
     asked_->push_back({.what = action::kind::remove, .job = job.id, .how = *how});
 }

@@ -1,6 +1,7 @@
 #include "daemon/jobs/state/record.hpp"
 
 #include "common/util/stored.hpp"
+#include "daemon/jobs/state/adoption.hpp"
 
 namespace interlink::jobs {
 
@@ -55,7 +56,7 @@ result<record> read_record(std::string_view lines) {
     }
     lines = lines.substr(0, newline == std::string_view::npos ? 0 : newline);
   }
-  return found;
+  return complete_adopted_record(std::move(found));
 }
 
 }  // namespace interlink::jobs

@@ -102,10 +102,9 @@ struct record {
   pod_spec spec;
   pod_progress progress;
 
-  /// Whether the job's ad is all that there is to go by.
-  [[nodiscard]] bool adopted() const { return is_from_python_plugin() || spec.recovered; }
-  [[nodiscard]] bool is_from_python_plugin() const { return !spec.adopted_from.empty(); }
-  [[nodiscard]] bool runs_only_once() const { return spec.restart == k8s::restart_policy::never && !adopted(); }
+  /// Whether there is no plan and no journal, so that the job's ad is all that is known. See adoption.hpp.
+  [[nodiscard]] bool adopted() const { return !spec.adopted_from.empty() || spec.recovered; }
+  [[nodiscard]] bool runs_only_once() const { return spec.restart == k8s::restart_policy::never; }
   [[nodiscard]] bool is_spooled() const { return progress.rerouted ? progress.rerouted->spooled : spec.spooled; }
   [[nodiscard]] const std::string& access_point() const {
     return progress.rerouted ? progress.rerouted->access_point.str() : spec.access_point.str();

@@ -67,6 +67,7 @@ std::optional<failure> verdict_on_hold(const record& pod, const job_ad& job, tim
   const auto message = "HTCondor put the job on hold: " + job.hold_reason;
   const bool cannot_run_again = pod.runs_only_once() && has_run(pod, job);
   if (held_for_memory(job)) {
+    // Only a job that we submitted is ours to release.
     if (!pod.runs_only_once() && !pod.adopted()) return std::nullopt;
     return failure{"OOMKilled", "OOMKilled: " + message, killed_code, now};
   }

@@ -11,7 +11,7 @@
 #include "common/util/log.hpp"
 #include "common/util/metrics.hpp"
 #include "common/util/stored.hpp"
-#include "daemon/jobs/store/adoption.hpp"
+#include "daemon/jobs/store/python_plugin.hpp"
 
 namespace interlink::store {
 namespace {
@@ -291,7 +291,7 @@ void data_directory::forget_deletion(const std::string& uid) {
 
 std::shared_ptr<data_directory::change> data_directory::queue(std::function<result<>()> work, strings to_flush) {
   pending_.push_back(std::make_shared<change>(std::move(work), std::move(to_flush)));
-  if (!std::exchange(applying_, true)) io::supervise("the data directory", [this] { return apply_changes(); });
+  if (!std::exchange(applying_, true)) tasks_.supervise("the data directory", [this] { return apply_changes(); });
   return pending_.back();
 }
 

@@ -4,7 +4,7 @@
 #include <memory>
 
 #include "common/io/files.hpp"
-#include "common/io/loop.hpp"
+#include "common/io/task_group.hpp"
 #include "daemon/jobs/state/record.hpp"
 #include "daemon/jobs/store/reserve.hpp"
 
@@ -21,6 +21,8 @@ class data_directory {
 
   /// Refuses a directory that another daemon uses, or that a later release has written.
   static task<result<std::unique_ptr<data_directory>>> open(std::string root);
+  /// Waits for the changes that have been queued. A coroutine must await this before it destroys the directory.
+  task<> close() { return tasks_.join(); }
 
   [[nodiscard]] const std::string& instance() const { return instance_; }
   [[nodiscard]] std::string pod_directory(std::string_view uid) const { return cat(root_, "/pods/", uid); }
@@ -45,7 +47,7 @@ class data_directory {
 
   [[nodiscard]] bool busy() const { return applying_; }
 
-  /// Keeps an eye on the disk's room, for as long as the loop runs.
+  /// Polls the disk's free space until it is cancelled.
   task<> watch_room();
   /// A write has found no room.
   void note_lack_of_room();
@@ -90,6 +92,7 @@ class data_directory {
   strings damaged_;
   std::vector<std::shared_ptr<change>> pending_;
   bool applying_ = false;
+  io::task_group tasks_;
 };
 
 }  // namespace interlink::store

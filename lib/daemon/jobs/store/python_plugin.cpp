@@ -1,6 +1,7 @@
-#include "daemon/jobs/store/adoption.hpp"
+#include "daemon/jobs/store/python_plugin.hpp"
 
 #include "common/io/files.hpp"
+#include "daemon/jobs/state/adoption.hpp"
 
 namespace interlink::store {
 namespace {
@@ -26,7 +27,7 @@ std::vector<jobs::record> find_python_jobs(const std::string& root) {
     const auto cluster = to_number<std::uint32_t>(take_until(id, '.'));
     if (!cluster || !k8s::is_safe_name(spec.uid) || !k8s::is_safe_name(spec.name)) continue;
     spec.created = io::modified_at(path);
-    found.push_back({.spec = std::move(spec), .progress = {.job = cat(*cluster, ".0")}});
+    found.push_back(jobs::complete_adopted_record({.spec = std::move(spec), .progress = {.job = cat(*cluster, ".0")}}));
   }
   return found;
 }

@@ -1,4 +1,4 @@
-// What `tracking` takes for granted about a schedd, checked on a real one and on the one that the simulation uses.
+// What job_fsm takes for granted about a schedd, checked on a real one and on the one that the simulation uses.
 #include <catch2/catch_template_test_macros.hpp>
 #include <filesystem>
 
@@ -40,13 +40,13 @@ class real {
 
   std::vector<job_ad> queue(const std::string& uid) {
     std::vector<job_ad> found;
-    REQUIRE(io::run(schedd_->list_jobs({}, keeping(uid, found))));
+    REQUIRE(io::run(schedd_->list_jobs(keeping(uid, found))));
     return found;
   }
 
   std::vector<job_ad> history(const std::string& uid) {
     std::vector<job_ad> found;
-    REQUIRE(io::run(schedd_->search_history({uid}, {}, keeping(uid, found))));
+    REQUIRE(io::run(schedd_->search_history({uid}, keeping(uid, found))));
     return found;
   }
 

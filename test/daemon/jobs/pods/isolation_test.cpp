@@ -22,15 +22,15 @@ class throwing_schedd final : public schedd::connection {
     co_return answer;
   }
 
-  task<result<>> list_jobs(strings /*clusters*/, schedd::job_sink sink) override {
+  void claim(schedd::untagged_job /*job*/) override { FAIL("unexpected"); }
+
+  task<result<>> list_jobs(schedd::job_sink sink) override {
     for (const auto& job : queue_) sink(job);
     co_return result<>();
   }
 
   task<result<schedd::factories>> list_factories() override { co_return schedd::factories(); }
-  task<result<bool>> search_history(strings /*uids*/, strings /*clusters*/, schedd::job_sink /*sink*/) override {
-    co_return true;
-  }
+  task<result<bool>> search_history(strings /*uids*/, schedd::job_sink /*sink*/) override { co_return true; }
   task<result<>> remove(strings /*jobs*/, jobs::removal /*how*/) override { co_return fail("unexpected"); }
   task<result<>> release(strings /*jobs*/) override { co_return fail("unexpected"); }
   task<result<>> fetch(strings /*jobs*/) override { co_return fail("unexpected"); }
@@ -46,7 +46,6 @@ class throwing_schedd final : public schedd::connection {
   std::vector<schedd::listed_job> queue_;
 };
 
-/// A service lives as long as the loop, so this is never destroyed.
 struct service_under_test {
   config::settings config;
   std::unique_ptr<store::data_directory> disk;
@@ -57,9 +56,8 @@ struct service_under_test {
 
 TEST_CASE("an exception in one pod's submit or in its observer costs no other pod its job") {
   const scratch directory;
-  static auto* const daemon =
-      new service_under_test{.disk = io::run(store::data_directory::open(directory.path())).value()};
-  auto& service = daemon->pods;
+  service_under_test daemon{.disk = io::run(store::data_directory::open(directory.path())).value()};
+  auto& service = daemon.pods;
   REQUIRE(service.start());
   const auto on_change = [](const std::string& uid) {
     if (uid == "noisy") throw std::logic_error("a bug");

@@ -176,11 +176,11 @@ TEST_CASE("a record that is older than its pod's move takes the job at the other
   waiting.dispatch(moved);
   CHECK(waiting.see({.id = "7.0", .status = running, .attempts = 1, .staged = true}).empty());
   waiting.dispatch(jobs::event::looked_up{});
-  CHECK(waiting.machine.at() == jobs::stage::submitted);
-  CHECK(waiting.machine.pod().current_route() == moved.at);
-  CHECK(waiting.machine.running_job() == "7.0");
+  CHECK(waiting.fsm.at() == jobs::stage::submitted);
+  CHECK(waiting.fsm.pod().current_route() == moved.at);
+  CHECK(waiting.fsm.running_job() == "7.0");
 
   rehearsed_pod submitted(restart_policy::never);
   submitted.dispatch(moved);
-  CHECK(submitted.machine.pod().access_point().empty());
+  CHECK(submitted.fsm.pod().access_point().empty());
 }

@@ -84,7 +84,8 @@ TEST_CASE("a create and a delete do not wait for ever on a disk that hangs") {
   const scratch directory;
   const auto disk = io::run(store::data_directory::open(directory.path())).value();
   std::promise<void> recovery;
-  io::spawn(io::offload([recovered = recovery.get_future().share()] { recovered.wait(); }));
+  io::task_group tasks;
+  tasks.spawn("a write that hangs", io::offload([recovered = recovery.get_future().share()] { recovered.wait(); }));
   io::run(io::sleep_for(1ms));
   CHECK(io::run(disk->add("u", "record", "plan", steady_now() + 10ms)).error().message.contains("does not answer"));
   CHECK_FALSE(io::run(disk->mark_deleted("u", false, steady_now() + 10ms)));

@@ -1,0 +1,126 @@
+#include "daemon/jobs/pods/service.hpp"
+
+#include <catch2/catch_test_macros.hpp>
+#include <iostream>
+
+#include "common/util/log.hpp"
+#include "daemon/config/load.hpp"
+#include "support/scratch.hpp"
+
+using namespace interlink;
+
+namespace {
+
+/// What a test sets and observes of one access point.
+struct scripted_queue {
+  std::vector<schedd::listed_job> jobs;
+  bool is_silent = false;
+  bool jobs_end_before_removal = false;  // otherwise a removal is denied
+  int submits = 0;
+  int removals = 0;
+};
+
+class scripted_schedd final : public schedd::connection {
+ public:
+  explicit scripted_schedd(scripted_queue& queue) : queue_(&queue) {}
+
+  [[nodiscard]] std::size_t max_batch_size(bool /*spooled*/) const override { return 1; }
+  void claim(schedd::untagged_job /*job*/) override { FAIL("unexpected"); }
+
+  task<schedd::submit_result> submit(std::vector<schedd::submission> pods, bool /*spooled*/) override {
+    const auto id = cat(++queue_->submits, ".0");
+    queue_->jobs.push_back({.uid = pods.at(0).uid, .ad = {.id = id, .status = jobs::job_status::idle}});
+    co_return schedd::submit_result{.outcome = jobs::submit_outcome::submitted, .jobs = {id}};
+  }
+
+  task<result<>> list_jobs(schedd::job_sink sink) override {
+    if (queue_->is_silent) co_return fail("silent", fault::unavailable);
+    for (const auto& job : queue_->jobs) sink(job);
+    co_return result<>();
+  }
+
+  task<result<>> remove(strings /*jobs*/, jobs::removal /*how*/) override {
+    ++queue_->removals;
+    if (queue_->jobs_end_before_removal) queue_->jobs.clear();
+    co_return fail("condor_rm has failed");
+  }
+
+  task<result<schedd::factories>> list_factories() override { co_return schedd::factories(); }
+  task<result<bool>> search_history(strings /*uids*/, schedd::job_sink /*sink*/) override { co_return true; }
+  task<result<>> release(strings /*jobs*/) override { co_return fail("unexpected"); }
+  task<result<>> fetch(strings /*jobs*/) override { co_return fail("unexpected"); }
+  task<result<>> tail(std::string /*job*/, std::size_t /*bytes*/,
+                      std::function<void(std::string_view)> /*sink*/) override {
+    co_return fail("unexpected");
+  }
+  task<result<>> set_attribute(strings /*jobs*/, std::string /*name*/, std::string /*word*/) override {
+    co_return fail("unexpected");
+  }
+
+ private:
+  scripted_queue* queue_;
+};
+
+/// A pod service with the access points a and b.
+struct scripted_daemon {
+  scratch directory;
+  std::map<std::string, scripted_queue> queues;
+  config::settings config = config::parse("AccessPoints: [{Name: a}, {Name: b}]", "c.yaml").value().values;
+  std::unique_ptr<store::data_directory> disk = io::run(store::data_directory::open(directory.path())).value();
+  pods::service pods{config, *disk,
+                     [this](const std::string& name) { return std::make_unique<scripted_schedd>(queues[name]); }};
+};
+
+jobs::pod_spec pod_at_a() {
+  return {.uid = "u", .name = "n", .namespace_name = "tests", .containers = {{.name = "main"}}, .access_point = "a"};
+}
+
+bool becomes_true(const std::function<bool()>& condition) {
+  for (int tries = 0; tries < 6000 && !condition(); ++tries) io::run(io::sleep_for(5ms));
+  return condition();
+}
+
+int& removal_warnings() {
+  static int count = 0;
+  return count;
+}
+
+}  // namespace
+
+TEST_CASE("a removal that fails is reported only if its job stays in the queue") {
+  log::set_sink([](log::level severity, std::string_view line) {
+    if (severity == log::level::warning && line.contains("could not remove")) ++removal_warnings();
+    std::cerr << line << '\n';
+  });
+  for (const bool job_ends : {true, false}) {
+    scripted_daemon daemon;
+    daemon.config.queue_poll_seconds = 1;
+    for (const auto* name : {"a", "b"}) daemon.queues[name].jobs_end_before_removal = job_ends;
+    REQUIRE(daemon.pods.start());
+    REQUIRE(io::run(daemon.pods.create(pod_at_a(), {})) == "1.0");
+    REQUIRE(io::run(daemon.pods.remove("u", std::nullopt)));
+    REQUIRE(becomes_true([&] { return daemon.pods.find("u") == nullptr || removal_warnings() > 0; }));
+    CHECK(daemon.queues["a"].removals + daemon.queues["b"].removals > 0);
+    CHECK((removal_warnings() == 0) == job_ends);
+  }
+}
+
+TEST_CASE("a stored pod without a job is not submitted until every access point has answered") {
+  for (const bool has_moved : {true, false}) {
+    scripted_daemon daemon;
+    daemon.config.queue_poll_seconds = 1;
+    auto& silent = daemon.queues["b"];
+    silent.is_silent = true;
+    if (has_moved) silent.jobs.push_back({.uid = "u", .ad = {.id = "9.0", .status = jobs::job_status::idle}});
+    REQUIRE(io::run(daemon.disk->add("u", to_line(pod_at_a()), "", instant::max())));
+    REQUIRE(daemon.pods.start());
+    const auto* const pod = daemon.pods.find("u");
+    REQUIRE(becomes_true([pod] { return pod->at() != jobs::stage::uncertain; }));
+    CHECK(daemon.pods.status("u").value().containers.at(0).message.contains("every entry of AccessPoints"));
+
+    silent.is_silent = false;
+    REQUIRE(becomes_true([pod] { return pod->at() == jobs::stage::submitted; }));
+    CHECK(pod->running_job() == (has_moved ? "9.0" : "1.0"));
+    CHECK(daemon.queues["a"].submits + silent.submits == (has_moved ? 0 : 1));
+  }
+}
