@@ -4,7 +4,7 @@
 
 #include "daemon/jobs/state/job_fsm.hpp"
 
-/// A pod whose job is 1.0, and whose machine is answered at once by a disk that works and a journal with no more in it.
+/// A pod whose job is 1.0, and whose job_fsm is answered at once by a disk that works and a journal with no more in it.
 class rehearsed_pod {
  public:
   static constexpr interlink::timestamp noon = 1'800'000'000 * interlink::one_second;
@@ -16,19 +16,19 @@ class rehearsed_pod {
   explicit rehearsed_pod(interlink::jobs::record pod) : fsm(interlink::jobs::job_fsm::loaded(std::move(pod), false)) {}
 
   /// What it asks of the schedd, as in "fetch, remove".
-  std::string dispatch(const interlink::jobs::any_event& happened) {
+  std::string dispatch(const interlink::jobs::any_event& incoming) {
     namespace event = interlink::jobs::event;
     constexpr std::array removals{"remove", "remove if spooling", "force out"};
-    interlink::strings asked;
-    for (const auto& next : fsm.step(happened, now)) {
-      if (next.what == kind::remove) asked.emplace_back(removals.at(std::to_underlying(next.how)));
-      if (next.what == kind::shorten_grace) asked.emplace_back("shorten grace");
-      if (next.what == kind::release) asked.emplace_back("release");
-      if (next.what == kind::fetch_journal) asked.emplace_back("fetch");
+    interlink::strings requested;
+    for (const auto& next : fsm.step(incoming, now)) {
+      if (next.what == kind::remove) requested.emplace_back(removals.at(std::to_underlying(next.how)));
+      if (next.what == kind::shorten_grace) requested.emplace_back("shorten grace");
+      if (next.what == kind::release) requested.emplace_back("release");
+      if (next.what == kind::fetch_journal) requested.emplace_back("fetch");
       if (next.what == kind::flush) dispatch(event::flushed{fsm.revision()});
       if (next.what == kind::fetch_journal || next.what == kind::read_journal) dispatch(event::journal_collected{});
     }
-    return interlink::join(asked, ", ");
+    return interlink::join(requested, ", ");
   }
 
   std::string see(interlink::jobs::job_ad job) {

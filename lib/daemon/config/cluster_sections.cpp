@@ -43,9 +43,9 @@ std::string read_link_proxy(const entry& source) {
 }
 
 link_settings read_link(const entry& source) {
-  const link_settings usual;
-  link_settings read{.address = read_address(source["Address"], usual.address),
-                     .port = source["Port"].number(usual.port, 1, 65535),
+  const link_settings defaults;
+  link_settings read{.address = read_address(source["Address"], defaults.address),
+                     .port = source["Port"].number(defaults.port, 1, 65535),
                      .url = read_link_url(source["URL"]),
                      .ca_file = source["CAFile"].line(),
                      .proxy = read_link_proxy(source["Proxy"])};

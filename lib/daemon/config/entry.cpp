@@ -98,11 +98,11 @@ bool entry::flag(bool fallback) const {
   return *found;
 }
 
-int entry::number(int fallback, int least, int most) const {
+int entry::number(int fallback, int minimum, int maximum) const {
   const auto given = line(cat(fallback));
   const auto found = to_number<int>(given);
-  if (!found || *found < least || *found > most) {
-    refuse(cat(quote(given), " is not a whole number from ", least, " to ", most));
+  if (!found || *found < minimum || *found > maximum) {
+    refuse(cat(quote(given), " is not a whole number from ", minimum, " to ", maximum));
   }
   return *found;
 }

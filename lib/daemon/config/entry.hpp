@@ -31,7 +31,7 @@ class entry {
   /// One of `choices`, matched in any case; the first if absent.
   [[nodiscard]] std::string choice(std::initializer_list<std::string_view> choices) const;
   [[nodiscard]] bool flag(bool fallback) const;
-  [[nodiscard]] int number(int fallback, int least, int most) const;
+  [[nodiscard]] int number(int fallback, int minimum, int maximum) const;
   [[nodiscard]] std::optional<k8s::quantity> amount() const;
   /// A map that is passed on to Kubernetes as it is.
   [[nodiscard]] json::object object() const;

@@ -45,14 +45,14 @@ key_path nearest_key(const key_path& unknown, const known_keys& known) {
   constexpr std::size_t cost_of_indentation = 3;
   const auto typed = normalized(unknown.key);
   key_path nearest;
-  std::size_t least = SIZE_MAX;
+  std::size_t min_cost = SIZE_MAX;
   for (const auto& candidate : known) {
     const auto name = normalized(candidate.key);
     const bool is_in_its_section = candidate.section == unknown.section;
     if (!is_in_its_section && name != typed) continue;
     const auto cost = is_in_its_section ? cost_of_a_slip * edit_distance(typed, name) : cost_of_indentation;
-    if (cost >= least) continue;
-    least = cost;
+    if (cost >= min_cost) continue;
+    min_cost = cost;
     nearest = candidate;
   }
   return nearest;

@@ -151,9 +151,9 @@ std::string normalised_yaml(std::string_view text) {
   return parse_json(lines) ? join_surrogates(lines) : lines;
 }
 
-/// The parser's own words, such as "illegal map value", seldom name a cause that cannot be seen. It may notice the
+/// The parser's own messages, such as "illegal map value", seldom name a cause that cannot be seen. It may notice the
 /// fault a line late.
-std::string syntax_error(std::string_view text, int line, const std::string& words) {
+std::string syntax_error(std::string_view text, int line, const std::string& message) {
   std::string_view before;
   for (int skipped = 1; skipped < line; ++skipped) before = take_until(text, '\n');
   for (const auto& [number, suspect] : {std::pair{line, take_until(text, '\n')}, {line - 1, before}}) {
@@ -164,7 +164,7 @@ std::string syntax_error(std::string_view text, int line, const std::string& wor
     if (has_bare_wildcard) return cat(number, ": to YAML a * begins an alias; write the key in quotes, as \"*/NAME\"");
     if (suspect.starts_with("```")) return cat(number, ": this is Markdown's code fence; remove it");
   }
-  return cat(line, ": ", one_line(words));
+  return cat(line, ": ", one_line(message));
 }
 
 std::optional<std::int64_t> yaml_integer(std::string_view text) {
@@ -195,9 +195,9 @@ result<std::vector<yaml_node>> parse_yaml(std::string_view text, std::string_vie
     while (parser.HandleNextDocument(builder)) {
     }
     return builder.take();
-  } catch (const YAML::Exception& error_message) {
-    const int line = std::max(error_message.mark.line, 0) + 1;
-    return fail(cat(name, ":", syntax_error(lines, line, error_message.msg)), fault::malformed);
+  } catch (const YAML::Exception& thrown) {
+    const int line = std::max(thrown.mark.line, 0) + 1;
+    return fail(cat(name, ":", syntax_error(lines, line, thrown.msg)), fault::malformed);
   }
 }
 

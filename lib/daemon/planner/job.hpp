@@ -22,13 +22,13 @@ BOOST_DESCRIBE_STRUCT(resources, (), (cpus, memory_mib, disk_kib, gpus))
 struct job_request {
   resources needs;
   int grace_period = 0;
-  /// Submit commands from the site's policy and the pod's annotations, one a line and already escaped.
+  /// Submit commands from the config and the pod's annotations, one a line and already escaped.
   shared_text submit_lines;
   /// A runner on the execute machines; empty if ours is to be sent along.
   shared_text runner_path;
   /// Those on which the job may run, with spaces between them; empty for the daemon's own.
   shared_text architectures;
-  /// The site's and the pod's part of transfer_input_files.
+  /// The config's and the pod's part of transfer_input_files.
   shared_text inputs;
   /// What stands between the quotation marks of transfer_output_remaps.
   shared_text output_remaps;

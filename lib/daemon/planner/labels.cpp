@@ -21,11 +21,12 @@ std::string requirement_for(const std::string& key, const field& where, const co
   if (key.starts_with(fabric_label_prefix)) return has_name(fabric_attribute, name);
   if (key.starts_with(storage_label_prefix))
     return cat("stringListMember(\"", name, "\", TARGET.", storage_classes_attribute, " ?: \"\")");
-  strings ways{has_name(gpu_name_attribute, name)};
+  strings alternatives{has_name(gpu_name_attribute, name)};
   for (const auto& [id, known] : registry) {
-    if (hardware_label(gpu_label_prefix, known.model) == key) ways.push_back(has_name(gpu_devices_attribute, id));
+    if (hardware_label(gpu_label_prefix, known.model) == key)
+      alternatives.push_back(has_name(gpu_devices_attribute, id));
   }
-  return cat("(", join(ways, " || "), ")");
+  return cat("(", join(alternatives, " || "), ")");
 }
 
 /// Empty if the term asks for no hardware.

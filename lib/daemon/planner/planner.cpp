@@ -35,14 +35,14 @@ std::string resolve_image(const k8s::container& source, const k8s::identity& id,
 
 void plan_image(container& planned, const k8s::container& source, const config::settings& config) {
   planned.pull = source.pull;
-  const bool named_by_site = config.runtime.image_overrides.contains(source.image);
-  if (!named_by_site && local_source(planned.image)) planned.image_roots = config.policy.host_paths;
+  const bool is_overridden = config.runtime.image_overrides.contains(source.image);
+  if (!is_overridden && local_source(planned.image)) planned.image_roots = config.policy.host_paths;
 }
 
 /// A job runs as an ordinary user with no capabilities, which keeps the rest of a securityContext by itself.
 void refuse_protections_without_container(const k8s::container& source, std::string_view mode) {
-  const auto& asked = source.security;
-  if (!asked.read_only_root && !asked.no_escalation && !asked.default_seccomp) return;
+  const auto& requested = source.security;
+  if (!requested.read_only_root && !requested.no_escalation && !requested.default_seccomp) return;
   throw validation_error(cat(source.where, ".securityContext: ", mode, " has no container, so it cannot keep ",
                              "readOnlyRootFilesystem, allowPrivilegeEscalation or a seccompProfile"));
 }
@@ -243,7 +243,7 @@ result<planned_pod> plan_pod(const json::value& request, const config::settings&
                    .runner_path = flavor.runner_path,
                    .architectures = join(architectures, " ")};
     auto lines = plan_staging(planned, flavor, config);
-    // An HTCondor-CE gives its copy of the job this many minutes. The site's own lines come later, and so win.
+    // An HTCondor-CE gives its copy of the job this many minutes. The config's own lines come later, and so win.
     const auto minutes = (std::int64_t{pod.deadline} + pod.grace_period + 119) / 60;
     if (pod.deadline > 0) lines.push_back(cat("MY.maxWallTime = ", minutes));
     lines.push_back(submit_lines(pod.id, flavor, hardware));

@@ -19,7 +19,7 @@ struct planned_pod {
 
 /// Turns a /create body into what is stored and submitted, or refuses it by naming the field.
 result<planned_pod> plan_pod(const json::value& request, const config::settings& config, timestamp now);
-/// Has each image pulled with the pod's own login, if it has one for that image, in place of the site's.
+/// Has each image pulled with the pod's own login, if it has one for that image, in place of the config's.
 void add_logins(pod_plan& plan, const k8s::registry_logins& logins);
 
 }  // namespace interlink::plan

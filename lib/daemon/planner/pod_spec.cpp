@@ -145,8 +145,8 @@ container read_container(const field& source, container_role role, const field& 
   for (const auto& item : source["volumeMounts"].items()) found.mounts.push_back(read_mount(item, expanded));
   found.termination_path = source["terminationMessagePath"].text("/dev/termination-log");
   found.logs_as_message = source["terminationMessagePolicy"].choice({"File", "FallbackToLogsOnError"}) != "File";
-  const console asked{source["stdin"].flag(), source["stdinOnce"].flag(), source["tty"].flag()};
-  if (asked.input || asked.terminal) found.console = asked;
+  const console requested{source["stdin"].flag(), source["stdinOnce"].flag(), source["tty"].flag()};
+  if (requested.input || requested.terminal) found.console = requested;
   if (found.role == container_role::init) return found;
 
   const auto probe_at = [&](std::string_view key) {

@@ -4,7 +4,7 @@
 #include "daemon/planner/hardware.hpp"
 #include "daemon/planner/pod_spec.hpp"
 
-/// What the site allows a pod to ask for, and what it adds to every job. These throw `validation_error`.
+/// What the config allows a pod to ask for, and what it adds to every job. These throw `validation_error`.
 namespace interlink::plan {
 
 /// Empty if the pod has none.
@@ -20,7 +20,7 @@ std::string forbidden_unless_mapped(std::string_view why, std::string_view key, 
 /// An annotation that gives the pod a hand outside its containers, and so needs Policy.ShellAnnotations.
 std::string shell_annotation(const k8s::identity& id, std::string_view key, const config::settings& config);
 void check_host_path(std::string_view path, std::string_view where, const config::settings& config);
-/// A RuntimeClass may stand for a protection, such as gVisor's, so only those that the site lists are taken.
+/// A RuntimeClass may stand for a protection, such as gVisor's, so only those that the config lists are taken.
 void check_runtime_class(const field& name, const config::settings& config);
 
 const config::job_settings& choose_flavor(const k8s::identity& id, const config::settings& config);

@@ -8,23 +8,23 @@ namespace {
 constexpr std::size_t max_resolved_bytes = 32 << 20;
 
 /// The inputs of one pod, and the bound on what is made of them.
-class supply {
+class input_reader {
  public:
-  supply(const pod_inputs& given, field pod) : given_(&given), pod_(std::move(pod)) {}
+  input_reader(const pod_inputs& provided, field pod) : provided_(&provided), pod_(std::move(pod)) {}
 
-  [[nodiscard]] const pod_inputs& given() const { return *given_; }
+  [[nodiscard]] const pod_inputs& provided() const { return *provided_; }
 
   /// The entries of the object that `name` names. Null if it is missing and `reference` allows that.
   [[nodiscard]] const string_map* find(bool is_secret, const field& name, const field& reference) const {
     const object_name wanted{is_secret, name.required_text()};
-    const auto found = given_->objects.find(wanted);
-    if (found != given_->objects.end()) return &found->second;
+    const auto found = provided_->objects.find(wanted);
+    if (found != provided_->objects.end()) return &found->second;
     if (reference["optional"].flag()) return nullptr;
-    name.refuse(cat(given_->holder, " no ", wanted.kind(), " ", quote(wanted.name)), fault::not_found);
+    name.refuse(cat(provided_->holder, " no ", wanted.kind(), " ", quote(wanted.name)), fault::not_found);
   }
 
   [[nodiscard]] std::optional<std::string> downward(const field& source, std::string_view container = {}) const {
-    return downward_value(source, pod_, container, given_->default_limits);
+    return downward_value(source, pod_, container, provided_->default_limits);
   }
 
   /// Counts a copy of an entry, of which a small pod could ask for any number.
@@ -35,7 +35,7 @@ class supply {
   }
 
  private:
-  const pod_inputs* given_;
+  const pod_inputs* provided_;
   field pod_;
   std::size_t resolved_bytes_ = 0;
 };
@@ -49,7 +49,7 @@ const std::string* find_key(const string_map* entries, const field& key, const f
   key.refuse(cat(quote(key.text()), " is not in ", quote(object)), fault::not_found);
 }
 
-std::optional<std::string> variable_value(const supply& inputs, const field& item, const string_map& earlier,
+std::optional<std::string> variable_value(const input_reader& inputs, const field& item, const string_map& earlier,
                                           const field& container) {
   const auto source = item["valueFrom"];
   if (!source) {
@@ -73,8 +73,8 @@ std::optional<std::string> variable_value(const supply& inputs, const field& ite
   return value;
 }
 
-json::array resolve_env(supply& inputs, const field& container) {
-  auto env = inputs.given().service_variables;
+json::array resolve_env(input_reader& inputs, const field& container) {
+  auto env = inputs.provided().service_variables;
   for (const auto& item : container["envFrom"].items()) {
     const bool is_secret = static_cast<bool>(item["secretRef"]);
     const auto reference = item[is_secret ? "secretRef" : "configMapRef"];
@@ -114,18 +114,18 @@ json::object wire_object(const std::string& name, const string_map& entries, boo
 /// Gathers what the pod's volumes need. Each object goes once, with the first container.
 class handover {
  public:
-  explicit handover(supply& inputs) : inputs_(&inputs) {}
+  explicit handover(input_reader& inputs) : inputs_(&inputs) {}
 
   void add(const field& volume) {
-    if (const auto source = volume["configMap"]) hand(false, source["name"], source);
-    if (const auto source = volume["secret"]) hand(true, source["secretName"], source);
+    if (const auto source = volume["configMap"]) provide(false, source["name"], source);
+    if (const auto source = volume["secret"]) provide(true, source["secretName"], source);
     if (!volume["projected"] && !volume["downwardAPI"]) return;
     const auto name = volume["name"].required_text();
     string_map files;
     project_downward(volume["downwardAPI"], files);
     for (const auto& part : volume["projected"]["sources"].items()) {
       if (const auto source = part["secret"]) {
-        hand(true, source["name"], source);
+        provide(true, source["name"], source);
       } else if (part["configMap"]) {
         project_config_map(part["configMap"], files);
       } else if (part["downwardAPI"]) {
@@ -145,7 +145,7 @@ class handover {
   }
 
  private:
-  void hand(bool is_secret, const field& name, const field& source) {
+  void provide(bool is_secret, const field& name, const field& source) {
     const auto* entries = inputs_->find(is_secret, name, source);
     for (const auto& item : source["items"].items()) find_key(entries, item["key"], source);
     if (entries == nullptr || !handed_.insert(entries).second) return;
@@ -175,14 +175,14 @@ class handover {
   void project_token(const std::string& volume, const field& part, string_map& files) const {
     const auto source = part["serviceAccountToken"];
     if (!source) part.refuse("only configMap, secret, downwardAPI and serviceAccountToken can be projected");
-    const auto& tokens = inputs_->given().tokens;
+    const auto& tokens = inputs_->provided().tokens;
     const auto token = tokens.find({volume, source["path"].text()});
     if (token == tokens.end())
       part.refuse("without Kubernetes, only configMap, secret and downwardAPI can be projected");
     files[token->first.second] = token->second;
   }
 
-  supply* inputs_;
+  input_reader* inputs_;
   std::set<const string_map*> handed_;
   json::array config_maps_;
   json::array secrets_;
@@ -191,8 +191,8 @@ class handover {
 
 }  // namespace
 
-json::value resolve_pod(const field& pod, const pod_inputs& given) {
-  supply inputs(given, pod);
+json::value resolve_pod(const field& pod, const pod_inputs& provided) {
+  input_reader inputs(provided, pod);
   auto resolved = pod.value();
   handover objects(inputs);
   for (const auto& volume : mounted_volumes(pod)) objects.add(volume);
@@ -208,8 +208,8 @@ json::value resolve_pod(const field& pod, const pod_inputs& given) {
   return json::object{{"pod", std::move(resolved)}, {"container", std::move(handed)}};
 }
 
-json::value resolve_volume(const field& pod, const field& volume, const pod_inputs& given) {
-  supply inputs(given, pod);
+json::value resolve_volume(const field& pod, const field& volume, const pod_inputs& provided) {
+  input_reader inputs(provided, pod);
   handover objects(inputs);
   objects.add(volume);
   json::array handed;

@@ -7,8 +7,8 @@
 namespace interlink::k8s {
 
 /// The body of /create. Variables are resolved, and only the objects that volumes use are handed over.
-json::value resolve_pod(const field& pod, const pod_inputs& given);
+json::value resolve_pod(const field& pod, const pod_inputs& provided);
 /// A body with the pod as it is, and only what this one of its volumes needs.
-json::value resolve_volume(const field& pod, const field& volume, const pod_inputs& given);
+json::value resolve_volume(const field& pod, const field& volume, const pod_inputs& provided);
 
 }  // namespace interlink::k8s

@@ -21,7 +21,7 @@ std::optional<std::uint32_t> read_id(const field& source) {
 }
 
 /// A kubelet too ignores them on a machine without SELinux.
-void note_selinux(const field& context, std::set<std::string>& notices) {
+void check_selinux(const field& context, std::set<std::string>& notices) {
   if (!context["seLinuxOptions"].members().empty()) notices.insert("seLinuxOptions are not applied");
 }
 
@@ -32,9 +32,9 @@ void refuse_apparmor(const field& profile, const field& annotation) {
   if (annotation.text("unconfined") != "unconfined") annotation.refuse(why);
 }
 
-void note_container(const field& container, std::set<std::string>& notices) {
+void check_container(const field& container, std::set<std::string>& notices) {
   const auto context = container["securityContext"];
-  note_selinux(context, notices);
+  check_selinux(context, notices);
   if (context["privileged"].flag()) notices.insert("privileged is not granted");
   if (!container["restartPolicyRules"].items().empty()) notices.insert("restartPolicyRules are not applied");
   if (context["procMount"].text("Default") != "Default") notices.insert("procMount is not applied");
@@ -75,7 +75,7 @@ strings settings_not_kept(const field& pod_spec) {
   constexpr std::size_t max_notices = 24;
   std::set<std::string> notices;
   const auto context = pod_spec["securityContext"];
-  note_selinux(context, notices);
+  check_selinux(context, notices);
   if (context["fsGroup"]) notices.insert("fsGroup is not applied; the pod's own volumes are open to its users anyway");
   if (!context["supplementalGroups"].items().empty()) notices.insert("supplementalGroups are not applied");
   if (!context["sysctls"].items().empty()) notices.insert("sysctls are not applied");
@@ -84,7 +84,7 @@ strings settings_not_kept(const field& pod_spec) {
     if (pod_spec[key].flag()) notices.insert(cat(key, " is not applied"));
   }
   for (const auto* list : {"initContainers", "containers"}) {
-    for (const auto& container : pod_spec[list].items()) note_container(container, notices);
+    for (const auto& container : pod_spec[list].items()) check_container(container, notices);
   }
   strings all(notices.begin(), notices.end());
   all.resize(std::min(all.size(), max_notices));

@@ -3,7 +3,7 @@
 #include "common/k8s/security_context.hpp"
 #include "common/util/json.hpp"
 
-/// A pod's security settings: those that a container without privilege can keep, and words for the rest.
+/// A pod's security settings: those that a container without privilege can keep, and notices for the rest.
 namespace interlink::k8s {
 
 /// Throws `validation_error`, also for a protection that no execute machine can give.

@@ -173,7 +173,7 @@ void plan_claim(volume& planned, const field& source, std::string_view pod_names
   planned.read_only = source["readOnly"].flag();
 }
 
-/// The site's machines have mounted the export already, so the volume is a directory of that mount.
+/// The execute machines have mounted the export already, so the volume is a directory of that mount.
 void plan_nfs(volume& planned, const field& source, const config::settings& config) {
   const auto path = source["path"].required_text();
   const auto inside = path.starts_with('/') ? k8s::contained_path(path.substr(1)) : std::nullopt;

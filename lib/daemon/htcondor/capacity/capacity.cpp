@@ -97,7 +97,7 @@ std::vector<config::taint> read_script_taints(const field& source) {
   return taints;
 }
 
-supply offered_supply(const snapshot& pool, const config::capacity_settings& rules) {
+slot_resources offered_resources(const snapshot& pool, const config::capacity_settings& rules) {
   if (rules.total) return pool.total;
   // Kubernetes subtracts the requests of this node's pods itself.
   auto available = pool.free;
@@ -108,7 +108,7 @@ supply offered_supply(const snapshot& pool, const config::capacity_settings& rul
 }  // namespace
 
 figures pool_figures(const snapshot& pool, const config::capacity_settings& rules) {
-  const auto offered = offered_supply(pool, rules);
+  const auto offered = offered_resources(pool, rules);
   const auto cpu = std::max(quantity::of(offered.amounts.cpus), rules.minimum_cpu);
   const auto memory = std::max(bytes_of(offered.amounts.memory_mib, k8s::mebibyte), rules.minimum_memory);
   const auto disk = bytes_of(offered.amounts.disk_kib, k8s::kibibyte);
@@ -151,7 +151,7 @@ figures within_quota(figures given, const config::quota_settings& quota) {
   return given;
 }
 
-figures room_for_pods::withdraw(const figures& usual) {
+figures outage_capacity::withdraw(const figures& usual) {
   is_withdrawn_ = true;
   // Where a script counts no pods, that figure is interLink's own, and could not be put back.
   const bool counts_all_but_pods = usual.pods.empty() && !usual.cpu.empty();
@@ -160,7 +160,7 @@ figures room_for_pods::withdraw(const figures& usual) {
   return {.pods = "0"};
 }
 
-figures room_for_pods::restore(figures usual) {
+figures outage_capacity::restore(figures usual) {
   constexpr std::string_view interlinks_default_pods = "10000";
   is_withdrawn_ = false;
   if (std::exchange(has_zeroed_pods_, false) && usual.pods.empty()) usual.pods = interlinks_default_pods;

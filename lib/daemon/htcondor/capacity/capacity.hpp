@@ -27,7 +27,7 @@ struct report {
 
 /// Keeps new pods away during an outage. interLink keeps a figure that a ping leaves out, so each figure that is set to
 /// zero must be sent again afterwards.
-class room_for_pods {
+class outage_capacity {
  public:
   /// Both take the figures that the node would have without the outage, as far as they are known.
   figures withdraw(const figures& usual);

@@ -60,9 +60,9 @@ task<result<snapshot>> collector::query_ads(std::vector<condor::client*> pools,
     warn_of_silence(errors);
 
     const auto& seen = slots.adapters_seen();
-    const bool asked_for_all = std::ranges::includes(adapters_, seen);
+    const bool queried_all = std::ranges::includes(adapters_, seen);
     adapters_.assign(seen.begin(), seen.end());
-    if (asked_for_all || queries == max_queries) co_return slots.take();
+    if (queried_all || queries == max_queries) co_return slots.take();
   }
 }
 

@@ -8,7 +8,7 @@ namespace {
 constexpr std::uint64_t one_mebibyte = std::uint64_t{1} << 20;
 constexpr std::uint64_t one_gibibyte = std::uint64_t{1} << 30;
 
-finding not_measured(std::string why) { return {std::nullopt, "NotMeasured", std::move(why)}; }
+check_result not_measured(std::string why) { return {std::nullopt, "NotMeasured", std::move(why)}; }
 
 std::string describe_space(const disk_space& space) {
   auto amounts = cat(space.free_bytes / one_mebibyte, "Mi");
@@ -26,14 +26,14 @@ std::optional<std::int64_t> available_kibibytes(std::string_view meminfo) {
 
 }  // namespace
 
-void condition::update(finding found, timestamp now) {
+void condition::update(check_result found, timestamp now) {
   const bool is_first_check = transition == 0;
   if (is_first_check || found.holds != last.holds) transition = now;
   heartbeat = now;
   last = std::move(found);
 }
 
-finding memory_pressure(std::string_view meminfo) {
+check_result memory_pressure(std::string_view meminfo) {
   constexpr std::int64_t kubelet_threshold_mib = 100;
   const auto kibibytes = available_kibibytes(meminfo);
   if (!kibibytes) return not_measured("/proc/meminfo does not give the available memory");
@@ -44,7 +44,7 @@ finding memory_pressure(std::string_view meminfo) {
   return {false, "SufficientMemory", message};
 }
 
-finding disk_pressure(const result<disk_space>& space) {
+check_result disk_pressure(const result<disk_space>& space) {
   if (!space) return not_measured(space.error().message);
   // A share alone would cry wolf on a large file system, and an amount alone on a small one.
   const bool low_on_bytes = space->free_bytes < space->bytes / 10 && space->free_bytes < one_gibibyte;
@@ -53,7 +53,7 @@ finding disk_pressure(const result<disk_space>& space) {
   return {false, "NoDiskPressure", describe_space(*space)};
 }
 
-finding out_of_disk(const result<disk_space>& space) {
+check_result out_of_disk(const result<disk_space>& space) {
   if (!space) return not_measured(space.error().message);
   // A total of zero means that the file system sets no limit.
   const bool out_of_bytes = space->bytes > 0 && space->free_bytes < one_mebibyte;

@@ -7,7 +7,7 @@
 namespace interlink::capacity {
 
 /// The result of one check: a condition's status, reason and message.
-struct finding {
+struct check_result {
   std::optional<bool> holds;  // nothing if it is not known
   std::string reason = "NotChecked";
   std::string message = "not checked yet";
@@ -16,11 +16,11 @@ struct finding {
 /// A Kubernetes NodeCondition.
 struct condition {
   std::string_view type;
-  finding last;
+  check_result last;
   timestamp heartbeat = 0;   // when it was last checked; 0 if never
   timestamp transition = 0;  // when its status last changed
 
-  void update(finding found, timestamp now);
+  void update(check_result found, timestamp now);
 };
 
 /// The file system of the data directory.
@@ -32,8 +32,8 @@ struct disk_space {
 };
 
 /// Takes the text of /proc/meminfo.
-finding memory_pressure(std::string_view meminfo);
-finding disk_pressure(const result<disk_space>& space);
-finding out_of_disk(const result<disk_space>& space);
+check_result memory_pressure(std::string_view meminfo);
+check_result disk_pressure(const result<disk_space>& space);
+check_result out_of_disk(const result<disk_space>& space);
 
 }  // namespace interlink::capacity

@@ -46,8 +46,8 @@ json::object interconnect_json(const execute_node& host) {
   for (const auto& each : host.adapters) adapters[each.resource] = total_and_free(each.total, each.free);
 
   json::object interconnect;
-  interconnect["fabric"] = host.fitted->fabric;
-  interconnect["families"] = names_json(host.fitted->hca_families);
+  interconnect["fabric"] = host.hardware->fabric;
+  interconnect["families"] = names_json(host.hardware->hca_families);
   interconnect["resources"] = std::move(adapters);
   return interconnect;
 }
@@ -57,8 +57,8 @@ json::value machine_json(const std::string& name, const execute_node& host, bool
   item["name"] = valid_utf8(name);
   add_resources(item, host.total, host.free, detailed);
   if (detailed) {
-    item["gpuModels"] = gpu_models_json(host.fitted->gpus);
-    item["storageClasses"] = names_json(host.fitted->storage_classes);
+    item["gpuModels"] = gpu_models_json(host.hardware->gpus);
+    item["storageClasses"] = names_json(host.hardware->storage_classes);
     item["interconnect"] = interconnect_json(host);
   }
   return item;
@@ -94,7 +94,7 @@ bool inventory_writer::advance(std::size_t machines) {
     const auto& [name, host] = *next_;
     if (next_ != pool_->machines.begin()) text_ += ',';
     text_ += to_text(machine_json(name, host, pool_->detailed));
-    storage_classes_.insert(host.fitted->storage_classes.begin(), host.fitted->storage_classes.end());
+    storage_classes_.insert(host.hardware->storage_classes.begin(), host.hardware->storage_classes.end());
     ++next_;
   }
   return next_ != end;

@@ -112,7 +112,7 @@ condition ready_condition(const schedd_contact& schedd) {
   return ready;
 }
 
-finding network_unavailable(const result<snapshot>& listing) {
+check_result network_unavailable(const result<snapshot>& listing) {
   if (listing) return {false, "CollectorReachable", "the collector answers"};
   return {true, "CollectorUnreachable", listing.error().message};
 }
@@ -140,7 +140,7 @@ struct monitor::state {
   report scripted;  // the script's last good answer
   bool has_script_answered = false;
   string_map pinged_accelerators;
-  room_for_pods room;
+  outage_capacity room;
   strings addresses = io::own_addresses();  // read before serving begins, in case the first poll of the host hangs
 
   condition network{.type = "NetworkUnavailable"};
@@ -158,26 +158,26 @@ struct monitor::state {
     report content;
     if (has_script()) {
       content = scripted;
-    } else if (pool.believed()) {
-      content.resources = pool_figures(*pool.believed(), config->capacity);
+    } else if (pool.accepted()) {
+      content.resources = pool_figures(*pool.accepted(), config->capacity);
     }
     if (config->taints) content.taints = config->taints;
     return content;
   }
 
-  /// Why the believed snapshot may be out of date; empty if it is not.
+  /// Why the accepted snapshot may be out of date; empty if it is not.
   [[nodiscard]] std::string pool_warning() const {
     if (!pool_poller.has_polled()) return "the collector has not answered yet";
     if (pool_poller.failing()) return pool_poller.error_message();
-    return pool.doubt();
+    return pool.rejection_reason();
   }
 
   void record_listing(snapshot listed) {
-    const bool was_in_doubt = !pool.doubt().empty();
+    const bool was_rejected = !pool.rejection_reason().empty();
     pool.record_listing(std::move(listed), steady_now());
-    const bool is_in_doubt = !pool.doubt().empty();
-    if (is_in_doubt && !was_in_doubt) log::warning(pool.doubt(), "; the node keeps its figures for now");
-    if (was_in_doubt && !is_in_doubt) log::info("the node follows the collector again");
+    const bool is_rejected = !pool.rejection_reason().empty();
+    if (is_rejected && !was_rejected) log::warning(pool.rejection_reason(), "; the node keeps its figures for now");
+    if (was_rejected && !is_rejected) log::info("the node follows the collector again");
   }
 
   /// After a restart, only the first queue query tells which of the running jobs are ours.
@@ -291,7 +291,7 @@ task<description> monitor::describe() {
   description found{.object = parse_json(text).value_or(json::value()),
                     .knows_figures = !self.last_report().resources.empty(),
                     .knows_taints = self.config->taints || !self.has_script() || self.has_script_answered};
-  if (const auto pool = self.pool.believed(); pool && pool->detailed) found.hardware_labels = hardware_labels(*pool);
+  if (const auto pool = self.pool.accepted(); pool && pool->detailed) found.hardware_labels = hardware_labels(*pool);
   co_return found;
 }
 
@@ -299,7 +299,7 @@ task<std::string> monitor::inventory_json() {
   auto& self = *state_;
   co_await self.pool_poller.wait_for_first_poll(steady_now() + first_poll_timeout);
 
-  auto pool = self.pool.believed();
+  auto pool = self.pool.accepted();
   if (!pool) pool = std::make_shared<const snapshot>();
   auto warning = self.pool_warning();
   co_return co_await write_inventory(std::move(pool), std::move(warning));
@@ -316,9 +316,9 @@ std::string monitor::explain_wait(const plan::resources& needs) const {
   const auto& pool = state_->pool;
   if (state_->pool_poller.failing()) return {};
   // The negotiator cannot match a slot that the collector does not list.
-  if (!pool.doubt().empty()) return pool.doubt();
-  if (!pool.believed()) return {};
-  return capacity::explain_wait(*pool.believed(), needs);
+  if (!pool.rejection_reason().empty()) return pool.rejection_reason();
+  if (!pool.accepted()) return {};
+  return capacity::explain_wait(*pool.accepted(), needs);
 }
 
 }  // namespace interlink::capacity

@@ -41,7 +41,7 @@ class monitor {
   monitor(const config::settings& config, condor::clients& tools, own_jobs jobs);
   ~monitor();
 
-  /// Begins to poll the collector, the script and this machine.
+  /// Begins to poll the collector, the script and this host.
   void start();
   /// Polls them all at once.
   void reload();

@@ -87,10 +87,10 @@ string_map hardware_labels(const snapshot& pool) {
     auto key = plan::hardware_label(prefix, name);
     if (!key.empty() && labels.size() < max_labels) labels[std::move(key)] = "true";
   };
-  for (const auto& fitted : pool.equipment_kinds) {
-    for (const auto& gpu : fitted.gpus) add(plan::gpu_label_prefix, gpu.model);
-    for (const auto& name : fitted.storage_classes) add(plan::storage_label_prefix, name);
-    add(plan::fabric_label_prefix, fitted.fabric);
+  for (const auto& hardware : pool.hardware_kinds) {
+    for (const auto& gpu : hardware.gpus) add(plan::gpu_label_prefix, gpu.model);
+    for (const auto& name : hardware.storage_classes) add(plan::storage_label_prefix, name);
+    add(plan::fabric_label_prefix, hardware.fabric);
   }
   return labels;
 }

@@ -53,12 +53,12 @@ void add_to(plan::resources& sum, const plan::resources& more) {
   sum.gpus += more.gpus;
 }
 
-void supply::add(const supply& more) {
+void slot_resources::add(const slot_resources& more) {
   add_to(amounts, more.amounts);
   for (const auto& [resource, count] : more.devices) devices[resource] += count;
 }
 
-std::int64_t supply::count_of(std::string_view resource) const {
+std::int64_t slot_resources::count_of(std::string_view resource) const {
   const auto found = devices.find(resource);
   if (found == devices.end()) return 0;
   return found->second;
@@ -80,9 +80,9 @@ bool largest_slots::fit(const plan::resources& needs) const {
 }
 
 plan::resources largest_slots::peak() const {
-  plan::resources most;
-  for (const auto& slot : sizes_) most = upper_bound_of(most, slot);
-  return most;
+  plan::resources maximum;
+  for (const auto& slot : sizes_) maximum = upper_bound_of(maximum, slot);
+  return maximum;
 }
 
 std::string explain_wait(const snapshot& pool, const plan::resources& needs) {
@@ -91,18 +91,18 @@ std::string explain_wait(const snapshot& pool, const plan::resources& needs) {
     return "the pool has no machines";
   }
 
-  const auto most = pool.largest.peak();
-  if (needs.cpus > most.cpus) return no_machine_has(counted(needs.cpus, "CPU"), cat(most.cpus));
-  if (needs.memory_mib > most.memory_mib) {
-    return no_machine_has(describe_memory(needs.memory_mib), cat(most.memory_mib, "Mi"));
+  const auto maximum = pool.largest.peak();
+  if (needs.cpus > maximum.cpus) return no_machine_has(counted(needs.cpus, "CPU"), cat(maximum.cpus));
+  if (needs.memory_mib > maximum.memory_mib) {
+    return no_machine_has(describe_memory(needs.memory_mib), cat(maximum.memory_mib, "Mi"));
   }
-  if (needs.disk_kib > most.disk_kib) {
-    return no_machine_has(describe_disk(needs.disk_kib), cat(most.disk_kib / 1024, "Mi"));
+  if (needs.disk_kib > maximum.disk_kib) {
+    return no_machine_has(describe_disk(needs.disk_kib), cat(maximum.disk_kib / 1024, "Mi"));
   }
 
   // The totals say nothing of GPUs, or of what is free.
   if (!pool.detailed) return {};
-  if (needs.gpus > most.gpus) return no_machine_has(counted(needs.gpus, "GPU"), cat(most.gpus));
+  if (needs.gpus > maximum.gpus) return no_machine_has(counted(needs.gpus, "GPU"), cat(maximum.gpus));
   if (!pool.largest.fit(needs)) return cat("no machine has ", describe_needs(needs), " together");
   if (!pool.largest_free.fit(needs)) return cat("the machines that have ", describe_needs(needs), " are busy");
   return "a slot of its size is free, so it awaits its turn or a machine that meets its requirements";

@@ -13,22 +13,22 @@ using device_counts = std::map<std::string, std::int64_t, std::less<>>;
 void add_to(plan::resources& sum, const plan::resources& more);
 
 /// The resources of some slots.
-struct supply {
+struct slot_resources {
   plan::resources amounts;
   device_counts devices;  // GPUs by vendor, and interconnect adapters
 
-  void add(const supply& more);
+  void add(const slot_resources& more);
   /// Zero for a device that these slots do not have.
   [[nodiscard]] std::int64_t count_of(std::string_view resource) const;
 };
 
-/// What a machine is fitted with. Machines that are alike share one.
-struct equipment {
+/// What a machine has installed. Machines that are alike share one.
+struct machine_hardware {
   std::vector<config::gpu_model> gpus;
   strings storage_classes;
   std::string fabric;
   strings hca_families;
-  auto operator<=>(const equipment&) const = default;
+  auto operator<=>(const machine_hardware&) const = default;
 };
 
 /// The sum of one execute machine's slots.
@@ -41,7 +41,7 @@ struct execute_node {
 
   plan::resources total;
   plan::resources free;
-  const equipment* fitted = nullptr;  // one of the snapshot's `equipment_kinds`
+  const machine_hardware* hardware = nullptr;  // one of the snapshot's `hardware_kinds`
   std::vector<adapter> adapters;
 };
 
@@ -64,10 +64,10 @@ struct snapshot {
   std::size_t listed_slots = 0;  // static and partitionable ones, which do not come and go with jobs
   std::size_t excluded_slots = 0;  // those of them that Inventory.Exclude.Nodes names
   std::map<std::string, execute_node, std::less<>> machines;
-  std::set<equipment> equipment_kinds;
-  supply total;
-  supply free;
-  supply held;  // by this daemon's running jobs
+  std::set<machine_hardware> hardware_kinds;
+  slot_resources total;
+  slot_resources free;
+  slot_resources held;  // by this daemon's running jobs
   largest_slots largest;
   largest_slots largest_free;
 };

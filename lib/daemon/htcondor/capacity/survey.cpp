@@ -107,26 +107,26 @@ strings survey::attributes() const {
 
 void survey::add(const condor::ad& slot) {
   // Even on an excluded machine, since Kubernetes subtracts that pod's requests all the same.
-  if (runs_our_job(slot)) found_.held.add(read_supply(slot, measure::current));
+  if (runs_our_job(slot)) found_.held.add(read_resources(slot, measure::current));
   if (borrows_resources(slot)) return;
 
   const auto machine_name = slot.text("Machine");
   auto* const host = admit_slot(machine_name);
   if (host == nullptr) return;
-  note_adapters(slot.text("MachineResources"));
+  record_adapters(slot.text("MachineResources"));
 
-  const auto total = read_supply(slot, measure::installed);
-  supply free;
-  if (accepts_jobs(slot)) free = read_supply(slot, measure::current);
-  add_supply(*host, total, free);
+  const auto total = read_resources(slot, measure::installed);
+  slot_resources free;
+  if (accepts_jobs(slot)) free = read_resources(slot, measure::current);
+  add_resources(*host, total, free);
 
   // Any slot describes its machine, but only one that has GPUs describes those.
   const bool has_gpus = total.amounts.gpus > 0;
-  const bool is_first_slot = host->fitted == nullptr;
-  const bool is_first_with_gpus = has_gpus && !is_first_slot && host->fitted->gpus.empty();
+  const bool is_first_slot = host->hardware == nullptr;
+  const bool is_first_with_gpus = has_gpus && !is_first_slot && host->hardware->gpus.empty();
   if (is_first_slot || is_first_with_gpus) {
-    const auto kind = found_.equipment_kinds.insert(read_equipment(slot, machine_name, has_gpus)).first;
-    host->fitted = &*kind;
+    const auto kind = found_.hardware_kinds.insert(read_hardware(slot, machine_name, has_gpus)).first;
+    host->hardware = &*kind;
   }
 }
 
@@ -148,12 +148,12 @@ bool survey::add_line(std::string_view line) {
   auto* const host = admit_slot(machine_name);
   if (host == nullptr) return true;
 
-  const supply total{.amounts = {.cpus = slot_amount(to_number(words[2])),
-                                 .memory_mib = slot_amount(to_number(words[3])),
-                                 .disk_kib = slot_amount(to_number(words[4]))}};
-  add_supply(*host, total, total);
-  const auto unknown_equipment = found_.equipment_kinds.emplace().first;
-  host->fitted = &*unknown_equipment;
+  const slot_resources total{.amounts = {.cpus = slot_amount(to_number(words[2])),
+                                         .memory_mib = slot_amount(to_number(words[3])),
+                                         .disk_kib = slot_amount(to_number(words[4]))}};
+  add_resources(*host, total, total);
+  const auto unknown_equipment = found_.hardware_kinds.emplace().first;
+  host->hardware = &*unknown_equipment;
   return true;
 }
 
@@ -185,16 +185,16 @@ bool survey::hides_storage(const std::string& machine_name, const std::string& s
   return !allows_every_class && !std::ranges::contains(rules_.cluster_storage, storage_class);
 }
 
-equipment survey::read_equipment(const condor::ad& slot, const std::string& machine_name, bool has_gpus) const {
-  equipment fitted{.storage_classes = read_list(slot, plan::storage_classes_attribute),
-                   .fabric = one_line(slot.text(plan::fabric_attribute), 32),
-                   .hca_families = read_list(slot, plan::hca_families_attribute)};
-  if (has_gpus) fitted.gpus = read_gpus(slot, rules_.gpus);
-  std::erase_if(fitted.storage_classes, [&](const std::string& each) { return hides_storage(machine_name, each); });
-  return fitted;
+machine_hardware survey::read_hardware(const condor::ad& slot, const std::string& machine_name, bool has_gpus) const {
+  machine_hardware hardware{.storage_classes = read_list(slot, plan::storage_classes_attribute),
+                            .fabric = one_line(slot.text(plan::fabric_attribute), 32),
+                            .hca_families = read_list(slot, plan::hca_families_attribute)};
+  if (has_gpus) hardware.gpus = read_gpus(slot, rules_.gpus);
+  std::erase_if(hardware.storage_classes, [&](const std::string& each) { return hides_storage(machine_name, each); });
+  return hardware;
 }
 
-supply survey::read_supply(const condor::ad& slot, measure which) const {
+slot_resources survey::read_resources(const condor::ad& slot, measure which) const {
   // On a partitionable slot, NAME is what is left and TotalSlotNAME what it began with.
   const auto amount = [&](std::string_view name) {
     if (which == measure::installed) {
@@ -203,7 +203,7 @@ supply survey::read_supply(const condor::ad& slot, measure which) const {
     return slot_amount(slot.number(name));
   };
 
-  supply found{.amounts = {amount("Cpus"), amount("Memory"), amount("Disk"), amount("GPUs")}};
+  slot_resources found{.amounts = {amount("Cpus"), amount("Memory"), amount("Disk"), amount("GPUs")}};
   if (found.amounts.gpus > 0) found.devices.emplace(slot_vendor(slot).resource, found.amounts.gpus);
   for (const auto& name : adapters_) {
     const auto count = amount(name);
@@ -212,7 +212,7 @@ supply survey::read_supply(const condor::ad& slot, measure which) const {
   return found;
 }
 
-void survey::note_adapters(const std::string& machine_resources) {
+void survey::record_adapters(const std::string& machine_resources) {
   // Most slots repeat the list of the one before.
   if (machine_resources == last_machine_resources_) return;
   last_machine_resources_ = machine_resources;
@@ -223,7 +223,7 @@ void survey::note_adapters(const std::string& machine_resources) {
   }
 }
 
-void survey::add_supply(execute_node& host, const supply& total, const supply& free) {
+void survey::add_resources(execute_node& host, const slot_resources& total, const slot_resources& free) {
   add_to(host.total, total.amounts);
   add_to(host.free, free.amounts);
   for (const auto& [resource, installed] : total.devices) {

@@ -39,14 +39,15 @@ class survey {
   /// A partitionable slot gives resources away to its dynamic slots, so it has two amounts of each.
   enum class measure : std::uint8_t { installed, current };
 
-  /// Counts a slot of this machine. Null if the machine is excluded, or beyond the bounds.
+  /// Counts a slot of this host. Null if the machine is excluded, or beyond the bounds.
   execute_node* admit_slot(const std::string& machine_name);
   [[nodiscard]] bool runs_our_job(const condor::ad& slot) const;
   [[nodiscard]] bool hides_storage(const std::string& machine_name, const std::string& storage_class) const;
-  [[nodiscard]] equipment read_equipment(const condor::ad& slot, const std::string& machine_name, bool has_gpus) const;
-  [[nodiscard]] supply read_supply(const condor::ad& slot, measure which) const;
-  void note_adapters(const std::string& machine_resources);
-  void add_supply(execute_node& host, const supply& total, const supply& free);
+  [[nodiscard]] machine_hardware read_hardware(const condor::ad& slot, const std::string& machine_name,
+                                               bool has_gpus) const;
+  [[nodiscard]] slot_resources read_resources(const condor::ad& slot, measure which) const;
+  void record_adapters(const std::string& machine_resources);
+  void add_resources(execute_node& host, const slot_resources& total, const slot_resources& free);
 
   config::inventory_settings rules_;
   strings adapters_;

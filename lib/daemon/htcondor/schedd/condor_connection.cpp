@@ -61,13 +61,13 @@ class condor_connection final : public connection {
 
   task<result<factories>> list_factories() override {
     factories found;
-    const condor::ad_sink note = [&found](const condor::ad& ad) {
+    const condor::ad_sink collect = [&found](const condor::ad& ad) {
       found[cat(ad.number("ClusterId").value_or(0))] = {.made = ad.number("JobMaterializeNextProcId").value_or(0),
                                                         .promised = ad.number("TotalSubmitProcs").value_or(INT32_MAX)};
     };
     const strings attributes{"ClusterId", "JobMaterializeNextProcId", "TotalSubmitProcs"};
-    const auto asked = co_await tools_->factories(ours("true", {}), attributes, note);
-    co_return asked.transform([&] { return std::move(found); });
+    const auto outcome = co_await tools_->factories(ours("true", {}), attributes, collect);
+    co_return outcome.transform([&] { return std::move(found); });
   }
 
   task<result<bool>> search_history(strings uids, job_sink sink) override {
@@ -78,10 +78,10 @@ class condor_connection final : public connection {
       ++matches;
       sink(job);
     };
-    const auto asked = co_await tools_->history(ours(wanted, untagged_.clusters_of(uids)), job_attributes(),
-                                                uids.size(), reading_into(count));
+    const auto outcome = co_await tools_->history(ours(wanted, untagged_.clusters_of(uids)), job_attributes(),
+                                                  uids.size(), reading_into(count));
     // A schedd that crashes can write a job twice, and the search then stops short of another.
-    co_return asked.transform([&] { return matches < uids.size(); });
+    co_return outcome.transform([&] { return matches < uids.size(); });
   }
 
   task<result<>> remove(strings jobs, removal how) override {
@@ -104,8 +104,8 @@ class condor_connection final : public connection {
     return tools_->tail(std::move(job), std::string(plan::journal_file), bytes, std::move(sink));
   }
 
-  task<result<>> set_attribute(strings jobs, std::string name, std::string word) override {
-    return tools_->set_attribute(one_of_jobs(jobs), std::move(name), std::move(word));
+  task<result<>> set_attribute(strings jobs, std::string name, std::string value) override {
+    return tools_->set_attribute(one_of_jobs(jobs), std::move(name), std::move(value));
   }
 
  private:
@@ -159,9 +159,9 @@ task<result<>> remove_jobs_of(condor::client* tools, std::string instance, std::
   theirs += name.empty() ? " && InterlinkAccessPoint is undefined" : cat(" && InterlinkAccessPoint == \"", name, "\"");
   // condor_rm fails alike when there are none and when it may not.
   bool has_any = false;
-  const condor::ad_sink note = [&has_any](const condor::ad& /*job*/) { has_any = true; };
+  const condor::ad_sink collect = [&has_any](const condor::ad& /*job*/) { has_any = true; };
   const strings attributes{"ClusterId"};
-  const auto listed = co_await tools->queue(theirs, attributes, note);
+  const auto listed = co_await tools->queue(theirs, attributes, collect);
   if (!listed || !has_any) co_return listed;
   const strings which{"-constraint", theirs};
   co_return co_await tools->remove(which, std::string(our_removal));

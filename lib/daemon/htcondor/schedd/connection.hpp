@@ -79,10 +79,10 @@ class connection {
   /// Brings each spooled job's journal into its pod's directory, and nothing for a job that has left the queue.
   /// `fault::not_found`: one of them has none to bring.
   virtual task<result<>> fetch(strings jobs) = 0;
-  /// The last bytes of a running spooled job's journal, piece by piece.
+  /// The last bytes of a running spooled job's journal, in chunks.
   virtual task<result<>> tail(std::string job, std::size_t bytes, std::function<void(std::string_view)> sink) = 0;
-  /// Sets a string attribute, and has it forwarded to the running jobs. `word` needs no escaping.
-  virtual task<result<>> set_attribute(strings jobs, std::string name, std::string word) = 0;
+  /// Sets a string attribute, and has it forwarded to the running jobs. `value` needs no escaping.
+  virtual task<result<>> set_attribute(strings jobs, std::string name, std::string value) = 0;
 };
 
 }  // namespace interlink::schedd

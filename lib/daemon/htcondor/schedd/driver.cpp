@@ -13,7 +13,7 @@ namespace event = jobs::event;
 /// Keeps a command line well under the kernel's limit.
 constexpr std::size_t max_per_call = 500;
 
-strings take_some(std::set<std::string>& waiting) {
+strings pop_batch(std::set<std::string>& waiting) {
   strings some;
   while (!waiting.empty() && some.size() < max_per_call)
     some.push_back(std::move(waiting.extract(waiting.begin()).value()));
@@ -85,8 +85,8 @@ task<> driver::run_queries() {
     co_await query();
     co_await carry_out_changes();
     // However often it is asked for, a query leaves the schedd most of its time.
-    const duration least_rest = contact_.reachable ? 50ms : 1000ms;
-    co_await io::sleep_for(std::clamp<duration>(2 * (steady_now() - began), least_rest, 5s));
+    const duration min_pause = contact_.reachable ? 50ms : 1000ms;
+    co_await io::sleep_for(std::clamp<duration>(2 * (steady_now() - began), min_pause, 5s));
     while (steady_now() < next_query_) co_await query_moved_.wait_until(next_query_);
   }
 }
@@ -102,7 +102,7 @@ task<> driver::query() {
     const auto* pod = pods_->find(uid);
     if (pod != nullptr && pod->pod().access_point() == name_)
       return pods_->dispatch(uid, event::job_seen{&job.ad, began});
-    const auto how = pods_->take_unmatched_job(job, name_, began);
+    const auto how = pods_->handle_unmatched_job(job, name_, began);
     if (how == jobs::removal::plain)
       log::warning("pod ", one_line(uid), ": removing job ", job.ad.id, ", which the pod does not want");
     if (how) remove(job.ad.id, *how);
@@ -110,7 +110,7 @@ task<> driver::query() {
   query_timer_.begin();
   const auto outcome = co_await schedd_->list_jobs(take);
   query_timer_.end(outcome.has_value());
-  note_contact(outcome);
+  record_contact(outcome);
   if (outcome) {
     std::ranges::sort(global_ids);
     global_ids_ = std::move(global_ids);
@@ -119,7 +119,7 @@ task<> driver::query() {
   pods_->dispatch_to_all(name_, event::query_ended{began, outcome.has_value()});
 }
 
-void driver::note_contact(const result<>& outcome) {
+void driver::record_contact(const result<>& outcome) {
   const auto now = wall_now();
   const auto who = name_.empty() ? "the schedd" : "the schedd of " + name_;
   if (contact_.reachable && !outcome) log::error(who, " does not answer: ", outcome.error().message);
@@ -142,21 +142,21 @@ task<> driver::carry_out_changes() {
   failed_before_ = std::exchange(failed_now_, {});
   for (auto& [seconds, jobs] : shortenings) {
     while (!jobs.empty()) {
-      const auto some = take_some(jobs);
+      const auto some = pop_batch(jobs);
       const auto outcome = co_await schedd_->set_attribute(some, std::string(journal::grace_attribute), cat(seconds));
       if (!outcome) report_failed_change("shorten the grace period of", some, outcome.error());
     }
   }
   for (auto& [how, jobs] : removals) {
     while (!jobs.empty()) {
-      const auto some = take_some(jobs);
+      const auto some = pop_batch(jobs);
       const auto outcome = co_await schedd_->remove(some, how);
       if (outcome) query_by(steady_now());
       if (!outcome) report_failed_change("remove", some, outcome.error());
     }
   }
   while (!releases.empty()) {
-    const auto some = take_some(releases);
+    const auto some = pop_batch(releases);
     const auto outcome = co_await schedd_->release(some);
     if (!outcome) report_failed_change("release", some, outcome.error());
   }
@@ -185,7 +185,7 @@ void driver::look_up(std::string uid) {
 
 task<> driver::run_lookups() {
   while (!to_look_up_.empty()) {
-    const auto uids = take_some(to_look_up_);
+    const auto uids = pop_batch(to_look_up_);
     const bool has_answered = co_await io::isolate("a search of the history", look_up_together(uids));
     if (has_answered) continue;
     for (const auto& uid : uids) pods_->dispatch(uid, event::looked_up{.error_message = "internal error"});

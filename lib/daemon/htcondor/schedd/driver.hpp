@@ -24,9 +24,9 @@ enum class health : std::uint8_t {
   healthy,
 };
 
-/// Carries out what the pods' machines ask of one access point. It gathers their actions into few calls, turns the
-/// answers into events, and decides nothing. Submits, queries and searches of the history each go one at a time, and
-/// none waits for another. Its tasks run in the group that it is given, and must end before it does.
+/// Carries out what the pods' state machines ask of one access point. It gathers their actions into few calls, turns
+/// the answers into events, and decides nothing. Submits, queries and searches of the history each go one at a time,
+/// and none waits for another. Its tasks run in the group that it is given, and must end before it does.
 class driver {
  public:
   /// `poll_period` is asked before each wait, since the settings may change.
@@ -43,7 +43,7 @@ class driver {
   void shorten_grace(std::string job, int seconds) { to_shorten_[seconds].insert(std::move(job)); }
   void remove(std::string job, jobs::removal how) { to_remove_[how].insert(std::move(job)); }
   void release(std::string job) { to_release_.insert(std::move(job)); }
-  /// Drops those of the three that have not begun. Each query has the machines ask again.
+  /// Drops those of the three that have not begun. Each query has the state machines ask again.
   void cancel_changes();
   void query_by(instant due);
 
@@ -64,7 +64,7 @@ class driver {
     shared_text shape;  // only pods with the same `shape_of` can share a submit
   };
 
-  /// Tells a call that hangs from one that is slow as usual.
+  /// Distinguishes a call that hangs from one that is slow as usual.
   class call_timer {
    public:
     void begin() { began_ = steady_now(); }
@@ -85,14 +85,14 @@ class driver {
   [[nodiscard]] bool may_submit() const;
   void resume_submits();
   task<> run_submits();
-  batch take_batch();
+  batch pop_submit_batch();
   /// In a burst, waits a moment for the creates that are still arriving.
   task<> gather(bool spooled);
 
   // In driver.cpp.
   task<> run_queries();
   task<> query();
-  void note_contact(const result<>& outcome);
+  void record_contact(const result<>& outcome);
   task<> carry_out_changes();
   void report_failed_change(std::string_view change, const strings& jobs, const error& cause);
   task<> run_lookups();

@@ -26,8 +26,8 @@ strings job_attributes() {
 }
 
 listed_job read_job(const condor::ad& ad, std::string_view instance) {
-  const auto count = [&](std::string_view name, int most = INT32_MAX) {
-    return static_cast<int>(std::clamp<std::int64_t>(ad.number(name).value_or(0), 0, most));
+  const auto count = [&](std::string_view name, int maximum = INT32_MAX) {
+    return static_cast<int>(std::clamp<std::int64_t>(ad.number(name).value_or(0), 0, maximum));
   };
   const auto time = [&](std::string_view name) {
     return std::clamp<std::int64_t>(ad.number(name).value_or(0), 0, UINT32_MAX) * one_second;
@@ -52,7 +52,7 @@ listed_job read_job(const condor::ad& ad, std::string_view instance) {
                    .queued = time("QDate"),
                    .started = time("JobCurrentStartDate"),
                    .entered = time("EnteredCurrentStatus"),
-                   .state_word = ad.text(journal::state_attribute)};
+                   .state_attribute = ad.text(journal::state_attribute)};
   job.removed_by = remover_by(job.remove_reason);
   if (ad.flag("ExitBySignal")) {
     job.exit_signal = count("ExitSignal", 127);

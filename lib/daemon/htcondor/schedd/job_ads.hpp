@@ -3,7 +3,7 @@
 #include "daemon/htcondor/schedd/connection.hpp"
 #include "daemon/htcondor/tools/ads.hpp"
 
-/// From HTCondor's ads to the words of `tracking`.
+/// From HTCondor's ads to `jobs::job_ad`.
 namespace interlink::schedd {
 
 /// The reason that the schedd gives when it removes the jobs of a spooled submit that broke off.

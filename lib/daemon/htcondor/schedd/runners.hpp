@@ -12,7 +12,7 @@ inline constexpr std::string_view runner_bundle = "interlink-pod-runners";
 /// Empty, or such as ".aarch64".
 std::string runner_suffix(std::string_view architecture);
 
-/// The files that the site's jobs may have to carry. Fails if one of them is missing.
+/// The files that the jobs may have to carry. Fails if one of them is missing.
 result<strings> runners_to_send(const config::settings& config, const std::string& runner);
 /// Checks those, and writes the bundle into `directory` if a job may need it. It blocks.
 result<> provide_runners(const config::settings& config, const std::string& runner, const std::string& directory);

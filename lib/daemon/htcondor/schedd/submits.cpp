@@ -12,7 +12,7 @@ namespace {
 using jobs::submit_outcome;
 
 /// A call of condor_submit costs as much as some 50 jobs in it.
-constexpr std::size_t worth_a_call = 100;
+constexpr std::size_t target_batch_size = 100;
 
 /// So many pods of other shapes are passed over in search of more for a batch.
 constexpr std::size_t max_passed_over = 4096;
@@ -55,7 +55,7 @@ void driver::resume_submits() {
     tasks_->supervise("the submits", [this] { return run_submits(); });
 }
 
-driver::batch driver::take_batch() {
+driver::batch driver::pop_submit_batch() {
   batch taken;
   shared_text shape;
   std::size_t limit = 0;
@@ -90,7 +90,7 @@ driver::batch driver::take_batch() {
 
 task<> driver::gather(bool spooled) {
   const auto deadline = steady_now() + 60ms;
-  const auto enough = std::min(worth_a_call, schedd_->max_batch_size(spooled));
+  const auto enough = std::min(target_batch_size, schedd_->max_batch_size(spooled));
   for (std::size_t before = 0; to_submit_.size() < enough && steady_now() < deadline; co_await io::sleep_for(8ms)) {
     const bool burst_is_over = to_submit_.size() == before && !pods_->is_storing();
     if (burst_is_over) break;
@@ -100,7 +100,7 @@ task<> driver::gather(bool spooled) {
 
 task<> driver::run_submits() {
   while (may_submit()) {
-    auto next = take_batch();
+    auto next = pop_submit_batch();
     if (next.pods.empty()) break;
     strings uids;
     for (const auto& pod : next.pods) uids.push_back(pod.uid);

@@ -65,7 +65,7 @@ void ad_reader::feed(std::string_view bytes) {
 void ad_reader::finish_ad() {
   std::array<unsigned char, 8192> namespace_name;
   json::monotonic_resource arena(namespace_name.data(), namespace_name.size());
-  const auto parsed = parse_json(current_, &arena).or_else([&](const error& /*problem*/) {
+  const auto parsed = parse_json(current_, &arena).or_else([&](const error& /*cause*/) {
     // HTCondor passes on whatever bytes a hold reason had.
     return parse_json(valid_utf8(current_), &arena);
   });

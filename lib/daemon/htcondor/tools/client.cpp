@@ -12,25 +12,25 @@ namespace {
 constexpr metrics::family tool_latency{"interlink_tool_duration_seconds", "How long HTCondor's tools ran."};
 constexpr metrics::family tool_failures{"interlink_tool_failures_total", "Runs of HTCondor's tools that failed."};
 
-strings tool_environment(const config::htcondor_settings& given, const std::string& token_directory) {
+strings tool_environment(const config::htcondor_settings& settings, const std::string& token_directory) {
   strings variables;
   const auto set = [&](std::string_view name, const std::string& value) {
     if (!value.empty()) variables.push_back(cat(name, "=", value));
   };
-  set("CONDOR_CONFIG", given.config_file);
-  set("_condor_COLLECTOR_HOST", given.collector_host);
-  set("_condor_SCHEDD_HOST", given.schedd_host);
-  set("_condor_SCHEDD_NAME", given.schedd_name);
-  set("_condor_SEC_DEFAULT_AUTHENTICATION_METHODS", given.auth_method);
-  set("_condor_AUTH_SSL_CLIENT_CADIR", given.ca_directory);
-  set("_condor_AUTH_SSL_CLIENT_CERTFILE", given.certificate_file);
-  set("_condor_AUTH_SSL_CLIENT_KEYFILE", given.key_file);
-  set("X509_USER_PROXY", given.proxy_file);
-  set("X509_USER_CERT", given.proxy_file);
-  set("_condor_SEC_TOKEN_DIRECTORY", given.token_file.empty() ? "" : token_directory);
-  set("BEARER_TOKEN_FILE", given.bearer_token_file);
-  set("_condor_SCITOKENS_FILE", given.bearer_token_file);
-  set("_condor_TOOL_DEBUG", given.tool_debug);
+  set("CONDOR_CONFIG", settings.config_file);
+  set("_condor_COLLECTOR_HOST", settings.collector_host);
+  set("_condor_SCHEDD_HOST", settings.schedd_host);
+  set("_condor_SCHEDD_NAME", settings.schedd_name);
+  set("_condor_SEC_DEFAULT_AUTHENTICATION_METHODS", settings.auth_method);
+  set("_condor_AUTH_SSL_CLIENT_CADIR", settings.ca_directory);
+  set("_condor_AUTH_SSL_CLIENT_CERTFILE", settings.certificate_file);
+  set("_condor_AUTH_SSL_CLIENT_KEYFILE", settings.key_file);
+  set("X509_USER_PROXY", settings.proxy_file);
+  set("X509_USER_CERT", settings.proxy_file);
+  set("_condor_SEC_TOKEN_DIRECTORY", settings.token_file.empty() ? "" : token_directory);
+  set("BEARER_TOKEN_FILE", settings.bearer_token_file);
+  set("_condor_SCITOKENS_FILE", settings.bearer_token_file);
+  set("_condor_TOOL_DEBUG", settings.tool_debug);
   return variables;
 }
 
@@ -78,9 +78,10 @@ strings client::addressed(strings arguments) const {
 task<result<std::string>> client::run(std::string tool, strings arguments, io::run_options options) {
   co_await refresh_token();
   arguments.insert(arguments.begin(), tool);
-  const io::command what{.arguments = std::move(arguments), .environment = environment_, .directory = directory_};
+  const io::command command_line{
+      .arguments = std::move(arguments), .environment = environment_, .directory = directory_};
   const auto began = steady_now();
-  auto outcome = co_await io::run_command(what, std::move(options));
+  auto outcome = co_await io::run_command(command_line, std::move(options));
   auto label = cat("tool=\"", tool, "\"");
   if (!access_point_.empty()) label += cat(",access_point=\"", access_point_, "\"");
   metrics::latency(tool_latency, label).observe(steady_now() - began);
@@ -153,9 +154,9 @@ task<result<>> client::release(strings jobs) {
   co_return without_output(co_await run("condor_release", addressed(std::move(jobs)), {}));
 }
 
-task<result<>> client::set_attribute(std::string constraint, std::string name, std::string word) {
+task<result<>> client::set_attribute(std::string constraint, std::string name, std::string value) {
   auto arguments =
-      addressed({"-forward", "-constraint", std::move(constraint), std::move(name), cat("\"", word, "\"")});
+      addressed({"-forward", "-constraint", std::move(constraint), std::move(name), cat("\"", value, "\"")});
   co_return without_output(co_await run("condor_qedit", std::move(arguments), {}));
 }
 

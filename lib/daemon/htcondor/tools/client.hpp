@@ -6,7 +6,7 @@
 
 namespace interlink::condor {
 
-/// Runs HTCondor's tools, each with a deadline. A failure carries the tool's own words: as `fault::rejected` if
+/// Runs HTCondor's tools, each with a deadline. A failure carries the tool's own message: as `fault::rejected` if
 /// HTCondor said no, and as `fault::unavailable` if the tool did not start, finish or reach its daemon, or the
 /// credential was refused. After a failed query, the ads that reached the sink are only a part and must be dropped.
 class client {
@@ -40,9 +40,9 @@ class client {
   /// `which` is condor_rm's own arguments.
   task<result<>> remove(strings which, std::string reason);
   task<result<>> release(strings jobs);
-  /// Sets a string attribute, and has it forwarded to the running job. `word` needs no escaping.
-  task<result<>> set_attribute(std::string constraint, std::string name, std::string word);
-  /// The last bytes of a running job's output file, piece by piece.
+  /// Sets a string attribute, and has it forwarded to the running job. `value` needs no escaping.
+  task<result<>> set_attribute(std::string constraint, std::string name, std::string value);
+  /// The last bytes of a running job's output file, in chunks.
   task<result<>> tail(std::string job, std::string file, std::size_t bytes, std::function<void(std::string_view)> sink);
   /// Brings spooled jobs' output to the directories that they were submitted from.
   task<result<>> fetch_output(strings jobs);

@@ -39,8 +39,9 @@ expiry token_expiry(const std::string& lines) {
 
 }  // namespace
 
-std::optional<std::string> check_credential(const config::htcondor_settings& given, timestamp now) {
-  for (const auto* path : {&given.proxy_file, &given.certificate_file, &given.token_file, &given.bearer_token_file}) {
+std::optional<std::string> check_credential(const config::htcondor_settings& settings, timestamp now) {
+  for (const auto* path :
+       {&settings.proxy_file, &settings.certificate_file, &settings.token_file, &settings.bearer_token_file}) {
     if (path->empty()) continue;
     const auto content = io::read_file(*path);
     if (!content) return "the credential is missing: " + content.error().message;

@@ -35,11 +35,11 @@ bool is_outage(std::string_view error_message) {
 }
 
 bool never_reached_the_queue(std::string_view error_message) {
-  // A submit may lose its schedd later too, as it spools. It then has other words.
-  const bool failed_at_the_door =
+  // A submit may lose its schedd later too, as it spools. It then has another message.
+  const bool failed_to_connect =
       mentions(error_message, {"error: can't find address of", "error: failed to connect to queue manager",
                                "error: failed to connect to local queue manager"});
-  return failed_at_the_door && !mentions(error_message, {"failed to commit job submission", "failed to spool"});
+  return failed_to_connect && !mentions(error_message, {"failed to commit job submission", "failed to spool"});
 }
 
 bool is_refused_credential(std::string_view error_message) {

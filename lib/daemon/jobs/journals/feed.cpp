@@ -30,7 +30,7 @@ task<result<journal::position>> receiver::append(std::string uid, std::string li
   co_return reached;
 }
 
-void receiver::take_linked_states(const std::string& uid, std::string_view lines) {
+void receiver::queue_linked_states(const std::string& uid, std::string_view lines) {
   for (const auto& line : split(lines, "\n")) {
     const auto entry = journal::from_line(line);
     if (!entry || entry->what != journal::kind::state) continue;
@@ -62,7 +62,7 @@ task<> receiver::read_feed(std::string uid, link::stream_ptr feed) {
     unfinished.swap(rest);
     const auto* const pod = pods_->find(uid);
     if (pod != nullptr && !pod->pod().is_spooled()) {
-      take_linked_states(uid, rest);
+      queue_linked_states(uid, rest);
       continue;
     }
     const auto appended = co_await append(uid, std::move(rest));
@@ -82,7 +82,7 @@ task<> receiver::follow_link(std::string uid, std::shared_ptr<link::multiplexer>
   if (!pod->pod().is_spooled()) co_return;
 
   ++copies_[uid].feeds;
-  const io::on_exit count_off([this, &uid] {
+  const io::on_exit decrement_feeds([this, &uid] {
     if (const auto copy = copies_.find(uid); copy != copies_.end()) --copy->second.feeds;
   });
   if (const auto reached = co_await append(uid, "")) {

@@ -28,7 +28,7 @@ std::vector<journal::snapshot> last_of_each_attempt(const byte_source& read, std
   return found;
 }
 
-void set_room_aside(const std::string& path, std::uint64_t size, journal_reading& found) {
+void preallocate(const std::string& path, std::uint64_t size, journal_reading& found) {
   if (size + (room_ahead / 2) <= found.cursor.room_until) return;
   const auto file = io::open(path, O_WRONLY);
   const bool has_room = file && fallocate(file->get(), FALLOC_FL_KEEP_SIZE, static_cast<off_t>(size), room_ahead) == 0;
@@ -106,7 +106,7 @@ journal_reading read_journal(const std::string& path, journal_cursor from, std::
   found.growth = end - begin;
 
   const bool has_ended = !found.snapshots.empty() && found.snapshots.back().done;
-  if (!has_ended) set_room_aside(path, size, found);
+  if (!has_ended) preallocate(path, size, found);
   if (size > cap && size - first_data(*file) > cap) {
     if (const auto dropped = drop_oldest(path, cap - (cap / 8)); !dropped) found.trim_error = dropped.error().message;
   }

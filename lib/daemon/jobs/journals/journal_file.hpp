@@ -3,7 +3,7 @@
 #include "common/io/files.hpp"
 #include "common/journal/record.hpp"
 
-/// A journal on this machine's disk. Its oldest part is dropped by punching a hole, so that offsets stay as they are
+/// A journal on this host's disk. Its oldest part is dropped by punching a hole, so that offsets stay as they are
 /// for HTCondor, which appends to it, and for every reader.
 namespace interlink::journals {
 

@@ -11,7 +11,7 @@ namespace interlink::journals {
 namespace {
 
 /// The end of any journal this long holds a snapshot.
-constexpr std::uint64_t least_kept = 2 * journal::snapshot_interval;
+constexpr std::uint64_t min_retained_bytes = 2 * journal::snapshot_interval;
 
 /// Returns what they take afterwards.
 std::uint64_t trim_all(const std::string& directory, std::uint64_t limit) {
@@ -24,7 +24,7 @@ std::uint64_t trim_all(const std::string& directory, std::uint64_t limit) {
   const auto total = [&] { return std::accumulate(sizes.begin(), sizes.end(), std::uint64_t{0}); };
   if (total() <= limit) return total();
   // Well under the limit, so that this is not done again at once.
-  const auto share = std::max(fair_share(sizes, limit - (limit / 8)), least_kept);
+  const auto share = std::max(fair_share(sizes, limit - (limit / 8)), min_retained_bytes);
   for (std::size_t index = 0; index < names.size(); ++index) {
     if (sizes[index] > share && drop_oldest(cat(directory, "/", names[index]), share)) sizes[index] = share;
   }
@@ -43,21 +43,21 @@ std::uint64_t fair_share(std::vector<std::uint64_t> sizes, std::uint64_t limit) 
   return UINT64_MAX;
 }
 
-void log_budget::note(const journal_reading& found) {
-  at_most_ += found.growth;
-  if (std::cmp_greater(at_most_, config_->max_total_log_bytes)) grown_.notify();
+void log_budget::record_growth(const journal_reading& found) {
+  upper_bound_ += found.growth;
+  if (std::cmp_greater(upper_bound_, config_->max_total_log_bytes)) grown_.notify();
   if (!found.trim_error.empty() && !std::exchange(has_warned_, true))
     log::warning(found.trim_error, "; MaxPodLogSize and MaxTotalLogSize cannot be kept on this file system");
 }
 
-task<> log_budget::keep() {
+task<> log_budget::enforce() {
   for (;; co_await grown_.wait_until()) {
     const auto began = steady_now();
     const auto limit = static_cast<std::uint64_t>(config_->max_total_log_bytes);
     std::uint64_t total = 0;
-    at_most_ = 0;
+    upper_bound_ = 0;
     co_await io::offload([&] { total = trim_all(directory_, limit); });
-    at_most_ += total;
+    upper_bound_ += total;
     co_await io::sleep_for(std::max<duration>(1s, 20 * (steady_now() - began)));
   }
 }

@@ -13,16 +13,16 @@ class log_budget {
       : config_(&config), directory_(std::move(directory)) {}
 
   void start(io::task_group& tasks) {
-    tasks.supervise("the bound on all logs", [this] { return keep(); });
+    tasks.supervise("the bound on all logs", [this] { return enforce(); });
   }
-  void note(const journal_reading& found);
+  void record_growth(const journal_reading& found);
 
  private:
-  task<> keep();
+  task<> enforce();
 
   const config::settings* config_;
   std::string directory_;
-  std::uint64_t at_most_ = UINT64_MAX / 2;  // the last total, and all growth since
+  std::uint64_t upper_bound_ = UINT64_MAX / 2;  // the last total, and all growth since
   bool has_warned_ = false;
   io::auto_reset_event grown_;
 };

@@ -8,7 +8,7 @@ namespace {
 
 constexpr std::size_t max_reads_at_once = 256;
 /// How often a spooled job that cannot publish its state is asked for it.
-constexpr duration blind_period = 10s;
+constexpr duration tail_period = 10s;
 
 /// An exception is a problem of this journal alone.
 journal_reading read_one_of_a_batch(const std::string& path, journal_cursor from, std::uint64_t cap) {
@@ -44,7 +44,7 @@ void receiver::start() {
 void receiver::watch(const std::string& uid) {
   if (!can_tail(uid)) return queue_read(uid, false);
   const auto& state = pods_->find(uid)->pod().progress.state;
-  request_refresh(uid, state.containers.empty() ? 2s : blind_period);
+  request_refresh(uid, state.containers.empty() ? 2s : tail_period);
 }
 
 void receiver::forget(const std::string& uid) {
@@ -59,14 +59,14 @@ void receiver::queue_read(const std::string& uid, bool answer) {
 }
 
 task<> receiver::run_reads() {
-  struct wanted_reading {
+  struct read_request {
     std::string uid;
     bool answer;
     journal_cursor from;
     journal_reading found;
   };
   while (!to_read_.empty()) {
-    std::vector<wanted_reading> batch;
+    std::vector<read_request> batch;
     while (!to_read_.empty() && batch.size() < max_reads_at_once) {
       auto next = to_read_.extract(to_read_.begin());
       const auto cursor = cursors_.find(next.key());
@@ -77,7 +77,7 @@ task<> receiver::run_reads() {
     co_await io::offload_reading([&] {
       for (auto& each : batch) each.found = read_one_of_a_batch(disk_->journal_path(each.uid), each.from, cap);
     });
-    for (auto& each : batch) take_reading(each.uid, std::move(each.found), each.answer);
+    for (auto& each : batch) apply_reading(each.uid, std::move(each.found), each.answer);
     batch_read_.notify_all();
   }
   reading_ = false;
@@ -89,12 +89,12 @@ task<> receiver::read_now(std::string uid) {
   for (int batches = 0; batches < 2 && reading_; ++batches) co_await batch_read_.wait_until();
 }
 
-void receiver::take_reading(const std::string& uid, journal_reading found, bool answer) {
+void receiver::apply_reading(const std::string& uid, journal_reading found, bool answer) {
   const auto* pod = pods_->find(uid);
   if (pod == nullptr) return;
   if (found.cursor.offset > 0 && pod->at() != jobs::stage::settled) cursors_[uid] = found.cursor;
-  if (found.lacks_room) disk_->note_lack_of_room();
-  budget_.note(found);
+  if (found.lacks_room) disk_->release_reserve();
+  budget_.record_growth(found);
   if (found.growth > 0) pods_->touch(uid);
   if (answer) {
     if (const auto linked = linked_states_.find(uid); linked != linked_states_.end())
@@ -111,13 +111,13 @@ bool receiver::has_reached(const jobs::job_fsm& pod, journal::position at) const
   return copy != copies_.end() && copy->second.reached >= at;
 }
 
-task<result<>> receiver::request_kill(std::string uid, std::uint32_t container, journal::kill_request order) {
+task<result<>> receiver::request_kill(std::string uid, std::uint32_t container, journal::kill_request request) {
   const auto* pod = pods_->find(uid);
   if (pod == nullptr) co_return result<>();
   if (!pods_->may_change_job_of(pod->pod())) co_return result<>();
   const strings job{pod->running_job()};
   co_return co_await schedd_of_(pod->pod())
-      ->set_attribute(job, journal::kill_attribute(container), journal::to_attribute(order));
+      ->set_attribute(job, journal::kill_attribute(container), journal::to_attribute(request));
 }
 
 }  // namespace interlink::journals

@@ -22,7 +22,7 @@ class receiver {
            io::task_group& tasks, schedd_finder schedd_of);
   void start();
 
-  /// These carry out the machine's actions of the same names.
+  /// These carry out job_fsm's actions of the same names.
   void watch(const std::string& uid);
   void read(const std::string& uid) { queue_read(uid, true); }
   void fetch(const std::string& uid);
@@ -35,19 +35,20 @@ class receiver {
   /// Whether the file here has all that the runner had written by that record.
   [[nodiscard]] bool has_reached(const jobs::job_fsm& pod, journal::position at) const;
   /// Asks the runner to kill a container's run.
-  task<result<>> request_kill(std::string uid, std::uint32_t container, journal::kill_request order);
+  task<result<>> request_kill(std::string uid, std::uint32_t container, journal::kill_request request);
   /// Has a spooled job's journal come over its link, for as long as that is up. For a streamed job whose journal
   /// may have broken off, the link brings the states alone.
   task<> follow_link(std::string uid, std::shared_ptr<link::multiplexer> up);
 
  private:
+  /// The state of the local copy of a spooled job's journal.
   struct spool_copy {
     int feeds = 0;  // links that bring it; an old one may overlap with the next
     bool tailing = false;
     bool fetching = false;
     instant tailed;  // when the last tail that has ended began
     result<> outcome;
-    journal::position reached;
+    journal::position reached;  // its last record
   };
 
   /// Each schedd has its own, so that a frozen one holds up no other.
@@ -57,17 +58,17 @@ class receiver {
     int fetching = 0;
   };
 
-  // In journals.cpp.
+  // In receiver.cpp.
   void queue_read(const std::string& uid, bool answer);
   task<> run_reads();
   task<> read_now(std::string uid);
-  void take_reading(const std::string& uid, journal_reading found, bool answer);
+  void apply_reading(const std::string& uid, journal_reading found, bool answer);
 
   // In feed.cpp.
   task<> read_feed(std::string uid, link::stream_ptr feed);
   task<result<journal::position>> append(std::string uid, std::string lines);
   /// `lines` come from a streamed job's link.
-  void take_linked_states(const std::string& uid, std::string_view lines);
+  void queue_linked_states(const std::string& uid, std::string_view lines);
   task<> pass_on_linked_states(std::string uid);
   [[nodiscard]] bool is_fed(const std::string& uid) const;
 
@@ -79,7 +80,7 @@ class receiver {
   spool_calls& calls_for(std::string_view uid) { return calls_[schedd_of_(pods_->find(uid)->pod())]; }
   task<> run_fetches(spool_calls* calls);
   task<> fetch_together(strings uids);
-  /// The machine asks again after the next query.
+  /// job_fsm asks again after the next query.
   void give_up_fetch(const std::string& uid, std::string error_message);
   task<> finish_fetch(std::string uid, result<> outcome);
   /// Appends what is new in the file, and removes it. False, with nothing done, if that would leave a gap and `whole`
@@ -94,11 +95,11 @@ class receiver {
   log_budget budget_;
 
   std::unordered_map<std::string, journal_cursor> cursors_;
-  std::map<std::string, bool> to_read_;  // and whether the machine waits for an answer
+  std::map<std::string, bool> to_read_;  // and whether its job_fsm waits for an answer
   bool reading_ = false;
   io::event batch_read_;
   std::map<std::string, spool_copy> copies_;
-  std::map<std::string, journal::snapshot> linked_states_;  // the latest of each pod, until its machine has it
+  std::map<std::string, journal::snapshot> linked_states_;  // the latest of each pod, until its job_fsm has it
   io::event tail_ended_;
   std::map<const schedd::connection*, spool_calls> calls_;
 };

@@ -34,8 +34,8 @@ void receiver::request_refresh(const std::string& uid, duration age) {
 }
 
 task<result<>> receiver::refresh(std::string uid) {
-  const auto asked = steady_now();
-  const auto deadline = asked + 100s;
+  const auto requested_at = steady_now();
+  const auto deadline = requested_at + 100s;
   const auto* pod = pods_->find(uid);
   if (pod != nullptr && !pod->pod().is_spooled() && !pod->has_whole_journal()) co_await read_now(uid);
   // The job's ad may have brought a state whose log is still on the link.
@@ -43,12 +43,13 @@ task<result<>> receiver::refresh(std::string uid) {
     const auto* const fed = is_fed(uid) ? pods_->find(uid) : nullptr;
     return fed != nullptr && !has_reached(*fed, fed->pod().progress.state.at);
   };
-  while (link_is_behind() && steady_now() < asked + 5s) co_await io::sleep_for(10ms);
+  while (link_is_behind() && steady_now() < requested_at + 5s) co_await io::sleep_for(10ms);
   while (steady_now() < deadline) {
     const auto copy = copies_.find(uid);
     const bool is_being_fetched = copy != copies_.end() && copy->second.fetching;
     if (!can_tail(uid) && !is_being_fetched) co_return result<>();
-    if (!is_being_fetched && copy != copies_.end() && copy->second.tailed >= asked) co_return copy->second.outcome;
+    if (!is_being_fetched && copy != copies_.end() && copy->second.tailed >= requested_at)
+      co_return copy->second.outcome;
     request_refresh(uid, 0s);
     co_await tail_ended_.wait_until(std::min(deadline, steady_now() + 1s));
   }
@@ -84,15 +85,15 @@ task<result<>> receiver::copy_tail(std::string uid) {
   auto* const schedd = schedd_of_(pod->pod());
   const auto job = pod->running_job();
   const auto path = disk_->pod_directory(uid) + "/tail";
-  const auto most = static_cast<std::size_t>(config_->max_log_bytes);
-  // The tool has no offset to give, so it is asked for more until the piece reaches back to what is here.
+  const auto max_bytes = static_cast<std::size_t>(config_->max_log_bytes);
+  // The tool has no offset to give, so it is asked for more until the chunk reaches back to what is here.
   for (std::size_t bytes = first_tail;; bytes *= 8) {
     std::string chunk;
     const std::function<void(std::string_view)> keep = [&chunk](std::string_view part) { chunk += part; };
-    auto copied = co_await schedd->tail(job, std::min(bytes, most), keep);
+    auto copied = co_await schedd->tail(job, std::min(bytes, max_bytes), keep);
     if (copied) co_await io::offload([&] { copied = io::write_file(path, chunk); });
     if (!copied) co_return copied;
-    const bool is_all_there_is = bytes >= most || chunk.size() < bytes;
+    const bool is_all_there_is = bytes >= max_bytes || chunk.size() < bytes;
     const auto merged = co_await merge(uid, path, is_all_there_is);
     if (!merged || *merged) co_return merged.transform([](bool /*joined*/) {});
   }
@@ -157,8 +158,8 @@ task<> receiver::finish_fetch(std::string uid, result<> outcome) {
   }
   if (!outcome) log::warning("pod ", uid, ": could not fetch its journal: ", outcome.error().message);
   // What is here is all that there will be, if the schedd has none.
-  const bool could_tell = outcome || outcome.error().kind == fault::not_found;
-  if (could_tell) {
+  const bool is_conclusive = outcome || outcome.error().kind == fault::not_found;
+  if (is_conclusive) {
     read(uid);
     co_await read_now(uid);
   } else {

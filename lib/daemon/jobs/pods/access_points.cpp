@@ -8,13 +8,13 @@ namespace {
 /// How long new pods go straight to spooling, once a site has refused a streamed job and taken it spooled.
 constexpr duration streaming_ban = 1h;
 
-/// Empty for the one on this machine.
+/// Empty for the one on this host.
 std::string schedd_of(const config::settings& config, const config::access_point& entry) {
   const auto tools = config.htcondor_for(entry);
   return tools.remote() ? tools.schedd_host : "";
 }
 
-std::string in_words(const std::string& schedd) { return schedd.empty() ? "the local schedd" : schedd; }
+std::string describe_schedd(const std::string& schedd) { return schedd.empty() ? "the local schedd" : schedd; }
 
 }  // namespace
 
@@ -36,15 +36,15 @@ std::map<std::string, std::size_t> access_points::unsettled_pods() const {
 }
 
 result<> access_points::check_flags(const config::settings& config) const {
-  std::string misfit;
+  std::string original_flags;
   pods_->for_each([&](const entry& self) {
     const auto& pod = self.pod();
     const bool needs_the_flags = pod.access_point().empty() && !pod.adopted() && !pod.progress.settled;
     const bool was_remote = pod.spec.spooled;
-    if (needs_the_flags && was_remote != config.htcondor.remote()) misfit = was_remote ? "with" : "without";
+    if (needs_the_flags && was_remote != config.htcondor.remote()) original_flags = was_remote ? "with" : "without";
   });
-  if (misfit.empty()) return {};
-  return fail(cat("the data directory has running pods that were submitted ", misfit,
+  if (original_flags.empty()) return {};
+  return fail(cat("the data directory has running pods that were submitted ", original_flags,
                   " --collector-host and --schedd-host; start with the same flags until they have ended"));
 }
 
@@ -62,8 +62,8 @@ result<> access_points::approve(const config::settings& config) {
     const auto has_pods = cat("AccessPoints: ", name, " still has ", count, " pod(s)");
     if (!wanted.contains(name)) return fail(has_pods + "; keep its entry until they have ended or been deleted");
     if (before->contains(name) && before->at(name) != wanted.at(name))
-      return fail(
-          cat(has_pods, " at ", in_words(before->at(name)), "; give ", in_words(wanted.at(name)), " another Name"));
+      return fail(cat(has_pods, " at ", describe_schedd(before->at(name)), "; give ", describe_schedd(wanted.at(name)),
+                      " another Name"));
   }
   return wanted == *before ? result<>() : disk_->save_schedds(std::move(wanted));
 }
@@ -124,7 +124,7 @@ jobs::route access_points::route_to(const std::string& name) const {
   return {name, target.remote || steady_now() < target.refuses_streams_until};
 }
 
-void access_points::note_refused_stream(const std::string& name) {
+void access_points::record_refused_stream(const std::string& name) {
   log::warning("the schedd refuses streamed jobs, so their journals will come through its spool");
   in_use_.at(name).refuses_streams_until = steady_now() + streaming_ban;
 }
@@ -139,7 +139,7 @@ std::optional<candidate> access_points::best_for(std::string_view pod_namespace)
   return best != nullptr ? std::optional(*best) : std::nullopt;
 }
 
-bool access_points::take_room(const std::string& name) {
+bool access_points::reserve_job_slot(const std::string& name) {
   auto& jobs = in_use_.at(name).jobs;
   const auto listed = std::ranges::find(config_->access_points, name, &config::access_point::name);
   if (listed != config_->access_points.end() && !candidate{.entry = &*listed, .jobs = jobs}.has_room()) return false;

@@ -8,6 +8,7 @@ namespace interlink::pods {
 /// Makes the connection to the access point of that name.
 using connector = std::function<std::unique_ptr<schedd::connection>(const std::string& name)>;
 
+/// For the admin routes and the metrics.
 struct access_point_report {
   std::string name;
   schedd::contact contact;
@@ -34,13 +35,13 @@ class access_points {
   /// Whether a job that goes there now is to be streamed or spooled.
   [[nodiscard]] jobs::route route_to(const std::string& name) const;
   [[nodiscard]] bool is_remote(const std::string& name) const { return in_use_.at(name).remote; }
-  void note_refused_stream(const std::string& name);
+  void record_refused_stream(const std::string& name);
 
   /// Nothing if no entry takes the namespace. The entry is good until the next `co_await`.
   [[nodiscard]] std::optional<candidate> best_for(std::string_view pod_namespace) const;
   /// Counts one more job, unless that would be above MaxJobs.
-  bool take_room(const std::string& name);
-  void give_room_back(const std::string& name) { --in_use_.at(name).jobs; }
+  bool reserve_job_slot(const std::string& name);
+  void release_job_slot(const std::string& name) { --in_use_.at(name).jobs; }
   /// Jobs that have ended count until this is called.
   void count_jobs();
 
@@ -52,7 +53,7 @@ class access_points {
   struct served {
     std::unique_ptr<schedd::driver> driver;
     bool remote = false;
-    std::size_t jobs = 0;
+    std::size_t jobs = 0;  // that count against its MaxJobs
     instant refuses_streams_until;
   };
 

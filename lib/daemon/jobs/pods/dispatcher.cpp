@@ -11,7 +11,7 @@ using kind = jobs::action::kind;
 
 constexpr duration placing_period = 1s;
 
-/// A machine asks for these again after each query, for as long as they are needed.
+/// A job_fsm asks for these again after each query, for as long as they are needed.
 bool changes_a_queued_job(kind what) {
   return what == kind::remove || what == kind::release || what == kind::shorten_grace;
 }
@@ -47,7 +47,7 @@ result<> dispatcher::start() {
     io::isolate_call(uid, [&] { probing_.follow(uid); });
     if (self.fsm.at() != jobs::stage::settled) journals_.watch(uid);
   });
-  tasks_->supervise("the choice of access points", [this] { return keep_placing(); });
+  tasks_->supervise("the choice of access points", [this] { return run_placement(); });
   return {};
 }
 
@@ -58,12 +58,12 @@ void dispatcher::set_lease_holder(lease_holder found) {
     driver->cancel_changes();
     driver->query_by(steady_now());
   }
-  // A machine asks for its submit only once.
+  // A job_fsm asks for its submit only once.
   for (auto* const self : waiting_for_jobs()) submit(*self);
 }
 
-std::optional<jobs::removal> dispatcher::take_unmatched_job(const schedd::listed_job& job,
-                                                            const std::string& access_point, jobs::tick query) {
+std::optional<jobs::removal> dispatcher::handle_unmatched_job(const schedd::listed_job& job,
+                                                              const std::string& access_point, jobs::tick query) {
   if (jobs::is_worth_recovering(job.ad) && !pods_->was_deleted(job.uid)) {
     if (find(job.uid) == nullptr) {
       recover(job, access_point);
@@ -78,7 +78,7 @@ std::optional<jobs::removal> dispatcher::take_unmatched_job(const schedd::listed
     }
   }
   if (!is_in_charge()) return std::nullopt;
-  return jobs::way_out_for_stray(job.ad, wall_now());
+  return jobs::next_removal_of_unwanted(job.ad, wall_now());
 }
 
 void dispatcher::recover(const schedd::listed_job& job, const std::string& access_point) {
@@ -105,32 +105,33 @@ const jobs::job_fsm* dispatcher::find(std::string_view uid) {
   return self != nullptr ? &self->fsm : nullptr;
 }
 
-jobs::actions dispatcher::step(entry& self, const jobs::any_event& happened, timestamp now) {
-  jobs::actions asked;
-  io::isolate_call(self.pod().spec.uid, [&] { asked = self.fsm.step(happened, now); });
-  return asked;
+jobs::actions dispatcher::step(entry& self, const jobs::any_event& incoming, timestamp now) {
+  jobs::actions requested;
+  io::isolate_call(self.pod().spec.uid, [&] { requested = self.fsm.step(incoming, now); });
+  return requested;
 }
 
-void dispatcher::dispatch(std::string_view uid, const jobs::any_event& happened) {
+void dispatcher::dispatch(std::string_view uid, const jobs::any_event& incoming) {
   auto* self = pods_->find(uid);
   if (self == nullptr) return;
   const bool was_in_doubt = !self->fsm.unknown_reason().empty();
   const bool tries_spooling = self->fsm.is_trying_spooling();
-  const auto asked = step(*self, happened, wall_now());
+  const auto requested = step(*self, incoming, wall_now());
   if (!was_in_doubt && !self->fsm.unknown_reason().empty()) log::warning("pod ", uid, ": ", self->fsm.unknown_reason());
   if (tries_spooling && self->fsm.at() == jobs::stage::submitted)
-    schedds_.note_refused_stream(self->pod().access_point());
-  if (!asked.empty()) carry_out(std::string(uid), asked);
+    schedds_.record_refused_stream(self->pod().access_point());
+  if (!requested.empty()) carry_out(std::string(uid), requested);
 }
 
-void dispatcher::dispatch_to_all(std::string_view access_point, const jobs::any_event& happened) {
+void dispatcher::dispatch_to_all(std::string_view access_point, const jobs::any_event& incoming) {
   const auto now = wall_now();
-  std::vector<std::pair<std::string, jobs::actions>> asked;
+  std::vector<std::pair<std::string, jobs::actions>> requested;
   pods_->for_each([&](entry& self) {
     if (self.pod().access_point() != access_point) return;
-    if (auto some = step(self, happened, now); !some.empty()) asked.emplace_back(self.pod().spec.uid, std::move(some));
+    if (auto some = step(self, incoming, now); !some.empty())
+      requested.emplace_back(self.pod().spec.uid, std::move(some));
   });
-  for (const auto& [uid, some] : asked) carry_out(uid, some);
+  for (const auto& [uid, some] : requested) carry_out(uid, some);
   pods_->forget_old_deletions(now);
   if (!has_read_every_queue_ && schedds_.have_listed_jobs()) submit_pods_from_disk();
 }
@@ -142,12 +143,12 @@ void dispatcher::submit_pods_from_disk() {
   }
 }
 
-void dispatcher::carry_out(const std::string& uid, const jobs::actions& asked) {
-  for (const auto& next : asked) {
+void dispatcher::carry_out(const std::string& uid, const jobs::actions& requested) {
+  for (const auto& next : requested) {
     auto* const self = pods_->find(uid);
     if (self == nullptr) return;
     io::isolate_call(uid, [&] {
-      self->counted.count_news(self->fsm, wall_now());
+      self->counted.count_changes(self->fsm, wall_now());
       carry_out(*self, next);
     });
   }
@@ -163,8 +164,8 @@ void dispatcher::carry_out(entry& self, const jobs::action& next) {
     case kind::flush:
       pods_->save(uid, next.what == kind::flush);
       if (self.pod().progress.settled) journals_.forget(uid);
-      return show(self);
-    case kind::show: return show(self);
+      return publish(self);
+    case kind::publish: return publish(self);
     case kind::submit: return submit(self);
     case kind::look_up: return driver->look_up(uid);
     case kind::watch_journal: return journals_.watch(uid);
@@ -182,12 +183,12 @@ void dispatcher::carry_out(entry& self, const jobs::action& next) {
 }
 
 void dispatcher::submit(entry& self) {
-  if (awaits_every_queue(self)) return show(self);
+  if (awaits_every_queue(self)) return publish(self);
   const auto& pod = self.pod();
-  if (!self.has_room) self.has_room = schedds_.take_room(pod.access_point());
-  if (!self.has_room) return show(self);
-  const auto way = schedds_.route_to(pod.access_point());
-  if (way.spooled && !pod.is_spooled()) return dispatch(pod.spec.uid, event::rerouted{way});
+  if (!self.has_room) self.has_room = schedds_.reserve_job_slot(pod.access_point());
+  if (!self.has_room) return publish(self);
+  const auto route = schedds_.route_to(pod.access_point());
+  if (route.spooled && !pod.is_spooled()) return dispatch(pod.spec.uid, event::rerouted{route});
   schedds_.driver_of(pod)->submit(pod.spec.uid);
 }
 
@@ -200,7 +201,7 @@ std::vector<entry*> dispatcher::waiting_for_jobs() {
   return waiting;
 }
 
-task<> dispatcher::keep_placing() {
+task<> dispatcher::run_placement() {
   for (;; co_await io::sleep_for(placing_period)) {
     if (!config_->names_access_points()) continue;
     schedds_.count_jobs();
@@ -218,17 +219,17 @@ void dispatcher::place_again(entry& self) {
   const bool moves =
       best && best->entry->name != present && best->has_room() && best->health == schedd::health::healthy;
   if (moves) {
-    if (self.has_room) schedds_.give_room_back(present);
-    self.has_room = schedds_.take_room(best->entry->name);
+    if (self.has_room) schedds_.release_job_slot(present);
+    self.has_room = schedds_.reserve_job_slot(best->entry->name);
     dispatch(self.pod().spec.uid, event::rerouted{schedds_.route_to(best->entry->name)});
-  } else if (!self.has_room && schedds_.take_room(present)) {
+  } else if (!self.has_room && schedds_.reserve_job_slot(present)) {
     self.has_room = true;
-    show(self);
+    publish(self);
     submit(self);
   }
 }
 
-void dispatcher::show(entry& self) {
+void dispatcher::publish(entry& self) {
   self.rendered.clear();
   pods_->touch(self.pod().spec.uid);
   pods_->on_change.notify(self.pod().spec.uid);

@@ -30,10 +30,10 @@ class dispatcher final : public schedd::pod_registry {
   journals::receiver& journals() { return journals_; }
 
   const jobs::job_fsm* find(std::string_view uid) override;
-  void dispatch(std::string_view uid, const jobs::any_event& happened) override;
-  void dispatch_to_all(std::string_view access_point, const jobs::any_event& happened) override;
-  std::optional<jobs::removal> take_unmatched_job(const schedd::listed_job& job, const std::string& access_point,
-                                                  jobs::tick query) override;
+  void dispatch(std::string_view uid, const jobs::any_event& incoming) override;
+  void dispatch_to_all(std::string_view access_point, const jobs::any_event& incoming) override;
+  std::optional<jobs::removal> handle_unmatched_job(const schedd::listed_job& job, const std::string& access_point,
+                                                    jobs::tick query) override;
   [[nodiscard]] bool may_change_job_of(const jobs::record& pod) const override {
     return may_change_job(lease_holder_, !pod.spec.node.empty());
   }
@@ -46,17 +46,17 @@ class dispatcher final : public schedd::pod_registry {
   /// Gives a record to a job that the data directory does not know, which may be newer than the directory.
   void recover(const schedd::listed_job& job, const std::string& access_point);
   /// An exception in a pod's step, or in one of its actions, harms no other.
-  static jobs::actions step(entry& self, const jobs::any_event& happened, timestamp now);
-  void carry_out(const std::string& uid, const jobs::actions& asked);
+  static jobs::actions step(entry& self, const jobs::any_event& incoming, timestamp now);
+  void carry_out(const std::string& uid, const jobs::actions& requested);
   void carry_out(entry& self, const jobs::action& next);
   void submit(entry& self);
   void submit_pods_from_disk();
   /// Oldest first.
   std::vector<entry*> waiting_for_jobs();
-  /// Gives the pods that certainly have no job the room that has come free, or a sounder access point.
-  task<> keep_placing();
+  /// Gives the pods that certainly have no job the room that has come free, or a healthier access point.
+  task<> run_placement();
   void place_again(entry& self);
-  void show(entry& self);
+  void publish(entry& self);
   void erase(const std::string& uid, const error& why);
 
   const config::settings* config_;

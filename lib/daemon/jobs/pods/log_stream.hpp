@@ -21,7 +21,7 @@ class log_stream {
   static task<result<std::shared_ptr<log_stream>>> open(store::data_directory* disk, table* pods,
                                                         journals::receiver* journals, log_request request);
 
-  /// The next piece; nothing at the end. An empty piece comes every few seconds while a followed run is silent.
+  /// The next chunk; nothing at the end. An empty chunk comes every few seconds while a followed run is silent.
   task<std::optional<std::string>> next();
 
  private:

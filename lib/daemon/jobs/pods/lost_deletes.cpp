@@ -6,7 +6,7 @@ namespace interlink::pods {
 namespace {
 
 /// interLink asks about each of its pods every few seconds.
-constexpr duration usual_neglect = 10min;
+constexpr duration default_unpolled_threshold = 10min;
 constexpr duration sweep_period = 2s;
 
 }  // namespace
@@ -26,19 +26,20 @@ void service::record_virtual_node(std::string_view uid, const std::string& node)
 }
 
 void service::record_interest(std::string_view uid) {
-  if (auto* self = pods_.find(uid)) self->last_asked = steady_now();
+  if (auto* self = pods_.find(uid)) self->last_polled = steady_now();
 }
 
-bool service::expects_questions(const entry& self) const {
-  return !self.fsm.is_deleted() && !self.has_shown_result && !is_followed_by_the_node(self);
+bool service::expects_polls(const entry& self) const {
+  return !self.fsm.is_deleted() && !self.has_reported_result && !is_followed_by_the_node(self);
 }
 
 std::optional<duration> service::unasked_for(const entry& self) const {
   const std::chrono::seconds chosen(config_->delete_unasked_seconds);
-  const duration neglect = steady_now() - self.last_asked;
-  const duration threshold = chosen > 0s ? std::min<duration>(chosen, usual_neglect) : usual_neglect;
-  if (neglect < threshold || !expects_questions(self)) return std::nullopt;
-  return neglect;
+  const duration unpolled_for = steady_now() - self.last_polled;
+  const duration threshold =
+      chosen > 0s ? std::min<duration>(chosen, default_unpolled_threshold) : default_unpolled_threshold;
+  if (unpolled_for < threshold || !expects_polls(self)) return std::nullopt;
+  return unpolled_for;
 }
 
 std::optional<duration> service::unasked_for(std::string_view uid) {
@@ -46,7 +47,7 @@ std::optional<duration> service::unasked_for(std::string_view uid) {
   return self != nullptr ? unasked_for(*self) : std::nullopt;
 }
 
-std::string service::sign_of_a_lost_delete(const entry& self) const {
+std::string service::evidence_of_lost_delete(const entry& self) const {
   const auto& spec = self.pod().spec;
   if (self.fsm.is_deleted() || !dispatcher_.is_in_charge()) return {};
   if (!spec.node.empty()) {
@@ -57,24 +58,24 @@ std::string service::sign_of_a_lost_delete(const entry& self) const {
   }
 
   const std::chrono::seconds limit(config_->delete_unasked_seconds);
-  const bool is_ignored = limit > 0s && calls_.time_ignored(self.virtual_node.str(), self.last_asked) >= limit;
-  if (!is_ignored || !expects_questions(self)) return {};
+  const bool is_ignored = limit > 0s && calls_.time_ignored(self.virtual_node.str(), self.last_polled) >= limit;
+  if (!is_ignored || !expects_polls(self)) return {};
   return cat("interLink has been calling for ", limit.count(), " s, and has not asked about it");
 }
 
-task<> service::make_up_for_lost_deletes() {
+task<> service::sweep_lost_deletes() {
   for (;; co_await io::sleep_for(sweep_period)) {
     strings suspects;
     pods_.for_each([&](const entry& self) {
-      if (!sign_of_a_lost_delete(self).empty()) suspects.push_back(self.pod().spec.uid);
+      if (!evidence_of_lost_delete(self).empty()) suspects.push_back(self.pod().spec.uid);
     });
     for (const auto& uid : suspects) {
       // A question may have come while an earlier pod was being deleted.
       const auto* const self = pods_.find(uid);
       if (self == nullptr) continue;
-      const auto sign = sign_of_a_lost_delete(*self);
-      if (sign.empty()) continue;
-      log::warning("pod ", uid, ": deleted, since ", sign);
+      const auto evidence = evidence_of_lost_delete(*self);
+      if (evidence.empty()) continue;
+      log::warning("pod ", uid, ": deleted, since ", evidence);
       co_await remove(uid, std::nullopt);
     }
   }

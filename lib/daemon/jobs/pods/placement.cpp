@@ -22,8 +22,8 @@ const candidate* choose_access_point(std::span<const candidate> all, std::string
   const bool has_its_own = std::ranges::any_of(all, lists_it);
   const candidate* best = nullptr;
   for (const auto& each : all) {
-    const bool takes_it = has_its_own ? lists_it(each) : each.entry->namespaces.empty();
-    if (takes_it && (best == nullptr || merit_of(each) > merit_of(*best))) best = &each;
+    const bool accepts_namespace = has_its_own ? lists_it(each) : each.entry->namespaces.empty();
+    if (accepts_namespace && (best == nullptr || merit_of(each) > merit_of(*best))) best = &each;
   }
   return best;
 }

@@ -7,6 +7,7 @@
 /// Which access point a pod goes to. No IO.
 namespace interlink::pods {
 
+/// An access point, with what the choice depends on.
 struct candidate {
   const config::access_point* entry = nullptr;
   schedd::health health = schedd::health::unchecked;
@@ -15,7 +16,7 @@ struct candidate {
   [[nodiscard]] bool has_room() const { return entry->max_jobs == 0 || std::cmp_less(jobs, entry->max_jobs); }
 };
 
-/// The best of those that list the namespace, or else of those that list none: one that has room, then the soundest,
+/// The best of those that list the namespace, or else of those that list none: one that has room, then the healthiest,
 /// then the one with most room. Null if none takes the namespace.
 const candidate* choose_access_point(std::span<const candidate> all, std::string_view pod_namespace);
 

@@ -20,7 +20,7 @@ constexpr auto result_reasons = std::to_array<std::string_view>(
     {"Succeeded", "Deleted", "Error", "OOMKilled", "StartError", "ErrImagePull", "CreateContainerConfigError",
      "DeadlineExceeded", "Evicted", "JobHeld", "JobLost", "JobRefused", "JobRemoved", "QueueTimeout", "RunnerDied",
      "RunnerFailed", "StageInFailed", "StageOutFailed", "Other"});
-/// What a journal says beyond these is not believed.
+/// What a journal says beyond these is not accepted.
 constexpr std::size_t max_pulls = 64;
 
 std::uint64_t& results_with(std::string_view reason) {
@@ -54,8 +54,8 @@ std::string_view reason_of_containers(const jobs::record& pod) {
 
 std::string_view reason_of_result(const jobs::job_fsm& pod) {
   const auto& failed = pod.pod().progress.failed;
-  const auto told = failed ? std::string_view(failed->reason.str()) : reason_of_containers(pod.pod());
-  const auto* const known = std::ranges::find(result_reasons, told);
+  const auto reason = failed ? std::string_view(failed->reason.str()) : reason_of_containers(pod.pod());
+  const auto* const known = std::ranges::find(result_reasons, reason);
   return known != result_reasons.end() ? *known : "Other";
 }
 
@@ -73,7 +73,7 @@ void pod_metrics::skip_past(const jobs::job_fsm& pod) {
   has_result_ = jobs::has_result(pod.pod()) || pod.is_deleted();
 }
 
-void pod_metrics::count_news(const jobs::job_fsm& pod, timestamp now) {
+void pod_metrics::count_changes(const jobs::job_fsm& pod, timestamp now) {
   if (!has_start_ && job_has_started(pod)) {
     has_start_ = true;
     metrics::latency(queue_time).observe(time_in_queue(pod.pod(), now));

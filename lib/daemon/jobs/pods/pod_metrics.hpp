@@ -12,7 +12,7 @@ class pod_metrics {
 
   /// For a pod from the disk: what it has done so far was counted by an earlier process.
   void skip_past(const jobs::job_fsm& pod);
-  void count_news(const jobs::job_fsm& pod, timestamp now);
+  void count_changes(const jobs::job_fsm& pod, timestamp now);
 
  private:
   std::uint32_t attempt_ = 0;  // to which `pulls_` belongs
@@ -21,7 +21,7 @@ class pod_metrics {
   bool has_result_ = false;
 };
 
-/// One of a fixed set of words, for a pod that has its result.
+/// One of a fixed set of reasons, for a pod that has its result.
 std::string_view reason_of_result(const jobs::job_fsm& pod);
 
 }  // namespace interlink::pods

@@ -74,12 +74,12 @@ bool probing::is_probed(const std::string& uid, const journal::run_id& run) cons
   return found != by_pod_.end() && std::ranges::contains(found->second, run, &active::run);
 }
 
-task<> probing::request_kill(std::string uid, journal::run_id run, journal::kill_request order) {
+task<> probing::request_kill(std::string uid, journal::run_id run, journal::kill_request request) {
   // Repeated until the run ends: an edit can fail, or miss a shadow that is restarting.
   for (;; co_await io::sleep_for(15s)) {
     const auto permit = co_await edits_.acquire();
     if (!is_probed(uid, run)) co_return;
-    const auto sent = co_await runners_->request_kill(uid, run.container, order);
+    const auto sent = co_await runners_->request_kill(uid, run.container, request);
     if (!sent) log::warning("pod ", uid, ": ", sent.error().message);
   }
 }

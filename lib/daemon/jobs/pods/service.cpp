@@ -9,7 +9,7 @@ namespace {
 using jobs::stage;
 
 /// With more pods than this no status is kept, since it would take half as much memory again as its pod.
-constexpr std::size_t max_kept_statuses = 20'000;
+constexpr std::size_t max_cached_statuses = 20'000;
 
 }  // namespace
 
@@ -31,8 +31,8 @@ result<> service::start() {
   auto started =
       load_virtual_nodes().and_then([this] { return pods_.load(); }).and_then([this] { return dispatcher_.start(); });
   if (!started) return started;
-  tasks_.supervise("the watch on the disk's room", [this] { return disk_->watch_room(); });
-  tasks_.supervise("the search for lost deletes", [this] { return make_up_for_lost_deletes(); });
+  tasks_.supervise("the watch on the disk's room", [this] { return disk_->poll_free_space(); });
+  tasks_.supervise("the search for lost deletes", [this] { return sweep_lost_deletes(); });
   log::info("instance ", disk_->instance(), " has ", pods_.size(), " pod(s)");
   return {};
 }
@@ -64,7 +64,7 @@ task<result<std::string>> service::create(jobs::pod_spec spec, plan::pod_plan pl
 
 task<result<std::string>> service::store_and_submit(jobs::pod_spec spec, std::string plan) {
   const auto uid = spec.uid;
-  const auto deadline = steady_now() + patience;
+  const auto deadline = steady_now() + request_timeout;
   if (knows(uid)) co_return co_await await_job(uid);
   if (waiting_creates_ >= max_waiting_creates)
     co_return fail(cat(max_waiting_creates, " creates are waiting already"), fault::unavailable);
@@ -80,7 +80,7 @@ task<result<std::string>> service::store_and_submit(jobs::pod_spec spec, std::st
 
   auto storing = disk_->add(uid, to_line(spec), std::move(plan), deadline);
   auto& added = pods_.insert(jobs::job_fsm::created(std::move(spec)));
-  added.has_room = schedds.take_room(place->entry->name);
+  added.has_room = schedds.reserve_job_slot(place->entry->name);
   record_virtual_node(uid, added.virtual_node.str());
   result<> stored;
   {
@@ -97,21 +97,21 @@ task<result<std::string>> service::store_and_submit(jobs::pod_spec spec, std::st
   co_return co_await await_job(uid, deadline);
 }
 
-bool service::is_waiting_in_vain(const entry& self, timestamp asked) const {
+bool service::cannot_get_a_job_soon(const entry& self, timestamp requested_at) const {
   const auto& pod = self.fsm;
   if (stopped_ || stands_by() || pod.is_deleted() || jobs::has_result(pod.pod())) return true;
   const auto& contact = dispatcher_.schedds().driver_of(self.pod())->last_contact();
-  const bool schedd_is_away = !contact.reachable && contact.checked > asked;
+  const bool schedd_is_away = !contact.reachable && contact.checked > requested_at;
   const bool lacks_room = pod.is_over_the_limit() || (pod.wants_a_job() && !self.has_room);
   return schedd_is_away || lacks_room;
 }
 
 task<result<std::string>> service::await_job(std::string uid, instant deadline) {
-  const auto asked = wall_now();
+  const auto requested_at = wall_now();
   ++waiting_creates_;
   const io::on_exit leave([this] { --waiting_creates_; });
   while (auto* self = pods_.find(uid)) {
-    const bool gives_up = steady_now() >= deadline || is_waiting_in_vain(*self, asked);
+    const bool gives_up = steady_now() >= deadline || cannot_get_a_job_soon(*self, requested_at);
     // Its first create has a deadline of its own for the disk.
     const bool is_stored = self->fsm.at() != stage::storing || self->pod().progress.rerouted;
     if (self->fsm.at() == stage::submitted || (gives_up && is_stored)) {
@@ -132,7 +132,7 @@ task<result<>> service::remove(std::string uid, std::optional<int> grace_period)
   const auto* self = pods_.find(uid);
   const bool submitting = self != nullptr && self->fsm.at() == stage::submitting;
   // Queued first, so that the mark is made before the pod's files are erased.
-  auto marking = disk_->mark_deleted(uid, submitting, steady_now() + patience);
+  auto marking = disk_->mark_deleted(uid, submitting, steady_now() + request_timeout);
   dispatcher_.dispatch(uid, jobs::event::deleted{grace_period});
   if (grace_period) on_grace_period.notify(uid, *grace_period);
   const auto marked = co_await std::move(marking);
@@ -160,13 +160,13 @@ const std::string* service::rendered_status(std::string_view uid,
   const auto now = steady_now();
   auto* self = pods_.find(uid);
   if (self == nullptr || is_a_nodes_pod(*self)) return nullptr;
-  calls_.note_question(self->virtual_node.str(), now);
-  self->last_asked = now;
-  self->has_shown_result = self->has_shown_result || jobs::has_result(self->pod());
-  const bool must_learn_its_node = !std::exchange(self->has_been_asked, true) && self->virtual_node.empty();
+  calls_.record_poll(self->virtual_node.str(), now);
+  self->last_polled = now;
+  self->has_reported_result = self->has_reported_result || jobs::has_result(self->pod());
+  const bool must_learn_its_node = !std::exchange(self->has_been_polled, true) && self->virtual_node.empty();
   if (must_learn_its_node || self->fsm.is_deleted() || self->pod().adopted()) return nullptr;
 
-  if (pods_.size() > max_kept_statuses) {
+  if (pods_.size() > max_cached_statuses) {
     std::string().swap(self->rendered);
     last_rendered_ = render(status_of(self->fsm, context(*self)));
     return &last_rendered_;

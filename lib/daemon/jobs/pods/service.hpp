@@ -60,7 +60,7 @@ class service {
   task<result<std::string>> create(jobs::pod_spec spec, plan::pod_plan plan);
   [[nodiscard]] bool knows(std::string_view uid);
   /// Like `create`, for a pod that the service `knows`.
-  task<result<std::string>> await_job(std::string uid, instant deadline = steady_now() + patience);
+  task<result<std::string>> await_job(std::string uid, instant deadline = steady_now() + request_timeout);
   /// Returns once the deletion is on the disk.
   task<result<>> remove(std::string uid, std::optional<int> grace_period);
 
@@ -121,22 +121,22 @@ class service {
 
  private:
   /// For a create or a delete, with time to spare for the answer to arrive within ten seconds.
-  static constexpr duration patience = 9s;
+  static constexpr duration request_timeout = 9s;
 
   task<result<std::string>> store_and_submit(jobs::pod_spec spec, std::string plan);
   [[nodiscard]] status_context context(const entry& self) const;
-  [[nodiscard]] bool is_waiting_in_vain(const entry& self, timestamp asked) const;
+  [[nodiscard]] bool cannot_get_a_job_soon(const entry& self, timestamp requested_at) const;
   [[nodiscard]] bool is_followed_by_the_node(const entry& self) const;
   [[nodiscard]] bool is_a_nodes_pod(const entry& self) const;
 
   // In lost_deletes.cpp.
   result<> load_virtual_nodes();
   /// Whether interLink would be asking about the pod, if Kubernetes had it.
-  [[nodiscard]] bool expects_questions(const entry& self) const;
+  [[nodiscard]] bool expects_polls(const entry& self) const;
   [[nodiscard]] std::optional<duration> unasked_for(const entry& self) const;
   /// Why the pod must have been deleted; empty unless that is certain.
-  [[nodiscard]] std::string sign_of_a_lost_delete(const entry& self) const;
-  task<> make_up_for_lost_deletes();
+  [[nodiscard]] std::string evidence_of_lost_delete(const entry& self) const;
+  task<> sweep_lost_deletes();
 
   const config::settings* config_;
   store::data_directory* disk_;

@@ -25,9 +25,9 @@ wait_reason blocked(std::string reason, std::string message) {
 }
 
 const journal::container_state& state_of(const record& pod, std::uint32_t index) {
-  static const journal::container_state unheard;
+  static const journal::container_state unreported;
   const auto& containers = pod.progress.state.containers;
-  return index < containers.size() ? containers[index] : unheard;
+  return index < containers.size() ? containers[index] : unreported;
 }
 
 const jobs::earlier_runs* earlier_of(const record& pod, std::uint32_t index) {
@@ -36,8 +36,8 @@ const jobs::earlier_runs* earlier_of(const record& pod, std::uint32_t index) {
 }
 
 /// `text`, and then each of the others that is not empty.
-std::string with_remarks(std::string text, std::string_view separator,
-                         std::initializer_list<std::string_view> remarks) {
+std::string join_messages(std::string text, std::string_view separator,
+                          std::initializer_list<std::string_view> remarks) {
   for (const auto remark : remarks) {
     if (!remark.empty()) text += cat(text.empty() ? "" : separator, remark);
   }
@@ -77,7 +77,7 @@ wait_reason wait_in_the_queue(const job_fsm& self, const status_context& context
   auto message = cat("job ", progress.job, was_evicted ? " was evicted and" : "", " waits in HTCondor's queue");
   const auto why =
       context.schedd_error.empty() ? context.idle_reason : cat("the schedd does not answer: ", context.schedd_error);
-  message = with_remarks(std::move(message), ": ", {why});
+  message = join_messages(std::move(message), ": ", {why});
   if (const auto& last = self.observed().reason; !last.empty()) message += cat("; its last start ended: ", last);
   return {"JobQueued", std::move(message), job_wait::queued};
 }
@@ -163,7 +163,7 @@ container_status status_of_container(const job_fsm& self, const jobs::container_
     status.waits_for = why.kind;
     status.pulling = false;
     status.backs_off = why.backs_off;
-    status.message = with_remarks(std::move(why.message), "; ", {self.unknown_reason(), context.disk_error});
+    status.message = join_messages(std::move(why.message), "; ", {self.unknown_reason(), context.disk_error});
   }
   if (status.phase == phase::waiting && has_own_ending) status.last = state.ended;
   if (status.phase != phase::waiting) status.pulling = status.backs_off = false;
@@ -200,8 +200,8 @@ pod_status status_of(const job_fsm& pod, const status_context& context,
                     .failure = progress.failed,
                     .notices = progress.state.notices};
   if (jobs::awaits_delivery(pod.pod())) {
-    status.delivery = with_remarks("the containers have succeeded, and their output is being uploaded", "; ",
-                                   {pod.unknown_reason(), context.schedd_error});
+    status.delivery = join_messages("the containers have succeeded, and their output is being uploaded", "; ",
+                                    {pod.unknown_reason(), context.schedd_error});
   }
   status.presumed = status.phase == pod_phase::running && is_presumed_running(pod, context.now);
   if (status.presumed) status.notices.emplace_back("the job runs, and its containers' own states will come at its end");
@@ -214,17 +214,18 @@ pod_status status_of(const job_fsm& pod, const status_context& context,
 }
 
 pod_phase phase_of(const job_fsm& pod, timestamp now) {
-  const auto& kept = pod.pod();
-  if (kept.progress.failed) return pod_phase::failed;
-  if (jobs::has_result(kept)) return jobs::containers_have_succeeded(kept) ? pod_phase::succeeded : pod_phase::failed;
-  if (jobs::awaits_delivery(kept)) return pod_phase::running;
-  if (kept.progress.state.interrupted) return pod_phase::pending;
+  const auto& stored = pod.pod();
+  if (stored.progress.failed) return pod_phase::failed;
+  if (jobs::has_result(stored))
+    return jobs::containers_have_succeeded(stored) ? pod_phase::succeeded : pod_phase::failed;
+  if (jobs::awaits_delivery(stored)) return pod_phase::running;
+  if (stored.progress.state.interrupted) return pod_phase::pending;
 
   const auto has_run = [&](const jobs::container_spec& container) {
-    const auto& state = state_of(kept, container.index);
+    const auto& state = state_of(stored, container.index);
     return container.role == k8s::container_role::main && (state.started != 0 || state.ended || state.previous);
   };
-  const bool runs = is_presumed_running(pod, now) || std::ranges::any_of(kept.spec.containers, has_run);
+  const bool runs = is_presumed_running(pod, now) || std::ranges::any_of(stored.spec.containers, has_run);
   return runs ? pod_phase::running : pod_phase::pending;
 }
 
@@ -234,11 +235,11 @@ bool depends_on_context(const job_fsm& pod) {
 }
 
 std::string termination_message(const journal::termination& end) {
-  return with_remarks(end.message, ": ", {end.output});
+  return join_messages(end.message, ": ", {end.output});
 }
 
 std::string last_failure(const journal::probe_results& probes) {
-  return with_remarks(probes.failure, ": ", {probes.output});
+  return join_messages(probes.failure, ": ", {probes.output});
 }
 
 std::optional<journal::run_id> choose_run(const record& pod, std::uint32_t container, bool previous) {

@@ -2,10 +2,10 @@
 
 #include "daemon/jobs/state/job_fsm.hpp"
 
-/// A pod's status as a kubelet would give it. What interLink needs bent is bent in `api`. No IO.
+/// A pod's status as a kubelet would give it. frontends/interlink adapts it to interLink. No IO.
 namespace interlink::pods {
 
-/// What a status needs that the pod's machine does not know.
+/// What a status needs that the pod's job_fsm does not know.
 struct status_context {
   std::string_view schedd_error;  // why the schedd does not answer
   std::string_view disk_error;
@@ -20,6 +20,7 @@ enum class pod_phase : std::uint8_t { pending, running, succeeded, failed };
 /// As Kubernetes spells it.
 std::string_view name_of(pod_phase phase);
 
+/// Which program runs a container's probes.
 enum class prober_place : std::uint8_t { nowhere, daemon, runner };
 
 /// What keeps the pod's job from running a waiting container.
@@ -30,6 +31,7 @@ enum class job_wait : std::uint8_t {
   blocked,  // a limit, a hold, a suspension or an outage
 };
 
+/// A container's part of the status, which each frontend puts in its own JSON.
 struct container_status {
   jobs::container_spec spec;
   journal::phase phase = journal::phase::waiting;
@@ -37,7 +39,7 @@ struct container_status {
   std::string message;
   timestamp started = 0;
   std::optional<journal::termination> end;
-  std::optional<journal::termination> last;
+  std::optional<journal::termination> last;  // Kubernetes' lastState
   std::uint32_t restarts = 0;
   journal::probe_results probes;
   prober_place probed_by = prober_place::nowhere;
@@ -57,11 +59,11 @@ struct pod_status {
   std::string access_point;
   pod_phase phase = pod_phase::pending;
   bool deleted = false;
-  bool is_over = false;  // no more word will come of any container
+  bool is_over = false;  // no container's state will change again
   bool stages_out = false;
   bool spooled = false;
   bool adopted = false;   // from the Python plugin, or recovered from the queue
-  bool presumed = false;  // the job runs, but no word comes from its runner, so every container is taken to run
+  bool presumed = false;  // the job runs, but its runner reports nothing, so every container is taken to run
   std::string delivery;   // what the pod waits for, once its containers have succeeded
   std::optional<jobs::failure> failure;
   strings notices;  // what the pod asks for and does not get, and what the daemon cannot tell about it
@@ -72,10 +74,10 @@ struct pod_status {
 pod_status status_of(const jobs::job_fsm& pod, const status_context& context,
                      const std::vector<jobs::container_spec>& containers = {{.name = "job"}});
 pod_phase phase_of(const jobs::job_fsm& pod, timestamp now);
-/// Whether the status can change although the pod's machine does not.
+/// Whether the status can change although the pod's job_fsm does not.
 bool depends_on_context(const jobs::job_fsm& pod);
 
-/// Our words and then the container's.
+/// Our message and then the container's.
 std::string termination_message(const journal::termination& end);
 std::string last_failure(const journal::probe_results& probes);
 

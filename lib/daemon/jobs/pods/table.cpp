@@ -18,7 +18,7 @@ result<> table::load() {
   return disk_->load([this](jobs::record pod) {
     const bool deleted = was_deleted(pod.spec.uid);
     auto& self = insert(jobs::job_fsm::loaded(std::move(pod), deleted));
-    self.has_shown_result = jobs::has_result(self.pod());
+    self.has_reported_result = jobs::has_result(self.pod());
   });
 }
 

@@ -14,13 +14,14 @@ namespace interlink::pods {
 
 inline constexpr std::size_t max_pods = 100'000;
 
+/// A pod's state machine, and what the daemon keeps about the pod in memory alone.
 struct entry {
   jobs::job_fsm fsm;
-  instant last_asked = steady_now();  // by interLink, or by the command `run`
-  shared_text virtual_node;           // as in its record, or as a question about it has named it
-  bool has_been_asked = false;        // by interLink, since the daemon started
-  bool has_shown_result = false;      // after which interLink asks no more. So it may be for any result on the disk.
-  std::string rendered;               // its item of /status, or empty
+  instant last_polled = steady_now();  // by interLink, or by the command `run`
+  shared_text virtual_node;            // as in its record, or as a question about it has named it
+  bool has_been_polled = false;        // by interLink, since the daemon started
+  bool has_reported_result = false;    // after which interLink asks no more. So it may be for any result on the disk.
+  std::string rendered;                // its item of /status, or empty
   instant rendered_until;
   std::uint32_t touches = 0;  // so that a reader can tell whether it has missed one
   bool has_room = false;      // it counts against its access point's MaxJobs, and so may be submitted
@@ -45,7 +46,7 @@ class table {
   /// `visit` must not insert or erase.
   void for_each(const std::function<void(entry&)>& visit);
 
-  /// Has the pod's record saved, again and again until that succeeds. `on_flush` hears of each try of a durable save.
+  /// Has the pod's record saved, again and again until that succeeds. `on_flush` is told of each try of a durable save.
   void save(const std::string& uid, bool durably);
   callback_list<const std::string& /*uid*/, std::uint32_t /*revision*/, const result<>&> on_flush;
   /// Waits a moment for all changes so far to be in their files.
@@ -67,6 +68,7 @@ class table {
   void forget_old_deletions(timestamp now);
 
  private:
+  /// Shared by the callers of `wait_for_change` for one pod.
   struct waiting {
     io::event event;
     std::optional<error> erased;
@@ -82,7 +84,7 @@ class table {
   std::map<std::string, std::shared_ptr<waiting>, std::less<>> waiting_;
   save_list unsaved_;
   bool saving_ = false;
-  std::uint64_t save_rounds_ = 0;
+  std::uint64_t save_rounds_ = 0;  // that `save_changes` has finished
   io::event saved_;
   std::set<std::string, std::less<>> deleted_;
   std::deque<store::data_directory::deletion> deletions_;

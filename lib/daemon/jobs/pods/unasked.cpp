@@ -25,16 +25,16 @@ bool interlink_calls::add_node(std::string_view node) {
   return by_node_.try_emplace(std::string(node)).second;
 }
 
-void interlink_calls::note_question(std::string_view node, instant now) {
+void interlink_calls::record_poll(std::string_view node, instant now) {
   from_any_node_.extend(now);
   if (const auto found = by_node_.find(node); found != by_node_.end()) found->second.extend(now);
 }
 
-duration interlink_calls::time_ignored(std::string_view node, instant last_asked) const {
-  if (by_node_.size() <= 1) return from_any_node_.length_since(last_asked);
+duration interlink_calls::time_ignored(std::string_view node, instant last_polled) const {
+  if (by_node_.size() <= 1) return from_any_node_.length_since(last_polled);
   const auto found = by_node_.find(node);
   if (found == by_node_.end()) return {};
-  return found->second.length_since(last_asked);
+  return found->second.length_since(last_polled);
 }
 
 }  // namespace interlink::pods

@@ -20,10 +20,10 @@ class interlink_calls {
   bool add_node(std::string_view node);
   void record_ping(instant now) { from_any_node_.extend(now); }
   /// `node` is empty if it is not known.
-  void note_question(std::string_view node, instant now);
+  void record_poll(std::string_view node, instant now);
 
   /// For how long the pod's virtual kubelet has been calling, with no outage, since it last asked about the pod.
-  [[nodiscard]] duration time_ignored(std::string_view node, instant last_asked) const;
+  [[nodiscard]] duration time_ignored(std::string_view node, instant last_polled) const;
 
  private:
   /// Calls with no long pause between them.

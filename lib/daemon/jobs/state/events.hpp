@@ -4,7 +4,7 @@
 
 #include "daemon/jobs/state/verdict.hpp"
 
-/// What a pod's machine is told, and what it asks for.
+/// The events that job_fsm takes, and the actions that it returns.
 namespace interlink::jobs {
 
 /// Orders the calls of the schedd: a query says nothing about a submit that ended after the query began.
@@ -27,7 +27,7 @@ struct flushed {
 struct flush_failed {
   std::string why;
 };
-/// The pod is to go another way. This is ignored unless it certainly has no job.
+/// The pod is to take another route. This is ignored unless it certainly has no job.
 struct rerouted {
   route to;
 };
@@ -41,14 +41,14 @@ struct submit_ended {
   std::string job;
   std::string error_message;
   std::size_t batch_size = 1;
-  tick at = 0;
+  tick at = 0;  // when the call ended
 };
 /// The query that began at `query` shows a job with the pod's UID.
 struct job_seen {
   const job_ad* job;
   tick query = 0;
 };
-/// Every pod hears of every query. If that was `complete`, a job that it did not show is not in the queue.
+/// Every pod gets this after every query. If that was `complete`, a job that it did not show is not in the queue.
 struct query_ended {
   tick query = 0;
   bool complete = false;
@@ -82,21 +82,22 @@ using any_event = std::variant<event::flushed, event::flush_failed, event::rerou
                                event::submit_began, event::submit_ended, event::job_seen, event::query_ended,
                                event::looked_up, event::journal_grew, event::journal_collected, event::deleted>;
 
+/// A request of job_fsm's. To "answer" is to feed it the event of that name.
 struct action {
   enum class kind : std::uint8_t {
-    show,           // the pod's status has changed in something that is not stored
+    publish,        // the pod's status has changed in something that is not stored
     save,           // the record has changed
     flush,          // save it durably, and answer
     submit,         // answer as the call begins, and as it ends
     look_up,        // in the history and among the promised jobs, and answer
     watch_journal,  // there may be more in it: `journal_grew` if so
-    read_journal,   // all that is on this machine, and answer
+    read_journal,   // all that is on this host, and answer
     fetch_journal,  // all that the schedd has for `job`, and answer
     shorten_grace,  // tell the runner of `job` the record's `deletion_grace`, before any removal
-    remove,         // `job`, in the way `how`
+    remove,         // `job`, as `how` says
     release,        // `job`
     query,          // the queue again, by `due`
-    refuse,         // forget the pod, and answer its create with the machine's complaint
+    refuse,         // forget the pod, and answer its create with `job_fsm::error_message`
     forget,         // the deleted pod has no job any more
   };
 

@@ -24,17 +24,17 @@ inline constexpr int spooling_hold = 16;
 struct job_ad {
   std::string id;  // CLUSTER.PROC
   job_status status = job_status::unknown;
-  std::uint32_t attempts = 0;
-  bool marked = false;      // a runner was about to start a pod that must run only once
-  bool on_machine = false;  // it still has a shadow
-  bool staged = false;      // its input has been spooled
-  bool routed = false;      // a job router runs a copy in its place, and mirrors the copy's status with a delay
-  std::string copy_of;      // for such a copy, the job that it stands in for
+  std::uint32_t attempts = 0;  // NumShadowStarts
+  bool marked = false;         // a runner was about to start a pod that must run only once
+  bool on_machine = false;     // it still has a shadow
+  bool staged = false;         // its input has been spooled
+  bool routed = false;         // a job router runs a copy in its place, and mirrors the copy's status with a delay
+  std::string copy_of;         // for such a copy, the job that it stands in for
   bool transferring_input = false;
   bool has_completed = false;  // with its output delivered, though it may have been removed since
   int hold_code = 0;
   int hold_subcode = 0;
-  int holds = 0;
+  int holds = 0;  // NumHolds
   std::string hold_reason;
   std::string vacate_reason;
   remover removed_by = remover::someone_else;
@@ -43,9 +43,9 @@ struct job_ad {
   std::optional<int> exit_signal;
   timestamp queued = 0;
   timestamp started = 0;
-  timestamp entered = 0;   // its present status
-  timestamp as_of = 0;     // when the query began
-  std::string state_word;  // a spooled job's snapshot, as `journal::to_attribute` writes it
+  timestamp entered = 0;        // its present status
+  timestamp as_of = 0;          // when the query began
+  std::string state_attribute;  // a spooled job's snapshot, as `journal::to_attribute` writes it
 
   [[nodiscard]] bool is_active() const {
     return status == job_status::running || status == job_status::transferring || status == job_status::suspended;

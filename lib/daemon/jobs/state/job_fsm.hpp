@@ -7,8 +7,8 @@
 /// Gives a pod exactly one job, follows that to the pod's result, and leaves no job behind. Every submit, removal,
 /// fetch and verdict is decided here. It does no IO and reads no clock; docs/internals.md has the diagram.
 ///
-/// Each look at the world gives yes, no or could not tell. Only the first two may remove a job, submit a second one or
-/// end a pod. The third waits for the next query, and is kept in `unknown_reason`.
+/// Each query, search or read gives yes, no or could not tell. Only the first two may remove a job, submit a second one
+/// or end a pod. The third waits for the next query, and is kept in `unknown_reason`.
 namespace interlink::jobs {
 
 enum class stage : std::uint8_t {
@@ -30,6 +30,7 @@ struct observed_job {
   shared_text copy;             // the routed copy that runs, if it is in the same queue
 };
 
+/// One pod's state machine. The caller feeds it events and carries out the actions that `step` returns.
 class job_fsm {
  public:
   /// A pod whose record is being written. `event::flushed` must follow.
@@ -37,7 +38,7 @@ class job_fsm {
   /// A pod from the disk.
   static job_fsm loaded(record pod, bool deleted);
 
-  actions step(const any_event& happened, timestamp now);
+  actions step(const any_event& incoming, timestamp now);
 
   /// A create has been answered with 200, so a refusal must now show in the pod's status.
   void accept() { accepted_ = true; }
@@ -74,68 +75,69 @@ class job_fsm {
   [[nodiscard]] const std::string& error_message() const { return error_message_; }
   /// What could not be told, and holds the pod up.
   [[nodiscard]] const std::string& unknown_reason() const { return unknown_reason_; }
-  /// Whether the runner will add nothing to the journal that is on this machine.
+  /// Whether the runner will add nothing to the journal that is on this host.
   [[nodiscard]] bool has_whole_journal() const { return journal_is_whole_ || stage_ == stage::settled; }
 
  private:
-  enum class lookup : std::uint8_t { none, asked, missed };
+  /// The state of the search of the history for its job.
+  enum class lookup : std::uint8_t { none, pending, missed };
 
   /// What is to be judged when the journal has been collected.
-  struct inquiry {
+  struct pending_verdict {
     std::optional<job_ad> job;  // nothing: the queue has no job
     bool in_queue = false;
   };
 
   explicit job_fsm(record pod, stage at) : pod_(std::move(pod)), stage_(at) {}
 
-  // Getting a job, in machine.cpp.
-  void on(const event::flushed& happened);
-  void on(const event::flush_failed& happened);
-  void on(const event::rerouted& happened);
-  void on(const event::found_elsewhere& happened);
-  void on(const event::submit_began& happened);
-  void on(const event::submit_ended& happened);
-  void on(const event::deleted& happened);
-  void on(const event::journal_grew& happened);
-  void on(const event::journal_collected& happened);
-  void ask(action::kind what, std::string job = {});
-  void ask_for_query(timestamp due);
+  // Getting a job, in job_fsm.cpp.
+  void on(const event::flushed& incoming);
+  void on(const event::flush_failed& incoming);
+  void on(const event::rerouted& incoming);
+  void on(const event::found_elsewhere& incoming);
+  void on(const event::submit_began& incoming);
+  void on(const event::submit_ended& incoming);
+  void on(const event::deleted& incoming);
+  void on(const event::journal_grew& incoming);
+  void on(const event::journal_collected& incoming);
+  void emit(action::kind what, std::string job = {});
+  void request_query(timestamp due);
   void flush();
   void flush_result();
   [[nodiscard]] bool is_flushed() const { return flushed_revision_ == revision_; }
   void set_unknown_reason(std::string_view why);
-  void take_snapshots(const std::vector<journal::snapshot>& snapshots);
-  void collect(action::kind how, inquiry about);
+  void apply_snapshots(const std::vector<journal::snapshot>& snapshots);
+  void collect(action::kind how, pending_verdict about);
   void submit_again();
   void fail(failure why);
   void settle();
 
   // A job in the queue, in queued_job.cpp.
-  void on(const event::job_seen& happened);
-  void adopt(const job_ad& job);
-  void disown(const job_ad& job);
+  void on(const event::job_seen& incoming);
+  void bind_job(const job_ad& job);
+  void unbind_job(const job_ad& job);
   [[nodiscard]] bool is_stuck_spooling(const job_ad& job);
-  void remove_stray(const job_ad& job, tick query);
-  void note_status(const job_ad& job);
-  void take_state_attribute(const job_ad& job);
+  void remove_unwanted_job(const job_ad& job, tick query);
+  void record_status(const job_ad& job);
+  void apply_state_attribute(const job_ad& job);
   [[nodiscard]] bool is_behind_the_journal(const job_ad& job) const;
   [[nodiscard]] bool has_left_its_machine(const job_ad& job) const;
   void follow(const job_ad& job);
-  void keep_going(const job_ad& job);
+  void tend_live_job(const job_ad& job);
   void judge(const job_ad& job);
-  [[nodiscard]] bool has_succeeded_unheard(const job_ad& job) const;
-  void let_go(const job_ad& job);
+  [[nodiscard]] bool has_succeeded_unreported(const job_ad& job) const;
+  void dispose_of(const job_ad& job);
   void remove(const job_ad& job);
 
   // No job in the queue, in missing_job.cpp.
-  void on(const event::query_ended& happened);
-  void on(const event::looked_up& happened);
+  void on(const event::query_ended& incoming);
+  void on(const event::looked_up& incoming);
   void explain_absence();
 
   record pod_;
   stage stage_;
   observed_job observed_;
-  bool accepted_ = false;
+  bool accepted_ = false;  // its create has been answered
   bool is_from_disk_ = false;
   bool deleted_ = false;
   bool stopping_for_deletion_ = false;
@@ -143,25 +145,26 @@ class job_fsm {
   bool journal_is_whole_ = false;
   bool has_flushed_result_ = false;  // or has asked for that
   std::uint32_t revision_ = 0;
-  std::uint32_t flushed_revision_ = 0;
+  std::uint32_t flushed_revision_ = 0;  // the latest that is known to be on the disk
   lookup lookup_ = lookup::none;
-  bool is_looking_again_ = false;
-  std::uint8_t refusals_ = 0;
+  bool is_looking_again_ = false;  // a second query rules out a job that a factory has just made
+  std::uint8_t refusals_ = 0;      // in a row, of submits with this pod alone
   std::uint16_t batch_limit_ = UINT16_MAX;
-  tick blind_until_ = 0;  // a query that began by then tells nothing
-  tick last_seen_ = 0;    // the last query that showed a job that is, or may become, the pod's
-  tick absent_at_ = 0;    // the last that showed none
-  timestamp spooling_since_ = 0;
-  timestamp abridged_since_ = 0;  // since when the state attribute has been ahead of what is known, without its words
-  shared_text abandoned_job_;     // its removal has been asked for, on condition that it is still spooling
+  tick stale_through_ = 0;        // a query that began by then tells nothing
+  tick last_seen_ = 0;            // the last query that showed a job that is, or may become, the pod's
+  tick absent_at_ = 0;            // the last that showed none
+  timestamp spooling_since_ = 0;  // 0 unless its job is on the spooling hold
+  timestamp abridged_since_ =
+      0;                       // since when the state attribute has been ahead of what is known, without its messages
+  shared_text abandoned_job_;  // its removal has been asked for, on condition that it is still spooling
   shared_text error_message_;
   shared_text unknown_reason_;
-  std::unique_ptr<inquiry> inquiry_;
+  std::unique_ptr<pending_verdict> pending_verdict_;
   std::unique_ptr<failure> likely_failure_;  // stands if the job then leaves without a trace
 
   // For the length of a step.
   timestamp now_ = 0;
-  actions* asked_ = nullptr;
+  actions* actions_ = nullptr;
 };
 
 }  // namespace interlink::jobs

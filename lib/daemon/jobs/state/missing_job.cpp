@@ -1,23 +1,23 @@
-// The machine's part for a pod of which a query shows no job.
+// job_fsm's part for a pod of which a query shows no job.
 #include "daemon/jobs/state/job_fsm.hpp"
 #include "daemon/jobs/state/progress.hpp"
 
 namespace interlink::jobs {
 
-void job_fsm::on(const event::query_ended& happened) {
+void job_fsm::on(const event::query_ended& incoming) {
   if (stage_ == stage::unsubmitted) {
-    if (deleted_) return ask(action::kind::forget);
+    if (deleted_) return emit(action::kind::forget);
     if (auto verdict = expiry(pod_, now_)) fail(std::move(*verdict));
     if (has_result(pod_)) settle();
     return;
   }
   const bool may_have_a_job = stage_ == stage::submitted || stage_ == stage::uncertain;
-  const bool shows_none = happened.complete && happened.query > blind_until_ && happened.query != last_seen_;
+  const bool shows_none = incoming.complete && incoming.query > stale_through_ && incoming.query != last_seen_;
   if (!may_have_a_job || !shows_none) return;
 
-  if (deleted_) return ask(action::kind::forget);
-  if (lookup_ == lookup::asked) return;
-  absent_at_ = happened.query;
+  if (deleted_) return emit(action::kind::forget);
+  if (lookup_ == lookup::pending) return;
+  absent_at_ = incoming.query;
   collect(action::kind::read_journal, {});
 }
 
@@ -28,8 +28,8 @@ void job_fsm::explain_absence() {
   // Only the history can tell the id of a job that came and went unseen.
   if (has_result(pod_) && stage_ == stage::submitted) return settle();
   if (lookup_ != lookup::missed) {
-    lookup_ = lookup::asked;
-    return ask(action::kind::look_up);
+    lookup_ = lookup::pending;
+    return emit(action::kind::look_up);
   }
 
   lookup_ = lookup::none;
@@ -41,26 +41,26 @@ void job_fsm::explain_absence() {
   settle();
 }
 
-void job_fsm::on(const event::looked_up& happened) {
-  if (lookup_ != lookup::asked) return;
+void job_fsm::on(const event::looked_up& incoming) {
+  if (lookup_ != lookup::pending) return;
   lookup_ = lookup::none;
   if (deleted_ || last_seen_ > absent_at_) return;
-  if (!happened.error_message.empty())
-    return set_unknown_reason("nobody can tell what became of its job: " + happened.error_message);
+  if (!incoming.error_message.empty())
+    return set_unknown_reason("nobody can tell what became of its job: " + incoming.error_message);
   set_unknown_reason("");
 
-  if (happened.job) {
-    adopt(*happened.job);
-    return collect(action::kind::read_journal, {happened.job, false});
+  if (incoming.job) {
+    bind_job(*incoming.job);
+    return collect(action::kind::read_journal, {incoming.job, false});
   }
-  if (happened.may_yet_appear) {
+  if (incoming.may_yet_appear) {
     is_looking_again_ = false;
     return;
   }
   // A factory may have made the job between the query and now, so it takes another query to be sure.
-  if (happened.had_factories && !std::exchange(is_looking_again_, true)) {
-    blind_until_ = happened.at;
-    return ask_for_query(now_);
+  if (incoming.had_factories && !std::exchange(is_looking_again_, true)) {
+    stale_through_ = incoming.at;
+    return request_query(now_);
   }
   lookup_ = lookup::missed;
   collect(action::kind::read_journal, {});

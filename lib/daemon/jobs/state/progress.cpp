@@ -52,7 +52,7 @@ void go_back_to(std::uint32_t attempt, pod_progress& progress) {
 }
 
 /// The verdicts of the probes that the daemon runs are not in the runner's snapshots.
-void keep_daemon_verdicts(const journal::snapshot& old, journal::snapshot& fresh) {
+void preserve_daemon_probe_results(const journal::snapshot& old, journal::snapshot& fresh) {
   for (std::size_t index = 0; index < std::min(old.containers.size(), fresh.containers.size()); ++index) {
     const auto& before = old.containers[index];
     auto& after = fresh.containers[index];
@@ -63,7 +63,7 @@ void keep_daemon_verdicts(const journal::snapshot& old, journal::snapshot& fresh
   }
 }
 
-/// Once a failure has been reported, later word of the containers must not turn it into a success.
+/// Once a failure has been reported, later states of the containers must not turn it into a success.
 void discount_late_endings(const journal::snapshot& known, journal::snapshot& fresh) {
   for (std::size_t index = 0; index < fresh.containers.size(); ++index) {
     const bool was_over = index < known.containers.size() && known.containers[index].now == phase::terminated;
@@ -82,7 +82,7 @@ bool declines_to_rerun(const journal::snapshot& state) {
   return state.interrupted && state.containers.empty() && state.requeued.empty();
 }
 
-/// A job's ad has the reason, and not the words.
+/// A job's ad has the reason, and not the message.
 std::optional<failure> failure_of_the_runner(const journal::snapshot& state, timestamp now) {
   const auto& reason = state.failure_reason;
   if (state.failure.empty() && reason.empty()) return std::nullopt;
@@ -97,14 +97,14 @@ bool has_lost_its_output(const record& pod, const journal::snapshot& later) {
   return !later.done && (awaits_delivery(pod) || had_succeeded_unseen);
 }
 
-bool take_snapshot(record& pod, journal::snapshot state, timestamp now) {
+bool apply_snapshot(record& pod, journal::snapshot state, timestamp now) {
   auto& known = pod.progress.state;
   // HTCondor runs a job again if it loses the end of an attempt. The result of that attempt stands all the same.
   const bool is_an_earlier_result = state.done && state.at.attempt < known.at.attempt && !has_result(pod);
   if (is_an_earlier_result) go_back_to(state.at.attempt, pod.progress);
   if (!is_newer(state, known)) return false;
   if (state.at.attempt == known.at.attempt) {
-    keep_daemon_verdicts(known, state);
+    preserve_daemon_probe_results(known, state);
     if (known.interrupted && !state.done) state.interrupted = true;
   } else {
     const bool follows_another = known.at.attempt > 0 || declines_to_rerun(state);
@@ -177,7 +177,7 @@ failure eviction(const record& pod, timestamp now) {
           now};
 }
 
-bool take_snapshots(record& pod, std::span<const journal::snapshot> snapshots, timestamp now) {
+bool apply_snapshots(record& pod, std::span<const journal::snapshot> snapshots, timestamp now) {
   journal::position last_result;
   for (const auto& state : snapshots) {
     if (state.done) last_result = state.at;
@@ -186,12 +186,12 @@ bool take_snapshots(record& pod, std::span<const journal::snapshot> snapshots, t
   for (const auto& state : snapshots) {
     // A runner that could not leave its mark has run again, and may have delivered what an earlier attempt lost.
     const bool is_overtaken = state.at < last_result && has_lost_its_output(pod, state);
-    if (!is_overtaken) changed = take_snapshot(pod, state, now) || changed;
+    if (!is_overtaken) changed = apply_snapshot(pod, state, now) || changed;
   }
   return changed;
 }
 
-void take_success_from_ad(record& pod, const job_ad& job, timestamp now) {
+void apply_success_from_ad(record& pod, const job_ad& job, timestamp now) {
   auto& state = pod.progress.state;
   for (const auto& each : pod.spec.containers) {
     if (each.index >= state.containers.size()) state.containers.resize(each.index + 1);

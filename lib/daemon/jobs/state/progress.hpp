@@ -20,8 +20,8 @@ failure eviction(const record& pod, timestamp now);
 failure lost_output(std::string_view cause, timestamp now);
 
 /// Takes in the snapshots that are not out of date, oldest first. Returns whether anything changed.
-bool take_snapshots(record& pod, std::span<const journal::snapshot> snapshots, timestamp now);
+bool apply_snapshots(record& pod, std::span<const journal::snapshot> snapshots, timestamp now);
 /// Ends each container that the journal leaves open, for a job whose runner has exited with 0.
-void take_success_from_ad(record& pod, const job_ad& job, timestamp now);
+void apply_success_from_ad(record& pod, const job_ad& job, timestamp now);
 
 }  // namespace interlink::jobs

@@ -24,6 +24,7 @@ struct route {
 };
 BOOST_DESCRIBE_STRUCT(route, (), (access_point, spooled))
 
+/// What the daemon needs to know of a container after the plan has gone.
 struct container_spec {
   std::string name;
   shared_text image;
@@ -36,14 +37,15 @@ struct container_spec {
 };
 BOOST_DESCRIBE_STRUCT(container_spec, (), (name, image, role, index, probed, source))
 
+/// The part of a record that never changes.
 struct pod_spec {
   int version = record_version;
   std::string uid;
   std::string name;
   shared_text namespace_name;
   timestamp created = 0;
-  timestamp deadline = 0;
-  int queue_timeout = 0;
+  timestamp deadline = 0;  // from activeDeadlineSeconds; 0 for none
+  int queue_timeout = 0;   // in seconds; 0 for none
   k8s::restart_policy restart = k8s::restart_policy::never;
   bool spooled = false;
   std::vector<container_spec> containers;
@@ -52,7 +54,7 @@ struct pod_spec {
   /// For a job of the Python plugin, its .jid file below the data directory. Such a pod's containers are not known.
   shared_text adopted_from;
   shared_text access_point;
-  int hold_timeout = 0;
+  int hold_timeout = 0;      // in seconds; 0 for the default
   bool own_network = false;  // its machine's address is not the pod's
   shared_text node;          // if the daemon took the pod as that node, and not through /create
   /// The record was made from a job in the queue that the data directory did not know. Its containers are not known.
@@ -84,10 +86,11 @@ struct failure {
 };
 BOOST_DESCRIBE_STRUCT(failure, (), (reason, message, code, time))
 
+/// The part of a record that is written again at each change.
 struct pod_progress {
-  std::string job;
-  journal::snapshot state;  // attempt 0 until the runner has spoken
-  std::vector<earlier_runs> earlier;
+  std::string job;                    // CLUSTER.PROC; empty until it is known
+  journal::snapshot state;            // attempt 0 until the runner's first snapshot
+  std::vector<earlier_runs> earlier;  // by container
   std::optional<failure> failed;
   bool settled = false;               // the job has left the queue, or there will never be one
   bool delivered = false;             // HTCondor has uploaded the output that the runner left to it

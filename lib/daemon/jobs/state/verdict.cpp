@@ -48,13 +48,13 @@ bool held_for_a_url(const record& pod, const job_ad& job) {
   return lacks_input && names_a_url && !pod.spec.job.inputs.empty();
 }
 
-/// Each plugin has words of its own. Those that are not known here may pass.
-bool is_lasting_transfer_fault(std::string_view words) {
+/// Each plugin has messages of its own. Those that are not known here may pass.
+bool is_lasting_transfer_fault(std::string_view message) {
   constexpr std::array passing{"error: 408", "error: 429"};
   constexpr std::array lasting{"error: 4", "couldn't open file", "not found",    "no such file", "does not exist",
                                "denied",   "forbidden",          "unauthorized", "unsupported"};
-  const auto is_said = [lower = lowercase(words)](std::string_view phrase) { return lower.contains(phrase); };
-  return std::ranges::none_of(passing, is_said) && std::ranges::any_of(lasting, is_said);
+  const auto is_mentioned = [lower = lowercase(message)](std::string_view phrase) { return lower.contains(phrase); };
+  return std::ranges::none_of(passing, is_mentioned) && std::ranges::any_of(lasting, is_mentioned);
 }
 
 std::optional<failure> verdict_on_hold(const record& pod, const job_ad& job, timestamp now) {
@@ -82,9 +82,10 @@ std::optional<failure> verdict_on_hold(const record& pod, const job_ad& job, tim
   if (job.awaits_input() && !pod.adopted()) return std::nullopt;
 
   // Many sites lift a hold by themselves.
-  const std::int64_t patience = pod.hold_timeout();
-  if (job.as_of < job.entered + (patience * one_second)) return std::nullopt;
-  return failure{"JobHeld", cat(message, "; it was not released within ", patience, " s (Job.HoldTimeoutSeconds)"),
+  const std::int64_t timeout_seconds = pod.hold_timeout();
+  if (job.as_of < job.entered + (timeout_seconds * one_second)) return std::nullopt;
+  return failure{"JobHeld",
+                 cat(message, "; it was not released within ", timeout_seconds, " s (Job.HoldTimeoutSeconds)"),
                  killed_code, now};
 }
 
@@ -146,20 +147,20 @@ timestamp release_time(const job_ad& job) {
   return job.entered + (std::min(10 << doublings, 300) * one_second);
 }
 
-std::optional<removal> way_out(const job_ad& job, std::int64_t patience, timestamp now) {
+std::optional<removal> next_removal(const job_ad& job, std::int64_t timeout_seconds, timestamp now) {
   if (job.status != job_status::removed) return removal::plain;
-  const bool overdue = now >= job.entered + (patience * one_second);
+  const bool overdue = now >= job.entered + (timeout_seconds * one_second);
   // A spooled job that another has removed stays in the queue, for its journal's sake.
   const bool left_in_spool = job.staged && !job.on_machine && !job.removed_by_daemon();
   if (overdue || left_in_spool || job.half_submitted()) return removal::forced;
   return std::nullopt;
 }
 
-std::optional<removal> way_out_for_stray(const job_ad& job, timestamp now) {
+std::optional<removal> next_removal_of_unwanted(const job_ad& job, timestamp now) {
   // A routed copy is the router's, which removes it when the original goes.
   if (!job.copy_of.empty()) return std::nullopt;
   constexpr std::int64_t max_grace = 660;
-  return way_out(job, max_grace, now);
+  return next_removal(job, max_grace, now);
 }
 
 bool is_worth_recovering(const job_ad& job) {

@@ -3,7 +3,7 @@
 #include "daemon/jobs/state/job_ad.hpp"
 #include "daemon/jobs/state/record.hpp"
 
-/// What HTCondor's word on a job means for a pod that has no result, and for the job itself.
+/// What a job's ad means for a pod that has no result, and for the job itself.
 namespace interlink::jobs {
 
 /// The failure that the ad amounts to, unless the journal has a result that has yet to be read.
@@ -25,10 +25,10 @@ enum class removal : std::uint8_t {
 };
 
 /// The next step in getting rid of a job; nothing while it is leaving by itself. It is forced out when it has been
-/// stopping for `patience` seconds.
-std::optional<removal> way_out(const job_ad& job, std::int64_t patience, timestamp now);
+/// stopping for `timeout_seconds` seconds.
+std::optional<removal> next_removal(const job_ad& job, std::int64_t timeout_seconds, timestamp now);
 /// The same for a job that its pod does not want.
-std::optional<removal> way_out_for_stray(const job_ad& job, timestamp now);
+std::optional<removal> next_removal_of_unwanted(const job_ad& job, timestamp now);
 /// Whether a job of which the data directory knows nothing may be somebody's work, or hold its result.
 bool is_worth_recovering(const job_ad& job);
 

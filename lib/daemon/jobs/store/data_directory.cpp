@@ -23,7 +23,7 @@ constexpr std::size_t compact_size = 64 << 10;
 /// For more paths than this, one flush of the file system costs less than one for each.
 constexpr std::size_t max_single_flushes = 24;
 /// A daemon that is killed as it starts a tool leaves the lock with that child for a moment.
-constexpr duration lock_patience = 3s;
+constexpr duration lock_timeout = 3s;
 
 struct stored_schedds {
   static constexpr int newest_version = 1;
@@ -47,7 +47,7 @@ result<> flush_paths(strings paths, int any_file) {
 }
 
 /// The room that a streamed journal has been given beyond its end.
-void free_room_ahead(const std::string& path) {
+void free_preallocation(const std::string& path) {
   if (const auto file = io::open(path, O_WRONLY))
     std::ignore = ftruncate(file->get(), static_cast<off_t>(file->size()));
 }
@@ -90,7 +90,7 @@ task<result<std::unique_ptr<data_directory>>> data_directory::open(std::string r
   // A shared directory such as /tmp, or a volume that is another user's, keeps its mode. Ours inside it are private.
   if (struct stat status{}; stat(top.c_str(), &status) == 0 && (status.st_mode & S_ISVTX) == 0)
     chmod(top.c_str(), 0700);
-  auto lock = co_await io::lock_file(top + "/lock", steady_now() + lock_patience);
+  auto lock = co_await io::lock_file(top + "/lock", steady_now() + lock_timeout);
   if (!lock && lock.error().kind == fault::unavailable)
     co_return fail("another daemon is using the data directory " + top);
   if (!lock) co_return std::unexpected(lock.error());
@@ -203,18 +203,18 @@ void data_directory::add_virtual_node(const std::string& name) {
   queue([path = cat(root_, "/virtual-nodes/", name)] { return io::write_file(path, ""); });
 }
 
-task<> data_directory::watch_room() {
+task<> data_directory::poll_free_space() {
   static constexpr metrics::family free_bytes{"interlink_data_disk_free_bytes",
                                               "The room on the data directory's disk."};
   static constexpr metrics::family size_bytes{"interlink_data_disk_size_bytes",
                                               "The size of the data directory's disk."};
   for (;; co_await io::sleep_for(error_message_.empty() ? 1s : 5s)) {
     result<> room;
-    std::optional<disk_room> disk;
+    std::optional<disk_usage> disk;
     co_await io::offload([&] {
       reserve_.adjust();
       room = reserve_.status();
-      disk = room_of_disk(root_);
+      disk = usage_of_disk(root_);
     });
     if (disk) {
       metrics::gauge(free_bytes) = disk->free_bytes;
@@ -226,7 +226,7 @@ task<> data_directory::watch_room() {
   }
 }
 
-void data_directory::note_lack_of_room() {
+void data_directory::release_reserve() {
   queue([this] {
     reserve_.give_back();
     return result<>();
@@ -267,7 +267,7 @@ task<result<>> data_directory::save(const jobs::record& pod, bool durably) {
   const auto& uid = pod.spec.uid;
   auto work = [this, uid, line = to_line(pod.progress), settled = pod.progress.settled] {
     if (settled) unlink(plan_path(uid).c_str());
-    if (settled) free_room_ahead(journal_path(uid));
+    if (settled) free_preallocation(journal_path(uid));
     auto saved = append_progress(record_path(uid), line);
     const bool lacks_room = !saved && (errno == ENOSPC || errno == EDQUOT);
     if (lacks_room) reserve_.give_back();

@@ -48,9 +48,9 @@ class data_directory {
   [[nodiscard]] bool busy() const { return applying_; }
 
   /// Polls the disk's free space until it is cancelled.
-  task<> watch_room();
+  task<> poll_free_space();
   /// A write has found no room.
-  void note_lack_of_room();
+  void release_reserve();
   /// Names the disk while it is full; otherwise empty.
   [[nodiscard]] const std::string& error_message() const { return error_message_; }
 

@@ -13,14 +13,14 @@ constexpr std::uint64_t largest_reserve = 32 << 20;
 
 }  // namespace
 
-std::optional<disk_room> room_of_disk(const std::string& directory) {
+std::optional<disk_usage> usage_of_disk(const std::string& directory) {
   struct statvfs disk{};
   if (statvfs(directory.c_str(), &disk) != 0 || disk.f_blocks == 0) return std::nullopt;
-  return disk_room{.free_bytes = disk.f_bavail * disk.f_frsize, .size_bytes = disk.f_blocks * disk.f_frsize};
+  return disk_usage{.free_bytes = disk.f_bavail * disk.f_frsize, .size_bytes = disk.f_blocks * disk.f_frsize};
 }
 
 void reserve::adjust() {
-  const auto disk = room_of_disk(directory_);
+  const auto disk = usage_of_disk(directory_);
   if (!disk) return;
   const auto size = std::min(largest_reserve, disk->size_bytes / 8);
   const auto room = disk->free_bytes;

@@ -7,13 +7,13 @@
 
 namespace interlink::store {
 
-struct disk_room {
+struct disk_usage {
   std::uint64_t free_bytes = 0;
   std::uint64_t size_bytes = 0;
 };
 
 /// Nothing if the disk does not tell. It blocks.
-std::optional<disk_room> room_of_disk(const std::string& directory);
+std::optional<disk_usage> usage_of_disk(const std::string& directory);
 
 /// A file that takes up room, so that a disk which others have filled can be given some back for the pods that run.
 /// Its calls block, and are for one thread at a time.

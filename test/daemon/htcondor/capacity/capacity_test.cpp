@@ -73,9 +73,9 @@ TEST_CASE("accelerators that have left the pool read as zero, unless the source 
 }
 
 TEST_CASE("a script's figure comes out as the lesser of itself and its quota") {
-  for_all([](std::uint32_t given, std::uint32_t most) {
+  for_all([](std::uint32_t given, std::uint32_t maximum) {
     const auto cpu = cat(given, *rc::gen::element<std::string>("", "m", "k"));
-    const auto quota = quantity::parse(cat(most, *rc::gen::element<std::string>("", "m")));
+    const auto quota = quantity::parse(cat(maximum, *rc::gen::element<std::string>("", "m")));
     const auto report = capacity::read_report(cat(R"({"resources":{"cpu":")", cpu, "\"}}"));
     RC_ASSERT(quantity::parse(capacity::within_quota(report->resources, {.cpu = quota}).cpu) ==
               std::min(quantity::parse(cpu), quota));
@@ -126,7 +126,7 @@ TEST_CASE("the Node's address is one that others can reach, if there is one") {
 TEST_CASE("each figure that an outage sets to zero is sent again after it") {
   const capacity::figures counted{.cpu = "8", .memory = "1Gi", .pods = "8"};
   const capacity::figures without_pods{.cpu = "8"};
-  capacity::room_for_pods room;
+  capacity::outage_capacity room;
   CHECK(room.withdraw(counted) == capacity::figures{.pods = "0"});
   CHECK(room.is_withdrawn());
   CHECK(room.restore(counted) == counted);

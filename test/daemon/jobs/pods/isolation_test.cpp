@@ -38,7 +38,7 @@ class throwing_schedd final : public schedd::connection {
                       std::function<void(std::string_view)> /*sink*/) override {
     co_return fail("unexpected");
   }
-  task<result<>> set_attribute(strings /*jobs*/, std::string /*name*/, std::string /*word*/) override {
+  task<result<>> set_attribute(strings /*jobs*/, std::string /*name*/, std::string /*value*/) override {
     co_return fail("unexpected");
   }
 

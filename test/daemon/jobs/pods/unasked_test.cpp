@@ -32,7 +32,7 @@ TEST_CASE("with two interLinks, only questions about a pod's own node count") {
   CHECK((calls.add_node("a") && calls.add_node("b") && !calls.add_node("a") && !calls.add_node("")));
   for (auto now = first_call; now <= first_call + 2h; now += 5s) {
     calls.record_ping(now);
-    calls.note_question("a", now);
+    calls.record_poll("a", now);
   }
   CHECK(calls.time_ignored("a", first_call) == 2h);
   CHECK(calls.time_ignored("b", first_call) == 0s);
@@ -44,15 +44,15 @@ TEST_CASE("a pod is never ignored for longer than since the last question about 
     pods::interlink_calls calls;
     calls.add_node("a");
     auto now = first_call;
-    auto last_asked = now;
+    auto last_polled = now;
     for (const auto& [seconds, what] : steps) {
       now += seconds * 1s;
-      if (what % 4 == 0) last_asked = now;
-      if (what % 4 <= 1) calls.note_question("a", now);
+      if (what % 4 == 0) last_polled = now;
+      if (what % 4 <= 1) calls.record_poll("a", now);
       if (what % 4 == 2) calls.record_ping(now);
       if (what == 3) calls.add_node("b");
-      const auto ignored = calls.time_ignored("a", last_asked);
-      const bool is_in_range = ignored >= 0s && ignored <= now - last_asked;
+      const auto ignored = calls.time_ignored("a", last_polled);
+      const bool is_in_range = ignored >= 0s && ignored <= now - last_polled;
       RC_ASSERT(is_in_range);
     }
   });

@@ -60,14 +60,16 @@ TEST_CASE("a job that was killed for its memory is released after a back-off, if
 
 TEST_CASE("a routed copy is never a stray, and its state is the pod's") {
   rehearsed_pod pod(restart_policy::never, true);
-  const job_ad copy{
-      .id = "2.0", .status = running, .copy_of = "1.0", .state_word = journal::to_attribute(rehearsed_pod::running(1))};
+  const job_ad copy{.id = "2.0",
+                    .status = running,
+                    .copy_of = "1.0",
+                    .state_attribute = journal::to_attribute(rehearsed_pod::running(1))};
   CHECK(pod.see(copy).empty());
   CHECK(pod.see({.status = idle, .routed = true}).empty());
   CHECK((journal::has_begun(pod.fsm.pod().progress.state) && !jobs::has_result(pod.fsm.pod())));
   CHECK(pod.fsm.running_job() == "2.0");
   CHECK(pod.see({.id = "3.0", .status = idle}) == "remove");
-  CHECK_FALSE(jobs::way_out_for_stray(copy, 0));
+  CHECK_FALSE(jobs::next_removal_of_unwanted(copy, 0));
 }
 
 TEST_CASE("an input is fetched again unless the plugin's words are final") {

@@ -254,7 +254,7 @@ class pool {
     ++state_.at.sequence;
     if (each.spooled) sandbox_.push_back(state_);
     if (!each.spooled && !stream_is_lost_) streamed.push_back(state_);
-    if (each.spooled && has_chirp && through_chirp) each.ad.state_word = journal::to_attribute(state_);
+    if (each.spooled && has_chirp && through_chirp) each.ad.state_attribute = journal::to_attribute(state_);
   }
 
   dice* chance_;

@@ -143,17 +143,17 @@ class life {
 
   // The daemon around the machine.
 
-  void dispatch(const jobs::any_event& happened) {
+  void dispatch(const jobs::any_event& incoming) {
     if (!pod_) return;
-    for (const auto& next : pod_->step(happened, now())) carry_out(next);
+    for (const auto& next : pod_->step(incoming, now())) carry_out(next);
   }
 
   /// Whether the evidence was there counts as of the look, since nobody can know what came after.
-  call answer(jobs::any_event happened, bool came_after_the_look = false) {
+  call answer(jobs::any_event incoming, bool came_after_the_look = false) {
     const bool evidence = pool_.has_evidence_of_success() && !came_after_the_look;
-    return {[this, happened = std::move(happened), evidence] {
+    return {[this, incoming = std::move(incoming), evidence] {
       evidence_was_there_ = evidence;
-      dispatch(happened);
+      dispatch(incoming);
       return call{};
     }};
   }
@@ -175,7 +175,7 @@ class life {
         return;
       case kind::shorten_grace:
       case kind::release:
-      case kind::show:
+      case kind::publish:
       case kind::query: return;
     }
   }
@@ -275,7 +275,7 @@ class life {
       const auto is_the_pods = [&] { return pod_ && access_point() == where; };
       if (is_the_pods()) evidence_was_there_ = evidence;
       for (const auto& ad : ads) {
-        const auto how = is_the_pods() ? std::nullopt : jobs::way_out_for_stray(ad, now());
+        const auto how = is_the_pods() ? std::nullopt : jobs::next_removal_of_unwanted(ad, now());
         if (how) begin_removal(ad.id, *how);
         if (is_the_pods()) dispatch(event::job_seen{&ad, began});
       }
@@ -344,10 +344,10 @@ class life {
     const auto* const error_message =
         is_unreadable && planted_ != defect::unreadable_journal_is_empty ? "cannot read" : "";
     const bool fetch_was_early = is_awaited && std::exchange(fetched_before_the_evidence_, false);
-    const auto told = is_awaited ? answer(event::journal_collected{found, error_message}, fetch_was_early)
-                                 : answer(event::journal_grew{found, error_message});
-    return {[this, told] {
-      told.next();
+    const auto reason = is_awaited ? answer(event::journal_collected{found, error_message}, fetch_was_early)
+                                   : answer(event::journal_grew{found, error_message});
+    return {[this, reason] {
+      reason.next();
       is_reading_ = false;
       if (waits_for_read_) begin_read(true);
       return call{};
