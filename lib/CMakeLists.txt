@@ -40,7 +40,7 @@ interlink_module(daemon/htcondor/capacity
 interlink_module(daemon/jobs/journals
   USES common/util common/io common/journal common/link daemon/config daemon/jobs/store daemon/htcondor/schedd)
 interlink_module(daemon/jobs/pods
-  USES common/util common/journal common/probe daemon/jobs/state daemon/jobs/store daemon/htcondor/schedd
+  USES common/util common/io common/journal common/probe daemon/jobs/state daemon/jobs/store daemon/htcondor/schedd
        daemon/jobs/journals)
 interlink_module(daemon/tls USES common/util common/io LIBRARIES openssl::static)
 interlink_module(daemon/server USES common/util common/io daemon/tls)

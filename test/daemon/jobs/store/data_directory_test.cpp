@@ -24,7 +24,10 @@ TEST_CASE("a data directory of format 1 opens whole") {
   const auto pod = load_all(*disk).at("running");
   const auto stored = source_file("test/formats/1/pods/running/record");
   CHECK(stored.starts_with(jobs::to_line(pod.spec) + "\n"));
-  CHECK(stored.ends_with(jobs::to_line(pod.progress)));
+  // Its snapshot gains a version as it is read.
+  auto progress = pod.progress;
+  CHECK(std::exchange(progress.state.version, 0) == journal::snapshot_version);
+  CHECK(stored.ends_with(jobs::to_line(progress)));
   CHECK(disk->load_deletions().value().at(0).uid == "gone");
   CHECK(disk->load_schedds().value().empty());
 }
