@@ -51,7 +51,7 @@ void render(const rehearsed_pod& pod) {
 void fuzz_http(std::string_view bytes) {
   http::request request;
   http::request_reader reader(request);
-  require(reader.take(bytes).value_or(0) <= bytes.size());
+  require(reader.feed(bytes).value_or(0) <= bytes.size());
   (void)http_client::follow({.host = "h", .port = 1, .target = "/a/b?c"}, bytes);
 }
 

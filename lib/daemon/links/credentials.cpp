@@ -26,8 +26,8 @@ result<credentials> read_credentials(const std::string& data_directory) {
 }
 
 result<credentials> read_or_make_credentials(const std::string& data_directory) {
-  auto kept = read_credentials(data_directory);
-  if (kept || kept.error().kind != fault::not_found) return kept;
+  auto loaded = read_credentials(data_directory);
+  if (loaded || loaded.error().kind != fault::not_found) return loaded;
   return tls::make_self_signed("interlink-htcondor").and_then([&](const tls::identity& made) {
     credentials fresh{.certificate = made.certificate, .key = made.key, .secret = io::random_hex(64)};
     const auto written = io::replace_file(credentials_path(data_directory), stored::encode(fresh));
@@ -47,7 +47,7 @@ result<plan::link_target> describe_target(const config::link_settings& link, con
     const http_client::url where{.host = is_any ? own_address : link.address,
                                  .port = static_cast<std::uint16_t>(link.port)};
     target.url = "https://" + http_client::authority(where);
-    // With no Ingress in between, nobody else is to be believed.
+    // With no Ingress in between, runners trust only the daemon's own certificate.
     target.authorities = own.certificate;
   }
   if (link.ca_file.empty()) return target;

@@ -3,7 +3,7 @@
 #include "daemon/jobs/state/record.hpp"
 #include "daemon/tls/certificates.hpp"
 
-/// The ways into a running pod, all of which go through its link.
+/// The daemon's end of the links, over which exec, attach, port-forward and stats reach a running pod.
 namespace interlink::links {
 
 /// link.json of the data directory. Running jobs know the daemon by it, so it is never replaced.

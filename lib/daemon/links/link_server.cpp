@@ -8,11 +8,11 @@
 namespace interlink::links {
 namespace {
 
-/// These hold until a caller has proved itself. A link no longer counts as a connection.
-constexpr http::limits for_strangers{
-    .name = "link", .connections = 2048, .request = 10s, .send = 10s, .idle = 1s, .guarded = true};
+/// These hold until a caller has authenticated. A link no longer counts as a connection.
+constexpr http::limits handshake_limits{
+    .name = "link", .connections = 2048, .request = 10s, .send = 10s, .idle = 1s, .requires_auth = true};
 /// Longer than a runner pauses between its calls.
-constexpr duration link_patience = 16s;
+constexpr duration link_wait_timeout = 16s;
 constexpr duration sweep_period = 2s;
 /// Each may hold a large window of memory.
 constexpr std::size_t max_sessions = 1024;
@@ -20,9 +20,9 @@ constexpr std::size_t max_sessions = 1024;
 constexpr metrics::family links_up{"interlink_links_up", "Pods whose runner has a link to the daemon."};
 constexpr metrics::family links_refused{"interlink_link_refusals_total", "Calls of the link's port that were refused."};
 
-http::reply turn_away(unsigned status, std::string_view why) {
+http::reply reject_runner(unsigned status, std::string_view reason) {
   ++metrics::counter(links_refused);
-  return {.status = status, .content_type = "text/plain", .body = cat(link::unknown_caller, ": ", why)};
+  return {.status = status, .content_type = "text/plain", .body = cat(link::unknown_caller, ": ", reason)};
 }
 
 std::string accept_key(std::string_view key) {
@@ -35,17 +35,17 @@ std::string accept_key(std::string_view key) {
 link_server::link_server(const config::settings& config, pods::service& pods)
     : config_(&config),
       pods_(&pods),
-      listener_([this](http::request& call) { return answer(&call); }, for_strangers),
-      sessions_("sessions", "sessions", max_sessions, link::max_session_streams) {}
+      sessions_("sessions", "sessions", max_sessions, link::max_session_streams),
+      listener_([this](http::request& call) { return handle_handshake(&call); }, handshake_limits) {}
 
 result<> link_server::start(const std::string& own_address) {
   if (!config_->link) return {};
-  auto kept = read_or_make_credentials(config_->data_directory);
-  if (!kept) return std::unexpected(kept.error());
-  own_ = std::move(*kept);
-  const auto target = describe_target(*config_->link, own_, own_address);
+  auto loaded = read_or_make_credentials(config_->data_directory);
+  if (!loaded) return std::unexpected(loaded.error());
+  credentials_ = std::move(*loaded);
+  const auto target = describe_target(*config_->link, credentials_, own_address);
   if (!target) return std::unexpected(target.error());
-  const auto secured = tls::context::for_server({own_.certificate, own_.key});
+  const auto secured = tls::context::for_server({credentials_.certificate, credentials_.key});
   if (!secured) return fail("link.json of the data directory: " + secured.error().message);
   listener_.secure_with(*secured);
   const auto listening = listener_.listen(config_->link->address, config_->link->port);
@@ -54,45 +54,45 @@ result<> link_server::start(const std::string& own_address) {
   new_plans_ = pods_->on_new_plan.subscribe([this, common = *target](const jobs::pod_spec& spec, plan::pod_plan& plan) {
     plan.link = common;
     plan.link->pod = spec.uid;
-    plan.link->secret = secret_of(own_, spec);
+    plan.link->secret = secret_of(credentials_, spec);
     plan.live_volumes = !spec.node.empty();
   });
   grace_periods_ = pods_->on_grace_period.subscribe([this](const std::string& uid, int seconds) {
-    io::spawn_isolated("the grace period of pod " + uid, pass_grace_period(uid, seconds));
+    tasks_.spawn("the grace period of pod " + uid, pass_grace_period(uid, seconds));
   });
   metrics::gauge(links_up) = 0;
   metrics::gauge(open_sessions) = 0;
   metrics::counter(links_refused) = 0;
-  io::supervise("the sweep of links", [this] { return end_outdated_links(); });
+  tasks_.supervise("the sweep of links", [this] { return end_outdated_links(); });
   log::info("runners will call ", target->url);
   return {};
 }
 
-const jobs::record* link_server::living_pod(const std::string& uid) const {
+const jobs::record* link_server::find_unsettled_pod(const std::string& uid) const {
   const auto* const pod = pods_->find(uid);
   return pod != nullptr && pod->at() != jobs::stage::settled ? &pod->pod() : nullptr;
 }
 
 bool link_server::is_outdated(const std::string& uid, std::uint32_t attempt) const {
-  const auto* const pod = living_pod(uid);
+  const auto* const pod = find_unsettled_pod(uid);
   if (pod == nullptr || attempt < pod->progress.state.at.attempt) return true;
   const auto present = links_.find(uid);
   return present != links_.end() && attempt < present->second.attempt;
 }
 
-task<http::reply> link_server::answer(http::request* request) {
+task<http::reply> link_server::handle_handshake(http::request* request) {
   const std::string uid(request->header(link::pod_header));
-  const auto* const pod = living_pod(uid);
-  const bool is_proved = pod != nullptr && tls::is_same_secret(request->bearer_token(), secret_of(own_, pod->spec));
-  if (!is_proved) co_return turn_away(401, "it knows no running pod with this secret");
+  const auto* const pod = find_unsettled_pod(uid);
+  const bool is_authenticated = pod != nullptr && tls::is_same_secret(request->bearer_token(), secret_of(credentials_, pod->spec));
+  if (!is_authenticated) co_return reject_runner(401, "it knows no running pod with this secret");
   request->mark_authorized();
 
   const auto attempt = to_number<std::uint32_t>(request->header(link::attempt_header));
   const auto offered = split(request->header("sec-websocket-protocol"), ", ");
-  const bool asks_for_a_link = lowercase(request->header("upgrade")) == "websocket" && attempt;
-  if (!asks_for_a_link || !std::ranges::contains(offered, link::protocol_name))
-    co_return turn_away(400, "the call is no WebSocket; an Ingress must pass Upgrade on");
-  if (is_outdated(uid, *attempt)) co_return turn_away(409, "the job has had a later attempt");
+  const bool is_link_upgrade = lowercase(request->header("upgrade")) == "websocket" && attempt;
+  if (!is_link_upgrade || !std::ranges::contains(offered, link::protocol_name))
+    co_return reject_runner(400, "the call is no WebSocket; an Ingress must pass Upgrade on");
+  if (is_outdated(uid, *attempt)) co_return reject_runner(409, "the job has had a later attempt");
 
   http::reply accepted{.status = 101};
   accepted.upgrade_headers = {{"Upgrade", "websocket"},
@@ -107,12 +107,12 @@ task<> link_server::serve_link(std::string uid, std::uint32_t attempt, std::shar
   if (is_outdated(uid, attempt)) co_return;
   const auto streams = std::make_shared<link::multiplexer>();
   // A runner calls again only when it has lost its link, which this side may not have noticed.
-  if (const auto former = std::exchange(links_[uid], {streams, attempt}); former.streams) former.streams->end();
+  if (const auto previous = std::exchange(links_[uid], {streams, attempt}); previous.streams) previous.streams->end();
   const io::on_exit leave([&] { forget_link(uid, streams); });
   metrics::gauge(links_up) = links_.size();
   // The runner calls again if its link ends, which gives the journal a new start.
-  io::spawn_isolated("the journal of pod " + uid, pods_->follow_link(uid, streams), [streams] { streams->end(); });
-  link_came_.notify_all();
+  listener_.tasks().spawn("the journal of pod " + uid, pods_->follow_link(uid, streams), [streams] { streams->end(); });
+  link_opened_.notify_all();
   on_link.notify(uid);
 
   auto socket = std::make_shared<link::websocket>(std::move(peer), std::move(unread), link::websocket::side::server);
@@ -142,12 +142,12 @@ strings link_server::linked_pods() const {
 
 std::string link_server::state_of(const std::string& uid) const {
   if (is_up(uid)) return "up";
-  const auto* const pod = living_pod(uid);
+  const auto* const pod = find_unsettled_pod(uid);
   if (pod == nullptr || !config_->link) return {};
   const auto& state = pod->progress.state;
-  const bool runs_unheard = state.at.attempt == 0 && pods_->find(uid)->observed().running_since != 0;
-  const bool is_on_a_machine = runs_unheard || (!state.containers.empty() && !state.interrupted && !state.done);
-  if (!is_on_a_machine) return {};
+  const bool runs_without_journal = state.at.attempt == 0 && pods_->find(uid)->observed().running_since != 0;
+  const bool is_executing = runs_without_journal || (!state.containers.empty() && !state.interrupted && !state.done);
+  if (!is_executing) return {};
   if (!state.link_error.empty()) return one_line(state.link_error);
   return "its runner has not called yet, or the pod is older than the Link section";
 }
@@ -155,19 +155,19 @@ std::string link_server::state_of(const std::string& uid) const {
 task<result<std::shared_ptr<link::multiplexer>>> link_server::await_link(std::string uid) {
   if (!config_->link)
     co_return fail("the daemon's config has no Link section, so no pod can be reached", fault::malformed);
-  const auto may_come = [&] { return !state_of(uid).empty() && living_pod(uid)->progress.state.link_error.empty(); };
-  for (const auto deadline = steady_now() + link_patience; !is_up(uid) && may_come() && steady_now() < deadline;)
-    co_await link_came_.wait_until(steady_now() + 1s);
+  const auto is_link_expected = [&] { return !state_of(uid).empty() && find_unsettled_pod(uid)->progress.state.link_error.empty(); };
+  for (const auto deadline = steady_now() + link_wait_timeout; !is_up(uid) && is_link_expected() && steady_now() < deadline;)
+    co_await link_opened_.wait_until(steady_now() + 1s);
   if (is_up(uid)) co_return links_.at(uid).streams;
-  const auto why = state_of(uid);
-  if (why.empty()) co_return fail("the pod is not running", fault::malformed);
-  co_return fail("the pod has no link: " + why, fault::unavailable);
+  const auto reason = state_of(uid);
+  if (reason.empty()) co_return fail("the pod is not running", fault::malformed);
+  co_return fail("the pod has no link: " + reason, fault::unavailable);
 }
 
-task<std::optional<link::outcome>> link_server::send_request(std::string uid, link::request asked, std::string input,
+task<std::optional<link::outcome>> link_server::send_request(std::string uid, link::request request, std::string input,
                                                              instant deadline) {
   if (!is_up(uid)) co_return std::nullopt;
-  const auto opened = co_await link::begin(links_.at(uid).streams, std::move(asked));
+  const auto opened = co_await link::begin(links_.at(uid).streams, std::move(request));
   if (!opened) co_return std::nullopt;
   if (!input.empty()) {
     co_await (*opened)->send(link::channel::input, std::move(input), deadline);
@@ -179,8 +179,8 @@ task<std::optional<link::outcome>> link_server::send_request(std::string uid, li
 }
 
 task<> link_server::pass_grace_period(std::string uid, int seconds) {
-  const link::request asked{.what = link::request_type::grace, .grace_period = seconds};
-  co_await send_request(std::move(uid), asked, "", steady_now() + link_patience);
+  const link::request request{.what = link::request_type::grace, .grace_period = seconds};
+  co_await send_request(std::move(uid), request, "", steady_now() + link_wait_timeout);
 }
 
 }  // namespace interlink::links

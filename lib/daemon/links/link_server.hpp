@@ -14,8 +14,8 @@ namespace interlink::links {
 inline constexpr metrics::family open_sessions{"interlink_sessions",
                                                "Open exec and attach sessions and forwarded connections."};
 
-/// Takes the runners' calls, and keeps one link for each pod. Without a Link section it only says so to those who ask.
-/// It lives as long as the loop runs.
+/// Accepts the runners' connections, and holds one link for each pod. Without a Link section it does not listen, and
+/// `await_link` fails with that reason.
 class link_server {
  public:
   link_server(const config::settings& config, pods::service& pods);
@@ -25,7 +25,7 @@ class link_server {
   void close() { listener_.close(); }
 
   [[nodiscard]] bool is_up(const std::string& uid) const { return links_.contains(uid); }
-  /// "up", or why it is not. Empty for a pod that is on no machine.
+  /// "up", or why it is not. Empty for a pod that is on no execute machine.
   [[nodiscard]] std::string state_of(const std::string& uid) const;
   [[nodiscard]] strings linked_pods() const;
   /// Notified with the pod's UID each time that its link comes up.
@@ -36,18 +36,19 @@ class link_server {
   /// Waits for a link that is likely to come, as after a restart.
   task<result<std::shared_ptr<link::multiplexer>>> await_link(std::string uid);
   /// One request with its input, on a link that is up. Nothing if no outcome has come by the deadline.
-  task<std::optional<link::outcome>> send_request(std::string uid, link::request asked, std::string input,
+  task<std::optional<link::outcome>> send_request(std::string uid, link::request request, std::string input,
                                                   instant deadline);
 
  private:
   struct pod_link {
     std::shared_ptr<link::multiplexer> streams;
-    std::uint32_t attempt = 0;
+    std::uint32_t attempt = 0;  // which run of the job it belongs to; a later one replaces it
   };
 
-  [[nodiscard]] const jobs::record* living_pod(const std::string& uid) const;
+  [[nodiscard]] const jobs::record* find_unsettled_pod(const std::string& uid) const;
+  /// Whether the pod has ended, or its job has started again since that attempt.
   [[nodiscard]] bool is_outdated(const std::string& uid, std::uint32_t attempt) const;
-  task<http::reply> answer(http::request* request);
+  task<http::reply> handle_handshake(http::request* request);
   task<> serve_link(std::string uid, std::uint32_t attempt, std::shared_ptr<io::connection> peer, std::string unread);
   void forget_link(const std::string& uid, const std::shared_ptr<link::multiplexer>& streams);
   task<> end_outdated_links();
@@ -55,11 +56,12 @@ class link_server {
 
   const config::settings* config_;
   pods::service* pods_;
-  credentials own_;
-  http::server listener_;
+  credentials credentials_;
   io::pod_quota sessions_;
-  std::unordered_map<std::string, pod_link> links_;
-  io::event link_came_;
+  std::unordered_map<std::string, pod_link> links_;  // by pod UID
+  io::event link_opened_;
+  http::server listener_;
+  io::task_group tasks_;
   subscription new_plans_;
   subscription grace_periods_;
 };

@@ -4,7 +4,7 @@
 
 namespace interlink::links {
 
-/// What it takes to reach a pod. All of it lives as long as the loop runs.
+/// What it takes to reach a pod. All of it must outlive the sessions.
 struct session_context {
   const config::settings* config = nullptr;
   pods::service* pods = nullptr;
@@ -14,35 +14,35 @@ struct session_context {
 /// Whose share a pod's sessions and streams use.
 io::quota_owner owner_of(pods::service& pods, const std::string& uid);
 
-/// One known caller's dealings with one pod. Every exec, attach and forwarded connection passes here, where the site's
-/// policy is applied and the log is written.
+/// One authenticated caller's access to one pod. Every exec, attach and forwarded connection passes here, where the 
+/// Policy is applied and the log is written.
 class pod_session {
  public:
   pod_session(session_context context, std::string uid, std::string caller)
       : context_(context), uid_(std::move(uid)), caller_(std::move(caller)) {}
 
   /// Whether a request of that kind can be made now.
-  [[nodiscard]] task<result<std::shared_ptr<link::multiplexer>>> admit(link::request_type what) const;
+  [[nodiscard]] task<result<std::shared_ptr<link::multiplexer>>> authorize(link::request_type type) const;
   /// Whether `open` would succeed now. Starts nothing.
-  task<result<>> verify(link::request asked);
+  task<result<>> verify(link::request request);
   /// Fails with `fault::over_quota` if the pod or its namespace has its share of sessions already.
-  task<result<link::stream_ptr>> open(link::request asked);
+  task<result<link::stream_ptr>> open(link::request request);
 
  private:
   /// What a session needs before it can begin.
   struct reservation {
     std::shared_ptr<link::multiplexer> streams;
-    io::quota::permit share;
+    io::quota::permit permit;
   };
 
-  task<result<reservation>> reserve(link::request asked);
-  [[nodiscard]] result<> check(const link::request& asked) const;
-  void write_to_log(const link::request& asked);
+  task<result<reservation>> reserve(link::request request);
+  [[nodiscard]] result<> validate(const link::request& request) const;
+  void log_access(const link::request& request);
 
   session_context context_;
   std::string uid_;
   std::string caller_;
-  std::set<std::uint16_t> logged_ports_;
+  std::set<std::uint16_t> logged_ports_;  // each is logged once, however many connections it carries
   bool has_logged_limit_ = false;
 };
 

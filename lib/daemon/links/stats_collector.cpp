@@ -5,12 +5,12 @@ namespace {
 
 constexpr int max_measurements_at_once = 256;
 /// Within the 10 s that metrics-server waits.
-constexpr duration round_limit = 7s;
-constexpr duration measurement_limit = 4s;
-constexpr duration shared_for = 1s;
+constexpr duration round_timeout = 7s;
+constexpr duration measurement_timeout = 4s;
+constexpr duration cache_lifetime = 1s;
 
 /// The names come from the execute machine, and go into metrics as they are.
-void keep_the_pods_own(const jobs::pod_spec& spec, std::vector<link::container_usage>& all) {
+void drop_unknown_containers(const jobs::pod_spec& spec, std::vector<link::container_usage>& all) {
   std::set<std::string> names;
   for (const auto& each : spec.containers) names.insert(each.name);
   std::erase_if(all, [&](const link::container_usage& each) { return names.erase(each.name) == 0; });
@@ -18,9 +18,10 @@ void keep_the_pods_own(const jobs::pod_spec& spec, std::vector<link::container_u
 
 }  // namespace
 
+/// What the workers of one round share.
 struct stats_collector::round {
-  strings waiting;
-  instant deadline = steady_now() + round_limit;
+  strings waiting;  // the UIDs that no worker has taken yet
+  instant deadline = steady_now() + round_timeout;
   int workers = 0;
   io::auto_reset_event done;
   node_usage found;
@@ -37,18 +38,18 @@ link::container_usage pod_usage::total() const {
 }
 
 task<> stats_collector::measure_pod(std::shared_ptr<round> work, std::string uid) {
-  const link::request asked{.what = link::request_type::usage};
-  auto told =
-      co_await context_.links->send_request(uid, asked, "", std::min(work->deadline, steady_now() + measurement_limit));
+  const link::request request{.what = link::request_type::usage};
+  auto response =
+      co_await context_.links->send_request(uid, request, "", std::min(work->deadline, steady_now() + measurement_timeout));
   const auto* const pod = context_.pods->find(uid);
-  if (!told || pod == nullptr) co_return;
+  if (!response || pod == nullptr) co_return;
   const auto& spec = pod->pod().spec;
-  keep_the_pods_own(spec, told->usage);
-  if (!told->usage.empty())
-    work->found.pods.push_back({uid, spec.name, spec.namespace_name, spec.created, wall_now(), std::move(told->usage)});
+  drop_unknown_containers(spec, response->usage);
+  if (!response->usage.empty())
+    work->found.pods.push_back({uid, spec.name, spec.namespace_name, spec.created, wall_now(), std::move(response->usage)});
 }
 
-task<> stats_collector::measure_some(std::shared_ptr<round> work) {
+task<> stats_collector::run_worker(std::shared_ptr<round> work) {
   const io::on_exit leave([&work] {
     if (--work->workers == 0) work->done.notify();
   });
@@ -59,13 +60,13 @@ task<> stats_collector::measure_some(std::shared_ptr<round> work) {
   }
 }
 
-void stats_collector::add_up(node_usage& found) {
+void stats_collector::sum_node_usage(node_usage& found) {
   found.measured = wall_now();
-  found.total = {.started = began_, .cpu_nanoseconds = last_ ? last_->total.cpu_nanoseconds : 0};
-  std::erase_if(counted_, [this](const auto& entry) { return context_.pods->find(entry.first) == nullptr; });
+  found.total = {.started = started_, .cpu_nanoseconds = last_ ? last_->total.cpu_nanoseconds : 0};
+  std::erase_if(cpu_by_pod_, [this](const auto& entry) { return context_.pods->find(entry.first) == nullptr; });
   for (const auto& pod : found.pods) {
     const auto sum = pod.total();
-    const auto before = std::exchange(counted_[pod.uid], sum.cpu_nanoseconds);
+    const auto before = std::exchange(cpu_by_pod_[pod.uid], sum.cpu_nanoseconds);
     found.total.cpu_nanoseconds += sum.cpu_nanoseconds - std::min(before, sum.cpu_nanoseconds);
     found.total.cpu_nanocores += sum.cpu_nanocores;
     found.total.memory_bytes += sum.memory_bytes;
@@ -73,8 +74,8 @@ void stats_collector::add_up(node_usage& found) {
 }
 
 task<std::shared_ptr<const node_usage>> stats_collector::read() {
-  const auto turn = co_await reading_.acquire();
-  if (last_ && steady_now() < last_read_ + shared_for) co_return last_;
+  const auto lock = co_await round_lock_.acquire();
+  if (last_ && steady_now() < last_read_ + cache_lifetime) co_return last_;
   const auto work = std::make_shared<round>();
   work->waiting = context_.links->linked_pods();
   std::erase_if(work->waiting, [this](const std::string& uid) {
@@ -82,10 +83,10 @@ task<std::shared_ptr<const node_usage>> stats_collector::read() {
     return pod == nullptr || pod->pod().spec.node != node_;
   });
   work->workers = std::clamp<int>(static_cast<int>(work->waiting.size()), 1, max_measurements_at_once);
-  for (int count = 0; count < work->workers; ++count) io::spawn_isolated("the usage of pods", measure_some(work));
+  for (int count = 0; count < work->workers; ++count) tasks_.spawn("the usage of pods", run_worker(work));
   co_await work->done.wait_until();
 
-  add_up(work->found);
+  sum_node_usage(work->found);
   last_ = std::make_shared<const node_usage>(std::move(work->found));
   last_read_ = steady_now();
   co_return last_;

@@ -4,6 +4,7 @@
 
 namespace interlink::links {
 
+/// One runner's measurement.
 struct pod_usage {
   std::string uid;
   std::string name;
@@ -16,6 +17,7 @@ struct pod_usage {
   [[nodiscard]] link::container_usage total() const;
 };
 
+/// The result of one round of measurements.
 struct node_usage {
   timestamp measured = 0;
   link::container_usage total;  // its processor time goes on from the pods that have ended
@@ -23,7 +25,7 @@ struct node_usage {
 };
 
 /// Asks the runners of a node's pods what they use, and only when somebody wants to know. A pod that does not answer in
-/// time is left out. It lives as long as the loop runs.
+/// time is left out.
 class stats_collector {
  public:
   stats_collector(session_context context, std::string node) : context_(context), node_(std::move(node)) {}
@@ -34,16 +36,17 @@ class stats_collector {
  private:
   struct round;
   task<> measure_pod(std::shared_ptr<round> work, std::string uid);
-  task<> measure_some(std::shared_ptr<round> work);
-  void add_up(node_usage& found);
+  task<> run_worker(std::shared_ptr<round> work);
+  void sum_node_usage(node_usage& found);
 
   session_context context_;
   std::string node_;
-  timestamp began_ = wall_now();
-  io::semaphore reading_{1};
+  timestamp started_ = wall_now();
+  io::semaphore round_lock_{1};
   std::shared_ptr<const node_usage> last_;
   instant last_read_;
-  std::map<std::string, std::uint64_t> counted_;  // each pod's processor time so far
+  std::map<std::string, std::uint64_t> cpu_by_pod_;  // each pod's processor time so far
+  io::task_group tasks_;
 };
 
 }  // namespace interlink::links

@@ -18,17 +18,18 @@ class connection;
 
 /// What the connections of one server share.
 struct connection_pool {
-  connection_pool(handler on_request, limits chosen);
+  connection_pool(handler on_request, limits configured, io::task_group& group);
 
-  handler answer;
+  handler handle_request;
+  io::task_group* tasks;  // the server's
   limits bounds;
   std::optional<tls::context> tls_settings;
   bool is_closing = false;
   std::set<connection*> open;
   eviction_order<connection*> evictable;  // those that do no work for an authorized caller
-  io::pod_quota streams;
-  std::size_t body_memory = 0;
-  std::uint64_t* refused_connections;
+  io::pod_quota streams;  // the replies that have an `owner`
+  std::size_t body_memory = 0;  // bytes of all request bodies that are held now
+  std::uint64_t* refused_connections;  // this and the next point to Prometheus counters
   std::uint64_t* refused_bodies;
 };
 
@@ -48,8 +49,8 @@ class connection {
   connection& operator=(const connection&) = delete;
   ~connection();
 
-  /// Serves the connection to its end. With a `validation_error`, that is the answer to whatever it asks.
-  static task<> serve(std::unique_ptr<connection> self, std::optional<reply> validation_error);
+  /// Serves the connection to its end. A `rejection` is the reply to whatever it requests.
+  static task<> serve(std::unique_ptr<connection> self, std::optional<reply> rejection);
 
   /// Closes the socket, and gives up its place in the pool.
   void close();
@@ -63,34 +64,34 @@ class connection {
   [[nodiscard]] int descriptor();
   task<bool> start_tls();
   /// Adds to the buffer from the TLS stream, which may give more at a time than fits. False at its end.
-  task<bool> receive_secured();
+  task<bool> receive_tls();
   task<> serve_requests();
   void finish_request();
   /// Whether the server can afford this connection's body. Small ones it always can.
-  bool account(std::size_t size);
+  bool account_body(std::size_t size);
   /// Takes the owner's share for a reply that has one, or else turns the reply into a refusal.
-  io::quota::permit reserve_stream(reply& answer);
+  io::quota::permit reserve_stream(reply& response);
   /// Sends what the socket takes without waiting, and says whether that was all.
   bool send_now();
   task<bool> send();
-  [[nodiscard]] bool peer_has_left();
-  task<bool> stream(reply answer, bool chunked);
-  task<> switch_protocols(reply answer, io::quota::permit share);
-  task<> refuse(reply answer, duration linger = 5s);
+  [[nodiscard]] bool peer_has_closed();
+  task<bool> stream(reply response, bool chunked);
+  task<> switch_protocols(reply response, io::quota::permit permit);
+  task<> refuse(reply response, duration linger = 5s);
 
   connection_pool* pool_;
   peer_socket socket_;
   io::stream tls_socket_;                     // has the descriptor in place of `socket_`, once TLS has begun
-  std::shared_ptr<tls::connection> secured_;  // after the handshake
-  std::string surplus_;                       // what TLS has given beyond the buffer's room
+  std::shared_ptr<tls::connection> tls_;  // after the handshake
+  std::string tls_overflow_;                       // what TLS has given beyond the buffer's room
   phase phase_ = phase::reading;
   instant deadline_;
-  std::optional<std::uint64_t> eviction_ticket_;
-  std::unique_ptr<char[]> buffer_;
+  std::optional<std::uint64_t> eviction_ticket_;  // set while it is among the pool's `evictable`
+  std::unique_ptr<char[]> buffer_;  // `max_header_bytes` long; the first `buffered_` bytes await the parser
   std::size_t buffered_ = 0;
-  std::size_t accounted_ = 0;  // its part of the pool's `body_memory`
+  std::size_t body_bytes_ = 0;  // its part of the pool's `body_memory`
   request request_;
-  std::string out_;
+  std::string out_;  // what is yet to be sent
 };
 
 }  // namespace interlink::http

@@ -8,7 +8,7 @@
 
 namespace interlink::http {
 
-/// Which connection gives way when a listener is full: the oldest of the source that has the most. A flood thus
+/// Which connection is closed when a listener is full: the oldest of the source that has the most. A flood thus
 /// displaces only itself, and yet many callers behind one NAT or Ingress can use all the room that is free. No IO.
 template <class Connection>
 class eviction_order {

@@ -34,6 +34,8 @@ std::string_view request::header(std::string_view name) const {
   return found != headers.end() ? found->second : std::string_view();
 }
 
+std::string request::session_tag() const { return session.empty() ? "" : cat(" [", session, "]"); }
+
 std::string_view request::bearer_token() const {
   auto value = header("authorization");
   return lowercase(take_until(value, ' ')) == "bearer" ? trim(value) : "";

@@ -21,83 +21,82 @@ constexpr duration drain_poll_period = 5ms;
 struct listening_socket {
   boost::asio::basic_socket_acceptor<stream_protocol, loop_executor> acceptor{io::loop().get_executor()};
   connection_filter filter;
-  bool is_inherited = false;
+  bool is_inherited = false;  // from systemd, which keeps its backlog for the next process
   std::string path;  // of a Unix socket that this process has made
 };
 
 }  // namespace
 
 struct server::state {
+  state(handler on_request, limits bounds) : pool(std::move(on_request), bounds, tasks) {}
+
   connection_pool pool;
   std::list<listening_socket> listeners;
   instant closed_at;
-  int workers = 0;  // coroutines that use this struct
+  io::task_group tasks;
 
   result<listening_socket*> start_accepting(io::file socket, connection_filter filter);
   task<> accept(listening_socket* listener);
-  void admit(const listening_socket& listener, peer_socket peer);
+  void start_connection(const listening_socket& listener, peer_socket peer);
   void accept_backlog(listening_socket& listener);
   task<> enforce_deadlines();
   void close_each(const std::function<bool(connection&)>& should_close) const;
-  [[nodiscard]] bool has_any(connection::phase wanted) const;
+  [[nodiscard]] bool has_connection_in(connection::phase wanted) const;
 };
 
 result<listening_socket*> server::state::start_accepting(io::file socket, connection_filter filter) {
   const auto address = io::local_address(socket.get());
   if (!address) return fail("the listener is no TCP or Unix socket");
   listening_socket added{.filter = std::move(filter)};
-  boost::system::error_code error_message;
-  added.acceptor.assign(stream_protocol(address->family, 0), socket.get(), error_message);
-  if (error_message) return io::system_failure("listen on", address->text(), error_message.value());
+  boost::system::error_code failure;
+  added.acceptor.assign(stream_protocol(address->family, 0), socket.get(), failure);
+  if (failure) return io::system_failure("listen on", address->text(), failure.value());
   socket.release();
 
   if (listeners.empty()) {
-    ++workers;
-    io::supervise("the deadlines of connections", [this] { return enforce_deadlines(); });
+    tasks.supervise("the deadlines of connections", [this] { return enforce_deadlines(); });
   }
   auto* const listener = &listeners.emplace_back(std::move(added));
-  ++workers;
-  io::supervise("the listener on " + address->text(), [this, listener] { return accept(listener); });
+  tasks.supervise("the listener on " + address->text(), [this, listener] { return accept(listener); });
   return listener;
 }
 
 task<> server::state::accept(listening_socket* listener) {
   auto& acceptor = listener->acceptor;
   while (acceptor.is_open()) {
-    boost::system::error_code error_message;
-    auto peer = co_await acceptor.async_accept(boost::asio::redirect_error(boost::asio::use_awaitable, error_message));
-    if (!error_message) io::isolate_call("a new connection", [&] { admit(*listener, std::move(peer)); });
+    boost::system::error_code failure;
+    auto peer = co_await acceptor.async_accept(boost::asio::redirect_error(boost::asio::use_awaitable, failure));
+    if (!failure) io::isolate_call("a new connection", [&] { start_connection(*listener, std::move(peer)); });
     // Out of descriptors, most likely. Connections that end will free some.
-    if (error_message && acceptor.is_open()) co_await io::sleep_for(50ms);
+    if (failure && acceptor.is_open()) co_await io::sleep_for(50ms);
   }
-  --workers;
 }
 
-void server::state::admit(const listening_socket& listener, peer_socket peer) {
-  std::optional<reply> validation_error;
+void server::state::start_connection(const listening_socket& listener, peer_socket peer) {
+  std::optional<reply> rejection;
   result<caller_role> role = caller_role::other;
   if (listener.filter) role = listener.filter(peer.native_handle());
-  if (!role) validation_error = error_reply(403, role.error().message);
+  if (!role) rejection = error_reply(403, role.error().message);
   if (pool.open.size() >= pool.bounds.connections) {
     ++*pool.refused_connections;
     if (const auto evicted = pool.evictable.next()) {
       (*evicted)->close();
-    } else if (!validation_error) {
-      validation_error = error_reply(503, cat("the daemon has ", pool.bounds.connections, " connections already"));
+    } else if (!rejection) {
+      rejection = error_reply(503, cat("the daemon has ", pool.bounds.connections, " connections already"));
     }
   }
   auto added = std::make_unique<connection>(pool, std::move(peer), role.value_or(caller_role::other));
-  if (validation_error || pool.bounds.guarded) added->allow_eviction();
-  io::spawn_isolated("a connection", connection::serve(std::move(added), std::move(validation_error)));
+  if (rejection || pool.bounds.requires_auth) added->allow_eviction();
+  tasks.spawn("a connection", connection::serve(std::move(added), std::move(rejection)));
 }
 
 /// Closing a listener resets the connections that the kernel has made for it, whose callers may have sent a request.
 void server::state::accept_backlog(listening_socket& listener) {
-  boost::system::error_code error_message;
-  listener.acceptor.non_blocking(true, error_message);
-  for (int count = 0; count < SOMAXCONN && !error_message; ++count) {
-    auto peer = listener.acceptor.accept(error_message);
-    if (!error_message) admit(listener, std::move(peer));
+  boost::system::error_code failure;
+  listener.acceptor.non_blocking(true, failure);
+  for (int count = 0; count < SOMAXCONN && !failure; ++count) {
+    auto peer = listener.acceptor.accept(failure);
+    if (!failure) start_connection(listener, std::move(peer));
   }
 }
 
@@ -107,7 +106,6 @@ task<> server::state::enforce_deadlines() {
     co_await io::sleep_for(250ms);
     close_each([now = steady_now()](const connection& each) { return each.is_late(now); });
   }
-  --workers;
 }
 
 void server::state::close_each(const std::function<bool(connection&)>& should_close) const {
@@ -118,14 +116,15 @@ void server::state::close_each(const std::function<bool(connection&)>& should_cl
   }
 }
 
-bool server::state::has_any(connection::phase wanted) const {
+bool server::state::has_connection_in(connection::phase wanted) const {
   return std::ranges::any_of(pool.open, [wanted](connection* each) { return each->current_phase() == wanted; });
 }
 
-server::server(handler answer, limits bounds)
-    : state_(std::make_unique<state>(connection_pool(std::move(answer), bounds))) {}
+server::server(handler on_request, limits bounds) : state_(std::make_unique<state>(std::move(on_request), bounds)) {}
 
 server::~server() = default;
+
+io::task_group& server::tasks() { return state_->tasks; }
 
 void server::secure_with(tls::context settings) { state_->pool.tls_settings = std::move(settings); }
 
@@ -172,15 +171,14 @@ task<> server::await_requests(instant deadline) {
     co_await io::sleep_for(drain_poll_period);
     if (steady_now() >= state_->closed_at + idle_grace)
       state_->close_each([](connection& each) { return each.current_phase() == idle; });
-  } while ((state_->has_any(reading) || state_->has_any(idle)) && steady_now() < deadline);
+  } while ((state_->has_connection_in(reading) || state_->has_connection_in(idle)) && steady_now() < deadline);
 }
 
 task<> server::drain(instant deadline) {
   using enum connection::phase;
   co_await await_requests(deadline);
-  while (state_->has_any(answering) && steady_now() < deadline) co_await io::sleep_for(drain_poll_period);
+  while (state_->has_connection_in(answering) && steady_now() < deadline) co_await io::sleep_for(drain_poll_period);
   state_->close_each([](const connection& /*each*/) { return true; });
-  while (state_->workers > 0) co_await io::sleep_for(drain_poll_period);
 }
 
 }  // namespace interlink::http

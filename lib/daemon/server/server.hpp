@@ -4,9 +4,11 @@
 
 #include "daemon/server/message.hpp"
 #include "daemon/tls/connection.hpp"
+#include "common/io/task_group.hpp"
 
 namespace interlink::http {
 
+/// The bounds and timeouts of one server.
 struct limits {
   std::string_view name = "api";  // begins the labels under which its refusals are counted
   std::size_t connections = 4096;
@@ -14,12 +16,12 @@ struct limits {
   std::size_t streams_per_pod = 256;
   std::size_t body_memory = 256 << 20;  // of all requests together
   duration request = 30s;               // from a request's first byte, or the connection's start, to its last
-  duration send = 60s;                  // for a piece of the answer
+  duration send = 60s;                  // for one chunk of the response
   /// Far longer than a client keeps a connection, so that closing one never meets a create on its way.
   duration idle = 10min;
-  /// Its callers must prove themselves with each request. Until then they may send only little, and their connections
-  /// give way to newer ones when the listener is full. One that fails loses its connection.
-  bool guarded = false;
+  /// Its callers must authenticate with each request. Until then they may send only little, and their connections
+  /// are closed for newer ones when the listener is full. One that fails loses its connection.
+  bool requires_auth = false;
 };
 
 /// What a connection's requests have as `is_from_owner`.
@@ -27,12 +29,14 @@ enum class caller_role : std::uint8_t { other, owner };
 /// Judges a new connection by its socket. A failure's message is the caller's 403.
 using connection_filter = std::function<result<caller_role>(int socket)>;
 
-/// An HTTP/1.1 server on the event loop. It lives as long as the loop runs.
+/// An HTTP/1.1 server on the event loop. Its destructor cancels the handlers, so it must come after all they use.
 class server {
  public:
-  explicit server(handler answer, limits bounds = {});
+  explicit server(handler on_request, limits bounds = {});
   ~server();
 
+  /// For further tasks of a connection that has been taken over. They are cancelled together with the handlers.
+  io::task_group& tasks();
   /// New connections speak TLS with these settings.
   void secure_with(tls::context settings);
   /// Returns the port, which the kernel chooses if `port` is 0.

@@ -10,7 +10,7 @@ using namespace interlink;
 
 namespace {
 
-task<std::optional<std::string>> no_news() {
+task<std::optional<std::string>> empty_chunk() {
   co_await io::sleep_for(1ms);
   co_return "";
 }
@@ -23,9 +23,10 @@ task<> throw_later(std::shared_ptr<io::connection> /*peer*/, std::string /*unrea
 task<http::reply> echo_size(http::request* request) {
   if (request->path == "/bug") throw std::logic_error("a bug");
   if (request->path != "/anonymous") request->mark_authorized();
+  if (request->path == "/stuck") co_await io::sleep_for(24h);
   http::reply special;
   if (request->path == "/follow") {
-    special.more = no_news;
+    special.more = empty_chunk;
     special.owner = io::quota_owner{"tests", request->query};
   }
   if (request->path == "/broken-stream")
@@ -38,13 +39,6 @@ task<http::reply> echo_size(http::request* request) {
 struct test_server {
   explicit test_server(http::limits bounds)
       : listener([](http::request& request) { return echo_size(&request); }, bounds) {}
-  test_server(const test_server&) = delete;
-  test_server& operator=(const test_server&) = delete;
-  ~test_server() {  // NOLINT(bugprone-exception-escape)
-    listener.close();
-    io::run(listener.drain(steady_now()));
-    io::run(io::sleep_for(20ms));
-  }
 
   [[nodiscard]] io::stream send(std::string bytes) const {
     auto client =
@@ -77,7 +71,7 @@ TEST_CASE("a request reads the same however it is cut up") {
       const auto count = *rc::gen::inRange<std::size_t>(1, 40);
       offered += unsent.substr(0, count);
       unsent.erase(0, count);
-      offered.erase(0, reader.take(offered).value());
+      offered.erase(0, reader.feed(offered).value());
     }
     RC_ASSERT(reader.is_done() && request.body == body && request.path == "/status" && request.query == "a=b" &&
               request.session == "s");
@@ -129,8 +123,8 @@ TEST_CASE("the connection that gives way is the oldest of the source with the mo
     while (const auto next = order.next()) {
       std::map<std::string, int> counts;
       for (const auto& [index, ticket] : tickets) ++counts[source_of(index)];
-      const auto most = counts[source_of(*next)];
-      for (const auto& [index, ticket] : tickets) RC_ASSERT(counts[source_of(index)] < most + (index >= *next ? 1 : 0));
+      const auto largest = counts[source_of(*next)];
+      for (const auto& [index, ticket] : tickets) RC_ASSERT(counts[source_of(index)] < largest + (index >= *next ? 1 : 0));
       order.remove(source_of(*next), tickets.extract(*next).mapped());
     }
     RC_ASSERT(tickets.empty());
@@ -138,7 +132,7 @@ TEST_CASE("the connection that gives way is the oldest of the source with the mo
 }
 
 TEST_CASE("callers without a credential give way to those with one") {
-  const test_server server({.name = "guarded", .connections = 4, .guarded = true});
+  const test_server server({.name = "guarded", .connections = 4, .requires_auth = true});
   const auto follower = server.send("GET /follow HTTP/1.1\r\n\r\n");
   REQUIRE(io::run(follower.read()).starts_with("HTTP/1.1 200"));
   std::vector<io::stream> silent;
@@ -174,7 +168,8 @@ TEST_CASE("a server that stops answers every request that has reached it") {
 
   server.listener.close();
   io::run(kept_alive.write("GET / HTTP/1.1\r\n\r\n"));
-  io::spawn([](io::stream late) -> task<> {
+  io::task_group tasks;
+  tasks.spawn("a test", [](io::stream late) -> task<> {
     co_await io::sleep_for(50ms);
     co_await late.write("b");
   }(half_sent));
@@ -183,4 +178,21 @@ TEST_CASE("a server that stops answers every request that has reached it") {
     const auto answer = read_to_the_end(each);
     CHECK((answer.starts_with("HTTP/1.1 200") && answer.contains("Connection: close")));
   }
+}
+
+TEST_CASE("a server that is destroyed cancels its handlers and closes its connections") {
+  const auto exceptions = metric_value("interlink_exceptions_total");
+  std::optional<test_server> server(std::in_place, http::limits{});
+  const auto stuck = server->send("GET /stuck HTTP/1.1\r\n\r\n");
+  const auto follower = server->send("GET /follow HTTP/1.1\r\n\r\n");
+  REQUIRE(io::run(follower.read()).starts_with("HTTP/1.1 200"));
+  server.reset();
+  CHECK(read_to_the_end(stuck).empty());
+  CHECK(read_to_the_end(follower).empty());
+  CHECK(metric_value("interlink_exceptions_total") == exceptions);
+}
+
+TEST_CASE("the log names a request's session only if it has one") {
+  CHECK(http::request{}.session_tag().empty());
+  CHECK(http::request{.session = "Create#1"}.session_tag() == " [Create#1]");
 }

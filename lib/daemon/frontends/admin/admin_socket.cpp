@@ -20,7 +20,7 @@ std::string name_of_caller(const io::stream& socket) {
   return cat("local user ", caller.uid, ", process ", caller.pid);
 }
 
-task<> pass_to_the_pod(link::stream_ptr caller, link::stream_ptr pod) {
+task<> copy_to_pod(link::stream_ptr caller, link::stream_ptr pod) {
   for (;;) {
     auto next = co_await caller->receive();
     if (!next) break;
@@ -29,17 +29,17 @@ task<> pass_to_the_pod(link::stream_ptr caller, link::stream_ptr pod) {
   pod->close();
 }
 
-/// A pod that reads nothing would keep the other two from noticing.
-task<> end_with_the_caller(link::stream_ptr caller, link::stream_ptr pod, duration lingering) {
+/// While a pod reads nothing, the tasks that copy are blocked and cannot notice that the caller has left.
+task<> close_with_caller(link::stream_ptr caller, link::stream_ptr pod, duration linger) {
   co_await caller->await_close();
-  if (pod->is_open()) co_await io::sleep_for(lingering);
+  if (pod->is_open()) co_await io::sleep_for(linger);
   pod->close();
 }
 
-task<> relay(std::shared_ptr<pod_session> session, link::stream_ptr caller) {
-  const auto asked = co_await link::receive_request(caller);
-  result<link::stream_ptr> pod = asked.transform([](const link::request& /*unopened*/) { return link::stream_ptr(); });
-  if (asked) pod = co_await session->open(*asked);
+task<> relay(io::task_group* tasks, std::shared_ptr<pod_session> session, link::stream_ptr caller) {
+  const auto request = co_await link::receive_request(caller);
+  result<link::stream_ptr> pod = request.transform([](const link::request& /*unopened*/) { return link::stream_ptr(); });
+  if (request) pod = co_await session->open(*request);
   if (!pod) {
     const link::outcome refused{.error_message = pod.error().message};
     co_return co_await link::finish(caller, refused);
@@ -49,9 +49,9 @@ task<> relay(std::shared_ptr<pod_session> session, link::stream_ptr caller) {
     session->close();
   };
   // A forwarded connection may close with its last bytes still on their way.
-  const duration lingering = asked->what == link::request_type::forward ? 60s : 0s;
-  io::spawn_isolated("a session", end_with_the_caller(caller, *pod, lingering), close_both);
-  io::spawn_isolated("a session", pass_to_the_pod(caller, *pod), close_both);
+  const duration linger = request->what == link::request_type::forward ? 60s : 0s;
+  tasks->spawn("a session", close_with_caller(caller, *pod, linger), close_both);
+  tasks->spawn("a session", copy_to_pod(caller, *pod), close_both);
   for (bool is_sent = true; is_sent;) {
     auto next = co_await (*pod)->receive();
     if (!next) break;
@@ -64,7 +64,7 @@ task<> relay(std::shared_ptr<pod_session> session, link::stream_ptr caller) {
 
 admin_socket::admin_socket(session_context context)
     : context_(context),
-      listener_([this](http::request& call) { return answer(&call); }, {.name = "admin", .guarded = true}) {}
+      listener_([this](http::request& call) { return handle_upgrade(&call); }, {.name = "admin", .requires_auth = true}) {}
 
 result<> admin_socket::start() {
   auto directory = io::open(context_.config->data_directory, O_RDONLY | O_DIRECTORY);
@@ -75,7 +75,7 @@ result<> admin_socket::start() {
   return {};
 }
 
-task<http::reply> admin_socket::answer(http::request* request) {
+task<http::reply> admin_socket::handle_upgrade(http::request* request) {
   // The socket's mode has admitted the caller.
   request->mark_authorized();
   if (request->header("upgrade") != link::protocol_name || request->path.empty())
@@ -89,13 +89,13 @@ task<http::reply> admin_socket::answer(http::request* request) {
 
 task<> admin_socket::serve_caller(std::string uid, std::shared_ptr<io::connection> peer, std::string /*unread*/) {
   const auto session = std::make_shared<pod_session>(context_, one_line(uid, 256), name_of_caller(peer->socket()));
-  const auto accept = [session](const link::stream_ptr& opened) {
-    io::spawn_isolated("a session", relay(session, opened), [opened] { opened->close(); });
+  const auto accept = [session, tasks = &listener_.tasks()](const link::stream_ptr& opened) {
+    tasks->spawn("a session", relay(tasks, session, opened), [opened] { opened->close(); });
   };
   co_await link::multiplexer::run(std::make_shared<link::multiplexer>(accept), std::move(peer), false);
 }
 
-task<result<std::shared_ptr<link::multiplexer>>> call_admin_socket(std::string data_directory, std::string uid) {
+task<result<std::shared_ptr<link::multiplexer>>> call_admin_socket(io::task_group* tasks, std::string data_directory, std::string uid) {
   const auto socket = io::open(data_directory, O_PATH | O_DIRECTORY).and_then([](const io::file& directory) {
     return io::stream::connect(socket_in(directory));
   });
@@ -103,16 +103,16 @@ task<result<std::shared_ptr<link::multiplexer>>> call_admin_socket(std::string d
     co_return fail(cat("cannot connect to ", data_directory, "/", socket_name, ": ", socket.error().message,
                        "; this takes a daemon with a Link section, and its own user"));
   }
-  http_client::request asked{.where = {.host = "localhost", .port = 80, .target = "/" + http_client::escape(uid)}};
-  asked.headers = {{"Connection", "Upgrade"}, {"Upgrade", std::string(link::protocol_name)}};
-  auto answer = co_await http_client::response::fetch(std::make_shared<io::connection>(*socket), std::move(asked));
-  if (!answer) co_return std::unexpected(answer.error());
-  if (answer->status() != 101) {
-    const auto words = co_await answer->read_up_to(200);
-    co_return fail(cat("the daemon answered ", answer->status(), ": ", one_line(words.value_or(""))));
+  http_client::request request{.where = {.host = "localhost", .port = 80, .target = "/" + http_client::escape(uid)}};
+  request.headers = {{"Connection", "Upgrade"}, {"Upgrade", std::string(link::protocol_name)}};
+  auto response = co_await http_client::response::fetch(std::make_shared<io::connection>(*socket), std::move(request));
+  if (!response) co_return std::unexpected(response.error());
+  if (response->status() != 101) {
+    const auto body = co_await response->read_up_to(200);
+    co_return fail(cat("the daemon answered ", response->status(), ": ", one_line(body.value_or(""))));
   }
   const auto streams = std::make_shared<link::multiplexer>();
-  io::spawn_isolated("the connection to the daemon", link::multiplexer::run(streams, answer->take_over().first, true));
+  tasks->spawn("the connection to the daemon", link::multiplexer::run(streams, response->take_over().first, true));
   co_return streams;
 }
 

@@ -60,8 +60,8 @@ class pod_listing {
     const bool waits_until_ready =
         parts_->config.probes.report_waiting_until_ready && !parts_->pods.is_a_nodes_pod(uid);
     auto summary = pod_summary(std::move(*status), waits_until_ready);
-    if (const auto neglect = parts_->pods.unasked_for(uid)) summary["unaskedSeconds"] = *neglect / 1s;
-    if (const auto link = parts_->link_state ? parts_->link_state(uid) : ""; !link.empty()) summary["link"] = link;
+    if (const auto idle_time = parts_->pods.unasked_for(uid)) summary["unaskedSeconds"] = *idle_time / 1s;
+    if (const auto link = parts_->link_state(uid); !link.empty()) summary["link"] = link;
     const auto item = to_text(summary);
     if (std::exchange(has_begun_, true)) chunk += ',';
     chunk += item;
@@ -81,7 +81,7 @@ task<http::reply> handle_health(backend* /*parts*/, http::request* /*request*/) 
 
 task<http::reply> handle_readiness(backend* parts, http::request* request) {
   if (const auto ready = parts->node.ready(); !ready) co_return http::error_reply(503, ready.error().message);
-  const auto error_message = parts->node_error ? parts->node_error() : "";
+  const auto error_message = parts->node_error();
   if (!error_message.empty()) co_return http::error_reply(503, error_message);
   co_return co_await handle_health(parts, request);
 }
@@ -105,9 +105,9 @@ task<http::reply> handle_metrics(backend* parts, http::request* /*request*/) {
 
 task<http::reply> handle_pods(backend* parts, http::request* request) {
   constexpr std::string_view filter = "uid=";
-  const bool asks_for_one = request->query.starts_with(filter);
-  auto uids = asks_for_one ? strings{request->query.substr(filter.size())} : parts->pods.uids();
-  if (asks_for_one) parts->pods.record_interest(uids.front());
+  const bool names_one_pod = request->query.starts_with(filter);
+  auto uids = names_one_pod ? strings{request->query.substr(filter.size())} : parts->pods.uids();
+  if (names_one_pod) parts->pods.record_interest(uids.front());
   if (!request->is_from_owner)
     std::erase_if(uids, [parts](const std::string& uid) { return parts->pods.is_a_nodes_pod(uid); });
   const auto listing = std::make_shared<pod_listing>(*parts, std::move(uids));

@@ -10,11 +10,11 @@ struct backend {
   const config::settings& config;
   pods::service& pods;
   capacity::monitor& node;
-  io::semaphore planning{1};
-  /// For a daemon that is to be a node: why it is none at present, or empty.
-  std::function<std::string()> node_error;
-  /// With a Link: "up", or why the pod's is not. Empty for a pod that does not run.
-  std::function<std::string(const std::string& uid)> link_state;
+  /// Why the daemon is not the node that it is configured to be; otherwise empty.
+  const std::function<std::string()> node_error;
+  /// "up", or why the pod's link is not. Empty without a Link section, and for a pod that does not run.
+  const std::function<std::string(const std::string& uid)> link_state;
+  io::semaphore planning{1};  // held by the create that is being planned
 };
 
 }  // namespace interlink::api

@@ -42,7 +42,7 @@ void hold_back_until_ready(pods::pod_status& status) {
 }
 
 /// interLink takes a pod's phase from its containers' exit codes alone.
-void show_delivery_in_containers(pods::pod_status& status) {
+void report_stage_out_in_containers(pods::pod_status& status) {
   const auto& failure = status.failure;
   const bool has_lost_output =
       failure && std::ranges::all_of(status.containers, [](const container_status& each) {
@@ -78,7 +78,7 @@ json::object waiting_state(std::string_view reason, std::string_view message) {
   return {{"waiting", json::object{{"reason", text(reason)}, {"message", text(message)}}}};
 }
 
-json::object present_state(const container_status& container, const std::string& notices) {
+json::object current_state(const container_status& container, const std::string& notices) {
   if (container.end) return terminated_state(*container.end, notices);
   if (container.phase != phase::running) return waiting_state(container.reason, container.message);
   return {{"running", json::object{{"startedAt", format_time(container.started)}}}};
@@ -93,7 +93,7 @@ json::object last_state(const container_status& container, const std::string& no
 
 json::object container_item(const container_status& container, const std::string& notices) {
   return {{"name", container.spec.name},
-          {"state", present_state(container, notices)},
+          {"state", current_state(container, notices)},
           {"lastState", last_state(container, notices)},
           {"ready", container.probes.ready},
           {"started", container.probes.started},
@@ -121,7 +121,7 @@ json::object container_summary(const container_status& container) {
   return summary;
 }
 
-bool has_something_to_explain(const container_status& container) {
+bool is_waiting_or_failed(const container_status& container) {
   if (!container.end) return container.phase == phase::waiting;
   return container.end->code != 0 && container.spec.role != k8s::container_role::sidecar;
 }
@@ -130,7 +130,7 @@ bool has_something_to_explain(const container_status& container) {
 
 json::object interlink_status(pods::pod_status status, bool waiting_until_ready) {
   if (waiting_until_ready) hold_back_until_ready(status);
-  show_delivery_in_containers(status);
+  report_stage_out_in_containers(status);
   const auto notices = join(status.notices, "; ");
   json::array mains;
   json::array inits;
@@ -162,7 +162,7 @@ json::object pod_summary(pods::pod_status status, bool waiting_until_ready) {
   bool is_explained = false;
   for (const auto& container : status.containers) {
     const auto& item = containers.emplace_back(container_summary(container));
-    if (is_explained || !has_something_to_explain(container)) continue;
+    if (is_explained || !is_waiting_or_failed(container)) continue;
     summary["reason"] = item.at("reason");
     summary["message"] = item.at("message");
     is_explained = true;

@@ -18,19 +18,19 @@ class uid_collector {
   strings uids;
   bool is_list_of_objects = true;
 
-  bool on_object_begin(error_code& /*problem*/) {
+  bool on_object_begin(error_code& /*failure*/) {
     if (++depth_ == 2) uids.emplace_back();
     return check(depth_ >= 2 && uids.size() <= 1'000'000);
   }
-  bool on_array_begin(error_code& /*problem*/) { return check(++depth_ != 2); }
-  bool on_object_end(std::size_t /*size*/, error_code& /*problem*/) { return leave(); }
-  bool on_array_end(std::size_t /*size*/, error_code& /*problem*/) { return leave(); }
+  bool on_array_begin(error_code& /*failure*/) { return check(++depth_ != 2); }
+  bool on_object_end(std::size_t /*size*/, error_code& /*failure*/) { return leave(); }
+  bool on_array_end(std::size_t /*size*/, error_code& /*failure*/) { return leave(); }
 
-  bool on_key_part(text part, std::size_t /*size*/, error_code& /*problem*/) {
+  bool on_key_part(text part, std::size_t /*size*/, error_code& /*failure*/) {
     if (depth_ <= 3) key_.append(part.data(), part.size());
     return true;
   }
-  bool on_key(text last, std::size_t /*size*/, error_code& /*problem*/) {
+  bool on_key(text last, std::size_t /*size*/, error_code& /*failure*/) {
     if (depth_ > 3) return true;
     const auto key = key_.empty() ? std::string_view(last) : key_.append(last.data(), last.size());
     if (depth_ == 2) in_metadata_ = key == "metadata";
@@ -39,25 +39,25 @@ class uid_collector {
     key_.clear();
     return true;
   }
-  bool on_string_part(text part, std::size_t /*size*/, error_code& /*problem*/) {
+  bool on_string_part(text part, std::size_t /*size*/, error_code& /*failure*/) {
     if (at_uid_ && depth_ == 3) uids.back().append(part.data(), part.size());
     return scalar();
   }
-  bool on_string(text last, std::size_t size, error_code& error_message) {
-    return on_string_part(last, size, error_message);
+  bool on_string(text last, std::size_t size, error_code& failure) {
+    return on_string_part(last, size, failure);
   }
 
-  bool on_int64(std::int64_t /*value*/, text /*source*/, error_code& /*problem*/) { return scalar(); }
-  bool on_uint64(std::uint64_t /*value*/, text /*source*/, error_code& /*problem*/) { return scalar(); }
-  bool on_double(double /*value*/, text /*source*/, error_code& /*problem*/) { return scalar(); }
-  bool on_bool(bool /*value*/, error_code& /*problem*/) { return scalar(); }
+  bool on_int64(std::int64_t /*value*/, text /*source*/, error_code& /*failure*/) { return scalar(); }
+  bool on_uint64(std::uint64_t /*value*/, text /*source*/, error_code& /*failure*/) { return scalar(); }
+  bool on_double(double /*value*/, text /*source*/, error_code& /*failure*/) { return scalar(); }
+  bool on_bool(bool /*value*/, error_code& /*failure*/) { return scalar(); }
   // Go writes an empty list as null.
-  bool on_null(error_code& /*problem*/) { return check(depth_ != 1); }
-  static bool on_number_part(text /*part*/, error_code& /*problem*/) { return true; }
-  static bool on_comment_part(text /*part*/, error_code& /*problem*/) { return true; }
-  static bool on_comment(text /*part*/, error_code& /*problem*/) { return true; }
-  static bool on_document_begin(error_code& /*problem*/) { return true; }
-  static bool on_document_end(error_code& /*problem*/) { return true; }
+  bool on_null(error_code& /*failure*/) { return check(depth_ != 1); }
+  static bool on_number_part(text /*part*/, error_code& /*failure*/) { return true; }
+  static bool on_comment_part(text /*part*/, error_code& /*failure*/) { return true; }
+  static bool on_comment(text /*part*/, error_code& /*failure*/) { return true; }
+  static bool on_document_begin(error_code& /*failure*/) { return true; }
+  static bool on_document_end(error_code& /*failure*/) { return true; }
 
  private:
   bool check(bool fits) { return is_list_of_objects = fits; }
@@ -81,12 +81,12 @@ result<strings> read_status_uids(std::string_view body) {
   json::parse_options options;
   options.max_depth = max_json_depth;
   json::basic_parser<uid_collector> parser(options);
-  boost::system::error_code error_message;
-  const auto used = parser.write_some(false, body.data(), body.size(), error_message);
+  boost::system::error_code failure;
+  const auto used = parser.write_some(false, body.data(), body.size(), failure);
   auto& found = parser.handler();
   if (!found.is_list_of_objects) return fail("the body must be a list of Pods", fault::malformed);
-  if (error_message || used != body.size())
-    return fail("not valid JSON: " + (error_message ? error_message.message() : "extra data"), fault::malformed);
+  if (failure || used != body.size())
+    return fail("not valid JSON: " + (failure ? failure.message() : "extra data"), fault::malformed);
   if (const auto blank = std::ranges::find(found.uids, ""); blank != found.uids.end()) {
     return fail(cat("[", blank - found.uids.begin(), "].metadata.uid: is required"), fault::malformed);
   }

@@ -8,9 +8,9 @@
 namespace interlink::api {
 namespace {
 
-http::reply refuse_pod(std::string_view action, const std::string& uid, const http::request& request,
+http::reply reject_pod(std::string_view action, const std::string& uid, const http::request& request,
                        const error& cause) {
-  log::warning("pod ", uid.empty() ? "?" : uid, " [", request.session, "]: ", action, " refused: ", cause.message);
+  log::warning("pod ", uid.empty() ? "?" : uid, request.session_tag(), ": ", action, " refused: ", cause.message);
   return http::error_reply(cause);
 }
 
@@ -20,7 +20,7 @@ std::string virtual_node_of(const field& pod) {
   return k8s::is_safe_name(name) ? name : "";
 }
 
-error refusal_of_a_nodes_pod(const std::string& uid) {
+error node_pod_error(const std::string& uid) {
   return {cat("pod ", quote(uid), " is bound to the daemon's own node; use kubectl"), fault::forbidden};
 }
 
@@ -30,8 +30,8 @@ result<task<result<std::string>>> begin_create(backend& parts, std::string_view 
   const auto document = parse_json(body, &arena);
   if (!document) return std::unexpected(document.error());
   uid = try_parse([&] { return k8s::read_uid(field(*document, "")["pod"]); }).value_or("");
-  if (parts.pods.is_a_nodes_pod(uid)) return std::unexpected(refusal_of_a_nodes_pod(uid));
-  // The site's policy may have changed since the pod was accepted.
+  if (parts.pods.is_a_nodes_pod(uid)) return std::unexpected(node_pod_error(uid));
+  // The Policy may have changed since the pod was accepted.
   if (parts.pods.knows(uid)) return parts.pods.await_job(uid);
   const auto now = wall_now();
   return plan::plan_pod(*document, parts.config, now).transform([&](plan::planned_pod planned) {
@@ -42,7 +42,7 @@ result<task<result<std::string>>> begin_create(backend& parts, std::string_view 
 }
 
 /// The Pod as the request has it, with no state.
-pods::pod_status named_in(const field& pod) {
+pods::pod_status status_from_request(const field& pod) {
   const auto meta = pod["metadata"];
   pods::pod_status named{.uid = meta["uid"].text(),
                          .name = meta["name"].text(),
@@ -65,7 +65,7 @@ std::optional<pods::pod_status> status_of_any_pod(pods::service& pods, const fie
   if (!known && (!was_created || !pods.has_listed_jobs())) return std::nullopt;
   if (known && !known->deleted && !known->adopted) return known;
 
-  auto named = named_in(pod);
+  auto named = status_from_request(pod);
   if (!known || known->deleted) return unknown_pod(std::move(named), pods.why_unknown(uid), wall_now());
   std::vector<jobs::container_spec> containers;
   for (auto& each : named.containers) containers.push_back(std::move(each.spec));
@@ -119,25 +119,25 @@ result<delete_request> read_delete_request(std::string_view body) {
   return parse_json(body).and_then([](const json::value& document) {
     return try_parse([&] {
       const field pod(document, "");
-      delete_request asked{.uid = k8s::read_uid(pod)};
+      delete_request parsed{.uid = k8s::read_uid(pod)};
       const auto grace = pod["metadata"]["deletionGracePeriodSeconds"];
       // A delete is sent only once, so an odd value is no reason to refuse it.
       if (grace && grace.value().is_int64())
-        asked.grace_period = static_cast<int>(std::clamp<std::int64_t>(grace.value().get_int64(), 0, INT32_MAX));
-      return asked;
+        parsed.grace_period = static_cast<int>(std::clamp<std::int64_t>(grace.value().get_int64(), 0, INT32_MAX));
+      return parsed;
     });
   });
 }
 
 task<http::reply> delete_pod(backend* parts, http::request* request, bool may_be_a_nodes_pod) {
-  const auto asked = read_delete_request(request->body);
-  if (!asked) co_return refuse_pod("delete", "", *request, asked.error());
-  if (!may_be_a_nodes_pod && parts->pods.is_a_nodes_pod(asked->uid))
-    co_return refuse_pod("delete", asked->uid, *request, refusal_of_a_nodes_pod(asked->uid));
-  const auto removed = co_await parts->pods.remove(asked->uid, asked->grace_period);
-  if (!removed) co_return refuse_pod("delete", asked->uid, *request, removed.error());
-  log::info("pod ", asked->uid, " [", request->session, "]: deleted");
-  co_return json_reply({{"PodUID", asked->uid}});
+  const auto parsed = read_delete_request(request->body);
+  if (!parsed) co_return reject_pod("delete", "", *request, parsed.error());
+  if (!may_be_a_nodes_pod && parts->pods.is_a_nodes_pod(parsed->uid))
+    co_return reject_pod("delete", parsed->uid, *request, node_pod_error(parsed->uid));
+  const auto removed = co_await parts->pods.remove(parsed->uid, parsed->grace_period);
+  if (!removed) co_return reject_pod("delete", parsed->uid, *request, removed.error());
+  log::info("pod ", parsed->uid, request->session_tag(), ": deleted");
+  co_return json_reply({{"PodUID", parsed->uid}});
 }
 
 /// Waits a moment for the first query of the queue after a start, whatever its outcome.
@@ -150,16 +150,16 @@ task<> await_first_query(const pods::service* pods) {
 
 task<http::reply> handle_create(backend* parts, http::request* request) {
   // One create for each turn of the loop, so that a burst of them does not keep /status waiting.
-  auto turn = co_await parts->planning.acquire();
+  auto permit = co_await parts->planning.acquire();
   co_await io::yield();
   std::string uid;
   auto begun = begin_create(*parts, request->body, uid);
   std::string().swap(request->body);
-  turn.reset();
-  if (!begun) co_return refuse_pod("create", uid, *request, begun.error());
+  permit.reset();
+  if (!begun) co_return reject_pod("create", uid, *request, begun.error());
   const auto job = co_await std::move(*begun);
-  if (!job) co_return refuse_pod("create", uid, *request, job.error());
-  log::info("pod ", uid, " [", request->session, "]: created", job->empty() ? ", with no job yet" : " as job ", *job);
+  if (!job) co_return reject_pod("create", uid, *request, job.error());
+  log::info("pod ", uid, request->session_tag(), ": created", job->empty() ? ", with no job yet" : " as job ", *job);
   co_return json_reply({{"PodUID", uid}, {"PodJID", *job}});
 }
 
@@ -190,14 +190,14 @@ task<http::reply> handle_status(backend* parts, http::request* request) {
 }
 
 task<http::reply> handle_logs(backend* parts, http::request* request) {
-  const auto wanted = read_log_request(request->body, wall_now());
-  if (!wanted) co_return http::error_reply(wanted.error());
-  if (parts->pods.is_a_nodes_pod(wanted->uid)) co_return http::error_reply(refusal_of_a_nodes_pod(wanted->uid));
-  log::debug("pod ", wanted->uid, " [", request->session, "]: logs of ", wanted->container);
-  const auto stream = co_await parts->pods.logs(*wanted);
+  const auto parsed = read_log_request(request->body, wall_now());
+  if (!parsed) co_return http::error_reply(parsed.error());
+  if (parts->pods.is_a_nodes_pod(parsed->uid)) co_return http::error_reply(node_pod_error(parsed->uid));
+  log::debug("pod ", parsed->uid, request->session_tag(), ": logs of ", parsed->container);
+  const auto stream = co_await parts->pods.logs(*parsed);
   if (!stream) co_return http::error_reply(stream.error());
   http::reply answer{.content_type = "text/plain"};
-  if (const auto* pod = parts->pods.find(wanted->uid)) answer.owner = {pod->pod().spec.namespace_name, wanted->uid};
+  if (const auto* pod = parts->pods.find(parsed->uid)) answer.owner = {pod->pod().spec.namespace_name, parsed->uid};
   answer.more = [source = *stream] { return source->next(); };
   co_return answer;
 }

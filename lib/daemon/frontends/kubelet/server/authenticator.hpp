@@ -4,23 +4,23 @@
 
 #include "daemon/k8s_client/client.hpp"
 #include "daemon/server/message.hpp"
+#include "daemon/frontends/kubelet/server/routes.hpp"
 
 namespace interlink::kubelet {
 
 /// Asks the API server who a caller of the kubelet's port is, and whether it may do what it asks.
-/// Answers are remembered for as long as a kubelet remembers them.
+/// It does so with a TokenReview and a SubjectAccessReview, whose results are cached, as by a kubelet.
 class authenticator {
  public:
   authenticator(k8s_client::endpoint& server, std::string node);
 
-  /// The caller's name, or the reply that turns it away. `subresource` is one of the Node's.
-  task<std::expected<std::string, http::reply>> admit(const http::request* request, std::string verb,
-                                                      std::string subresource);
+  /// The caller's name, or the reply that rejects it: 401, 403, or 503 if the API server cannot be asked.
+  task<std::expected<std::string, http::reply>> authorize(const http::request* request, node_permission permission);
 
  private:
-  struct remembered {
+  struct cached_review {
     json::value status;
-    instant until;
+    instant expires;
   };
 
   /// The status of a review, which is made unless a fresh one is at hand. Anyone can send a token, so the reviews
@@ -31,7 +31,7 @@ class authenticator {
   k8s_client::client api_;  // for callers with a certificate or a token that has been authorized before
   k8s_client::client api_for_new_tokens_;
   std::string node_;
-  std::map<std::string, remembered> reviews_;  // by a digest of the question
+  std::map<std::string, cached_review> reviews_;  // by a digest of the review's spec
   io::quota new_token_reviews_;                // those that are under way
   std::deque<std::string> authorized_tokens_;  // their digests, the latest last
 };

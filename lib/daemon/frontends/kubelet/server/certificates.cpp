@@ -30,7 +30,7 @@ std::string certificate_in(const field& request) {
 
 }  // namespace
 
-certificates::certificates(const config::settings& config, k8s_client::endpoint& server, http::server& port,
+certificates::certificates(const config::settings& config, k8s_client::endpoint& server, http::server& listener,
                            std::string address)
     : settings_(*config.kubernetes),
       data_directory_(config.data_directory),
@@ -38,7 +38,7 @@ certificates::certificates(const config::settings& config, k8s_client::endpoint&
       address_(std::move(address)),
       server_(&server),
       api_(server, 1),
-      port_(&port) {}
+      listener_(&listener) {}
 
 result<> certificates::read_files(tls::identity& own, std::string& authorities) const {
   const std::array files{std::tuple("CertFile", &settings_.certificate_file, &own.certificate),
@@ -53,11 +53,11 @@ result<> certificates::read_files(tls::identity& own, std::string& authorities) 
   return {};
 }
 
-result<> certificates::use(tls::identity own, std::string authorities) {
+result<> certificates::install(tls::identity own, std::string authorities) {
   if (own == own_ && authorities == authorities_) return {};
   const auto settings = tls::context::for_server(own, authorities);
   if (!settings) return fail("Kubernetes: the kubelet's port: " + settings.error().message);
-  port_->secure_with(*settings);
+  listener_->secure_with(*settings);
   own_ = std::move(own);
   authorities_ = std::move(authorities);
   return {};
@@ -67,22 +67,22 @@ result<> certificates::start() {
   auto own = tls::make_self_signed(address_);
   if (!own) return std::unexpected(own.error());
   if (settings_.requests_certificate) {
-    const auto kept = io::read_file(issued_path()).and_then([](const std::string& text) {
+    const auto saved = io::read_file(issued_path()).and_then([](const std::string& text) {
       return stored::decode_versioned<issued_certificate>(text, issued_certificate{}.version);
     });
-    is_issued_ = kept && tls::renewal_time(kept->certificate, address_) != 0;
-    if (is_issued_) own = {kept->certificate, kept->key};
+    is_issued_ = saved && tls::renewal_time(saved->certificate, address_) != 0;
+    if (is_issued_) own = {saved->certificate, saved->key};
   }
   std::string authorities;
-  auto used = read_files(*own, authorities).and_then([&] { return use(*own, authorities); });
+  auto used = read_files(*own, authorities).and_then([&] { return install(*own, authorities); });
   if (!used) return used;
-  io::supervise("reading the kubelet's certificates", [this] { return keep_fresh(); });
+  tasks_.supervise("reading the kubelet's certificates", [this] { return reload_periodically(); });
   if (settings_.requests_certificate)
-    io::supervise("requesting the kubelet's certificate", [this] { return keep_certified(); });
+    tasks_.supervise("requesting the kubelet's certificate", [this] { return renew_periodically(); });
   return {};
 }
 
-task<result<std::string>> certificates::authorities_of_the_cluster() {
+task<result<std::string>> certificates::fetch_client_authorities() {
   const auto map =
       co_await api_.get(k8s_client::path_of("kube-system", "configmaps", "extension-apiserver-authentication"));
   if (!map && map.error().kind != fault::not_found) co_return std::unexpected(map.error());
@@ -92,17 +92,17 @@ task<result<std::string>> certificates::authorities_of_the_cluster() {
       [&] { return field(content, "")["data"]["client-ca-file"].text(server_->present_access().authorities); });
 }
 
-task<> certificates::keep_fresh() {
+task<> certificates::reload_periodically() {
   for (std::string last_error;;) {
     result<std::string> authorities = authorities_;
-    if (settings_.client_ca_file.empty()) authorities = co_await authorities_of_the_cluster();
+    if (settings_.client_ca_file.empty()) authorities = co_await fetch_client_authorities();
     auto own = own_;
     auto outcome = authorities.transform([](const std::string& /*text*/) {});
-    auto believed = authorities.value_or(authorities_);
+    auto trusted = authorities.value_or(authorities_);
     result<> read;
-    co_await io::offload_reading([&] { read = read_files(own, believed); });
+    co_await io::offload_reading([&] { read = read_files(own, trusted); });
     if (settings_.key_file.empty()) own = own_;
-    if (read) read = use(std::move(own), std::move(believed));
+    if (read) read = install(std::move(own), std::move(trusted));
     if (!read) outcome = read;
 
     const auto error_message = outcome ? "" : outcome.error().message;
@@ -129,19 +129,19 @@ task<result<tls::identity>> certificates::request_certificate() {
 
   // The cluster clears away a request that nobody answers.
   for (io::backoff waits(15s);; co_await io::sleep_for(waits.next())) {
-    const auto present = co_await api_.get(cat(signing_requests, "/", http_client::escape(*name)));
-    const auto certificate = present.and_then(
+    const auto current = co_await api_.get(cat(signing_requests, "/", http_client::escape(*name)));
+    const auto certificate = current.and_then(
         [](const json::value& object) { return try_parse([&] { return certificate_in(field(object, "")); }); });
     if (!certificate && certificate.error().kind != fault::unavailable) co_return std::unexpected(certificate.error());
     if (certificate && !certificate->empty()) co_return tls::identity{*certificate, made->key};
   }
 }
 
-task<> certificates::keep_certified() {
+task<> certificates::renew_periodically() {
   for (;;) {
     while (is_issued_ && wall_now() < tls::renewal_time(own_.certificate, address_)) co_await io::sleep_for(60s);
     const auto issued = co_await request_certificate();
-    auto outcome = issued.and_then([this](const tls::identity& own) { return use(own, authorities_); });
+    auto outcome = issued.and_then([this](const tls::identity& own) { return install(own, authorities_); });
     if (outcome) {
       is_issued_ = true;
       log::info("the kubelet's port has its certificate from the cluster");
@@ -149,8 +149,8 @@ task<> certificates::keep_certified() {
       co_await io::offload([&] { outcome = io::replace_file(issued_path(), text); });
     }
     if (!outcome) log::warning("Kubernetes.RequestCertificate: ", outcome.error().message);
-    const bool is_an_outage = !outcome && outcome.error().kind == fault::unavailable;
-    co_await io::sleep_for(is_an_outage ? 10s : 300s);
+    const bool is_outage = !outcome && outcome.error().kind == fault::unavailable;
+    co_await io::sleep_for(is_outage ? 10s : 300s);
   }
 }
 

@@ -18,14 +18,14 @@ struct command_streams {
 };
 
 /// The Status object that ends a session.
-std::string status_of(const link::outcome& last);
+std::string status_of(const link::outcome& outcome);
 
 /// Starts the command, or the attach, on the pod's link.
 using session_opener = std::function<task<result<link::stream_ptr>>()>;
 
 /// Opens the session once the caller has made all its streams, so that a call which fails before then has run nothing.
-/// Returns when the connection has closed.
-task<> serve_command(command_streams wanted, session_opener open_session, std::shared_ptr<io::connection> peer,
+/// Returns when the connection has closed. Its further tasks run in `tasks`.
+task<> serve_command(io::task_group* tasks, command_streams announced, session_opener open_session, std::shared_ptr<io::connection> peer,
                      std::string unread);
 
 }  // namespace interlink::links

@@ -15,9 +15,9 @@ query_items items_of(std::string_view query) {
 
 bool is_set(std::string_view value) { return value != "0" && lowercase(value) != "false"; }
 
-std::int64_t number_from(std::string_view name, std::string_view value, std::int64_t least) {
+std::int64_t number_from(std::string_view name, std::string_view value, std::int64_t minimum) {
   const auto number = to_number(value);
-  if (!number || *number < least) throw validation_error(cat(name, ": must be a whole number of at least ", least));
+  if (!number || *number < minimum) throw validation_error(cat(name, ": must be a whole number of at least ", minimum));
   return *number;
 }
 
@@ -32,35 +32,35 @@ timestamp since_from(std::string_view name, std::string_view value, timestamp no
 
 result<pods::log_request> read_log_options(std::string_view query, timestamp now) {
   return try_parse([&] {
-    pods::log_request asked;
+    pods::log_request parsed;
     bool has_since = false;
     for (const auto& [name, value] : items_of(query)) {
-      if (name == "follow") asked.follow = is_set(value);
-      if (name == "previous") asked.previous = is_set(value);
-      if (name == "timestamps") asked.options.timestamps = is_set(value);
-      if (name == "limitBytes") asked.options.bytes = number_from(name, value, 1);
+      if (name == "follow") parsed.follow = is_set(value);
+      if (name == "previous") parsed.previous = is_set(value);
+      if (name == "timestamps") parsed.options.timestamps = is_set(value);
+      if (name == "limitBytes") parsed.options.bytes = number_from(name, value, 1);
       if (name == "tailLines") {
-        asked.options.tail = number_from(name, value, 0);
-        asked.from_the_end = asked.options.tail == 0;
+        parsed.options.tail = number_from(name, value, 0);
+        parsed.from_the_end = parsed.options.tail == 0;
       }
       if (name == "sinceSeconds" || name == "sinceTime") {
         if (std::exchange(has_since, true))
           throw validation_error("at most one of sinceSeconds and sinceTime may be given");
-        asked.options.since = since_from(name, value, now);
+        parsed.options.since = since_from(name, value, now);
       }
       if (name == "stream" && value != "All")
         throw validation_error("stream: a container's stdout and stderr are one stream here");
     }
-    return asked;
+    return parsed;
   });
 }
 
 result<command_options> read_command_options(std::string_view query) {
   return try_parse([&] {
-    command_options asked;
-    auto& streams = asked.streams;
+    command_options parsed;
+    auto& streams = parsed.streams;
     for (const auto& [name, value] : items_of(query)) {
-      if (name == "command") asked.command.push_back(value);
+      if (name == "command") parsed.command.push_back(value);
       if (name == "input") streams.input = is_set(value);
       if (name == "output") streams.output = is_set(value);
       if (name == "error") streams.errors = is_set(value);
@@ -70,7 +70,7 @@ result<command_options> read_command_options(std::string_view query) {
     if (streams.terminal) streams.errors = false;
     if (!streams.input && !streams.output && !streams.errors)
       throw validation_error("one of stdin, stdout and stderr is needed");
-    return asked;
+    return parsed;
   });
 }
 

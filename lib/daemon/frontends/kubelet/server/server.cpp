@@ -11,16 +11,13 @@ namespace interlink::kubelet {
 namespace {
 
 /// The API server and the scrapers send their request at once. The idle time is a kubelet's.
-constexpr http::limits kubelet_port_limits{.name = "kubelet", .request = 10s, .idle = 90s, .guarded = true};
+constexpr http::limits kubelet_port_limits{.name = "kubelet", .request = 10s, .idle = 90s, .requires_auth = true};
+
+constexpr std::string_view prometheus_content_type = "text/plain; version=0.0.4";
 
 /// kubectl shows a refusal's body as it is.
-http::reply plain_refusal(const error& cause) {
+http::reply text_error_reply(const error& cause) {
   return {.status = http::status_of(cause.kind), .content_type = "text/plain", .body = cause.message};
-}
-
-/// The part of the Node that a caller needs a right to, as a kubelet has it.
-std::string subresource_of(std::string_view route) {
-  return route == "metrics" || route == "stats" ? std::string(route) : "proxy";
 }
 
 /// The answer that switches to SPDY, or else the reason why the caller cannot have that.
@@ -44,12 +41,12 @@ kubelet_server::kubelet_server(links::session_context context, k8s_client::endpo
       render_metrics_(std::move(render_metrics)),
       address_(capacity::internal_address(*context.config, io::own_addresses())),
       authenticator_(server, context.config->node.name),
-      listener_([this](http::request& request) { return answer(&request); }, kubelet_port_limits),
+      listener_([this](http::request& request) { return handle_request(&request); }, kubelet_port_limits),
       certificates_(*context.config, server, listener_, address_) {}
 
 result<> kubelet_server::start() {
-  const auto& chosen = context_.config->kubernetes->listen_address;
-  const auto address = chosen.empty() ? address_ : chosen;
+  const auto& configured = context_.config->kubernetes->listen_address;
+  const auto address = configured.empty() ? address_ : configured;
   if (auto secured = certificates_.start(); !secured) return secured;
   const auto listening = listener_.listen(address, context_.config->node.kubelet_port);
   if (!listening) return fail("Node.InternalIP and Node.KubeletPort: " + listening.error().message);
@@ -57,34 +54,31 @@ result<> kubelet_server::start() {
   return {};
 }
 
-task<http::reply> kubelet_server::answer(http::request* request) {
-  call asked{.request = request, .segments = split(request->path, "/")};
-  const auto route = asked.segments.empty() ? "" : asked.segments.front();
-  // The right to read must not open a way into a pod, whichever method asks for it.
-  const bool enters_a_pod = route == "exec" || route == "attach" || route == "portForward";
-  const std::string verb = request->method == "GET" && !enters_a_pod ? "get" : "create";
-  auto caller = co_await authenticator_.admit(request, verb, subresource_of(route));
+task<http::reply> kubelet_server::handle_request(http::request* request) {
+  const auto route = match_route(request->method, request->path);
+  auto caller = co_await authenticator_.authorize(request, route.permission);
   if (!caller) co_return std::move(caller.error());
   request->mark_authorized();
-  asked.caller = std::move(*caller);
 
-  const auto depth = asked.segments.size();
-  if (route == "exec" && depth == 4) co_return co_await answer_command(std::move(asked), link::request_type::exec);
-  if (route == "attach" && depth == 4) co_return co_await answer_command(std::move(asked), link::request_type::attach);
-  if (route == "portForward" && depth == 3) co_return co_await answer_port_forward(std::move(asked));
-  if (request->method != "GET") co_return plain_refusal({"there is no such route", fault::not_found});
-  if (route == "containerLogs" && depth == 4) co_return co_await answer_logs(std::move(asked));
-  if (request->path == "/metrics/resource") co_return co_await answer_usage(false);
-  if (request->path == "/stats/summary") co_return co_await answer_usage(true);
-  if (request->path == "/healthz") co_return http::reply{.content_type = "text/plain", .body = "ok"};
-  if (request->path == "/metrics")
-    co_return http::reply{.content_type = "text/plain; version=0.0.4", .body = render_metrics_()};
-  co_return plain_refusal({cat("there is no route ", quote(request->path)), fault::not_found});
+  const authorized_request call{request, std::move(*caller), split(request->path, "/")};
+  switch (route.id) {
+    case route_id::exec: co_return co_await handle_command(call, link::request_type::exec);
+    case route_id::attach: co_return co_await handle_command(call, link::request_type::attach);
+    case route_id::port_forward: co_return co_await handle_port_forward(call);
+    case route_id::container_logs: co_return co_await handle_logs(call);
+    case route_id::resource_metrics: co_return co_await handle_usage(usage_format::prometheus);
+    case route_id::stats_summary: co_return co_await handle_usage(usage_format::summary);
+    case route_id::daemon_metrics: co_return http::reply{.content_type = prometheus_content_type, .body = render_metrics_()};
+    case route_id::health: co_return http::reply{.content_type = "text/plain", .body = "ok"};
+    case route_id::not_found: break;
+  }
+  if (request->method != "GET") co_return text_error_reply({"there is no such route", fault::not_found});
+  co_return text_error_reply({cat("there is no route ", quote(request->path)), fault::not_found});
 }
 
-result<std::string> kubelet_server::uid_in(const call& asked) const {
-  const auto& namespace_name = asked.segments.at(1);
-  const auto& name = asked.segments.at(2);
+result<std::string> kubelet_server::find_pod_uid(const authorized_request& call) const {
+  const auto& namespace_name = call.segments.at(1);
+  const auto& name = call.segments.at(2);
   const auto* const pod = bound_->find(namespace_name, name);
   if (pod == nullptr && !bound_->has_listed()) return fail("the node has not read its pods yet", fault::unavailable);
   if (pod == nullptr)
@@ -94,63 +88,68 @@ result<std::string> kubelet_server::uid_in(const call& asked) const {
   return fail(cat("pod ", quote(name), " is waiting to start"), fault::malformed);
 }
 
-task<http::reply> kubelet_server::answer_logs(call asked) {
-  const auto uid = uid_in(asked);
-  if (!uid) co_return plain_refusal(uid.error());
-  auto wanted = read_log_options(asked.request->query, wall_now());
-  if (!wanted) co_return plain_refusal(wanted.error());
-  wanted->uid = *uid;
-  wanted->container = asked.segments.at(3);
-  const auto stream = co_await context_.pods->logs(*wanted);
-  if (!stream) co_return plain_refusal(stream.error());
+task<http::reply> kubelet_server::handle_logs(authorized_request call) {
+  const auto uid = find_pod_uid(call);
+  if (!uid) co_return text_error_reply(uid.error());
+  auto parsed = read_log_options(call.request->query, wall_now());
+  if (!parsed) co_return text_error_reply(parsed.error());
+  parsed->uid = *uid;
+  parsed->container = call.segments.at(3);
+  const auto stream = co_await context_.pods->logs(*parsed);
+  if (!stream) co_return text_error_reply(stream.error());
   http::reply streamed{.content_type = "text/plain"};
   streamed.owner = links::owner_of(*context_.pods, *uid);
   streamed.more = [source = *stream] { return source->next(); };
   co_return streamed;
 }
 
-task<http::reply> kubelet_server::answer_command(call asked, link::request_type what) {
-  const auto uid = uid_in(asked);
-  if (!uid) co_return plain_refusal(uid.error());
-  const auto options = read_command_options(asked.request->query);
-  if (!options) co_return plain_refusal(options.error());
-  auto switching = switch_to_spdy(*asked.request, links::command_protocol);
-  if (!switching) co_return plain_refusal(switching.error());
+task<http::reply> kubelet_server::handle_command(authorized_request call, link::request_type type) {
+  const auto uid = find_pod_uid(call);
+  if (!uid) co_return text_error_reply(uid.error());
+  const auto options = read_command_options(call.request->query);
+  if (!options) co_return text_error_reply(options.error());
+  auto switching = switch_to_spdy(*call.request, links::command_protocol);
+  if (!switching) co_return text_error_reply(switching.error());
 
-  const auto session = std::make_shared<links::pod_session>(context_, *uid, asked.caller);
-  const link::request wanted{.what = what,
-                             .name = asked.segments.at(3),
+  const auto session = std::make_shared<links::pod_session>(context_, *uid, call.caller);
+  const link::request parsed{.what = type,
+                             .name = call.segments.at(3),
                              .command = options->command,
                              .input = options->streams.input,
                              .terminal = options->streams.terminal};
-  const auto verified = co_await session->verify(wanted);
-  if (!verified) co_return plain_refusal(verified.error());
-  const links::session_opener open_session = [session, wanted] { return session->open(wanted); };
+  const auto verified = co_await session->verify(parsed);
+  if (!verified) co_return text_error_reply(verified.error());
+  const links::session_opener open_session = [session, parsed] { return session->open(parsed); };
   switching->owner = links::owner_of(*context_.pods, *uid);
-  switching->take_over = std::bind_front(links::serve_command, options->streams, open_session);
+  switching->take_over = std::bind_front(links::serve_command, &listener_.tasks(), options->streams, open_session);
   co_return std::move(*switching);
 }
 
-task<http::reply> kubelet_server::answer_port_forward(call asked) {
-  const auto uid = uid_in(asked);
-  if (!uid) co_return plain_refusal(uid.error());
-  auto switching = switch_to_spdy(*asked.request, links::forward_protocol);
-  if (!switching) co_return plain_refusal(switching.error());
-  const auto session = std::make_shared<links::pod_session>(context_, *uid, asked.caller);
-  const auto admitted = co_await session->admit(link::request_type::forward);
-  if (!admitted) co_return plain_refusal(admitted.error());
+task<http::reply> kubelet_server::handle_port_forward(authorized_request call) {
+  const auto uid = find_pod_uid(call);
+  if (!uid) co_return text_error_reply(uid.error());
+  auto switching = switch_to_spdy(*call.request, links::forward_protocol);
+  if (!switching) co_return text_error_reply(switching.error());
+  const auto session = std::make_shared<links::pod_session>(context_, *uid, call.caller);
+  const auto authorized = co_await session->authorize(link::request_type::forward);
+  if (!authorized) co_return text_error_reply(authorized.error());
   switching->owner = links::owner_of(*context_.pods, *uid);
-  switching->take_over = std::bind_front(links::serve_port_forward, session);
+  switching->take_over = std::bind_front(links::serve_port_forward, &listener_.tasks(), session);
   co_return std::move(*switching);
 }
 
-task<http::reply> kubelet_server::answer_usage(bool as_summary) {
-  if (!context_.config->link) co_return plain_refusal({"without a Link section no pod is measured", fault::not_found});
+task<http::reply> kubelet_server::handle_usage(usage_format format) {
+  if (!context_.config->link) co_return text_error_reply({"without a Link section no pod is measured", fault::not_found});
   const auto usage = co_await stats_.read();
-  http::reply told{.content_type = as_summary ? "application/json" : "text/plain; version=0.0.4"};
   const auto node = context_.config->node.name;
-  co_await io::offload([&] { told.body = as_summary ? stats_summary(*usage, node) : resource_metrics(*usage); });
-  co_return told;
+  http::reply response;
+  if (format == usage_format::summary) {
+    co_await io::offload([&] { response.body = stats_summary(*usage, node); });
+  } else {
+    response.content_type = prometheus_content_type;
+    co_await io::offload([&] { response.body = resource_metrics(*usage); });
+  }
+  co_return response;
 }
 
 }  // namespace interlink::kubelet

@@ -7,7 +7,7 @@
 
 namespace interlink::kubelet {
 
-/// The listener that the API server calls for logs, exec and port-forward. It lives as long as the loop runs.
+/// The listener that the API server calls for logs, exec and port-forward. routes.cpp has its routes.
 class kubelet_server {
  public:
   kubelet_server(links::session_context context, k8s_client::endpoint& server, const pod_controller& bound,
@@ -17,26 +17,27 @@ class kubelet_server {
   void close() { listener_.close(); }
 
  private:
-  /// A request whose caller has been admitted.
-  struct call {
+  enum class usage_format : std::uint8_t { prometheus, summary };
+
+  struct authorized_request {
     const http::request* request;
-    std::string caller;
+    std::string caller;  // the user name, for the log
     strings segments;  // of its path
   };
 
-  task<http::reply> answer(http::request* request);
+  task<http::reply> handle_request(http::request* request);
   /// The UID of the pod that /ROUTE/NAMESPACE/POD names.
-  [[nodiscard]] result<std::string> uid_in(const call& asked) const;
-  task<http::reply> answer_logs(call asked);
-  task<http::reply> answer_command(call asked, link::request_type what);
-  task<http::reply> answer_port_forward(call asked);
-  task<http::reply> answer_usage(bool as_summary);
+  [[nodiscard]] result<std::string> find_pod_uid(const authorized_request& call) const;
+  task<http::reply> handle_logs(authorized_request call);
+  task<http::reply> handle_command(authorized_request call, link::request_type type);
+  task<http::reply> handle_port_forward(authorized_request call);
+  task<http::reply> handle_usage(usage_format format);
 
   links::session_context context_;
   links::stats_collector stats_;
   const pod_controller* bound_;
   std::function<std::string()> render_metrics_;
-  std::string address_;
+  std::string address_;  // the Node's InternalIP
   authenticator authenticator_;
   http::server listener_;
   certificates certificates_;

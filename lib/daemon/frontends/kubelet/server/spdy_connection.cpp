@@ -5,35 +5,35 @@
 namespace interlink::links::spdy {
 namespace {
 
-constexpr duration pinging_period = 5s;
+constexpr duration ping_period = 5s;
 /// A server's are even.
 constexpr std::uint32_t own_ping = 2;
 constexpr std::uint32_t cancel_status = 5;
 
 }  // namespace
 
-std::shared_ptr<connection> connection::take_over(std::shared_ptr<io::connection> peer, std::string unread) {
-  std::shared_ptr<connection> self(new connection(std::move(peer), std::move(unread)));
-  self->spawn(keep_pinging(self));
+std::shared_ptr<connection> connection::take_over(io::task_group& tasks, std::shared_ptr<io::connection> peer, std::string unread) {
+  std::shared_ptr<connection> self(new connection(tasks, std::move(peer), std::move(unread)));
+  self->spawn(send_pings(self));
   self->spawn(watch_deadline(self));
   return self;
 }
 
 void connection::spawn(task<> work) {
-  io::spawn_isolated("a session", std::move(work), [self = shared_from_this()] { self->close(); });
+  tasks_->spawn("a session", std::move(work), [self = shared_from_this()] { self->close(); });
 }
 
 /// While a pod takes no input nothing is read here, so only a write can show that the peer has left.
-task<> connection::keep_pinging(std::shared_ptr<connection> self) {
+task<> connection::send_pings(std::shared_ptr<connection> self) {
   while (self->is_open()) {
-    co_await self->closed_.wait_until(steady_now() + pinging_period);
+    co_await self->closed_.wait_until(steady_now() + ping_period);
     co_await self->write(control_frame(control_type::ping, own_ping));
   }
 }
 
 task<> connection::watch_deadline(std::shared_ptr<connection> self) {
   while (self->is_open() && steady_now() < self->deadline_)
-    co_await self->closed_.wait_until(steady_now() + pinging_period);
+    co_await self->closed_.wait_until(steady_now() + ping_period);
   self->close();
 }
 
@@ -49,9 +49,9 @@ task<std::optional<event>> connection::next() {
     }
     auto oldest = std::move(events_.front());
     events_.pop_front();
-    if (oldest.what == event::kind::opened)
+    if (oldest.type == event::kind::opened)
       co_await write(control_frame(control_type::syn_reply, oldest.id, replies_.write({})));
-    if (oldest.what != event::kind::ping) co_return oldest;
+    if (oldest.type != event::kind::ping) co_return oldest;
     if (oldest.id != own_ping) co_await write(control_frame(control_type::ping, oldest.id));
   }
   close();
@@ -59,7 +59,7 @@ task<std::optional<event>> connection::next() {
 }
 
 task<bool> connection::send(std::uint32_t stream, std::string_view bytes) {
-  close_at(steady_now() + max_idleness);
+  close_at(steady_now() + idle_timeout);
   return write(data_frame(stream, bytes, false));
 }
 
@@ -70,7 +70,7 @@ task<bool> connection::reset(std::uint32_t stream) {
 }
 
 task<bool> connection::write(std::string frame) {
-  const auto turn = co_await writing_.acquire();
+  const auto lock = co_await writing_.acquire();
   const bool is_written = co_await peer_->write(std::move(frame));
   if (!is_written) close();
   co_return is_written;

@@ -4,14 +4,15 @@
 
 #include "common/io/connection.hpp"
 #include "daemon/frontends/kubelet/server/spdy_frames.hpp"
+#include "common/io/task_group.hpp"
 
 namespace interlink::links::spdy {
 
 /// The server's side. One coroutine reads, and any number may write.
 class connection : public std::enable_shared_from_this<connection> {
  public:
-  /// `unread` is what came with the handshake.
-  static std::shared_ptr<connection> take_over(std::shared_ptr<io::connection> peer, std::string unread);
+  /// `unread` is what came with the handshake. The connection's tasks share its ownership, so their group is the server's.
+  static std::shared_ptr<connection> take_over(io::task_group& tasks, std::shared_ptr<io::connection> peer, std::string unread);
 
   /// Starts work whose exception closes this connection.
   void spawn(task<> work);
@@ -29,12 +30,13 @@ class connection : public std::enable_shared_from_this<connection> {
   [[nodiscard]] bool is_open() const { return peer_->socket().is_open(); }
 
  private:
-  connection(std::shared_ptr<io::connection> peer, std::string unread)
-      : peer_(std::move(peer)), unread_(std::move(unread)) {}
+  connection(io::task_group& tasks, std::shared_ptr<io::connection> peer, std::string unread)
+      : tasks_(&tasks), peer_(std::move(peer)), unread_(std::move(unread)) {}
   task<bool> write(std::string frame);
-  static task<> keep_pinging(std::shared_ptr<connection> self);
+  static task<> send_pings(std::shared_ptr<connection> self);
   static task<> watch_deadline(std::shared_ptr<connection> self);
 
+  io::task_group* tasks_;
   std::shared_ptr<io::connection> peer_;
   std::string unread_;
   frame_reader frames_;
@@ -46,6 +48,6 @@ class connection : public std::enable_shared_from_this<connection> {
 };
 
 /// As under a kubelet, a session that carries nothing for this long is closed.
-inline constexpr duration max_idleness = 4h;
+inline constexpr duration idle_timeout = 4h;
 
 }  // namespace interlink::links::spdy

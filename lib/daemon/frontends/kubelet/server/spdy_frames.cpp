@@ -9,7 +9,7 @@ constexpr std::size_t head_size = 8;
 constexpr std::uint32_t control_bit = 0x8000'0000;
 constexpr std::uint32_t spdy_version = 3;
 constexpr std::uint32_t fin_flag = 1;
-constexpr std::size_t largest_control_frame = 16 << 10;
+constexpr std::size_t max_control_frame_bytes = 16 << 10;
 
 std::string frame_head(std::uint32_t first_word, std::uint32_t flags, std::size_t length) {
   std::string head;
@@ -31,12 +31,12 @@ std::string data_frame(std::uint32_t stream, std::string_view bytes, bool is_las
   return frame_head(stream, is_last ? fin_flag : 0, bytes.size()).append(bytes);
 }
 
-result<> frame_reader::take_control(std::uint32_t type, bool is_last, std::vector<event>& found) {
+result<> frame_reader::read_control_frame(std::uint32_t type, bool is_last, std::vector<event>& found) {
   const auto is = [type](control_type known) { return type == std::to_underlying(known); };
   std::string_view rest = body_;
   const auto id = read_big_endian(take_front(rest, 4));
-  if (is(control_type::ping)) found.push_back({.what = event::kind::ping, .id = id});
-  if (is(control_type::reset)) found.push_back({.what = event::kind::reset, .id = id & ~control_bit});
+  if (is(control_type::ping)) found.push_back({.type = event::kind::ping, .id = id});
+  if (is(control_type::reset)) found.push_back({.type = event::kind::reset, .id = id & ~control_bit});
   if (!is(control_type::syn_stream) && !is(control_type::syn_reply) && !is(control_type::headers)) return {};
 
   constexpr std::size_t parent_and_priority = 6;
@@ -65,9 +65,9 @@ result<std::vector<event>> frame_reader::feed(std::string_view bytes) {
       if (data_taken_ < length) break;
     } else {
       const bool is_our_version = (first_word & ~control_bit) >> 16 == spdy_version;
-      if (!is_our_version || length > largest_control_frame) return fail("that is not SPDY/3.1", fault::malformed);
+      if (!is_our_version || length > max_control_frame_bytes) return fail("that is not SPDY/3.1", fault::malformed);
       if (!fill_up(body_, length, bytes)) break;
-      if (auto taken = take_control(first_word & UINT16_MAX, has_fin, found); !taken)
+      if (auto taken = read_control_frame(first_word & UINT16_MAX, has_fin, found); !taken)
         return std::unexpected(taken.error());
     }
     head_.clear();

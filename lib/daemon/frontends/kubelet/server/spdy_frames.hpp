@@ -15,9 +15,10 @@ enum class control_type : std::uint16_t {  // NOLINT(performance-enum-size): as 
   headers = 8,
 };
 
+/// What a frame from the peer means.
 struct event {
   enum class kind : std::uint8_t { opened, data, reset, ping };
-  kind what = kind::data;
+  kind type = kind::data;
   std::uint32_t id = 0;  // of the stream, or of the ping
   bool is_last = false;  // the peer will send no more on the stream
   std::string bytes;
@@ -33,7 +34,7 @@ class frame_reader {
   result<std::vector<event>> feed(std::string_view bytes);
 
  private:
-  result<> take_control(std::uint32_t type, bool is_last, std::vector<event>& found);
+  result<> read_control_frame(std::uint32_t type, bool is_last, std::vector<event>& found);
 
   header_codec headers_{header_codec::direction::reading};
   std::string head_;

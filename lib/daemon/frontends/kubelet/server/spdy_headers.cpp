@@ -8,7 +8,7 @@
 namespace interlink::links::spdy {
 namespace {
 
-constexpr std::size_t largest_header_block = 16 << 10;
+constexpr std::size_t max_header_block_bytes = 16 << 10;
 
 void append_counted(std::string& out, std::string_view text) {
   append_big_endian(out, text.size(), 4);
@@ -55,24 +55,24 @@ void point_at(z_stream& state, std::string_view input, std::string& output) {
 
 }  // namespace
 
-header_codec::header_codec(direction way) : way_(way), state_(std::make_unique<z_stream>()) {
+header_codec::header_codec(direction mode) : mode_(mode), state_(std::make_unique<z_stream>()) {
   // Our blocks are a few bytes, so the smallest window that holds the dictionary will do.
   constexpr int window_bits = 11;
-  const int code = way == direction::reading
+  const int code = mode == direction::reading
                        ? inflateInit(state_.get())
                        : deflateInit2(state_.get(), Z_BEST_SPEED, Z_DEFLATED, window_bits, 1, Z_DEFAULT_STRATEGY);
   if (code != Z_OK) throw std::bad_alloc();
   const auto known = dictionary();
-  if (way == direction::writing) deflateSetDictionary(state_.get(), bytes_of(known), known.size());
+  if (mode == direction::writing) deflateSetDictionary(state_.get(), bytes_of(known), known.size());
 }
 
 header_codec::~header_codec() {
-  if (way_ == direction::reading) inflateEnd(state_.get());
-  if (way_ == direction::writing) deflateEnd(state_.get());
+  if (mode_ == direction::reading) inflateEnd(state_.get());
+  if (mode_ == direction::writing) deflateEnd(state_.get());
 }
 
 result<std::string> header_codec::inflate_block(std::string_view compressed) {
-  std::string block(largest_header_block, '\0');
+  std::string block(max_header_block_bytes, '\0');
   point_at(*state_, compressed, block);
   int code = inflate(state_.get(), Z_SYNC_FLUSH);
   if (code == Z_NEED_DICT) {
@@ -106,8 +106,8 @@ std::string header_codec::write(const string_map& headers) {
     append_counted(block, name);
     append_counted(block, value);
   }
-  constexpr std::size_t room_for_the_flush = 16;
-  std::string compressed(deflateBound(state_.get(), block.size()) + room_for_the_flush, '\0');
+  constexpr std::size_t flush_bytes = 16;
+  std::string compressed(deflateBound(state_.get(), block.size()) + flush_bytes, '\0');
   point_at(*state_, block, compressed);
   deflate(state_.get(), Z_SYNC_FLUSH);
   compressed.resize(compressed.size() - state_->avail_out);

@@ -13,7 +13,7 @@ class header_codec {
  public:
   enum class direction : std::uint8_t { reading, writing };
 
-  explicit header_codec(direction way);
+  explicit header_codec(direction mode);
   header_codec(const header_codec&) = delete;
   header_codec& operator=(const header_codec&) = delete;
   ~header_codec();
@@ -25,7 +25,7 @@ class header_codec {
  private:
   result<std::string> inflate_block(std::string_view compressed);
 
-  direction way_;
+  direction mode_;
   std::unique_ptr<z_stream_s> state_;
 };
 

@@ -13,7 +13,7 @@ struct exec_call {
     io::stream accepted;
     std::tie(caller, accepted) = listener.connect();
     const auto peer = std::make_shared<io::connection>(accepted);
-    io::spawn_isolated("a test", links::serve_command({.input = true}, std::move(open_session), peer, ""));
+    tasks.spawn("a test", links::serve_command(&tasks, {.input = true}, std::move(open_session), peer, ""));
   }
 
   /// Returns once the stream has been accepted.
@@ -37,6 +37,7 @@ struct exec_call {
   io::stream caller;
   links::spdy::header_codec headers{links::spdy::header_codec::direction::writing};
   std::string received;
+  io::task_group tasks;
 };
 
 task<result<link::stream_ptr>> opened_as(result<link::stream_ptr> outcome) { co_return outcome; }

@@ -31,7 +31,7 @@ TEST_CASE("SPDY streams give their headers and data back however the bytes are c
         for (const auto& chunk : in_chunks(wire)) {
           const auto events = reader.feed(chunk).value();
           for (const auto& next : events) {
-            if (next.what == spdy::event::kind::opened) headers.push_back(next.headers.at("streamtype"));
+            if (next.type == spdy::event::kind::opened) headers.push_back(next.headers.at("streamtype"));
             data.at(next.id - 1) += next.bytes;
             if (next.is_last) ++ends;
           }
