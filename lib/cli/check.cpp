@@ -1,7 +1,6 @@
 #include <unistd.h>
 
 #include <csignal>
-#include <list>
 
 #include "cli/check_job.hpp"
 #include "cli/commands.hpp"
@@ -20,17 +19,18 @@ namespace interlink::cli {
 namespace {
 
 /// What was found. A failure's first line says what is wrong, and its second what to do.
-using verdict = result<std::string>;
+using check_result = result<std::string>;
 
+/// Prints one row for each check, and remembers whether any has failed.
 class checklist {
  public:
-  bool note(std::string_view subject, const verdict& found) {
-    show(found ? "ok" : "FAIL", subject, found ? *found : found.error().message);
+  bool record(std::string_view subject, const check_result& found) {
+    print_row(found ? "ok" : "FAIL", subject, found ? *found : found.error().message);
     failed_ = failed_ || !found;
     return found.has_value();
   }
 
-  static void show(std::string_view mark, std::string_view subject, std::string_view text) {
+  static void print_row(std::string_view mark, std::string_view subject, std::string_view text) {
     auto head = cat(mark, std::string(6 - mark.size(), ' '), subject);
     head.resize(19, ' ');
     print(cat(head, replace_all(text, "\n", "\n" + std::string(head.size(), ' ')), "\n"));
@@ -42,7 +42,7 @@ class checklist {
   bool failed_ = false;
 };
 
-verdict check_tools(bool remote) {
+check_result check_tools(bool remote) {
   strings missing{"condor_submit", "condor_q", "condor_rm", "condor_status", "condor_history", "condor_qedit"};
   if (remote) missing.insert(missing.end(), {"condor_tail", "condor_transfer_data"});
   std::erase_if(missing, [](const std::string& tool) { return io::find_program(tool).has_value(); });
@@ -50,7 +50,7 @@ verdict check_tools(bool remote) {
   return fail(cat("not on PATH: ", join(missing, ", "), "\nInstall HTCondor's client tools, or add them to PATH."));
 }
 
-verdict check_runner(const config::settings& config, const std::string& runner) {
+check_result check_runner(const config::settings& config, const std::string& runner) {
   const auto files = schedd::runners_to_send(config, runner);
   if (!files) return fail(files.error().message + "\nInstall it there, or set Job.RunnerPath.");
   if (files->empty()) return config.job.runner_path + " on the execute machines";
@@ -60,7 +60,7 @@ verdict check_runner(const config::settings& config, const std::string& runner) 
   return join(*files, ", ");
 }
 
-verdict check_data_directory(const std::string& directory) {
+check_result check_data_directory(const std::string& directory) {
   auto nearest = directory;
   while (!io::exists(nearest) && nearest != "/") nearest = io::parent_of(nearest);
   if (!io::is_directory(nearest) || access(nearest.c_str(), W_OK | X_OK) != 0) {
@@ -74,7 +74,7 @@ std::string_view setting_of(const condor::client& tools, std::string_view key, s
   return tools.access_point().empty() ? flags : key;
 }
 
-verdict check_credential(const condor::client& tools) {
+check_result check_credential(const condor::client& tools) {
   const auto& given = tools.settings();
   if (const auto error_message = condor::check_credential(given, wall_now())) {
     const auto setting = setting_of(tools, "TokenFile", "--token-file, --bearer-token-file, --proxy or --certfile");
@@ -85,15 +85,15 @@ verdict check_credential(const condor::client& tools) {
   return files.empty() ? "none is given, so HTCondor's own configuration decides" : join(files, ", ");
 }
 
-std::unexpected<error> daemon_failure(const error& error_message, std::string_view daemon, std::string_view flags) {
-  if (condor::is_refused_credential(error_message.message)) {
-    return fail(cat(error_message.message, "\nThe ", daemon,
-                    " does not accept this user: check --auth-method and the credential."));
+std::unexpected<error> daemon_failure(const error& cause, std::string_view daemon, std::string_view flags) {
+  if (condor::is_refused_credential(cause.message)) {
+    return fail(
+        cat(cause.message, "\nThe ", daemon, " does not accept this user: check --auth-method and the credential."));
   }
-  return fail(cat(error_message.message, "\nCheck that the ", daemon, " is running, and that ", flags, " names it."));
+  return fail(cat(cause.message, "\nCheck that the ", daemon, " is running, and that ", flags, " names it."));
 }
 
-task<verdict> check_collector(condor::client* tools, const config::settings* config) {
+task<check_result> check_collector(condor::client* tools, const config::settings* config) {
   capacity::collector source([](std::string_view /*job*/) { return false; });
   std::vector pools{tools};
   const auto pool = co_await source.look(std::move(pools), config->inventory);
@@ -106,69 +106,69 @@ task<verdict> check_collector(condor::client* tools, const config::settings* con
                 "Mi, GPUs: ", total.gpus);
 }
 
-task<verdict> check_schedd(condor::client* tools) {
+task<check_result> check_schedd(condor::client* tools) {
   const std::string constraint = "false";
   const strings attributes{"ClusterId"};
   const condor::ad_sink ignore = [](const condor::ad& /*job*/) {};
-  const auto asked = co_await tools->queue(constraint, attributes, ignore);
+  const auto queried = co_await tools->queue(constraint, attributes, ignore);
   const auto setting = setting_of(*tools, "Schedd", "--schedd-host, --schedd-name or HTCondor's configuration");
-  if (!asked) co_return daemon_failure(asked.error(), "schedd", setting);
+  if (!queried) co_return daemon_failure(queried.error(), "schedd", setting);
   if (geteuid() == 0 && !tools->remote()) {
     co_return fail("it answers, but HTCondor takes no jobs from root\nRun the daemon as an ordinary user.");
   }
   co_return tools->remote() ? "it answers; jobs will be spooled" : "it answers";
 }
 
-task<verdict> check_script(const condor::client* tools, const config::settings* config) {
+task<check_result> check_script(const condor::client* tools, const config::settings* config) {
   const auto found = co_await capacity::run_resource_script(config->capacity.script, tools->environment());
   if (found) co_return capacity::ping_json(*found);
   co_return fail(found.error().message + "\nClusterResourcesScript must print the ping's JSON within 10 s.");
 }
 
 /// `job` has no runner if there is none to send.
-task<> check_access_point(checklist* list, check_job job, bool runs_job) {
+void check_access_point(checklist& list, const check_job& job, bool runs_job) {
   const auto* const config = job.config;
-  // Never destroyed, since the test job's driver goes on holding it.
-  static auto* const clients = new std::list<condor::client>;
-  auto& tools = clients->emplace_back(config->htcondor_for(job.access_point), job.directory, job.access_point.name);
-  if (!tools.access_point().empty()) checklist::show("", "access point", tools.access_point());
-  list->note("credential", check_credential(tools));
-  if (!list->note("tools", check_tools(tools.remote()))) co_return;
-  list->note("collector", co_await check_collector(&tools, config));
-  const bool has_schedd = list->note("schedd", co_await check_schedd(&tools));
+  condor::client tools(config->htcondor_for(job.access_point), job.directory, job.access_point.name);
+  if (!tools.access_point().empty()) checklist::print_row("", "access point", tools.access_point());
+  list.record("credential", check_credential(tools));
+  if (!list.record("tools", check_tools(tools.remote()))) return;
+  list.record("collector", io::run(check_collector(&tools, config)));
+  const bool has_schedd = list.record("schedd", io::run(check_schedd(&tools)));
   const bool runs_the_script =
       !config->capacity.script.empty() && tools.access_point() == config->access_points[0].name;
-  if (runs_the_script) list->note("script", co_await check_script(&tools, config));
-  if (!runs_job) co_return;
+  if (runs_the_script) list.record("script", io::run(check_script(&tools, config)));
+  if (!runs_job) return;
   if (job.runner.empty() || !has_schedd) {
-    checklist::show("skip", "runtime", "no job can be sent");
-    co_return;
+    checklist::print_row("skip", "runtime", "no job can be sent");
+    return;
   }
-  tell("waiting for a test job to run");
-  const auto found = co_await run_check_job(&tools, job);
-  list->note("runtime", found.runtime);
-  if (found.link) list->note("link", *found.link);
+  print_notice("waiting for a test job to run");
+  const auto found = run_check_job(tools, job);
+  list.record("runtime", found.runtime);
+  if (found.link) list.record("link", *found.link);
 }
 
 /// What a test job is to call, if that can be known.
 std::optional<plan::link_target> check_link(checklist& list, const config::settings& config) {
   const auto own = links::read_credentials(config.data_directory);
   if (!own && own.error().kind == fault::not_found) {
-    checklist::show("skip", "link", "the daemon makes its certificate at its first start");
+    checklist::print_row("skip", "link", "the daemon makes its certificate at its first start");
     return std::nullopt;
   }
-  const auto target = own.and_then([&](const links::credentials& kept) {
-    return links::describe_target(*config.link, kept, capacity::internal_address(config, io::own_addresses()));
+  const auto target = own.and_then([&](const links::credentials& loaded) {
+    return links::describe_target(*config.link, loaded, capacity::internal_address(config, io::own_addresses()));
   });
-  list.note("link", target.transform([](const plan::link_target& where) { return "runners will call " + where.url; }));
+  list.record("link",
+              target.transform([](const plan::link_target& where) { return "runners will call " + where.url; }));
   return target ? std::optional(*target) : std::nullopt;
 }
 
-task<> check_pool(checklist* list, const config::settings* config, check_options options, std::string directory) {
+void check_pool(checklist& list, const config::settings* config, const check_options& options,
+                const std::string& directory) {
   auto runner = io::parent_of(io::own_program()) + "/interlink-pod-runner";
-  if (!list->note("runner", check_runner(*config, runner))) runner.clear();
-  list->note("data directory", check_data_directory(config->data_directory));
-  if (config->kubernetes) list->note("kubernetes", co_await kubelet::check_permissions(config));
+  if (!list.record("runner", check_runner(*config, runner))) runner.clear();
+  list.record("data directory", check_data_directory(config->data_directory));
+  if (config->kubernetes) list.record("kubernetes", io::run(kubelet::check_permissions(config)));
 
   const auto interrupted = std::make_shared<bool>(false);
   for (const int signal : {SIGINT, SIGTERM}) {
@@ -178,36 +178,37 @@ task<> check_pool(checklist* list, const config::settings* config, check_options
       .config = config, .runner = runner, .limit = 1s * options.timeout_seconds, .interrupted = [interrupted] {
         return *interrupted;
       }};
-  if (config->link) job.link = check_link(*list, *config);
+  if (config->link) job.link = check_link(list, *config);
   for (const auto& each : config->access_points) {
     job.access_point = each;
     job.directory = cat(directory, "/data.", each.name);
     if (const auto made = io::make_directories(job.directory); !made)
-      list->note("workspace", std::unexpected(made.error()));
-    if (!*interrupted) co_await check_access_point(list, job, options.job);
+      list.record("workspace", std::unexpected(made.error()));
+    if (!*interrupted) check_access_point(list, job, options.job);
   }
 }
 
 }  // namespace
 
-int check_site(const config::flags& flags, const check_options& options) {
+int check_setup(const config::flags& flags, const check_options& options) {
   checklist list;
   const auto loaded = config::load(flags, io::environment());
   if (!loaded) {
-    list.note("config", fail(loaded.error().message + "\nCorrect it, or name another file with --config."));
+    list.record("config", fail(loaded.error().message + "\nCorrect it, or name another file with --config."));
     return list.exit_code();
   }
-  list.note("config", loaded->file.empty() ? "there is no ./SidecarConfig.yaml, so the defaults apply" : loaded->file);
-  for (const auto& warning : loaded->warnings) checklist::show("warn", "config", warning);
+  list.record("config",
+              loaded->file.empty() ? "there is no ./SidecarConfig.yaml, so the defaults apply" : loaded->file);
+  for (const auto& warning : loaded->warnings) checklist::print_row("warn", "config", warning);
   if (const auto& lines = loaded->python_plugin_lines; !lines.empty()) {
     const auto* const advice =
         "There is no Policy, so pods get no host mode, no shell annotations and no host path outside /cvmfs.\n"
         "To behave as the Python plugin does, the file needs these lines. The first gives every pod a shell.\n  ";
-    checklist::show("note", "config", advice + join(lines, "\n  "));
+    checklist::print_row("note", "config", advice + join(lines, "\n  "));
   }
   const auto directory = workspace::make();
-  if (!directory) return complain(directory.error().message);
-  io::run(check_pool(&list, &loaded->values, options, directory->path()));
+  if (!directory) return report_failure(directory.error().message);
+  check_pool(list, &loaded->values, options, directory->path());
   return list.exit_code();
 }
 

@@ -5,10 +5,11 @@
 
 namespace interlink::cli {
 
+/// The test job of `check --job`, for one access point.
 struct check_job {
   const config::settings* config = nullptr;
   config::access_point access_point;
-  std::string runner;     // the file to send, unless the site has one on its machines
+  std::string runner;     // the file to send, unless the execute machines have one
   std::string directory;  // where the tools run
   duration limit{};
   std::function<bool()> interrupted;
@@ -21,7 +22,7 @@ struct check_findings {
 };
 
 /// Runs a pod as the daemon would, with `directory` as its data directory, and has it try the container runtime and the
-/// link. The job is removed either way. `tools` must never go.
-task<check_findings> run_check_job(condor::client* tools, check_job job);
+/// link. The job is removed either way. It runs the loop itself.
+check_findings run_check_job(condor::client& tools, const check_job& job);
 
 }  // namespace interlink::cli

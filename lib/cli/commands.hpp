@@ -48,6 +48,6 @@ struct check_options {
 };
 
 /// Tests the configuration and the pool, without the daemon.
-int check_site(const config::flags& flags, const check_options& options);
+int check_setup(const config::flags& flags, const check_options& options);
 
 }  // namespace interlink::cli

@@ -23,17 +23,17 @@ result<std::vector<pod_view>> choose_pods(std::vector<pod_view> pods, const dele
 }  // namespace
 
 int delete_pods(const config::settings& config, const delete_options& options) {
-  if (options.pods.empty() && !options.unasked) return complain("name the pods to delete, or give --unasked");
+  if (options.pods.empty() && !options.unasked) return report_failure("name the pods to delete, or give --unasked");
   const daemon_client daemon(config);
   const auto chosen =
       io::run(daemon.get_json("/pods")).and_then(read_pod_views).and_then([&](std::vector<pod_view> pods) {
         return choose_pods(std::move(pods), options);
       });
-  if (!chosen) return complain(chosen.error().message);
+  if (!chosen) return report_failure(chosen.error().message);
   for (const auto& pod : *chosen) {
     const json::object body{{"metadata", json::object{{"uid", pod.uid}}}};
     const auto deleted = io::run(daemon.call({.method = "POST", .target = "/pods/delete", .body = to_text(body)}));
-    if (!deleted) return complain(deleted.error().message);
+    if (!deleted) return report_failure(deleted.error().message);
     print(cat("deleted ", pod.namespace_name, "/", pod.name, " (", pod.uid, ")\n"));
   }
   return 0;

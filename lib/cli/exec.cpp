@@ -6,7 +6,7 @@
 #include <csignal>
 
 #include "cli/commands.hpp"
-#include "cli/pod_call.hpp"
+#include "cli/pod_connection.hpp"
 #include "cli/terminal.hpp"
 
 namespace interlink::cli {
@@ -32,8 +32,8 @@ class raw_terminal {
 task<> send_terminal_size(link::stream_ptr pod) {
   winsize size{};
   if (ioctl(STDIN_FILENO, TIOCGWINSZ, &size) != 0) co_return;
-  const link::terminal_size present{size.ws_col, size.ws_row};
-  co_await pod->send(link::channel::resize, link::encode(present));
+  const link::terminal_size current{size.ws_col, size.ws_row};
+  co_await pod->send(link::channel::resize, link::encode(current));
 }
 
 // The standard streams are shared with the user's shell and may be files, so they stay blocking, on the helper threads.
@@ -49,7 +49,7 @@ task<> send_input(link::stream_ptr pod) {
   co_await pod->send(link::channel::end, "");
 }
 
-task<link::outcome> show_output(link::stream_ptr pod) {
+task<link::outcome> copy_output_to_terminal(link::stream_ptr pod) {
   const io::file output(dup(STDOUT_FILENO));
   const io::file errors(dup(STDERR_FILENO));
   for (;;) {
@@ -68,36 +68,40 @@ std::string default_container(const pod_view& pod) {
   return first != pod.containers.end() ? first->name : "";
 }
 
-task<link::outcome> run_in_pod(const config::settings* config, exec_options options) {
-  const auto call = co_await call_pod(config, options.pod);
-  if (!call) co_return link::outcome{.error_message = call.error().message};
-  const link::request asked{.what = link::request_type::exec,
-                            .name = options.container.empty() ? default_container(call->pod) : options.container,
-                            .command = options.command,
-                            .input = options.input,
-                            .terminal = options.terminal};
-  const auto pod = co_await link::begin(call->streams, asked);
+task<link::outcome> run_in_pod(io::task_group* tasks, const config::settings* config, exec_options options) {
+  const auto connection = co_await connect_to_pod(tasks, config, options.pod);
+  if (!connection) co_return link::outcome{.error_message = connection.error().message};
+  const link::request request{
+      .what = link::request_type::exec,
+      .name = options.container.empty() ? default_container(connection->pod) : options.container,
+      .command = options.command,
+      .input = options.input,
+      .terminal = options.terminal};
+  const auto pod = co_await link::begin(connection->streams, request);
   if (!pod) co_return link::outcome{.error_message = pod.error().message};
 
   std::optional<raw_terminal> keys;
   if (options.terminal && options.input) keys.emplace();
   if (options.terminal) {
     co_await send_terminal_size(*pod);
-    io::on_signal(SIGWINCH, [session = *pod] { io::spawn(send_terminal_size(session)); });
+    io::on_signal(SIGWINCH,
+                  [tasks, session = *pod] { tasks->spawn("the terminal's size", send_terminal_size(session)); });
     io::on_signal(SIGTERM, [session = *pod] { session->close(); });
   }
-  if (options.input) io::spawn(send_input(*pod));
-  co_return co_await show_output(*pod);
+  if (options.input) tasks->spawn("the input", send_input(*pod), [session = *pod] { session->close(); });
+  co_return co_await copy_output_to_terminal(*pod);
 }
 
 }  // namespace
 
 int exec_in_pod(const config::settings& config, const exec_options& options) {
-  if (options.command.empty()) return complain("give the command after --");
+  if (options.command.empty()) return report_failure("give the command after --");
   const auto is_text = [](const std::string& word) { return valid_utf8(word) == word; };
-  if (!std::ranges::all_of(options.command, is_text)) return complain("the command must be UTF-8 text");
-  const auto last = io::run(run_in_pod(&config, options));
-  return last.error_message.empty() ? last.code : complain(last.error_message);
+  if (!std::ranges::all_of(options.command, is_text)) return report_failure("the command must be UTF-8 text");
+  // Never destroyed: that would wait for a blocking read of stdin, which cannot be cancelled.
+  static auto* const tasks = new io::task_group;
+  const auto outcome = io::run(run_in_pod(tasks, &config, options));
+  return outcome.error_message.empty() ? outcome.code : report_failure(outcome.error_message);
 }
 
 }  // namespace interlink::cli

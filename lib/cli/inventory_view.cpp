@@ -17,9 +17,9 @@ strings inventory_row(const std::string& name, const field& source, const field&
   strings models;
   for (const auto& each : source["gpuModels"].items()) {
     const auto memory = each["memoryMiB"].number(0, 0, INT64_MAX);
-    const auto words = cat(each["vendor"].text(), " ", each["model"].text(), " ", each["interface"].text(),
-                           memory > 0 ? cat(" ", memory, "Mi") : "");
-    models.push_back(join(split(words, " "), " "));
+    const auto description = cat(each["vendor"].text(), " ", each["model"].text(), " ", each["interface"].text(),
+                                 memory > 0 ? cat(" ", memory, "Mi") : "");
+    models.push_back(join(split(description, " "), " "));
   }
   const auto network = source["interconnect"];
   strings interconnect{network["fabric"].text(), join(network["families"].texts(), ",")};

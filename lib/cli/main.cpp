@@ -69,7 +69,7 @@ struct invocation {
   void act_with_settings(std::function<int(const config::settings&)> command) {
     action = [this, command = std::move(command)] {
       const auto loaded = config::load(serving.flags, io::environment());
-      return loaded ? command(loaded->values) : complain(loaded.error().message);
+      return loaded ? command(loaded->values) : report_failure(loaded.error().message);
     };
   }
 };
@@ -140,12 +140,12 @@ void add_check_command(CLI::App& app, invocation& call) {
       ->check(CLI::Range(1, 86400).description(""))
       ->type_name("SECONDS");
   add_htcondor_flags(command, call.serving.flags.htcondor);
-  command.callback([&call] { call.action = [&call] { return check_site(call.serving.flags, call.checking); }; });
+  command.callback([&call] { call.action = [&call] { return check_setup(call.serving.flags, call.checking); }; });
 }
 
 int print_discovery(const invocation& call) {
   const auto attributes = capacity::discover(call.sysfs, call.storage_classes);
-  if (!attributes) return complain(attributes.error().message);
+  if (!attributes) return report_failure(attributes.error().message);
   print(*attributes);
   return 0;
 }
@@ -185,6 +185,7 @@ void add_pool_command(CLI::App& app, invocation& call) {
 
   auto& ensure = *command.add_subcommand("ensure", "Make the cluster match the spec, through kubectl");
   add_pool_spec_flags(ensure, call.pooling);
+  ensure.add_flag("--discard-queue", call.pooling.discard_queue, "Replace the submit pod even if its jobs go with it");
   auto* wait = ensure.add_flag("--wait", call.pooling.wait, "Show progress until the pool is ready");
   ensure.add_option("--timeout", call.pooling.timeout_seconds, "How long --wait waits (default: 600)")
       ->check(CLI::Range(1, 86400).description(""))
@@ -218,14 +219,14 @@ int main(int argc, char** argv) {
   add_inventory_command(app, call);
   add_pool_command(app, call);
   // CLI11 would take a word of the command that is in brackets for a list.
-  const std::span words(argv, static_cast<std::size_t>(argc));
-  const auto dashes = std::ranges::find(words, std::string_view("--"));
-  const bool has_command = dashes != words.end() && std::string_view(words[1]) == "exec";
-  if (has_command) call.executing.command.assign(dashes + 1, words.end());
+  const std::span arguments(argv, static_cast<std::size_t>(argc));
+  const auto dashes = std::ranges::find(arguments, std::string_view("--"));
+  const bool has_command = dashes != arguments.end() && std::string_view(arguments[1]) == "exec";
+  if (has_command) call.executing.command.assign(dashes + 1, arguments.end());
   try {
-    app.parse(has_command ? static_cast<int>(dashes - words.begin()) : argc, argv);
-  } catch (const CLI::ParseError& error_message) {
-    return app.exit(error_message) == 0 ? 0 : usage_error;
+    app.parse(has_command ? static_cast<int>(dashes - arguments.begin()) : argc, argv);
+  } catch (const CLI::ParseError& failure) {
+    return app.exit(failure) == 0 ? 0 : usage_error;
   }
   return call.action();
 }

@@ -39,7 +39,7 @@ class manifests {
 };
 
 /// What the API server adds.
-void admit(json::value& pod, const std::string& uid, timestamp now) {
+void set_server_fields(json::value& pod, const std::string& uid, timestamp now) {
   const auto given = field(pod, "pod")["metadata"];
   const auto stem = given["generateName"].text();
   const auto name = stem.empty() ? given["name"].required_text() : given["name"].text(stem + uid.substr(0, 5));
@@ -73,7 +73,7 @@ result<json::value> make_create_request(const std::vector<manifest_file>& files,
   }
   if (pod_place.empty()) return fail("the files hold no Pod", fault::malformed);
   auto request = try_parse([&] {
-    admit(given.pod(), uid, now);
+    set_server_fields(given.pod(), uid, now);
     auto resolved = k8s::resolve_pod(field(given.pod(), "pod"), given.inputs());
     // The daemon would say the same, but a mistake should show without one.
     k8s::read_pod(field(resolved, "")["pod"]);

@@ -7,9 +7,6 @@
 namespace interlink::cli {
 namespace {
 
-constexpr std::size_t max_held_line = 65536;
-constexpr std::size_t max_stamp = 40;
-
 container_view read_container_view(const field& source) {
   container_view view{.name = source["name"].required_text(),
                       .role = source["role"].text(),
@@ -32,14 +29,14 @@ std::string with_colons(strings parts) {
   return one_line(join(parts, ": "), 2000);
 }
 
-std::string probe_verdict(const container_view& container) {
+std::string probe_summary(const container_view& container) {
   if (container.probed_by.empty() || container.state != "running") return {};
   if (!container.started) return "starting";
   return container.ready ? "ready" : "not ready";
 }
 
-/// The pod's own reason, or else that of the first container that is in trouble.
-std::string pod_trouble(const pod_view& pod) {
+/// The pod's own reason, or else that of the first container that waits, fails a probe or has failed.
+std::string pod_error(const pod_view& pod) {
   if (!pod.reason.empty() || !pod.message.empty()) return with_colons({pod.reason, pod.message});
   for (const auto& each : pod.containers) {
     if (each.state == "running" && !each.ready && !each.probe_failure.empty()) {
@@ -55,8 +52,8 @@ std::string pod_trouble(const pod_view& pod) {
   return {};
 }
 
-std::string remarks_on(const pod_view& pod) {
-  strings remarks{pod_trouble(pod)};
+std::string why_column(const pod_view& pod) {
+  strings remarks{pod_error(pod)};
   if (pod.unasked_seconds > 0) remarks.push_back(cat("nobody has asked about it for ", pod.unasked_seconds, " s"));
   if (!pod.link.empty() && pod.link != "up") remarks.push_back("no link: " + pod.link);
   remarks.insert(remarks.end(), pod.notices.begin(), pod.notices.end());
@@ -113,12 +110,12 @@ std::string pods_table(const std::vector<pod_view>& pods) {
       counted += static_cast<int>(each.role != "init");
       ready += static_cast<int>(each.role != "init" && each.ready);
       restarts += each.restarts;
-      if (const auto verdict = probe_verdict(each); !verdict.empty()) {
-        probe_results.push_back(cat(each.name, " ", verdict, " (", each.probed_by, ")"));
+      if (const auto summary = probe_summary(each); !summary.empty()) {
+        probe_results.push_back(cat(each.name, " ", summary, " (", each.probed_by, ")"));
       }
     }
     rows.push_back({pod.namespace_name, pod.name, pod.job, pod.machine, pod.state, cat(ready, "/", counted),
-                    cat(restarts), join(probe_results, ", "), remarks_on(pod)});
+                    cat(restarts), join(probe_results, ", "), why_column(pod)});
     if (names_access_points) rows.back().insert(rows.back().begin() + job_column, pod.access_point);
   }
   std::ranges::sort(rows);
@@ -138,7 +135,7 @@ strings progress_lines(const pod_view& pod) {
     }
     auto state = each.exit_code && each.state == "terminated" ? cat("exited with code ", *each.exit_code) : each.state;
     if (each.restarts > 0) state += cat(" (restart ", each.restarts, ")");
-    lines.push_back(with_colons({"container " + each.name, state, probe_verdict(each),
+    lines.push_back(with_colons({"container " + each.name, state, probe_summary(each),
                                  each.state == "waiting" ? each.reason : "", each.message}));
   }
   return lines;
@@ -151,44 +148,6 @@ int exit_code_of(const pod_view& pod) {
     if (each.role != "sidecar" && code > 0 && code < 256) return code;
   }
   return 1;
-}
-
-void log_joiner::read_stamp(std::string_view& bytes) {
-  const auto end = std::min(bytes.find_first_of(" \n"), max_stamp - stamp_.size());
-  stamp_ += bytes.substr(0, end);
-  bytes.remove_prefix(std::min(end, bytes.size()));
-  if (bytes.empty()) return;
-  const auto time = bytes.starts_with(' ') ? parse_time(stamp_) : std::nullopt;
-  repeated_ = time && *time <= shown_before_;
-  if (time) {
-    newest_ = std::max(newest_, *time);
-    bytes.remove_prefix(1);
-  }
-  if (!repeated_) held_ = label_ + (time ? "" : stamp_);
-  stamp_.clear();
-  in_text_ = true;
-}
-
-std::string log_joiner::feed(std::string_view bytes) {
-  std::string shown;
-  while (!bytes.empty()) {
-    if (!in_text_) read_stamp(bytes);
-    if (!in_text_) break;
-    in_text_ = !bytes.contains('\n');
-    const auto text = take_until(bytes, '\n');
-    if (!repeated_) held_.append(text).append(in_text_ ? "" : "\n");
-    if (!in_text_ || label_.empty() || held_.size() > max_held_line) shown += std::exchange(held_, {});
-  }
-  return shown;
-}
-
-std::string log_joiner::finish() {
-  auto rest = std::exchange(held_, {});
-  if (in_text_ && !repeated_ && !label_.empty()) rest += '\n';
-  stamp_.clear();
-  in_text_ = false;
-  shown_before_ = newest_;
-  return rest;
 }
 
 }  // namespace interlink::cli

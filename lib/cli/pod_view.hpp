@@ -5,9 +5,10 @@
 #include "common/util/json.hpp"
 #include "common/util/time.hpp"
 
-/// The daemon's pods and logs, as the commands show them.
+/// The daemon's pods, as the commands show them.
 namespace interlink::cli {
 
+/// A container in the response to GET /pods.
 struct container_view {
   std::string name;
   std::string role;
@@ -28,6 +29,7 @@ struct container_view {
   }
 };
 
+/// A pod in that response.
 struct pod_view {
   std::string name;
   std::string namespace_name;
@@ -51,32 +53,9 @@ result<std::vector<pod_view>> read_pod_views(const json::value& answer);
 /// A name can stand for two pods, if the delete of the first was lost and another has taken its place.
 result<pod_view> find_pod(const std::vector<pod_view>& pods, const std::string& name);
 std::string pods_table(const std::vector<pod_view>& pods);
-/// A line for the pod and one for each container, which change when there is news.
+/// A line for the pod and one for each container, which change when their state does.
 strings progress_lines(const pod_view& pod);
 /// For a pod that has ended: 0, or the code of the first container that failed.
 int exit_code_of(const pod_view& pod);
-
-/// Joins the logs of a container's runs, each fetched with timestamps. It takes the timestamps off, and drops what an
-/// earlier fetch has shown, since a container may restart between a look at its state and the request for its log.
-class log_joiner {
- public:
-  /// With a label, only whole lines come out, so that several containers can share a terminal.
-  explicit log_joiner(std::string label) : label_(std::move(label)) {}
-
-  std::string feed(std::string_view bytes);
-  /// Ends one fetch.
-  std::string finish();
-
- private:
-  void read_stamp(std::string_view& bytes);
-
-  std::string label_;
-  std::string stamp_;
-  std::string held_;
-  bool in_text_ = false;
-  bool repeated_ = false;
-  timestamp shown_before_ = -1;
-  timestamp newest_ = -1;
-};
 
 }  // namespace interlink::cli

@@ -14,10 +14,7 @@ result<pool::spec> load_pool_spec(const pool_request& options) {
   const auto& path = options.spec_file;
   const auto text = path.empty() ? result<std::string>() : io::read_file(path, config::max_yaml_bytes);
   if (!text) return std::unexpected(text.error());
-  auto parsed = pool::parse_spec(*text, path, options.flags);
-  if (!parsed) return std::unexpected(parsed.error());
-  for (const auto& warning : parsed->warnings) tell(warning);
-  return std::move(parsed->values);
+  return pool::parse_spec(*text, path, options.flags);
 }
 
 void print_step(std::string_view line) { print(cat(line, "\n")); }
@@ -26,7 +23,7 @@ void print_step(std::string_view line) { print(cat(line, "\n")); }
 
 int print_pool_manifests(const pool_request& options) {
   const auto wanted = load_pool_spec(options);
-  if (!wanted) return complain(wanted.error().message);
+  if (!wanted) return report_failure(wanted.error().message);
   print(cat("# The pods also need the Secret ", wanted->name,
             ", which `interlink-htcondor pool ensure --secret-only` makes.\n"));
   for (const auto& object : pool::manifests(*wanted)) print("---\n" + pool::to_yaml(object));
@@ -35,13 +32,13 @@ int print_pool_manifests(const pool_request& options) {
 
 int ensure_pool(const pool_request& options) {
   const auto wanted = load_pool_spec(options);
-  if (!wanted) return complain(wanted.error().message);
-  auto outcome =
-      io::run(options.secret_only ? pool::ensure_secret(&*wanted, print_step) : pool::ensure(&*wanted, print_step));
+  if (!wanted) return report_failure(wanted.error().message);
+  auto outcome = io::run(options.secret_only ? pool::ensure_secret(&*wanted, print_step)
+                                             : pool::ensure(&*wanted, options.discard_queue, print_step));
   if (outcome && options.wait) {
     outcome = io::run(pool::wait_until_ready(&*wanted, options.timeout_seconds * 1s, print_step));
   }
-  if (!outcome) return complain(outcome.error().message);
+  if (!outcome) return report_failure(outcome.error().message);
   print(cat("the daemon's flags: --collector-host ", pool::collector_host(*wanted), " --schedd-host ",
             pool::schedd_name(*wanted), " --token-file FILE\n", "FILE is the key `token` of the Secret ", wanted->name,
             "\n"));

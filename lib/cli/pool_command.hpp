@@ -9,6 +9,7 @@ struct pool_request {
   pool::spec_flags flags;
   bool wait = false;
   bool secret_only = false;
+  bool discard_queue = false;
   int timeout_seconds = 600;
 };
 

@@ -3,13 +3,14 @@
 #include <sys/socket.h>
 
 #include "cli/commands.hpp"
-#include "cli/pod_call.hpp"
+#include "cli/pod_connection.hpp"
 #include "cli/terminal.hpp"
 #include "common/link/bridge.hpp"
 
 namespace interlink::cli {
 namespace {
 
+/// One argument of the command: a local listener, and the port in the pod that it leads to.
 struct forwarding {
   io::stream listener;
   std::uint16_t local = 0;
@@ -36,44 +37,45 @@ result<forwarding> listen_for(std::string_view ports) {
 }
 
 task<> forward_connection(std::shared_ptr<link::multiplexer> streams, io::stream socket, std::uint16_t port) {
-  const link::request asked{.what = link::request_type::forward, .port = port};
-  const auto pod = co_await link::begin(std::move(streams), asked);
+  const link::request request{.what = link::request_type::forward, .port = port};
+  const auto pod = co_await link::begin(std::move(streams), request);
   auto error_message = pod ? "" : pod.error().message;
   if (pod) error_message = co_await link::bridge(socket, *pod, link::channel::input);
-  if (!error_message.empty()) complain(error_message);
+  if (!error_message.empty()) report_failure(error_message);
 }
 
-task<> accept_connections(std::shared_ptr<link::multiplexer> streams, forwarding ports) {
+task<> accept_connections(io::task_group* tasks, std::shared_ptr<link::multiplexer> streams, forwarding ports) {
   while (co_await ports.listener.await_readable()) {
     for (;;) {
       io::file peer(accept4(ports.listener.descriptor(), nullptr, nullptr, SOCK_CLOEXEC));
       if (!peer) break;
-      io::spawn(forward_connection(streams, io::stream(std::move(peer)), ports.remote));
+      tasks->spawn("a connection", forward_connection(streams, io::stream(std::move(peer)), ports.remote));
     }
   }
 }
 
-task<error> forward_until_cut_off(const config::settings* config, forward_options options) {
+task<error> forward_until_disconnected(io::task_group* tasks, const config::settings* config, forward_options options) {
   std::vector<forwarding> all;
   for (const auto& each : options.ports) {
     auto ports = listen_for(each);
     if (!ports) co_return ports.error();
     all.push_back(std::move(*ports));
   }
-  const auto call = co_await call_pod(config, options.pod);
-  if (!call) co_return call.error();
+  const auto connection = co_await connect_to_pod(tasks, config, options.pod);
+  if (!connection) co_return connection.error();
   for (const auto& each : all) {
     print(cat("Forwarding from 127.0.0.1:", each.local, " -> ", each.remote, "\n"));
-    io::spawn(accept_connections(call->streams, each));
+    tasks->supervise("a listener", std::bind_front(accept_connections, tasks, connection->streams, each));
   }
-  while (!call->streams->has_ended()) co_await io::sleep_for(500ms);
+  while (!connection->streams->has_ended()) co_await io::sleep_for(500ms);
   co_return error{"the daemon has stopped"};
 }
 
 }  // namespace
 
 int forward_ports(const config::settings& config, const forward_options& options) {
-  return complain(io::run(forward_until_cut_off(&config, options)).message);
+  io::task_group tasks;
+  return report_failure(io::run(forward_until_disconnected(&tasks, &config, options)).message);
 }
 
 }  // namespace interlink::cli

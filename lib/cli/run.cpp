@@ -5,11 +5,13 @@
 
 #include "cli/commands.hpp"
 #include "cli/daemon_client.hpp"
+#include "cli/log_joiner.hpp"
 #include "cli/manifest.hpp"
 #include "cli/pod_view.hpp"
 #include "cli/terminal.hpp"
 #include "common/io/files.hpp"
 #include "common/io/system.hpp"
+#include "common/io/task_group.hpp"
 #include "daemon/config/yaml.hpp"
 
 namespace interlink::cli {
@@ -17,7 +19,7 @@ namespace {
 
 constexpr duration run_poll_period = 250ms;
 /// Long enough for the daemon to be restarted under a running pod.
-constexpr duration run_outage_patience = 60s;
+constexpr duration daemon_outage_timeout = 60s;
 
 std::string new_pod_uid() {
   return cat(io::random_hex(8), "-", io::random_hex(4), "-4", io::random_hex(3), "-8", io::random_hex(3), "-",
@@ -44,35 +46,36 @@ class pod_run {
   void interrupt(int signal) {
     if (signal_ != 0) _exit(128 + signal);
     signal_ = signal;
-    news_.notify();
+    changed_.notify();
   }
 
-  task<int> carry_out(duration patience) {
-    const auto reached = co_await wait_for_daemon(steady_now() + patience);
+  task<int> execute(duration daemon_timeout) {
+    const auto reached = co_await wait_for_daemon(steady_now() + daemon_timeout);
     if (signal_ != 0) co_return 128 + signal_;
-    if (!reached) co_return complain(reached.error().message + "; is `interlink-htcondor` running with this config?");
+    if (!reached)
+      co_return report_failure(reached.error().message + "; is `interlink-htcondor` running with this config?");
 
     daemon_client::request create{.method = "POST", .target = "/create", .body = to_text(request_)};
     const auto created = co_await daemon_.call(std::move(create));
-    if (!created && created.error().kind == fault::rejected) co_return complain(created.error().message);
+    if (!created && created.error().kind == fault::rejected) co_return report_failure(created.error().message);
     // Without an answer the pod may exist all the same, so it is deleted too.
     result<int> code = created.transform([](const std::string& /*answer*/) { return 0; });
     if (created) code = co_await watch();
-    if (!code) complain(code.error().message);
-    if (signal_ != 0) tell("deleting the pod");
+    if (!code) report_failure(code.error().message);
+    if (signal_ != 0) print_notice("deleting the pod");
 
     daemon_client::request removal{.method = "POST", .target = "/delete", .body = to_text(request_.at("pod"))};
     const auto deleted = co_await daemon_.call(std::move(removal));
-    if (!deleted) complain(cat("the pod ", uid_, " was not deleted: ", deleted.error().message));
+    if (!deleted) report_failure(cat("the pod ", uid_, " was not deleted: ", deleted.error().message));
     co_return signal_ != 0 ? 128 + signal_ : code.value_or(1);
   }
 
  private:
   struct container_log {
     log_joiner joiner;
-    int shown_run = -1;
-    int failures = 0;  // since the pod ended
-    bool busy = false;
+    int printed_run = -1;  // the last run whose log is complete
+    int failures = 0;      // since the pod ended
+    bool busy = false;     // a fetch is under way
   };
 
   task<result<std::string>> wait_for_daemon(instant deadline) {
@@ -80,7 +83,7 @@ class pod_run {
       daemon_client::request health{.target = "/healthz", .limit = std::max<duration>(deadline - steady_now(), 10s)};
       auto answer = co_await daemon_.call(std::move(health));
       if (answer || signal_ != 0 || steady_now() >= deadline) co_return answer;
-      co_await news_.wait_until(steady_now() + run_poll_period);
+      co_await changed_.wait_until(steady_now() + run_poll_period);
     }
   }
 
@@ -89,29 +92,29 @@ class pod_run {
       auto target = "/pods?uid=" + uid_;
       const auto answer = co_await daemon_.get_json(std::move(target));
       const auto pods = answer.and_then(read_pod_views);
-      if (!pods && steady_now() - last_answer > run_outage_patience) co_return std::unexpected(pods.error());
+      if (!pods && steady_now() - last_answer > daemon_outage_timeout) co_return std::unexpected(pods.error());
       if (pods) {
         last_answer = steady_now();
         if (pods->empty() || pods->front().state == "Deleting") co_return fail("the pod was deleted by someone else");
         const auto& pod = pods->front();
-        const bool logs_shown = follow_logs(pod);
-        // The verdict comes after the last line of the logs.
-        if (!pod.ended() || logs_shown) show_progress(pod);
-        if (pod.ended() && logs_shown) co_return exit_code_of(pod);
+        const bool logs_printed = follow_logs(pod);
+        // The pod's result comes after the last line of the logs.
+        if (!pod.ended() || logs_printed) print_progress(pod);
+        if (pod.ended() && logs_printed) co_return exit_code_of(pod);
       }
-      co_await news_.wait_until(steady_now() + run_poll_period);
+      co_await changed_.wait_until(steady_now() + run_poll_period);
     }
     co_return 0;
   }
 
-  void show_progress(const pod_view& pod) {
+  void print_progress(const pod_view& pod) {
     if (std::exchange(job_, pod.job) != pod.job && !pod.job.empty())
-      tell(cat("pod ", pod.name, ": submitted as job ", pod.job));
+      print_notice(cat("pod ", pod.name, ": submitted as job ", pod.job));
     auto lines = progress_lines(pod);
     progress_.resize(lines.size());
     for (std::size_t step = 0; step < lines.size(); ++step) {
       const auto at = pod.ended() ? (step + 1) % lines.size() : step;
-      if (!lines[at].empty() && lines[at] != progress_[at]) tell(lines[at]);
+      if (!lines[at].empty() && lines[at] != progress_[at]) print_notice(lines[at]);
     }
     progress_ = std::move(lines);
   }
@@ -122,9 +125,13 @@ class pod_run {
     for (const auto& each : pod.containers) {
       const auto label = pod.containers.size() > 1 ? cat("[", each.name, "] ") : "";
       auto& log = logs_.try_emplace(each.name, log_joiner(label)).first->second;
-      if (!log.busy && log.shown_run < each.logged_run()) {
+      if (!log.busy && log.printed_run < each.logged_run()) {
         log.busy = true;
-        io::spawn(fetch_log(each, pod.ended(), &log));
+        const auto skip_run = [&log, run = each.logged_run()] {
+          log.printed_run = run;
+          log.busy = false;
+        };
+        tasks_.spawn("the log of " + each.name, fetch_log(each, pod.ended(), &log), skip_run);
       }
       shown = shown && !log.busy;
       if (log.busy && each.role == "init") break;
@@ -152,11 +159,12 @@ class pod_run {
     co_await fetch_run(container.name, true, log);
     const auto outcome = co_await fetch_run(container.name, false, log);
     // A container that ended without ever starting has no log, and the daemon says so.
-    const bool hopeless = !outcome && (pod_ended || container.state == "terminated") && ++log->failures >= 3;
-    if (hopeless && container.exit_code == 0) tell(cat("container ", container.name, ": ", outcome.error().message));
-    if (outcome || hopeless) log->shown_run = container.logged_run();
+    const bool gives_up = !outcome && (pod_ended || container.state == "terminated") && ++log->failures >= 3;
+    if (gives_up && container.exit_code == 0)
+      print_notice(cat("container ", container.name, ": ", outcome.error().message));
+    if (outcome || gives_up) log->printed_run = container.logged_run();
     log->busy = false;
-    if (outcome) news_.notify();
+    if (outcome) changed_.notify();
   }
 
   daemon_client daemon_;
@@ -164,9 +172,10 @@ class pod_run {
   std::string uid_;
   std::map<std::string, container_log> logs_;
   std::string job_;
-  strings progress_;
-  io::auto_reset_event news_;
-  int signal_ = 0;
+  strings progress_;  // the lines as last printed
+  io::auto_reset_event changed_;
+  int signal_ = 0;  // the one that has interrupted the run
+  io::task_group tasks_;
 };
 
 }  // namespace
@@ -174,13 +183,13 @@ class pod_run {
 int run_pod(const config::settings& config, const run_options& options) {
   const auto uid = new_pod_uid();
   auto request = read_manifests(options.manifests, uid);
-  if (!request) return complain(request.error().message);
+  if (!request) return report_failure(request.error().message);
   if (field(*request, "")["pod"]["spec"]["restartPolicy"].text("Always") == "Always") {
-    tell("the pod's restartPolicy is Always, so it runs until Ctrl-C");
+    print_notice("the pod's restartPolicy is Always, so it runs until Ctrl-C");
   }
   pod_run run(config, std::move(*request), uid);
   for (const int signal : {SIGINT, SIGTERM, SIGHUP}) io::on_signal(signal, [&run, signal] { run.interrupt(signal); });
-  return io::run(run.carry_out(1s * options.wait_for_daemon_seconds));
+  return io::run(run.execute(1s * options.wait_for_daemon_seconds));
 }
 
 }  // namespace interlink::cli

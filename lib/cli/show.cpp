@@ -21,8 +21,8 @@ task<result<json::value>> inventory_from_collector(const config::settings* confi
   co_return parse_json(co_await capacity::write_inventory(std::move(pool), {}));
 }
 
-int print_or_complain(const result<std::string>& text) {
-  if (!text) return complain(text.error().message);
+int print_or_report(const result<std::string>& text) {
+  if (!text) return report_failure(text.error().message);
   print(*text);
   return 0;
 }
@@ -34,18 +34,17 @@ std::string json_line(const json::value& value) { return to_text(value) + "\n"; 
 int list_pods(const config::settings& config, bool as_json) {
   const daemon_client daemon(config);
   const auto answer = io::run(daemon.get_json("/pods"));
-  return print_or_complain(as_json ? answer.transform(json_line)
-                                   : answer.and_then(read_pod_views).transform(pods_table));
+  return print_or_report(as_json ? answer.transform(json_line) : answer.and_then(read_pod_views).transform(pods_table));
 }
 
 int show_inventory(const config::settings& config, bool as_json) {
   const daemon_client daemon(config);
   auto answer = io::run(daemon.get_json("/inventory"));
   if (!answer) {
-    tell(answer.error().message + "; asking the collector");
+    print_notice(answer.error().message + "; asking the collector");
     answer = io::run(inventory_from_collector(&config));
   }
-  return print_or_complain(as_json ? answer.transform(json_line) : answer.and_then(inventory_table));
+  return print_or_report(as_json ? answer.transform(json_line) : answer.and_then(inventory_table));
 }
 
 }  // namespace interlink::cli

@@ -16,10 +16,10 @@ void write_now(std::FILE* target, std::string_view text) {
 
 void print(std::string_view text) { write_now(stdout, text); }
 
-void tell(std::string_view line) { write_now(stderr, cat(line, "\n")); }
+void print_notice(std::string_view line) { write_now(stderr, cat(line, "\n")); }
 
-int complain(std::string_view message) {
-  tell(cat("interlink-htcondor: ", message));
+int report_failure(std::string_view message) {
+  print_notice(cat("interlink-htcondor: ", message));
   return 1;
 }
 

@@ -7,9 +7,9 @@ namespace interlink::cli {
 /// Writes to stdout at once.
 void print(std::string_view text);
 /// Writes a line to stderr.
-void tell(std::string_view line);
+void print_notice(std::string_view line);
 /// Writes a line to stderr under the program's name, and returns the exit code of a failure.
-int complain(std::string_view message);
+int report_failure(std::string_view message);
 /// Aligned columns, in which an empty cell is a dash. The first row is the heading.
 std::string table(const std::vector<strings>& rows);
 

@@ -1,4 +1,5 @@
 #include "cli/inventory_view.hpp"
+#include "cli/log_joiner.hpp"
 #include "cli/pod_view.hpp"
 #include "support/property.hpp"
 

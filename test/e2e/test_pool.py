@@ -146,6 +146,31 @@ def test_ensure_says_what_is_in_its_way_and_then_writes_nothing(cluster, name, t
     assert f"service/{name} exists" in refusal()
 
 
+@pytest.mark.parametrize("change", ["--size=2", "--image=other"])
+def test_ensure_loses_an_ephemeral_queue_only_if_it_is_empty_or_when_told_to(cluster, name, tmp_path, change):
+    flags = ["--name", name, "--ephemeral-queue", "--namespace=default"]
+    ensure(cluster, *flags)
+    # The JobSet's controller and a kubelet would do this.
+    job = objects_of(cluster, name, "jobsets")[f"JobSet/{name}"]["spec"]["replicatedJobs"][1]
+    pod = job["template"]["spec"]["template"]
+    cluster.create({"apiVersion": "v1", "kind": "Pod", **pod, "metadata": {**pod["metadata"], "name": name}})
+    cluster.kubectl("patch", f"pod/{name}", "--subresource=status", "--patch", '{"status": {"phase": "Running"}}')
+    before = objects_of(cluster, name, "configmaps,jobsets")
+
+    def with_queue(listing):
+        env = wrap_tool(tmp_path, "kubectl", f'[ "$1" != exec ] || exec printf "{listing}"; exec "$real" "$@"')
+        return pool(cluster, "ensure", *flags, change, env=env)
+
+    unread = pool(cluster, "ensure", *flags, change)
+    assert unread.returncode == 1 and "cannot be read" in unread.stderr and "--discard-queue" in unread.stderr
+    full = with_queue("1\\n2\\n")
+    assert full.returncode == 1 and "holds 2 job(s)" in full.stderr and "--discard-queue" in full.stderr
+    assert objects_of(cluster, name, "configmaps,jobsets") == before
+    assert ensure(cluster, *flags)[-1] == "jobset unchanged"
+    assert "replaced" in with_queue("").stdout
+    assert ensure(cluster, *flags, "--image=third", "--discard-queue")[-1] == "jobset replaced"
+
+
 def test_waiting_ends_with_the_timeout_or_with_the_pools_deadline(cluster, name):
     late = pool(cluster, "ensure", "--name", name, "--wait", "--timeout=1")
     assert late.returncode == 1 and "waiting: manager 0/1, submit 0/1, execute 0/1" in late.stdout

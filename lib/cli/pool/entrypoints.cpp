@@ -64,7 +64,7 @@ ALLOW_ADVERTISE_STARTD = $(ALLOW_ADVERTISE_MASTER)
 )sh";
 
 /// The lock keeps a new schedd off the queue while the last pod's still runs. The processes that follow inherit it.
-constexpr std::string_view script_for_the_queue = R"sh(
+constexpr std::string_view script_queue_lock = R"sh(
 mkdir -p "$queue/spool" || refuse "the user $(id -u) cannot write to the queue's claim"
 exec 9>>"$queue/lock"
 echo "start-$role: taking the lock of the queue"
@@ -93,7 +93,7 @@ struct role_script {
 };
 
 /// The limit, or else the request. HTCondor would otherwise offer the whole Kubernetes node.
-std::optional<k8s::quantity> allowance(const role& part, std::string_view resource) {
+std::optional<k8s::quantity> limit_or_request(const role& part, std::string_view resource) {
   for (const auto* amounts : {&part.limits, &part.requests}) {
     if (const auto found = amounts->find(resource); found != amounts->end()) {
       return k8s::quantity::parse(found->second);
@@ -107,8 +107,9 @@ std::string slot_settings(const role& part) {
     return std::clamp<std::int64_t>(amount.floor(unit), 1, INT32_MAX);
   };
   std::string text;
-  if (const auto cpu = allowance(part, "cpu")) text += cat("NUM_CPUS = ", whole(*cpu, 1), "\n");
-  if (const auto memory = allowance(part, "memory")) text += cat("MEMORY = ", whole(*memory, k8s::mebibyte), "\n");
+  if (const auto cpu = limit_or_request(part, "cpu")) text += cat("NUM_CPUS = ", whole(*cpu, 1), "\n");
+  if (const auto memory = limit_or_request(part, "memory"))
+    text += cat("MEMORY = ", whole(*memory, k8s::mebibyte), "\n");
   if (std::ranges::any_of(part.limits, [](const auto& limit) { return limit.first.ends_with("/gpu"); })) {
     text += "use feature : GPUs\n";
   }
@@ -143,7 +144,7 @@ role_script script_of(const spec& pool, const role& part) {
 std::string entrypoint(const spec& pool, const role& part) {
   const auto script = script_of(pool, part);
   std::string queue_part;
-  if (pool.mounts_the_queue(part)) queue_part = cat("\nqueue=", queue_directory, script_for_the_queue);
+  if (pool.mounts_queue(part)) queue_part = cat("\nqueue=", queue_directory, script_queue_lock);
   return cat("#!/bin/sh\nset -eu\n",                                  //
              "pool=", pool.name, "\nrole=", part.name, "\n",          //
              "manager=", collector_host(pool), "\n",                  //

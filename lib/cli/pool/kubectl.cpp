@@ -3,22 +3,31 @@
 #include "common/io/child.hpp"
 
 namespace interlink::pool {
+namespace {
+
+fault fault_of_kubectl(std::string_view errors) {
+  if (errors.contains("doesn't have a resource type")) return fault::not_found;
+  return errors.contains("(Forbidden)") ? fault::forbidden : fault::rejected;
+}
+
+strings apply_arguments() {
+  return {"apply", "--server-side", "--force-conflicts", "--field-manager=interlink-htcondor", "--filename=-"};
+}
+
+}  // namespace
 
 task<result<std::string>> kubectl::run(strings arguments, std::string input, duration limit) const {
-  if (!namespace_name_.empty()) arguments.push_back("--namespace=" + namespace_name_);
+  if (!namespace_name_.empty()) arguments.insert(arguments.begin() + 1, "--namespace=" + namespace_name_);
   arguments.insert(arguments.begin(), "kubectl");
   const io::command what{.arguments = std::move(arguments)};
   const io::run_options options{.limit = limit, .input = std::move(input), .output_limit = 16 << 20};
   auto outcome = co_await io::run_command(what, options);
   if (outcome.succeeded()) co_return std::move(outcome.output);
-  // What it printed may be a Secret, and must not stand in for a complaint.
+  // What it printed may be a Secret, and must not stand in for an error message.
   outcome.output.clear();
   // A refusal starts by quoting the value, which can be a whole workload, and ends with the reason.
   if (outcome.errors.size() > 560) outcome.errors.replace(200, outcome.errors.size() - 550, " ... ");
-  const auto kind = outcome.errors.contains("doesn't have a resource type") ? fault::not_found
-                    : outcome.errors.contains("(Forbidden)")                ? fault::forbidden
-                                                                            : fault::rejected;
-  co_return fail(cat("kubectl ", what.arguments[1], ": ", outcome.error_message()), kind);
+  co_return fail(cat("kubectl ", what.arguments[1], ": ", outcome.error_message()), fault_of_kubectl(outcome.errors));
 }
 
 task<result<json::value>> kubectl::run_for_object(strings arguments, std::string input) const {
@@ -40,9 +49,20 @@ task<result<std::string>> kubectl::list_pods(std::string selector, std::string f
 }
 
 task<result<json::value>> kubectl::apply(const json::value& object) const {
-  return run_for_object(
-      {"apply", "--server-side", "--force-conflicts", "--field-manager=interlink-htcondor", "--filename=-"},
-      to_text(object));
+  return run_for_object(apply_arguments(), to_text(object));
+}
+
+task<result<json::value>> kubectl::apply_dry_run(const json::value& object) const {
+  auto arguments = apply_arguments();
+  arguments.emplace_back("--dry-run=server");
+  return run_for_object(std::move(arguments), to_text(object));
+}
+
+task<result<std::string>> kubectl::exec(const std::string& pod, const std::string& container,
+                                        const strings& command) const {
+  strings arguments{"exec", "pod/" + pod, "--container=" + container, "--"};
+  arguments.insert(arguments.end(), command.begin(), command.end());
+  return run(std::move(arguments), "");
 }
 
 task<result<json::value>> kubectl::create(const json::value& object) const {

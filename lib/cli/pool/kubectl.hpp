@@ -18,6 +18,11 @@ class kubectl {
   [[nodiscard]] task<result<json::value>> apply(const json::value& object) const;
   [[nodiscard]] task<result<json::value>> create(const json::value& object) const;
   [[nodiscard]] task<result<json::value>> set_owners(std::string reference, json::array owners) const;
+  /// What `apply` would give, with nothing stored.
+  [[nodiscard]] task<result<json::value>> apply_dry_run(const json::value& object) const;
+  /// The command's stdout.
+  [[nodiscard]] task<result<std::string>> exec(const std::string& pod, const std::string& container,
+                                               const strings& command) const;
   /// Succeeds if the cluster would create the object, were its name free.
   [[nodiscard]] task<result<>> validate(json::value object) const;
   /// Returns once the object and its pods have gone.

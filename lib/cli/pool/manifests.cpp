@@ -49,7 +49,7 @@ object headless_service(const spec& pool) {
   return made;
 }
 
-object claim_for_the_queue(const spec& pool, const queue_claim& claim) {
+object queue_claim_manifest(const spec& pool, const queue_claim& claim) {
   auto made = pool_object(pool, "v1", "PersistentVolumeClaim");
   made["metadata"].as_object()["name"] = queue_claim_name(pool);
   object wanted{{"accessModes", array(1, "ReadWriteOnce")},
@@ -114,7 +114,7 @@ array credentials_of(const role& part) {
   return {object{{"key", "daemon-token"}, {"path", "token"}}, object{{"key", "signing-key"}, {"path", "signing-key"}}};
 }
 
-void mount_the_queue(const spec& pool, const role& part, object& pod) {
+void mount_queue(const spec& pool, const role& part, object& pod) {
   constexpr int group_of_the_image = 1000;
   const auto* const own_group = part.security_context.if_contains("runAsGroup");
   // A new volume belongs to root.
@@ -138,7 +138,7 @@ object pod_spec(const spec& pool, const role& part) {
       object{{"name", "entrypoints"}, {"configMap", object{{"name", pool.name}}}},
       object{{"name", "credentials"}, {"secret", object{{"secretName", pool.name}, {"items", credentials_of(part)}}}},
       object{{"name", "state"}, {"emptyDir", object()}}};
-  if (pool.mounts_the_queue(part)) mount_the_queue(pool, part, pod);
+  if (pool.mounts_queue(part)) mount_queue(pool, part, pod);
   return pod;
 }
 
@@ -184,7 +184,7 @@ std::vector<json::object> manifests(const spec& pool) {
   std::vector<object> all;
   all.push_back(config_map(pool));
   all.push_back(headless_service(pool));
-  if (pool.queue) all.push_back(claim_for_the_queue(pool, *pool.queue));
+  if (pool.queue) all.push_back(queue_claim_manifest(pool, *pool.queue));
   if (pool.stateful) {
     for (const auto& part : pool.roles) all.push_back(stateful_set(pool, part));
   } else {

@@ -5,7 +5,7 @@
 namespace interlink::pool {
 namespace {
 
-const json::value& part_at(const json::value& object, std::initializer_list<std::string_view> path) {
+const json::value& value_at(const json::value& object, std::initializer_list<std::string_view> path) {
   static const json::value absent;
   const auto* place = &object;
   for (const auto key : path) {
@@ -16,7 +16,7 @@ const json::value& part_at(const json::value& object, std::initializer_list<std:
 }
 
 std::string text_at(const json::value& object, std::initializer_list<std::string_view> path) {
-  const auto* text = part_at(object, path).if_string();
+  const auto* text = value_at(object, path).if_string();
   return text != nullptr ? std::string(*text) : "";
 }
 
@@ -41,13 +41,13 @@ json::array owned_by(const json::value& owner) {
   return references;
 }
 
-std::optional<std::string> obstacle(const spec& pool, const json::value& existing) {
+std::optional<std::string> conflict_with(const spec& pool, const json::value& existing) {
   if (existing.is_null()) return std::nullopt;
   if (!belongs_to(pool, existing)) {
     return cat(reference_to(existing), " exists and lacks the label ", pool_label, "=", pool.name,
                "; give the pool another name");
   }
-  if (!part_at(existing, {"metadata", "deletionTimestamp"}).is_null()) {
+  if (!value_at(existing, {"metadata", "deletionTimestamp"}).is_null()) {
     return reference_to(existing) + " is being deleted; try again once it has gone";
   }
   return std::nullopt;
@@ -56,13 +56,13 @@ std::optional<std::string> obstacle(const spec& pool, const json::value& existin
 std::string_view describe_change(const json::value& before, const json::value& after) {
   if (before.is_null()) return "created";
   const auto same = [&](std::initializer_list<std::string_view> path) {
-    return part_at(before, path) == part_at(after, path);
+    return value_at(before, path) == value_at(after, path);
   };
   return same({"spec"}) && same({"data"}) && same({"metadata", "ownerReferences"}) ? "unchanged" : "updated";
 }
 
-std::optional<std::string> end_of(const json::value& workload) {
-  const auto* conditions = part_at(workload, {"status", "conditions"}).if_array();
+std::optional<std::string> terminal_condition(const json::value& workload) {
+  const auto* conditions = value_at(workload, {"status", "conditions"}).if_array();
   if (conditions == nullptr) return std::nullopt;
   for (const auto& condition : *conditions) {
     const auto type = text_at(condition, {"type"});

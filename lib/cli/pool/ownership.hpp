@@ -11,10 +11,10 @@ bool belongs_to(const spec& pool, const json::value& object);
 /// The value of ownerReferences for what is to be deleted along with `owner`, an object from the cluster.
 json::array owned_by(const json::value& owner);
 /// Why `ensure` must leave an object of the cluster alone, if it must.
-std::optional<std::string> obstacle(const spec& pool, const json::value& existing);
+std::optional<std::string> conflict_with(const spec& pool, const json::value& existing);
 /// "created", "updated" or "unchanged". What controllers write does not count.
 std::string_view describe_change(const json::value& before, const json::value& after);
 /// Why a JobSet will start no more pods, if it will not.
-std::optional<std::string> end_of(const json::value& workload);
+std::optional<std::string> terminal_condition(const json::value& workload);
 
 }  // namespace interlink::pool

@@ -140,8 +140,8 @@ task<result<std::unique_ptr<personal>>> personal::start(std::string directory) {
   const auto deadline = steady_now() + personal_start_limit;
   while (steady_now() < deadline) {
     if (const auto code = co_await pool->state_->master.wait_until(steady_now() + 200ms)) {
-      const auto words = one_line(io::read_file(directory + "/log/master.out").value_or(""));
-      co_return fail(cat("condor_master exited with code ", *code, "; see ", directory, "/log. ", words));
+      const auto output = one_line(io::read_file(directory + "/log/master.out").value_or(""));
+      co_return fail(cat("condor_master exited with code ", *code, "; see ", directory, "/log. ", output));
     }
     if (!co_await is_advertised(pool->config_file(), "-schedd")) continue;
     if (co_await is_advertised(pool->config_file(), "-startd")) co_return pool;

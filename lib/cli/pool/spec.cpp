@@ -35,8 +35,8 @@ class overridable {
   std::optional<std::string> given_;
 };
 
-bool is_dns_label(std::string_view text, std::size_t longest) {
-  return text.size() <= longest && config::is_dns_name(text) && !text.contains('.');
+bool is_dns_label(std::string_view text, std::size_t max_length) {
+  return text.size() <= max_length && config::is_dns_name(text) && !text.contains('.');
 }
 
 std::string read_image(const overridable& source, std::string_view fallback) {
@@ -144,7 +144,7 @@ std::optional<queue_claim> read_queue(const entry& source, const spec_flags& fla
 
 }  // namespace
 
-result<parsed_spec> parse_spec(std::string_view yaml, std::string_view file, const spec_flags& flags) {
+result<spec> parse_spec(std::string_view yaml, std::string_view file, const spec_flags& flags) {
   return try_parse([&] {
     config::document document(yaml, file);
     const auto root = document.root();
@@ -158,7 +158,10 @@ result<parsed_spec> parse_spec(std::string_view yaml, std::string_view file, con
     pool.roles[0] = read_role(root["Manager"], "manager", common);
     pool.roles[1] = read_role(root["Submit"], "submit", common);
     pool.roles[2] = read_role(root["Execute"], "execute", common);
-    return parsed_spec{std::move(pool), document.warnings()};
+    // No other program reads this file, so every unknown key is a mistake.
+    for (const auto& unknown : document.unknown_keys())
+      unknown.place.refuse(cat("unknown key; did you mean ", unknown.nearest.dotted(), "?"));
+    return pool;
   });
 }
 

@@ -11,6 +11,7 @@ inline constexpr int max_size = 10000;
 /// Leaves room for what Kubernetes appends in the names and labels of the pods.
 inline constexpr std::size_t max_name_length = 40;
 
+/// What the pods of one kind of node are made of.
 struct role {
   std::string name;  // manager, submit or execute
   std::string image;
@@ -21,7 +22,7 @@ struct role {
   std::string environment_secret;
   std::string working_directory;
   std::string init;               // shell, run before HTCondor starts
-  json::object security_context;  // the container's, in Kubernetes' own words; empty for the default
+  json::object security_context;  // the container's, as in a Pod; empty for the default
 };
 
 /// The claim on which the schedd keeps its queue and its spool.
@@ -40,8 +41,9 @@ struct spec {
   std::optional<queue_claim> queue;  // nothing: the queue goes with the submit pod
   std::array<role, 3> roles;         // manager, submit, execute
 
+  [[nodiscard]] const role& submit_role() const { return roles[1]; }
   [[nodiscard]] int count_of(const role& part) const { return part.name == "execute" ? size : 1; }
-  [[nodiscard]] bool mounts_the_queue(const role& part) const { return queue && part.name == "submit"; }
+  [[nodiscard]] bool mounts_queue(const role& part) const { return queue && part.name == "submit"; }
 };
 
 /// What the command line says, as it was typed. Each one that is set overrides the file.
@@ -54,13 +56,8 @@ struct spec_flags {
   bool ephemeral_queue = false;
 };
 
-struct parsed_spec {
-  spec values;
-  strings warnings;
-};
-
 /// A failure names the flag, or the file, line and key.
-result<parsed_spec> parse_spec(std::string_view yaml, std::string_view file, const spec_flags& flags = {});
+result<spec> parse_spec(std::string_view yaml, std::string_view file, const spec_flags& flags = {});
 
 /// The manager's host name within the pool's namespace.
 std::string collector_host(const spec& pool);

@@ -10,23 +10,23 @@ namespace interlink::pool {
 namespace {
 
 /// yaml-cpp itself would leave `true`, `1e3` and `null` bare.
-bool may_go_bare(std::string_view text) {
+bool can_be_plain(std::string_view text) {
   const auto lower = lowercase(text);
   return is_word(text, "-_./") && ((lower[0] >= 'a' && lower[0] <= 'z') || lower[0] == '/') && lower.size() > 1 &&
          lower != "null" && !config::yaml_flag(text);
 }
 
 /// A `|` block with no indicators keeps only such text as it is.
-bool may_go_in_block(std::string_view text) {
+bool can_be_block(std::string_view text) {
   return text.ends_with('\n') && text[0] > ' ' && text[text.size() - 2] > ' ' &&
          std::ranges::all_of(text, [](char c) { return c == '\n' || (c >= ' ' && c <= '~'); });
 }
 
 void emit_text(YAML::Emitter& out, std::string_view text) {
-  if (may_go_in_block(text)) {
+  if (can_be_block(text)) {
     text.remove_suffix(1);
     out << YAML::Literal;
-  } else if (!may_go_bare(text)) {
+  } else if (!can_be_plain(text)) {
     out << YAML::DoubleQuoted;
   }
   out << std::string(text);
@@ -36,7 +36,7 @@ void emit_value(YAML::Emitter& out, const json::value& value) {
   if (const auto* members = value.if_object()) {
     out << (members->empty() ? YAML::Flow : YAML::Block) << YAML::BeginMap;
     for (const auto& member : *members) {
-      if (!may_go_bare(member.key())) out << YAML::DoubleQuoted;
+      if (!can_be_plain(member.key())) out << YAML::DoubleQuoted;
       out << std::string(member.key());
       emit_value(out, member.value());
     }

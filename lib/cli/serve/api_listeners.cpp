@@ -19,7 +19,7 @@ constexpr duration refusal_log_period = 1min;
 bool is_owner(std::uint32_t uid) { return uid == 0 || uid == geteuid(); }
 
 /// For the daemon's own Unix socket, whose mode decides who can connect.
-result<http::caller_role> admit_any_user(int socket) {
+result<http::caller_role> accept_any_user(int socket) {
   const auto uid = io::peer_user(socket).value_or(std::nullopt);
   if (uid && is_owner(*uid)) return http::caller_role::owner;
   return http::caller_role::other;
@@ -32,21 +32,21 @@ class local_user_filter {
       : config_(&config), refusals_(&metrics::counter(refused_users)) {}
 
   result<http::caller_role> operator()(int socket) {
-    auto verdict = judge(socket);
-    if (verdict) return verdict;
+    auto role = role_of_caller(socket);
+    if (role) return role;
     ++*refusals_;
     if (steady_now() >= next_log_) {
       next_log_ = steady_now() + refusal_log_period;
-      log::warning("a call of the API was refused: ", verdict.error().message);
+      log::warning("a call of the API was refused: ", role.error().message);
     }
-    return verdict;
+    return role;
   }
 
  private:
-  [[nodiscard]] result<http::caller_role> judge(int socket) const {
+  [[nodiscard]] result<http::caller_role> role_of_caller(int socket) const {
     const auto user = io::peer_user(socket);
     if (!user) return fail("the daemon cannot tell which local user calls: " + user.error().message);
-    // Other machines can connect only where the site has chosen such an address.
+    // Other machines can connect only where the config names such an address.
     if (!*user) return http::caller_role::other;
     const auto uid = **user;
     if (is_owner(uid)) return http::caller_role::owner;
@@ -66,7 +66,7 @@ bool is_configured_address(const io::socket_address& address, const config::sett
   return address.is_unix() && std::filesystem::equivalent(address.host, config.socket, missing);
 }
 
-/// `ListenStream=8000` means every address, which would open the API to the network against the settings' word.
+/// `ListenStream=8000` means every address, which would open the API to the network although the config does not.
 result<> check_exposure(const io::socket_address& address, const config::settings& config) {
   if (address.is_unix() || address.is_loopback()) return {};
   const auto configured = io::tcp_address(config.address, config.port);
@@ -98,7 +98,7 @@ result<strings> open_api_listeners(http::server& server, const config::settings&
       return std::unexpected(port.error());
     addresses.push_back(cat(config.address, ":", config.port));
   } else {
-    if (const auto bound = server.listen(config.socket, admit_any_user); !bound) return std::unexpected(bound.error());
+    if (const auto bound = server.listen(config.socket, accept_any_user); !bound) return std::unexpected(bound.error());
     addresses.push_back(config.socket);
   }
   if (!inherited.empty()) {

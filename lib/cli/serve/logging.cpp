@@ -19,11 +19,16 @@ void to_spdlog(log::level severity, std::string_view line) {
   logger.log(levels.at(std::to_underlying(severity)), line);
 }
 
+log::level threshold_of(const config::settings& config) {
+  if (config.verbose) return log::level::debug;
+  return config.errors_only ? log::level::error : log::level::info;
+}
+
 }  // namespace
 
 void start_logging(const config::settings& config) {
   log::set_sink(to_spdlog);
-  log::set_threshold(config.verbose ? log::level::debug : (config.errors_only ? log::level::error : log::level::info));
+  log::set_threshold(threshold_of(config));
 }
 
 }  // namespace interlink::daemon

@@ -31,17 +31,17 @@ task<http::reply> dispatch(backend* parts, const latencies* timings, http::reque
   const auto* found = std::ranges::find(route_table, request->path, &route::path);
   if (found == route_table.end()) co_return http::error_reply(404, cat("there is no route ", quote(request->path)));
   if (found->method != request->method) {
-    auto validation_error = http::error_reply(405, cat(found->path, " takes only ", found->method));
-    validation_error.allow = found->method;
-    co_return validation_error;
+    auto rejection = http::error_reply(405, cat(found->path, " takes only ", found->method));
+    rejection.allow = found->method;
+    co_return rejection;
   }
   const auto began = steady_now();
-  auto answer = co_await found->handle(parts, request);
+  auto response = co_await found->handle(parts, request);
   timings->at(static_cast<std::size_t>(found - route_table.begin()))->observe(steady_now() - began);
-  if (answer.status != 200)
-    ++metrics::counter(request_failures, cat("route=\"", found->path, "\",code=\"", answer.status, "\""));
-  log::debug(found->path, " [", request->session, "]: ", answer.status);
-  co_return answer;
+  if (response.status != 200)
+    ++metrics::counter(request_failures, cat("route=\"", found->path, "\",code=\"", response.status, "\""));
+  if (log::enabled(log::level::debug)) log::debug(found->path, request->session_tag(), ": ", response.status);
+  co_return response;
 }
 
 }  // namespace

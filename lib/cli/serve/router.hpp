@@ -7,6 +7,7 @@
 
 namespace interlink::api {
 
+/// A row of the API's table of routes.
 struct route {
   std::string_view method;
   std::string_view path;

@@ -5,6 +5,7 @@
 
 #include "cli/pool/personal.hpp"
 #include "cli/serve/api_listeners.hpp"
+#include "cli/serve/exit_watchdog.hpp"
 #include "cli/serve/logging.hpp"
 #include "cli/serve/router.hpp"
 #include "common/io/sockets.hpp"
@@ -24,11 +25,15 @@ namespace {
 
 /// With the wait for a submit, a stop stays within the 30 s that Kubernetes gives a pod.
 constexpr duration request_timeout_at_stop = 5s;
-constexpr duration answer_timeout_at_stop = 10s;
+constexpr duration response_timeout_at_stop = 10s;
+/// Those two, the 5 s for a submit, and 5 s to save the records.
+constexpr duration stop_timeout = 25s;
+/// Cancelled tasks end at once, unless one waits for file work. All that matters has been saved by then.
+constexpr duration teardown_timeout = 2s;
 
 std::string own_runner() { return io::parent_of(io::own_program()) + "/interlink-pod-runner"; }
 
-result<config::settings> load_site(const config::flags& flags) {
+result<config::settings> load_config(const config::flags& flags) {
   auto loaded = config::load(flags, io::environment());
   if (!loaded) return std::unexpected(loaded.error());
   auto& config = loaded->values;
@@ -58,10 +63,11 @@ task<> measure_loop_lag() {
   }
 }
 
-/// The daemon's parts, wired together.
-class plugin {
+/// The daemon's components, wired together. Each is declared after those that its tasks use, since its destructor
+/// cancels those tasks. To be destroyed outside the loop.
+class daemon_instance {
  public:
-  plugin(config::settings config, config::flags flags, std::unique_ptr<store::data_directory> disk)
+  daemon_instance(config::settings config, config::flags flags, std::unique_ptr<store::data_directory> disk)
       : config_(std::move(config)),
         flags_(std::move(flags)),
         disk_(std::move(disk)),
@@ -70,47 +76,48 @@ class plugin {
             [this, runner = own_runner()](const std::string& name) {
               return schedd::connect_through(tools_.of(name), {disk_->instance(), name, runner});
             },
-            [this](const plan::resources& needs) { return node_.explain_wait(needs); }) {}
+            [this](const plan::resources& needs) { return capacity_.explain_wait(needs); }) {}
 
   result<> start(std::vector<io::file> inherited_listeners) {
     const auto addresses = open_api_listeners(server_, config_, std::move(inherited_listeners));
     if (!addresses) return std::unexpected(addresses.error());
     auto started = pods_.start();
     if (!started) return started;
-    node_.start();
-    if (config_.link) started = take_links();
-    if (started && config_.kubernetes) started = become_a_node();
+    capacity_.start();
+    if (config_.link) started = start_link_server();
+    if (started && config_.kubernetes) started = start_virtual_node();
     if (!started) return started;
-    io::supervise("the measurement of the loop's lag", measure_loop_lag);
+    tasks_.supervise("the measurement of the loop's lag", measure_loop_lag);
     log::info("listening on ", join(*addresses, " and "));
     return {};
   }
 
   /// Where the daemon listens, its data directory and its flags stay as they are.
   void reload() {
-    auto fresh = load_site(flags_);
-    if (!fresh) return log::error("the settings stay as they were: ", fresh.error().message);
-    if (std::tie(fresh->address, fresh->port, fresh->socket, fresh->data_directory) !=
+    auto reloaded = load_config(flags_);
+    if (!reloaded) return log::error("the settings stay as they were: ", reloaded.error().message);
+    if (std::tie(reloaded->address, reloaded->port, reloaded->socket, reloaded->data_directory) !=
         std::tie(config_.address, config_.port, config_.socket, config_.data_directory)) {
       log::warning("a new address, port, socket or data directory takes effect only after a restart");
     }
-    std::tie(fresh->address, fresh->port, fresh->socket, fresh->data_directory, fresh->htcondor) =
+    std::tie(reloaded->address, reloaded->port, reloaded->socket, reloaded->data_directory, reloaded->htcondor) =
         std::tie(config_.address, config_.port, config_.socket, config_.data_directory, config_.htcondor);
-    if (std::exchange(fresh->link, config_.link) != config_.link)
+    if (std::exchange(reloaded->link, config_.link) != config_.link)
       log::warning("a change of Link takes effect only after a restart");
-    if (config_.kubernetes || fresh->kubernetes) keep_the_node(*fresh);
-    auto approved = pods_.approve(*fresh);
-    if (approved) approved = schedd::provide_runners(*fresh, own_runner(), config_.data_directory);
+    if (config_.kubernetes || reloaded->kubernetes) keep_node_identity(*reloaded);
+    auto approved = pods_.approve(*reloaded);
+    if (approved) approved = schedd::provide_runners(*reloaded, own_runner(), config_.data_directory);
     if (!approved) return log::error("the settings stay as they were: ", approved.error().message);
-    config_ = std::move(*fresh);
+    config_ = std::move(*reloaded);
     tools_.update();
     pods_.follow_settings();
-    node_.reload();
+    capacity_.reload();
     if (virtual_node_) virtual_node_->follow_settings();
     log::info("reloaded the settings");
   }
 
   task<> stop() {
+    const exit_watchdog watchdog(stop_timeout, 1, "the stop has timed out; the data directory's file system may hang");
     server_.close();
     links_.close();
     admin_socket_.close();
@@ -118,36 +125,34 @@ class plugin {
     // interLink sends each create and delete once, so all that have been accepted are read and answered.
     co_await server_.await_requests(steady_now() + request_timeout_at_stop);
     co_await pods_.stop();
-    co_await server_.drain(steady_now() + answer_timeout_at_stop);
+    co_await server_.drain(steady_now() + response_timeout_at_stop);
   }
 
  private:
-  result<> take_links() {
+  result<> start_link_server() {
     if (auto started = links_.start(capacity::internal_address(config_, io::own_addresses())); !started) return started;
-    backend_.link_state = [this](const std::string& uid) { return links_.state_of(uid); };
     if (const auto opened = admin_socket_.start(); !opened)
       log::warning("the commands exec and port-forward will not work: ", opened.error().message);
     return {};
   }
 
-  result<> become_a_node() {
+  result<> start_virtual_node() {
     const auto render_metrics = [this] { return api::render_metrics(backend_); };
     auto opened =
-        kubelet::virtual_node::open({config_, pods_, links_, node_, tools_, disk_->instance(), render_metrics});
+        kubelet::virtual_node::open({config_, pods_, links_, capacity_, tools_, disk_->instance(), render_metrics});
     if (!opened) return std::unexpected(opened.error());
     virtual_node_ = std::move(*opened);
-    backend_.node_error = [this] { return virtual_node_->error_message(); };
     return virtual_node_->start();
   }
 
   /// Which node the daemon is, and where that is reached, cannot change while it runs.
-  void keep_the_node(config::settings& fresh) const {
+  void keep_node_identity(config::settings& reloaded) const {
     const auto identity = [](auto& config) {
       return std::tie(config.kubernetes, config.node.name, config.node.internal_ip, config.node.kubelet_port);
     };
-    if (identity(fresh) != identity(config_))
+    if (identity(reloaded) != identity(config_))
       log::warning("a change of Kubernetes, or of the node's name, address or port, takes effect only after a restart");
-    identity(fresh) = identity(config_);
+    identity(reloaded) = identity(config_);
   }
 
   [[nodiscard]] capacity::schedd_contact contact() const {
@@ -160,50 +165,60 @@ class plugin {
   std::unique_ptr<store::data_directory> disk_;
   condor::clients tools_{config_, config_.data_directory};
   pods::service pods_;
-  capacity::monitor node_{
+  capacity::monitor capacity_{
       config_, tools_, {[this](std::string_view job) { return pods_.owns(job); }, [this] { return contact(); }}};
   links::link_server links_{config_, pods_};
   links::admin_socket admin_socket_{{&config_, &pods_, &links_}};
-  api::backend backend_{config_, pods_, node_};
-  http::server server_{api::make_router(backend_)};
+  api::backend backend_{.config = config_,
+                        .pods = pods_,
+                        .node = capacity_,
+                        .node_error = [this] { return virtual_node_ ? virtual_node_->error_message() : ""; },
+                        .link_state = [this](const std::string& uid) { return links_.state_of(uid); }};
   std::unique_ptr<kubelet::virtual_node> virtual_node_;
+  http::server server_{api::make_router(backend_)};
+  io::task_group tasks_;
 };
 
-task<result<>> run_daemon(serve_options options, std::vector<io::file> inherited_listeners) {
-  // Never destroyed, like the loop: their coroutines are still suspended when the process exits.
-  static auto* const stop_asked = new io::auto_reset_event;
-  static plugin* running = nullptr;
-  for (const int number : {SIGTERM, SIGINT}) io::on_signal(number, [] { stop_asked->notify(); });
-  io::on_signal(SIGHUP, [] {
-    if (running != nullptr) running->reload();
-  });
+/// What the signal handlers and `run_daemon` share.
+struct process_state {
+  io::auto_reset_event stop_requested;
+  std::unique_ptr<daemon_instance> daemon;
+};
 
-  auto config = load_site(options.flags);
+void handle_signals(const std::shared_ptr<process_state>& process) {
+  for (const int number : {SIGTERM, SIGINT}) io::on_signal(number, [process] { process->stop_requested.notify(); });
+  io::on_signal(SIGHUP, [process] {
+    if (process->daemon) process->daemon->reload();
+  });
+}
+
+task<result<>> run_daemon(process_state* process, serve_options options, std::vector<io::file> inherited_listeners) {
+  auto config = load_config(options.flags);
   if (!config) co_return std::unexpected(config.error());
   auto disk = co_await store::data_directory::open(config->data_directory);
   if (!disk) co_return std::unexpected(disk.error());
   if (auto provided = schedd::provide_runners(*config, own_runner(), config->data_directory); !provided)
     co_return provided;
 
-  result<std::unique_ptr<pool::personal>> own_pool;
+  result<std::unique_ptr<pool::personal>> personal_pool;
   if (options.personal_pool) {
     if (config->htcondor.remote()) co_return fail("--personal-pool cannot go with --collector-host and --schedd-host");
-    own_pool = co_await pool::personal::start(config->data_directory + "/pool");
-    if (!own_pool) co_return std::unexpected(own_pool.error());
-    config->htcondor.config_file = (*own_pool)->config_file();
+    personal_pool = co_await pool::personal::start(config->data_directory + "/pool");
+    if (!personal_pool) co_return std::unexpected(personal_pool.error());
+    config->htcondor.config_file = (*personal_pool)->config_file();
     log::info("the personal pool is up; its tools need CONDOR_CONFIG=", config->htcondor.config_file);
   }
 
-  running = new plugin(std::move(*config), options.flags, std::move(*disk));
-  auto outcome = running->start(std::move(inherited_listeners));
+  process->daemon = std::make_unique<daemon_instance>(std::move(*config), options.flags, std::move(*disk));
+  auto outcome = process->daemon->start(std::move(inherited_listeners));
   if (outcome) {
     io::notify_service_manager("READY=1");
-    co_await stop_asked->wait_until();
+    co_await process->stop_requested.wait_until();
     io::notify_service_manager("STOPPING=1");
-    log::info("stopping; jobs ", *own_pool ? "stop with the personal pool" : "keep running");
-    co_await running->stop();
+    log::info("stopping; jobs ", *personal_pool ? "stop with the personal pool" : "keep running");
+    co_await process->daemon->stop();
   }
-  if (*own_pool) co_await (*own_pool)->stop();
+  if (*personal_pool) co_await (*personal_pool)->stop();
   co_return outcome;
 }
 
@@ -218,9 +233,14 @@ int serve(const serve_options& options) {
   }
   raise_file_limit();
   io::prefer_short_time_slices();
-  const auto outcome = io::run(run_daemon(options, std::move(*inherited)));
+  const auto process = std::make_shared<process_state>();
+  handle_signals(process);
+  const auto outcome = io::run(run_daemon(process.get(), options, std::move(*inherited)));
   if (!outcome) log::error(outcome.error().message);
-  return outcome ? 0 : 1;
+  const int exit_code = outcome ? 0 : 1;
+  const exit_watchdog watchdog(teardown_timeout, exit_code, "exiting with file work still under way");
+  process->daemon.reset();
+  return exit_code;
 }
 
 }  // namespace interlink::daemon

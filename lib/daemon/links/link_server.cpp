@@ -83,7 +83,8 @@ bool link_server::is_outdated(const std::string& uid, std::uint32_t attempt) con
 task<http::reply> link_server::handle_handshake(http::request* request) {
   const std::string uid(request->header(link::pod_header));
   const auto* const pod = find_unsettled_pod(uid);
-  const bool is_authenticated = pod != nullptr && tls::is_same_secret(request->bearer_token(), secret_of(credentials_, pod->spec));
+  const bool is_authenticated =
+      pod != nullptr && tls::is_same_secret(request->bearer_token(), secret_of(credentials_, pod->spec));
   if (!is_authenticated) co_return reject_runner(401, "it knows no running pod with this secret");
   request->mark_authorized();
 
@@ -155,8 +156,11 @@ std::string link_server::state_of(const std::string& uid) const {
 task<result<std::shared_ptr<link::multiplexer>>> link_server::await_link(std::string uid) {
   if (!config_->link)
     co_return fail("the daemon's config has no Link section, so no pod can be reached", fault::malformed);
-  const auto is_link_expected = [&] { return !state_of(uid).empty() && find_unsettled_pod(uid)->progress.state.link_error.empty(); };
-  for (const auto deadline = steady_now() + link_wait_timeout; !is_up(uid) && is_link_expected() && steady_now() < deadline;)
+  const auto is_link_expected = [&] {
+    return !state_of(uid).empty() && find_unsettled_pod(uid)->progress.state.link_error.empty();
+  };
+  for (const auto deadline = steady_now() + link_wait_timeout;
+       !is_up(uid) && is_link_expected() && steady_now() < deadline;)
     co_await link_opened_.wait_until(steady_now() + 1s);
   if (is_up(uid)) co_return links_.at(uid).streams;
   const auto reason = state_of(uid);

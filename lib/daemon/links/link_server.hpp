@@ -62,6 +62,7 @@ class link_server {
   io::event link_opened_;
   http::server listener_;
   io::task_group tasks_;
+  // These end first, so that nothing is spawned in a group that has gone.
   subscription new_plans_;
   subscription grace_periods_;
 };

@@ -14,7 +14,7 @@ struct session_context {
 /// Whose share a pod's sessions and streams use.
 io::quota_owner owner_of(pods::service& pods, const std::string& uid);
 
-/// One authenticated caller's access to one pod. Every exec, attach and forwarded connection passes here, where the 
+/// One authenticated caller's access to one pod. Every exec, attach and forwarded connection passes here, where the
 /// Policy is applied and the log is written.
 class pod_session {
  public:

@@ -39,14 +39,15 @@ link::container_usage pod_usage::total() const {
 
 task<> stats_collector::measure_pod(std::shared_ptr<round> work, std::string uid) {
   const link::request request{.what = link::request_type::usage};
-  auto response =
-      co_await context_.links->send_request(uid, request, "", std::min(work->deadline, steady_now() + measurement_timeout));
+  auto response = co_await context_.links->send_request(uid, request, "",
+                                                        std::min(work->deadline, steady_now() + measurement_timeout));
   const auto* const pod = context_.pods->find(uid);
   if (!response || pod == nullptr) co_return;
   const auto& spec = pod->pod().spec;
   drop_unknown_containers(spec, response->usage);
   if (!response->usage.empty())
-    work->found.pods.push_back({uid, spec.name, spec.namespace_name, spec.created, wall_now(), std::move(response->usage)});
+    work->found.pods.push_back(
+        {uid, spec.name, spec.namespace_name, spec.created, wall_now(), std::move(response->usage)});
 }
 
 task<> stats_collector::run_worker(std::shared_ptr<round> work) {

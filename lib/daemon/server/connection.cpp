@@ -24,7 +24,8 @@ constexpr std::size_t idle_buffer_capacity = 8 << 10;
 constexpr std::size_t small_body_bytes = 64 << 10;
 
 void write_head(std::string& out, const reply& response, bool keep_alive, bool chunked) {
-  const std::string_view reason = boost::beast::http::obsolete_reason(boost::beast::http::int_to_status(response.status));
+  const std::string_view reason =
+      boost::beast::http::obsolete_reason(boost::beast::http::int_to_status(response.status));
   out.assign("HTTP/1.1 ").append(std::to_string(response.status)).append(" ").append(reason);
   out.append("\r\nContent-Type: ").append(response.content_type);
   if (!response.more) out.append("\r\nContent-Length: ").append(std::to_string(response.body.size()));
@@ -67,7 +68,8 @@ connection::connection(connection_pool& pool, peer_socket peer, caller_role role
   socket_.set_option(asio::ip::tcp::no_delay(true), ignored);
   request_.is_from_owner = role == caller_role::owner;
   request_.mark_authorized = [this] { forbid_eviction(); };
-  if (pool.bounds.requires_auth) request_.source = io::peer_address(descriptor()).value_or(io::socket_address()).source();
+  if (pool.bounds.requires_auth)
+    request_.source = io::peer_address(descriptor()).value_or(io::socket_address()).source();
   pool_->open.insert(this);
 }
 
@@ -275,7 +277,7 @@ task<> connection::switch_protocols(reply response, io::quota::permit permit) {
   };
   auto work = response.take_over(std::move(peer), std::string(buffer_.get(), buffered_) + tls_overflow_);
   pool_->tasks->spawn(cat("the connection to ", quote(request_.path)), run_holding(std::move(work), std::move(permit)),
-                     close_peer);
+                      close_peer);
 }
 
 /// Reads on for a while after the answer, because closing with unread data would reset the connection and lose it.

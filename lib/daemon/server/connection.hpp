@@ -27,9 +27,9 @@ struct connection_pool {
   bool is_closing = false;
   std::set<connection*> open;
   eviction_order<connection*> evictable;  // those that do no work for an authorized caller
-  io::pod_quota streams;  // the replies that have an `owner`
-  std::size_t body_memory = 0;  // bytes of all request bodies that are held now
-  std::uint64_t* refused_connections;  // this and the next point to Prometheus counters
+  io::pod_quota streams;                  // the replies that have an `owner`
+  std::size_t body_memory = 0;            // bytes of all request bodies that are held now
+  std::uint64_t* refused_connections;     // this and the next point to Prometheus counters
   std::uint64_t* refused_bodies;
 };
 
@@ -81,9 +81,9 @@ class connection {
 
   connection_pool* pool_;
   peer_socket socket_;
-  io::stream tls_socket_;                     // has the descriptor in place of `socket_`, once TLS has begun
+  io::stream tls_socket_;                 // has the descriptor in place of `socket_`, once TLS has begun
   std::shared_ptr<tls::connection> tls_;  // after the handshake
-  std::string tls_overflow_;                       // what TLS has given beyond the buffer's room
+  std::string tls_overflow_;              // what TLS has given beyond the buffer's room
   phase phase_ = phase::reading;
   instant deadline_;
   std::optional<std::uint64_t> eviction_ticket_;  // set while it is among the pool's `evictable`

@@ -21,7 +21,9 @@ std::expected<std::size_t, reply> request_reader::feed(std::string_view bytes) {
   while (!failure && !is_done() && used < bytes.size()) {
     used += put(boost::asio::const_buffer(bytes.data() + used, bytes.size() - used), failure);
   }
-  const auto refuse = [](unsigned status, std::string_view message) { return std::unexpected(error_reply(status, message)); };
+  const auto refuse = [](unsigned status, std::string_view message) {
+    return std::unexpected(error_reply(status, message));
+  };
   if (from_browser_) return refuse(403, "Origin: requests from web pages are refused");
   if (failure == wire::error::body_limit)
     return refuse(413, cat("the body is larger than ", requires_auth_ ? "4 KiB" : "32 MiB"));

@@ -22,7 +22,7 @@ struct listening_socket {
   boost::asio::basic_socket_acceptor<stream_protocol, loop_executor> acceptor{io::loop().get_executor()};
   connection_filter filter;
   bool is_inherited = false;  // from systemd, which keeps its backlog for the next process
-  std::string path;  // of a Unix socket that this process has made
+  std::string path;           // of a Unix socket that this process has made
 };
 
 }  // namespace

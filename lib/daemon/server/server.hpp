@@ -2,9 +2,9 @@
 
 #include <memory>
 
+#include "common/io/task_group.hpp"
 #include "daemon/server/message.hpp"
 #include "daemon/tls/connection.hpp"
-#include "common/io/task_group.hpp"
 
 namespace interlink::http {
 

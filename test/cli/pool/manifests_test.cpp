@@ -11,9 +11,7 @@ using namespace interlink;
 
 namespace {
 
-pool::spec demo_pool(const std::string& more = "") {
-  return pool::parse_spec("Name: demo\n" + more, "f").value().values;
-}
+pool::spec demo_pool(const std::string& more = "") { return pool::parse_spec("Name: demo\n" + more, "f").value(); }
 
 std::string listed_pod(const pool::spec& wanted, std::size_t role, std::string_view rest) {
   const auto& part = wanted.roles.at(role);
@@ -50,7 +48,7 @@ TEST_CASE("the submit node alone keeps its queue on a claim, unless the spec say
   for (const auto& job : all.back().at("spec").at("replicatedJobs").as_array())
     CHECK(to_text(job).contains(R"("claimName":"demo-queue")") == (job.at("name") == "submit"));
 
-  const auto by_flag = pool::parse_spec("Name: demo", "f", {.ephemeral_queue = true}).value().values;
+  const auto by_flag = pool::parse_spec("Name: demo", "f", {.ephemeral_queue = true}).value();
   for (const auto& wanted : {demo_pool("Queue: {Ephemeral: true}"), by_flag}) {
     for (const auto& object : pool::manifests(wanted)) CHECK_FALSE(to_text(object).contains("queue"));
   }
@@ -98,12 +96,12 @@ TEST_CASE("only ready pods of this revision that are not being deleted count as 
 TEST_CASE("an object that is another's, or is being deleted, is left alone") {
   const auto wanted = demo_pool();
   json::value object = pool::manifests(wanted).front();
-  CHECK_FALSE(pool::obstacle(wanted, nullptr));
-  CHECK_FALSE(pool::obstacle(wanted, object));
+  CHECK_FALSE(pool::conflict_with(wanted, nullptr));
+  CHECK_FALSE(pool::conflict_with(wanted, object));
   object.set_at_pointer("/metadata/deletionTimestamp", "now");
-  CHECK(pool::obstacle(wanted, object).value().contains("is being deleted"));
+  CHECK(pool::conflict_with(wanted, object).value().contains("is being deleted"));
   object.set_at_pointer("/metadata/labels", 1);
-  CHECK(pool::obstacle(wanted, object).value().contains("lacks the label"));
+  CHECK(pool::conflict_with(wanted, object).value().contains("lacks the label"));
 }
 
 TEST_CASE("a refusal that quotes a credential is shown without it") {

@@ -24,19 +24,20 @@ rc::Gen<std::string> text_of(const strings& chunks) {
 }  // namespace
 
 TEST_CASE("flags override the spec, and a role starts from the pool's settings") {
-  const auto parsed = pool::parse_spec(
-      "Name: a\nSize: 2\nImage: common\nPullSecret: login\nSubmit: {Image: own}\nExcute: {}", "f", {.size = "5"});
+  const auto parsed =
+      pool::parse_spec("Name: a\nSize: 2\nImage: common\nPullSecret: login\nSubmit: {Image: own}", "f", {.size = "5"});
   REQUIRE(parsed);
-  const auto& [manager, submit, execute] = parsed->values.roles;
-  CHECK(parsed->values.count_of(execute) == 5);
+  const auto& [manager, submit, execute] = parsed->roles;
+  CHECK(parsed->count_of(execute) == 5);
   CHECK(strings{manager.image, submit.image, submit.pull_secret} == strings{"common", "own", "login"});
-  REQUIRE(parsed->warnings.size() == 1);
-  CHECK(parsed->warnings[0].contains("Execute"));
 }
 
 TEST_CASE("a wrong spec is refused with its line and key") {
   const auto [text, start] = GENERATE(table<std::string, std::string>({
       {"Size: 1", "the pool needs a name"},
+      {"Name: a\nExcute: {}", "f:2: Excute: unknown key; did you mean Execute?"},
+      {"Name: a\nSecurityContxt: {runAsUser: 7}", "f:2: SecurityContxt: unknown key"},
+      {"Name: a\nQueue: {Sise: 1Gi}", "f:2: Queue.Sise: unknown key; did you mean Queue.Size?"},
       {"Name: a;b", "f:1: Name: "},
       {"Name: 1a", "f:1: Name: "},
       {"Name: " + std::string(41, 'a'), "f:1: Name: "},
@@ -77,7 +78,7 @@ TEST_CASE("any spec is refused in one line, or gives manifests that read back fr
       RC_ASSERT(parsed.error().message.starts_with("f:") && !parsed.error().message.contains('\n'));
       return;
     }
-    for (const auto& object : pool::manifests(parsed->values)) RC_ASSERT(through_yaml(object) == json::value(object));
+    for (const auto& object : pool::manifests(*parsed)) RC_ASSERT(through_yaml(object) == json::value(object));
   });
 }
 

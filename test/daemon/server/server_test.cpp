@@ -124,7 +124,8 @@ TEST_CASE("the connection that gives way is the oldest of the source with the mo
       std::map<std::string, int> counts;
       for (const auto& [index, ticket] : tickets) ++counts[source_of(index)];
       const auto largest = counts[source_of(*next)];
-      for (const auto& [index, ticket] : tickets) RC_ASSERT(counts[source_of(index)] < largest + (index >= *next ? 1 : 0));
+      for (const auto& [index, ticket] : tickets)
+        RC_ASSERT(counts[source_of(index)] < largest + (index >= *next ? 1 : 0));
       order.remove(source_of(*next), tickets.extract(*next).mapped());
     }
     RC_ASSERT(tickets.empty());

@@ -38,7 +38,8 @@ task<> close_with_caller(link::stream_ptr caller, link::stream_ptr pod, duration
 
 task<> relay(io::task_group* tasks, std::shared_ptr<pod_session> session, link::stream_ptr caller) {
   const auto request = co_await link::receive_request(caller);
-  result<link::stream_ptr> pod = request.transform([](const link::request& /*unopened*/) { return link::stream_ptr(); });
+  result<link::stream_ptr> pod =
+      request.transform([](const link::request& /*unopened*/) { return link::stream_ptr(); });
   if (request) pod = co_await session->open(*request);
   if (!pod) {
     const link::outcome refused{.error_message = pod.error().message};
@@ -64,7 +65,8 @@ task<> relay(io::task_group* tasks, std::shared_ptr<pod_session> session, link::
 
 admin_socket::admin_socket(session_context context)
     : context_(context),
-      listener_([this](http::request& call) { return handle_upgrade(&call); }, {.name = "admin", .requires_auth = true}) {}
+      listener_([this](http::request& call) { return handle_upgrade(&call); },
+                {.name = "admin", .requires_auth = true}) {}
 
 result<> admin_socket::start() {
   auto directory = io::open(context_.config->data_directory, O_RDONLY | O_DIRECTORY);
@@ -95,7 +97,8 @@ task<> admin_socket::serve_caller(std::string uid, std::shared_ptr<io::connectio
   co_await link::multiplexer::run(std::make_shared<link::multiplexer>(accept), std::move(peer), false);
 }
 
-task<result<std::shared_ptr<link::multiplexer>>> call_admin_socket(io::task_group* tasks, std::string data_directory, std::string uid) {
+task<result<std::shared_ptr<link::multiplexer>>> call_admin_socket(io::task_group* tasks, std::string data_directory,
+                                                                   std::string uid) {
   const auto socket = io::open(data_directory, O_PATH | O_DIRECTORY).and_then([](const io::file& directory) {
     return io::stream::connect(socket_in(directory));
   });

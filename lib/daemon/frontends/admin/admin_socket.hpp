@@ -24,6 +24,7 @@ class admin_socket {
 
 /// The commands' side of it. The streams that are opened on the result go to the pod. The connection is served
 /// in `tasks`.
-task<result<std::shared_ptr<link::multiplexer>>> call_admin_socket(io::task_group* tasks, std::string data_directory, std::string uid);
+task<result<std::shared_ptr<link::multiplexer>>> call_admin_socket(io::task_group* tasks, std::string data_directory,
+                                                                   std::string uid);
 
 }  // namespace interlink::links

@@ -43,9 +43,7 @@ class uid_collector {
     if (at_uid_ && depth_ == 3) uids.back().append(part.data(), part.size());
     return scalar();
   }
-  bool on_string(text last, std::size_t size, error_code& failure) {
-    return on_string_part(last, size, failure);
-  }
+  bool on_string(text last, std::size_t size, error_code& failure) { return on_string_part(last, size, failure); }
 
   bool on_int64(std::int64_t /*value*/, text /*source*/, error_code& /*failure*/) { return scalar(); }
   bool on_uint64(std::uint64_t /*value*/, text /*source*/, error_code& /*failure*/) { return scalar(); }

@@ -72,11 +72,13 @@ task<result<json::value>> authenticator::review(std::string path, json::object s
   // Tokens that have no permission here, made up or not, must not push out the others.
   const bool is_trusted = !untrusted_source || status["allowed"].flag();
   const auto capacity = is_trusted ? max_cached_reviews : max_cached_reviews / 2;
-  if (reviews_.size() < capacity) reviews_[key] = {status.value(), now + (is_granted(status) ? granted_review_lifetime : denied_review_lifetime)};
+  if (reviews_.size() < capacity)
+    reviews_[key] = {status.value(), now + (is_granted(status) ? granted_review_lifetime : denied_review_lifetime)};
   co_return status.value();
 }
 
-task<std::expected<std::string, http::reply>> authenticator::authorize(const http::request* request, node_permission permission) {
+task<std::expected<std::string, http::reply>> authenticator::authorize(const http::request* request,
+                                                                       node_permission permission) {
   const auto token = request->bearer_token();
   const auto token_digest = tls::sha256(token);
   std::optional<std::string> untrusted_source;
@@ -97,15 +99,19 @@ task<std::expected<std::string, http::reply>> authenticator::authorize(const htt
   if (user.empty())
     co_return std::unexpected(http::error_reply(401, "a client certificate or a token of the cluster is needed"));
 
-  subject["resourceAttributes"] = json::object{
-      {"verb", permission.verb}, {"version", "v1"}, {"resource", "nodes"}, {"subresource", permission.subresource}, {"name", node_}};
+  subject["resourceAttributes"] = json::object{{"verb", permission.verb},
+                                               {"version", "v1"},
+                                               {"resource", "nodes"},
+                                               {"subresource", permission.subresource},
+                                               {"name", node_}};
   const auto reviewed = co_await review(std::string(access_reviews), std::move(subject), untrusted_source);
   if (!reviewed) co_return review_failed(reviewed.error());
   if (is_granted(field(*reviewed, ""))) {
     if (!request->certified_caller) remember_authorized(token_digest);
     co_return user;
   }
-  co_return std::unexpected(http::error_reply(403, cat(quote(user), " may not ", permission.verb, " nodes/", permission.subresource)));
+  co_return std::unexpected(
+      http::error_reply(403, cat(quote(user), " may not ", permission.verb, " nodes/", permission.subresource)));
 }
 
 }  // namespace interlink::kubelet

@@ -2,9 +2,9 @@
 
 #include <deque>
 
+#include "daemon/frontends/kubelet/server/routes.hpp"
 #include "daemon/k8s_client/client.hpp"
 #include "daemon/server/message.hpp"
-#include "daemon/frontends/kubelet/server/routes.hpp"
 
 namespace interlink::kubelet {
 
@@ -32,8 +32,8 @@ class authenticator {
   k8s_client::client api_for_new_tokens_;
   std::string node_;
   std::map<std::string, cached_review> reviews_;  // by a digest of the review's spec
-  io::quota new_token_reviews_;                // those that are under way
-  std::deque<std::string> authorized_tokens_;  // their digests, the latest last
+  io::quota new_token_reviews_;                   // those that are under way
+  std::deque<std::string> authorized_tokens_;     // their digests, the latest last
 };
 
 }  // namespace interlink::kubelet

@@ -9,7 +9,8 @@ namespace interlink::kubelet {
 /// Keeps the kubelet's port supplied with its own certificate, and with the authorities of its callers'.
 class certificates {
  public:
-  certificates(const config::settings& config, k8s_client::endpoint& server, http::server& listener, std::string address);
+  certificates(const config::settings& config, k8s_client::endpoint& server, http::server& listener,
+               std::string address);
 
   /// Fails if a file that the settings name cannot be used.
   result<> start();
@@ -34,7 +35,7 @@ class certificates {
   http::server* listener_;
   tls::identity own_;
   std::string authorities_;  // PEM; they sign the client certificates
-  bool is_issued_ = false;  // `own_` comes from a CertificateSigningRequest
+  bool is_issued_ = false;   // `own_` comes from a CertificateSigningRequest
   io::task_group tasks_;
 };
 

@@ -54,7 +54,7 @@ class forwarder : public std::enable_shared_from_this<forwarder> {
     const auto pair = half_pairs_.extract(request).mapped();
 
     const link::request forward_request{.what = link::request_type::forward,
-                              .port = to_number<std::uint16_t>(opened.headers["port"]).value_or(0)};
+                                        .port = to_number<std::uint16_t>(opened.headers["port"]).value_or(0)};
     const auto pod = co_await session_->open(forward_request);
     // An error would end kubectl, and so all the connections that are within the limit.
     if (!pod && pod.error().kind == fault::over_quota) co_return co_await reset_pair(pair);
@@ -93,7 +93,8 @@ class forwarder : public std::enable_shared_from_this<forwarder> {
     co_await caller_->finish(pair.error);
   }
 
-  static task<> copy_from_pod(std::shared_ptr<forwarder> self, stream_pair pair, std::shared_ptr<forwarded> connection) {
+  static task<> copy_from_pod(std::shared_ptr<forwarder> self, stream_pair pair,
+                              std::shared_ptr<forwarded> connection) {
     const auto pod = connection->pod;
     auto next = co_await pod->receive();
     while (next && next->on == link::channel::output) {
@@ -127,8 +128,8 @@ class forwarder : public std::enable_shared_from_this<forwarder> {
 
 }  // namespace
 
-task<> serve_port_forward(io::task_group* tasks, std::shared_ptr<pod_session> session, std::shared_ptr<io::connection> peer,
-                          std::string unread) {
+task<> serve_port_forward(io::task_group* tasks, std::shared_ptr<pod_session> session,
+                          std::shared_ptr<io::connection> peer, std::string unread) {
   auto caller = spdy::connection::take_over(*tasks, std::move(peer), std::move(unread));
   const auto self = std::make_shared<forwarder>(std::move(session), std::move(caller));
   co_await self->run();

@@ -99,7 +99,8 @@ task<> discard_input(caller_ptr caller) {
 
 std::string status_of(const link::outcome& outcome) {
   if (!outcome.error_message.empty())
-    return to_text(json::object{{"status", "Failure"}, {"reason", "InternalError"}, {"message", outcome.error_message}});
+    return to_text(
+        json::object{{"status", "Failure"}, {"reason", "InternalError"}, {"message", outcome.error_message}});
   if (outcome.code == 0) return to_text(json::object{{"status", "Success"}});
   const json::object cause{{"reason", "ExitCode"}, {"message", cat(outcome.code)}};
   json::object status{{"status", "Failure"},
@@ -109,8 +110,8 @@ std::string status_of(const link::outcome& outcome) {
   return to_text(status);
 }
 
-task<> serve_command(io::task_group* tasks, command_streams announced, session_opener open_session, std::shared_ptr<io::connection> peer,
-                     std::string unread) {
+task<> serve_command(io::task_group* tasks, command_streams announced, session_opener open_session,
+                     std::shared_ptr<io::connection> peer, std::string unread) {
   const auto caller = spdy::connection::take_over(*tasks, std::move(peer), std::move(unread));
   const io::on_exit leave([&caller] { caller->close(); });
   const auto ids = co_await await_streams(caller, announced);

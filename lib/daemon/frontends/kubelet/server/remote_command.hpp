@@ -25,7 +25,7 @@ using session_opener = std::function<task<result<link::stream_ptr>>()>;
 
 /// Opens the session once the caller has made all its streams, so that a call which fails before then has run nothing.
 /// Returns when the connection has closed. Its further tasks run in `tasks`.
-task<> serve_command(io::task_group* tasks, command_streams announced, session_opener open_session, std::shared_ptr<io::connection> peer,
-                     std::string unread);
+task<> serve_command(io::task_group* tasks, command_streams announced, session_opener open_session,
+                     std::shared_ptr<io::connection> peer, std::string unread);
 
 }  // namespace interlink::links

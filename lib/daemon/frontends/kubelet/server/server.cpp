@@ -68,7 +68,8 @@ task<http::reply> kubelet_server::handle_request(http::request* request) {
     case route_id::container_logs: co_return co_await handle_logs(call);
     case route_id::resource_metrics: co_return co_await handle_usage(usage_format::prometheus);
     case route_id::stats_summary: co_return co_await handle_usage(usage_format::summary);
-    case route_id::daemon_metrics: co_return http::reply{.content_type = prometheus_content_type, .body = render_metrics_()};
+    case route_id::daemon_metrics:
+      co_return http::reply{.content_type = prometheus_content_type, .body = render_metrics_()};
     case route_id::health: co_return http::reply{.content_type = "text/plain", .body = "ok"};
     case route_id::not_found: break;
   }
@@ -139,7 +140,8 @@ task<http::reply> kubelet_server::handle_port_forward(authorized_request call) {
 }
 
 task<http::reply> kubelet_server::handle_usage(usage_format format) {
-  if (!context_.config->link) co_return text_error_reply({"without a Link section no pod is measured", fault::not_found});
+  if (!context_.config->link)
+    co_return text_error_reply({"without a Link section no pod is measured", fault::not_found});
   const auto usage = co_await stats_.read();
   const auto node = context_.config->node.name;
   http::reply response;

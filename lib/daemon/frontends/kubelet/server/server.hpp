@@ -22,7 +22,7 @@ class kubelet_server {
   struct authorized_request {
     const http::request* request;
     std::string caller;  // the user name, for the log
-    strings segments;  // of its path
+    strings segments;    // of its path
   };
 
   task<http::reply> handle_request(http::request* request);

@@ -12,7 +12,8 @@ constexpr std::uint32_t cancel_status = 5;
 
 }  // namespace
 
-std::shared_ptr<connection> connection::take_over(io::task_group& tasks, std::shared_ptr<io::connection> peer, std::string unread) {
+std::shared_ptr<connection> connection::take_over(io::task_group& tasks, std::shared_ptr<io::connection> peer,
+                                                  std::string unread) {
   std::shared_ptr<connection> self(new connection(tasks, std::move(peer), std::move(unread)));
   self->spawn(send_pings(self));
   self->spawn(watch_deadline(self));

@@ -3,16 +3,18 @@
 #include <deque>
 
 #include "common/io/connection.hpp"
-#include "daemon/frontends/kubelet/server/spdy_frames.hpp"
 #include "common/io/task_group.hpp"
+#include "daemon/frontends/kubelet/server/spdy_frames.hpp"
 
 namespace interlink::links::spdy {
 
 /// The server's side. One coroutine reads, and any number may write.
 class connection : public std::enable_shared_from_this<connection> {
  public:
-  /// `unread` is what came with the handshake. The connection's tasks share its ownership, so their group is the server's.
-  static std::shared_ptr<connection> take_over(io::task_group& tasks, std::shared_ptr<io::connection> peer, std::string unread);
+  /// `unread` is what came with the handshake. The connection's tasks share its ownership, so their group is the
+  /// server's.
+  static std::shared_ptr<connection> take_over(io::task_group& tasks, std::shared_ptr<io::connection> peer,
+                                               std::string unread);
 
   /// Starts work whose exception closes this connection.
   void spawn(task<> work);

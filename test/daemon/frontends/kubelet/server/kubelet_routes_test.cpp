@@ -33,7 +33,8 @@ TEST_CASE("no spelling of a path opens a session with less than create on nodes/
     const auto length = *rc::gen::inRange<std::size_t>(0, 6);
     const auto path = "/" + join(*rc::gen::container<strings>(length, rc::gen::elementOf(segments)), "/");
     const auto match = kubelet::match_route("GET", path);
-    const bool is_session = match.id == route_id::exec || match.id == route_id::attach || match.id == route_id::port_forward;
+    const bool is_session =
+        match.id == route_id::exec || match.id == route_id::attach || match.id == route_id::port_forward;
     const kubelet::node_permission create_proxy{"create", "proxy"};
     RC_ASSERT(is_session == (match.permission == create_proxy));
   });
