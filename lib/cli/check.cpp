@@ -6,6 +6,7 @@
 #include "cli/commands.hpp"
 #include "cli/terminal.hpp"
 #include "cli/workspace.hpp"
+#include "common/io/signals.hpp"
 #include "daemon/frontends/kubelet/node/permissions.hpp"
 #include "daemon/htcondor/capacity/collector.hpp"
 #include "daemon/htcondor/capacity/object.hpp"
@@ -170,13 +171,14 @@ void check_pool(checklist& list, const config::settings* config, const check_opt
   list.record("data directory", check_data_directory(config->data_directory));
   if (config->kubernetes) list.record("kubernetes", io::run(kubelet::check_permissions(config)));
 
-  const auto interrupted = std::make_shared<bool>(false);
+  bool interrupted = false;
+  std::vector<subscription> signals;
   for (const int signal : {SIGINT, SIGTERM}) {
-    if (options.job) io::on_signal(signal, [interrupted] { *interrupted = true; });
+    if (options.job) signals.push_back(io::subscribe_to_signal(signal, [&interrupted] { interrupted = true; }));
   }
   check_job job{
-      .config = config, .runner = runner, .limit = 1s * options.timeout_seconds, .interrupted = [interrupted] {
-        return *interrupted;
+      .config = config, .runner = runner, .limit = 1s * options.timeout_seconds, .interrupted = [&interrupted] {
+        return interrupted;
       }};
   if (config->link) job.link = check_link(list, *config);
   for (const auto& each : config->access_points) {
@@ -184,7 +186,7 @@ void check_pool(checklist& list, const config::settings* config, const check_opt
     job.directory = cat(directory, "/data.", each.name);
     if (const auto made = io::make_directories(job.directory); !made)
       list.record("workspace", std::unexpected(made.error()));
-    if (!*interrupted) check_access_point(list, job, options.job);
+    if (!interrupted) check_access_point(list, job, options.job);
   }
 }
 

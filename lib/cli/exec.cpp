@@ -8,6 +8,7 @@
 #include "cli/commands.hpp"
 #include "cli/pod_connection.hpp"
 #include "cli/terminal.hpp"
+#include "common/io/signals.hpp"
 
 namespace interlink::cli {
 namespace {
@@ -82,11 +83,12 @@ task<link::outcome> run_in_pod(io::task_group* tasks, const config::settings* co
 
   std::optional<raw_terminal> keys;
   if (options.terminal && options.input) keys.emplace();
+  std::vector<subscription> signals;
   if (options.terminal) {
     co_await send_terminal_size(*pod);
-    io::on_signal(SIGWINCH,
-                  [tasks, session = *pod] { tasks->spawn("the terminal's size", send_terminal_size(session)); });
-    io::on_signal(SIGTERM, [session = *pod] { session->close(); });
+    signals.push_back(io::subscribe_to_signal(
+        SIGWINCH, [tasks, session = *pod] { tasks->spawn("the terminal's size", send_terminal_size(session)); }));
+    signals.push_back(io::subscribe_to_signal(SIGTERM, [session = *pod] { session->close(); }));
   }
   if (options.input) tasks->spawn("the input", send_input(*pod), [session = *pod] { session->close(); });
   co_return co_await copy_output_to_terminal(*pod);

@@ -10,6 +10,7 @@
 #include "cli/pod_view.hpp"
 #include "cli/terminal.hpp"
 #include "common/io/files.hpp"
+#include "common/io/signals.hpp"
 #include "common/io/system.hpp"
 #include "common/io/task_group.hpp"
 #include "daemon/config/yaml.hpp"
@@ -188,7 +189,9 @@ int run_pod(const config::settings& config, const run_options& options) {
     print_notice("the pod's restartPolicy is Always, so it runs until Ctrl-C");
   }
   pod_run run(config, std::move(*request), uid);
-  for (const int signal : {SIGINT, SIGTERM, SIGHUP}) io::on_signal(signal, [&run, signal] { run.interrupt(signal); });
+  std::vector<subscription> signals;
+  for (const int signal : {SIGINT, SIGTERM, SIGHUP})
+    signals.push_back(io::subscribe_to_signal(signal, [&run, signal] { run.interrupt(signal); }));
   return io::run(run.execute(1s * options.wait_for_daemon_seconds));
 }
 

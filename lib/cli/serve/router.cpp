@@ -39,7 +39,8 @@ task<http::reply> dispatch(backend* parts, const latencies* timings, http::reque
   auto response = co_await found->handle(parts, request);
   timings->at(static_cast<std::size_t>(found - route_table.begin()))->observe(steady_now() - began);
   if (response.status != 200)
-    ++metrics::counter(request_failures, cat("route=\"", found->path, "\",code=\"", response.status, "\""));
+    ++metrics::counter(request_failures,
+                       metrics::format_labels({{"route", found->path}, {"code", cat(response.status)}}));
   if (log::enabled(log::level::debug)) log::debug(found->path, request->session_tag(), ": ", response.status);
   co_return response;
 }
@@ -51,7 +52,7 @@ std::span<const route> routes() { return route_table; }
 http::handler make_router(backend& parts) {
   latencies timings{};
   std::ranges::transform(route_table, timings.begin(), [](const route& each) {
-    return &metrics::latency(request_latency, cat("route=\"", each.path, "\""));
+    return &metrics::latency(request_latency, metrics::format_labels({{"route", each.path}}));
   });
   return [&parts, timings](http::request& request) { return dispatch(&parts, &timings, &request); };
 }

@@ -8,6 +8,7 @@
 #include "cli/serve/exit_watchdog.hpp"
 #include "cli/serve/logging.hpp"
 #include "cli/serve/router.hpp"
+#include "common/io/signals.hpp"
 #include "common/io/sockets.hpp"
 #include "common/io/system.hpp"
 #include "common/util/log.hpp"
@@ -179,18 +180,16 @@ class daemon_instance {
   io::task_group tasks_;
 };
 
-/// What the signal handlers and `run_daemon` share.
+/// What outlives the loop's run.
 struct process_state {
   io::auto_reset_event stop_requested;
   std::unique_ptr<daemon_instance> daemon;
-};
-
-void handle_signals(const std::shared_ptr<process_state>& process) {
-  for (const int number : {SIGTERM, SIGINT}) io::on_signal(number, [process] { process->stop_requested.notify(); });
-  io::on_signal(SIGHUP, [process] {
-    if (process->daemon) process->daemon->reload();
+  subscription on_sigterm = io::subscribe_to_signal(SIGTERM, [this] { stop_requested.notify(); });
+  subscription on_sigint = io::subscribe_to_signal(SIGINT, [this] { stop_requested.notify(); });
+  subscription on_sighup = io::subscribe_to_signal(SIGHUP, [this] {
+    if (daemon) daemon->reload();
   });
-}
+};
 
 task<result<>> run_daemon(process_state* process, serve_options options, std::vector<io::file> inherited_listeners) {
   auto config = load_config(options.flags);
@@ -233,13 +232,12 @@ int serve(const serve_options& options) {
   }
   raise_file_limit();
   io::prefer_short_time_slices();
-  const auto process = std::make_shared<process_state>();
-  handle_signals(process);
-  const auto outcome = io::run(run_daemon(process.get(), options, std::move(*inherited)));
+  process_state process;
+  const auto outcome = io::run(run_daemon(&process, options, std::move(*inherited)));
   if (!outcome) log::error(outcome.error().message);
   const int exit_code = outcome ? 0 : 1;
   const exit_watchdog watchdog(teardown_timeout, exit_code, "exiting with file work still under way");
-  process->daemon.reset();
+  process.daemon.reset();
   return exit_code;
 }
 

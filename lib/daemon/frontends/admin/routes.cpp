@@ -20,18 +20,21 @@ constexpr metrics::family access_point_jobs{"interlink_access_point_jobs",
                                             "Jobs that the access point has or is about to get."};
 
 std::string access_point_gauges(const std::vector<pods::access_point_report>& reports) {
-  auto up = metrics::heading(access_point_up, "gauge");
-  auto jobs = metrics::heading(access_point_jobs, "gauge");
+  metrics::family_writer up(access_point_up, metrics::type::gauge);
+  metrics::family_writer jobs(access_point_jobs, metrics::type::gauge);
   for (const auto& each : reports) {
-    const auto label = cat("{access_point=\"", each.name, "\"} ");
-    up += cat(access_point_up.name, label, each.contact.reachable && each.contact.checked != 0 ? 1 : 0, "\n");
-    jobs += cat(access_point_jobs.name, label, each.jobs, "\n");
+    const auto labels = metrics::format_labels({{"access_point", each.name}});
+    const bool is_up = each.contact.reachable && each.contact.checked != 0;
+    up.add(labels, is_up ? 1 : 0);
+    jobs.add(labels, each.jobs);
   }
-  return up + jobs;
+  return up.text() + jobs.text();
 }
 
 std::string gauge(const metrics::family& kind, std::size_t value) {
-  return cat(metrics::heading(kind, "gauge"), kind.name, " ", value, "\n");
+  metrics::family_writer writer(kind, metrics::type::gauge);
+  writer.add("", value);
+  return writer.text();
 }
 
 /// /pods, a few at a time, since all of a large table would hold up the loop.
@@ -88,9 +91,9 @@ task<http::reply> handle_readiness(backend* parts, http::request* request) {
 
 std::string render_metrics(backend& parts) {
   const auto counts = parts.pods.count_pods();
-  auto text = metrics::heading(pod_count, "gauge");
-  for (const auto& [state, count] : counts.by_state)
-    text += cat(pod_count.name, "{state=\"", state, "\"} ", count, "\n");
+  metrics::family_writer by_state(pod_count, metrics::type::gauge);
+  for (const auto& [state, count] : counts.by_state) by_state.add(metrics::format_labels({{"state", state}}), count);
+  auto text = by_state.text();
   text += gauge(pods_in_doubt, counts.in_doubt);
   text += gauge(pods_unasked, counts.unasked);
   text += gauge(schedd_up, parts.pods.schedd().reachable ? 1 : 0);

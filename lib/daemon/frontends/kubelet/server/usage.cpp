@@ -13,24 +13,20 @@ std::string in_seconds(std::uint64_t nanoseconds) {
 class usage_series {
  public:
   explicit usage_series(std::string_view subject)
-      : cpu_name_(cat(subject, "_cpu_usage_seconds_total")), memory_name_(cat(subject, "_memory_working_set_bytes")) {}
+      : cpu_({cat(subject, "_cpu_usage_seconds_total"), "Processor time used."}, metrics::type::counter),
+        memory_({cat(subject, "_memory_working_set_bytes"), "Memory that cannot be reclaimed."}, metrics::type::gauge) {
+  }
 
   void add(std::string_view labels, const link::container_usage& used, timestamp measured) {
-    const auto milliseconds = measured / 1'000'000;
-    cpu_ += cat(cpu_name_, labels, " ", in_seconds(used.cpu_nanoseconds), " ", milliseconds, "\n");
-    memory_ += cat(memory_name_, labels, " ", used.memory_bytes, " ", milliseconds, "\n");
+    cpu_.add(labels, in_seconds(used.cpu_nanoseconds), measured);
+    memory_.add(labels, used.memory_bytes, measured);
   }
 
-  [[nodiscard]] std::string text() const {
-    return cat(metrics::heading({cpu_name_, "Processor time used."}, "counter"), cpu_,
-               metrics::heading({memory_name_, "Memory that cannot be reclaimed."}, "gauge"), memory_);
-  }
+  [[nodiscard]] std::string text() const { return cpu_.text() + memory_.text(); }
 
  private:
-  std::string cpu_name_;
-  std::string memory_name_;
-  std::string cpu_;
-  std::string memory_;
+  metrics::family_writer cpu_;
+  metrics::family_writer memory_;
 };
 
 json::object stats_of(const link::container_usage& used, timestamp measured) {
@@ -45,21 +41,22 @@ json::object stats_of(const link::container_usage& used, timestamp measured) {
 
 std::string resource_metrics(const links::node_usage& usage) {
   constexpr metrics::family start_time{"container_start_time_seconds", "When the container started."};
-  usage_series of_the_node("node");
+  usage_series of_node("node");
   usage_series of_pods("pod");
   usage_series of_containers("container");
-  auto starts = metrics::heading(start_time, "gauge");
-  of_the_node.add("", usage.total, usage.measured);
+  metrics::family_writer starts(start_time, metrics::type::gauge);
+  of_node.add("", usage.total, usage.measured);
   for (const auto& pod : usage.pods) {
-    const auto place = cat("namespace=\"", pod.namespace_name, "\",pod=\"", pod.name, "\"}");
-    of_pods.add("{" + place, pod.total(), pod.measured);
+    const metrics::label namespace_label{"namespace", pod.namespace_name};
+    const metrics::label pod_label{"pod", pod.name};
+    of_pods.add(metrics::format_labels({namespace_label, pod_label}), pod.total(), pod.measured);
     for (const auto& each : pod.containers) {
-      const auto labels = cat("{container=\"", each.name, "\",", place);
+      const auto labels = metrics::format_labels({{"container", each.name}, namespace_label, pod_label});
       of_containers.add(labels, each, pod.measured);
-      starts += cat(start_time.name, labels, " ", in_seconds(std::max<timestamp>(each.started, 0)), "\n");
+      starts.add(labels, in_seconds(std::max<timestamp>(each.started, 0)));
     }
   }
-  return cat(of_containers.text(), starts, of_the_node.text(), of_pods.text());
+  return cat(of_containers.text(), starts.text(), of_node.text(), of_pods.text());
 }
 
 std::string stats_summary(const links::node_usage& usage, const std::string& node) {
