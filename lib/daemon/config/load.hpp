@@ -12,6 +12,7 @@ struct flags {
   htcondor_settings htcondor;
 };
 
+/// The settings, and what is to be said about the file that they came from.
 struct loaded {
   settings values;
   strings warnings;

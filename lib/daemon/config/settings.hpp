@@ -12,6 +12,7 @@
 /// The daemon's validated configuration. docs/configuration.md describes each key.
 namespace interlink::config {
 
+/// A Kubernetes taint of the node.
 struct taint {
   std::string key;
   std::string value;
@@ -47,6 +48,7 @@ struct access_point {
   int max_jobs = 0;  // 0: no limit
 };
 
+/// How jobs find Apptainer and their images.
 struct runtime_settings {
   std::string name = "singularity";
   std::string path;
@@ -61,6 +63,7 @@ struct runtime_settings {
   k8s::registry_logins logins;  // what that file holds
 };
 
+/// Upper bounds on the figures that the node reports.
 struct quota_settings {
   std::optional<k8s::quantity> cpu;
   std::optional<k8s::quantity> memory;
@@ -68,6 +71,7 @@ struct quota_settings {
   std::optional<k8s::quantity> gpu;
 };
 
+/// The section Capacity.
 struct capacity_settings {
   std::string script;
   bool total = false;  // Mode: total
@@ -77,6 +81,7 @@ struct capacity_settings {
   quota_settings quota;
 };
 
+/// The section Node.
 struct node_settings {
   std::string name = "htcondor";
   std::string internal_ip;
@@ -85,6 +90,7 @@ struct node_settings {
   int not_ready_after_seconds = 300;
 };
 
+/// Storage that the inventory leaves out.
 struct storage_exclusion {
   std::string node_filter;  // a regular expression
   strings classes;
@@ -102,6 +108,7 @@ struct gpu_model {
 /// By PCI ids in lower case, such as 10de:20b0.
 using gpu_models = std::map<std::string, gpu_model, std::less<>>;
 
+/// The section Inventory.
 struct inventory_settings {
   strings cluster_storage;
   strings excluded_nodes;  // regular expressions, searched for in the machine's name
@@ -111,12 +118,14 @@ struct inventory_settings {
   gpu_models gpus;  // what that file holds
 };
 
+/// The section Probes.
 struct probe_settings {
   bool enabled = true;
   std::optional<strings> daemon_networks;  // CIDR; absent: this host's own addresses
   bool report_waiting_until_ready = true;
 };
 
+/// The value of an entry of Job.Attributes.
 struct job_attribute {
   std::string text;
   bool literal = false;  // a number or a Boolean, in place of a string
@@ -130,6 +139,7 @@ struct transfer_credentials {
   std::string s3_region;
 };
 
+/// The section Job, or a flavor.
 struct job_settings {
   k8s::quantity default_cpu = k8s::quantity::of(1);
   k8s::quantity default_memory = k8s::quantity::of(512 * k8s::mebibyte);
@@ -187,6 +197,7 @@ struct link_settings {
   bool operator==(const link_settings&) const = default;
 };
 
+/// The whole configuration: the file, the environment and the flags.
 struct settings {
   std::string address = "127.0.0.1";
   int port = 8000;

@@ -20,6 +20,7 @@ inline constexpr std::string_view gpu_name_attribute = "GPUs_DeviceName";
 /// The machine resource NAME is the extended resource rdma/NAME.
 inline constexpr std::string_view interconnect_prefix = "rdma/";
 
+/// How a vendor's GPUs are named in Kubernetes, and recognised in a slot's ad.
 struct gpu_vendor {
   std::string_view name;
   std::string_view pci_id;
@@ -40,6 +41,7 @@ const gpu_vendor& vendor_of_machine(std::string_view devices, std::string_view d
 /// Whether a machine resource is one of Inventory.Interconnect.ResourcePatterns.
 bool is_interconnect(std::string_view resource, const strings& patterns);
 
+/// What a pod's devices and node selection add to its job.
 struct hardware_request {
   std::int64_t gpus = 0;
   bool interconnect = false;  // the pod takes interconnect devices

@@ -8,6 +8,7 @@
 /// object or a key that may yet come.
 namespace interlink::k8s {
 
+/// An object that a pod refers to.
 struct object_name {
   bool is_secret = false;
   std::string name;
@@ -19,6 +20,7 @@ struct object_name {
 /// Where a projected token lies: its volume, and its path in that.
 using token_place = std::pair<std::string, std::string>;
 
+/// What the node fetches from the API server before a pod can be planned.
 struct pod_inputs {
   std::string holder;                         // of the objects, for messages: "the files hold"
   std::map<object_name, string_map> objects;  // each with its entries decoded

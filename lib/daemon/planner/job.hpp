@@ -10,6 +10,7 @@
 /// What a pod asks of HTCondor.
 namespace interlink::plan {
 
+/// What a job requests or a slot has, in HTCondor's units.
 struct resources {
   std::int64_t cpus = 0;
   std::int64_t memory_mib = 0;
@@ -19,6 +20,7 @@ struct resources {
 };
 BOOST_DESCRIBE_STRUCT(resources, (), (cpus, memory_mib, disk_kib, gpus))
 
+/// What a pod's submit description is made from.
 struct job_request {
   resources needs;
   int grace_period = 0;

@@ -7,6 +7,7 @@
 
 namespace interlink::plan {
 
+/// The planner's output: the plan for the runner, and the request for HTCondor.
 struct planned_pod {
   k8s::pod pod;
   pod_plan plan;

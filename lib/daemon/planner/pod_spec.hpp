@@ -18,6 +18,7 @@ inline constexpr std::size_t max_containers = 64;
 
 using resource_list = std::map<std::string, quantity, std::less<>>;
 
+/// A pod's metadata.
 struct identity {
   std::string uid;
   std::string name;
@@ -25,6 +26,7 @@ struct identity {
   string_map annotations;
 };
 
+/// A Kubernetes Container, parsed and validated.
 struct container {
   std::string where;  // its path in the request, for messages
   std::string name;
@@ -50,6 +52,7 @@ struct container {
   std::optional<k8s::console> console;  // if it asks for an input or a terminal
 };
 
+/// A Kubernetes Pod, parsed and validated.
 struct pod {
   identity id;
   std::vector<container> containers;  // init containers and sidecars first

@@ -102,7 +102,11 @@ json::object wire_object(const std::string& name, const string_map& entries, boo
   json::object coded;
   for (const auto& [key, value] : entries) {
     const bool plain = !is_secret && valid_utf8(value) == value;
-    (plain ? text : coded)[key] = plain ? value : to_base64(value);
+    if (plain) {
+      text[key] = value;
+    } else {
+      coded[key] = to_base64(value);
+    }
   }
   json::object object;
   object["metadata"].emplace_object()["name"] = name;

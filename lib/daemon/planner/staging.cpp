@@ -29,6 +29,7 @@ bool can_arrive_under_another_name(const transfer_url& url) {
   return url.query.empty() && std::ranges::contains(schemes, url.scheme);
 }
 
+/// Turns one pod's stage-in and stage-out annotations into its job's file transfers.
 class stager {
  public:
   stager(planned_pod& planned, const config::job_settings& flavor, const config::settings& config)

@@ -1,14 +1,14 @@
 #include "daemon/htcondor/capacity/monitor.hpp"
 
-#include <sys/statvfs.h>
-
 #include <array>
 
 #include "common/io/files.hpp"
 #include "common/io/system.hpp"
 #include "common/util/log.hpp"
 #include "daemon/htcondor/capacity/collector.hpp"
+#include "daemon/htcondor/capacity/host.hpp"
 #include "daemon/htcondor/capacity/object.hpp"
+#include "daemon/htcondor/capacity/poller.hpp"
 #include "daemon/htcondor/capacity/pool_view.hpp"
 #include "daemon/htcondor/capacity/script.hpp"
 #include "daemon/htcondor/tools/credential.hpp"
@@ -20,72 +20,6 @@ namespace {
 constexpr duration first_poll_timeout = 30s;
 /// For a source that is good to have, but must not hold up the others if it hangs.
 constexpr duration brief_timeout = 2s;
-
-/// How the polling of one source goes. Each source has a coroutine of its own.
-class poller {
- public:
-  explicit poller(std::string_view subject) : subject_(subject) {}
-
-  /// Ends a poll. Logs a problem when it begins or changes, and when it ends.
-  template <class T>
-  void record(const result<T>& outcome) {
-    if (outcome) {
-      if (failing()) log::info(subject_, " works again");
-      error_message_.clear();
-    } else if (outcome.error().message != error_message_) {
-      error_message_ = outcome.error().message;
-      log::warning(subject_, " failed: ", error_message_);
-    }
-    has_polled_ = true;
-    polled_.notify_all();
-  }
-
-  task<> wait_for_first_poll(instant deadline) {
-    if (!has_polled_) co_await polled_.wait_until(deadline);
-  }
-  /// Sleeps until `due`, or until `poll_now`.
-  task<> wait_for_next_poll(instant due) { return wake_.wait_until(due); }
-  void poll_now() { wake_.notify(); }
-
-  [[nodiscard]] bool has_polled() const { return has_polled_; }
-  [[nodiscard]] bool failing() const { return !error_message_.empty(); }
-  [[nodiscard]] const std::string& error_message() const { return error_message_; }
-
- private:
-  std::string_view subject_;
-  io::auto_reset_event wake_;
-  io::event polled_;
-  bool has_polled_ = false;
-  std::string error_message_;
-};
-
-/// What is read from the daemon's own machine.
-struct host_readings {
-  std::string meminfo;
-  result<disk_space> data_disk;
-  strings addresses;
-};
-
-result<disk_space> measure_disk(const std::string& directory) {
-  struct statvfs found{};
-  if (statvfs(directory.c_str(), &found) != 0) return io::system_failure("measure", directory);
-  return disk_space{.bytes = found.f_blocks * found.f_frsize,
-                    .free_bytes = found.f_bavail * found.f_frsize,
-                    .inodes = found.f_files,
-                    .free_inodes = found.f_favail};
-}
-
-/// Each of these calls can block, so none is made on the loop.
-task<host_readings> read_host(std::string data_directory) {
-  host_readings readings;
-  std::function<void()> read = [&readings, &data_directory] {
-    readings.meminfo = io::read_file("/proc/meminfo").value_or("");
-    readings.data_disk = measure_disk(data_directory);
-    readings.addresses = io::own_addresses();
-  };
-  co_await io::offload(std::move(read));
-  co_return readings;
-}
 
 /// Nothing while any access point's credential can be used.
 task<std::optional<std::string>> credential_error(const config::settings* config) {
@@ -126,6 +60,7 @@ std::optional<std::string> long_outage(const schedd_contact& schedd, int seconds
 
 }  // namespace
 
+/// The latest answer of each source, and the coroutines that poll them.
 struct monitor::state {
   const config::settings* config;
   condor::clients* tools;

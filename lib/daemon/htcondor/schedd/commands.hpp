@@ -8,6 +8,7 @@ namespace interlink::schedd {
 /// The reason given whenever the daemon removes a job. A spooled job removed for any other stays in the queue.
 inline constexpr std::string_view our_removal = "interlink-htcondor has finished with this job";
 
+/// One line of a submit description.
 struct submit_command {
   std::string key;
   std::string value;

@@ -24,6 +24,7 @@ submit_outcome outcome_of(const error& failure) {
   return failure.kind == fault::rejected ? submit_outcome::refused : submit_outcome::unknown;
 }
 
+/// Reaches the schedd through HTCondor's command-line tools.
 class condor_connection final : public connection {
  public:
   condor_connection(condor::client& tools, submitter from) : tools_(&tools), from_(std::move(from)) {}

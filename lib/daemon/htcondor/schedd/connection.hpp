@@ -36,6 +36,7 @@ struct submission {
   plan::job_request job;
 };
 
+/// How one call of condor_submit ended.
 struct submit_result {
   jobs::submit_outcome outcome = jobs::submit_outcome::unknown;
   strings jobs;  // in the order of the submissions

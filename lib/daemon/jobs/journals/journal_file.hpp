@@ -19,6 +19,7 @@ struct journal_cursor {
   std::uint64_t room_until = 0;  // the disk has given the file its blocks up to here
 };
 
+/// What one read of a journal has found.
 struct journal_reading {
   journal_cursor cursor;
   std::vector<journal::snapshot> snapshots;  // the last of each attempt, oldest first

@@ -6,6 +6,7 @@
 
 namespace interlink::pods {
 
+/// Which run's log is wanted, and in what form.
 struct log_request {
   std::string uid;
   std::string container;

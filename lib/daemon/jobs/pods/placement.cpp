@@ -41,8 +41,9 @@ schedd::contact combine_contacts(const std::map<std::string, schedd::contact>& b
     } else {
       silent.checked = std::max(silent.checked, each.checked);
       silent.since = std::max(silent.since, each.since);
-      silent.error_message +=
-          cat(silent.error_message.empty() ? "" : "; ", name, name.empty() ? "" : ": ", each.error_message);
+      if (!silent.error_message.empty()) silent.error_message += "; ";
+      if (!name.empty()) silent.error_message += name + ": ";
+      silent.error_message += each.error_message;
     }
   }
   if (answering.checked != 0) return answering;

@@ -13,6 +13,7 @@ using jobs::job_status;
 using jobs::record;
 using journal::phase;
 
+/// The `waiting` state of a container that its job does not run.
 struct wait_reason {
   std::string reason;
   std::string message;

@@ -48,6 +48,7 @@ struct container_status {
   bool backs_off = false;  // it waits for its restart
 };
 
+/// What both frontends report about a pod.
 struct pod_status {
   std::string uid;
   std::string name;

@@ -101,6 +101,7 @@ struct pod_progress {
 BOOST_DESCRIBE_STRUCT(pod_progress, (),
                       (job, state, earlier, failed, settled, delivered, memory_kill, rerouted, deletion_grace))
 
+/// A pod's stored state.
 struct record {
   pod_spec spec;
   pod_progress progress;

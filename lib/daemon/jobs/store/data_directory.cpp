@@ -25,6 +25,7 @@ constexpr std::size_t max_single_flushes = 24;
 /// A daemon that is killed as it starts a tool leaves the lock with that child for a moment.
 constexpr duration lock_timeout = 3s;
 
+/// The content of access-points.json.
 struct stored_schedds {
   static constexpr int newest_version = 1;
   int version = newest_version;
@@ -72,6 +73,7 @@ result<> outcome_of_change(const std::function<result<>()>& work) {
 
 }  // namespace
 
+/// Work that waits for the helper thread, and then its outcome.
 struct data_directory::change {
   std::function<result<>()> work;
   strings to_flush;

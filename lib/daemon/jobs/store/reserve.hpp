@@ -7,6 +7,7 @@
 
 namespace interlink::store {
 
+/// A file system's size and free space.
 struct disk_usage {
   std::uint64_t free_bytes = 0;
   std::uint64_t size_bytes = 0;
