@@ -110,6 +110,8 @@ task<> driver::query() {
   query_timer_.begin();
   const auto outcome = co_await schedd_->list_jobs(take);
   query_timer_.end(outcome.has_value());
+  // A personal pool stops with the daemon, and so fails the calls that are under way.
+  if (!outcome && stopping_) co_return;
   record_contact(outcome);
   if (outcome) {
     std::ranges::sort(global_ids);
@@ -172,7 +174,7 @@ void driver::report_failed_change(std::string_view change, const strings& jobs, 
     failed_now_.insert(std::move(key));
   }
   const auto message = cat("could not ", change, " ", jobs.size(), " job(s): ", cause.message);
-  if (is_repeated) return log::warning(message);
+  if (is_repeated && !stopping_) return log::warning(message);
   log::debug(message);
   query_by(steady_now());
 }
@@ -206,7 +208,8 @@ task<> driver::look_up_together(strings uids) {
   const auto promised = co_await schedd_->list_factories();
   result<bool> searched = promised.transform([](const factories& /*found*/) { return true; });
   if (promised) searched = co_await schedd_->search_history(uids, take);
-  if (!searched) log::error("cannot tell what became of ", uids.size(), " job(s): ", searched.error().message);
+  if (!searched && !stopping_)
+    log::error("cannot tell what became of ", uids.size(), " job(s): ", searched.error().message);
 
   const bool stopped_short = searched && !*searched && !ended.empty();
   for (auto& uid : uids) {

@@ -15,6 +15,9 @@ namespace {
 struct scripted_queue {
   std::vector<schedd::listed_job> jobs;
   bool is_silent = false;
+  bool holds_queries = false;
+  int queries_begun = 0;
+  int queries_ended = 0;
   bool jobs_end_before_removal = false;  // otherwise a removal is denied
   int submits = 0;
   int removals = 0;
@@ -34,6 +37,9 @@ class scripted_schedd final : public schedd::connection {
   }
 
   task<result<>> list_jobs(schedd::job_sink sink) override {
+    ++queue_->queries_begun;
+    while (queue_->holds_queries) co_await io::sleep_for(1ms);
+    ++queue_->queries_ended;
     if (queue_->is_silent) co_return fail("silent", fault::unavailable);
     for (const auto& job : queue_->jobs) sink(job);
     co_return result<>();
@@ -123,4 +129,16 @@ TEST_CASE("a stored pod without a job is not submitted until every access point 
     CHECK(pod->running_job() == (has_moved ? "9.0" : "1.0"));
     CHECK(daemon.queues["a"].submits + silent.submits == (has_moved ? 0 : 1));
   }
+}
+
+TEST_CASE("a query that fails after the stop is no outage") {
+  scripted_daemon daemon;
+  auto& queue = daemon.queues["a"];
+  queue.holds_queries = queue.is_silent = true;
+  REQUIRE(daemon.pods.start());
+  REQUIRE(becomes_true([&queue] { return queue.queries_begun > 0; }));
+  io::run(daemon.pods.stop());
+  queue.holds_queries = false;
+  REQUIRE(becomes_true([&queue] { return queue.queries_ended > 0; }));
+  CHECK(daemon.pods.access_point_reports().at(0).contact.reachable);
 }
