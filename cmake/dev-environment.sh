@@ -41,10 +41,12 @@ missing_packages() {
 
 # install_packages PREFIX [WRAPPER...]: HTCondor and nginx are wanted as programs, not as services.
 install_packages() {
-  local prefix=$1 missing
+  local prefix=$1 missing options=()
   shift
   mapfile -t missing < <(missing_packages "$prefix")
   ((${#missing[@]})) || return 0
+  # Our own root can be made again, so dpkg need not flush each file to the disk there.
+  [[ -z $prefix ]] || options=(-o Dpkg::Options::=--force-unsafe-io)
   say "installing with apt${prefix:+ into $prefix}: ${missing[*]}"
   # shellcheck disable=SC2016
   "${as_root[@]}" "$@" env PATH="$system_path" DEBIAN_FRONTEND=noninteractive LC_ALL=C TMPDIR=/tmp sh -ec '
@@ -53,7 +55,7 @@ install_packages() {
       printf "#!/bin/sh\nexit 101\n" >$policy && chmod +x $policy && trap "rm $policy" EXIT
     fi
     apt-get -qq update
-    apt-get -qq install -y --no-install-recommends "$@"' sh "${missing[@]}" >"$cache/apt.log" 2>&1 ||
+    apt-get -qq install -y --no-install-recommends "$@"' sh "${options[@]}" "${missing[@]}" >"$cache/apt.log" 2>&1 ||
     { tail -n 20 "$cache/apt.log" >&2 && exit 1; }
 }
 
@@ -91,26 +93,37 @@ conda_package() {
   echo "$*" >"$prefix/.complete"
 }
 
-# Sets tool_path and tool_mounts. A runtime on PATH is used where it is visible inside.
-provide_tools() {
+# Prints the prefix of an Apptainer or Singularity on PATH, if it is one that will be visible inside.
+own_runtime_prefix() {
   local runtime prefix
-  tool_path=$system_path
-  tool_mounts=()
-  runtime=$(command -v apptainer || command -v singularity || true)
-  prefix=$(dirname "$(dirname "$(readlink -f "${runtime:-/}")")")
-  if [[ -n $runtime ]] && { on_debian13 || [[ $prefix != /usr && $prefix != / ]]; }; then
-    tool_path+=:$prefix/bin
-    tool_mounts+=("$prefix")
-  elif conda_package apptainer apptainer; then
-    tool_path+=:$cache/apptainer/bin
-  else
+  runtime=$(command -v apptainer || command -v singularity) || return 1
+  prefix=$(dirname "$(dirname "$(readlink -f "$runtime")")")
+  on_debian13 || [[ $prefix != /usr && $prefix != / ]] || return 1
+  echo "$prefix"
+}
+
+# Installs what a command of ./dev needs from conda-forge. It needs nothing of Debian's packages.
+fetch_tools() {
+  own_runtime_prefix >/dev/null || conda_package apptainer apptainer ||
     say "going on without Apptainer: only host-mode pods can run"
-  fi
   if [[ $1 == test* || $1 == format || $1 == bench || " $* " == *" --kubernetes "* ]]; then
     conda_package checkers ruff etcd kubernetes-server kubernetes-client kubernetes-helm || true
   fi
-  tool_path+=:$cache/checkers/bin
   [[ $1 != test ]] || conda_package htcondor25 htcondor-utils=25 || true
+}
+
+# Sets tool_path and tool_mounts.
+locate_tools() {
+  local prefix
+  tool_path=$system_path
+  tool_mounts=()
+  if prefix=$(own_runtime_prefix); then
+    tool_path+=:$prefix/bin
+    tool_mounts+=("$prefix")
+  elif [[ -e $cache/apptainer/.complete ]]; then
+    tool_path+=:$cache/apptainer/bin
+  fi
+  tool_path+=:$cache/checkers/bin
   [[ -z ${INTERLINK_CHART:-} ]] || tool_mounts+=("$INTERLINK_CHART")
   [[ -z ${INTERLINK_BIN:-} ]] || tool_mounts+=("$INTERLINK_BIN")
   [[ ! -d ${INTERLINK_PROGRAMS:-} ]] || tool_mounts+=("$(realpath "$INTERLINK_PROGRAMS")")
@@ -136,7 +149,7 @@ first_unreadable() {
   cd "$checkout" || return
   on_debian13 || top=.
   "${as_account[@]}" test -r "$top/dev" || { echo "$checkout" && return; }
-  "${as_account[@]}" find CMakeLists.txt app cmake conf docker docs lib test ! -readable -print -quit 2>/dev/null || true
+  "${as_account[@]}" find CHANGELOG.md CMakeLists.txt app cmake conf docker docs lib test ! -readable -print -quit 2>/dev/null || true
 }
 
 check_readable() {
@@ -168,7 +181,7 @@ pivot() {
 }
 
 enter_environment() {
-  local prefix="" wanted_groups parent mounts command
+  local prefix="" wanted_groups fetching parent mounts command
   if [[ $1 == test-root && $EUID != 0 ]]; then
     say "test-root runs HTCondor as root: use sudo ./dev test-root" && exit 1
   fi
@@ -177,6 +190,8 @@ enter_environment() {
   umask 022
   mkdir -p "$cache"
   exec 9>"$cache/lock" && flock 9
+  fetch_tools "$@" &
+  fetching=$!
   if on_debian13; then
     install_packages ""
   else
@@ -184,7 +199,8 @@ enter_environment() {
     make_root
     install_packages "$root" unshare --mount --pid --fork --root "$root" --mount-proc
   fi
-  provide_tools "$@"
+  wait "$fetching"
+  locate_tools
   provide_user "$prefix"
   # The account interlink-dev can write only to build/.
   [[ $1 != format || $EUID != 0 ]] || read -r uid gid < <(stat -c '%u %g' "$checkout")
