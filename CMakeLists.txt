@@ -11,6 +11,7 @@ include(cmake/compiler.cmake)
 include(cmake/dependencies.cmake)
 include(cmake/includes.cmake)
 include(cmake/modules.cmake)
+include(cmake/static-link.cmake)
 
 add_subdirectory(lib)
 add_subdirectory(app)
