@@ -1,6 +1,6 @@
 # Both programs.
 interlink_module(common/util)
-interlink_module(common/io USES common/util)
+interlink_module(common/io USES common/util LIBRARIES ${boost_process})
 interlink_module(common/k8s USES common/util)
 interlink_module(common/plan USES common/util common/k8s LIBRARIES Boost::url)
 interlink_module(common/journal USES common/util common/k8s)
@@ -63,7 +63,7 @@ interlink_module(cli/serve
   USES common/util common/io daemon/config daemon/htcondor/schedd daemon/htcondor/capacity daemon/server
        daemon/frontends/interlink daemon/frontends/admin daemon/frontends/kubelet cli/pool)
 interlink_module(cli
-  USES common/util common/io common/plan common/link daemon/config daemon/planner daemon/htcondor/tools
+  USES common/util common/io common/plan common/http_client common/link daemon/config daemon/planner daemon/htcondor/tools
        daemon/htcondor/schedd daemon/htcondor/capacity daemon/jobs/pods daemon/links daemon/frontends/admin
        daemon/frontends/kubelet cli/pool cli/serve
   LIBRARIES CLI11::CLI11 yaml::${linkage})
@@ -90,7 +90,7 @@ if(CMAKE_BUILD_TYPE STREQUAL Release AND NOT INTERLINK_SANITIZE)
 endif()
 
 # Beast 1.83 asserts, wrongly, that the end of a chunked body arrives in one piece.
-foreach(module daemon-server common-http_client cli)
+foreach(module daemon-server common-http_client)
   target_compile_definitions(${module} PRIVATE BOOST_DISABLE_ASSERTS)
 endforeach()
 

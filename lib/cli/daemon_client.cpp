@@ -1,54 +1,32 @@
 #include "cli/daemon_client.hpp"
 
-#include <boost/beast/http/parser.hpp>
-#include <boost/beast/http/string_body.hpp>
-
-#include "common/io/stream.hpp"
+#include "common/http_client/client.hpp"
 
 namespace interlink::cli {
 namespace {
 
-constexpr std::uint64_t max_answer_bytes = 256 << 20;
-constexpr std::size_t max_unparsed_bytes = 1 << 20;
+constexpr std::size_t max_body_bytes = 256 << 20;
+/// A log that is followed may be silent for any time.
+constexpr duration unlimited_silence = std::chrono::years(100);
 
-/// Takes one answer as it arrives.
-class answer_reader {
- public:
-  answer_reader() { parser_.body_limit(max_answer_bytes); }
-
-  /// Empty bytes mean that the connection has ended. False if they are not HTTP or the answer is cut short.
-  bool feed(std::string_view bytes) {
-    boost::system::error_code error_message;
-    if (bytes.empty()) {
-      if (parser_.is_header_done()) parser_.put_eof(error_message);
-      return parser_.is_done() && !error_message;
-    }
-    unparsed_ += bytes;
-    while (!error_message && !unparsed_.empty() && !parser_.is_done()) {
-      unparsed_.erase(0, parser_.put(boost::asio::buffer(unparsed_), error_message));
-    }
-    return (!error_message || error_message == boost::beast::http::error::need_more) &&
-           unparsed_.size() < max_unparsed_bytes;
-  }
-
-  [[nodiscard]] bool done() const { return parser_.is_done(); }
-  /// 0 until the header is whole.
-  [[nodiscard]] unsigned status() const { return parser_.is_header_done() ? parser_.get().result_int() : 0; }
-  /// What has come since the last call, which no longer counts towards the limit.
-  std::string take_body() {
-    parser_.body_limit(max_answer_bytes);
-    return std::exchange(parser_.get().body(), {});
-  }
-
- private:
-  boost::beast::http::response_parser<boost::beast::http::string_body> parser_;
-  std::string unparsed_;
-};
-
-std::string refusal_words(unsigned status, const std::string& body) {
-  const auto words = parse_json(body).and_then(
+std::string rejection_message(unsigned status, const std::string& body) {
+  const auto message = parse_json(body).and_then(
       [](const json::value& value) { return try_parse([&] { return field(value, "")["error"].required_text(); }); });
-  return one_line(words.value_or(cat("the daemon answered ", status, ": ", body)), 2000);
+  return one_line(message.value_or(cat("the daemon answered ", status, ": ", body)), 2000);
+}
+
+http_client::request to_http(const daemon_client::request& to_send, instant deadline) {
+  return {.where = {.host = "localhost", .port = 80, .target = to_send.target},
+          .method = to_send.method,
+          .headers = {{"Connection", "close"}, {"Content-Type", "application/json"}},
+          .body = to_send.body,
+          .deadline = deadline,
+          .max_silence = unlimited_silence};
+}
+
+std::string_view cause_of(const error& failure) {
+  if (failure.message == http_client::not_http) return "it is not HTTP";
+  return "the connection ended or timed out";
 }
 
 }  // namespace
@@ -60,12 +38,12 @@ daemon_client::daemon_client(const config::settings& config)
 }
 
 std::unexpected<error> daemon_client::unreachable(std::string_view cause) const {
-  const auto place = socket_.empty() ? cat(host_, " port ", port_) : socket_;
-  return fail(cat("no answer from the daemon at ", place, ": ", cause), fault::unavailable);
+  const auto address = socket_.empty() ? cat(host_, " port ", port_) : socket_;
+  return fail(cat("no answer from the daemon at ", address, ": ", cause), fault::unavailable);
 }
 
-task<result<std::string>> daemon_client::call(request what) const {
-  const auto deadline = steady_now() + what.limit;
+task<result<std::string>> daemon_client::call(request to_send) const {
+  const auto deadline = steady_now() + to_send.limit;
   result<io::stream> connection;
   if (socket_.empty()) {
     connection = co_await io::stream::connect(host_, port_, deadline);
@@ -73,29 +51,34 @@ task<result<std::string>> daemon_client::call(request what) const {
     connection = io::stream::connect(socket_);
   }
   if (!connection) co_return unreachable(connection.error().message);
-  connection->close_at(deadline);
-  auto message = cat(what.method, " ", what.target, " HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\n",
-                     "Content-Type: application/json\r\nContent-Length: ", what.body.size(), "\r\n\r\n", what.body);
-  // A request that is too large is refused before it is all sent, so a failed write may still have an answer.
-  co_await connection->write(std::move(message));
 
-  answer_reader answer;
-  while (!answer.done()) {
-    const auto bytes = co_await connection->read();
-    if (!answer.feed(bytes))
-      co_return unreachable(bytes.empty() ? "the connection ended or timed out" : "it is not HTTP");
-    if (what.sink && answer.status() == 200) {
-      connection->close_at(instant::max());
-      what.sink(answer.take_body());
+  auto message = to_http(to_send, deadline);
+  const auto peer = std::make_shared<io::connection>(*connection);
+  auto response = co_await http_client::response::fetch(peer, std::move(message));
+  if (!response) co_return unreachable(cause_of(response.error()));
+
+  const bool is_success = response->status() == 200;
+  const bool is_streamed = is_success && to_send.sink;
+  if (is_streamed) response->set_deadline(instant::max());
+  std::string body;
+  for (;;) {
+    const auto chunk = co_await response->read();
+    if (!chunk) co_return unreachable(cause_of(chunk.error()));
+    if (chunk->empty()) break;
+    if (is_streamed) {
+      to_send.sink(*chunk);
+    } else {
+      body += *chunk;
     }
+    if (body.size() > max_body_bytes) co_return unreachable("its answer is longer than 256 MiB");
   }
-  if (answer.status() != 200) co_return fail(refusal_words(answer.status(), answer.take_body()), fault::rejected);
-  co_return answer.take_body();
+  if (!is_success) co_return fail(rejection_message(response->status(), body), fault::rejected);
+  co_return body;
 }
 
 task<result<json::value>> daemon_client::get_json(std::string target) const {
-  request what{.target = std::move(target)};
-  const auto body = co_await call(std::move(what));
+  request to_send{.target = std::move(target)};
+  const auto body = co_await call(std::move(to_send));
   co_return body.and_then([](const std::string& text) { return parse_json(text); });
 }
 

@@ -8,7 +8,8 @@
 namespace interlink::cli {
 
 /// Talks to the daemon at the address in its own settings, on a new connection each time.
-/// A failure is `fault::unavailable` if no whole answer came, and `fault::rejected` with the daemon's words otherwise.
+/// A failure is `fault::unavailable` if no whole answer came, and `fault::rejected` with the daemon's message
+/// otherwise.
 class daemon_client {
  public:
   explicit daemon_client(const config::settings& config);
@@ -18,12 +19,12 @@ class daemon_client {
     std::string target;
     std::string body;
     duration limit = 120s;  // for the whole answer; with a sink, for its header
-    /// If set, takes the body of a success piece by piece.
+    /// If set, takes the body of a success chunk by chunk.
     std::function<void(std::string_view)> sink;
   };
 
   /// The body of a success.
-  [[nodiscard]] task<result<std::string>> call(request what) const;
+  [[nodiscard]] task<result<std::string>> call(request to_send) const;
   [[nodiscard]] task<result<json::value>> get_json(std::string target) const;
 
  private:

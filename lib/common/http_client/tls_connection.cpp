@@ -14,7 +14,7 @@
 namespace interlink::http_client {
 namespace {
 
-constexpr std::size_t largest_record = 16 << 10;
+constexpr std::size_t max_record = 16 << 10;
 
 int fill_randomly(void* /*context*/, unsigned char* bytes, std::size_t count) {
   return std::cmp_equal(getrandom(bytes, count, 0), count) ? 0 : -1;
@@ -41,17 +41,18 @@ void parse_pem(mbedtls_x509_crt& into, const std::string& pem) {
   if (!pem.empty()) mbedtls_x509_crt_parse(&into, reinterpret_cast<const unsigned char*>(pem.c_str()), pem.size() + 1);
 }
 
-int accept_pinned(void* pinned, mbedtls_x509_crt* shown, int depth, std::uint32_t* errors) {
-  const auto& known = static_cast<const mbedtls_x509_crt*>(pinned)->raw;
-  const bool is_that_one = std::ranges::equal(std::span(known.p, known.len), std::span(shown->raw.p, shown->raw.len));
-  if (depth == 0 && is_that_one) *errors = 0;
+int accept_pinned(void* pinned, mbedtls_x509_crt* presented, int depth, std::uint32_t* errors) {
+  const auto& expected = static_cast<const mbedtls_x509_crt*>(pinned)->raw;
+  const bool is_pinned =
+      std::ranges::equal(std::span(expected.p, expected.len), std::span(presented->raw.p, presented->raw.len));
+  if (depth == 0 && is_pinned) *errors = 0;
   return 0;
 }
 
 std::string certificate_error(std::uint32_t flags) {
-  std::array<char, 512> words{};
-  mbedtls_x509_crt_verify_info(words.data(), words.size(), "", flags);
-  return one_line(words.data());
+  std::array<char, 512> text{};
+  mbedtls_x509_crt_verify_info(text.data(), text.size(), "", flags);
+  return one_line(text.data());
 }
 
 }  // namespace
@@ -81,18 +82,18 @@ struct tls_connection::tls_session {
     mbedtls_x509_crt_free(&own_authorities);
   }
 
-  bool set_up(const std::string& host, trust whom, const pins& known) {
+  bool set_up(const std::string& host, trust policy, const pins& pinned_pem) {
     mbedtls_ssl_config_defaults(&settings, MBEDTLS_SSL_IS_CLIENT, MBEDTLS_SSL_TRANSPORT_STREAM,
                                 MBEDTLS_SSL_PRESET_DEFAULT);
     mbedtls_ssl_conf_rng(&settings, fill_randomly, nullptr);
-    const bool verifies = whom == trust::authorities;
+    const bool verifies = policy == trust::authorities;
     mbedtls_ssl_conf_authmode(&settings, verifies ? MBEDTLS_SSL_VERIFY_REQUIRED : MBEDTLS_SSL_VERIFY_NONE);
-    parse_pem(pinned_server, known.server);
-    parse_pem(own_authorities, known.authorities);
+    parse_pem(pinned_server, pinned_pem.server);
+    parse_pem(own_authorities, pinned_pem.authorities);
     mbedtls_ssl_conf_verify(&settings, accept_pinned, &pinned_server);
     if (verifies)
-      mbedtls_ssl_conf_ca_chain(&settings, known.authorities.empty() ? certificate_authorities() : &own_authorities,
-                                nullptr);
+      mbedtls_ssl_conf_ca_chain(&settings,
+                                pinned_pem.authorities.empty() ? certificate_authorities() : &own_authorities, nullptr);
     if (mbedtls_ssl_setup(&context, &settings) != 0) return false;
     mbedtls_ssl_set_bio(&context, this, send, receive, nullptr);
     const bool needs_name = verifies || !ip_range::parse(host);
@@ -124,14 +125,14 @@ task<bool> tls_connection::exchange_records(int code) {
   co_return !tls_->received.empty();
 }
 
-task<result<>> tls_connection::start_tls(std::string host, trust whom, pins known) {
+task<result<>> tls_connection::start_tls(std::string host, trust policy, pins pinned_pem) {
   tls_ = std::make_unique<tls_session>();
-  if (!tls_->set_up(host, whom, known)) co_return fail("TLS could not be set up");
+  if (!tls_->set_up(host, policy, pinned_pem)) co_return fail("TLS could not be set up");
   int code = 0;
   while ((code = mbedtls_ssl_handshake(&tls_->context)) != 0) {
-    const bool goes_on = co_await exchange_records(code);
+    const bool can_continue = co_await exchange_records(code);
     if (tls_->received.starts_with("HTTP/")) co_return fail("the TLS handshake was answered in HTTP", fault::malformed);
-    if (!goes_on) break;
+    if (!can_continue) break;
   }
   if (code == 0) co_return result<>();
   if (code != MBEDTLS_ERR_X509_CERT_VERIFY_FAILED) co_return fail("the TLS handshake failed", fault::unavailable);
@@ -152,7 +153,7 @@ task<bool> tls_connection::write(std::string bytes) {
 
 task<std::string> tls_connection::read() {
   if (!tls_) co_return co_await socket().read();
-  for (std::string bytes(largest_record, '\0');;) {
+  for (std::string bytes(max_record, '\0');;) {
     const int count = mbedtls_ssl_read(&tls_->context, reinterpret_cast<unsigned char*>(bytes.data()), bytes.size());
     if (count > 0) {
       bytes.resize(static_cast<std::size_t>(count));

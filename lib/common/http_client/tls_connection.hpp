@@ -4,7 +4,7 @@
 
 namespace interlink::http_client {
 
-/// Whom a TLS client believes.
+/// Which certificates a TLS client accepts.
 enum class trust : std::uint8_t {
   anyone,       // as the kubelet's probes do
   authorities,  // those of SSL_CERT_FILE and SSL_CERT_DIR, or else the machine's
@@ -12,7 +12,7 @@ enum class trust : std::uint8_t {
 
 /// Certificates, as PEM text, that a client has been given beforehand.
 struct pins {
-  std::string server;       // believed whatever its name and its dates
+  std::string server;       // trusted whatever its name and its dates
   std::string authorities;  // in place of the machine's
 };
 
@@ -25,7 +25,7 @@ class tls_connection final : public io::connection {
   ~tls_connection() override;
 
   /// Fails with `fault::malformed` if the peer answers in plain HTTP.
-  task<result<>> start_tls(std::string host, trust whom, pins known = {});
+  task<result<>> start_tls(std::string host, trust policy, pins pinned_pem = {});
   task<bool> write(std::string bytes) override;
   task<std::string> read() override;
   /// As in Go, TLS may end between two records without close_notify, which many servers leave out.

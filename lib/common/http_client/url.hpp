@@ -4,7 +4,8 @@
 
 #include "common/util/text.hpp"
 
-/// An HTTP client for probes and registries. It is part of the runner, which every job carries.
+/// The one HTTP client, for probes, registries, the link, the API server and the commands.
+/// It is part of the runner, which every job carries.
 namespace interlink::http_client {
 
 struct url {

@@ -7,6 +7,7 @@
 #include <boost/asio/io_context.hpp>
 #include <boost/asio/ip/tcp.hpp>
 #include <boost/asio/thread_pool.hpp>
+#include <list>
 #include <thread>
 
 namespace interlink::io {
@@ -37,45 +38,42 @@ file make_socket(int family, int network) {
   return made;
 }
 
-/// The attempts to connect to one host.
+/// The attempts to connect to one host. Their completion handlers share it.
 struct connect_race {
-  std::vector<stream> sockets;
+  std::list<asio::ip::tcp::socket> sockets;
   int pending = 0;
-  std::optional<stream> winner;
-  int last_error = ETIMEDOUT;
+  asio::ip::tcp::socket* winner = nullptr;
+  std::optional<boost::system::error_code> last_error;
   auto_reset_event changed;
 
-  void note_outcome(const stream& socket, int code) {
-    if (code != 0) last_error = code;
-    if (code == 0 && !winner) winner = socket;
+  void finish_attempt(asio::ip::tcp::socket& socket, boost::system::error_code failure) {
+    --pending;
+    if (failure) last_error = failure;
+    if (!failure && winner == nullptr) winner = &socket;
     changed.notify();
+  }
+
+  void close_all() {
+    boost::system::error_code ignored;
+    for (auto& each : sockets) (void)each.close(ignored);
   }
 };
 
-task<> await_connection(std::shared_ptr<connect_race> race, stream socket) {
-  int code = ETIMEDOUT;
-  socklen_t size = sizeof code;
-  const bool has_answer = co_await socket.await_writable();
-  if (has_answer) getsockopt(socket.descriptor(), SOL_SOCKET, SO_ERROR, &code, &size);
-  --race->pending;
-  race->note_outcome(socket, code);
-}
-
-void start_attempt(const std::shared_ptr<connect_race>& race, const asio::ip::tcp::endpoint& target, instant deadline,
-                   int network) {
-  const stream socket(make_socket(target.protocol().family(), network));
-  const int code = ::connect(socket.descriptor(), target.data(), target.size()) == 0 ? 0 : errno;
-  socket.close_at(deadline);
-  race->sockets.push_back(socket);
-  if (code != EINPROGRESS) return race->note_outcome(socket, code);
+void start_attempt(const std::shared_ptr<connect_race>& race, const asio::ip::tcp::endpoint& target, int network) {
   ++race->pending;
-  spawn(await_connection(race, socket));
+  auto& socket = race->sockets.emplace_back(loop());
+  auto descriptor = make_socket(target.protocol().family(), network);
+  boost::system::error_code failure;
+  (void)socket.assign(target.protocol(), descriptor.get(), failure);
+  if (failure) return race->finish_attempt(socket, failure);
+  descriptor.release();
+  socket.async_connect(target, [race, &socket](boost::system::error_code code) { race->finish_attempt(socket, code); });
 }
 
-std::string describe_lookup_error(boost::system::error_code error_message) {
-  if (error_message == asio::error::host_not_found || error_message == asio::error::no_data) return "no such host";
-  if (error_message == asio::error::host_not_found_try_again) return "the name server did not answer";
-  return "the name could not be looked up: " + lowercase(error_message.message());
+std::string describe_lookup_error(boost::system::error_code failure) {
+  if (failure == asio::error::host_not_found || failure == asio::error::no_data) return "no such host";
+  if (failure == asio::error::host_not_found_try_again) return "the name server did not answer";
+  return "the name could not be looked up: " + lowercase(failure.message());
 }
 
 }  // namespace
@@ -97,31 +95,35 @@ task<result<strings>> resolve(std::string host, instant deadline) {
     auto_reset_event done;
   };
   const auto pending = std::make_shared<lookup>();
-  const auto take = [pending](boost::system::error_code error_message, const auto& entries) {
+  const auto on_resolved = [pending](boost::system::error_code failure, const auto& entries) {
     pending->found = strings();
     for (const auto& entry : entries) pending->found->push_back(entry.endpoint().address().to_string());
-    if (error_message) pending->found = fail(describe_lookup_error(error_message), fault::unavailable);
+    if (failure) pending->found = fail(describe_lookup_error(failure), fault::unavailable);
     pending->done.notify();
   };
-  pending->resolver.async_resolve(host, "0", asio::bind_executor(loop(), take));
+  pending->resolver.async_resolve(host, "0", asio::bind_executor(loop(), on_resolved));
   co_await pending->done.wait_until(deadline);
   co_return pending->found;
 }
 
 task<result<stream>> connect_to_any(strings addresses, std::uint16_t port, instant deadline, int network) {
   const auto race = std::make_shared<connect_race>();
+  const on_exit abort_attempts([&race] { race->close_all(); });
+  const auto is_undecided = [&] { return race->winner == nullptr && steady_now() < deadline; };
   for (const auto& address : addresses) {
-    start_attempt(race, asio::ip::tcp::endpoint(asio::ip::make_address(address), port), deadline, network);
-    co_await race->changed.wait_until(steady_now() + next_address_delay);
-    if (race->winner || steady_now() >= deadline) break;
+    start_attempt(race, asio::ip::tcp::endpoint(asio::ip::make_address(address), port), network);
+    co_await race->changed.wait_until(std::min(deadline, steady_now() + next_address_delay));
+    if (!is_undecided()) break;
   }
-  while (!race->winner && race->pending > 0) co_await race->changed.wait_until();
-  if (!race->winner) co_return fail(lowercase(std::generic_category().message(race->last_error)), fault::unavailable);
+  while (is_undecided() && race->pending > 0) co_await race->changed.wait_until(deadline);
+  if (race->winner == nullptr) {
+    const bool has_timed_out = race->pending > 0 || !race->last_error;
+    const int cause = has_timed_out ? ETIMEDOUT : race->last_error->value();
+    co_return fail(lowercase(std::generic_category().message(cause)), fault::unavailable);
+  }
 
-  const stream connection = *race->winner;
-  for (const auto& each : race->sockets) {
-    if (each.descriptor() != connection.descriptor()) each.close();
-  }
+  const stream connection(file(race->winner->release()));
+  connection.close_at(deadline);
   tune_connection(connection.descriptor());
   co_return connection;
 }

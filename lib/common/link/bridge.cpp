@@ -4,6 +4,7 @@
 #include <sys/ioctl.h>
 #include <sys/socket.h>
 
+#include "common/io/cancel_scope.hpp"
 #include "common/io/sockets.hpp"
 #include "common/link/messages.hpp"
 
@@ -11,11 +12,12 @@ namespace interlink::link {
 namespace {
 
 /// How long the socket may take to accept what was left when the stream closed.
-constexpr duration max_lingering = 60s;
+constexpr duration linger_timeout = 60s;
 constexpr duration flush_poll_period = 10ms;
 
-/// A direction that ends in order says so on `channel::end`. A stream that closes without that has been cut.
-struct crossing {
+/// The two ends that are bridged. A direction that ends cleanly sends `channel::end`. A stream that closes without that
+/// has been cut.
+struct bridge_ends {
   io::stream socket;
   stream_ptr peer;
   bool is_reading = true;  // from the socket
@@ -26,7 +28,7 @@ struct crossing {
   }
 };
 
-task<> carry_to_the_stream(std::shared_ptr<crossing> self, channel outgoing) {
+task<> copy_to_stream(std::shared_ptr<bridge_ends> self, channel outgoing) {
   for (;;) {
     auto bytes = co_await self->socket.read();
     if (bytes.empty()) break;
@@ -34,18 +36,18 @@ task<> carry_to_the_stream(std::shared_ptr<crossing> self, channel outgoing) {
     if (!is_sent) co_return;
   }
   if (self->socket.was_cut()) co_return self->peer->close();
-  const bool is_told = co_await self->peer->send(channel::end, "");
-  if (!is_told) co_return;
+  const bool is_end_sent = co_await self->peer->send(channel::end, "");
+  if (!is_end_sent) co_return;
   self->is_reading = false;
   self->close_if_done();
 }
 
-task<> limit_lingering(std::shared_ptr<crossing> self) {
+task<> limit_lingering(std::shared_ptr<bridge_ends> self) {
   co_await self->peer->await_close();
-  self->socket.close_at(steady_now() + max_lingering);
+  self->socket.close_at(steady_now() + linger_timeout);
 }
 
-/// A reset discards what the kernel has not sent yet, which may be the peer's last words.
+/// A reset discards what the kernel has not sent yet, which may be the peer's last bytes.
 task<> await_flush(io::stream socket) {
   const auto has_unsent_bytes = [&socket] {
     int count = 0;
@@ -59,7 +61,7 @@ task<> await_flush(io::stream socket) {
 }  // namespace
 
 task<std::string> bridge(io::stream socket, stream_ptr peer, channel outgoing) {
-  const auto self = std::make_shared<crossing>(socket, peer);
+  const auto self = std::make_shared<bridge_ends>(socket, peer);
   const auto close_both = [self] {
     self->socket.close();
     self->peer->close();
@@ -67,30 +69,31 @@ task<std::string> bridge(io::stream socket, stream_ptr peer, channel outgoing) {
   const io::on_exit leave(close_both);
   // Until the end has come in order, every way of closing is a reset: the deadline, an exception, this process's death.
   io::set_abortive_close(socket.descriptor(), true);
-  io::spawn_isolated("a forwarded connection", carry_to_the_stream(self, outgoing), close_both);
-  io::spawn_isolated("a forwarded connection", limit_lingering(self), close_both);
+  io::cancel_scope tasks;
+  tasks.spawn("a forwarded connection", copy_to_stream(self, outgoing), close_both);
+  tasks.spawn("a forwarded connection", limit_lingering(self), close_both);
 
   std::string error_message;
-  bool is_whole = false;
+  bool has_ended_cleanly = false;
   for (bool is_first = true;; is_first = false) {
     auto next = co_await peer->receive();
     if (!next) break;
     if (next->on == channel::outcome) {
       error_message = outcome_in(next).error_message;
       // A connection that was refused has lost nothing.
-      if (is_first) is_whole = true;
+      if (is_first) has_ended_cleanly = true;
     } else if (next->on == channel::end) {
-      is_whole = self->is_writing;
-      if (is_whole) shutdown(socket.descriptor(), SHUT_WR);
+      has_ended_cleanly = self->is_writing;
+      if (has_ended_cleanly) shutdown(socket.descriptor(), SHUT_WR);
       self->is_writing = false;
     } else if (self->is_writing) {
       // If this fails, what the socket's peer sent before it left is still to be read.
       self->is_writing = co_await socket.write(std::move(next->bytes));
     }
-    if (is_whole) io::set_abortive_close(socket.descriptor(), false);
+    if (has_ended_cleanly) io::set_abortive_close(socket.descriptor(), false);
     self->close_if_done();
   }
-  if (!is_whole) co_await await_flush(socket);
+  if (!has_ended_cleanly) co_await await_flush(socket);
   co_return error_message;
 }
 

@@ -55,7 +55,7 @@ struct outcome {
 BOOST_DESCRIBE_STRUCT(outcome, (), (code, error_message, usage))
 
 /// Opens a stream and sends the request.
-task<result<stream_ptr>> begin(std::shared_ptr<multiplexer> link, request asked);
+task<result<stream_ptr>> begin(std::shared_ptr<multiplexer> link, request message);
 task<result<request>> receive_request(stream_ptr peer);
 /// Sends the outcome and closes the stream.
 task<> finish(stream_ptr peer, outcome last);

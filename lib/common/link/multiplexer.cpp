@@ -14,12 +14,12 @@ constexpr duration ping_period = 20s;
 constexpr duration max_silence = 75s;
 /// Senders wait while the outbox is above the first. Only a peer that never reads can take it to the second.
 constexpr std::size_t full_outbox = 128 << 10;
-constexpr std::size_t largest_outbox = 1 << 20;
+constexpr std::size_t max_outbox = 1 << 20;
 
-/// What a piece takes of the window. An empty one needs memory too.
+/// What a chunk takes of the window. An empty one needs memory too.
 std::size_t cost_of(std::string_view payload) { return payload.size() + 128; }
 
-std::string amount_text(std::size_t amount) {
+std::string encode_amount(std::size_t amount) {
   std::string bytes;
   append_big_endian(bytes, amount, 4);
   return bytes;
@@ -40,7 +40,7 @@ task<bool> stream::send(channel on, std::string bytes, instant deadline) {
     }
     if (!is_open_) co_return false;
     credit_ -= cost_of(payload);
-    last_turn_ = ++owner_->turns_;
+    last_send_ = ++owner_->sends_;
     owner_->queue({packet_type::data, on, id_, payload});
     if (rest.empty()) co_return true;
   }
@@ -56,7 +56,8 @@ task<std::optional<chunk>> stream::receive(instant deadline) {
   uncredited_ += cost_of(oldest.bytes);
   if (is_open_ && uncredited_ >= window_ / 4) {
     peers_credit_ += uncredited_;
-    owner_->queue({.type = packet_type::credit, .stream = id_, .payload = amount_text(std::exchange(uncredited_, 0))});
+    owner_->queue(
+        {.type = packet_type::credit, .stream = id_, .payload = encode_amount(std::exchange(uncredited_, 0))});
   }
   co_return oldest;
 }
@@ -68,19 +69,19 @@ task<> stream::await_close() {
 void stream::close() {
   inbox_.clear();
   if (!is_open_) return;
-  note_end();
+  mark_closed();
   owner_->queue({.type = packet_type::close, .stream = id_});
 }
 
-void stream::note_end() {
+void stream::mark_closed() {
   is_open_ = false;
   owner_->streams_.erase(id_);
   changed_.notify_all();
 }
 
-result<> stream::take(const packet& next) {
+result<> stream::handle_packet(const packet& next) {
   if (next.type == packet_type::close) {
-    note_end();
+    mark_closed();
   } else if (next.type == packet_type::credit) {
     credit_ += read_big_endian(next.payload);
     if (credit_ > window_) return fail("a stream has more credit than its window", fault::malformed);
@@ -101,11 +102,11 @@ result<stream_ptr> multiplexer::open(std::size_t window) {
   }
   ++last_id_;
   while (streams_.contains(last_id_)) ++last_id_;
-  queue({.type = packet_type::open, .stream = last_id_, .payload = amount_text(window)});
+  queue({.type = packet_type::open, .stream = last_id_, .payload = encode_amount(window)});
   return std::make_shared<stream>(shared_from_this(), last_id_, window);
 }
 
-result<> multiplexer::take_opening(const packet& next) {
+result<> multiplexer::handle_open(const packet& next) {
   const auto window = read_big_endian(next.payload);
   const bool has_room = streams_.size() < max_streams && !streams_.contains(next.stream);
   if (!accept_ || !has_room || window < small_window || window > large_window)
@@ -114,30 +115,30 @@ result<> multiplexer::take_opening(const packet& next) {
   return {};
 }
 
-result<> multiplexer::take(const packet& next) {
-  if (next.type == packet_type::open) return take_opening(next);
+result<> multiplexer::handle_packet(const packet& next) {
+  if (next.type == packet_type::open) return handle_open(next);
   if (next.type == packet_type::ping && outbox_.empty()) queue({.type = packet_type::pong});
   if (next.type == packet_type::ping || next.type == packet_type::pong) return {};
   // This side may have closed the stream while the packet was on its way.
   const auto found = streams_.find(next.stream);
-  return found != streams_.end() ? found->second->take(next) : result<>();
+  return found != streams_.end() ? found->second->handle_packet(next) : result<>();
 }
 
 result<> multiplexer::take_input(std::string_view bytes) {
-  if (outbox_.size() > largest_outbox) return fail("the peer reads nothing", fault::malformed);
-  return packets_.feed(bytes, [this](const packet& next) { return take(next); });
+  if (outbox_.size() > max_outbox) return fail("the peer reads nothing", fault::malformed);
+  return packets_.feed(bytes, [this](const packet& next) { return handle_packet(next); });
 }
 
-/// The first few fill the outbox again, so the stream that has waited longest for its turn goes first.
+/// The first few fill the outbox again, so the stream that has waited longest goes first.
 void multiplexer::wake_senders() {
   const auto all = std::views::values(streams_);
-  std::vector<stream*> in_turn(all.begin(), all.end());
-  std::ranges::sort(in_turn, {}, &stream::last_turn_);
-  for (auto* each : in_turn) each->changed_.notify_all();
+  std::vector<stream*> oldest_first(all.begin(), all.end());
+  std::ranges::sort(oldest_first, {}, &stream::last_send_);
+  for (auto* each : oldest_first) each->changed_.notify_all();
 }
 
 void multiplexer::spawn(task<> work) {
-  io::spawn_isolated("a link", std::move(work), [self = shared_from_this()] { self->end(); });
+  tasks_.spawn("a link", std::move(work), [self = shared_from_this()] { self->end(); });
 }
 
 std::string multiplexer::take_output() {
@@ -175,10 +176,10 @@ task<> multiplexer::run(std::shared_ptr<multiplexer> self, std::shared_ptr<io::c
   self->is_writing_ = true;
   self->spawn(write_outbox(self));
   if (has_dialled) self->spawn(keep_alive(self));
-  for (instant last_heard; !self->has_ended_;) {
+  for (instant last_read; !self->has_ended_;) {
     // Setting a timer for each read would cost more than the read.
-    if (const auto now = steady_now(); now > last_heard + 1s) {
-      last_heard = now;
+    if (const auto now = steady_now(); now > last_read + 1s) {
+      last_read = now;
       peer->socket().close_at(now + max_silence);
     }
     const auto bytes = co_await peer->read();
@@ -188,9 +189,11 @@ task<> multiplexer::run(std::shared_ptr<multiplexer> self, std::shared_ptr<io::c
 
 void multiplexer::end() {
   has_ended_ = true;
+  tasks_.cancel();
+  is_writing_ = false;
   outbox_.clear();
   if (peer_) peer_->socket().close();
-  while (!streams_.empty()) streams_.begin()->second->note_end();
+  while (!streams_.empty()) streams_.begin()->second->mark_closed();
 }
 
 }  // namespace interlink::link

@@ -3,6 +3,7 @@
 #include <list>
 #include <map>
 
+#include "common/io/cancel_scope.hpp"
 #include "common/io/connection.hpp"
 #include "common/link/packet.hpp"
 
@@ -16,6 +17,7 @@ inline constexpr std::size_t max_streams = 128;
 /// What exec, attach and port-forward may have of them. The rest is for the journal, volumes, usage and a grace period.
 inline constexpr std::size_t max_session_streams = max_streams - 16;
 
+/// The payload of one data packet.
 struct chunk {
   channel on = channel::request;
   std::string bytes;
@@ -23,7 +25,7 @@ struct chunk {
 
 class multiplexer;
 
-/// One conversation on a link. It closes when it is dropped.
+/// One bidirectional stream of a link. It closes when it is dropped.
 class stream {
  public:
   stream(std::shared_ptr<multiplexer> owner, std::uint32_t id, std::size_t window);
@@ -40,21 +42,21 @@ class stream {
   void close();
   [[nodiscard]] bool is_open() const { return is_open_; }
 
-  /// Is held for as long as the stream is.
+  /// Lives as long as the stream, such as a quota's permit.
   std::shared_ptr<void> attachment;
 
  private:
   friend class multiplexer;
-  result<> take(const packet& next);
-  void note_end();
+  result<> handle_packet(const packet& next);
+  void mark_closed();
 
   std::shared_ptr<multiplexer> owner_;
   std::uint32_t id_;
   std::size_t window_;
   std::size_t credit_;           // what may still be sent
   std::size_t peers_credit_;     // what may still arrive
-  std::size_t uncredited_ = 0;   // what has been taken from the inbox, and the peer has not been told of
-  std::uint64_t last_turn_ = 0;  // the owner's `turns_` when this stream last sent
+  std::size_t uncredited_ = 0;   // what has been read from the inbox, and not yet credited to the peer
+  std::uint64_t last_send_ = 0;  // the owner's `sends_` when this stream last sent
   std::list<chunk> inbox_;
   bool is_open_ = true;
   io::event changed_;
@@ -66,7 +68,7 @@ using stream_ptr = std::shared_ptr<stream>;
 /// other. A peer that breaks a rule loses the connection.
 class multiplexer : public std::enable_shared_from_this<multiplexer> {
  public:
-  /// The side that takes streams gives `accept`.
+  /// The side that accepts streams passes `accept`.
   explicit multiplexer(std::function<void(stream_ptr)> accept = {}) : accept_(std::move(accept)) {}
 
   result<stream_ptr> open(std::size_t window);
@@ -84,8 +86,8 @@ class multiplexer : public std::enable_shared_from_this<multiplexer> {
 
  private:
   friend class stream;
-  result<> take(const packet& next);
-  result<> take_opening(const packet& next);
+  result<> handle_packet(const packet& next);
+  result<> handle_open(const packet& next);
   void queue(const packet& next);
   void wake_senders();
   /// Starts work whose exception ends this link.
@@ -98,10 +100,11 @@ class multiplexer : public std::enable_shared_from_this<multiplexer> {
   packet_reader packets_;
   std::map<std::uint32_t, stream*> streams_;
   std::uint32_t last_id_ = 0;
-  std::uint64_t turns_ = 0;  // how many pieces have been sent
-  std::string outbox_;
-  bool is_writing_ = false;
+  std::uint64_t sends_ = 0;  // how many chunks have been sent
+  std::string outbox_;       // packets that wait for the connection
+  bool is_writing_ = false;  // `write_outbox` is running
   bool has_ended_ = false;
+  io::cancel_scope tasks_;  // each holds the multiplexer, until `end` cancels it
 };
 
 }  // namespace interlink::link

@@ -65,8 +65,8 @@ result<bool> frame_reader::read_header(std::string_view& bytes) {
   const unsigned flags = static_cast<unsigned char>(header_[0]);
   const unsigned second = static_cast<unsigned char>(header_[1]);
   const auto short_length = second & ~mask_bit;
-  const bool is_good_control = is_control(kind()) && (flags & final_bit) != 0 && short_length <= max_short_payload;
-  if ((flags & reserved_bits) != 0 || (!is_data(kind()) && !is_good_control))
+  const bool is_valid_control = is_control(kind()) && (flags & final_bit) != 0 && short_length <= max_short_payload;
+  if ((flags & reserved_bits) != 0 || (!is_data(kind()) && !is_valid_control))
     return fail("a WebSocket frame is of an unexpected kind", fault::malformed);
   if (((second & mask_bit) != 0) != expects_masks_)
     return fail("a WebSocket frame is wrongly masked", fault::malformed);
@@ -74,7 +74,7 @@ result<bool> frame_reader::read_header(std::string_view& bytes) {
   const auto length_size = size_of_length(short_length);
   if (!fill_up(header_, 2 + length_size + (expects_masks_ ? mask_size : 0), bytes)) return false;
   length_ = length_size == 0 ? short_length : read_big_endian<std::uint64_t>(header_.substr(2, length_size));
-  taken_ = 0;
+  consumed_ = 0;
   return true;
 }
 
@@ -86,13 +86,13 @@ result<frame_reader::content> frame_reader::feed(std::string_view bytes) {
       if (!is_whole) return std::unexpected(is_whole.error());
       if (!*is_whole) break;
     }
-    const auto chunk = take_front(bytes, length_ - taken_);
+    const auto chunk = take_front(bytes, length_ - consumed_);
     auto& target = is_data(kind()) ? found.data : control_payload_;
     target += chunk;
     const auto mask = std::string_view(header_).substr(header_.size() - (expects_masks_ ? mask_size : 0));
-    apply_mask(std::span(target).last(chunk.size()), mask, taken_);
-    taken_ += chunk.size();
-    is_in_payload_ = taken_ < length_;
+    apply_mask(std::span(target).last(chunk.size()), mask, consumed_);
+    consumed_ += chunk.size();
+    is_in_payload_ = consumed_ < length_;
     if (is_in_payload_) break;
 
     if (kind() == opcode::ping) found.ping = control_payload_;
@@ -103,23 +103,22 @@ result<frame_reader::content> frame_reader::feed(std::string_view bytes) {
   return found;
 }
 
-websocket::websocket(std::shared_ptr<io::connection> beneath, std::string unread, side own)
-    : connection(beneath->socket()),
-      beneath_(std::move(beneath)),
+websocket::websocket(std::shared_ptr<io::connection> next_layer, std::string unread, side own_side)
+    : connection(next_layer->socket()),
+      next_layer_(std::move(next_layer)),
       unread_(std::move(unread)),
-      own_(own),
-      frames_(own == side::server) {}
+      side_(own_side),
+      frames_(own_side == side::server) {}
 
 task<std::string> websocket::read() {
   while (!is_closed_) {
     auto bytes = std::exchange(unread_, {});
-    if (bytes.empty()) bytes = co_await beneath_->read();
+    if (bytes.empty()) bytes = co_await next_layer_->read();
     auto found = frames_.feed(bytes);
     if (bytes.empty() || !found) break;
     is_closed_ = has_close_frame_ = found->is_closed;
-    if (found->ping && !std::exchange(is_answering_, true)) {
-      io::spawn_isolated("a WebSocket", answer_ping(shared_from_this(), *found->ping),
-                         [beneath = socket()] { beneath.close(); });
+    if (found->ping && !std::exchange(is_sending_pong_, true)) {
+      tasks_.spawn("a WebSocket", answer_ping(shared_from_this(), *found->ping), [tcp = socket()] { tcp.close(); });
     }
     if (!found->data.empty()) co_return std::move(found->data);
   }
@@ -128,15 +127,15 @@ task<std::string> websocket::read() {
 }
 
 task<bool> websocket::send(opcode kind, std::string payload) {
-  std::string mask(own_ == side::client ? mask_size : 0, '\0');
+  std::string mask(side_ == side::client ? mask_size : 0, '\0');
   if (!mask.empty() && getentropy(mask.data(), mask.size()) != 0) co_return false;
-  const auto turn = co_await sending_.acquire();
-  co_return co_await beneath_->write(encode_frame(kind, payload, mask));
+  const auto permit = co_await sending_.acquire();
+  co_return co_await next_layer_->write(encode_frame(kind, payload, mask));
 }
 
 task<> websocket::answer_ping(std::shared_ptr<websocket> self, std::string payload) {
   co_await self->send(opcode::pong, std::move(payload));
-  self->is_answering_ = false;
+  self->is_sending_pong_ = false;
 }
 
 }  // namespace interlink::link

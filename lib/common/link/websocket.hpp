@@ -1,9 +1,13 @@
 #pragma once
 
+#include "common/io/cancel_scope.hpp"
 #include "common/io/connection.hpp"
 
-/// WebSocket (RFC 6455) as a stream of bytes, which is what lets a link pass an Ingress. Beast's own needs an Asio
-/// stream beneath it, and neither side's TLS is one.
+/// WebSocket (RFC 6455) as a stream of bytes, which is what lets a link pass an Ingress.
+///
+/// This is not Beast's websocket::stream. Measured with Boost 1.83, g++ 14 and -Os, without deflate, that adds 320 kB
+/// to a static program, 7 kB to each idle connection and 14 s of CPU to the build. The runner that every job carries
+/// has 4.5 MB, and an idle link costs the daemon 36 kB.
 namespace interlink::link {
 
 enum class opcode : std::uint8_t { continuation = 0, binary = 2, close = 8, ping = 9, pong = 10 };
@@ -31,17 +35,18 @@ class frame_reader {
   bool expects_masks_;
   std::string header_;
   bool is_in_payload_ = false;
-  std::uint64_t length_ = 0;
-  std::uint64_t taken_ = 0;
+  std::uint64_t length_ = 0;    // of the current frame's payload
+  std::uint64_t consumed_ = 0;  // how much of that has been read
   std::string control_payload_;
 };
 
+/// A connection after its WebSocket handshake. It sends binary frames, and answers pings.
 class websocket final : public io::connection, public std::enable_shared_from_this<websocket> {
  public:
   enum class side : std::uint8_t { client, server };
 
   /// `unread` is what came with the handshake.
-  websocket(std::shared_ptr<io::connection> beneath, std::string unread, side own);
+  websocket(std::shared_ptr<io::connection> next_layer, std::string unread, side own_side);
 
   task<std::string> read() override;
   [[nodiscard]] bool was_cut() const override { return !has_close_frame_; }
@@ -51,14 +56,15 @@ class websocket final : public io::connection, public std::enable_shared_from_th
   task<bool> send(opcode kind, std::string payload);
   static task<> answer_ping(std::shared_ptr<websocket> self, std::string payload);
 
-  std::shared_ptr<io::connection> beneath_;
+  std::shared_ptr<io::connection> next_layer_;
   std::string unread_;
-  side own_;
+  side side_;
   frame_reader frames_;
   io::semaphore sending_{1};
-  bool is_answering_ = false;
+  bool is_sending_pong_ = false;
   bool is_closed_ = false;
   bool has_close_frame_ = false;
+  io::cancel_scope tasks_;
 };
 
 }  // namespace interlink::link

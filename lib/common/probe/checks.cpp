@@ -14,7 +14,7 @@ constexpr int max_redirects = 10;
 
 struct http_answer {
   unsigned status = 0;  // 0: there was none, and `error_message` says why
-  outcome error_message;
+  outcome failure;
   bool plain_text_peer = false;  // HTTPS was answered in plain HTTP
 };
 
@@ -53,19 +53,19 @@ http_client::request first_request(const k8s::handler& action, const pod_address
           .max_silence = deadline - steady_now()};
 }
 
-http_answer no_answer(grade result, std::string message) { return {.error_message = {result, std::move(message)}}; }
+http_answer no_answer(grade result, std::string message) { return {.failure = {result, std::move(message)}}; }
 
-task<std::optional<outcome>> refusal_to_connect(pod_address pod, http_client::url where, instant deadline) {
+task<std::optional<outcome>> check_before_connecting(pod_address pod, http_client::url target, instant deadline) {
   if (!pod.check_listener) co_return std::nullopt;
-  co_return co_await pod.check_listener(where.host, where.port, deadline);
+  co_return co_await pod.check_listener(target.host, target.port, deadline);
 }
 
 /// A GET as the kubelet makes it: redirects are followed on the same host, and one to another host is the answer.
-task<http_answer> http_get(http_client::request asked, pod_address pod) {
+task<http_answer> http_get(http_client::request request, pod_address pod) {
   for (int redirects = 0; redirects < max_redirects; ++redirects) {
-    const auto refused = co_await refusal_to_connect(pod, asked.where, asked.deadline);
-    if (refused) co_return http_answer{.error_message = *refused};
-    auto answer = co_await http_client::response::fetch(asked);
+    const auto rejected = co_await check_before_connecting(pod, request.where, request.deadline);
+    if (rejected) co_return http_answer{.failure = *rejected};
+    auto answer = co_await http_client::response::fetch(request);
     if (!answer) {
       auto failed = no_answer(grade::failure, answer.error().message);
       failed.plain_text_peer = answer.error().kind == fault::malformed;
@@ -78,10 +78,10 @@ task<http_answer> http_get(http_client::request asked, pod_address pod) {
     const auto location = answer->header("Location");
     const bool is_redirect = answer->status() / 100 == 3 && !location.empty();
     if (!is_redirect) co_return http_answer{.status = answer->status()};
-    const auto next = http_client::follow(asked.where, location);
+    const auto next = http_client::follow(request.where, location);
     if (!next) co_return no_answer(grade::failure, "the redirect's Location is not an HTTP URL");
-    if (lowercase(next->host) != lowercase(asked.where.host)) co_return http_answer{.status = answer->status()};
-    asked.where = *next;
+    if (lowercase(next->host) != lowercase(request.where.host)) co_return http_answer{.status = answer->status()};
+    request.where = *next;
   }
   co_return no_answer(grade::failure, cat("stopped after ", max_redirects, " redirects"));
 }
@@ -89,8 +89,8 @@ task<http_answer> http_get(http_client::request asked, pod_address pod) {
 }  // namespace
 
 outcome connection_failure(const std::string& host, std::uint16_t port, std::string_view cause) {
-  const http_client::url where{.host = host, .port = port};
-  return {grade::failure, cat("cannot connect to ", authority(where), ": ", cause)};
+  const http_client::url target{.host = host, .port = port};
+  return {grade::failure, cat("cannot connect to ", authority(target), ": ", cause)};
 }
 
 outcome foreign_listener(std::uint16_t port) {
@@ -113,29 +113,29 @@ task<outcome> check_network(k8s::handler action, pod_address pod, instant deadli
   if (action.port == 0) co_return unknown_port();
   if (action.kind == k8s::mechanism::http || action.kind == k8s::mechanism::https) {
     const auto answer = co_await http_get(first_request(action, pod, "kube-probe/1.34", deadline), pod);
-    if (answer.status == 0) co_return answer.error_message;
+    if (answer.status == 0) co_return answer.failure;
     if (answer.status >= 200 && answer.status < 400) co_return outcome{};
     co_return outcome{grade::failure, cat("HTTP probe failed with statuscode: ", answer.status)};
   }
-  const auto where = first_url(action, pod);
-  const auto refused = co_await refusal_to_connect(pod, where, deadline);
-  if (refused) co_return *refused;
-  const auto socket = co_await io::stream::connect(where.host, where.port, deadline, pod.network);
-  if (!socket) co_return connection_failure(where.host, where.port, socket.error().message);
+  const auto target = first_url(action, pod);
+  const auto rejected = co_await check_before_connecting(pod, target, deadline);
+  if (rejected) co_return *rejected;
+  const auto socket = co_await io::stream::connect(target.host, target.port, deadline, pod.network);
+  if (!socket) co_return connection_failure(target.host, target.port, socket.error().message);
   if (action.kind == k8s::mechanism::tcp) co_return outcome{};
-  co_return co_await check_health(*socket, authority(where), action.path);
+  co_return co_await check_health(*socket, authority(target), action.path);
 }
 
 task<outcome> call_http_hook(k8s::handler action, pod_address pod, instant deadline) {
   if (action.port == 0) co_return unknown_port();
-  auto asked = first_request(action, pod, "kube-lifecycle/1.34", deadline);
-  auto answer = co_await http_get(asked, pod);
+  auto request = first_request(action, pod, "kube-lifecycle/1.34", deadline);
+  auto answer = co_await http_get(request, pod);
   if (answer.plain_text_peer) {
-    asked.where.secure = false;
-    std::erase_if(asked.headers, [](const auto& header) { return lowercase(header.first) == "authorization"; });
-    answer = co_await http_get(asked, pod);
+    request.where.secure = false;
+    std::erase_if(request.headers, [](const auto& header) { return lowercase(header.first) == "authorization"; });
+    answer = co_await http_get(request, pod);
   }
-  if (answer.status == 0) co_return answer.error_message;
+  if (answer.status == 0) co_return answer.failure;
   co_return outcome{};
 }
 

@@ -3,12 +3,13 @@
 #include <functional>
 #include <memory>
 
-#include "common/io/loop.hpp"
+#include "common/io/cancel_scope.hpp"
 #include "common/probe/gate.hpp"
 
 namespace interlink::probe {
 
-/// Runs one container's probes on the event loop, until it is destroyed. After that nothing is called back.
+/// Runs one container's probes on the event loop, until it is destroyed. That cancels the checks that are under way,
+/// and nothing is called back afterwards.
 class prober {
  public:
   /// What the prober needs of whoever runs the container. A callback may destroy the prober.
@@ -32,7 +33,8 @@ class prober {
  private:
   struct state;
   static task<> run_worker(std::shared_ptr<state> self, k8s::probe_kind kind, k8s::probe spec);
-  std::shared_ptr<state> state_;  // shared with the workers, whose attempts may outlast the prober
+  std::shared_ptr<state> state_;  // shared with the workers, which unwind after the prober has gone
+  io::cancel_scope workers_;
 };
 
 }  // namespace interlink::probe

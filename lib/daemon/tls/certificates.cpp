@@ -32,7 +32,7 @@ std::string to_pem(EVP_PKEY* key) {
   return written_by([key](BIO* to) { PEM_write_bio_PrivateKey(to, key, nullptr, nullptr, 0, nullptr, nullptr); });
 }
 
-void add_part(X509_NAME* name, int kind, std::string_view text) {
+void add_name_entry(X509_NAME* name, int kind, std::string_view text) {
   X509_NAME_add_entry_by_NID(name, kind, V_ASN1_UTF8STRING, bytes_of(text), static_cast<int>(text.size()), -1, 0);
 }
 
@@ -68,7 +68,7 @@ result<identity> make_self_signed(const std::string& host) {
   ASN1_INTEGER_set_uint64(X509_get_serialNumber(made.get()), serial >> 1);
   X509_gmtime_adj(X509_getm_notBefore(made.get()), -one_day);
   X509_gmtime_adj(X509_getm_notAfter(made.get()), 30 * 365 * one_day);
-  add_part(X509_get_subject_name(made.get()), NID_commonName, host.substr(0, max_common_name));
+  add_name_entry(X509_get_subject_name(made.get()), NID_commonName, host.substr(0, max_common_name));
   X509_set_issuer_name(made.get(), X509_get_subject_name(made.get()));
   X509_set_pubkey(made.get(), key.get());
   X509_add_ext(made.get(), names.get(), -1);
@@ -76,15 +76,15 @@ result<identity> make_self_signed(const std::string& host) {
   return identity{written_by([&](BIO* to) { PEM_write_bio_X509(to, made.get()); }), to_pem(key.get())};
 }
 
-result<signing_request> make_signing_request(const subject& who, const std::string& address) {
+result<signing_request> make_signing_request(const subject& owner, const std::string& address) {
   const auto key = make_key();
   const std::unique_ptr<X509_REQ, freed_by<X509_REQ_free>> made(X509_REQ_new());
   const auto names = alternative_name(address);
   if (!key || !made || !names) return library_failure("cannot make a signing request");
 
   auto* const name = X509_REQ_get_subject_name(made.get());
-  for (const auto& each : who.organisations) add_part(name, NID_organizationName, each);
-  add_part(name, NID_commonName, who.name);
+  for (const auto& each : owner.organisations) add_name_entry(name, NID_organizationName, each);
+  add_name_entry(name, NID_commonName, owner.name);
   X509_REQ_set_pubkey(made.get(), key.get());
   auto* const extensions = sk_X509_EXTENSION_new_null();
   sk_X509_EXTENSION_push(extensions, names.get());

@@ -7,12 +7,14 @@
 /// Keys, certificates and digests for the daemon. All of the former are PEM text.
 namespace interlink::tls {
 
+/// A certificate and its private key.
 struct identity {
   std::string certificate;  // with its chain behind it
   std::string key;
   bool operator==(const identity&) const = default;
 };
 
+/// A certificate's common name and organisations, which Kubernetes reads as a user and its groups.
 struct subject {
   std::string name;
   strings organisations;
@@ -26,8 +28,8 @@ struct signing_request {
   std::string key;
 };
 
-/// A new key, and the request to certify it for `who` at the IP address.
-result<signing_request> make_signing_request(const subject& who, const std::string& address);
+/// A new key, and the request to certify it for `owner` at the IP address.
+result<signing_request> make_signing_request(const subject& owner, const std::string& address);
 /// When four fifths of the certificate's life have passed; 0 if it is none, or is not for the IP address.
 timestamp renewal_time(std::string_view certificate, const std::string& address);
 

@@ -10,10 +10,10 @@
 namespace interlink::tls {
 namespace {
 
-constexpr std::size_t largest_record = 16 << 10;
-constexpr std::size_t max_in_a_read = 4 * largest_record;
+constexpr std::size_t max_record = 16 << 10;
+constexpr std::size_t max_read_bytes = 4 * max_record;
 
-result<> show_identity(SSL_CTX* settings, const identity& own) {
+result<> use_identity(SSL_CTX* settings, const identity& own) {
   const auto chain = read_certificates(own.certificate);
   if (chain.empty()) return fail("the certificate is not in PEM form");
   const auto key = read_key(own.key);
@@ -26,7 +26,7 @@ result<> show_identity(SSL_CTX* settings, const identity& own) {
   return {};
 }
 
-strings parts_of(const X509_NAME* name, int kind) {
+strings name_entries(const X509_NAME* name, int kind) {
   strings found;
   for (int at = -1; (at = X509_NAME_get_index_by_NID(name, kind, at)) >= 0;) {
     unsigned char* text = nullptr;
@@ -56,7 +56,7 @@ result<context> context::make(const identity& own, std::string_view authorities)
   if (!authorities.empty() && trusted.empty()) return fail("the certificate authority is not in PEM form");
   for (const auto& each : trusted) X509_STORE_add_cert(SSL_CTX_get_cert_store(settings), each.get());
   if (own == identity()) return made;
-  return show_identity(settings, own).transform([&] { return made; });
+  return use_identity(settings, own).transform([&] { return made; });
 }
 
 result<context> context::for_client(const identity& own, std::string_view authorities, bool verifies) {
@@ -72,8 +72,8 @@ result<context> context::for_server(const identity& own, std::string_view author
   auto made = make(own, authorities);
   if (!made) return made;
   // The verdict is kept, and `peer` goes by it.
-  const auto go_on = [](int /*is_valid*/, X509_STORE_CTX* /*chain*/) { return 1; };
-  if (!authorities.empty()) SSL_CTX_set_verify(made->settings_.get(), SSL_VERIFY_PEER, go_on);
+  const auto accept_any = [](int /*is_valid*/, X509_STORE_CTX* /*chain*/) { return 1; };
+  if (!authorities.empty()) SSL_CTX_set_verify(made->settings_.get(), SSL_VERIFY_PEER, accept_any);
   // The runner's library is quickest with AES.
   SSL_CTX_set_ciphersuites(made->settings_.get(),
                            "TLS_AES_128_GCM_SHA256:TLS_AES_256_GCM_SHA384:TLS_CHACHA20_POLY1305_SHA256");
@@ -94,31 +94,31 @@ task<result<std::shared_ptr<connection>>> connection::connect(context settings, 
   SSL_set_connect_state(self->session_);
   SSL_set1_host(self->session_, host.c_str());
   if (!ip_range::parse(host)) SSL_set_tlsext_host_name(self->session_, host.c_str());
-  const auto shaken = co_await self->shake_hands();
+  const auto done = co_await self->handshake();
   const auto verdict = SSL_get_verify_result(self->session_);
-  if (!shaken && verdict != X509_V_OK) {
+  if (!done && verdict != X509_V_OK) {
     const auto* const why = X509_verify_cert_error_string(verdict);
     co_return fail(cat("the certificate of ", host, " is not trusted: ", why), fault::unavailable);
   }
-  co_return shaken.transform([&] { return std::move(self); });
+  co_return done.transform([&] { return std::move(self); });
 }
 
 task<result<std::shared_ptr<connection>>> connection::accept(context settings, io::stream socket) {
   auto self = std::make_shared<connection>(settings, std::move(socket));
   SSL_set_accept_state(self->session_);
-  const auto shaken = co_await self->shake_hands();
-  co_return shaken.transform([&] { return std::move(self); });
+  const auto done = co_await self->handshake();
+  co_return done.transform([&] { return std::move(self); });
 }
 
 task<bool> connection::await_socket(int code) {
-  const int lack = SSL_get_error(session_, code);
-  if (lack == SSL_ERROR_WANT_READ) co_return co_await socket().await_readable();
-  if (lack == SSL_ERROR_WANT_WRITE) co_return co_await socket().await_writable();
+  const int wanted = SSL_get_error(session_, code);
+  if (wanted == SSL_ERROR_WANT_READ) co_return co_await socket().await_readable();
+  if (wanted == SSL_ERROR_WANT_WRITE) co_return co_await socket().await_writable();
   co_return false;
 }
 
 // The library knows the socket by its number, which may be another's once it is closed. So each call checks first.
-task<result<>> connection::shake_hands() {
+task<result<>> connection::handshake() {
   while (socket().is_open()) {
     ERR_clear_error();
     const int code = SSL_do_handshake(session_);
@@ -129,9 +129,9 @@ task<result<>> connection::shake_hands() {
 }
 
 int connection::read_now(std::string& bytes) {
-  std::array<char, largest_record> block;
+  std::array<char, max_record> block;
   int count = 1;
-  while (count > 0 && bytes.size() < max_in_a_read) {
+  while (count > 0 && bytes.size() < max_read_bytes) {
     ERR_clear_error();
     count = SSL_read(session_, block.data(), block.size());
     if (count > 0) bytes.append(block.data(), static_cast<std::size_t>(count));
@@ -169,11 +169,11 @@ task<bool> connection::write(std::string bytes) {
 }
 
 std::optional<subject> connection::peer() const {
-  const auto* const shown = SSL_get0_peer_certificate(session_);
-  if (shown == nullptr || SSL_get_verify_result(session_) != X509_V_OK) return std::nullopt;
-  const auto names = parts_of(X509_get_subject_name(shown), NID_commonName);
+  const auto* const presented = SSL_get0_peer_certificate(session_);
+  if (presented == nullptr || SSL_get_verify_result(session_) != X509_V_OK) return std::nullopt;
+  const auto names = name_entries(X509_get_subject_name(presented), NID_commonName);
   if (names.empty()) return std::nullopt;
-  return subject{names.back(), parts_of(X509_get_subject_name(shown), NID_organizationName)};
+  return subject{names.back(), name_entries(X509_get_subject_name(presented), NID_organizationName)};
 }
 
 }  // namespace interlink::tls

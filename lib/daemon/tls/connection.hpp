@@ -10,10 +10,10 @@ struct ssl_ctx_st;
 /// than all that an idle link may cost.
 namespace interlink::tls {
 
-/// What one side shows, and whom it believes. Copies share it.
+/// One side's certificate, and the authorities that it trusts. Copies share it.
 class context {
  public:
-  /// `own` may be empty. With no `authorities`, the machine's hold.
+  /// `own` may be empty. With no `authorities`, the system's are used.
   static result<context> for_client(const identity& own, std::string_view authorities, bool verifies = true);
   /// Clients are asked for a certificate if there are `authorities`. One that has none, or a bad one, still connects.
   static result<context> for_server(const identity& own, std::string_view authorities = {});
@@ -24,6 +24,7 @@ class context {
   std::shared_ptr<ssl_ctx_st> settings_;
 };
 
+/// A TLS connection, as client or as server.
 class connection final : public io::connection {
  public:
   /// The socket's deadline bounds these two.
@@ -37,11 +38,11 @@ class connection final : public io::connection {
   /// Only close_notify is an orderly end.
   [[nodiscard]] bool was_cut() const override;
   task<bool> write(std::string bytes) override;
-  /// Nothing unless it has shown a certificate that one of the authorities signed.
+  /// Nothing unless the peer has presented a certificate that one of the authorities signed.
   [[nodiscard]] std::optional<subject> peer() const;
 
  private:
-  task<result<>> shake_hands();
+  task<result<>> handshake();
   /// After a call that returned `code`, waits for what that lacked. False if it cannot go on.
   task<bool> await_socket(int code);
   /// Adds what has arrived to `bytes`, and returns what the library's last call did.

@@ -27,7 +27,8 @@ TEST_CASE("an exception ends an isolated task alone, which is counted and cleane
   const auto before = metric_value("interlink_exceptions_total");
   int failures = 1;
   bool is_cleaned_up = false;
-  io::spawn_isolated("a test", throw_while_positive(&failures), [&] { is_cleaned_up = true; });
+  io::task_group tasks;
+  tasks.spawn("a test", throw_while_positive(&failures), [&] { is_cleaned_up = true; });
   CHECK(run_until([&] { return is_cleaned_up; }));
   CHECK(metric_value("interlink_exceptions_total") == before + 1);
 }
@@ -51,11 +52,12 @@ TEST_CASE("an exception costs a work queue neither its worker nor the key") {
 TEST_CASE("a supervised task is started again, and ends the process if it keeps failing") {
   const io::restart_policy policy{.max_pause = 1ms, .max_failures = 3};
   int failures = 2;
-  io::supervise("a test", [&] { return throw_while_positive(&failures); }, policy);
+  io::task_group tasks;
+  tasks.supervise("a test", [&] { return throw_while_positive(&failures); }, policy);
   CHECK(run_until([&] { return failures < 0; }));
 
   failures = 3;
-  io::supervise("a test", [&] { return throw_while_positive(&failures); }, policy);
+  tasks.supervise("a test", [&] { return throw_while_positive(&failures); }, policy);
   // No `io::run`, whose own task would be left behind on the loop.
   io::loop().restart();
   CHECK_THROWS_AS(io::loop().run_for(60s), std::runtime_error);

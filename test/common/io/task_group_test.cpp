@@ -1,9 +1,14 @@
 #include "common/io/task_group.hpp"
 
 #include <catch2/catch_test_macros.hpp>
+#include <csignal>
 
+#include "common/io/cancel_scope.hpp"
+#include "common/io/signals.hpp"
 #include "common/io/stream.hpp"
+#include "common/io/work_queue.hpp"
 #include "common/util/callback_list.hpp"
+#include "support/loopback.hpp"
 #include "support/metric_value.hpp"
 
 using namespace interlink;
@@ -34,6 +39,12 @@ task<> notify_and_cancel(io::event* changed, io::task_group* tasks) {
 task<> release_and_cancel(io::semaphore::permit held, io::task_group* tasks) {
   held.reset();
   co_await tasks->cancel_and_join();
+}
+
+task<> spawn_in_scope_and_leave(progress_of_waits* progress) {
+  io::cancel_scope scope;
+  scope.spawn("sleep", await_and_count(io::sleep_for(1h), progress));
+  co_await io::sleep_for(1ms);
 }
 
 }  // namespace
@@ -105,4 +116,41 @@ TEST_CASE("a callback list calls every subscriber for as long as it is subscribe
   changes.notify(1);
   changes.notify(2);
   CHECK(heard == std::vector{1, -1, 2});
+}
+
+TEST_CASE("a cancel scope may be destroyed on the loop, and its tasks unwind afterwards") {
+  progress_of_waits progress;
+  io::run(spawn_in_scope_and_leave(&progress));
+  CHECK(run_until([&] { return progress.unwound == 1; }));
+  CHECK(progress.went_on == 0);
+}
+
+TEST_CASE("a work queue that is destroyed cancels its work, and starts no more") {
+  const auto exceptions = metric_value("interlink_exceptions_total");
+  progress_of_waits progress;
+  int started = 0;
+  {
+    io::work_queue queue(1, [&](const std::string& /*key*/) {
+      ++started;
+      return await_and_count(io::sleep_for(1h), &progress);
+    });
+    queue.add("first");
+    queue.add("second");
+    REQUIRE(run_until([&] { return started == 1; }));
+  }
+  CHECK((started == 1 && progress.unwound == 1 && progress.went_on == 0));
+  CHECK(metric_value("interlink_exceptions_total") == exceptions);
+}
+
+TEST_CASE("a signal reaches each handler whose subscription is kept") {
+  int kept_calls = 0;
+  int dropped_calls = 0;
+  auto dropped = io::subscribe_to_signal(SIGWINCH, [&] { ++dropped_calls; });
+  const auto kept = io::subscribe_to_signal(SIGWINCH, [&] { ++kept_calls; });
+  REQUIRE(raise(SIGWINCH) == 0);
+  REQUIRE(run_until([&] { return kept_calls == 1; }));
+  dropped.reset();
+  REQUIRE(raise(SIGWINCH) == 0);
+  REQUIRE(run_until([&] { return kept_calls == 2; }));
+  CHECK(dropped_calls == 1);
 }

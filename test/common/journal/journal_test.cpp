@@ -11,7 +11,7 @@ byte_source reader_of(const std::string& bytes) {
       [&bytes](std::uint64_t offset, std::size_t count) { return bytes.substr(std::min(offset, bytes.size()), count); };
 }
 
-/// The pieces as one run's records, a second apart.
+/// The chunks as one run's records, a second apart.
 std::vector<record> records_of(const strings& chunks) {
   std::vector<record> records;
   std::uint64_t offset = 0;
@@ -24,7 +24,7 @@ std::vector<record> records_of(const strings& chunks) {
   return records;
 }
 
-std::string shown(const std::vector<record>& records, const log_options& options) {
+std::string formatted(const std::vector<record>& records, const log_options& options) {
   std::optional<std::uint64_t> start;
   tail_finder finder(options.tail);
   for (auto each = records.rbegin(); options.tail > 0 && !start && each != records.rend(); ++each)
@@ -106,26 +106,26 @@ TEST_CASE("tail and the byte limit do not depend on how the output was cut into 
     const auto kept = options.tail == 0 ? lines.size() : std::min(lines.size(), options.tail);
     const auto expected =
         join(std::span(lines).last(kept), "").substr(0, options.bytes == 0 ? SIZE_MAX : options.bytes);
-    RC_ASSERT(shown(records_of(chunks), options) == expected);
+    RC_ASSERT(formatted(records_of(chunks), options) == expected);
   });
 }
 
 TEST_CASE("a line has one timestamp, that of its start, and the limit counts it") {
   const auto records = records_of({"a\nb", "c\nd\n"});
-  CHECK(shown(records, {.tail = 2, .timestamps = true}) ==
+  CHECK(formatted(records, {.tail = 2, .timestamps = true}) ==
         "1970-01-01T00:00:01.000000000Z bc\n1970-01-01T00:00:02.000000000Z d\n");
-  CHECK(shown(records, {.since = 2 * one_second}) == "d\n");
-  CHECK(shown(records, {.bytes = 4, .timestamps = true}) == "1970");
+  CHECK(formatted(records, {.since = 2 * one_second}) == "d\n");
+  CHECK(formatted(records, {.bytes = 4, .timestamps = true}) == "1970");
 }
 
 TEST_CASE("gaps are marked, and a record that comes twice shows once") {
   const auto records = records_of({"lost\n", "half", " a line\n", "end\n"});
-  CHECK(shown({records[1], records[1], records[3]}, {}) ==
+  CHECK(formatted({records[1], records[1], records[3]}, {}) ==
         "[interlink-htcondor: 5 bytes of output were dropped here]\nhalf\n[interlink-htcondor: 8 bytes of output were "
         "dropped here]\nend\n");
 }
 
-TEST_CASE("the job attribute fits chirp and holds none of the containers' words") {
+TEST_CASE("the job attribute fits chirp and holds none of the containers' output") {
   snapshot state{.at = {1, 2},
                  .containers = {{.ended = termination{.code = 3, .output = "secret"}, .probes = {.output = "secret"}}}};
   const auto sent = from_attribute(to_attribute(state)).value();
@@ -136,7 +136,7 @@ TEST_CASE("the job attribute fits chirp and holds none of the containers' words"
   CHECK(from_attribute(to_attribute(state)).value() == snapshot{.at = {1, 2}, .abridged = true});
 }
 
-TEST_CASE("what a snapshot without a version says in words is read into typed fields") {
+TEST_CASE("what a snapshot without a version says in messages is read into typed fields") {
   const auto* const containers = R"("containers":[
       {"reason":"ContainerCreating","message":"fetching the image x","previous":{"message":"killed because its"}},
       {"reason":"CrashLoopBackOff","message":"back-off 10s","ended":{"message":"the postStart hook failed: x"}},

@@ -19,12 +19,12 @@ struct forwarded_connection {
     io::stream to_server;
     std::tie(client, from_client) = listener.connect();
     std::tie(to_server, server) = listener.connect();
-    const auto runner = std::make_shared<link::multiplexer>([to_server](link::stream_ptr opened) {
-      io::spawn(run_bridge(to_server, std::move(opened), link::channel::output));
+    const auto runner = std::make_shared<link::multiplexer>([this, to_server](link::stream_ptr opened) {
+      tasks.spawn("a test", run_bridge(to_server, std::move(opened), link::channel::output));
     });
-    io::spawn(link::multiplexer::run(runner, std::make_shared<io::connection>(far_end), false));
-    io::spawn(link::multiplexer::run(daemon, std::make_shared<io::connection>(near_end), false));
-    io::spawn(run_bridge(from_client, daemon->open(link::large_window).value(), link::channel::input));
+    tasks.spawn("a test", link::multiplexer::run(runner, std::make_shared<io::connection>(far_end), false));
+    tasks.spawn("a test", link::multiplexer::run(daemon, std::make_shared<io::connection>(near_end), false));
+    tasks.spawn("a test", run_bridge(from_client, daemon->open(link::large_window).value(), link::channel::input));
   }
   forwarded_connection(const forwarded_connection&) = delete;
   forwarded_connection& operator=(const forwarded_connection&) = delete;
@@ -34,6 +34,7 @@ struct forwarded_connection {
   std::shared_ptr<link::multiplexer> daemon = std::make_shared<link::multiplexer>();
   io::stream client;
   io::stream server;
+  mutable io::task_group tasks;
 };
 
 task<> send_for_ever(link::stream_ptr peer) {
@@ -53,7 +54,7 @@ TEST_CASE("a forwarded connection ends at one side as it did at the other") {
     ends.server.close();
     CHECK((io::run(ends.client.read()).empty() && !ends.client.was_cut()));
   }
-  SECTION("by the server's reset, after its last words") {
+  SECTION("by the server's reset, after its last bytes") {
     io::run(ends.server.write("sorry"));
     ends.server.reset();
     CHECK(io::run(ends.client.read()) == "sorry");
@@ -71,10 +72,12 @@ TEST_CASE("a forwarded connection ends at one side as it did at the other") {
 
 TEST_CASE("uploads that keep the link full leave a new stream its turn") {
   const auto daemon = std::make_shared<link::multiplexer>();
-  for (int count = 0; count < 8; ++count) io::spawn(send_for_ever(daemon->open(link::large_window).value()));
   bool is_sent = false;
+  io::task_group tasks;
+  for (int count = 0; count < 8; ++count)
+    tasks.spawn("a test", send_for_ever(daemon->open(link::large_window).value()));
   io::run(io::sleep_for(1ms));
-  io::spawn(send_once(daemon->open(link::small_window).value(), &is_sent));
+  tasks.spawn("a test", send_once(daemon->open(link::small_window).value(), &is_sent));
   // In the order of their ids, it would come only after the uploads had used up their windows, some 30 rounds.
   for (int round = 0; round < 10 && !is_sent; ++round) {
     io::run(io::sleep_for(1ms));

@@ -139,8 +139,8 @@ TEST_CASE("a peer that breaks a rule of the link loses it") {
 TEST_CASE("the packets of interlink.v1 keep their bytes") {
   using namespace std::string_literals;
   both_ends ends;
-  const link::request asked{.what = link::request_type::exec, .name = "main", .command = {"id"}};
-  const auto opened = io::run(link::begin(ends.daemon, asked)).value();
+  const link::request request{.what = link::request_type::exec, .name = "main", .command = {"id"}};
+  const auto opened = io::run(link::begin(ends.daemon, request)).value();
   CHECK(ends.daemon->take_output() == "\0\0\0\4\0\0\0\1\0\x08\0\0\1\0\0\x39\0\0\0\1"s +
                                           R"({"what":"exec","name":"main","command":["id"],"after":{}})");
 }

@@ -6,6 +6,7 @@
 
 #include "common/io/files.hpp"
 #include "common/probe/prober.hpp"
+#include "support/loopback.hpp"
 #include "support/property.hpp"
 
 using namespace interlink;
@@ -108,8 +109,7 @@ TEST_CASE("a prober tries a check that errs three times, and leaves nothing behi
   io::run(reported.wait_until());
   CHECK(*tries == 3);
   running.reset();
-  io::run(io::sleep_for(1ms));
-  CHECK(tries.use_count() == 1);
+  CHECK(run_until([&] { return tries.use_count() == 1; }));
 }
 
 TEST_CASE("the daemon sends a request only to a port that the runner reports as the pod's") {
@@ -138,12 +138,27 @@ TEST_CASE("a check that throws ends neither the process nor its probe") {
     if (++tries == 1) throw std::runtime_error("a bug");
     return []() -> task<probe::outcome> { co_return probe::outcome{}; }();
   };
-  const auto note = [&](const journal::probe_results& found) {
+  const auto on_change = [&](const journal::probe_results& found) {
     is_ready = found.ready;
     reported.notify();
   };
   const probe::gate rules({.readiness = k8s::probe{.period = 3600}}, steady_now(), steady_now());
-  const probe::prober running(rules, {.check = throw_once, .on_change = note});
+  const probe::prober running(rules, {.check = throw_once, .on_change = on_change});
   io::run(reported.wait_until());
   CHECK((is_ready && tries == 2));
+}
+
+TEST_CASE("destroying a prober cancels the check that is under way") {
+  const auto held_by_check = std::make_shared<int>();
+  const auto hang = [](std::shared_ptr<int> /*held*/) -> task<probe::outcome> {  // NOLINT(performance-*)
+    co_await io::sleep_for(1h);
+    co_return probe::outcome{};
+  };
+  const auto check = [&](const k8s::handler& /*action*/, instant /*deadline*/) { return hang(held_by_check); };
+  {
+    const probe::gate rules({.readiness = k8s::probe{}}, steady_now(), steady_now());
+    const probe::prober running(rules, {.check = check});
+    REQUIRE(run_until([&] { return held_by_check.use_count() > 1; }));
+  }
+  CHECK(run_until([&] { return held_by_check.use_count() == 1; }));
 }

@@ -1,4 +1,5 @@
 #include "common/http_client/client.hpp"
+#include "common/io/task_group.hpp"
 #include "daemon/tls/connection.hpp"
 #include "support/loopback.hpp"
 #include "support/property.hpp"
@@ -25,7 +26,8 @@ TEST_CASE("a body that ends with its connection is whole only if that ends in or
       const auto client = std::make_shared<http_client::tls_connection>(caller);
       std::shared_ptr<io::connection> server;
       if (is_secure) {
-        io::spawn(accept_tls(accepted, &server));
+        io::task_group tasks;
+        tasks.spawn("a test", accept_tls(accepted, &server));
         REQUIRE(io::run(client->start_tls("127.0.0.1", http_client::trust::anyone)));
         // The client's last message of the handshake goes with its first write.
         io::run(client->write(""));

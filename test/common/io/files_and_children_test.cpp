@@ -7,6 +7,8 @@
 #include "common/io/child.hpp"
 #include "common/io/files.hpp"
 #include "common/io/stream.hpp"
+#include "common/io/task_group.hpp"
+#include "support/loopback.hpp"
 #include "support/scratch.hpp"
 
 using namespace interlink;
@@ -73,23 +75,40 @@ TEST_CASE("the start of a child does not strand the look-up of a name") {
     const auto outcome = co_await io::stream::connect("localhost", 0, steady_now() + 20s);
     if (outcome || !outcome.error().message.contains("look-up")) ++*count;
   };
-  for (int number = 0; number < 50; ++number) io::spawn(look_up(&answered));
+  io::task_group tasks;
+  for (int number = 0; number < 50; ++number) tasks.spawn("a test", look_up(&answered));
   run_script("true");
   for (const auto deadline = steady_now() + 21s; answered < 50 && steady_now() < deadline;) io::run(io::sleep_for(1ms));
   CHECK(answered == 50);
 }
 
 TEST_CASE("a crowd of waiters wakes in order, and lets other work in between") {
-  io::event news;
+  io::event changed;
   std::vector<int> order;
   const auto wait = [](io::event* awaited, std::vector<int>* woken, int number) -> task<> {
     if (co_await awaited->wait_until()) woken->push_back(number);
   };
-  for (int number = 0; number < 50; ++number) io::spawn(wait(&news, &order, number));
+  io::task_group tasks;
+  for (int number = 0; number < 50; ++number) tasks.spawn("a test", wait(&changed, &order, number));
   io::run(io::sleep_for(1ms));
-  news.notify_all();
+  changed.notify_all();
   io::run(io::yield());
   CHECK(order.size() < 25);
   while (order.size() < 50) io::run(io::yield());
   CHECK(std::ranges::is_sorted(order));
+}
+
+TEST_CASE("a command whose caller is cancelled is killed and reaped") {
+  int pid = 0;
+  io::run_options options;
+  options.on_output = [&pid](std::string_view line) { pid = to_number<int>(trim(line)).value_or(0); };
+  const auto run_it = [](io::command program, io::run_options how) -> task<> {
+    co_await io::run_command(std::move(program), std::move(how));
+  };
+  {
+    io::task_group tasks;
+    tasks.spawn("a test", run_it({.arguments = {"sh", "-c", "echo $$; exec sleep 600"}}, options));
+    REQUIRE(run_until([&] { return pid != 0; }));
+  }
+  CHECK(run_until([&] { return kill(pid, 0) != 0; }));
 }
