@@ -46,13 +46,19 @@ inline std::vector<pods::pod_status> statuses_of_job(const jobs::pod_spec& spec)
   return all;
 }
 
-inline void publish(const kubelet::bound_pod& pod, const json::object& shown, const pods::pod_status& status) {
-  const auto wanted = kubelet::status_to_show(pod, shown, status, "us", rehearsed_pod::noon);
-  const auto patch = to_text(kubelet::status_patch(pod.uid, shown, wanted));
-  expect(patch.size() < pod.shown.size() + pod.uid.size() + (1 << 20), "a status fits into its object");
-  expect(kubelet::status_to_show(pod, wanted, status, "us", rehearsed_pod::noon + one_second) == wanted,
+inline void publish(const kubelet::bound_pod& pod, const pods::pod_status& status) {
+  const auto desired = kubelet::status_to_publish(pod, pod.published, status, "us", rehearsed_pod::noon);
+  const auto patch = kubelet::status_patch(pod.uid, pod.published, desired);
+  const auto current_size = to_text(kubelet::to_json(pod.published)).size();
+  expect(to_text(patch).size() < current_size + pod.uid.size() + (1 << 20), "a status fits into its object");
+  expect(kubelet::status_to_publish(pod, desired, status, "us", rehearsed_pod::noon + one_second) == desired,
          "a status is written once");
-  (void)kubelet::event_generator().tell(pod, status);
+  // The patch names every member, so it reads as the object that it leaves.
+  const json::value patched(patch);
+  const auto stored = kubelet::read_published_status(field(patched, ""));
+  expect(kubelet::status_to_publish(pod, stored, status, "us", rehearsed_pod::noon + one_second) == stored,
+         "a status that has been read back is not written again");
+  (void)kubelet::event_generator().generate(pod, status);
 }
 
 /// Whether the pod could be planned. Throws `validation_error` if its identity or its status is not as the API server
@@ -60,7 +66,6 @@ inline void publish(const kubelet::bound_pod& pod, const json::object& shown, co
 inline bool take_through_every_phase(const json::value& document) {
   const field object(document, "pod");
   const auto pod = kubelet::read_bound_pod(object);
-  const auto shown = kubelet::owned_part(object);
   (void)try_parse([&] { return kubelet::raised_tolerations(object, 86400); });
 
   const auto admitted = admit(object);
@@ -73,10 +78,9 @@ inline bool take_through_every_phase(const json::value& document) {
     statuses.push_back(kubelet::status_after_failed_start(pod, admitted.error(), rehearsed_pod::noon));
   }
   for (const auto& status : statuses) {
-    publish(pod, shown, status);
-    publish(pod, shown, kubelet::final_status(pod, &status, "deleted", rehearsed_pod::noon));
-    if (kubelet::would_be_replaced(pod, status))
-      publish(pod, shown, kubelet::status_in_backoff(status, rehearsed_pod::noon));
+    publish(pod, status);
+    publish(pod, kubelet::final_status(pod, &status, "deleted", rehearsed_pod::noon));
+    if (kubelet::would_be_replaced(pod, status)) publish(pod, kubelet::status_in_backoff(status, rehearsed_pod::noon));
   }
   return admitted.has_value();
 }

@@ -164,11 +164,11 @@ result<> watch_reader::take(std::string_view line) {
   return version.transform([this](const std::string& reached) { version_ = reached; });
 }
 
-void follow(endpoint& server, std::string selector, watcher listener) {
+void list_and_watch(io::task_group& tasks, endpoint& server, std::string selector, watcher listener) {
   // The series is there from the start, so that a rate shows the first one.
   unreadable_count(listener.resource);
   auto subject = "following the " + listener.resource;
-  io::supervise(std::move(subject), [&server, selector = std::move(selector), listener = std::move(listener)] {
+  tasks.supervise(std::move(subject), [&server, selector = std::move(selector), listener = std::move(listener)] {
     return run_reflector(&server, selector, listener);
   });
 }

@@ -1,10 +1,11 @@
 #pragma once
 
+#include "common/io/task_group.hpp"
 #include "daemon/k8s_client/client.hpp"
 
 namespace interlink::k8s_client {
 
-/// Who is told of a collection's objects. If one of the two that take an object throws, that object is skipped, logged
+/// The handlers of a collection's objects. If one of the two that take an object throws, that object is skipped, logged
 /// and counted, and the list or watch goes on.
 struct watcher {
   std::string resource;  // such as "pods"
@@ -59,8 +60,8 @@ class watch_reader {
   std::string unread_;
 };
 
-/// Lists a resource of the core group and then watches it, through any outage, for as long as the loop runs.
+/// Lists a resource of the core group and then watches it, through any outage, as a task of `tasks`.
 /// `selector` is a field selector, or empty.
-void follow(endpoint& server, std::string selector, watcher listener);
+void list_and_watch(io::task_group& tasks, endpoint& server, std::string selector, watcher listener);
 
 }  // namespace interlink::k8s_client

@@ -3,30 +3,91 @@
 #include "daemon/frontends/kubelet/pods/login_syncer.hpp"
 #include "daemon/frontends/kubelet/pods/volume_syncer.hpp"
 #include "daemon/frontends/kubelet/server/server.hpp"
+#include "daemon/htcondor/schedd/condor_connection.hpp"
 
 namespace interlink::kubelet {
+namespace {
 
+constexpr duration volume_sending_timeout = 60s;
+
+/// What `registration` needs, from the real daemon.
+class daemon_node_backend final : public node_backend {
+ public:
+  explicit daemon_node_backend(const daemon_parts& parts)
+      : config_(&parts.config), pods_(&parts.pods), pool_(&parts.pool), tools_(&parts.tools) {}
+
+  task<capacity::description> describe_pool() override { return pool_->describe(); }
+  void set_lease_holder(pods::lease_holder holder) override { pods_->set_lease_holder(holder); }
+  task<result<>> remove_jobs_of(std::string instance) override {
+    // A copy, since a reload may come between two calls.
+    const auto access_points = config_->access_points;
+    for (const auto& each : access_points) {
+      auto removed = co_await schedd::remove_jobs_of(&tools_->of(each.name), instance, config_->node.name);
+      if (!removed) co_return removed;
+    }
+    co_return result<>();
+  }
+
+ private:
+  const config::settings* config_;
+  pods::service* pods_;
+  capacity::monitor* pool_;
+  condor::clients* tools_;
+};
+
+/// What `volume_syncer` needs, from the real daemon.
+class linked_volume_targets final : public volume_targets {
+ public:
+  linked_volume_targets(pod_controller& bound, links::link_server& links, login_syncer& logins)
+      : bound_(&bound), links_(&links), logins_(&logins) {}
+
+  [[nodiscard]] const bound_pod* find(const std::string& uid) const override { return bound_->find(uid); }
+  [[nodiscard]] bool has_link(const std::string& uid) const override { return links_->is_up(uid); }
+  void record_event(const std::string& uid, const event& happened) override { bound_->record_event(uid, happened); }
+  /// A runner that waits for fresh credentials goes on when it has its logins, so those come last.
+  void on_first_refresh(const std::string& uid) override { logins_->follow(uid); }
+
+  task<result<>> send_volume(std::string uid, std::string volume, std::string files) override {
+    const link::request request{.what = link::request_type::volume, .name = std::move(volume)};
+    const auto deadline = steady_now() + volume_sending_timeout;
+    const auto response = co_await links_->send_request(std::move(uid), request, std::move(files), deadline);
+    if (!response) co_return fail("the pod's runner does not answer", fault::unavailable);
+    if (!response->error_message.empty()) co_return fail(response->error_message, fault::unavailable);
+    co_return result<>();
+  }
+
+ private:
+  pod_controller* bound_;
+  links::link_server* links_;
+  login_syncer* logins_;
+};
+
+}  // namespace
+
+/// Each member uses only those before it.
 struct virtual_node::state {
   state(std::unique_ptr<k8s_client::endpoint> opened, const daemon_parts& parts)
       : server(std::move(opened)),
-        node(parts.config, *server, parts.pods, parts.pool, parts.tools, parts.instance),
+        backend(parts),
+        node(parts.config, *server, backend, parts.instance),
         bound(parts.config, *server, parts.pods, parts.links, node),
-        volumes(parts.config, *server, parts.pods, bound, parts.links),
         logins(parts.config, *server, parts.pods, bound, parts.links),
+        targets(bound, parts.links, logins),
+        volumes(parts.config, *server, targets),
         listener({&parts.config, &parts.pods, &parts.links}, *server, bound, parts.render_metrics) {
-    // A runner that waits for fresh credentials goes on when it has its logins, so those come last.
-    volumes.on_first_refresh = [this](const std::string& uid) { logins.follow(uid); };
     link_subscription = parts.links.on_link.subscribe([this, &pods = parts.pods](const std::string& uid) {
       const auto* const record = pods.find(uid);
-      if (record != nullptr && !record->pod().spec.node.empty()) volumes.follow(uid);
+      if (record != nullptr && !record->pod().spec.node.empty()) volumes.follow(uid, record->pod().spec.created);
     });
   }
 
   std::unique_ptr<k8s_client::endpoint> server;
+  daemon_node_backend backend;
   registration node;
   pod_controller bound;
-  volume_syncer volumes;
   login_syncer logins;
+  linked_volume_targets targets;
+  volume_syncer volumes;
   kubelet_server listener;
   subscription link_subscription;
 };

@@ -19,7 +19,7 @@ struct daemon_parts {
   std::function<std::string()> render_metrics;
 };
 
-/// The daemon's second front door. It lives as long as the loop runs.
+/// The frontend by which the daemon is a Kubernetes node: its Node and Lease, its pods, and the kubelet's port.
 class virtual_node {
  public:
   /// Fails if the credentials cannot be used. The API server need not be up.

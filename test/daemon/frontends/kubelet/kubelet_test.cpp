@@ -27,7 +27,7 @@ journal::snapshot any_snapshot(std::uint32_t attempt) {
   return state;
 }
 
-kubelet::desired_node wishes_for(const string_map& labels, std::string instance = "a") {
+kubelet::desired_node desired_with(const string_map& labels, std::string instance = "a") {
   json::object listed;
   for (const auto& [key, value] : labels) listed[key] = value;
   const json::object node{{"metadata", json::object{{"labels", listed}}}};
@@ -67,23 +67,23 @@ TEST_CASE("no pod starts that has ended, is being deleted, or may have run and m
       2000);
 }
 
-TEST_CASE("a status is written once, never goes back, and its events are told once") {
+TEST_CASE("a status is written once, never goes back, and its events are emitted once") {
   for_all([] {
     kubelet::bound_pod bound{.containers = {{.name = "main"}}, .restart = any_policy()};
     rehearsed_pod pod(bound.restart);
     kubelet::event_generator event_generator;
-    json::object shown;
+    kubelet::published_status published;
     std::int64_t restarts = 0;
     for (std::uint32_t attempt = 1, steps = 0; steps < 8 && !bound.is_terminal; ++steps) {
       if (toss()) ++attempt;
       pod.hear(any_snapshot(attempt));
       const auto status = pods::status_of(pod.fsm, {});
-      shown = kubelet::status_to_show(bound, shown, status, "us", pod.now += one_second);
-      RC_ASSERT(to_text(kubelet::status_to_show(bound, shown, status, "us", pod.now + one_second)) == to_text(shown));
-      event_generator.tell(bound, status);
-      RC_ASSERT(event_generator.tell(bound, status).empty());
+      published = kubelet::status_to_publish(bound, published, status, "us", pod.now += one_second);
+      RC_ASSERT((kubelet::status_to_publish(bound, published, status, "us", pod.now + one_second) == published));
+      event_generator.generate(bound, status);
+      RC_ASSERT(event_generator.generate(bound, status).empty());
 
-      const json::value whole(shown);
+      const json::value whole(kubelet::to_json(published));
       const field top(whole, "");
       const auto phase = top["phase"].text();
       RC_ASSERT(!bound.has_run || phase != "Pending");
@@ -109,11 +109,11 @@ TEST_CASE("a pod has a burst of events, and then one in five minutes") {
 TEST_CASE("an administrator's labels stay, and ours follow the settings") {
   for_all([] {
     const auto theirs = any_labels();
-    auto node = wishes_for(theirs).described.object.as_object();
+    auto node = desired_with(theirs).described.object.as_object();
     for (int reloads = 0; reloads < 3; ++reloads) {
       const auto ours = any_labels();
-      node = kubelet::with_our_settings(node, wishes_for(ours));
-      RC_ASSERT(to_text(kubelet::with_our_settings(node, wishes_for(ours))) == to_text(node));
+      node = kubelet::with_our_settings(node, desired_with(ours));
+      RC_ASSERT(to_text(kubelet::with_our_settings(node, desired_with(ours))) == to_text(node));
       auto expected = theirs;
       expected.insert(ours.begin(), ours.end());
       auto found = labels_of(node);
@@ -128,7 +128,7 @@ TEST_CASE("a Node's annotation of format 1 opens whole") {
   const auto owned = kubelet::ownership_of(field(node, ""));
   CHECK(stored::encode(owned) == field(node, "")["metadata"]["annotations"][kubelet::ownership_annotation].text());
 
-  const json::value taken = kubelet::with_our_settings(node.as_object(), wishes_for({}, "another"));
+  const json::value taken = kubelet::with_our_settings(node.as_object(), desired_with({}, "another"));
   CHECK((labels_of(node).contains("kubernetes.io/hostname") && !labels_of(taken).contains("kubernetes.io/hostname")));
   CHECK(kubelet::ownership_of(field(taken, "")).predecessors == strings{owned.instance});
 }
@@ -159,5 +159,5 @@ TEST_CASE("kubectl debug is told that its container will not run") {
   const auto object = parse_json(R"({"metadata":{"uid":"u","name":"n","namespace":"s"},
                                      "spec":{"ephemeralContainers":[{"name":"debugger"}]}})");
   const auto pod = kubelet::read_bound_pod(field(*object, ""));
-  CHECK(kubelet::event_generator().tell(pod, {}).at(0).reason == "UpdateNotApplied");
+  CHECK(kubelet::event_generator().generate(pod, {}).at(0).reason == "UpdateNotApplied");
 }

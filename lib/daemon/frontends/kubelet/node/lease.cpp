@@ -5,7 +5,7 @@ namespace {
 
 constexpr std::chrono::seconds lease_duration = 40s;
 /// Longer than a holder takes to renew. The two clocks need not agree, so its time stamp alone proves nothing.
-constexpr duration least_stillness = 15s;
+constexpr duration min_unchanged_time = 15s;
 constexpr std::string_view leases_path = "/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases";
 
 /// The API server takes exactly six fractional digits.
@@ -16,32 +16,32 @@ std::string micro_time(timestamp time) {
 
 }  // namespace
 
-bool lease::is_abandoned(const field& present) {
-  const auto version = present["metadata"]["resourceVersion"].text();
-  if (version != std::exchange(seen_version_, version)) seen_since_ = steady_now();
-  const std::chrono::seconds life(present["spec"]["leaseDurationSeconds"].number(lease_duration.count()));
-  const auto renewed = parse_time(present["spec"]["renewTime"].text()).value_or(0);
-  const auto stillness = steady_now() - seen_since_;
-  const bool has_expired = duration(wall_now() - renewed) > life || stillness > life;
-  return has_expired && stillness > least_stillness;
+bool lease_observer::is_abandoned(const field& lease, instant now, timestamp wall_time) {
+  const auto version = lease["metadata"]["resourceVersion"].text();
+  if (version != std::exchange(version_, version)) unchanged_since_ = now;
+  const std::chrono::seconds lifetime(lease["spec"]["leaseDurationSeconds"].number(lease_duration.count()));
+  const auto renewed = parse_time(lease["spec"]["renewTime"].text()).value_or(0);
+  const auto unchanged_for = now - unchanged_since_;
+  const bool has_expired = duration(wall_time - renewed) > lifetime || unchanged_for > lifetime;
+  return has_expired && unchanged_for > min_unchanged_time;
 }
 
 task<result<>> lease::renew(std::string node_uid) {
   const auto began = steady_now();
   const auto path = cat(leases_path, "/", node_);
-  const auto present = co_await api_.get(path);
-  const bool is_missing = !present && present.error().kind == fault::not_found;
-  // While the API server was away, the holder could not renew either.
-  if (!present) seen_version_.clear();
-  if (!present && !is_missing) co_return std::unexpected(present.error());
+  const auto current = co_await api_.get(path);
+  const bool is_missing = !current && current.error().kind == fault::not_found;
+  if (!current) observer_.reset();
+  if (!current && !is_missing) co_return std::unexpected(current.error());
 
   json::object metadata{{"name", node_}};
   const auto is_free = try_parse([&] {
     if (is_missing) return true;
-    const field top(*present, "");
+    const field top(*current, "");
     metadata["resourceVersion"] = top["metadata"]["resourceVersion"].required_text();
     const auto holder = top["spec"]["holderIdentity"].text();
-    if (holder.empty() || holder_.is_named(holder) || is_abandoned(top)) return true;
+    if (holder.empty() || holder_.is_named(holder)) return true;
+    if (observer_.is_abandoned(top, steady_now(), wall_now())) return true;
     is_anothers_ = true;
     held_until_ = {};
     throw validation_error(

@@ -14,6 +14,19 @@ struct holder_identity {
   [[nodiscard]] bool is_named(std::string_view holder) const { return holder == name() || holder == directory; }
 };
 
+/// Tells when another daemon has stopped renewing the Lease. No IO.
+class lease_observer {
+ public:
+  /// Takes each reading of a Lease that another holds. Throws `validation_error`.
+  bool is_abandoned(const field& lease, instant now, timestamp wall_time);
+  /// After a failed reading. While the API server was away, the holder could not renew either.
+  void reset() { version_.clear(); }
+
+ private:
+  std::string version_;
+  instant unchanged_since_;
+};
+
 /// The node's Lease, which is its heartbeat and also keeps a second daemon from being the same node.
 /// It is not given back at a stop, so that a restart finds it waiting.
 class lease {
@@ -28,15 +41,12 @@ class lease {
   [[nodiscard]] bool is_anothers() const { return is_anothers_; }
 
  private:
-  [[nodiscard]] bool is_abandoned(const field& present);
-
   k8s_client::client api_;
   std::string node_;
   holder_identity holder_;
   bool is_anothers_ = false;
   instant held_until_;
-  std::string seen_version_;  // of another's
-  instant seen_since_;
+  lease_observer observer_;
 };
 
 }  // namespace interlink::kubelet

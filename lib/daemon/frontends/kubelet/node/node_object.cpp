@@ -61,15 +61,15 @@ std::optional<field> condition_of(const field& node, std::string_view type) {
   return std::nullopt;
 }
 
-string_map wanted_labels(const desired_node& wishes, const ownership& owned) {
-  auto labels = field(wishes.described.object, "")["metadata"]["labels"].text_map();
-  labels.emplace("kubernetes.io/arch", wishes.architecture);
+string_map desired_labels(const desired_node& desired, const ownership& owned) {
+  auto labels = field(desired.described.object, "")["metadata"]["labels"].text_map();
+  labels.emplace("kubernetes.io/arch", desired.architecture);
   labels.emplace("kubernetes.io/role", "agent");
   labels.emplace("virtual-node.interlink/type", "virtual-kubelet");
   // A cloud's controller deletes a node for which it finds no machine, and its pods with it. These two can be told.
   labels.emplace("kubernetes.azure.com/managed", "false");
   labels.emplace("components.gke.io/gke-unmanaged-node", "true");
-  if (const auto& hardware = wishes.described.hardware_labels) {
+  if (const auto& hardware = desired.described.hardware_labels) {
     labels.insert(hardware->begin(), hardware->end());
     return labels;
   }
@@ -79,17 +79,17 @@ string_map wanted_labels(const desired_node& wishes, const ownership& owned) {
   return labels;
 }
 
-string_map wanted_taints(const desired_node& wishes, const ownership& owned) {
-  const field described(wishes.described.object, "");
-  auto taints = wishes.described.knows_taints ? taints_of(described) : owned.taints;
+string_map desired_taints(const desired_node& desired, const ownership& owned) {
+  const field described(desired.described.object, "");
+  auto taints = desired.described.knows_taints ? taints_of(described) : owned.taints;
   const auto is_interlinks = [](const auto& entry) { return entry.first.starts_with(cat(interlink_taint, ":")); };
-  if (wishes.default_taint && std::ranges::none_of(taints, is_interlinks))
+  if (desired.default_taint && std::ranges::none_of(taints, is_interlinks))
     taints[cat(interlink_taint, ":NoSchedule")] = "true";
 
   const auto outage = cat(outage_taint, ":NoSchedule");
   const auto schedd = condition_of(described, "Ready");
-  const auto answers = schedd ? (*schedd)["status"].text() : "Unknown";
-  const bool is_out = answers == "Unknown" ? owned.taints.contains(outage) : answers == "False";
+  const auto is_reachable = schedd ? (*schedd)["status"].text() : "Unknown";
+  const bool is_out = is_reachable == "Unknown" ? owned.taints.contains(outage) : is_reachable == "False";
   taints.erase(outage);
   if (is_out) taints[outage] = "";
   return taints;
@@ -111,7 +111,7 @@ bool is_former_collector_condition(const field& condition) {
 }
 
 /// The pool's conditions. A node that is not Ready has its pods evicted, so the schedd's state gets a type of its own.
-std::vector<json::object> wanted_conditions(const field& described) {
+std::vector<json::object> desired_conditions(const field& described) {
   std::vector<json::object> all;
   for (const auto& each : described["status"]["conditions"].items()) {
     all.push_back(each.value().as_object());
@@ -128,7 +128,7 @@ std::vector<json::object> wanted_conditions(const field& described) {
 json::array condition_list(const field& node, const field& described, timestamp now) {
   json::array list;
   strings our_types;
-  for (auto& ours : wanted_conditions(described)) {
+  for (auto& ours : desired_conditions(described)) {
     our_types.emplace_back(ours["type"].as_string());
     const auto before = condition_of(node, our_types.back());
     const bool is_unchanged = before && (*before)["status"].text() == ours["status"].as_string();
@@ -167,27 +167,27 @@ ownership ownership_of(const field& node) {
   return owned;
 }
 
-bool is_a_real_machine(const field& node) { return !node["status"]["nodeInfo"]["bootID"].text().empty(); }
+bool is_a_real_node(const field& node) { return !node["status"]["nodeInfo"]["bootID"].text().empty(); }
 
-json::object with_our_settings(const json::object& node, const desired_node& wishes) {
-  const json::value present_value(node);
-  const field present(present_value, "");
+json::object with_our_settings(const json::object& node, const desired_node& desired) {
+  const json::value current_value(node);
+  const field present(current_value, "");
   auto owned = ownership_of(present);
   auto labels = present["metadata"]["labels"].text_map();
   auto taints = taints_of(present);
-  owned.labels = reconcile(labels, owned.labels, wanted_labels(wishes, owned));
-  owned.taints = reconcile(taints, owned.taints, wanted_taints(wishes, owned));
+  owned.labels = reconcile(labels, owned.labels, desired_labels(desired, owned));
+  owned.taints = reconcile(taints, owned.taints, desired_taints(desired, owned));
 
-  const bool takes_over = !owned.instance.empty() && owned.instance != wishes.instance;
+  const bool takes_over = !owned.instance.empty() && owned.instance != desired.instance;
   if (takes_over && owned.predecessors.size() < max_predecessors) owned.predecessors.push_back(owned.instance);
   if (!takes_over)
-    std::erase_if(owned.predecessors, [&](const auto& each) { return std::ranges::contains(wishes.retired, each); });
-  std::erase(owned.predecessors, wishes.instance);
-  owned.instance = wishes.instance;
+    std::erase_if(owned.predecessors, [&](const auto& each) { return std::ranges::contains(desired.retired, each); });
+  std::erase(owned.predecessors, desired.instance);
+  owned.instance = desired.instance;
 
   // A resource stays ours until it has left the status, which is written apart.
   std::erase_if(owned.resources, [&](const std::string& name) { return !present["status"]["capacity"][name]; });
-  for (const auto& [name, amount] : field(wishes.described.object, "")["status"]["capacity"].members()) {
+  for (const auto& [name, amount] : field(desired.described.object, "")["status"]["capacity"].members()) {
     if (!std::ranges::contains(owned.resources, name)) owned.resources.push_back(name);
   }
   std::ranges::sort(owned.resources);
@@ -203,14 +203,14 @@ json::object with_our_settings(const json::object& node, const desired_node& wis
   return changed;
 }
 
-json::object with_our_status(const json::object& node, const desired_node& wishes, const strings& formerly_ours,
+json::object with_our_status(const json::object& node, const desired_node& desired, const strings& formerly_ours,
                              timestamp now) {
-  const json::value present_value(node);
-  const field present(present_value, "");
-  const field described(wishes.described.object, "");
+  const json::value current_value(node);
+  const field present(current_value, "");
+  const field described(desired.described.object, "");
   auto changed = node;
   auto& status = member_object(changed, "status");
-  const bool keeps_its_figures = !wishes.described.knows_figures && present["status"]["capacity"]["cpu"];
+  const bool keeps_its_figures = !desired.described.knows_figures && present["status"]["capacity"]["cpu"];
   for (const auto* list : {"capacity", "allocatable"}) {
     if (!keeps_its_figures) set_amounts(member_object(status, list), described["status"][list], formerly_ours);
   }
@@ -220,7 +220,7 @@ json::object with_our_status(const json::object& node, const desired_node& wishe
   status["conditions"] = condition_list(present, described, now);
   auto& info = member_object(status, "nodeInfo");
   info["operatingSystem"] = "linux";
-  info["architecture"] = wishes.architecture;
+  info["architecture"] = desired.architecture;
   info["osImage"] = "HTCondor pool";
   info["kubeletVersion"] = "v" INTERLINK_VERSION "+interlink-htcondor";
   return changed;

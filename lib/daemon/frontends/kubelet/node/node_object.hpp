@@ -24,21 +24,22 @@ BOOST_DESCRIBE_STRUCT(ownership, (), (version, instance, predecessors, labels, t
 ownership ownership_of(const field& node);
 
 /// Whether a kubelet on a real machine has registered it.
-bool is_a_real_machine(const field& node);
+bool is_a_real_node(const field& node);
 
+/// What the Node object is made from.
 struct desired_node {
   capacity::description described;
   std::string instance;
-  strings retired;  // the predecessors that have no jobs any more
-  bool default_taint = true;
+  strings retired;            // the predecessors that have no jobs any more
+  bool default_taint = true;  // whether it gets `interlink_taint`
   std::string architecture;
 };
 
 /// `node` with the labels, taints and ownership that it should have. What others have set stays.
-json::object with_our_settings(const json::object& node, const desired_node& wishes);
+json::object with_our_settings(const json::object& node, const desired_node& desired);
 
 /// `node` with the status that it should have. `formerly_ours` are the resources that may go.
-json::object with_our_status(const json::object& node, const desired_node& wishes, const strings& formerly_ours,
+json::object with_our_status(const json::object& node, const desired_node& desired, const strings& formerly_ours,
                              timestamp now);
 
 /// Whether they differ in more than the conditions' heartbeats and messages, which change all the time.

@@ -7,18 +7,17 @@
 #include "common/util/log.hpp"
 #include "common/util/metrics.hpp"
 #include "daemon/config/architecture.hpp"
-#include "daemon/htcondor/schedd/condor_connection.hpp"
 
 namespace interlink::kubelet {
 namespace {
 
 constexpr duration renewal_period = 10s;
 constexpr duration renewal_retry = 1s;
-constexpr duration wishes_period = 1s;
+constexpr duration desired_node_period = 1s;
 /// For what others do to the Node.
 constexpr duration node_poll_period = 10s;
 constexpr duration heartbeat_period = 5min;
-constexpr metrics::family tenure{"interlink_node_registered", "Whether this daemon holds its node's Lease."};
+constexpr metrics::family lease_held_metric{"interlink_node_registered", "Whether this daemon holds its node's Lease."};
 
 /// A copy of the data directory has the same instance, and a copy of its disk the same inode too. Only the directory's
 /// lock keeps two daemons apart, and that holds within one mounted file system of one running kernel.
@@ -30,7 +29,7 @@ holder_identity identity_of(const std::string& instance, const std::string& data
           .mount = to_hex(stable_hash(cat(boot, "/", status.st_dev)))};
 }
 
-/// A Node has one, so that of a mixed pool is the first that the site names.
+/// A Node has one, so that of a mixed pool is the first that the config names.
 std::string architecture_of(const config::settings& config) {
   const auto& listed = config.default_job().architectures;
   if (listed.empty()) return std::string(config::own_architecture.kubernetes_name);
@@ -38,20 +37,18 @@ std::string architecture_of(const config::settings& config) {
 }
 
 /// Changes when the Node should.
-std::string gist_of(const desired_node& wishes) {
-  auto node = with_our_status(with_our_settings({}, wishes), wishes, {}, 0);
+std::string fingerprint_of(const desired_node& desired) {
+  auto node = with_our_status(with_our_settings({}, desired), desired, {}, 0);
   for (auto& each : node["status"].at("conditions").as_array()) each.as_object().erase("message");
-  return cat(to_text(node), wishes.described.knows_figures ? "known" : "", join(wishes.retired, " "));
+  return cat(to_text(node), desired.described.knows_figures ? "known" : "", join(desired.retired, " "));
 }
 
 }  // namespace
 
-registration::registration(const config::settings& config, k8s_client::endpoint& server, pods::service& pods,
-                           capacity::monitor& pool, condor::clients& tools, std::string instance)
+registration::registration(const config::settings& config, k8s_client::endpoint& server, node_backend& backend,
+                           std::string instance)
     : config_(&config),
-      pods_(&pods),
-      pool_(&pool),
-      tools_(&tools),
+      backend_(&backend),
       instance_(std::move(instance)),
       path_("/api/v1/nodes/" + config.node.name),
       api_(server, 1),
@@ -59,10 +56,10 @@ registration::registration(const config::settings& config, k8s_client::endpoint&
 
 void registration::start() {
   set_lease_holder(pods::lease_holder::unread);
-  io::supervise("renewing the Lease", [this] { return keep_lease(); });
-  io::supervise("timing the Lease", [this] { return notice_expiry(); });
-  io::supervise("writing the Node", [this] { return keep_node(); });
-  io::supervise("removing an earlier data directory's jobs", [this] { return retire_predecessors(); });
+  tasks_.supervise("renewing the Lease", [this] { return run_lease_renewal(); });
+  tasks_.supervise("timing the Lease", [this] { return run_expiry_check(); });
+  tasks_.supervise("writing the Node", [this] { return run_node_updates(); });
+  tasks_.supervise("removing an earlier data directory's jobs", [this] { return retire_predecessors(); });
 }
 
 task<> registration::await_lease() {
@@ -75,28 +72,28 @@ std::string registration::error_message() const {
   return cat("this daemon is not the node ", config_->node.name, cause.empty() ? " yet" : ": ", cause);
 }
 
-void registration::note(std::string& last_error, const result<>& outcome) {
+void registration::log_new_error(std::string& last_error, const result<>& outcome) {
   const auto error_message = outcome ? "" : outcome.error().message;
   // The client has logged an outage already.
-  const bool is_news = !outcome && error_message != last_error && outcome.error().kind != fault::unavailable;
-  if (is_news) log::error(error_message);
+  const bool is_new = !outcome && error_message != last_error && outcome.error().kind != fault::unavailable;
+  if (is_new) log::error(error_message);
   last_error = error_message;
 }
 
 task<result<>> registration::check_that_it_is_virtual() {
   const auto present = co_await api_.get(path_);
   if (!present && present.error().kind != fault::not_found) co_return std::unexpected(present.error());
-  if (present && try_parse([&] { return is_a_real_machine(field(*present, "")); }).value_or(true))
+  if (present && try_parse([&] { return is_a_real_node(field(*present, "")); }).value_or(true))
     co_return fail(cat("Node.Name: ", config_->node.name, " is a real machine of the cluster"), fault::conflict);
   co_return result<>();
 }
 
-task<> registration::keep_lease() {
+task<> registration::run_lease_renewal() {
   for (;;) {
     result<> renewed;
     if (!lease_.is_held()) renewed = co_await check_that_it_is_virtual();
     if (renewed) renewed = co_await lease_.renew(node_uid_);
-    note(lease_error_, renewed);
+    log_new_error(lease_error_, renewed);
     // Whoever had the Lease in between may have left jobs, which the Node will tell.
     if (!renewed && !lease_.is_held()) is_registered_ = false;
     if (lease_.is_held()) {
@@ -110,7 +107,7 @@ task<> registration::keep_lease() {
 }
 
 /// A renewal that hangs can outlast the Lease.
-task<> registration::notice_expiry() {
+task<> registration::run_expiry_check() {
   for (;; co_await io::sleep_for(renewal_retry)) {
     const bool has_expired = lease_holder_ == pods::lease_holder::this_daemon && !lease_.is_held();
     if (has_expired) set_lease_holder(pods::lease_holder::unknown);
@@ -119,48 +116,48 @@ task<> registration::notice_expiry() {
 
 void registration::set_lease_holder(pods::lease_holder holder) {
   lease_holder_ = holder;
-  metrics::gauge(tenure) = holder == pods::lease_holder::this_daemon ? 1 : 0;
-  pods_->set_lease_holder(holder);
+  metrics::gauge(lease_held_metric) = holder == pods::lease_holder::this_daemon ? 1 : 0;
+  backend_->set_lease_holder(holder);
 }
 
-task<> registration::keep_node() {
-  std::string written_gist;
-  for (instant next_poll;; co_await changed_.wait_until(steady_now() + wishes_period)) {
+task<> registration::run_node_updates() {
+  std::string written_fingerprint;
+  for (instant next_poll;; co_await changed_.wait_until(steady_now() + desired_node_period)) {
     if (!lease_.is_held()) continue;
-    auto described = co_await pool_->describe();
+    auto described = co_await backend_->describe_pool();
     const bool wants_no_taints = config_->taints && config_->taints->empty();
-    desired_node wishes{std::move(described), instance_, retired_,
-                        config_->kubernetes->default_taint && !wants_no_taints, architecture_of(*config_)};
-    const auto gist = try_parse([&] { return gist_of(wishes); }).value_or("");
-    if (is_registered_ && gist == written_gist && steady_now() < next_poll) continue;
+    desired_node desired{std::move(described), instance_, retired_,
+                         config_->kubernetes->default_taint && !wants_no_taints, architecture_of(*config_)};
+    const auto fingerprint = try_parse([&] { return fingerprint_of(desired); }).value_or("");
+    if (is_registered_ && fingerprint == written_fingerprint && steady_now() < next_poll) continue;
 
-    const auto updated = co_await update_node(std::move(wishes));
+    const auto updated = co_await update_node(std::move(desired));
     // A conflict means only that another has written first.
-    if (updated || updated.error().kind != fault::conflict) note(node_error_, updated);
+    if (updated || updated.error().kind != fault::conflict) log_new_error(node_error_, updated);
     if (!updated) continue;
     if (!std::exchange(is_registered_, true)) log::info("this daemon is the node ", config_->node.name);
-    written_gist = gist;
+    written_fingerprint = fingerprint;
     next_poll = steady_now() + node_poll_period;
     changed_.notify_all();
   }
 }
 
-task<result<>> registration::update_node(desired_node wishes) {
+task<result<>> registration::update_node(desired_node desired) {
   auto present = co_await api_.get(path_);
   const bool is_missing = !present && present.error().kind == fault::not_found;
   if (is_missing) present = json::object{{"metadata", json::object{{"name", config_->node.name}}}};
-  auto settled = present.and_then([&](const json::value& node) {
+  auto configured = present.and_then([&](const json::value& node) {
     return try_parse([&] {
-      const auto changed = with_our_settings(node.as_object(), wishes);
-      return is_missing ? with_our_status(changed, wishes, {}, wall_now()) : changed;
+      const auto changed = with_our_settings(node.as_object(), desired);
+      return is_missing ? with_our_status(changed, desired, {}, wall_now()) : changed;
     });
   });
-  if (!settled) co_return std::unexpected(settled.error());
+  if (!configured) co_return std::unexpected(configured.error());
   if (is_missing) {
-    present = co_await api_.create("/api/v1/nodes", *settled);
+    present = co_await api_.create("/api/v1/nodes", *configured);
     status_written_ = steady_now();
-  } else if (*settled != present->as_object()) {
-    present = co_await api_.replace(path_, *settled);
+  } else if (*configured != present->as_object()) {
+    present = co_await api_.replace(path_, *configured);
   }
 
   const auto reported = present.and_then([&](const json::value& node) {
@@ -170,7 +167,7 @@ task<result<>> registration::update_node(desired_node wishes) {
       node_uid_ = top["metadata"]["uid"].text();
       predecessors_ = owned.predecessors;
       std::erase_if(retired_, [&](const std::string& each) { return !std::ranges::contains(predecessors_, each); });
-      return with_our_status(node.as_object(), wishes, owned.resources, wall_now());
+      return with_our_status(node.as_object(), desired, owned.resources, wall_now());
     });
   });
   if (!reported) co_return std::unexpected(reported.error());
@@ -187,12 +184,9 @@ task<> registration::retire_predecessors() {
     if (!holds_lease()) continue;
     for (const auto& former : strings(predecessors_)) {
       if (std::ranges::contains(retired_, former)) continue;
-      result<> removed;
-      for (const auto& entry : std::vector(config_->access_points)) {
-        if (removed) removed = co_await schedd::remove_jobs_of(&tools_->of(entry.name), former, config_->node.name);
-      }
+      auto removed = co_await backend_->remove_jobs_of(former);
       if (!removed) removed = fail(cat("cannot remove the jobs of instance ", former, ": ", removed.error().message));
-      note(error_message, removed);
+      log_new_error(error_message, removed);
       if (!removed) continue;
       log::warning("this node had the data directory ", former, " before; the jobs of that one have been removed");
       retired_.push_back(former);

@@ -1,24 +1,35 @@
 #pragma once
 
+#include "common/io/task_group.hpp"
 #include "daemon/frontends/kubelet/node/lease.hpp"
 #include "daemon/frontends/kubelet/node/node_object.hpp"
-#include "daemon/htcondor/tools/clients.hpp"
-#include "daemon/jobs/pods/service.hpp"
+#include "daemon/jobs/pods/lease_holder.hpp"
 
 namespace interlink::kubelet {
 
-/// Registers the Node, and keeps it and its Lease up to date. It lives as long as the loop runs.
+/// The rest of the daemon, as `registration` needs it.
+class node_backend {
+ public:
+  virtual ~node_backend() = default;
+
+  virtual task<capacity::description> describe_pool() = 0;
+  virtual void set_lease_holder(pods::lease_holder holder) = 0;
+  /// Removes this node's jobs of an earlier data directory, at every access point.
+  virtual task<result<>> remove_jobs_of(std::string instance) = 0;
+};
+
+/// Registers the Node, and keeps it and its Lease up to date.
 class registration {
  public:
-  registration(const config::settings& config, k8s_client::endpoint& server, pods::service& pods,
-               capacity::monitor& pool, condor::clients& tools, std::string instance);
+  registration(const config::settings& config, k8s_client::endpoint& server, node_backend& backend,
+               std::string instance);
 
   void start();
 
   /// Whether this daemon is the node, and so may start pods and write their statuses.
   [[nodiscard]] bool holds_lease() const { return is_registered_ && lease_.is_held(); }
   task<> await_lease();
-  /// Why it has none.
+  /// Why it does not hold the Lease; empty if it does.
   [[nodiscard]] std::string error_message() const;
 
   [[nodiscard]] const std::string& instance() const { return instance_; }
@@ -26,34 +37,33 @@ class registration {
   [[nodiscard]] bool has_predecessors() const { return !predecessors_.empty(); }
 
  private:
-  task<> keep_lease();
-  task<> notice_expiry();
+  task<> run_lease_renewal();
+  task<> run_expiry_check();
   void set_lease_holder(pods::lease_holder holder);
-  task<> keep_node();
+  task<> run_node_updates();
   task<result<>> check_that_it_is_virtual();
-  task<result<>> update_node(desired_node wishes);
+  task<result<>> update_node(desired_node desired);
   task<> retire_predecessors();
-  /// Logs a problem when it is new.
-  static void note(std::string& last_error, const result<>& outcome);
+  /// Logs an error when it is new.
+  static void log_new_error(std::string& last_error, const result<>& outcome);
 
   const config::settings* config_;
-  pods::service* pods_;
-  capacity::monitor* pool_;
-  condor::clients* tools_;
+  node_backend* backend_;
   std::string instance_;
-  std::string path_;
+  std::string path_;  // of the Node
   k8s_client::client api_;
   lease lease_;
 
   pods::lease_holder lease_holder_ = pods::lease_holder::unread;
   std::string node_uid_;
-  bool is_registered_ = false;
+  bool is_registered_ = false;  // the Node has been written since the Lease was taken
   instant status_written_;
-  strings predecessors_;
-  strings retired_;
+  strings predecessors_;  // see `ownership`
+  strings retired_;       // those of them whose jobs have been removed
   std::string lease_error_;
   std::string node_error_;
-  io::event changed_;
+  io::event changed_;  // the Lease or the registration
+  io::task_group tasks_;
 };
 
 }  // namespace interlink::kubelet

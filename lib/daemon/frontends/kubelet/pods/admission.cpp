@@ -8,7 +8,7 @@
 namespace interlink::kubelet {
 namespace {
 
-/// No machine is known yet, so the runner fills these in.
+/// No execute machine is known yet, so the runner fills these in.
 void mark_addresses(json::value& pod) {
   auto& status = pod.as_object()["status"];
   if (!status.is_object()) status.emplace_object();

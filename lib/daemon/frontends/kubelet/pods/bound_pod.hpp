@@ -1,14 +1,10 @@
 #pragma once
 
+#include "daemon/frontends/kubelet/status/published_status.hpp"
 #include "daemon/jobs/state/record.hpp"
 
 /// The daemon as a Kubernetes node. The API server is the truth about which pods should exist.
 namespace interlink::kubelet {
-
-/// Names the data directory that has taken the pod. It is written before there can be a job.
-inline constexpr std::string_view instance_annotation = "htcondor-job.vk.io/instance";
-inline constexpr std::string_view job_annotation = "htcondor-job.vk.io/job";
-inline constexpr std::string_view machine_annotation = "htcondor-job.vk.io/machine";
 
 /// What is kept of a Pod that is bound to this node. It holds nothing from its variables or volumes.
 struct bound_pod {
@@ -26,48 +22,44 @@ struct bound_pod {
   k8s::restart_policy restart = k8s::restart_policy::always;
   std::vector<std::pair<std::string, k8s::restart_policy>> container_restarts;  // of those that have their own
   strings pull_secrets;
-  int deadline = 0;
+  int deadline = 0;                   // activeDeadlineSeconds; 0 if it has none
   std::optional<int> deletion_grace;  // present once it is being deleted
   shared_text closed_gates;           // why its readiness gates keep it from being ready
   std::uint64_t metadata_hash = 0;    // of its labels and annotations, if a volume shows any
   bool has_ephemeral_containers = false;
 
-  // What the API server shows of it.
+  // Its status on the API server, and what `set_published` derives from that.
   timestamp start_time = 0;
   bool has_run = false;
   bool is_terminal = false;
   bool has_job = false;
   shared_text taken_by;  // an instance, which may have given it a job
-  std::string shown;     // `owned_part`, as text
+  published_status published;
 };
 
-/// Throws `validation_error` only if it cannot tell which pod that is, or what the API server shows of it.
+/// Throws `validation_error` only if it cannot tell which pod that is, or what its status is.
 bound_pod read_bound_pod(const field& pod);
 /// The container's own, or else the pod's.
 k8s::restart_policy restart_policy_of(const bound_pod& pod, std::string_view container);
-/// All that this node writes, in the form that `status_to_show` gives: conditions are keyed by their type, the
-/// annotations stand beside the status, and nothing is empty. Throws `validation_error`.
-json::object owned_part(const field& pod);
-
-/// Drops what is null or empty, as the API server mostly does.
-void prune(json::object& object);
+void set_published(bound_pod& pod, published_status status);
 
 /// What the daemon knows of a bound pod, beside what the API server says.
 struct local_knowledge {
-  std::string_view instance;
-  bool has_record = false;
-  bool has_result = false;
-  bool is_stopping = false;
+  std::string_view instance;         // names this data directory
+  bool has_record = false;           // the pod service has the pod
+  bool has_result = false;           // its record has succeeded or failed
+  bool is_stopping = false;          // its record has been deleted, with the present grace period
   bool was_dropped = false;          // it had a record, which has been deleted or damaged
   bool predecessor_lingers = false;  // an earlier data directory's jobs may still be in a queue
-  bool may_have_unlisted_job =
-      false;  // a queue has not been read yet, and the data directory may be older than its jobs
+  /// A queue has not been read yet, and the data directory may be older than its jobs.
+  bool may_have_unlisted_job = false;
 };
 
+/// What a sync of the pod is to do.
 enum class step : std::uint8_t {
   none,
   start,
-  show,     // its record's status
+  publish,  // its record's status
   stop,     // its job
   give_up,  // fail it, since it may have run and nothing is known of that
   release,  // its containers have stopped, so its object may go

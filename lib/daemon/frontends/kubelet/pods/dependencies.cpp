@@ -12,17 +12,17 @@ constexpr std::size_t max_fetched_bytes = 48 << 20;
 constexpr std::size_t max_objects_of_a_pod = 500;
 constexpr std::size_t max_tokens_of_a_pod = 100;
 
-struct wanted_token {
+struct token_request {
   k8s::token_place place;
   json::object request;
 };
 
-std::vector<wanted_token> tokens_of(const field& pod, const std::vector<field>& volumes) {
+std::vector<token_request> tokens_of(const field& pod, const std::vector<field>& volumes) {
   const json::object bound{{"apiVersion", "v1"},
                            {"kind", "Pod"},
                            {"name", pod["metadata"]["name"].text()},
                            {"uid", pod["metadata"]["uid"].text()}};
-  std::vector<wanted_token> all;
+  std::vector<token_request> all;
   for (const auto& volume : volumes) {
     for (const auto& part : volume["projected"]["sources"].items()) {
       const auto source = part["serviceAccountToken"];
@@ -42,9 +42,9 @@ std::vector<wanted_token> tokens_of(const field& pod, const std::vector<field>& 
 void add_pull_secret(const std::string& name, const string_map& entries, pull_logins& found) {
   const bool is_dockercfg = !entries.contains(".dockerconfigjson");
   const auto text = entries.find(is_dockercfg ? ".dockercfg" : ".dockerconfigjson");
-  const auto called = "the Secret " + quote(name);
-  if (text == entries.end()) return found.errors.push_back(called + " has no key .dockerconfigjson");
-  auto logins = config::parse_docker_config(text->second, called, found.errors, is_dockercfg);
+  const auto subject = "the Secret " + quote(name);
+  if (text == entries.end()) return found.errors.push_back(subject + " has no key .dockerconfigjson");
+  auto logins = config::parse_docker_config(text->second, subject, found.errors, is_dockercfg);
   if (!logins) return found.errors.push_back(logins.error().message);
   found.logins.merge(*logins);
 }
@@ -85,18 +85,18 @@ task<result<issued_tokens>> request_tokens(k8s_client::client* api, field pod, s
   issued_tokens issued;
   for (const auto& each : *wanted) {
     const auto now = wall_now();
-    const auto answer = co_await api->create(path, each.request);
-    const auto life = answer.and_then([&](const json::value& document) {
+    const auto response = co_await api->create(path, each.request);
+    const auto lifetime = response.and_then([&](const json::value& document) {
       return try_parse([&] {
         const field top(document, "");
         issued.by_place[each.place] = top["status"]["token"].required_text();
         return std::chrono::seconds(top["spec"]["expirationSeconds"].number(3600, 0, INT64_MAX));
       });
     });
-    if (!life)
-      co_return fail(cat("cannot get a token of ", quote(account), ": ", life.error().message), fault::unavailable);
-    const duration good_for = std::min<std::chrono::seconds>(*life / 5 * 4, 24h);
-    issued.renew_at = std::min(issued.renew_at, now + good_for.count());
+    if (!lifetime)
+      co_return fail(cat("cannot get a token of ", quote(account), ": ", lifetime.error().message), fault::unavailable);
+    const duration renew_after = std::min<std::chrono::seconds>(*lifetime / 5 * 4, 24h);
+    issued.renew_at = std::min(issued.renew_at, now + renew_after.count());
   }
   co_return issued;
 }

@@ -40,14 +40,14 @@ pods::pod_status status_after_failed_start(const bound_pod& pod, const error& ca
   return waiting_status(pod, lacks_a_variable ? "CreateContainerConfigError" : "ContainerCreating", why);
 }
 
-timestamp replacement_backoff::note_failure(const bound_pod& pod, timestamp now) {
+timestamp replacement_backoff::record_failure(const bound_pod& pod, timestamp now) {
   const bool has_lasted = pod.start_time != 0 && now >= pod.start_time + replacement_reset_after;
   if (has_lasted) return now;
   std::erase_if(by_controller_, [now](const auto& each) { return now > each.second.last + replacement_reset_after; });
   auto& failures = by_controller_.try_emplace(pod.controller, now, now).first->second;
-  const auto shown_at = now + std::clamp<timestamp>(now - failures.first, 0, max_replacement_delay);
-  failures.last = std::max(failures.last, shown_at);
-  return shown_at;
+  const auto publish_at = now + std::clamp<timestamp>(now - failures.first, 0, max_replacement_delay);
+  failures.last = std::max(failures.last, publish_at);
+  return publish_at;
 }
 
 bool would_be_replaced(const bound_pod& pod, const pods::pod_status& status) {

@@ -4,11 +4,11 @@
 
 #include "daemon/frontends/kubelet/status/status.hpp"
 
-/// When a pod is shown as Failed. Most controllers replace such a pod at once, with no back-off, so a cause that lasts
-/// would fill the cluster with pods. No IO.
+/// When a pod is published as Failed. Most controllers replace such a pod at once, with no back-off, so a cause that
+/// lasts would fill the cluster with pods. No IO.
 namespace interlink::kubelet {
 
-/// Whether a start would fail again for as long as the pod and the site's settings stay as they are.
+/// Whether a start would fail again for as long as the pod and the config stay as they are.
 bool is_refusal(const error& cause);
 /// Whether the pod waits for a ConfigMap, a Secret or a key that one of its volumes names.
 bool lacks_a_volume(const error& cause);
@@ -16,12 +16,12 @@ bool lacks_a_volume(const error& cause);
 pods::pod_status status_after_failed_start(const bound_pod& pod, const error& cause, timestamp now);
 
 /// Slows down a controller whose pods keep failing for a cause outside their containers, such as a hold or a removal
-/// of each job. The first failure shows at once. Each later one waits as long as the series has lasted, up to five
-/// minutes, which is how a kubelet's CrashLoopBackOff grows.
+/// of each job. The first failure is published at once. Each later one waits as long as the series has lasted, up to
+/// five minutes, which is how a kubelet's CrashLoopBackOff grows.
 class replacement_backoff {
  public:
-  /// From when on the pod's failure may be shown. Ask once for each pod.
-  timestamp note_failure(const bound_pod& pod, timestamp now);
+  /// From when on the pod's failure may be published. Ask once for each pod.
+  timestamp record_failure(const bound_pod& pod, timestamp now);
 
  private:
   struct series {
@@ -34,7 +34,7 @@ class replacement_backoff {
 
 /// Whether `replacement_backoff` applies to the pod in this state.
 bool would_be_replaced(const bound_pod& pod, const pods::pod_status& status);
-/// What a failed pod shows until then: its containers wait, with the cause.
+/// The status of a failed pod until then: its containers wait, with the cause.
 pods::pod_status status_in_backoff(pods::pod_status failed, timestamp until);
 
 }  // namespace interlink::kubelet

@@ -38,7 +38,7 @@ login_syncer::login_syncer(const config::settings& config, k8s_client::endpoint&
       syncs_(max_login_syncs, [this](std::string uid) { return sync(std::move(uid)); }) {}
 
 void login_syncer::start() {
-  io::supervise("polling pull secrets", [this] { return poll(); });
+  tasks_.supervise("polling pull secrets", [this] { return poll(); });
 }
 
 void login_syncer::follow(const std::string& uid) {
@@ -81,12 +81,12 @@ task<> login_syncer::sync(std::string uid) {
   auto logins = stored::encode(logins_of(record->pod().spec, own->logins, *config_));
   const auto hash = stable_hash(logins);
   if (before.sent == hash) co_return;
-  const link::request asked{.what = link::request_type::logins};
-  // A runner of an earlier release answers with a problem, and would do so again.
-  const auto answer =
-      co_await links_->send_request(uid, asked, std::move(logins), steady_now() + login_sending_timeout);
+  const link::request request{.what = link::request_type::logins};
+  // A runner that responds with an error would do so again, so any response counts.
+  const auto response =
+      co_await links_->send_request(uid, request, std::move(logins), steady_now() + login_sending_timeout);
   const auto after = by_uid_.find(uid);
-  if (answer && after != by_uid_.end() && after->second.link == before.link) after->second.sent = hash;
+  if (response && after != by_uid_.end() && after->second.link == before.link) after->second.sent = hash;
 }
 
 }  // namespace interlink::kubelet

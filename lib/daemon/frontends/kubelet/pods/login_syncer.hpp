@@ -1,12 +1,12 @@
 #pragma once
 
+#include "common/io/task_group.hpp"
 #include "daemon/frontends/kubelet/pods/pod_controller.hpp"
 
 namespace interlink::kubelet {
 
 /// Sends runners the logins for their pulls, since those in a plan can be corrected, or expire, while the job waits.
 /// A pod's imagePullSecrets are read when its link comes up, and again for as long as a container waits.
-/// It lives as long as the loop runs.
 class login_syncer {
  public:
   login_syncer(const config::settings& config, k8s_client::endpoint& server, pods::service& pods, pod_controller& bound,
@@ -34,6 +34,7 @@ class login_syncer {
   std::unordered_map<std::string, linked_pod> by_uid_;
   std::uint64_t links_seen_ = 0;
   io::work_queue syncs_;
+  io::task_group tasks_;
 };
 
 }  // namespace interlink::kubelet

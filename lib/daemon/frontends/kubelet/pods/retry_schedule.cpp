@@ -5,21 +5,21 @@ namespace interlink::kubelet {
 void retry_schedule::set(const std::string& namespace_name, const std::string& uid, instant due) {
   cancel(uid);
   by_uid_[uid] = {namespace_name, due};
-  by_space_[namespace_name].emplace(due, uid);
+  by_namespace_[namespace_name].emplace(due, uid);
 }
 
 void retry_schedule::cancel(const std::string& uid) {
   const auto removed = by_uid_.extract(uid);
   if (!removed) return;
   const auto& [namespace_name, due] = removed.mapped();
-  auto& waiting = by_space_.at(namespace_name);
+  auto& waiting = by_namespace_.at(namespace_name);
   waiting.erase({due, uid});
-  if (waiting.empty()) by_space_.erase(namespace_name);
+  if (waiting.empty()) by_namespace_.erase(namespace_name);
 }
 
 strings retry_schedule::take_due(instant now) {
   strings taken;
-  for (const auto& [namespace_name, waiting] : by_space_) {
+  for (const auto& [namespace_name, waiting] : by_namespace_) {
     const auto& [due, uid] = *waiting.begin();
     if (due <= now) taken.push_back(uid);
   }

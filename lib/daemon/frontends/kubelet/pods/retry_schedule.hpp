@@ -27,7 +27,7 @@ class retry_schedule {
   };
 
   std::unordered_map<std::string, entry> by_uid_;
-  std::map<std::string, std::set<std::pair<instant, std::string>>> by_space_;  // none is empty
+  std::map<std::string, std::set<std::pair<instant, std::string>>> by_namespace_;  // none is empty
 };
 
 }  // namespace interlink::kubelet

@@ -11,17 +11,17 @@ std::string variable_name(std::string_view name) {
   return upper;
 }
 
-std::pair<std::string, std::string> place_of(const field& service) {
+std::pair<std::string, std::string> service_key(const field& service) {
   return {service["metadata"]["namespace"].text(), service["metadata"]["name"].text()};
 }
 
-std::string essentials_of(const field& service) {
+std::string trimmed_service(const field& service) {
   // What cannot be read is to show now, and not at the start of some pod.
   (void)variables_of_service(service);
   json::object spec{{"clusterIP", service["spec"]["clusterIP"].text()}};
   if (const auto ports = service["spec"]["ports"]) spec["ports"] = ports.value();
   return to_text(
-      json::object{{"metadata", json::object{{"name", place_of(service).second}}}, {"spec", std::move(spec)}});
+      json::object{{"metadata", json::object{{"name", service_key(service).second}}}, {"spec", std::move(spec)}});
 }
 
 }  // namespace
@@ -58,14 +58,14 @@ void services::start(k8s_client::endpoint& server) {
     has_listed_ = true;
   };
   listener.on_object = [this](const field& service, bool is_listed) {
-    const auto place = place_of(service);
+    const auto key = service_key(service);
     // One that cannot be read stays as it was last known.
-    if (is_listed && known_.contains(place)) listed_[place] = known_.at(place);
-    auto essentials = essentials_of(service);
-    (is_listed ? listed_ : known_)[place] = std::move(essentials);
+    if (is_listed && known_.contains(key)) listed_[key] = known_.at(key);
+    auto trimmed = trimmed_service(service);
+    (is_listed ? listed_ : known_)[key] = std::move(trimmed);
   };
-  listener.on_deletion = [this](const field& service) { known_.erase(place_of(service)); };
-  k8s_client::follow(server, "", std::move(listener));
+  listener.on_deletion = [this](const field& service) { known_.erase(service_key(service)); };
+  k8s_client::list_and_watch(tasks_, server, "", std::move(listener));
 }
 
 string_map services::variables_for(const std::string& namespace_name, bool links) const {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "common/io/task_group.hpp"
 #include "daemon/k8s_client/watch.hpp"
 
 namespace interlink::kubelet {
@@ -7,7 +8,7 @@ namespace interlink::kubelet {
 /// The variables by which a pod finds a Service, such as NAME_SERVICE_HOST. None if it has no cluster IP.
 string_map variables_of_service(const field& service);
 
-/// Follows the cluster's Services. It lives as long as the loop runs.
+/// Follows the cluster's Services.
 class services {
  public:
   void start(k8s_client::endpoint& server);
@@ -18,11 +19,12 @@ class services {
 
  private:
   /// By namespace and name. Each is kept as the JSON of the few fields that count.
-  using by_place = std::map<std::pair<std::string, std::string>, std::string>;
+  using by_name = std::map<std::pair<std::string, std::string>, std::string>;
 
-  by_place known_;
-  by_place listed_;
+  by_name known_;
+  by_name listed_;  // by a list that is under way
   bool has_listed_ = false;
+  io::task_group tasks_;
 };
 
 }  // namespace interlink::kubelet

@@ -7,8 +7,6 @@ namespace {
 
 /// What the API server's admission plugin DefaultTolerationSeconds gives.
 constexpr int default_toleration_seconds = 300;
-/// A pod's start comes first, and one that ends sooner costs no call.
-constexpr duration first_raise_delay = 3s;
 constexpr duration raise_spacing = 20ms;
 constexpr duration raise_idle_pause = 250ms;
 constexpr duration raise_retry_in_an_outage = 10s;
@@ -36,18 +34,18 @@ std::optional<json::array> raised_tolerations(const field& pod, int seconds) {
 }
 
 void toleration_raiser::start() {
-  io::supervise("raising tolerations", [this] { return run(); });
+  tasks_.supervise("raising tolerations", [this] { return run(); });
 }
 
-void toleration_raiser::note(const bound_pod& pod, const field& object) {
+void toleration_raiser::update(const bound_pod& pod, const field& object) {
   if (pod.is_terminal || pod.deletion_grace) return forget(pod.uid);
   const auto raised = try_parse([&] { return raised_tolerations(object, seconds_); });
-  if (!raised) on_failure_(pod.uid, raised.error().message);
+  if (!raised) report_failure(pod.uid, raised.error().message);
   if (!raised || !*raised) return forget(pod.uid);
 
   const auto [place, is_new] = by_uid_.try_emplace(pod.uid, pod.namespace_name, pod.name);
   place->second.tolerations = to_text(**raised);
-  if (is_new) schedule_.set(pod.namespace_name, pod.uid, steady_now() + first_raise_delay);
+  if (is_new) schedule_.set(pod.namespace_name, pod.uid, steady_now() + delay_);
 }
 
 void toleration_raiser::forget(const std::string& uid) {
@@ -55,9 +53,14 @@ void toleration_raiser::forget(const std::string& uid) {
   schedule_.cancel(uid);
 }
 
+void toleration_raiser::report_failure(const std::string& uid, const std::string& why) {
+  emit_(uid,
+        {true, "TolerationsNotRaised", "Kubernetes will evict the pod if the daemon is away for five minutes: " + why});
+}
+
 task<> toleration_raiser::run() {
   for (;;) {
-    co_await node_->await_lease();
+    co_await await_lease_();
     const auto due = schedule_.take_due(steady_now());
     if (due.empty()) co_await io::sleep_for(raise_idle_pause);
     for (const auto& uid : due) {
@@ -82,7 +85,7 @@ task<> toleration_raiser::raise(std::string uid) {
   if (is_overtaken || patched.error().kind == fault::unavailable)
     co_return schedule_.set(pending.namespace_name, uid, now + raise_retry_in_an_outage);
   schedule_.set(pending.namespace_name, uid, now + raise_retry_after_a_refusal);
-  if (!std::exchange(by_uid_.at(uid).has_failed, true)) on_failure_(uid, patched.error().message);
+  if (!std::exchange(by_uid_.at(uid).has_failed, true)) report_failure(uid, patched.error().message);
   if (now < quiet_until_) co_return;
   quiet_until_ = now + raise_retry_after_a_refusal;
   log::warning("pod ", uid,

@@ -1,8 +1,9 @@
 #pragma once
 
-#include "daemon/frontends/kubelet/node/registration.hpp"
+#include "common/io/task_group.hpp"
 #include "daemon/frontends/kubelet/pods/bound_pod.hpp"
 #include "daemon/frontends/kubelet/pods/retry_schedule.hpp"
+#include "daemon/frontends/kubelet/status/event_generator.hpp"
 #include "daemon/k8s_client/client.hpp"
 
 namespace interlink::kubelet {
@@ -12,17 +13,25 @@ namespace interlink::kubelet {
 std::optional<json::array> raised_tolerations(const field& pod, int seconds);
 
 /// Raises them on the node's pods, in the background. Jobs run on without the daemon, but Kubernetes evicts their pods
-/// when these tolerations run out. It lives as long as the loop runs.
+/// when these tolerations run out.
 class toleration_raiser {
  public:
-  using failure_sink = std::function<void(const std::string& uid, const std::string& why)>;
+  using event_sink = std::function<void(const std::string& uid, const event& happened)>;
+  /// A pod's start comes first, and one that ends sooner costs no call.
+  static constexpr duration usual_delay = 3s;
 
-  toleration_raiser(k8s_client::endpoint& server, registration& node, int seconds, failure_sink on_failure)
-      : api_(server, 1), node_(&node), seconds_(seconds), on_failure_(std::move(on_failure)) {}
+  /// `await_lease` returns once this daemon is the node.
+  toleration_raiser(k8s_client::endpoint& server, int seconds, std::function<task<>()> await_lease, event_sink emit,
+                    duration delay = usual_delay)
+      : api_(server, 1),
+        seconds_(seconds),
+        await_lease_(std::move(await_lease)),
+        emit_(std::move(emit)),
+        delay_(delay) {}
 
   void start();
   /// Takes each new version of a pod, as it has been read and as it came.
-  void note(const bound_pod& pod, const field& object);
+  void update(const bound_pod& pod, const field& object);
   void forget(const std::string& uid);
 
  private:
@@ -30,19 +39,22 @@ class toleration_raiser {
     shared_text namespace_name;
     std::string name;
     shared_text tolerations;  // as JSON
-    bool has_failed = false;
+    bool has_failed = false;  // and the pod has had its event
   };
 
   task<> run();
   task<> raise(std::string uid);
+  void report_failure(const std::string& uid, const std::string& why);
 
   k8s_client::client api_;
-  registration* node_;
   int seconds_;
-  failure_sink on_failure_;
+  std::function<task<>()> await_lease_;
+  event_sink emit_;
+  duration delay_;
   std::unordered_map<std::string, pending_patch> by_uid_;
   retry_schedule schedule_;
   instant quiet_until_;  // the log gets one failure in a while, since a missing right fails every pod
+  io::task_group tasks_;
 };
 
 }  // namespace interlink::kubelet

@@ -1,5 +1,7 @@
 #include "daemon/frontends/kubelet/pods/volume_syncer.hpp"
 
+#include "common/util/log.hpp"
+#include "daemon/frontends/kubelet/pods/admission.hpp"
 #include "daemon/frontends/kubelet/pods/dependencies.hpp"
 #include "daemon/planner/resolve.hpp"
 #include "daemon/planner/volumes.hpp"
@@ -9,7 +11,6 @@ namespace {
 
 constexpr duration polling_period = 10s;
 constexpr duration between_polls = 50ms;
-constexpr duration volume_sending_limit = 60s;
 /// A pod that ends sooner than this after it was planned costs no call.
 constexpr timestamp plan_is_fresh_for = 10 * one_second;
 constexpr timestamp refresh_retry = 10 * one_second;
@@ -49,38 +50,34 @@ void blank_tokens(const field& volume, k8s::pod_inputs& inputs) {
 
 }  // namespace
 
-volume_syncer::volume_syncer(const config::settings& config, k8s_client::endpoint& server, pods::service& pods,
-                             pod_controller& bound, links::link_server& links)
+volume_syncer::volume_syncer(const config::settings& config, k8s_client::endpoint& server, volume_targets& targets)
     : config_(&config),
       server_(&server),
-      pods_(&pods),
-      bound_(&bound),
-      links_(&links),
+      targets_(&targets),
       api_(server, 2),
       refreshes_(max_refreshes_at_once, [this](std::string uid) { return refresh(std::move(uid)); }) {}
 
 void volume_syncer::start() {
-  io::supervise("looking for volumes that are due", [this] { return keep_looking(); });
-  io::supervise("polling ConfigMaps and Secrets", [this] { return poll_objects(); });
+  tasks_.supervise("looking for volumes that are due", [this] { return run_resync(); });
+  tasks_.supervise("polling ConfigMaps and Secrets", [this] { return poll_objects(); });
 }
 
 /// The runner may be that of a new attempt, which has only what the plan had.
-void volume_syncer::follow(const std::string& uid) {
-  const auto* const record = pods_->find(uid);
-  if (record == nullptr || !config_->runtime.export_pod_data) return on_first_refresh(uid);
-  const auto due = record->pod().spec.created + plan_is_fresh_for;
+void volume_syncer::follow(const std::string& uid, timestamp planned_at) {
+  if (!config_->runtime.export_pod_data) return targets_->on_first_refresh(uid);
+  const auto due = planned_at + plan_is_fresh_for;
   const bool is_stale = due <= wall_now();
   by_uid_[uid] = {.link = ++links_seen_, .awaits_first_refresh = is_stale, .due = due};
   if (is_stale) return refreshes_.add(uid);
-  on_first_refresh(uid);
+  targets_->on_first_refresh(uid);
 }
 
-task<> volume_syncer::keep_looking() {
+task<> volume_syncer::run_resync() {
   for (;; co_await io::sleep_for(1s)) {
-    std::erase_if(by_uid_, [this](const auto& entry) { return !links_->is_up(entry.first); });
+    std::erase_if(by_uid_, [this](const auto& entry) { return !targets_->has_link(entry.first); });
     const auto now = wall_now();
     for (const auto& [uid, pod] : by_uid_) {
-      const auto* const object = bound_->find(uid);
+      const auto* const object = targets_->find(uid);
       const bool has_new_metadata =
           object != nullptr && !pod.volumes.empty() && object->metadata_hash != pod.metadata_hash;
       if (now >= pod.due || has_new_metadata) refreshes_.add(uid);
@@ -90,22 +87,22 @@ task<> volume_syncer::keep_looking() {
 
 task<> volume_syncer::poll_objects() {
   for (;; co_await io::sleep_for(polling_period)) {
-    std::map<object_place, strings> users;
+    std::map<namespaced_object, strings> users;
     for (const auto& [uid, pod] : by_uid_) {
-      const auto* const object = bound_->find(uid);
+      const auto* const object = targets_->find(uid);
       if (object == nullptr) continue;
       for (const auto& [name, hash] : pod.objects) users[{object->namespace_name, name}].push_back(uid);
     }
     for (const auto& [place, uids] : users) {
       const std::set names{place.second};
-      const auto present = co_await fetch_objects(&api_, place.first, names);
-      const auto hash = present ? hash_of(*present, place.second) : 0;
+      const auto fetched = co_await fetch_objects(&api_, place.first, names);
+      const auto hash = fetched ? hash_of(*fetched, place.second) : 0;
       for (const auto& uid : uids) {
         const auto pod = by_uid_.find(uid);
         if (pod == by_uid_.end() || !pod->second.objects.contains(place.second)) continue;
-        const bool has_changed = present && pod->second.objects.at(place.second) != hash;
-        // The refresh will fail as well, and tell the pod.
-        const bool cannot_be_read = !present && !server_->is_failing();
+        const bool has_changed = fetched && pod->second.objects.at(place.second) != hash;
+        // The refresh will fail as well, and give the pod an event.
+        const bool cannot_be_read = !fetched && !server_->is_failing();
         if (has_changed || cannot_be_read) refreshes_.add(uid);
       }
       co_await io::sleep_for(between_polls);
@@ -114,61 +111,62 @@ task<> volume_syncer::poll_objects() {
 }
 
 task<> volume_syncer::refresh(std::string uid) {
-  const auto* const object = bound_->find(uid);
+  const auto* const object = targets_->find(uid);
   const auto found = by_uid_.find(uid);
   if (object == nullptr || found == by_uid_.end()) co_return;
   // This holds while the refresh lasts, and if an exception ends it.
   found->second.due = wall_now() + refresh_retry;
   found->second.metadata_hash = object->metadata_hash;
-  pod_refresh turn{.uid = uid,
-                   .before = found->second,
-                   .after = {.link = found->second.link, .due = INT64_MAX, .metadata_hash = object->metadata_hash}};
+  pod_refresh attempt{.uid = uid,
+                      .before = found->second,
+                      .after = {.link = found->second.link, .due = INT64_MAX, .metadata_hash = object->metadata_hash}};
 
-  const auto done = co_await refresh_volumes(&turn, k8s_client::path_of(object->namespace_name, "pods", object->name));
+  const auto done =
+      co_await refresh_volumes(&attempt, k8s_client::path_of(object->namespace_name, "pods", object->name));
   if (!done) {
-    turn.after.volumes = turn.before.volumes;
-    turn.after.due = wall_now() + refresh_retry;
+    attempt.after.volumes = attempt.before.volumes;
+    attempt.after.due = wall_now() + refresh_retry;
     const bool is_gone = done.error().kind == fault::not_found;
-    if (!is_gone) report(turn, "the volumes keep their files: " + done.error().message);
+    if (!is_gone) report(attempt, "the volumes keep their files: " + done.error().message);
   }
   const auto entry = by_uid_.find(uid);
-  if (entry == by_uid_.end() || entry->second.link != turn.before.link) co_return;
-  entry->second = std::move(turn.after);
-  if (turn.before.awaits_first_refresh) on_first_refresh(uid);
+  if (entry == by_uid_.end() || entry->second.link != attempt.before.link) co_return;
+  entry->second = std::move(attempt.after);
+  if (attempt.before.awaits_first_refresh) targets_->on_first_refresh(uid);
 }
 
-void volume_syncer::report(pod_refresh& turn, const std::string& error_message) {
+void volume_syncer::report(pod_refresh& attempt, const std::string& error_message) {
   // An outage is in the log and the metrics, and no event could be written.
-  if (!links_->is_up(turn.uid) || server_->is_failing()) return;
+  if (!targets_->has_link(attempt.uid) || server_->is_failing()) return;
   const auto hash = stable_hash(error_message);
-  turn.after.errors.insert(hash);
-  if (turn.before.errors.contains(hash)) return;
-  log::warning("pod ", turn.uid, ": ", error_message);
-  bound_->record(turn.uid, {true, "FailedMount", error_message});
+  attempt.after.errors.insert(hash);
+  if (attempt.before.errors.contains(hash)) return;
+  log::warning("pod ", attempt.uid, ": ", error_message);
+  targets_->record_event(attempt.uid, {true, "FailedMount", error_message});
 }
 
 /// Fails only if the pod itself cannot be read. Each volume succeeds or fails alone.
-task<result<>> volume_syncer::refresh_volumes(pod_refresh* turn, std::string path) {
+task<result<>> volume_syncer::refresh_volumes(pod_refresh* attempt, std::string path) {
   const auto pod = co_await api_.get(std::move(path));
   if (!pod) co_return std::unexpected(pod.error());
   const field top(*pod, "pod");
   const auto volumes = try_parse([&] {
-    if (k8s::read_uid(top) != turn->uid) throw validation_error("the pod has been replaced", fault::not_found);
+    if (k8s::read_uid(top) != attempt->uid) throw validation_error("the pod has been replaced", fault::not_found);
     return projections_of(top);
   });
   if (!volumes) co_return std::unexpected(volumes.error());
 
   for (const auto& volume : *volumes) {
     const auto name = volume["name"].text();
-    const auto sent = co_await refresh_volume(turn, top, volume);
-    turn->after.volumes[name] = sent.value_or(sent_volume{});
-    if (!sent) report(*turn, cat("volume ", quote(name), " keeps its files: ", sent.error().message));
-    turn->after.due = std::min(turn->after.due, sent ? sent->renew_at : retry_time_after(sent.error()));
+    const auto sent = co_await refresh_volume(attempt, top, volume);
+    attempt->after.volumes[name] = sent.value_or(sent_volume{});
+    if (!sent) report(*attempt, cat("volume ", quote(name), " keeps its files: ", sent.error().message));
+    attempt->after.due = std::min(attempt->after.due, sent ? sent->renew_at : retry_time_after(sent.error()));
   }
   co_return result<>();
 }
 
-task<result<volume_syncer::sent_volume>> volume_syncer::refresh_volume(pod_refresh* turn, field pod, field volume) {
+task<result<volume_syncer::sent_volume>> volume_syncer::refresh_volume(pod_refresh* attempt, field pod, field volume) {
   k8s::pod_inputs inputs{.holder = "its namespace has"};
   const auto names = try_parse([&] {
     inputs.default_limits = default_limits(*config_, pod);
@@ -180,12 +178,12 @@ task<result<volume_syncer::sent_volume>> volume_syncer::refresh_volume(pod_refre
   if (!objects) co_return std::unexpected(objects.error());
   inputs.objects = std::move(*objects);
   // If an object changes between two volumes, its first hash has the next poll bring another refresh.
-  for (const auto& name : *names) turn->after.objects.emplace(name, hash_of(inputs.objects, name));
+  for (const auto& name : *names) attempt->after.objects.emplace(name, hash_of(inputs.objects, name));
 
   auto files = files_as_text(pod, volume, inputs);
   if (!files) co_return std::unexpected(files.error());
   const auto hash = stable_hash(*files);
-  const auto before = turn->before.volumes[volume["name"].text()];
+  const auto before = attempt->before.volumes[volume["name"].text()];
   if (hash == before.hash && wall_now() < before.renew_at) co_return before;
 
   const std::vector volumes{volume};
@@ -195,11 +193,8 @@ task<result<volume_syncer::sent_volume>> volume_syncer::refresh_volume(pod_refre
   if (!tokens->by_place.empty()) files = files_as_text(pod, volume, inputs);
   if (!files) co_return std::unexpected(files.error());
 
-  const link::request asked{.what = link::request_type::volume, .name = volume["name"].text()};
-  const auto told =
-      co_await links_->send_request(turn->uid, asked, std::move(*files), steady_now() + volume_sending_limit);
-  if (!told) co_return fail("the pod's runner does not answer", fault::unavailable);
-  if (!told->error_message.empty()) co_return fail(told->error_message, fault::unavailable);
+  const auto sent = co_await targets_->send_volume(attempt->uid, volume["name"].text(), std::move(*files));
+  if (!sent) co_return std::unexpected(sent.error());
   co_return sent_volume{hash, tokens->renew_at};
 }
 

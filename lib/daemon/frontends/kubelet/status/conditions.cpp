@@ -3,29 +3,30 @@
 namespace interlink::kubelet {
 namespace {
 
-struct finding {
+/// A condition without its time.
+struct condition_result {
   bool holds = true;
   std::string reason;
   std::string message;
 };
 
-finding initialised(const pods::pod_status& status, const field& shown) {
+condition_result initialized(const pods::pod_status& status, const pod_condition& current) {
   if (status.phase == pods::pod_phase::succeeded) return {true, "PodCompleted"};
-  if (shown["status"].text() == "True") return {};
+  if (current.status == condition_status::is_true) return {};
   strings incomplete;
   for (const auto& container : status.containers) {
-    const auto part = container.spec.role;
+    const auto role = container.spec.role;
     const bool has_run = container.started != 0 || container.last;
-    if (part == k8s::container_role::main && has_run) return {};
+    if (role == k8s::container_role::main && has_run) return {};
     const bool has_completed = container.end && container.end->code == 0;
-    const bool is_done = part == k8s::container_role::init ? has_completed : container.probes.started;
-    if (part != k8s::container_role::main && !is_done) incomplete.push_back(container.spec.name);
+    const bool is_done = role == k8s::container_role::init ? has_completed : container.probes.started;
+    if (role != k8s::container_role::main && !is_done) incomplete.push_back(container.spec.name);
   }
   if (incomplete.empty()) return {};
   return {false, "ContainersNotInitialized", cat("containers with incomplete status: [", join(incomplete, " "), "]")};
 }
 
-finding containers_ready(const pods::pod_status& status, pods::pod_phase phase) {
+condition_result containers_ready(const pods::pod_status& status, pods::pod_phase phase) {
   if (phase == pods::pod_phase::succeeded) return {false, "PodCompleted"};
   if (phase == pods::pod_phase::failed) return {false, "PodFailed"};
   strings unready;
@@ -37,8 +38,8 @@ finding containers_ready(const pods::pod_status& status, pods::pod_phase phase) 
   return {false, "ContainersNotReady", cat("containers with unready status: [", join(unready, " "), "]")};
 }
 
-/// Whether the pod's job is on a machine, which stands for a kubelet's sandbox.
-bool has_a_machine(const pods::pod_status& status) {
+/// Whether the pod's job is on an execute machine, which stands for a kubelet's sandbox.
+bool has_an_execute_machine(const pods::pod_status& status) {
   const auto waits_for_the_job = [](const pods::container_status& each) {
     return each.waits_for == pods::job_wait::queued || each.waits_for == pods::job_wait::blocked;
   };
@@ -47,32 +48,29 @@ bool has_a_machine(const pods::pod_status& status) {
 
 }  // namespace
 
-json::object conditions_to_show(const bound_pod& pod, const field& shown, const pods::pod_status& status,
-                                pods::pod_phase phase, timestamp now) {
-  json::object all;
-  const auto add = [&](std::string_view type, const finding& found) {
-    const std::string_view holds = found.holds ? "True" : "False";
-    const bool is_unchanged = shown[type]["status"].text() == holds;
-    const auto since = is_unchanged ? shown[type]["lastTransitionTime"].text() : format_time(now);
-    all[type] = json::object{{"status", holds},
-                             {"reason", found.reason},
-                             {"message", valid_utf8(found.message)},
-                             {"lastTransitionTime", since}};
+pod_conditions conditions_to_publish(const bound_pod& pod, const pod_conditions& current,
+                                     const pods::pod_status& status, pods::pod_phase phase, timestamp now) {
+  pod_conditions all;
+  const auto add = [&](condition_type type, const condition_result& found) {
+    const auto holds = found.holds ? condition_status::is_true : condition_status::is_false;
+    const auto since = current[type].status == holds ? current[type].last_transition : whole_seconds(now);
+    all[type] = {holds, found.reason, valid_utf8(found.message), since};
   };
 
   const bool is_terminal = phase == pods::pod_phase::succeeded || phase == pods::pod_phase::failed;
-  add("PodScheduled", {});
-  add("PodReadyToStartContainers", {!is_terminal && has_a_machine(status)});
-  add("Initialized", initialised(status, shown["Initialized"]));
+  add(condition_type::pod_scheduled, {});
+  add(condition_type::pod_ready_to_start_containers, {!is_terminal && has_an_execute_machine(status)});
+  add(condition_type::initialized, initialized(status, current[condition_type::initialized]));
   auto ready = containers_ready(status, phase);
-  add("ContainersReady", ready);
+  add(condition_type::containers_ready, ready);
   if (ready.holds && !pod.closed_gates.empty()) ready = {false, "ReadinessGatesNotReady", pod.closed_gates};
-  add("Ready", ready);
+  add(condition_type::ready, ready);
 
   // A Job's podFailurePolicy can then leave the failure out of its count.
   const auto& failure = status.failure;
   const bool was_disrupted = failure && (failure->reason == "Evicted" || failure->reason == lost_reason);
-  if (was_disrupted) add("DisruptionTarget", {true, "TerminationByKubelet", failure->message});
+  if (was_disrupted)
+    add(condition_type::disruption_target, {true, std::string(termination_by_kubelet), failure->message});
   return all;
 }
 

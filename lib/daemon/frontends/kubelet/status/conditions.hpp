@@ -8,8 +8,8 @@ namespace interlink::kubelet {
 /// The reason of a pod that may have run, and of which the daemon has no record.
 inline constexpr std::string_view lost_reason = "PodLost";
 
-/// A pod's conditions by their type, as a kubelet gives them. One whose status is as `shown` keeps its time.
-json::object conditions_to_show(const bound_pod& pod, const field& shown, const pods::pod_status& status,
-                                pods::pod_phase phase, timestamp now);
+/// A pod's conditions, as a kubelet gives them. One whose status is as in `current` keeps its time.
+pod_conditions conditions_to_publish(const bound_pod& pod, const pod_conditions& current,
+                                     const pods::pod_status& status, pods::pod_phase phase, timestamp now);
 
 }  // namespace interlink::kubelet

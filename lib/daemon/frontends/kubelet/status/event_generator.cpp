@@ -5,13 +5,13 @@
 namespace interlink::kubelet {
 namespace {
 
-/// Something that is so for a while, and is told when it begins.
-struct fact {
-  event told;
-  std::string occasion;  // sets it apart from an earlier one with the same words
+/// Something that holds for a while. Its event is emitted when it begins.
+struct event_cause {
+  event emits;
+  std::string occasion;  // sets it apart from an earlier one with the same message
 
   [[nodiscard]] std::uint64_t key() const {
-    return stable_hash(cat(told.reason, told.message, told.field_path, occasion));
+    return stable_hash(cat(emits.reason, emits.message, emits.field_path, occasion));
   }
 };
 
@@ -20,34 +20,35 @@ std::string field_path_of(const jobs::container_spec& container) {
              "}");
 }
 
-/// Why the pod as a whole waits, if that is worth telling.
-std::optional<event> wait_of_the_pod(const pods::container_status& container) {
+/// Why the pod as a whole waits, if that is worth an event.
+std::optional<event> pod_wait_event(const pods::container_status& container) {
   if (container.waits_for == pods::job_wait::none) return std::nullopt;
   const bool is_warning = container.waits_for == pods::job_wait::blocked;
   return event{is_warning, container.reason, container.message};
 }
 
-class fact_finder {
+/// Lists all that holds of a pod in one status.
+class event_cause_finder {
  public:
-  explicit fact_finder(const std::vector<std::uint64_t>& told) : told_(&told) {}
+  explicit event_cause_finder(const std::vector<std::uint64_t>& emitted) : emitted_(&emitted) {}
 
-  std::vector<fact> find(const bound_pod& pod, const pods::pod_status& status) {
+  std::vector<event_cause> find(const bound_pod& pod, const pods::pod_status& status) {
     if (!status.job.empty()) {
       const auto where = status.access_point.empty() ? "" : " at " + status.access_point;
-      facts_.push_back({{false, "Submitted", cat("Submitted as HTCondor job ", status.job, where)}});
+      causes_.push_back({{false, "Submitted", cat("Submitted as HTCondor job ", status.job, where)}});
     }
     const auto main = std::ranges::find(status.containers, k8s::container_role::main,
                                         [](const auto& each) { return each.spec.role; });
     if (main != status.containers.end()) {
-      if (auto wait = wait_of_the_pod(*main)) facts_.push_back({std::move(*wait)});
+      if (auto wait = pod_wait_event(*main)) causes_.push_back({std::move(*wait)});
     }
     for (const auto& container : status.containers) add_container(pod, status, container);
     if (pod.has_ephemeral_containers)
-      facts_.push_back({{true, "UpdateNotApplied", "Ephemeral containers do not run, since a job cannot be changed"}});
-    for (const auto& notice : status.notices) facts_.push_back({{true, "Notice", notice}});
-    if (!status.delivery.empty()) facts_.push_back({{false, "StagingOut", status.delivery}});
-    if (status.failure) facts_.push_back({{true, status.failure->reason, status.failure->message}});
-    return std::move(facts_);
+      causes_.push_back({{true, "UpdateNotApplied", "Ephemeral containers do not run, since a job cannot be changed"}});
+    for (const auto& notice : status.notices) causes_.push_back({{true, "Notice", notice}});
+    if (!status.delivery.empty()) causes_.push_back({{false, "StagingOut", status.delivery}});
+    if (status.failure) causes_.push_back({{true, status.failure->reason, status.failure->message}});
+    return std::move(causes_);
   }
 
  private:
@@ -57,76 +58,76 @@ class fact_finder {
     const auto run = cat(container.restarts);
     add_image(container, path);
     if (container.started != 0)
-      facts_.push_back({{false, "Started", cat("Started container ", name, " on ", status.machine), path}, run});
+      causes_.push_back({{false, "Started", cat("Started container ", name, " on ", status.machine), path}, run});
 
     if (!container.probes.failure.empty()) {
       const event unhealthy{true, "Unhealthy", "Failed " + pods::last_failure(container.probes), path};
-      facts_.push_back({unhealthy, run});
+      causes_.push_back({unhealthy, run});
       const bool has_relapsed = container.probes.was_ready && !container.probes.ready;
-      if (has_relapsed && container.phase == journal::phase::running) facts_.push_back({unhealthy, run + " again"});
+      if (has_relapsed && container.phase == journal::phase::running) causes_.push_back({unhealthy, run + " again"});
     }
 
     const auto& termination = container.end ? container.end : container.last;
-    if (termination) add_ending(name, *termination, path);
+    if (termination) add_termination(name, *termination, path);
     if (container.backs_off)
-      facts_.push_back({{true, "BackOff", "Back-off restarting failed container " + name, path}, run});
+      causes_.push_back({{true, "BackOff", "Back-off restarting failed container " + name, path}, run});
     if (status.deleted && container.phase == journal::phase::running)
-      facts_.push_back({{false, "Killing", "Stopping container " + name, path}});
+      causes_.push_back({{false, "Killing", "Stopping container " + name, path}});
 
     const auto listed = std::ranges::find(pod.containers, name, &jobs::container_spec::name);
     if (listed != pod.containers.end() && listed->image != container.spec.image) {
       const auto why =
           cat("The image stays ", quote(container.spec.image), ", since a job cannot be changed; replace the pod");
-      facts_.push_back({{true, "UpdateNotApplied", why, path}});
+      causes_.push_back({{true, "UpdateNotApplied", why, path}});
     }
   }
 
   void add_image(const pods::container_status& container, const std::string& path) {
     const auto image = cat("\"", container.spec.image, "\"");
-    const fact pulling{{false, "Pulling", "Pulling image " + image, path}};
-    if (container.pulling) facts_.push_back(pulling);
-    if (container.started != 0 && std::ranges::contains(*told_, pulling.key()))
-      facts_.push_back({{false, "Pulled", "Pulled image " + image, path}});
+    const event_cause pulling{{false, "Pulling", "Pulling image " + image, path}};
+    if (container.pulling) causes_.push_back(pulling);
+    if (container.started != 0 && std::ranges::contains(*emitted_, pulling.key()))
+      causes_.push_back({{false, "Pulled", "Pulled image " + image, path}});
     if (container.reason == "ErrImagePull" || container.reason == "ErrImageNeverPull")
-      facts_.push_back({{true, "Failed", cat("Failed to pull image ", image, ": ", container.message), path}});
+      causes_.push_back({{true, "Failed", cat("Failed to pull image ", image, ": ", container.message), path}});
     if (container.reason == "ImagePullBackOff")
-      facts_.push_back({{false, "BackOff", "Back-off pulling image " + image, path}});
+      causes_.push_back({{false, "BackOff", "Back-off pulling image " + image, path}});
   }
 
-  void add_ending(const std::string& name, const journal::termination& end, const std::string& path) {
+  void add_termination(const std::string& name, const journal::termination& end, const std::string& path) {
     const auto when = cat(end.finished);
     const bool never_started = end.reason == "StartError" || end.reason == "CreateContainerConfigError";
     if (end.stopped_for == journal::failed_check::probe) {
-      facts_.push_back({{false, "Killing", cat("Container ", name, " was ", end.message), path}, when});
+      causes_.push_back({{false, "Killing", cat("Container ", name, " was ", end.message), path}, when});
     } else if (end.stopped_for == journal::failed_check::post_start) {
-      facts_.push_back({{true, "FailedPostStartHook", pods::termination_message(end), path}, when});
+      causes_.push_back({{true, "FailedPostStartHook", pods::termination_message(end), path}, when});
     } else if (never_started) {
-      facts_.push_back({{true, "Failed", "Error: " + pods::termination_message(end), path}, when});
+      causes_.push_back({{true, "Failed", "Error: " + pods::termination_message(end), path}, when});
     }
   }
 
-  const std::vector<std::uint64_t>* told_;
-  std::vector<fact> facts_;
+  const std::vector<std::uint64_t>* emitted_;
+  std::vector<event_cause> causes_;
 };
 
 }  // namespace
 
-std::vector<event> event_generator::tell(const bound_pod& pod, const pods::pod_status& status) {
-  std::vector<event> news;
+std::vector<event> event_generator::generate(const bound_pod& pod, const pods::pod_status& status) {
+  std::vector<event> fresh;
   std::vector<std::uint64_t> keys;
-  for (auto& each : fact_finder(told_).find(pod, status)) {
+  for (auto& each : event_cause_finder(emitted_).find(pod, status)) {
     keys.push_back(each.key());
-    if (!std::ranges::contains(told_, keys.back())) news.push_back(std::move(each.told));
+    if (!std::ranges::contains(emitted_, keys.back())) fresh.push_back(std::move(each.emits));
   }
-  told_ = std::move(keys);
-  return news;
+  emitted_ = std::move(keys);
+  return fresh;
 }
 
 bool event_generator::take_allowance(instant now) {
-  constexpr duration price = 5min;
+  constexpr duration refill_period = 5min;
   constexpr int burst = 25;
-  const auto spent_until = std::max(spent_until_, now) + price;
-  if (spent_until > now + burst * price) return false;
+  const auto spent_until = std::max(spent_until_, now) + refill_period;
+  if (spent_until > now + burst * refill_period) return false;
   spent_until_ = spent_until;
   return true;
 }

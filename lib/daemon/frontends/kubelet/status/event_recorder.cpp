@@ -46,7 +46,7 @@ void event_recorder::record(const bound_pod& pod, const event& happened) {
   waiting_.push_back({key, pod.namespace_name, std::move(object)});
   if (std::exchange(is_writing_, true)) return;
   // The event at fault goes, and the next one to be recorded starts the writing again.
-  io::spawn_isolated("writing events", write_waiting(), [this] {
+  tasks_.spawn("writing events", write_waiting(), [this] {
     if (!waiting_.empty()) waiting_.pop_front();
     is_writing_ = false;
   });

@@ -3,13 +3,13 @@
 #include <deque>
 #include <unordered_map>
 
+#include "common/io/task_group.hpp"
 #include "daemon/frontends/kubelet/status/event_generator.hpp"
 #include "daemon/k8s_client/client.hpp"
 
 namespace interlink::kubelet {
 
 /// Writes pods' events in the background. One that repeats raises the count of the first.
-/// It lives as long as the loop runs.
 class event_recorder {
  public:
   event_recorder(k8s_client::endpoint& server, std::string node);
@@ -19,10 +19,11 @@ class event_recorder {
 
  private:
   struct waiting_event {
-    std::uint64_t key = 0;
+    std::uint64_t key = 0;  // alike for an event and its repeats
     std::string namespace_name;
     json::object object;
   };
+  /// An Event object, and how often it has been repeated.
   struct series {
     std::string name;
     int count = 0;
@@ -36,7 +37,8 @@ class event_recorder {
   std::deque<waiting_event> waiting_;
   bool is_writing_ = false;
   std::unordered_map<std::uint64_t, series> written_;
-  std::deque<std::uint64_t> oldest_first_;
+  std::deque<std::uint64_t> oldest_first_;  // the keys of `written_`
+  io::task_group tasks_;
 };
 
 }  // namespace interlink::kubelet

@@ -14,12 +14,9 @@ pods::pod_status refused_status(const std::string& reason, const std::string& me
 pods::pod_status final_status(const bound_pod& pod, const pods::pod_status* last, const std::string& why,
                               timestamp now);
 
-/// What `owned_part` should give. Times that `shown` has are kept, so an unchanged pod gives exactly `shown`.
+/// What the pod's object should have. The times of `current` are kept, so an unchanged pod gives exactly `current`.
 /// `instance` is empty until the pod is taken.
-json::object status_to_show(const bound_pod& pod, const json::object& shown, const pods::pod_status& status,
-                            std::string_view instance, timestamp now);
-
-/// The strategic merge patch of pods/status that leads from one to the other, for this pod and no namesake.
-json::object status_patch(const std::string& uid, const json::object& shown, const json::object& wanted);
+published_status status_to_publish(const bound_pod& pod, const published_status& current,
+                                   const pods::pod_status& status, std::string_view instance, timestamp now);
 
 }  // namespace interlink::kubelet

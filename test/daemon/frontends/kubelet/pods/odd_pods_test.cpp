@@ -13,7 +13,8 @@ json::value sample_pod() { return parse_json(source_file("test/fuzz/pod.seed")).
 kubelet::bound_pod bound_pod_of(const json::value& object) { return kubelet::read_bound_pod(field(object, "")); }
 
 json::value published(const json::value& object, const pods::pod_status& status) {
-  return kubelet::status_to_show(bound_pod_of(object), kubelet::owned_part(field(object, "")), status, "us", odd_noon);
+  const auto pod = bound_pod_of(object);
+  return kubelet::to_json(kubelet::status_to_publish(pod, pod.published, status, "us", odd_noon));
 }
 
 void collect_places(json::value& value, std::vector<json::value*>& places) {
@@ -98,8 +99,8 @@ TEST_CASE("a container leaves its terminated state only if its own restartPolicy
     pod.at_pointer("/spec/containers/0/restartPolicy") = own;
     pod.at_pointer("/status/containerStatuses/0/state") =
         json::object{{"terminated", json::object{{"exitCode", code}}}};
-    const auto shown = published(pod, kubelet::waiting_status(bound_pod_of(pod), "JobQueued", ""));
-    return shown.at_pointer("/containerStatuses/0/state").as_object().contains("waiting");
+    const auto status = published(pod, kubelet::waiting_status(bound_pod_of(pod), "JobQueued", ""));
+    return status.at_pointer("/containerStatuses/0/state").as_object().contains("waiting");
   };
   CHECK((goes_back("Always", nullptr, 0) && goes_back("Never", "Always", 0) && goes_back("Never", "OnFailure", 1)));
   CHECK((!goes_back("Never", nullptr, 1) && !goes_back("Always", "Never", 1) && !goes_back("Always", "OnFailure", 0)));
@@ -123,10 +124,10 @@ TEST_CASE("a refusal fails a pod only if no controller would replace it without 
     auto pod = sample_pod();
     pod.at_pointer("/metadata/ownerReferences/0") =
         json::object{{"apiVersion", api_version}, {"kind", kind}, {"uid", "c"}, {"controller", is_controller}};
-    const auto shown =
+    const auto status =
         published(pod, kubelet::status_after_failed_start(bound_pod_of(pod), {"no", fault::forbidden}, odd_noon));
-    CHECK((shown.at("reason") == "PodRefused" && shown.at("message") == "no"));
-    return std::string(shown.at("phase").as_string());
+    CHECK((status.at("reason") == "PodRefused" && status.at("message") == "no"));
+    return std::string(status.at("phase").as_string());
   };
   for (const auto* kind : {"ReplicaSet", "StatefulSet", "DaemonSet"})
     CHECK(phase_under("apps/v1", kind, true) == "Pending");
@@ -141,8 +142,8 @@ TEST_CASE("a controller whose pods keep failing gets a new one ever more slowly,
   const auto fail_after = [&](timestamp life, const char* controller) {
     const kubelet::bound_pod pod{.controller = controller, .start_time = now};
     now += life;
-    const auto shown_at = backoff.note_failure(pod, now);
-    return (shown_at - std::exchange(now, shown_at)) / one_second;
+    const auto publish_at = backoff.record_failure(pod, now);
+    return (publish_at - std::exchange(now, publish_at)) / one_second;
   };
   std::vector<std::int64_t> waits(9);
   for (auto& each : waits) each = fail_after(5 * one_second, "a");
@@ -203,8 +204,8 @@ TEST_CASE("NetworkUnavailable is left to others, and the collector has a conditi
     return json::object{{"status", json::object{{"conditions", json::array(1, condition)}}}};
   };
   const auto conditions_after = [&](const json::object& node) {
-    const kubelet::desired_node wishes{.described = {.object = with_condition("False", "CollectorReachable")}};
-    const json::value written = kubelet::with_our_status(node, wishes, {}, odd_noon);
+    const kubelet::desired_node desired{.described = {.object = with_condition("False", "CollectorReachable")}};
+    const json::value written = kubelet::with_our_status(node, desired, {}, odd_noon);
     string_map found;
     for (const auto& each : field(written, "")["status"]["conditions"].items())
       found[each["type"].text()] = each["status"].text();
