@@ -159,9 +159,8 @@ void fuzz_spdy(std::string_view bytes) {
 void fuzz_watch(std::string_view bytes) {
   const auto read = [](const field& object) {
     const auto pod = kubelet::read_bound_pod(object);
-    const auto shown = kubelet::owned_part(object);
-    const auto wanted = kubelet::status_to_show(pod, shown, kubelet::waiting_status(pod, "", ""), "i", 0);
-    require(parse_json(to_text(kubelet::status_patch(pod.uid, shown, wanted))).has_value());
+    const auto desired = kubelet::status_to_publish(pod, pod.published, kubelet::waiting_status(pod, "", ""), "i", 0);
+    require(parse_json(to_text(kubelet::status_patch(pod.uid, pod.published, desired))).has_value());
     (void)kubelet::variables_of_service(object);
     (void)kubelet::with_our_settings(object.value().as_object(), {});
     return true;

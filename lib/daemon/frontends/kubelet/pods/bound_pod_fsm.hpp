@@ -10,9 +10,13 @@ namespace interlink::kubelet {
 /// Why a status is written.
 enum class write_purpose : std::uint8_t {
   sync,
-  mark,  // to put this instance on the object before there can be a job; only if the object is unchanged
+  mark,  // to put this instance on the object before there can be a job
   start_failure,
 };
+
+/// Whether the write names the cached resource version, and so fails if that is outdated. The cache can lack a write of
+/// our own whose response was lost, and these two would then take a pod that has been failed back to Pending.
+constexpr bool needs_unchanged_object(write_purpose purpose) { return purpose != write_purpose::sync; }
 
 /// What `bound_pod_fsm` takes. Most are the outcome of an action.
 namespace pod_event {
@@ -77,12 +81,13 @@ struct pod_call {
   std::optional<int> grace_period;  // for `delete_record`
 };
 
+struct retry_timer {
+  duration delay{};
+  bool has_jitter = false;
+};
+
 /// What one step asks for. The call comes last.
 struct pod_actions {
-  struct retry_timer {
-    duration delay{};
-    bool has_jitter = false;
-  };
   std::vector<event> events;
   std::string warning;  // for the log
   bool queue_sync = false;

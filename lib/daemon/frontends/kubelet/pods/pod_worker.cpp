@@ -126,7 +126,7 @@ task<pod_event::any> pod_controller::admit_object(std::string uid, start_data* d
 task<pod_event::any> pod_controller::write_status(std::string uid, pod_call call) {
   const auto* const pod = find(uid);
   auto patch = status_patch(uid, pod->published, call.status);
-  if (call.purpose == write_purpose::mark) patch["metadata"].as_object()["resourceVersion"] = cat(pod->version);
+  if (needs_unchanged_object(call.purpose)) patch["metadata"].as_object()["resourceVersion"] = cat(pod->version);
   const auto response = co_await status_api_.patch(path_of_pod(*pod) + "/status", patch);
   if (response) update_from_response(*response);
   auto stored = response.and_then(
