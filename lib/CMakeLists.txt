@@ -11,14 +11,14 @@ interlink_module(common/probe
 interlink_module(common/link USES common/util common/io common/journal)
 
 # In the job, on an execute machine.
-interlink_module(runner/lifecycle USES common/util common/plan common/journal)
 interlink_module(runner/image
   USES common/util common/io common/k8s common/http_client
   LIBRARIES archive::static mbedtls::static)
 interlink_module(runner/shim USES common/util common/io common/k8s)
+interlink_module(runner/lifecycle USES common/util common/plan common/journal runner/shim)
 interlink_module(runner/htcondor USES common/util common/io common/plan common/journal common/link runner/shim)
 interlink_module(runner/volumes USES common/util common/io common/plan runner/image runner/htcondor)
-interlink_module(runner/apptainer USES common/util common/io runner/image runner/htcondor runner/volumes)
+interlink_module(runner/apptainer USES common/util common/io runner/lifecycle runner/image runner/htcondor runner/volumes)
 interlink_module(runner/network USES common/io common/plan common/journal common/probe common/link runner/htcondor)
 interlink_module(runner/pod
   USES common/util common/io common/plan common/http_client common/probe common/link runner/lifecycle runner/image

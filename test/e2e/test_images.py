@@ -32,6 +32,11 @@ def test_layers_are_laid_over_each_other(plugin, registry):
     assert listed == ["café", "kept", "twin", "/emptied/new", "/usr/lib/one", "/usr/lib/two", "lower"]
 
 
+def test_a_pulled_image_gets_the_runtimes_variables_and_no_library_path(start, registry):
+    plugin = start(SingularityDefaultOptions=["--env SITE=set"])
+    assert output_of(plugin, "echo $SITE ${LD_LIBRARY_PATH-unset}", registry().push()) == "set unset\n"
+
+
 @pytest.mark.parametrize("policy", ["Never", "Always"])
 def test_a_failed_pull_waits_in_the_registrys_words_and_is_no_restart(either_plugin, registry, policy):
     source = registry()

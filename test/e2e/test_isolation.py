@@ -2,6 +2,7 @@
 
 import base64
 import json
+import os
 import shutil
 import stat
 import subprocess
@@ -70,6 +71,15 @@ def test_secrets_lie_in_memory_also_as_sub_paths(direct):
     main = shell("stat -fc %T /s /key; cat /s/key /key", volumeMounts=mounts)
     pod = node.create(main, volumes=[{"name": "s", "secret": {"secretName": "s"}}])
     assert pod.end()["phase"] == "Succeeded" and pod.log() == "tmpfs\ntmpfs\nvaluevalue"
+
+
+def test_a_host_mode_pods_secrets_lie_in_memory_and_go_with_the_job(plugin):
+    script = "cd -P $INTERLINK_VOLUMES/s; stat -fc %T .; cat name; echo; pwd"
+    main = shell(script, image="host", volumeMounts=[{"name": "s", "mountPath": "/s"}])
+    items = [{"path": "name", "fieldRef": {"fieldPath": "metadata.name"}}]
+    pod = plugin.create(pod_request(main, volumes=[{"name": "s", "downwardAPI": {"items": items}}]))
+    file_system, _, directory = pod.output().split()
+    assert file_system == "tmpfs" and directory.startswith("/dev/shm/") and not os.path.exists(directory)
 
 
 @pytest.mark.parametrize("prefix", ["", "export APPTAINER_NOHTTPS=1"], ids=["runner", "runtime"])

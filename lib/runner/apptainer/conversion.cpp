@@ -16,12 +16,12 @@ namespace {
 
 constexpr duration conversion_limit = 2h;
 
-task<io::finished_command> run_converter(const conversion* work, io::command call, std::string input) {
+task<io::finished_command> run_converter(const conversion* work, io::command command, std::string input) {
   const strings wrapper{io::own_program(), "within-disk-limit", work->directory, cat(work->disk_limit)};
-  call.arguments.insert(call.arguments.begin(), wrapper.begin(), wrapper.end());
+  command.arguments.insert(command.arguments.begin(), wrapper.begin(), wrapper.end());
   io::run_options options{.limit = conversion_limit, .input = std::move(input), .output_limit = SIZE_MAX};
   options.on_output = [](std::string_view /*progress*/) {};
-  return io::run_command(std::move(call), std::move(options));
+  return io::run_command(std::move(command), std::move(options));
 }
 
 result<> outcome_of(const io::finished_command& done) {
@@ -31,33 +31,33 @@ result<> outcome_of(const io::finished_command& done) {
 }
 
 /// Root would try to give the files their owners, which no other job could then remove.
-io::command without_root(io::command call, const job& self) {
+io::command without_root(io::command command, const job& self) {
   if (geteuid() != self.account.user) {
     const strings wrapper{io::own_program(), "as-user", cat(self.account.user), cat(self.account.group)};
-    call.arguments.insert(call.arguments.begin(), wrapper.begin(), wrapper.end());
+    command.arguments.insert(command.arguments.begin(), wrapper.begin(), wrapper.end());
   }
-  return call;
+  return command;
 }
 
 /// The runtime's downloads go into the draft, and leave with it.
 task<result<>> build(conversion work, strings arguments) {
   const auto downloads = work.directory + "/downloads";
   if (const auto made = io::make_directories(downloads); !made) co_return made;
-  auto call = runtime_command(*work.self, work.runtime, std::move(arguments));
+  auto command = runtime_command(*work.self, work.runtime, std::move(arguments));
   const auto prefix = variable_prefix(work.runtime);
-  call.environment.push_back(cat(prefix, "CACHEDIR=", downloads));
+  command.environment.push_back(cat(prefix, "CACHEDIR=", downloads));
   // Temporary files must count against the limit too, unless the site has a place for them.
-  const auto own_temporary = cat(prefix, "TMPDIR=", work.self->work("tmpdir"));
-  std::ranges::replace(call.environment, own_temporary, cat(prefix, "TMPDIR=", downloads));
+  const auto own_temporary = cat(prefix, "TMPDIR=", work.self->work_path("tmpdir"));
+  std::ranges::replace(command.environment, own_temporary, cat(prefix, "TMPDIR=", downloads));
   const auto name = k8s::image_name::parse(work.source.substr(work.source.find("//") + 2));
   if (!work.login.empty() && name) {
     const auto path = downloads + "/auth.json";
     const auto registry = name->registry == "docker.io" ? "https://index.docker.io/v1/" : name->registry;
     const json::value logins{{"auths", {{registry, {{"auth", work.login}}}}}};
     if (const auto written = io::write_file(path, to_text(logins)); !written) co_return written;
-    call.environment.push_back(cat(prefix, "AUTH_FILE=", path));
+    command.environment.push_back(cat(prefix, "AUTH_FILE=", path));
   }
-  const auto built = co_await run_converter(&work, without_root(std::move(call), *work.self), "");
+  const auto built = co_await run_converter(&work, without_root(std::move(command), *work.self), "");
   co_return outcome_of(built);
 }
 
@@ -65,7 +65,7 @@ task<> drop_downloads(std::string directory) {
   co_await io::offload([&] { (void)io::remove_tree(directory + "/downloads"); });
 }
 
-/// A sandbox does not record the image's configuration, but that is among the blobs that it was made from.
+/// An unpacked rootfs does not record the image's configuration, but that is among the blobs that it was made from.
 std::string downloaded_config(const std::string& directory) {
   const auto blobs = directory + "/downloads/cache/blob/blobs/sha256/";
   for (const auto& name : io::list_directory(blobs)) {
@@ -84,9 +84,9 @@ bool has_registry_rules(const std::string& path) {
 }  // namespace
 
 task<result<>> pull_image(conversion work) {
-  const io::command call{.arguments = {io::own_program(), "pull"}};
-  const image::pull_request order{.name = work.source, .login = work.login, .directory = work.directory};
-  const auto pulled = co_await run_converter(&work, call, stored::encode(order));
+  const io::command command{.arguments = {io::own_program(), "pull"}};
+  const image::pull_request request{.name = work.source, .login = work.login, .directory = work.directory};
+  const auto pulled = co_await run_converter(&work, command, stored::encode(request));
   co_return outcome_of(pulled);
 }
 
@@ -113,9 +113,9 @@ task<result<>> unpack_sif(conversion work, std::optional<std::uint64_t> squashfs
   const auto program = io::find_program("unsquashfs", places);
   if (squashfs_offset && program) {
     // Left to itself, as the runtime leaves it, unsquashfs takes half a gigabyte for its queues.
-    const io::command call{.arguments = {*program, "-no-progress", "-no-xattrs", "-o", cat(*squashfs_offset), "-da",
-                                         "16", "-fr", "16", "-p", "1", "-d", root, work.source}};
-    const auto unpacked = co_await run_converter(&work, without_root(call, *work.self), "");
+    const io::command command{.arguments = {*program, "-no-progress", "-no-xattrs", "-o", cat(*squashfs_offset), "-da",
+                                            "16", "-fr", "16", "-p", "1", "-d", root, work.source}};
+    const auto unpacked = co_await run_converter(&work, without_root(command, *work.self), "");
     const bool only_devices_are_missing = unpacked.code == 2 && unpacked.errors.contains("not superuser");
     if (unpacked.succeeded() || only_devices_are_missing) co_return result<>();
     co_await io::offload([&] { (void)io::remove_tree(root); });

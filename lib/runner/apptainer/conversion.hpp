@@ -9,6 +9,7 @@ namespace interlink::runner {
 
 inline constexpr const char* sif_name = "/image.sif";
 
+/// The input of one of them.
 struct conversion {
   const job* self;
   std::string runtime;

@@ -17,8 +17,8 @@ namespace {
 constexpr std::string_view docker_scheme = "docker://";
 
 /// Whoever has another login, or none, has other keys, and so gets nothing from the cache that this login opened.
-std::string key_of(std::string_view what, std::string_view login) {
-  return image::sha256(cat(image::own_architecture(), " ", login, " ", what));
+std::string key_of(std::string_view source, std::string_view login) {
+  return image::sha256(cat(image::own_architecture(), " ", login, " ", source));
 }
 
 /// A file that changes gets another key.
@@ -32,7 +32,7 @@ std::unexpected<error> missing_here() {
   return fail(cat("there is no such file or directory on ", io::host_name()), fault::malformed);
 }
 
-local_image sandbox_image(const std::string& directory, const std::optional<image::config>& known) {
+local_image rootfs_image(const std::string& directory, const std::optional<image::config>& known) {
   local_image found{.path = directory, .settings = known.value_or(image::config{})};
   const auto script = directory + io::resolve_inside(directory, image::variables_script).value_or("");
   const auto file = io::open(script, O_RDONLY | O_NONBLOCK);
@@ -47,7 +47,7 @@ local_image cached_image(const std::string& entry) {
   std::optional<image::config> known;
   if (auto settings = io::read_file(entry + image::config_name, 4 << 20).and_then(image::read_config))
     known = std::move(*settings);
-  auto found = sandbox_image(entry + image::root_name, known);
+  auto found = rootfs_image(entry + image::root_name, known);
   if (io::exists(entry + image::owners_name)) found.owners_file = entry + image::owners_name;
   return found;
 }
@@ -60,16 +60,16 @@ void image_store::replace_logins(const string_map& logins) {
   }
 }
 
-std::string image_store::login_of(const plan::container& wanted) const {
-  const auto replaced = logins_.find(wanted.name);
-  return replaced != logins_.end() ? replaced->second : wanted.login;
+std::string image_store::login_of(const plan::container& spec) const {
+  const auto replaced = logins_.find(spec.name);
+  return replaced != logins_.end() ? replaced->second : spec.login;
 }
 
 result<> image_store::open_cache() {
   if (cache_) return {};
   const auto& shared = job_->plan.image_cache;
   if (auto made = shared.empty() ? result<>() : image::make_shared_directory(shared); !made) return made;
-  auto opened = image::cache::open(shared.empty() ? job_->work("images") : cat(shared, "/", job_->account.user));
+  auto opened = image::cache::open(shared.empty() ? job_->work_path("images") : cat(shared, "/", job_->account.user));
   if (!opened) return std::unexpected(opened.error());
   cache_ = std::move(*opened);
   this_job_ = io::random_hex(16);
@@ -87,26 +87,27 @@ task<result<>> image_store::hold(std::string key) {
 task<std::int64_t> image_store::disk_limit() const {
   const auto directory = cache_->path_of("");
   // Other jobs on the machine need the rest.
-  const auto max_of_the_disk = image::free_disk(directory) / 10 * 9;
+  const auto max_share_of_disk = image::free_disk(directory) / 10 * 9;
   const auto& plan = job_->plan;
   if (!plan.image_cache.empty()) {
-    if (plan.image_cache_bytes == 0) co_return max_of_the_disk;
-    co_return std::min(std::max(plan.image_cache_bytes, job_->slot_disk_bytes), max_of_the_disk);
+    if (plan.image_cache_bytes == 0) co_return max_share_of_disk;
+    co_return std::min(std::max(plan.image_cache_bytes, job_->slot_disk_bytes), max_share_of_disk);
   }
-  if (job_->slot_disk_bytes == 0) co_return max_of_the_disk;
+  if (job_->slot_disk_bytes == 0) co_return max_share_of_disk;
   std::int64_t used = 0;
   co_await io::offload([&] { used = image::disk_usage(directory); });
-  co_return std::clamp<std::int64_t>(job_->slot_disk_bytes - used, 0, max_of_the_disk);
+  co_return std::clamp<std::int64_t>(job_->slot_disk_bytes - used, 0, max_share_of_disk);
 }
 
-task<result<>> image_store::provide(request asked, std::string key, std::string source, converter convert) {
+task<result<>> image_store::ensure_entry(image_request request, std::string key, std::string source,
+                                         converter convert) {
   const auto held = co_await hold(key);
   if (!held || io::exists(cache_->path_of(key))) co_return held;
-  asked.tell(cat(source.starts_with('/') ? "unpacking" : "fetching", " the image ", asked.wanted->image));
+  request.on_progress(cat(source.starts_with('/') ? "unpacking" : "fetching", " the image ", request.spec->image));
   const auto turn = co_await unpacking_.acquire();
   const auto limit = co_await disk_limit();
   const std::function<task<result<>>(std::string)> fill = [&](std::string directory) {
-    return convert({job_, asked.runtime, source, asked.login, std::move(directory), limit});
+    return convert({job_, request.runtime, source, request.login, std::move(directory), limit});
   };
   const auto began = steady_now();
   const auto made = co_await cache_->make_once(key, fill);
@@ -119,7 +120,7 @@ task<result<>> image_store::provide(request asked, std::string key, std::string 
   co_return made;
 }
 
-task<result<local_image>> image_store::from_sif(request asked, std::string path, std::string name) {
+task<result<local_image>> image_store::from_sif(image_request request, std::string path, std::string name) {
   const auto file = io::open(path, O_RDONLY | O_NONBLOCK);
   if (!file) co_return fail(file.error().message, fault::malformed);
   const auto contents =
@@ -132,7 +133,7 @@ task<result<local_image>> image_store::from_sif(request asked, std::string path,
   const bool is_unpacked = opened && io::exists(cache_->path_of(key));
   // Mounting takes FUSE or a setuid runtime.
   if (!is_unpacked && !mountable_.contains(name)) {
-    const auto trial = co_await try_runtime(job_, asked.runtime, path);
+    const auto trial = co_await try_runtime(job_, request.runtime, path);
     mountable_[name] = trial.has_value();
   }
   if (!is_unpacked && mountable_[name]) {
@@ -144,106 +145,106 @@ task<result<local_image>> image_store::from_sif(request asked, std::string path,
   const converter unpack = [&contents](conversion work) {
     return unpack_sif(std::move(work), contents->squashfs_offset);
   };
-  const auto unpacked = co_await provide(asked, key, path, unpack);
+  const auto unpacked = co_await ensure_entry(request, key, path, unpack);
   if (!unpacked) co_return std::unexpected(unpacked.error());
-  co_return sandbox_image(cache_->path_of(key) + image::root_name, contents->settings);
+  co_return rootfs_image(cache_->path_of(key) + image::root_name, contents->settings);
 }
 
-result<std::string> image_store::pin(const request& asked, const std::string& path) {
-  const bool is_the_sites_choice = asked.wanted->image_roots.empty();
-  if (is_the_sites_choice || !asked.may_mount) return path;
+result<std::string> image_store::pin(const image_request& request, const std::string& path) {
+  const bool is_named_by_config = request.spec->image_roots.empty();
+  if (is_named_by_config || !request.may_mount) return path;
   auto pinned = open_resolved(path, if_missing::fail).and_then([this](const io::file& held) {
     return pinned_mount::make(held, job_->directory);
   });
   if (!pinned) return std::unexpected(pinned.error());
-  pins_.erase(asked.wanted->name);
-  return pins_.emplace(asked.wanted->name, std::move(*pinned)).first->second.path();
+  pins_.erase(request.spec->name);
+  return pins_.emplace(request.spec->name, std::move(*pinned)).first->second.path();
 }
 
-task<result<local_image>> image_store::from_this_machine(request asked) {
-  const auto& source = asked.wanted->image;
+task<result<local_image>> image_store::from_this_machine(image_request request) {
+  const auto& source = request.spec->image;
   const bool is_path = source.starts_with('/');
   // An archive's path may be followed by the name of an image in it.
   auto named = *plan::local_source(source);
   const std::string path(is_path ? named : take_until(named, ':'));
-  const auto real = confined(io::absolute(path), asked.wanted->image_roots);
+  const auto real = confined(io::absolute(path), request.spec->image_roots);
   if (!real && real.error().kind == fault::forbidden) co_return fail(real.error().message, fault::malformed);
   if (!real || !io::exists(*real)) co_return missing_here();
-  const auto pinned = pin(asked, *real);
+  const auto pinned = pin(request, *real);
   if (!pinned) co_return std::unexpected(pinned.error());
   const bool is_directory = io::is_directory(*pinned);
-  if (is_path && is_directory) co_return sandbox_image(*pinned, std::nullopt);
-  if (is_path) co_return co_await from_sif(asked, *pinned, *real);
+  if (is_path && is_directory) co_return rootfs_image(*pinned, std::nullopt);
+  if (is_path) co_return co_await from_sif(request, *pinned, *real);
 
   auto pinned_source = source;
   pinned_source.replace(source.find(':') + 1, path.size(), *pinned);
   const auto key = key_of_file(source, is_directory ? *pinned + "/index.json" : *pinned);
   if (!key) co_return missing_here();
   auto done = open_cache();
-  if (done) done = co_await provide(asked, *key, pinned_source, unpack_with_runtime);
+  if (done) done = co_await ensure_entry(request, *key, pinned_source, unpack_with_runtime);
   if (!done) co_return std::unexpected(done.error());
   co_return cached_image(cache_->path_of(*key));
 }
 
-task<result<std::string>> image_store::pull(request asked, std::string name_key) {
-  const auto& wanted = *asked.wanted;
-  const bool is_docker = wanted.image.starts_with(docker_scheme);
-  auto name = is_docker ? k8s::image_name::parse(wanted.image.substr(docker_scheme.size())) : std::nullopt;
+task<result<std::string>> image_store::pull(image_request request, std::string name_key) {
+  const auto& spec = *request.spec;
+  const bool is_docker = spec.image.starts_with(docker_scheme);
+  auto name = is_docker ? k8s::image_name::parse(spec.image.substr(docker_scheme.size())) : std::nullopt;
   if (is_docker && !name) co_return fail("that is not a valid image name", fault::malformed);
 
   std::string key = name_key;
   result<> done;
-  if (is_docker && !runtime_must_pull(!asked.login.empty())) {
-    image::registry source(*name, asked.login);
+  if (is_docker && !runtime_must_pull(!request.login.empty())) {
+    image::registry source(*name, request.login);
     const auto digest = co_await source.resolve();
     if (!digest) co_return fail(digest.error().message, fault::unavailable);
     name->digest = *digest;
-    key = key_of(name->text(), asked.login);
-    done = co_await provide(asked, key, name->text(), pull_image);
+    key = key_of(name->text(), request.login);
+    done = co_await ensure_entry(request, key, name->text(), pull_image);
   } else {
     // The runtime cannot be asked whether a name has moved, so each job that must know fetches it anew.
-    const bool may_have_moved = wanted.pull == k8s::pull_policy::always && !wanted.image.contains("@sha256:");
+    const bool may_have_moved = spec.pull == k8s::pull_policy::always && !spec.image.contains("@sha256:");
     if (may_have_moved) key = key_of(name_key + this_job_, "");
-    const bool is_oci = is_docker || wanted.image.starts_with("docker-daemon:");
-    const auto source = is_docker ? cat(docker_scheme, name->text()) : wanted.image;
+    const bool is_oci = is_docker || spec.image.starts_with("docker-daemon:");
+    const auto source = is_docker ? cat(docker_scheme, name->text()) : spec.image;
     const converter convert = is_oci ? unpack_with_runtime : download_sif;
-    done = co_await provide(asked, key, source, convert);
+    done = co_await ensure_entry(request, key, source, convert);
   }
   if (!done) co_return fail(done.error().message, fault::unavailable);
   cache_->remember(name_key, key);
   co_return key;
 }
 
-task<result<std::string>> image_store::from_remote(request asked) {
-  const auto& wanted = *asked.wanted;
+task<result<std::string>> image_store::from_remote(image_request request) {
+  const auto& spec = *request.spec;
   if (const auto opened = open_cache(); !opened) co_return std::unexpected(opened.error());
-  const auto name_key = key_of(wanted.image, asked.login);
-  const auto known = wanted.pull == k8s::pull_policy::always ? "" : cache_->look_up(name_key);
+  const auto name_key = key_of(spec.image, request.login);
+  const auto known = spec.pull == k8s::pull_policy::always ? "" : cache_->look_up(name_key);
   if (!known.empty()) {
     const auto held = co_await hold(known);
     if (held && io::exists(cache_->path_of(known))) co_return known;
   }
-  if (wanted.pull == k8s::pull_policy::never)
+  if (spec.pull == k8s::pull_policy::never)
     co_return fail("it is not in this machine's cache, and imagePullPolicy is Never", fault::not_found);
-  co_return co_await pull(std::move(asked), name_key);
+  co_return co_await pull(std::move(request), name_key);
 }
 
-task<result<local_image>> image_store::get(const plan::container* wanted, std::string runtime, bool may_mount,
-                                           progress tell) {
-  const request asked{wanted, std::move(runtime), std::move(tell), login_of(*wanted), may_mount};
-  const bool is_local = plan::local_source(wanted->image) && !wanted->image.starts_with("docker-daemon:");
+task<result<local_image>> image_store::get(const plan::container* spec, std::string runtime, bool may_mount,
+                                           progress on_progress) {
+  const image_request request{spec, std::move(runtime), std::move(on_progress), login_of(*spec), may_mount};
+  const bool is_local = plan::local_source(spec->image) && !spec->image.starts_with("docker-daemon:");
   result<local_image> found;
   if (is_local) {
-    found = co_await from_this_machine(asked);
+    found = co_await from_this_machine(request);
     if (!found) found = fail(found.error().message, fault::malformed);
-  } else if (const auto key = co_await from_remote(asked); !key) {
+  } else if (const auto key = co_await from_remote(request); !key) {
     found = std::unexpected(key.error());
   } else if (const auto sif = cache_->path_of(*key) + sif_name; io::exists(sif)) {
-    found = co_await from_sif(asked, sif, sif);
+    found = co_await from_sif(request, sif, sif);
   } else {
     found = cached_image(cache_->path_of(*key));
   }
-  if (!found) found.error().message = cat("cannot use the image ", wanted->image, ": ", found.error().message);
+  if (!found) found.error().message = cat("cannot use the image ", spec->image, ": ", found.error().message);
   co_return found;
 }
 

@@ -9,6 +9,7 @@
 
 namespace interlink::runner {
 
+/// An image that the runtime can start.
 struct local_image {
   std::string path;  // a directory, or a SIF file that this machine can mount
   image::config settings;
@@ -23,45 +24,46 @@ class image_store {
 
   explicit image_store(const job& self) : job_(&self) {}
 
-  /// `tell` is told of each slow step. The failure is `fault::unavailable` if a later call may succeed, and
+  /// `on_progress` is called at each slow step. The failure is `fault::unavailable` if a later call may succeed, and
   /// `fault::not_found` if imagePullPolicy: Never stands in the way. `may_mount` says that this process is in the
   /// pod's mount namespace.
-  task<result<local_image>> get(const plan::container* wanted, std::string runtime, bool may_mount, progress tell);
+  task<result<local_image>> get(const plan::container* spec, std::string runtime, bool may_mount, progress on_progress);
   /// By a container's name. They take the place of the plan's from the next `get` on.
   void replace_logins(const string_map& logins);
-  [[nodiscard]] std::string login_of(const plan::container& wanted) const;
+  [[nodiscard]] std::string login_of(const plan::container& spec) const;
   /// How long each image took that was not here yet, for the first 64.
   [[nodiscard]] const std::vector<std::uint32_t>& pull_milliseconds() const { return pull_milliseconds_; }
 
  private:
-  struct request {
-    const plan::container* wanted;
+  /// The arguments of one `get`.
+  struct image_request {
+    const plan::container* spec;
     std::string runtime;
-    progress tell;
+    progress on_progress;
     std::string login;
     bool may_mount = false;
   };
   using converter = std::function<task<result<>>(conversion)>;
 
-  task<result<local_image>> from_this_machine(request asked);
+  task<result<local_image>> from_this_machine(image_request request);
   /// A path for the runtime that goes on leading to the image that was checked at `path`.
-  result<std::string> pin(const request& asked, const std::string& path);
+  result<std::string> pin(const image_request& request, const std::string& path);
   /// `name` is the path by which other jobs know the file.
-  task<result<local_image>> from_sif(request asked, std::string path, std::string name);
+  task<result<local_image>> from_sif(image_request request, std::string path, std::string name);
   /// How much disk the next image may take.
   task<std::int64_t> disk_limit() const;
   /// Returns the key of the entry.
-  task<result<std::string>> from_remote(request asked);
-  task<result<std::string>> pull(request asked, std::string name_key);
+  task<result<std::string>> from_remote(image_request request);
+  task<result<std::string>> pull(image_request request, std::string name_key);
   /// Holds the entry until the job ends, and has `convert` make it if it is missing.
-  task<result<>> provide(request asked, std::string key, std::string source, converter convert);
+  task<result<>> ensure_entry(image_request request, std::string key, std::string source, converter convert);
   task<result<>> hold(std::string key);
   result<> open_cache();
 
   const job* job_;
   string_map logins_;  // by a container's name, where the link has replaced the plan's
   std::optional<image::cache> cache_;
-  std::map<std::string, io::file> held_;
+  std::map<std::string, io::file> held_;      // by key: the locks that keep the job's entries from being evicted
   std::map<std::string, bool> mountable_;     // by a SIF's name
   std::map<std::string, pinned_mount> pins_;  // by a container's name
   io::semaphore unpacking_{1};  // one at a time, so that each image knows what the others have left of the disk

@@ -11,6 +11,8 @@
 namespace interlink::runner {
 namespace {
 
+using lifecycle::layer;
+
 /// --mount takes a line of CSV, which unlike --bind can carry commas and colons.
 std::string mount_option(const bind& each) {
   const auto cell = [](const std::string& text) { return cat("\"", replace_all(text, "\"", "\"\""), "\""); };
@@ -42,12 +44,12 @@ void claim_directory(const container_launch& launch, const std::string& path) {
 
 /// The layer is ours to choose. Apptainer's --compat would put a small one in memory in its place.
 strings without_layer_options(const strings& options) {
-  strings kept;
+  strings filtered;
   for (const auto& option : options) {
-    if (option == "--compat") kept.insert(kept.end(), {"--no-eval", "--no-umask"});
-    if (option != "--compat" && option != "--writable-tmpfs") kept.push_back(option);
+    if (option == "--compat") filtered.insert(filtered.end(), {"--no-eval", "--no-umask"});
+    if (option != "--compat" && option != "--writable-tmpfs") filtered.push_back(option);
   }
-  return kept;
+  return filtered;
 }
 
 strings layer_options(const container_launch& launch) {
@@ -56,12 +58,12 @@ strings layer_options(const container_launch& launch) {
   if (writable == layer::memory) return {"--no-mount", "home,cwd", "--workdir", launch.directory, "--writable-tmpfs"};
   if (writable == layer::none && !launch.read_only_root)
     return {"--no-mount", "home,cwd", "--workdir", launch.directory};
-  strings words{"--no-mount", "home,cwd,tmp"};
-  if (writable != layer::own) return words;
-  words.insert(words.end(), {"--mount", mount_option({launch.directory, shim::layer_path})});
+  strings arguments{"--no-mount", "home,cwd,tmp"};
+  if (writable != layer::own) return arguments;
+  arguments.insert(arguments.end(), {"--mount", mount_option({launch.directory, shim::layer_path})});
   if (lower_layer_of(launch) == shim::image_path)
-    words.insert(words.end(), {"--mount", mount_option({launch.image, shim::image_path, true})});
-  return words;
+    arguments.insert(arguments.end(), {"--mount", mount_option({launch.image, shim::image_path, true})});
+  return arguments;
 }
 
 }  // namespace
@@ -87,17 +89,17 @@ std::string variable_prefix(const std::string& program) {
 
 io::command runtime_command(const job& self, const std::string& program, strings arguments) {
   arguments.insert(arguments.begin(), {program, "--silent"});
-  io::command call{.arguments = std::move(arguments), .directory = self.directory};
+  io::command command{.arguments = std::move(arguments), .directory = self.directory};
   // A runtime from a conda or Spack prefix has its SquashFS tools beside it.
-  call.environment.push_back(cat("PATH=", io::variable("PATH"), ":", io::parent_of(program)));
+  command.environment.push_back(cat("PATH=", io::variable("PATH"), ":", io::parent_of(program)));
   for (const std::string_view name : {"CACHEDIR", "TMPDIR"}) {
-    const bool site_has_set_it = !io::variable(cat("APPTAINER_", name).c_str()).empty() ||
-                                 !io::variable(cat("SINGULARITY_", name).c_str()).empty();
-    const auto directory = self.work(lowercase(name));
-    if (!site_has_set_it && io::make_directories(directory))
-      call.environment.push_back(cat(variable_prefix(program), name, "=", directory));
+    const bool is_set_already = !io::variable(cat("APPTAINER_", name).c_str()).empty() ||
+                                !io::variable(cat("SINGULARITY_", name).c_str()).empty();
+    const auto directory = self.work_path(lowercase(name));
+    if (!is_set_already && io::make_directories(directory))
+      command.environment.push_back(cat(variable_prefix(program), name, "=", directory));
   }
-  return call;
+  return command;
 }
 
 void forget_outer_container(const job& self) {
@@ -105,32 +107,10 @@ void forget_outer_container(const job& self) {
     for (const std::string_view setting : {"BIND", "BINDPATH", "MOUNT", "FUSEMOUNT", "HOME", "OVERLAY", "OVERLAYIMAGE",
                                            "SCRATCH", "SCRATCHDIR", "WORKDIR"}) {
       const auto name = cat(prefix, setting);
-      const bool is_the_sites = self.submitted_environment.contains(cat(name, "=", io::variable(name.c_str())));
-      if (!is_the_sites) unsetenv(name.c_str());
+      const bool is_from_submit_file = self.submitted_environment.contains(cat(name, "=", io::variable(name.c_str())));
+      if (!is_from_submit_file) unsetenv(name.c_str());
     }
   }
-}
-
-std::vector<launch_mode> launch_modes(bool has_namespaces, bool read_only_root) {
-  std::vector<launch_mode> modes;
-  for (const bool pid_namespace : {true, false}) {
-    if (has_namespaces) modes.push_back({layer::own, pid_namespace});
-    if (!read_only_root) modes.insert(modes.end(), {{layer::disk, pid_namespace}, {layer::memory, pid_namespace}});
-    modes.push_back({layer::none, pid_namespace});
-  }
-  return modes;
-}
-
-strings notices_for(launch_mode mode, bool read_only_root) {
-  strings notices;
-  if (!mode.pid_namespace) notices.emplace_back("containers see the machine's processes, for want of a PID namespace");
-  if (mode.writable == layer::disk)
-    notices.emplace_back("the writable layer is the runtime's, in which renaming or replacing a directory may fail");
-  if (mode.writable == layer::memory)
-    notices.emplace_back("the writable layer is the runtime's small one in memory, for want of an overlay on the disk");
-  if (mode.writable == layer::none && !read_only_root)
-    notices.emplace_back("only /tmp, /var/tmp and the volumes are writable, for want of an overlay");
-  return notices;
 }
 
 void claim_directories(const container_launch& launch, const std::string& working_dir) {
@@ -138,7 +118,7 @@ void claim_directories(const container_launch& launch, const std::string& workin
   if (!io::is_directory(launch.image)) return claim_directory(launch, "tmp");
   for (const auto& path : strings{"tmp", "var/tmp", "run", "etc", working_dir}) claim_directory(launch, path);
   for (const auto& each : launch.binds) {
-    const bool is_in_the_image = !each.target.starts_with("/dev/") && !each.target.starts_with(shim::toolbox);
+    const bool is_in_the_image = !each.target.starts_with("/dev/") && !each.target.starts_with(shim::shim_directory);
     if (is_in_the_image) claim_directory(launch, io::parent_of(each.target));
   }
 }
@@ -153,8 +133,8 @@ std::string lower_layer_of(const container_launch& launch) {
 }
 
 strings exec_arguments(const container_launch& launch, const std::string& runner) {
-  strings words{"exec", "--no-init", "--pwd", "/"};
-  const auto add = [&words](const strings& more) { words.insert(words.end(), more.begin(), more.end()); };
+  strings arguments{"exec", "--no-init", "--pwd", "/"};
+  const auto add = [&arguments](const strings& more) { arguments.insert(arguments.end(), more.begin(), more.end()); };
   add(launch.mode.pid_namespace ? strings{"--containall"} : strings{"--contain", "--cleanenv"});
   if (!launch.hostname.empty() && launch.mode.pid_namespace) add({"--hostname", launch.hostname});
   add(layer_options(launch));
@@ -162,19 +142,19 @@ strings exec_arguments(const container_launch& launch, const std::string& runner
   for (const auto& each : launch.binds) add({"--mount", mount_option(each)});
   add(without_layer_options(launch.options));
   add({launch.image, shim::shim_path, "shim"});
-  return words;
+  return arguments;
 }
 
 task<result<>> try_runtime(const job* self, std::string program, std::string image) {
-  container_launch launch{.image = std::move(image), .directory = self->work("trial/run")};
-  if (launch.image.empty()) launch.image = self->work("trial/image");
+  container_launch launch{.image = std::move(image), .directory = self->work_path("trial/run")};
+  if (launch.image.empty()) launch.image = self->work_path("trial/image");
   for (const auto* directory :
        {"run", "image/dev", "image/etc", "image/proc", "image/sys", "image/tmp", "image/var/tmp"}) {
-    if (const auto made = io::make_directories(self->work(cat("trial/", directory))); !made) co_return made;
+    if (const auto made = io::make_directories(self->work_path(cat("trial/", directory))); !made) co_return made;
   }
   std::string first_error_message;
   for (const bool pid_namespace : {true, false}) {
-    launch.mode = {layer::none, pid_namespace};
+    launch.mode = {lifecycle::layer::none, pid_namespace};
     auto arguments = exec_arguments(launch, io::own_program());
     arguments.back() = "--help";
     io::run_options options{.limit = 60s};

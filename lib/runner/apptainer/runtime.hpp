@@ -2,6 +2,7 @@
 
 #include "common/io/child.hpp"
 #include "runner/htcondor/job.hpp"
+#include "runner/lifecycle/launch_mode.hpp"
 #include "runner/volumes/volumes.hpp"
 
 /// Finding Apptainer, and its command line.
@@ -18,24 +19,11 @@ io::command runtime_command(const job& self, const std::string& program, strings
 /// that the job's submit description sets are the site's, and stay.
 void forget_outer_container(const job& self);
 
-/// What a container may write to, best first. Not every machine allows the better ones.
-enum class layer : std::uint8_t { own, disk, memory, none };
-
-struct launch_mode {
-  layer writable = layer::own;
-  bool pid_namespace = true;
-  bool operator==(const launch_mode&) const = default;
-};
-
-/// The ways to start a container, best first.
-std::vector<launch_mode> launch_modes(bool has_namespaces, bool read_only_root);
-/// What a container has to do without in that mode.
-strings notices_for(launch_mode mode, bool read_only_root);
-
+/// What the runtime's command line is made from.
 struct container_launch {
   std::string image;
   std::string directory;  // empty and this run's own
-  launch_mode mode;
+  lifecycle::launch_mode mode;
   bool read_only_root = false;
   std::string hostname;  // if the runtime is to set it
   std::vector<bind> binds;

@@ -8,25 +8,25 @@
 namespace interlink::runner {
 namespace {
 
-constexpr duration patience = 30s;
+constexpr duration chirp_timeout = 30s;
 /// Chirp's codes for "not authenticated", "not authorized" and "invalid request".
-constexpr std::array lasting_refusals{-1, -2, -8};
+constexpr std::array permanent_errors{-1, -2, -8};
 
-/// Sends a request. The answer is a number, negative for a failure, and then maybe that many bytes.
+/// Sends a request. The response is a number, negative for a failure, and then maybe that many bytes.
 task<result<std::string>> call(io::stream starter, std::string request, bool has_value) {
-  starter.close_at(steady_now() + patience);
+  starter.close_at(steady_now() + chirp_timeout);
   co_await starter.write(request + "\n");
-  for (std::string answer; answer.size() < 65536;) {
+  for (std::string response; response.size() < 65536;) {
     const auto more = co_await starter.read();
     if (more.empty()) break;
-    answer += more;
-    std::string_view rest = answer;
+    response += more;
+    std::string_view rest = response;
     const auto number = to_number(take_until(rest, '\n')).value_or(-1);
-    if (!answer.contains('\n') || (has_value && std::cmp_less(rest.size(), number))) continue;
+    if (!response.contains('\n') || (has_value && std::cmp_less(rest.size(), number))) continue;
     starter.close_at(instant::max());
     if (number >= 0) co_return std::string(rest);
-    const bool lasts = std::ranges::contains(lasting_refusals, number);
-    co_return fail(cat("chirp answered ", number), lasts ? fault::forbidden : fault::unavailable);
+    const bool is_permanent = std::ranges::contains(permanent_errors, number);
+    co_return fail(cat("chirp answered ", number), is_permanent ? fault::forbidden : fault::unavailable);
   }
   starter.close();
   co_return fail("the starter does not answer", fault::unavailable);
@@ -35,13 +35,13 @@ task<result<std::string>> call(io::stream starter, std::string request, bool has
 }  // namespace
 
 task<result<io::stream>> connect_chirp() {
-  const auto words = split(io::read_file(io::variable("_CONDOR_CHIRP_CONFIG")).value_or(""), " \n");
-  if (words.size() != 3) co_return fail("the job has no chirp", fault::forbidden);
+  const auto fields = split(io::read_file(io::variable("_CONDOR_CHIRP_CONFIG")).value_or(""), " \n");
+  if (fields.size() != 3) co_return fail("the job has no chirp", fault::forbidden);
   const auto starter =
-      co_await io::stream::connect(words[0], to_number<std::uint16_t>(words[1]).value_or(0), steady_now() + 5s);
+      co_await io::stream::connect(fields[0], to_number<std::uint16_t>(fields[1]).value_or(0), steady_now() + 5s);
   if (!starter) co_return fail(starter.error().message, fault::forbidden);
-  const auto welcome = co_await call(*starter, "cookie " + words[2], false);
-  if (!welcome) co_return std::unexpected(welcome.error());
+  const auto login = co_await call(*starter, "cookie " + fields[2], false);
+  if (!login) co_return std::unexpected(login.error());
   co_return starter;
 }
 
@@ -70,14 +70,14 @@ task<result<io::stream>> mark_as_started() {
   }
 }
 
-task<result<>> set_job_attribute(io::stream starter, std::string name, std::string word) {
-  const auto answer = co_await call(std::move(starter), cat("set_job_attr ", name, " \"", word, "\""), false);
-  co_return answer.transform([](const std::string& /*nothing*/) {});
+task<result<>> set_job_attribute(io::stream starter, std::string name, std::string value) {
+  const auto response = co_await call(std::move(starter), cat("set_job_attr ", name, " \"", value, "\""), false);
+  co_return response.transform([](const std::string& /*nothing*/) {});
 }
 
 task<result<std::string>> get_job_attribute(io::stream starter, std::string name) {
-  const auto answer = co_await call(std::move(starter), "get_job_attr " + name, true);
-  co_return answer.transform([](const std::string& text) { return replace_all(text, "\"", ""); });
+  const auto response = co_await call(std::move(starter), "get_job_attr " + name, true);
+  co_return response.transform([](const std::string& text) { return replace_all(text, "\"", ""); });
 }
 
 }  // namespace interlink::runner

@@ -14,8 +14,8 @@ task<result<io::stream>> connect_chirp();
 task<result<io::stream>> connect_chirp_if_needed(const job* self);
 /// Connects, and sets `started_attribute`. Waits for the access point if that is away.
 task<result<io::stream>> mark_as_started();
-/// `word` needs no escaping.
-task<result<>> set_job_attribute(io::stream starter, std::string name, std::string word);
+/// `value` needs no escaping.
+task<result<>> set_job_attribute(io::stream starter, std::string name, std::string value);
 /// The string's value; UNDEFINED if there is no such attribute.
 task<result<std::string>> get_job_attribute(io::stream starter, std::string name);
 

@@ -20,8 +20,8 @@ struct job_history {
   std::uint32_t requeues = 0;       // runners that started nothing, and put the job back in the queue
   std::uint32_t failed_inputs = 0;  // attempts that ended before the runner, for want of an input file
   std::uint32_t watched_starts = 0;
-  bool marked = false;
-  std::string last_slot;
+  bool marked = false;    // it has `started_attribute`
+  std::string last_slot;  // LastRemoteHost
 };
 
 /// The plan, and what HTCondor tells a job about itself.
@@ -29,22 +29,22 @@ struct job {
   std::string directory;
   plan::pod_plan plan;
   std::string error_message;  // why there is no plan
-  std::uint32_t attempt = 1;
+  std::uint32_t attempt = 1;  // NumShadowStarts
   job_history earlier;
-  shim::account account;
-  std::string submitted_environment;
+  shim::account account;              // who the job runs as
+  std::string submitted_environment;  // the job ad's Environment
   std::int64_t slot_memory_mib = 0;
   std::int64_t slot_disk_bytes = 0;  // 0: not known
-  std::string machine;
-  std::string address;
-  std::string hca_families;
+  std::string machine;               // the execute machine's name
+  std::string address;               // and its IP address
+  std::string hca_families;          // see `plan::hca_families_attribute`
 
   [[nodiscard]] std::string journal_path() const { return cat(directory, "/", plan::journal_file); }
   /// A path in the directory that holds all that the runner makes.
-  [[nodiscard]] std::string work(std::string_view name) const { return cat(directory, "/pod/", name); }
+  [[nodiscard]] std::string work_path(std::string_view name) const { return cat(directory, "/pod/", name); }
 };
 
-/// Reads the plan's file and removes it. It has the site's registry logins and the link's secret, and the pod's own
+/// Reads the plan's file and removes it. It has the config's registry logins and the link's secret, and the pod's own
 /// commands work in this directory: pre-exec, and containers in host mode.
 result<std::string> take_plan_file(const std::string& directory);
 job read_job(std::string directory, const result<std::string>& plan_text);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "common/io/task_group.hpp"
 #include "common/journal/state.hpp"
 #include "runner/htcondor/chirp.hpp"
 
@@ -12,7 +13,7 @@ class job_ad_sync {
   job_ad_sync(const job& self, io::stream starter)
       : job_(&self), has_chirp_(starter.is_open()), starter_(std::move(starter)) {}
 
-  /// Begins to keep a spooled job's ad up to date, and to look for orders to kill the runs that the daemon probes.
+  /// Begins to keep a spooled job's ad up to date, and to look for requests to kill the runs that the daemon probes.
   void start(std::function<void(std::size_t container, const journal::kill_request&)> on_kill);
   [[nodiscard]] bool has_chirp() const { return has_chirp_; }
   void publish(const journal::snapshot& state);
@@ -24,13 +25,15 @@ class job_ad_sync {
   /// Any other pod leaves it once its containers have succeeded, if it still has output to deliver.
   task<> mark_as_finished();
   /// For a job that goes back to the queue. If this fails, the next attempt takes the pod for evicted, which is safe.
-  [[nodiscard]] task<> take_mark_back() const;
+  [[nodiscard]] task<> remove_mark() const;
   /// The grace period that the pod's delete gave, in seconds, if the daemon has passed one on.
   static task<std::optional<int>> deletion_grace();
+  task<> stop_tasks() { return tasks_.cancel_and_join(); }
 
  private:
-  task<> keep_in_touch();
-  task<> look_for_kill_orders();
+  void start_syncing();
+  task<> sync();
+  task<> poll_kill_requests();
 
   const job* job_;
   bool has_chirp_;
@@ -39,7 +42,8 @@ class job_ad_sync {
   journal::snapshot state_;
   io::auto_reset_event changed_;
   io::semaphore marking_{1};
-  bool marked_ = false;
+  bool marked_ = false;  // `started_attribute` is set, or cannot be
+  io::task_group tasks_;
 };
 
 }  // namespace interlink::runner

@@ -11,7 +11,7 @@ namespace {
 constexpr std::size_t backlog = 64 << 10;
 /// Several times the snapshot interval, so that the newest snapshot is never dropped.
 constexpr std::size_t stalled_backlog = 2 << 20;
-constexpr duration stall = 3s;
+constexpr duration stall_timeout = 3s;
 constexpr int append_flags = O_RDWR | O_CREAT | O_APPEND;
 
 /// Whether the pipe holds bytes that someone may still read.
@@ -79,7 +79,7 @@ void journal_writer::add(std::string line) {
   for (; queued_ > stalled_backlog && queue_.size() > 1; queue_.pop_front()) queued_ -= queue_.front().size();
   if (std::exchange(sending_, true)) return;
   last_progress_ = steady_now();
-  io::spawn(send_queue());
+  tasks_.supervise("the journal", [this] { return send_queue(); });
 }
 
 void journal_writer::append_to_file(const std::string& line) {
@@ -134,9 +134,9 @@ task<> journal_writer::send_queue() {
   sending_ = false;
 }
 
-task<> journal_writer::room() {
-  while (queued_ > backlog && steady_now() < last_progress_ + stall)
-    co_await progressed_.wait_until(last_progress_ + stall);
+task<> journal_writer::await_room() {
+  while (queued_ > backlog && steady_now() < last_progress_ + stall_timeout)
+    co_await progressed_.wait_until(last_progress_ + stall_timeout);
 }
 
 task<> journal_writer::feed_states(link::stream_ptr peer, journal::position sent) {

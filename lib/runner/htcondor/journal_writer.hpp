@@ -3,6 +3,7 @@
 #include <deque>
 
 #include "common/io/stream.hpp"
+#include "common/io/task_group.hpp"
 #include "common/journal/record.hpp"
 #include "common/link/multiplexer.hpp"
 #include "runner/htcondor/job.hpp"
@@ -23,12 +24,13 @@ class journal_writer {
   void add_log(std::uint32_t container, std::uint32_t run, std::uint64_t offset, std::string bytes);
   /// Holds a container's output back while the stream is behind, so that little lies ahead of a state record.
   /// If the stream has stalled, the container goes on and its oldest output is dropped.
-  task<> room();
+  task<> await_room();
   /// Waits until HTCondor has taken everything.
   task<> flush();
   /// Sends a spooled job's records that come after `sent`, as they are written. It ends after `flush`, or with `peer`.
   /// A streamed job keeps no records, and sends its latest state whenever that changes.
   task<> feed(link::stream_ptr peer, journal::position sent);
+  task<> stop_tasks() { return tasks_.cancel_and_join(); }
 
  private:
   void add(std::string line);
@@ -49,16 +51,17 @@ class journal_writer {
   io::event state_added_;
   io::stream pipe_;
 
-  journal::position at_;
+  journal::position at_;  // of the last record
   journal::snapshot last_state_;
   std::string last_state_line_;
-  std::size_t since_state_ = 0;
+  std::size_t since_state_ = 0;  // the bytes of log records after the last state
 
-  std::deque<std::string> queue_;
-  std::size_t queued_ = 0;
+  std::deque<std::string> queue_;  // lines that the pipe has not taken yet
+  std::size_t queued_ = 0;         // their bytes
   bool sending_ = false;
   instant last_progress_;
   io::event progressed_;
+  io::task_group tasks_;
 };
 
 }  // namespace interlink::runner

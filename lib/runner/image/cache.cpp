@@ -11,16 +11,16 @@
 namespace interlink::image {
 namespace {
 
-constexpr duration lock_patience = 2h;
+constexpr duration cache_lock_timeout = 2h;
 constexpr std::size_t key_length = 64;
 constexpr std::string_view draft_suffix = ".new";
 
 /// Measured once, and then kept in the entry.
 std::int64_t size_of(const std::string& entry) {
-  const auto note = entry + "/size";
-  if (const auto noted = to_number(io::read_file(note).value_or(""))) return *noted;
+  const auto size_file = entry + "/size";
+  if (const auto recorded = to_number(io::read_file(size_file).value_or(""))) return *recorded;
   const auto bytes = disk_usage(entry);
-  (void)io::write_file(note, cat(bytes));
+  (void)io::write_file(size_file, cat(bytes));
   return bytes;
 }
 
@@ -62,7 +62,7 @@ result<io::file> cache::try_lock(std::string_view name, bool shared) const {
 }
 
 task<result<io::file>> cache::lock(std::string name, bool shared) const {
-  for (const auto deadline = steady_now() + lock_patience;; co_await io::sleep_for(100ms)) {
+  for (const auto deadline = steady_now() + cache_lock_timeout;; co_await io::sleep_for(100ms)) {
     auto taken = try_lock(name, shared);
     if (taken || taken.error().kind != fault::unavailable || steady_now() >= deadline) co_return taken;
   }
@@ -96,7 +96,7 @@ std::string cache::look_up(std::string_view name) const {
 }
 
 void cache::remember(std::string_view name, std::string_view key) const {
-  // Without the note, the next job asks the registry again.
+  // Without this file, the next job asks the registry again.
   if (look_up(name) != key) (void)io::write_file(cat(directory_, "/names/", name), key);
 }
 

@@ -8,7 +8,7 @@ struct mbedtls_sha256_context;
 
 namespace interlink::image {
 
-/// SHA-256 of bytes that arrive in pieces.
+/// SHA-256 of bytes that arrive in chunks.
 class hasher {
  public:
   hasher();

@@ -22,9 +22,9 @@ constexpr std::int64_t min_unmeasured_bytes = 4 << 20;
 std::int64_t disk_usage(const std::string& directory) {
   namespace fs = std::filesystem;
   std::int64_t bytes = 0;
-  std::error_code error_message;
-  fs::recursive_directory_iterator each(directory, fs::directory_options::skip_permission_denied, error_message);
-  for (const fs::recursive_directory_iterator end; !error_message && each != end; each.increment(error_message)) {
+  std::error_code failure;
+  fs::recursive_directory_iterator each(directory, fs::directory_options::skip_permission_denied, failure);
+  for (const fs::recursive_directory_iterator end; !failure && each != end; each.increment(failure)) {
     struct stat status{};
     if (lstat(each->path().c_str(), &status) != 0) continue;
     const auto names = S_ISDIR(status.st_mode) ? 1 : std::max<std::int64_t>(status.st_nlink, 1);  // NOLINT

@@ -18,24 +18,24 @@ constexpr std::string_view whiteout = ".wh.";
 constexpr std::string_view opaque_whiteout = ".wh..wh..opq";
 constexpr std::size_t max_entries = 4'000'000;
 constexpr std::size_t max_owners = 500'000;
-constexpr int deepest_directory = 256;
+constexpr int max_directory_depth = 256;
 
-struct feed {
+struct layer_input {
   const layer_source* source;
   result<std::string> chunk;
 };
 
 la_ssize_t next_chunk(archive* /*reader*/, void* state, const void** bytes) {
-  auto& self = *static_cast<feed*>(state);
+  auto& self = *static_cast<layer_input*>(state);
   self.chunk = (*self.source)();
   if (!self.chunk) return ARCHIVE_FATAL;
   *bytes = self.chunk->data();
   return std::ssize(*self.chunk);
 }
 
-std::unexpected<error> damage(archive* reader) {
-  const char* words = archive_error_string(reader);
-  return fail(cat("a layer is damaged: ", words != nullptr ? words : "it is no tar archive"));
+std::unexpected<error> damaged_layer(archive* reader) {
+  const char* message = archive_error_string(reader);
+  return fail(cat("a layer is damaged: ", message != nullptr ? message : "it is no tar archive"));
 }
 
 std::string_view or_empty(const char* text) { return text != nullptr ? text : ""; }
@@ -53,7 +53,7 @@ result<> write_contents(archive* reader, archive_entry* entry, const std::string
   la_int64_t offset = 0;
   la_int64_t written = 0;
   for (int code = 0; (code = archive_read_data_block(reader, &block, &size, &offset)) != ARCHIVE_EOF;) {
-    if (code < ARCHIVE_WARN) return damage(reader);
+    if (code < ARCHIVE_WARN) return damaged_layer(reader);
     if (offset != written) lseek(file->get(), offset, SEEK_SET);
     if (!file->write({static_cast<const char*>(block), size})) return io::system_failure("write", path);
     written = offset + static_cast<la_int64_t>(size);
@@ -80,18 +80,19 @@ result<> layer_stack::add(const layer_source& source) {
   archive_read_support_filter_zstd(reader.get());
   archive_read_support_format_tar(reader.get());
   archive_read_support_format_empty(reader.get());
-  feed state{.source = &source};
+  layer_input state{.source = &source};
   in_this_layer_.clear();
 
   result<> done;
-  if (archive_read_open(reader.get(), &state, nullptr, next_chunk, nullptr) < ARCHIVE_WARN) done = damage(reader.get());
+  if (archive_read_open(reader.get(), &state, nullptr, next_chunk, nullptr) < ARCHIVE_WARN)
+    done = damaged_layer(reader.get());
   archive_entry* entry = nullptr;
   for (std::size_t count = 0; done; ++count) {
     // A name that is not ASCII gives a warning, and its bytes as they are.
     const int code = archive_read_next_header(reader.get(), &entry);
     if (code == ARCHIVE_EOF) break;
     if (count == max_entries) return fail(cat("a layer has more than ", max_entries, " files"));
-    done = code == ARCHIVE_OK || code == ARCHIVE_WARN ? add_entry(reader.get(), entry) : damage(reader.get());
+    done = code == ARCHIVE_OK || code == ARCHIVE_WARN ? add_entry(reader.get(), entry) : damaged_layer(reader.get());
   }
   has_lower_layers_ = true;
   if (!state.chunk) return std::unexpected(state.chunk.error());
@@ -124,7 +125,7 @@ result<> layer_stack::add_entry(archive* reader, archive_entry* entry) {
   const auto directory = path->substr(0, path->rfind('/'));
   const auto base = path->substr(directory.size() + 1);
   if (base == opaque_whiteout) {
-    remove_lower_layers(directory, deepest_directory);
+    remove_lower_layers(directory, max_directory_depth);
     return {};
   }
   if (base.starts_with(whiteout)) {

@@ -39,7 +39,7 @@ result<manifest> read_manifest(std::string_view text, std::string_view architect
     return try_parse([&] {
       const field top(document, "manifest");
       if (top["schemaVersion"].number(2) != 2) top["schemaVersion"].refuse("only version 2 is supported");
-      if (top["manifests"]) return manifest{.for_this_machine = choose_platform(top["manifests"], architecture)};
+      if (top["manifests"]) return manifest{.platform_manifest = choose_platform(top["manifests"], architecture)};
       manifest found{.config = digest_in(top["config"])};
       for (const auto& layer : top["layers"].items()) {
         const auto type = layer["mediaType"].text();
@@ -65,7 +65,7 @@ challenge read_challenge(std::string_view header) {
 }
 
 std::string registry_error_message(std::string_view body) {
-  const auto words = parse_json(body).and_then([](const json::value& document) {
+  const auto messages = parse_json(body).and_then([](const json::value& document) {
     return try_parse([&] {
       strings all;
       for (const auto& each : field(document, "")["errors"].items())
@@ -73,7 +73,7 @@ std::string registry_error_message(std::string_view body) {
       return join(all, "; ");
     });
   });
-  return one_line(words && !words->empty() ? std::string_view(*words) : body, 300);
+  return one_line(messages && !messages->empty() ? std::string_view(*messages) : body, 300);
 }
 
 }  // namespace interlink::image

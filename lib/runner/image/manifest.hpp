@@ -5,12 +5,12 @@
 /// What a registry says, read without IO.
 namespace interlink::image {
 
-/// This machine's processor, in Go's words.
+/// This machine's processor, as GOARCH names it.
 std::string_view own_architecture();
 
 /// Either `layers` and `config`, or for an index the manifest that suits this machine. All are digests.
 struct manifest {
-  std::string for_this_machine;
+  std::string platform_manifest;
   std::string config;
   strings layers;
 };
@@ -24,7 +24,7 @@ struct challenge {
 };
 
 challenge read_challenge(std::string_view header);
-/// The codes and messages in the body of a refusal, or else the start of the body.
+/// The codes and messages in the body of an error response, or else the start of the body.
 std::string registry_error_message(std::string_view body);
 
 }  // namespace interlink::image

@@ -12,23 +12,23 @@ namespace interlink::image {
 namespace {
 
 result<manifest> find_manifest(registry& source, std::string digest) {
-  constexpr int deepest_index = 4;
-  for (int depth = 0; depth < deepest_index; ++depth) {
+  constexpr int max_index_depth = 4;
+  for (int depth = 0; depth < max_index_depth; ++depth) {
     const auto text = io::run(source.manifest(digest));
     if (!text) return std::unexpected(text.error());
     auto found = read_manifest(*text, own_architecture());
-    if (!found || found->for_this_machine.empty()) return found;
-    digest = found->for_this_machine;
+    if (!found || found->platform_manifest.empty()) return found;
+    digest = found->platform_manifest;
   }
   return fail("the image's indexes lead to no manifest");
 }
 
 result<> add_layer(registry& source, const std::string& digest, layer_stack& layers) {
-  auto answer = io::run(source.blob(digest));
-  if (!answer) return std::unexpected(answer.error());
+  auto response = io::run(source.blob(digest));
+  if (!response) return std::unexpected(response.error());
   hasher sum;
   const layer_source next = [&] {
-    auto chunk = io::run(answer->read());
+    auto chunk = io::run(response->read());
     if (chunk) sum.add(*chunk);
     return chunk;
   };
@@ -52,36 +52,35 @@ result<> fit_for_apptainer(const std::string& root) {
     done = io::make_directories(path, 0755);
     if (name.ends_with("/tmp")) chmod(path.c_str(), 01777);
   }
-  const auto* const gpu_libraries =
-      "export LD_LIBRARY_PATH=\"${LD_LIBRARY_PATH:+$LD_LIBRARY_PATH:}/.singularity.d/libs\"\n";
   if (done) done = io::write_file(cat(root, variables_script), "", 0755);
-  if (done) done = io::write_file(settings + "/env/99-base.sh", gpu_libraries, 0755);
+  // Apptainer sets the variables of --env and APPTAINERENV_* after the script of this name, and only if there is one.
+  if (done) done = io::write_file(settings + "/env/99-base.sh", "", 0755);
   return done;
 }
 
 }  // namespace
 
-result<> pull(const pull_request& order) {
-  const auto name = k8s::image_name::parse(order.name);
-  if (!name) return fail(quote(order.name) + " is not an image name");
-  registry source(*name, order.login);
-  const auto parts = find_manifest(source, name->digest);
-  if (!parts) return std::unexpected(parts.error());
-  const auto settings = io::run(source.small_blob(parts->config));
+result<> pull(const pull_request& request) {
+  const auto name = k8s::image_name::parse(request.name);
+  if (!name) return fail(quote(request.name) + " is not an image name");
+  registry source(*name, request.login);
+  const auto found_manifest = find_manifest(source, name->digest);
+  if (!found_manifest) return std::unexpected(found_manifest.error());
+  const auto settings = io::run(source.small_blob(found_manifest->config));
   if (!settings) return std::unexpected(settings.error());
   if (const auto readable = read_config(*settings); !readable)
     return fail("the image's configuration is damaged: " + readable.error().message);
 
   umask(022);
-  const auto root = order.directory + root_name;
+  const auto root = request.directory + root_name;
   layer_stack layers(root);
   auto done = io::make_directories(root, 0755);
-  for (const auto& digest : parts->layers) {
+  for (const auto& digest : found_manifest->layers) {
     if (done) done = add_layer(source, digest, layers);
   }
   if (done) done = fit_for_apptainer(root);
-  if (done) done = io::write_file(order.directory + owners_name, layers.owners());
-  if (done) done = io::write_file(order.directory + config_name, *settings);
+  if (done) done = io::write_file(request.directory + owners_name, layers.owners());
+  if (done) done = io::write_file(request.directory + config_name, *settings);
   return done;
 }
 

@@ -11,6 +11,7 @@ inline constexpr const char* root_name = "/rootfs";
 inline constexpr const char* config_name = "/config.json";
 inline constexpr const char* owners_name = "/owners";
 
+/// What the supervisor writes to the stdin of `interlink-pod-runner pull`.
 struct pull_request {
   std::string name;  // with a digest
   std::string login;
@@ -19,6 +20,6 @@ struct pull_request {
 BOOST_DESCRIBE_STRUCT(pull_request, (), (name, login, directory))
 
 /// Fetches an image into a directory, unpacking each layer as it arrives. It blocks, so it has a process of its own.
-result<> pull(const pull_request& order);
+result<> pull(const pull_request& request);
 
 }  // namespace interlink::image

@@ -5,7 +5,8 @@
 
 namespace interlink::image {
 
-/// One repository of a registry that speaks the OCI distribution protocol. A failure carries the registry's own words.
+/// One repository of a registry that speaks the OCI distribution protocol. A failure carries the registry's own
+/// message.
 ///
 /// The login goes to that registry and to the token service that it names, and never along a redirect to another host.
 class registry {
@@ -24,14 +25,14 @@ class registry {
  private:
   /// A 200 for a path below the repository, after logging in and following redirects.
   task<result<http_client::response>> get(std::string path, bool head);
-  task<result<http_client::response>> ask_registry(std::string path, bool head);
+  task<result<http_client::response>> send_to_registry(std::string path, bool head);
   task<result<>> log_in(std::string challenge_header);
   task<result<std::string>> checked_document(std::string path, std::string digest);
 
   k8s::image_name name_;
   std::string login_;
   http_client::url base_;
-  std::string authorization_;
+  std::string authorization_;  // the header's value, once the registry has asked for a login
 };
 
 }  // namespace interlink::image

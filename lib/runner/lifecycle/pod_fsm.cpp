@@ -8,20 +8,21 @@ namespace {
 using journal::phase;
 using k8s::container_role;
 
-constexpr timestamp least_grace = 2 * one_second;
+/// As the kubelet's minimumGracePeriodInSeconds.
+constexpr timestamp min_grace = 2 * one_second;
 constexpr int stopped_code = 128 + SIGTERM;
 constexpr int never_started_code = 128;
 
 }  // namespace
 
 pod_fsm::pod_fsm(const plan::pod_plan& plan)
-    : plan_(&plan), states_(plan.containers.size()), slots_(plan.containers.size()) {
+    : plan_(&plan), states_(plan.containers.size()), containers_(plan.containers.size()) {
   const bool initialises = !plan.containers.empty() && plan.containers.front().role != container_role::main;
   for (auto& state : states_) state.reason = initialises ? "PodInitializing" : "ContainerCreating";
 }
 
 void pod_fsm::preparing(std::size_t index, std::string reason, std::string message) {
-  if (slots_[index].at != stage::launching) return;
+  if (containers_[index].at != stage::launching) return;
   states_[index].reason = std::move(reason);
   states_[index].message = std::move(message);
   states_[index].pulling = false;
@@ -29,15 +30,16 @@ void pod_fsm::preparing(std::size_t index, std::string reason, std::string messa
 
 void pod_fsm::pulling(std::size_t index, std::string message) {
   preparing(index, "ContainerCreating", std::move(message));
-  states_[index].pulling = slots_[index].at == stage::launching;
+  states_[index].pulling = containers_[index].at == stage::launching;
 }
 
 void pod_fsm::abandon(std::size_t index, timestamp now) {
   if (shutdown_ != cause::none) return;
   const auto why = cat("the container ", plan_->containers[index].name, " could not be started");
   // The others are stopped short, so their runs are failures however they exit.
-  for (std::size_t other = 0; other < slots_.size(); ++other) {
-    if (other != index && slots_[other].live()) begin_stop(other, plan_->grace_period, now, "stopped because " + why);
+  for (std::size_t other = 0; other < containers_.size(); ++other) {
+    if (other != index && containers_[other].live())
+      begin_stop(other, plan_->grace_period, now, "stopped because " + why);
   }
   shut_down(cause::abandoned, now, "not started because " + why);
 }
@@ -46,10 +48,10 @@ void pod_fsm::started(std::size_t index, bool daemon_probes, timestamp now) {
   states_[index].started = now;
   states_[index].pulling = false;
   states_[index].daemon_probes = daemon_probes;
-  if (slots_[index].stop) return;
+  if (containers_[index].stop) return;
   if (!plan_->containers[index].post_start) return begin_running(index);
-  slots_[index].at = stage::post_start;
-  slots_[index].announce = true;
+  containers_[index].at = stage::post_start;
+  containers_[index].is_action_due = true;
   states_[index].reason = "ContainerCreating";
   states_[index].message = "the postStart hook is running";
 }
@@ -57,50 +59,52 @@ void pod_fsm::started(std::size_t index, bool daemon_probes, timestamp now) {
 void pod_fsm::begin_running(std::size_t index) {
   const auto& spec = plan_->containers[index];
   auto& state = states_[index];
-  slots_[index].at = stage::running;
-  slots_[index].announce = !spec.probes.empty() && !state.daemon_probes;
+  containers_[index].at = stage::running;
+  containers_[index].is_action_due = !spec.probes.empty() && !state.daemon_probes;
   state.now = phase::running;
   state.reason.clear();
   state.message.clear();
   const bool ready = spec.role != container_role::init && !spec.probes.startup && !spec.probes.readiness;
   probed(index, {.started = !spec.probes.startup, .ready = ready, .was_ready = ready});
-  if (spec.role == container_role::main) slots_[index].passed = true;
+  if (spec.role == container_role::main) containers_[index].unblocks_next = true;
 }
 
 void pod_fsm::post_start_done(std::size_t index, const std::optional<std::string>& failure, std::string output,
                               timestamp now) {
-  if (slots_[index].at != stage::post_start || slots_[index].stop) return;
+  if (containers_[index].at != stage::post_start || containers_[index].stop) return;
   if (!failure) return begin_running(index);
   begin_stop(index, plan_->grace_period, now, "the postStart hook failed: " + *failure, std::move(output),
              journal::failed_check::post_start);
 }
 
 void pod_fsm::pre_stop_done(std::size_t index) {
-  if (auto& stop = slots_[index].stop; stop && stop->step == stop_step::hook) stop->step = stop_step::turn;
+  if (auto& stop = containers_[index].stop; stop && stop->step == stop_step::hook)
+    stop->step = stop_step::awaiting_turn;
 }
 
 void pod_fsm::probed(std::size_t index, journal::probe_results probe_results) {
-  if (slots_[index].at != stage::running) return;
-  if (probe_results.started && plan_->containers[index].role == container_role::sidecar) slots_[index].passed = true;
+  if (containers_[index].at != stage::running) return;
+  if (probe_results.started && plan_->containers[index].role == container_role::sidecar)
+    containers_[index].unblocks_next = true;
   states_[index].probes = std::move(probe_results);
 }
 
 void pod_fsm::probe_failed(std::size_t index, k8s::probe_kind kind, std::string_view failure, std::string output,
                            timestamp now) {
   const auto& probe = plan_->containers[index].probes.of(kind);
-  if (slots_[index].at != stage::running || slots_[index].stop || !probe) return;
+  if (containers_[index].at != stage::running || containers_[index].stop || !probe) return;
   begin_stop(index, probe->grace_period.value_or(plan_->grace_period), now,
              cat("killed because its ", k8s::name_of(kind), " probe failed: ", failure), std::move(output),
              journal::failed_check::probe);
 }
 
 bool pod_fsm::restarts(std::size_t index, int code) const {
-  const auto part = plan_->containers[index].role;
+  const auto role = plan_->containers[index].role;
   if (shutdown_ != cause::none) return false;
-  if (part == container_role::sidecar) return true;
+  if (role == container_role::sidecar) return true;
   const auto policy = plan_->containers[index].restart.value_or(plan_->restart);
   if (policy == k8s::restart_policy::never) return false;
-  return code != 0 || (part == container_role::main && policy == k8s::restart_policy::always);
+  return code != 0 || (role == container_role::main && policy == k8s::restart_policy::always);
 }
 
 void pod_fsm::blame_shutdown(journal::termination& end) const {
@@ -114,7 +118,7 @@ void pod_fsm::blame_shutdown(journal::termination& end) const {
 }
 
 void pod_fsm::exited(std::size_t index, journal::termination end, timestamp now) {
-  auto& self = slots_[index];
+  auto& self = containers_[index];
   auto& state = states_[index];
   const auto& spec = plan_->containers[index];
   if (self.stop && !self.stop->failure.empty()) {
@@ -129,22 +133,28 @@ void pod_fsm::exited(std::size_t index, journal::termination end, timestamp now)
   end.finished = now;
   blame_shutdown(end);
   self.stop.reset();
-  self.announce = false;
-  self.passed =
-      self.passed || spec.role == container_role::main || (spec.role == container_role::init && end.code == 0);
+  self.is_action_due = false;
+  self.unblocks_next =
+      self.unblocks_next || spec.role == container_role::main || (spec.role == container_role::init && end.code == 0);
   state.probes.started = state.probes.ready = state.daemon_probes = false;
 
-  const bool again = restarts(index, end.code);
-  const auto wait = again ? self.waits.next(now - end.started) : 0;
-  self.at = again ? stage::backing_off : stage::finished;
+  const bool will_restart = restarts(index, end.code);
+  const auto wait = will_restart ? self.restart_backoff.next(now - end.started) : 0;
   self.restart_at = now + wait;
   state.pulling = false;
   state.backs_off = wait > 0;
-  state.now = again ? phase::waiting : phase::terminated;
-  state.reason = again ? "CrashLoopBackOff" : "";
-  state.message =
-      again ? cat("back-off ", wait / one_second, "s restarting failed container=", spec.name, " pod=", plan_->name)
-            : "";
+  if (will_restart) {
+    self.at = stage::backing_off;
+    state.now = phase::waiting;
+    state.reason = "CrashLoopBackOff";
+    state.message =
+        cat("back-off ", wait / one_second, "s restarting failed container=", spec.name, " pod=", plan_->name);
+  } else {
+    self.at = stage::finished;
+    state.now = phase::terminated;
+    state.reason.clear();
+    state.message.clear();
+  }
   state.ended = std::move(end);
 }
 
@@ -154,16 +164,16 @@ void pod_fsm::interrupt(timestamp now) {
 }
 
 void pod_fsm::shorten_grace(timestamp deadline, timestamp now) {
-  for (auto& self : slots_) {
+  for (auto& self : containers_) {
     if (!self.stop) continue;
-    const auto earliest = self.stop->step == stop_step::signalled ? self.stop->signalled_at + least_grace : now;
+    const auto earliest = self.stop->step == stop_step::signalled ? self.stop->signalled_at + min_grace : now;
     self.stop->deadline = std::min(self.stop->deadline, std::max(deadline, earliest));
   }
 }
 
 void pod_fsm::begin_stop(std::size_t index, int grace, timestamp now, std::string failure, std::string output,
                          journal::failed_check check) {
-  auto& stop = slots_[index].stop;
+  auto& stop = containers_[index].stop;
   const auto deadline = now + (grace * one_second);
   if (!stop)
     stop = stopping{.deadline = deadline, .failure = std::move(failure), .output = std::move(output), .check = check};
@@ -173,16 +183,16 @@ void pod_fsm::begin_stop(std::size_t index, int grace, timestamp now, std::strin
 void pod_fsm::shut_down(cause why, timestamp now, const std::string& message) {
   if (shutdown_ != cause::none) return;
   shutdown_ = why;
-  for (std::size_t index = 0; index < slots_.size(); ++index) {
+  for (std::size_t index = 0; index < containers_.size(); ++index) {
     auto& state = states_[index];
-    if (slots_[index].live()) begin_stop(index, plan_->grace_period, now, "");
-    if (slots_[index].live() || slots_[index].at == stage::finished) continue;
+    if (containers_[index].live()) begin_stop(index, plan_->grace_period, now, "");
+    if (containers_[index].live() || containers_[index].at == stage::finished) continue;
     if (!state.ended) {
       state.ended = {
           .code = never_started_code, .reason = "NotStarted", .message = message, .started = now, .finished = now};
     }
     blame_shutdown(*state.ended);
-    slots_[index].at = stage::finished;
+    containers_[index].at = stage::finished;
     state.now = phase::terminated;
     state.backs_off = false;
     state.reason.clear();
@@ -192,10 +202,10 @@ void pod_fsm::shut_down(cause why, timestamp now, const std::string& message) {
 
 void pod_fsm::check_for_end(timestamp now) {
   bool complete = true;
-  for (std::size_t index = 0; index < slots_.size(); ++index) {
+  for (std::size_t index = 0; index < containers_.size(); ++index) {
     const auto& spec = plan_->containers[index];
-    const bool over = slots_[index].at == stage::finished;
-    if (spec.role == container_role::init && over && !slots_[index].passed) {
+    const bool over = containers_[index].at == stage::finished;
+    if (spec.role == container_role::init && over && !containers_[index].unblocks_next) {
       shut_down(cause::init_failed, now, cat("not started because the init container ", spec.name, " failed"));
     }
     complete = complete && (over || spec.role != container_role::main);
@@ -207,52 +217,56 @@ void pod_fsm::check_for_end(timestamp now) {
 void pod_fsm::launch(std::size_t index, std::vector<action>& actions) {
   auto& state = states_[index];
   state = {.reason = "ContainerCreating", .runs = state.runs + 1, .previous = std::move(state.ended)};
-  slots_[index].at = stage::launching;
-  actions.push_back({verb::launch, index});
+  containers_[index].at = stage::launching;
+  actions.push_back({action_type::launch, index});
 }
 
 /// Sidecars outlast the other containers, and go in reverse order.
 bool pod_fsm::may_signal(std::size_t index) const {
   if (shutdown_ == cause::none || plan_->containers[index].role != container_role::sidecar) return true;
-  return std::ranges::none_of(std::span(slots_).subspan(index + 1), &slot::live);
+  return std::ranges::none_of(std::span(containers_).subspan(index + 1), &container::live);
 }
 
 void pod_fsm::drive_stop(std::size_t index, timestamp now, std::vector<action>& actions) {
-  auto& self = slots_[index];
+  auto& self = containers_[index];
   if (!self.stop) return;
   auto& stop = *self.stop;
   const bool late = now >= stop.deadline;
-  if ((stop.step == stop_step::begin && self.at == stage::launching) || (stop.step == stop_step::signalled && late)) {
+  const bool has_no_process = stop.step == stop_step::begin && self.at == stage::launching;
+  const bool has_ignored_signal = stop.step == stop_step::signalled && late;
+  if (has_no_process || has_ignored_signal) {
     stop.step = stop_step::killed;
-    actions.push_back({verb::kill, index});
+    actions.push_back({action_type::kill, index});
   } else if (stop.step == stop_step::begin) {
     const bool hook = plan_->containers[index].pre_stop && !late;
-    stop.step = hook ? stop_step::hook : stop_step::turn;
-    actions.push_back({verb::stop_probes, index});
-    if (hook) actions.push_back({verb::pre_stop, index});
+    stop.step = hook ? stop_step::hook : stop_step::awaiting_turn;
+    actions.push_back({action_type::stop_probes, index});
+    if (hook) actions.push_back({action_type::pre_stop, index});
   }
-  if ((stop.step == stop_step::hook && late) || (stop.step == stop_step::turn && (late || may_signal(index)))) {
+  const bool hook_is_late = stop.step == stop_step::hook && late;
+  const bool is_its_turn = stop.step == stop_step::awaiting_turn && (late || may_signal(index));
+  if (hook_is_late || is_its_turn) {
     stop.step = stop_step::signalled;
     stop.signalled_at = now;
-    stop.deadline = std::max(stop.deadline, now + least_grace);
-    actions.push_back({verb::signal, index});
+    stop.deadline = std::max(stop.deadline, now + min_grace);
+    actions.push_back({action_type::signal, index});
   }
 }
 
 std::vector<action> pod_fsm::advance(timestamp now) {
   std::vector<action> actions;
   check_for_end(now);
-  bool clear = true;  // nothing before this container holds it up
-  for (std::size_t index = 0; index < slots_.size(); ++index) {
-    auto& self = slots_[index];
+  bool is_unblocked = true;  // nothing before this container holds it up
+  for (std::size_t index = 0; index < containers_.size(); ++index) {
+    auto& self = containers_[index];
     const auto& spec = plan_->containers[index];
-    if ((self.at == stage::unstarted && clear) || (self.at == stage::backing_off && now >= self.restart_at))
+    if ((self.at == stage::unstarted && is_unblocked) || (self.at == stage::backing_off && now >= self.restart_at))
       launch(index, actions);
-    if (std::exchange(self.announce, false) && !self.stop) {
-      actions.push_back({self.at == stage::post_start ? verb::post_start : verb::start_probes, index});
+    if (std::exchange(self.is_action_due, false) && !self.stop) {
+      actions.push_back({self.at == stage::post_start ? action_type::post_start : action_type::start_probes, index});
     }
     drive_stop(index, now, actions);
-    clear = clear && (self.passed || (spec.role == container_role::main && !spec.post_start));
+    is_unblocked = is_unblocked && (self.unblocks_next || (spec.role == container_role::main && !spec.post_start));
   }
   return actions;
 }
@@ -261,7 +275,7 @@ std::optional<timestamp> pod_fsm::next_wake() const {
   std::optional<timestamp> wake;
   const auto consider = [&](timestamp time) { wake = std::min(wake.value_or(time), time); };
   if (shutdown_ == cause::none && plan_->deadline != 0) consider(plan_->deadline);
-  for (const auto& self : slots_) {
+  for (const auto& self : containers_) {
     if (self.at == stage::backing_off) consider(self.restart_at);
     if (self.stop && self.stop->step != stop_step::killed) consider(self.stop->deadline);
   }
@@ -269,7 +283,7 @@ std::optional<timestamp> pod_fsm::next_wake() const {
 }
 
 bool pod_fsm::finished() const {
-  return std::ranges::all_of(slots_, [](const slot& self) { return self.at == stage::finished; });
+  return std::ranges::all_of(containers_, [](const container& self) { return self.at == stage::finished; });
 }
 
 int pod_fsm::exit_code() const {

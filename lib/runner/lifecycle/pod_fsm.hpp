@@ -6,10 +6,11 @@
 
 namespace interlink::lifecycle {
 
-enum class verb : std::uint8_t { launch, post_start, start_probes, pre_stop, stop_probes, signal, kill };
+enum class action_type : std::uint8_t { launch, post_start, start_probes, pre_stop, stop_probes, signal, kill };
 
+/// What is to be done to the container with that index in the plan.
 struct action {
-  verb what;
+  action_type type;
   std::size_t container;
   bool operator==(const action&) const = default;
 };
@@ -54,8 +55,9 @@ class pod_fsm {
  private:
   enum class stage : std::uint8_t { unstarted, launching, post_start, running, backing_off, finished };
   enum class cause : std::uint8_t { none, complete, init_failed, abandoned, deadline, interrupted };
-  enum class stop_step : std::uint8_t { begin, hook, turn, signalled, killed };
+  enum class stop_step : std::uint8_t { begin, hook, awaiting_turn, signalled, killed };
 
+  /// A stop that is under way: the preStop hook, the stop signal, and at the deadline SIGKILL.
   struct stopping {
     timestamp deadline = 0;
     std::string failure;  // why, if that makes the run a failure
@@ -65,12 +67,13 @@ class pod_fsm {
     timestamp signalled_at = 0;
   };
 
-  struct slot {
+  /// What is kept of a container beside its published state.
+  struct container {
     stage at = stage::unstarted;
-    bool passed = false;    // it no longer holds up the containers after it
-    bool announce = false;  // the action that begins its stage is still to be given
+    bool unblocks_next = false;  // it no longer holds up the containers after it
+    bool is_action_due = false;  // the action that begins its stage is still to be given
     std::optional<stopping> stop;
-    backoff waits;
+    backoff restart_backoff;
     timestamp restart_at = 0;
     [[nodiscard]] bool live() const {
       return at == stage::launching || at == stage::post_start || at == stage::running;
@@ -90,7 +93,7 @@ class pod_fsm {
 
   const plan::pod_plan* plan_;
   std::vector<journal::container_state> states_;
-  std::vector<slot> slots_;
+  std::vector<container> containers_;
   cause shutdown_ = cause::none;
 };
 

@@ -52,13 +52,13 @@ std::string hosts_file(const job& self, std::string_view machines_file) {
 result<port_claims> claim_ports(const std::vector<k8s::port>& ports) {
   port_claims claims;
   for (const auto& port : ports) {
-    const int error_message = try_binding(port);
-    if (error_message == EACCES) {
+    const int bind_errno = try_binding(port);
+    if (bind_errno == EACCES) {
       claims.notices.push_back(cat("port ", name_of(port), " is the machine's root's to bind; ",
                                    "use a higher one, or htcondor-job.vk.io/network: private"));
       continue;
     }
-    auto held = error_message == EADDRINUSE ? std::nullopt : claim(port);
+    auto held = bind_errno == EADDRINUSE ? std::nullopt : claim(port);
     if (!held) return fail(cat("port ", name_of(port), " is taken"));
     claims.held.push_back(std::move(*held));
   }

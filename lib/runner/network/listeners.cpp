@@ -11,7 +11,7 @@
 namespace interlink::runner {
 namespace {
 
-constexpr std::size_t largest_socket_table = 256 << 20;
+constexpr std::size_t max_socket_table_bytes = 256 << 20;
 
 bool is_this_machine(const std::string& address) {
   const bool is_loopback = address.starts_with("127.") || address.starts_with("::ffff:127.") || address == "::1";
@@ -43,10 +43,10 @@ std::vector<listener> read_listeners(std::string_view table) {
   return found;
 }
 
-std::vector<listener> present_listeners() {
+std::vector<listener> current_listeners() {
   std::string tables;
   for (const auto* path : {"/proc/self/net/tcp", "/proc/self/net/tcp6"})
-    tables += io::read_file(path, largest_socket_table).value_or("");
+    tables += io::read_file(path, max_socket_table_bytes).value_or("");
   return read_listeners(tables);
 }
 
@@ -81,7 +81,7 @@ port_holder pod_listeners::holder_of(std::uint16_t port, const std::vector<liste
 }
 
 journal::port_holders pod_listeners::holders_of(const std::set<std::uint16_t>& ports) {
-  const auto all = present_listeners();
+  const auto all = current_listeners();
   journal::port_holders found;
   for (const auto port : ports) {
     switch (holder_of(port, all)) {
@@ -98,7 +98,7 @@ task<std::optional<probe::outcome>> pod_listeners::check(std::string host, std::
   const auto addresses = co_await io::resolve(host, deadline);
   if (!addresses) co_return probe::connection_failure(host, port, addresses.error().message);
   if (std::ranges::none_of(*addresses, is_this_machine)) co_return std::nullopt;
-  const auto holder = holder_of(port, present_listeners());
+  const auto holder = holder_of(port, current_listeners());
   if (holder == port_holder::nobody) co_return probe::connection_failure(host, port, "Connection refused");
   if (holder == port_holder::others) co_return probe::foreign_listener(port);
   co_return std::nullopt;

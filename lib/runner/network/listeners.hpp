@@ -19,7 +19,7 @@ struct listener {
 /// From the text of /proc/net/tcp or tcp6.
 std::vector<listener> read_listeners(std::string_view table);
 /// Those on this process's network.
-std::vector<listener> present_listeners();
+std::vector<listener> current_listeners();
 
 enum class port_holder : std::uint8_t {
   nobody,
@@ -31,7 +31,7 @@ enum class port_holder : std::uint8_t {
 /// The pod's processes are those below this one.
 class pod_listeners {
  public:
-  /// `all` comes from `present_listeners`.
+  /// `all` comes from `current_listeners`.
   port_holder holder_of(std::uint16_t port, const std::vector<listener>& all);
   /// For the daemon's probes.
   journal::port_holders holders_of(const std::set<std::uint16_t>& ports);

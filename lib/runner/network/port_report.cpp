@@ -28,18 +28,18 @@ port_report::port_report(const plan::pod_plan& plan, std::function<void()> on_ch
     : ports_(ports_to_report(plan)), on_change_(std::move(on_change)) {}
 
 void port_report::start() {
-  if (!holders_) io::supervise("the report of ports", [this] { return poll(); });
-  look();
+  if (!holders_) tasks_.supervise("the report of ports", [this] { return poll(); });
+  update();
 }
 
 task<> port_report::poll() {
   for (;;) {
     co_await io::sleep_for(port_report_period);
-    look();
+    update();
   }
 }
 
-void port_report::look() {
+void port_report::update() {
   const auto present = listeners_.holders_of(ports_);
   if (std::exchange(holders_, present) != present) on_change_();
 }

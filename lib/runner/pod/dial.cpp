@@ -9,7 +9,7 @@
 namespace interlink::runner {
 namespace {
 
-constexpr duration dial_limit = 15s;
+constexpr duration dial_timeout = 15s;
 
 http_client::header_list handshake_headers(const plan::link_target& target, std::uint32_t attempt) {
   return {{"Upgrade", "websocket"},
@@ -27,24 +27,24 @@ http_client::header_list handshake_headers(const plan::link_target& target, std:
 task<result<std::shared_ptr<io::connection>>> dial(plan::link_target target, std::uint32_t attempt) {
   const auto where = http_client::parse_url(target.url);
   if (!where || !where->secure) co_return fail("the link's URL is not one of TLS", fault::malformed);
-  http_client::request asked{
+  http_client::request request{
       .where = *where,
       .headers = handshake_headers(target, attempt),
       .known = {target.certificate, target.authorities},
       .proxy = target.proxy.empty() ? http_client::proxy_for(*where, io::variable) : target.proxy,
-      .deadline = steady_now() + dial_limit};
-  auto answer = co_await http_client::response::fetch(std::move(asked));
-  if (!answer) co_return fail(answer.error().message, fault::unavailable);
+      .deadline = steady_now() + dial_timeout};
+  auto response = co_await http_client::response::fetch(std::move(request));
+  if (!response) co_return fail(response.error().message, fault::unavailable);
   // TLS has shown who answers, so Sec-WebSocket-Accept could add nothing.
-  if (answer->status() == 101 && answer->header("Sec-WebSocket-Protocol") == link::protocol_name) {
-    auto [peer, unread] = answer->take_over();
+  if (response->status() == 101 && response->header("Sec-WebSocket-Protocol") == link::protocol_name) {
+    auto [peer, unread] = response->take_over();
     co_return std::make_shared<link::websocket>(std::move(peer), std::move(unread), link::websocket::side::client);
   }
 
-  const auto body = co_await answer->read_up_to(200);
-  const auto words = one_line(body.value_or(""));
-  const auto error_message = cat(http_client::authority(*where), " answered ", answer->status(), ": ", words);
-  co_return fail(error_message, words.starts_with(link::unknown_caller) ? fault::rejected : fault::unavailable);
+  const auto body = co_await response->read_up_to(200);
+  const auto reason = one_line(body.value_or(""));
+  const auto message = cat(http_client::authority(*where), " answered ", response->status(), ": ", reason);
+  co_return fail(message, reason.starts_with(link::unknown_caller) ? fault::rejected : fault::unavailable);
 }
 
 }  // namespace interlink::runner

@@ -11,15 +11,15 @@
 namespace interlink::runner {
 namespace {
 
-constexpr duration max_pause = 15s;
+constexpr duration max_redial_pause = 15s;
 constexpr duration tolerated_outage = 60s;
-/// A link that lasted this long was sound, so the next dial need not wait.
-constexpr duration sound_lifetime = 10s;
-constexpr duration finishing_limit = 2s;
-constexpr duration measuring_limit = 3s;
-constexpr std::size_t largest_volume_update = 64 << 20;
+/// A link that lasted this long was healthy, so the next dial need not wait.
+constexpr duration healthy_lifetime = 10s;
+constexpr duration finish_timeout = 2s;
+constexpr duration measure_timeout = 3s;
+constexpr std::size_t max_volume_update_bytes = 64 << 20;
 /// Room for hundreds of containers whose passwords are tokens of a few KiB.
-constexpr std::size_t largest_logins = 4 << 20;
+constexpr std::size_t max_logins_bytes = 4 << 20;
 
 /// It stops past `limit`. A text that was cut short is no JSON.
 task<std::string> read_request_input(link::stream_ptr peer, std::size_t limit) {
@@ -38,20 +38,20 @@ void link_client::start() {
   const auto& target = pod_->self->plan.link;
   if (!target) return end_refresh();
   // The pod can do without its link, so it is not ended for one that keeps failing.
-  io::supervise("the link", [this, &target] { return keep_up(*target); }, {.max_failures = INT_MAX});
+  tasks_.supervise("the link", [this, &target] { return maintain(*target); }, {.max_failures = INT_MAX});
 }
 
 void link_client::end_refresh() {
-  if (!std::exchange(is_refresh_over_, true)) host_.on_change();
+  if (!std::exchange(is_refresh_over_, true)) observer_.changed();
 }
 
 void link_client::set_error(std::string error_message) {
   error_message_ = std::move(error_message);
-  host_.on_change();
+  observer_.changed();
 }
 
-task<> link_client::keep_up(plan::link_target target) {
-  io::backoff waits(max_pause);
+task<> link_client::maintain(plan::link_target target) {
+  io::backoff waits(max_redial_pause);
   for (instant tolerated_until;; co_await io::sleep_for(waits.next())) {
     const auto peer = co_await dial(target, pod_->self->attempt);
     if (!peer) {
@@ -63,56 +63,56 @@ task<> link_client::keep_up(plan::link_target target) {
     set_error("");
     const auto began = steady_now();
     link_ = std::make_shared<link::multiplexer>([this](const link::stream_ptr& opened) {
-      io::spawn_isolated("a request on the link", serve(opened), [opened] { opened->close(); });
+      tasks_.spawn("a request on the link", serve(opened), [opened] { opened->close(); });
     });
+    const io::on_exit forget([this] { std::exchange(link_, nullptr)->end(); });
     co_await link::multiplexer::run(link_, *peer, true);
-    link_.reset();
     tolerated_until = steady_now() + tolerated_outage;
-    if (steady_now() > began + sound_lifetime) waits.reset();
+    if (steady_now() > began + healthy_lifetime) waits.reset();
   }
 }
 
 task<> link_client::finish() {
-  const auto deadline = steady_now() + finishing_limit;
+  const auto deadline = steady_now() + finish_timeout;
   while (link_ && !link_->is_idle() && steady_now() < deadline) co_await io::sleep_for(2ms);
 }
 
 task<> link_client::serve(link::stream_ptr peer) {
-  const auto asked = co_await link::receive_request(peer);
-  link::outcome done;
-  if (asked) done = co_await carry_out(*asked, peer);
-  if (!asked) done.error_message = asked.error().message;
-  co_await link::finish(peer, std::move(done));
+  const auto request = co_await link::receive_request(peer);
+  link::outcome outcome;
+  if (request) outcome = co_await handle(*request, peer);
+  if (!request) outcome.error_message = request.error().message;
+  co_await link::finish(peer, std::move(outcome));
 }
 
-task<link::outcome> link_client::carry_out(link::request asked, link::stream_ptr peer) {
-  switch (asked.what) {
+task<link::outcome> link_client::handle(link::request request, link::stream_ptr peer) {
+  switch (request.what) {
     case link::request_type::exec:
-    case link::request_type::attach: co_return co_await enter_container(std::move(asked), peer);
-    case link::request_type::forward: co_return co_await run_forward(asked.port, pod_->shared.network.get(), peer);
-    case link::request_type::usage: co_return co_await measure();
-    case link::request_type::volume: co_return co_await take_volume(asked.name, peer);
-    case link::request_type::logins: co_return co_await take_logins(peer);
-    case link::request_type::journal: co_await pod_->journal->feed(peer, asked.after); break;
-    case link::request_type::grace: host_.shorten_grace(asked.grace_period);
+    case link::request_type::attach: co_return co_await handle_session(std::move(request), peer);
+    case link::request_type::forward: co_return co_await run_forward(request.port, pod_->sandbox.network(), peer);
+    case link::request_type::usage: co_return co_await handle_usage();
+    case link::request_type::volume: co_return co_await handle_volume(request.name, peer);
+    case link::request_type::logins: co_return co_await handle_logins(peer);
+    case link::request_type::journal: co_await pod_->journal.feed(peer, request.after); break;
+    case link::request_type::grace: observer_.grace_period(request.grace_period);
   }
   co_return link::outcome{};
 }
 
-task<link::outcome> link_client::enter_container(link::request asked, link::stream_ptr peer) const {
-  for (const auto& each : host_.running()) {
-    if (each.run->spec().name != asked.name) continue;
-    const auto session = asked.what == link::request_type::exec ? run_exec : run_attach;
-    co_return co_await session(each.run, asked, peer);
+task<link::outcome> link_client::handle_session(link::request request, link::stream_ptr peer) {
+  for (const auto& each : containers_->running()) {
+    if (each.run->spec().name != request.name) continue;
+    const auto session = request.what == link::request_type::exec ? run_exec : run_attach;
+    co_return co_await session(&tasks_, each.run, request, peer);
   }
-  co_return link::outcome{.error_message = cat("the container ", quote(asked.name), " is not running")};
+  co_return link::outcome{.error_message = cat("the container ", quote(request.name), " is not running")};
 }
 
-task<link::outcome> link_client::measure() const {
-  const auto deadline = steady_now() + measuring_limit;
+task<link::outcome> link_client::handle_usage() const {
+  const auto deadline = steady_now() + measure_timeout;
   link::outcome all;
-  for (const auto& each : host_.running()) {
-    auto usage = co_await each.run->measure(deadline);
+  for (const auto& each : containers_->running()) {
+    auto usage = co_await each.run->measure_usage(deadline);
     if (!usage) continue;
     usage->name = each.run->spec().name;
     usage->started = each.started;
@@ -121,18 +121,18 @@ task<link::outcome> link_client::measure() const {
   co_return all;
 }
 
-task<link::outcome> link_client::take_logins(link::stream_ptr peer) {
-  const auto text = co_await read_request_input(peer, largest_logins);
+task<link::outcome> link_client::handle_logins(link::stream_ptr peer) {
+  const auto text = co_await read_request_input(peer, max_logins_bytes);
   const auto logins = stored::decode<link::container_logins>(text);
   if (!logins) co_return link::outcome{.error_message = logins.error().message};
   pod_->images.replace_logins(*logins);
-  host_.on_logins();
+  containers_->notify_logins_changed();
   end_refresh();
   co_return link::outcome{};
 }
 
-task<link::outcome> link_client::take_volume(std::string name, link::stream_ptr peer) const {
-  const auto text = co_await read_request_input(peer, largest_volume_update);
+task<link::outcome> link_client::handle_volume(std::string name, link::stream_ptr peer) const {
+  const auto text = co_await read_request_input(peer, max_volume_update_bytes);
   const auto updated = stored::decode<std::vector<plan::file>>(text).and_then(
       [&](const std::vector<plan::file>& files) { return update_volume(*pod_->self, name, files); });
   co_return link::outcome{.error_message = updated ? "" : updated.error().message};

@@ -1,54 +1,50 @@
 #pragma once
 
-#include "runner/pod/container_run.hpp"
+#include "runner/pod/container_manager.hpp"
 
 namespace interlink::runner {
 
-/// Keeps the pod's link up, and carries out what the daemon asks on it. Without one in the plan it does nothing.
-/// It lives as long as the loop runs.
+/// Keeps the pod's link up, and serves the daemon's requests on it. Without one in the plan it does nothing.
 class link_client {
  public:
-  struct running_container {
-    std::shared_ptr<container_run> run;
-    timestamp started = 0;
+  struct observer {
+    /// `error_message` or `is_refresh_over` has changed.
+    std::function<void()> changed;
+    /// The pod has been deleted with this grace period.
+    std::function<void(int seconds)> grace_period;
   };
 
-  /// What it needs of the supervisor.
-  struct host {
-    std::function<std::vector<running_container>()> running;
-    std::function<void(int seconds)> shorten_grace;
-    std::function<void()> on_change;  // of `error_message`
-    std::function<void()> on_logins;
-  };
-
-  link_client(pod_facilities& pod, host supervisor) : pod_(&pod), host_(std::move(supervisor)) {}
+  link_client(pod_context& pod, container_manager& containers, observer supervisor)
+      : pod_(&pod), containers_(&containers), observer_(std::move(supervisor)) {}
 
   /// Looking a name up starts a thread, so the sandbox must have been entered.
   void start();
   /// Why there is no link. An outage as short as a restart of the daemon does not count.
   [[nodiscard]] const std::string& error_message() const { return error_message_; }
-  /// Whether the daemon has brought tokens and logins up to date, or cannot be reached to do so. A change calls
-  /// `on_change`.
+  /// Whether the daemon has brought tokens and logins up to date, or cannot be reached to do so.
   [[nodiscard]] bool is_refresh_over() const { return is_refresh_over_; }
   /// Gives the last records and the sessions' last output a moment to arrive.
   task<> finish();
+  task<> stop_tasks() { return tasks_.cancel_and_join(); }
 
  private:
-  task<> keep_up(plan::link_target target);
+  task<> maintain(plan::link_target target);
   void end_refresh();
   void set_error(std::string error_message);
   task<> serve(link::stream_ptr peer);
-  task<link::outcome> carry_out(link::request asked, link::stream_ptr peer);
-  task<link::outcome> enter_container(link::request asked, link::stream_ptr peer) const;
-  task<link::outcome> measure() const;
-  task<link::outcome> take_logins(link::stream_ptr peer);
-  task<link::outcome> take_volume(std::string name, link::stream_ptr peer) const;
+  task<link::outcome> handle(link::request request, link::stream_ptr peer);
+  task<link::outcome> handle_session(link::request request, link::stream_ptr peer);
+  task<link::outcome> handle_usage() const;
+  task<link::outcome> handle_logins(link::stream_ptr peer);
+  task<link::outcome> handle_volume(std::string name, link::stream_ptr peer) const;
 
-  pod_facilities* pod_;
-  host host_;
-  std::shared_ptr<link::multiplexer> link_;
+  pod_context* pod_;
+  container_manager* containers_;
+  observer observer_;
+  std::shared_ptr<link::multiplexer> link_;  // null while there is none
   std::string error_message_;
   bool is_refresh_over_ = false;
+  io::task_group tasks_;
 };
 
 }  // namespace interlink::runner

@@ -12,10 +12,12 @@
 #include "common/util/stored.hpp"
 #include "runner/apptainer/runtime.hpp"
 #include "runner/htcondor/cgroup.hpp"
+#include "runner/htcondor/chirp.hpp"
+#include "runner/htcondor/journal_writer.hpp"
 #include "runner/image/disk_limit.hpp"
 #include "runner/image/pull.hpp"
 #include "runner/pod/dial.hpp"
-#include "runner/pod/pod_sandbox.hpp"
+#include "runner/pod/namespaces.hpp"
 #include "runner/pod/pre_exec.hpp"
 #include "runner/pod/supervisor.hpp"
 #include "runner/shim/privileges.hpp"
@@ -23,8 +25,6 @@
 
 namespace interlink::runner {
 namespace {
-
-constexpr int failure_code = 125;
 
 constexpr const char* usage =
     "usage: interlink-pod-runner                      run the pod planned in this directory (HTCondor does this)\n"
@@ -38,36 +38,36 @@ task<result<std::string>> runtime_version(std::string name) {
   if (!program) co_return std::unexpected(program.error());
   if (const auto trial = co_await try_runtime(&self, *program, ""); !trial) co_return std::unexpected(trial.error());
   const io::command version{.arguments = {*program, "--version"}};
-  const auto asked = co_await io::run_command(version, {});
-  co_return asked.succeeded() ? one_line(asked.output) : *program;
+  const auto output = co_await io::run_command(version, {});
+  co_return output.succeeded() ? one_line(output.output) : *program;
 }
 
-int complain(const error& error_message) {
-  (void)std::fputs(error_message.message.c_str(), stderr);
+int print_error(const error& cause) {
+  (void)std::fputs(cause.message.c_str(), stderr);
   return 1;
 }
 
 int pull_from_stdin() {
   const auto pulled = io::read_file("/dev/stdin").and_then(stored::decode<image::pull_request>).and_then(image::pull);
-  return pulled ? 0 : complain(pulled.error());
+  return pulled ? 0 : print_error(pulled.error());
 }
 
 /// as-user USER GROUP PROGRAM...
 int execute_as_user(const strings& arguments) {
-  const auto taken = shim::take_ids(to_number<std::uint32_t>(arguments[1]).value_or(0),
-                                    to_number<std::uint32_t>(arguments[2]).value_or(0));
-  if (!taken) return complain(taken.error());
-  const strings words(arguments.begin() + 3, arguments.end());
-  execv(words[0].c_str(), io::c_strings(words).data());
-  return complain(io::system_failure("execute", words[0]).error());
+  const auto switched = shim::map_own_ids(to_number<std::uint32_t>(arguments[1]).value_or(0),
+                                          to_number<std::uint32_t>(arguments[2]).value_or(0));
+  if (!switched) return print_error(switched.error());
+  const strings command(arguments.begin() + 3, arguments.end());
+  execv(command[0].c_str(), io::c_strings(command).data());
+  return print_error(io::system_failure("execute", command[0]).error());
 }
 
 /// within-disk-limit DIRECTORY BYTES PROGRAM...
 int execute_within_disk_limit(const strings& arguments) {
-  const strings words(arguments.begin() + 3, arguments.end());
-  const auto code = io::run(image::run_within_disk_limit(words, arguments[1], to_number(arguments[2]).value_or(0)));
+  const strings command(arguments.begin() + 3, arguments.end());
+  const auto code = io::run(image::run_within_disk_limit(command, arguments[1], to_number(arguments[2]).value_or(0)));
   io::kill_descendants();
-  return code ? *code : complain(code.error());
+  return code ? *code : print_error(code.error());
 }
 
 int check_runtime(const std::string& name) {
@@ -76,7 +76,7 @@ int check_runtime(const std::string& name) {
   return version ? 0 : 1;
 }
 
-/// Prints nothing if the daemon can be reached. The target has no secret, so a refusal is all that can be had.
+/// Prints nothing if the daemon can be reached. The target has no secret, so a rejection is all that can be had.
 int check_link(const std::string& target) {
   const auto dialled = stored::decode<plan::link_target>(target).and_then(
       [](const plan::link_target& where) { return io::run(dial(where, 1)); });
@@ -84,46 +84,56 @@ int check_link(const std::string& target) {
   return 0;
 }
 
-/// Tells the daemon why no container is going to run. With no `failure`, it is because they have run already.
-task<int> give_up(job* self, io::file streamed, std::string failure) {
-  journal_writer journal(*self, std::move(streamed));
-  const bool rerun = failure.empty();
-  journal.add_state({.machine = self->machine, .interrupted = rerun, .done = !rerun, .failure = failure});
-  co_await journal.flush();
-  co_return failure_code;
+/// Ends a job that starts no container, with `state` as its only record.
+int end_without_pod(const job& self, io::file streamed, journal::snapshot state) {
+  journal_writer journal(self, std::move(streamed));
+  state.machine = self.machine;
+  journal.add_state(std::move(state));
+  io::run(journal.flush());
+  return runner_failure_code;
 }
 
-task<int> run_job() {
-  const auto directory = io::absolute(".");
-  auto self = read_job(directory, take_plan_file(directory));
-  io::file streamed(dup(STDOUT_FILENO));
+int fail_job(const job& self, io::file streamed, std::string failure) {
+  return end_without_pod(self, std::move(streamed), {.done = true, .failure = std::move(failure)});
+}
 
-  if (!self.error_message.empty()) co_return co_await give_up(&self, std::move(streamed), self.error_message);
-  forget_outer_container(self);
-  const auto chirp = co_await connect_chirp_if_needed(&self);
-  const bool is_a_job = !io::variable("_CONDOR_JOB_AD").empty();
-  if (is_a_job && !io::exists(io::variable("_CONDOR_CHIRP_CONFIG"))) co_await await_own_cgroup();
-  auto starter = chirp.value_or(io::stream());
+/// Whether an earlier attempt has done what must not be done twice.
+bool has_run_before(const job& self, const result<io::stream>& chirp) {
   if (plan::runs_only_once(self.plan)) {
     const bool has_chirp = chirp || chirp.error().kind != fault::forbidden;
-    if (may_have_run(self, has_chirp)) co_return co_await give_up(&self, std::move(streamed), "");
-    if (chirp) co_await set_job_attribute(starter, std::string(watched_starts_attribute), cat(self.earlier.starts + 1));
+    if (may_have_run(self, has_chirp)) return true;
   }
-  const bool has_succeeded_before = !self.plan.outputs.empty() && self.earlier.marked;
-  if (has_succeeded_before) co_return co_await give_up(&self, std::move(streamed), "");
-  if (self.plan.pre_exec_script.empty())
-    co_return co_await supervise(&self, std::move(streamed), std::move(starter), {});
-  const auto code = co_await run_behind_prelude(&self, streamed.get(), starter.descriptor());
-  if (code) co_return *code;
-  co_return co_await give_up(&self, std::move(streamed), code.error().message);
+  // The containers have succeeded, and their output has been lost.
+  return !self.plan.outputs.empty() && self.earlier.marked;
 }
 
-task<int> resume_job() {
-  auto handed = co_await take_over();
-  auto self = read_job(handed.directory, std::move(handed.plan_text));
-  if (!self.error_message.empty()) co_return co_await give_up(&self, std::move(handed.streamed), self.error_message);
-  co_return co_await supervise(&self, std::move(handed.streamed), std::move(handed.starter),
-                               std::move(handed.guardian));
+int run_job() {
+  const auto directory = io::absolute(".");
+  const auto self = read_job(directory, take_plan_file(directory));
+  io::file streamed(dup(STDOUT_FILENO));
+  if (!self.error_message.empty()) return fail_job(self, std::move(streamed), self.error_message);
+
+  forget_outer_container(self);
+  const auto chirp = io::run(connect_chirp_if_needed(&self));
+  const bool is_a_job = !io::variable("_CONDOR_JOB_AD").empty();
+  if (is_a_job && !io::exists(io::variable("_CONDOR_CHIRP_CONFIG"))) io::run(await_own_cgroup());
+  if (has_run_before(self, chirp)) return end_without_pod(self, std::move(streamed), {.interrupted = true});
+
+  auto starter = chirp.value_or(io::stream());
+  if (chirp && plan::runs_only_once(self.plan))
+    (void)io::run(set_job_attribute(starter, std::string(watched_starts_attribute), cat(self.earlier.starts + 1)));
+  if (self.plan.pre_exec_script.empty()) return supervise(self, std::move(streamed), std::move(starter), {});
+  const auto code = run_behind_pre_exec(self, streamed.get(), starter.descriptor());
+  if (!code) return fail_job(self, std::move(streamed), code.error().message);
+  return *code;
+}
+
+/// In the process that the pre-exec script's shell has become.
+int resume_job() {
+  auto handed = io::run(take_over());
+  const auto self = read_job(handed.directory, std::move(handed.plan_text));
+  if (!self.error_message.empty()) return fail_job(self, std::move(handed.streamed), self.error_message);
+  return supervise(self, std::move(handed.streamed), std::move(handed.starter), std::move(handed.parent));
 }
 
 }  // namespace
@@ -133,8 +143,8 @@ int main(int argc, char** argv) {
   (void)std::signal(SIGPIPE, SIG_IGN);
   prctl(PR_SET_CHILD_SUBREAPER, 1);
   // All but the checks are the runner's calls of itself.
-  const auto is_call = [&](std::string_view name, std::size_t words) {
-    return arguments.size() >= words && arguments[0] == name;
+  const auto is_call = [&](std::string_view name, std::size_t min_arguments) {
+    return arguments.size() >= min_arguments && arguments[0] == name;
   };
   if (is_call("shim", 1)) return shim::run_shim();
   if (is_call("pull", 1)) return pull_from_stdin();
@@ -153,7 +163,7 @@ int main(int argc, char** argv) {
   // Otherwise a busy link gives its buffers back to the kernel after each packet, and faults them in again.
   constexpr int spare_heap = 1 << 20;
   mallopt(M_TOP_PAD, spare_heap);
-  const int code = io::run(resumes ? resume_job() : run_job());
+  const int code = resumes ? resume_job() : run_job();
   io::kill_descendants();
   if (code == back_to_the_queue && !resumes) {
     io::reset_signals();

@@ -1,152 +1,95 @@
 #include "runner/pod/pod_sandbox.hpp"
 
-#include <fcntl.h>
-#include <net/if.h>
-#include <sched.h>
-#include <sys/ioctl.h>
-#include <sys/mount.h>
-#include <sys/socket.h>
-#include <unistd.h>
+#include <sys/stat.h>
 
 #include <algorithm>
 
-#include "common/io/child.hpp"
-#include "common/io/stream.hpp"
-#include "common/io/system.hpp"
+#include "runner/network/hosts.hpp"
 #include "runner/volumes/volumes.hpp"
 
 namespace interlink::runner {
 namespace {
 
-constexpr std::string_view step_done = "done";
-constexpr duration step_limit = 60s;
-
-bool write_setting(const std::string& path, std::string_view text) {
-  const auto file = io::open(path, O_WRONLY);
-  return file && file->write(text);
+std::ptrdiff_t count_images(const plan::pod_plan& plan) {
+  return std::ranges::count_if(plan.containers, [](const plan::container& each) { return !each.image.empty(); });
 }
 
-result<> set_up_loopback() {
-  const io::file any_socket(socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0));
-  ifreq loopback{};
-  std::string_view("lo").copy(loopback.ifr_name, IFNAMSIZ);
-  loopback.ifr_flags = IFF_UP | IFF_RUNNING;
-  if (ioctl(any_socket.get(), SIOCSIFFLAGS, &loopback) != 0)
-    return io::system_failure("bring up", "the pod's loopback");
-  // This holds for the new network alone. Where /proc/sys is read-only, only root can have port 80.
-  write_setting("/proc/sys/net/ipv4/ip_unprivileged_port_start", "0");
-  return {};
+result<> write_network_files(const job& self) {
+  const auto machines_hosts = io::read_file("/etc/hosts", 16 << 20).value_or("");
+  auto written = io::write_file(self.work_path("hosts"), hosts_file(self, machines_hosts), 0644);
+  if (!written || self.plan.hostname.empty()) return written;
+  return io::write_file(self.work_path("hostname"), self.plan.hostname + "\n", 0644);
 }
 
-/// Tells the supervisor how a step went, and waits for its word to go on.
-bool report_step(const result<>& step) {
-  const auto line = cat(step ? step_done : step.error().message, "\n");
-  char word = 0;
-  return write(STDIN_FILENO, line.data(), line.size()) > 0 && step && read(STDIN_FILENO, &word, 1) == 1;
-}
+/// Nothing can be mounted without namespaces. `reason` says why there are none, unless the pod needs none.
+result<> lay_out_without_namespaces(const job& self, const std::string& reason, pod_sandbox& sandbox) {
+  const auto& plan = self.plan;
+  chmod(self.work_path("shm").c_str(), 01777);
+  if (has_several_images(plan)) sandbox.notices.push_back("/dev/shm is on the job's disk: " + reason);
+  if (std::ranges::any_of(plan.volumes, &plan::volume::in_memory))
+    sandbox.notices.emplace_back("emptyDirs with the medium Memory are on the job's disk");
 
-task<result<>> await_step(io::stream maker) {
-  const auto line = co_await maker.read_line(4096);
-  if (line == step_done) co_return result<>();
-  co_return fail(line.value_or("the process that makes the pod's namespaces died"));
-}
+  memory_directory::remove_abandoned();
+  if (!std::ranges::contains(plan.volumes, plan::volume_kind::projected, &plan::volume::kind))
+    return lay_out_volumes(self, false);
 
-/// Maps root to the job's id, and the ids from 1 on to its subordinate ones. `kind` is "uid" or "gid".
-task<bool> map_with_subordinates(int pid, std::string kind, std::uint32_t own_id) {
-  const auto ranges = io::read_file("/etc/sub" + kind, 64 << 20).value_or("");
-  if (ranges.empty()) co_return false;
-  const auto range = subordinate_range(ranges, io::read_file("/etc/passwd", 64 << 20).value_or(""), geteuid());
-  if (!range) co_return false;
-  const io::command mapper{.arguments = {cat("new", kind, "map"), cat(pid), "0", cat(own_id), "1", "1",
-                                         cat(range->first), cat(range->count)}};
-  const auto mapped = co_await io::run_command(mapper, {});
-  co_return mapped.succeeded();
-}
-
-/// True if there are subordinate ids.
-task<result<bool>> map_ids(int pid) {
-  const bool many_users = co_await map_with_subordinates(pid, "uid", geteuid());
-  const bool many_groups = many_users && co_await map_with_subordinates(pid, "gid", getegid());
-  const auto process = cat("/proc/", pid, "/");
-  const bool has_users = many_users || write_setting(process + "uid_map", cat("0 ", geteuid(), " 1"));
-  const bool has_groups = many_groups || (write_setting(process + "setgroups", "deny") &&
-                                          write_setting(process + "gid_map", cat("0 ", getegid(), " 1")));
-  if (!has_users || !has_groups) co_return io::system_failure("map", "the ids of a user namespace");
-  co_return many_groups;
-}
-
-result<> join_namespaces(int pid, const job& self, sandbox& joined) {
-  const auto open_namespace = [pid](std::string_view kind) {
-    return io::open(cat("/proc/", pid, "/ns/", kind), O_RDONLY);
-  };
-  const auto users = open_namespace("user");
-  const auto mounts = open_namespace("mnt");
-  auto network = open_namespace("net");
-  const bool entered = users && mounts && network && setns(users->get(), CLONE_NEWUSER) == 0 &&
-                       setns(mounts->get(), CLONE_NEWNS) == 0 && chdir(self.directory.c_str()) == 0;
-  if (!entered) return io::system_failure("join", "the pod's namespaces");
-  if (self.plan.private_network) joined.network = std::move(*network);
-  return {};
-}
-
-task<result<sandbox>> try_to_enter(const job* self) {
-  auto link = io::make_socket_pair();
-  if (!link) co_return std::unexpected(link.error());
-  const io::command call{.arguments = {io::own_program(), "make-namespaces", self->work("shm"),
-                                       self->plan.private_network ? "private" : "host"}};
-  auto process = io::child::start(call, {link->reader.get(), -1, -1});
-  if (!process) co_return std::unexpected(process.error());
-  link->reader = io::file();
-  const io::stream maker(std::move(link->writer));
-  maker.close_at(steady_now() + step_limit);
-
-  if (const auto made = co_await await_step(maker); !made) co_return std::unexpected(made.error());
-  const auto subordinates = co_await map_ids(process->pid());
-  if (!subordinates) co_return std::unexpected(subordinates.error());
-  co_await maker.write("!");
-  if (const auto tried = co_await await_step(maker); !tried) co_return std::unexpected(tried.error());
-
-  sandbox entered{.has_namespaces = true, .subordinate_ids = *subordinates};
-  if (const auto joined = join_namespaces(process->pid(), *self, entered); !joined)
-    co_return std::unexpected(joined.error());
-  co_return entered;
+  constexpr std::string_view on_disk = "Secrets and tokens are on the job's disk: ";
+  auto memory = memory_directory::make();
+  if (!memory) {
+    sandbox.notices.push_back(cat(on_disk, memory.error().message));
+    return lay_out_volumes(self, false);
+  }
+  for (const auto& volume : plan.volumes) {
+    if (volume.kind() != plan::volume_kind::projected || memory->can_hold(volume)) continue;
+    sandbox.notices.push_back(
+        cat(on_disk, "volume ", quote(volume.name), " has executable files, and ", machine_tmpfs, " is noexec"));
+  }
+  return lay_out_volumes(self, false, &sandbox.memory.emplace(std::move(*memory)));
 }
 
 }  // namespace
 
-task<sandbox> enter_sandbox(const job* self) {
-  auto entered = co_await try_to_enter(self);
-  if (!entered) co_return sandbox{.error_message = entered.error().message};
-  co_return std::move(*entered);
+bool has_images(const plan::pod_plan& plan) { return count_images(plan) > 0; }
+
+bool has_several_images(const plan::pod_plan& plan) { return count_images(plan) > 1; }
+
+task<std::expected<pod_sandbox, sandbox_error>> create_pod_sandbox(const job* self) {
+  const auto& plan = self->plan;
+  const auto machine_error = [](std::string message) { return std::unexpected(sandbox_error{std::move(message)}); };
+
+  auto ports = claim_ports(plan.ports);
+  if (!ports) co_return std::unexpected(sandbox_error{.message = ports.error().message, .is_port_taken = true});
+  pod_sandbox sandbox{.port_claims = std::move(ports->held), .notices = std::move(ports->notices)};
+  if (const auto made = io::make_directories(self->work_path("shm")); !made)
+    co_return machine_error(made.error().message);
+
+  // A pod in host mode stays out of a user namespace if it can, since setuid programs do not work in one.
+  std::string namespace_error;
+  if (has_images(plan) || plan.private_network) {
+    auto entered = co_await enter_namespaces(self);
+    if (entered) {
+      sandbox.namespaces = std::move(*entered);
+    } else {
+      namespace_error = entered.error().message;
+    }
+  }
+  if (plan.private_network && !sandbox.namespaces)
+    co_return machine_error("there can be no private network: " + namespace_error);
+
+  auto done = write_network_files(*self);
+  if (done && sandbox.namespaces) done = lay_out_volumes(*self, true);
+  if (done && !sandbox.namespaces) done = lay_out_without_namespaces(*self, namespace_error, sandbox);
+  if (!done) co_return machine_error(done.error().message);
+  co_return sandbox;
 }
 
-int make_namespaces(const std::string& directory, bool private_network) {
-  result<> step;
-  if (unshare(CLONE_NEWUSER | CLONE_NEWNS) != 0) step = io::system_failure("make", "a user namespace");
-  if (step && private_network && unshare(CLONE_NEWNET) != 0) step = io::system_failure("make", "a network namespace");
-  if (!report_step(step)) return 1;
-  step = mount_memory(directory, 0);
-  if (step && private_network) step = set_up_loopback();
-  report_step(step);
-  return 0;
-}
-
-std::optional<id_range> subordinate_range(std::string_view ranges, std::string_view passwd, std::uint32_t user) {
-  strings names{cat(user)};
-  while (!passwd.empty()) {
-    auto line = take_until(passwd, '\n');
-    const auto name = take_until(line, ':');
-    take_until(line, ':');
-    if (take_until(line, ':') == names.front()) names.emplace_back(name);
+strings directories_in_memory(const job& self, const pod_sandbox& sandbox) {
+  if (!sandbox.namespaces) return {};
+  strings directories{self.work_path("shm")};
+  for (const auto& volume : self.plan.volumes) {
+    if (volume.in_memory) directories.push_back(volume_directory(self, volume.name));
   }
-  while (!ranges.empty()) {
-    auto line = take_until(ranges, '\n');
-    if (!std::ranges::contains(names, take_until(line, ':'))) continue;
-    const auto first = to_number<std::uint32_t>(take_until(line, ':'));
-    const auto count = to_number<std::uint32_t>(trim(line));
-    if (first && count > 0U) return id_range{*first, *count};
-  }
-  return std::nullopt;
+  return directories;
 }
 
 }  // namespace interlink::runner

@@ -1,31 +1,36 @@
 #pragma once
 
-#include "common/io/files.hpp"
-#include "common/io/loop.hpp"
-#include "runner/htcondor/job.hpp"
+#include "runner/pod/namespaces.hpp"
+#include "runner/volumes/memory_directory.hpp"
 
-/// The namespaces that a pod's containers share. The supervisor is root in the pod's user namespace, with the job's own
-/// id behind that, and stays on the machine's network for its pulls and for chirp.
 namespace interlink::runner {
 
-struct sandbox {
-  bool has_namespaces = false;
-  bool subordinate_ids = false;  // root can really give files and processes to other users
-  io::file network;              // of a private network
-  std::string error_message;     // why there are no namespaces
+/// What a pod's containers share, and what is made before any of them: namespaces, network, volumes and /etc/hosts.
+struct pod_sandbox {
+  std::optional<pod_namespaces> namespaces;  // none if the machine allows none, or the pod needs none
+  std::vector<io::file> port_claims;         // on the machine's network
+  std::optional<memory_directory> memory;    // for projected volumes, where there are no namespaces
+  strings notices;                           // what this machine could not give the pod
+
+  /// The descriptor of the pod's network namespace; -1 on the machine's network.
+  [[nodiscard]] int network() const { return namespaces ? namespaces->network.get() : -1; }
+  [[nodiscard]] bool has_subordinate_ids() const { return namespaces && namespaces->subordinate_ids; }
 };
 
-/// Moves this process, which must have one thread, into the pod's user and mount namespaces if the machine allows any.
-task<sandbox> enter_sandbox(const job* self);
-/// The other side of that: a process that makes the namespaces, and tries them out on `directory`.
-int make_namespaces(const std::string& directory, bool private_network);
-
-struct id_range {
-  std::uint32_t first = 0;
-  std::uint32_t count = 0;
+/// Why this machine cannot have the pod.
+struct sandbox_error {
+  std::string message;
+  bool is_port_taken = false;  // which passes, unlike a fault of the machine
 };
 
-/// The first range that /etc/subuid or /etc/subgid gives the user, by its number or by its name in /etc/passwd.
-std::optional<id_range> subordinate_range(std::string_view ranges, std::string_view passwd, std::uint32_t user);
+/// Makes the sandbox, and moves this process into it. The process must have one thread.
+task<std::expected<pod_sandbox, sandbox_error>> create_pod_sandbox(const job* self);
+
+/// Whether any of the pod's containers has an image, and so needs the runtime.
+bool has_images(const plan::pod_plan& plan);
+/// Whether several have.
+bool has_several_images(const plan::pod_plan& plan);
+/// The pod's mounted tmpfs directories that containers can write to, by their paths outside the containers.
+strings directories_in_memory(const job& self, const pod_sandbox& sandbox);
 
 }  // namespace interlink::runner

@@ -12,8 +12,8 @@ using link::channel;
 constexpr duration output_settling = 200ms;
 
 /// An exception in a part of a session ends the whole of it, and nothing else.
-void spawn_for(const link::stream_ptr& peer, task<> part) {
-  io::spawn_isolated("a session", std::move(part), [peer] { peer->close(); });
+void spawn_for(io::task_group* tasks, const link::stream_ptr& peer, task<> work) {
+  tasks->spawn("a session", std::move(work), [peer] { peer->close(); });
 }
 
 /// When a process's stdin is closed.
@@ -23,7 +23,7 @@ enum class input_end : std::uint8_t {
   with_session,  // stdinOnce
 };
 
-task<> pass_input(link::stream_ptr peer, io::stream input, bool takes_input, input_end ends) {
+task<> copy_input(link::stream_ptr peer, io::stream input, bool takes_input, input_end ends) {
   for (;;) {
     auto next = co_await peer->receive();
     if (!next && ends != input_end::with_session) co_return;
@@ -37,15 +37,16 @@ task<> pass_input(link::stream_ptr peer, io::stream input, bool takes_input, inp
   input.close();
 }
 
+/// Counts a session's stdout and stderr down to their ends.
 struct open_outputs {
   int count = 2;
-  io::event fewer;
+  io::event decreased;
 };
 
-task<> pass_output(io::stream output, link::stream_ptr peer, channel on, std::shared_ptr<open_outputs> all) {
+task<> copy_output(io::stream output, link::stream_ptr peer, channel on, std::shared_ptr<open_outputs> all) {
   const io::on_exit count_down([&all] {
     --all->count;
-    all->fewer.notify_all();
+    all->decreased.notify_all();
   });
   for (bool is_sent = true; is_sent;) {
     auto bytes = co_await output.read();
@@ -54,11 +55,11 @@ task<> pass_output(io::stream output, link::stream_ptr peer, channel on, std::sh
   }
 }
 
-task<> kill_when_left(std::shared_ptr<container_run> run, container_run::session begun, link::stream_ptr peer) {
+task<> kill_on_disconnect(std::shared_ptr<container_run> run, shim_client::session session, link::stream_ptr peer) {
   co_await peer->await_close();
-  run->kill_session(begun.id);
+  run->shim().kill_session(session.id);
   // The input stays open until the command is dead.
-  for (const auto& each : {begun.streams.output, begun.streams.errors}) each.close();
+  for (const auto& each : {session.streams.output, session.streams.errors}) each.close();
 }
 
 /// A process that has left the session may hold the pipe open for good.
@@ -69,35 +70,37 @@ void close_if_empty(const io::stream& output) {
 
 }  // namespace
 
-task<link::outcome> run_exec(std::shared_ptr<container_run> run, link::request asked, link::stream_ptr peer) {
-  const auto begun = co_await run->start_session(asked.command, asked.terminal);
-  if (!begun) co_return link::outcome{.error_message = begun.error().message};
-  const auto streams = begun->streams;
+task<link::outcome> run_exec(io::task_group* tasks, std::shared_ptr<container_run> run, link::request request,
+                             link::stream_ptr peer) {
+  const auto session = co_await run->shim().start_session(request.command, request.terminal);
+  if (!session) co_return link::outcome{.error_message = session.error().message};
+  const auto streams = session->streams;
   const auto outputs = std::make_shared<open_outputs>();
-  if (!asked.input && !asked.terminal) streams.input.close();
-  spawn_for(peer,
-            pass_input(peer, streams.input, asked.input, asked.terminal ? input_end::never : input_end::when_sent));
-  spawn_for(peer, pass_output(streams.output, peer, channel::output, outputs));
-  spawn_for(peer, pass_output(streams.errors, peer, channel::errors, outputs));
-  spawn_for(peer, kill_when_left(run, *begun, peer));
+  if (!request.input && !request.terminal) streams.input.close();
+  spawn_for(tasks, peer,
+            copy_input(peer, streams.input, request.input, request.terminal ? input_end::never : input_end::when_sent));
+  spawn_for(tasks, peer, copy_output(streams.output, peer, channel::output, outputs));
+  spawn_for(tasks, peer, copy_output(streams.errors, peer, channel::errors, outputs));
+  spawn_for(tasks, peer, kill_on_disconnect(run, *session, peer));
 
-  const int code = co_await run->await_session(begun->id);
+  const int code = co_await run->shim().await_session(session->id);
   streams.input.close();
   while (outputs->count > 0) {
-    if (co_await outputs->fewer.wait_until(steady_now() + output_settling)) continue;
+    if (co_await outputs->decreased.wait_until(steady_now() + output_settling)) continue;
     close_if_empty(streams.output);
     close_if_empty(streams.errors);
   }
   co_return link::outcome{.code = code};
 }
 
-task<link::outcome> run_attach(std::shared_ptr<container_run> run, link::request asked, link::stream_ptr peer) {
+task<link::outcome> run_attach(io::task_group* tasks, std::shared_ptr<container_run> run, link::request request,
+                               link::stream_ptr peer) {
   const auto console = run->spec().console.value_or(k8s::console{});
-  if (asked.input && !console.input) co_return link::outcome{.error_message = "the container has no stdin"};
-  const bool ends_the_input = asked.input && console.input_once && !console.terminal;
-  spawn_for(peer,
-            pass_input(peer, run->input(), asked.input, ends_the_input ? input_end::with_session : input_end::never));
-  co_await run->attach(peer);
+  if (request.input && !console.input) co_return link::outcome{.error_message = "the container has no stdin"};
+  const bool ends_the_input = request.input && console.input_once && !console.terminal;
+  spawn_for(tasks, peer,
+            copy_input(peer, run->input(), request.input, ends_the_input ? input_end::with_session : input_end::never));
+  co_await run->log().attach(peer);
   co_return link::outcome{};
 }
 

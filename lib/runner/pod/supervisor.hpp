@@ -1,13 +1,15 @@
 #pragma once
 
-#include "runner/htcondor/chirp.hpp"
+#include "common/io/stream.hpp"
 #include "runner/htcondor/job.hpp"
-#include "runner/htcondor/journal_writer.hpp"
 
 namespace interlink::runner {
 
-/// Runs the pod to its end, carrying out what the pod's state machine decides. Returns the job's exit code, or
-/// `back_to_the_queue`. `starter` and `guardian` may be closed streams.
-task<int> supervise(const job* self, io::file streamed, io::stream starter, io::stream guardian);
+/// The job's exit code when the runner itself has failed.
+inline constexpr int runner_failure_code = 125;
+
+/// Runs the loop until the pod has ended. Returns the job's exit code, or `back_to_the_queue`. `streamed` is the
+/// job's stdout. `starter` (chirp) and `parent` (see pre_exec.hpp) may be closed streams.
+int supervise(const job& self, io::file streamed, io::stream starter, io::stream parent);
 
 }  // namespace interlink::runner

@@ -88,7 +88,7 @@ result<account> choose_account(const start_request& start, const account_files& 
   auto chosen = named_account(start, files);
   if (!chosen) return chosen;
   chosen->group = start.security.group.value_or(chosen->group);
-  if (!runs_as_job(start)) chosen->more_groups = groups_listing(chosen->name, files.groups);
+  if (!runs_as_job(start)) chosen->supplementary_groups = groups_listing(chosen->name, files.groups);
   if (start.security.non_root && chosen->user == 0)
     return fail("the container has runAsNonRoot, and its image would run as root");
   return chosen;

@@ -68,15 +68,15 @@ void add_driver_libraries(string_map& all) {
 }  // namespace
 
 strings resolve_command(const start_request& start, std::string_view runscript) {
-  auto words = start.command;
+  auto argv = start.command;
   auto rest = start.args;
-  if (words.empty()) {
+  if (argv.empty()) {
     auto [entrypoint, default_args] = image_command(start, runscript);
-    words = std::move(entrypoint);
+    argv = std::move(entrypoint);
     if (rest.empty()) rest = std::move(default_args);
   }
-  words.insert(words.end(), rest.begin(), rest.end());
-  return words;
+  argv.insert(argv.end(), rest.begin(), rest.end());
+  return argv;
 }
 
 string_map resolve_environment(const start_request& start, string_map from_runtime, const std::string& home) {

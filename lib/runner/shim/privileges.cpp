@@ -33,31 +33,31 @@ class call_filter {
     constexpr std::uint32_t first_x32_call = 0x40000000;
     load(offsetof(seccomp_data, arch));
     steps_.push_back({BPF_JMP | BPF_JEQ | BPF_K, 1, 0, own_calling_convention});
-    give(foreign);
+    emit_return(foreign);
     load(offsetof(seccomp_data, nr));
     steps_.push_back({BPF_JMP | BPF_JGE | BPF_K, 0, 1, first_x32_call});
-    give(foreign);
+    emit_return(foreign);
   }
 
   /// An `error` of 0 is success.
-  void answer(std::initializer_list<std::uint32_t> calls, std::uint32_t error) {
+  void intercept(std::initializer_list<std::uint32_t> calls, std::uint32_t error) {
     for (const auto call : calls) {
       steps_.push_back({BPF_JMP | BPF_JEQ | BPF_K, 0, 1, call});
-      give(SECCOMP_RET_ERRNO | error);
+      emit_return(SECCOMP_RET_ERRNO | error);
     }
   }
 
   /// The same, for a call whose first argument has any of `flags`.
-  void answer_flags(std::uint32_t call, std::uint32_t flags, std::uint32_t error) {
+  void intercept_flags(std::uint32_t call, std::uint32_t flags, std::uint32_t error) {
     steps_.push_back({BPF_JMP | BPF_JEQ | BPF_K, 0, 4, call});
     load(offsetof(seccomp_data, args));
     steps_.push_back({BPF_JMP | BPF_JSET | BPF_K, 0, 1, flags});
-    give(SECCOMP_RET_ERRNO | error);
-    give(SECCOMP_RET_ALLOW);
+    emit_return(SECCOMP_RET_ERRNO | error);
+    emit_return(SECCOMP_RET_ALLOW);
   }
 
   result<> install() {
-    give(SECCOMP_RET_ALLOW);
+    emit_return(SECCOMP_RET_ALLOW);
     const sock_fprog program{static_cast<unsigned short>(steps_.size()), steps_.data()};
     // Without the flag, older kernels slow a filtered process down to guard against speculation.
     for (const unsigned long flags : {SECCOMP_FILTER_FLAG_SPEC_ALLOW, 0UL}) {
@@ -68,28 +68,28 @@ class call_filter {
 
  private:
   void load(std::uint32_t offset) { steps_.push_back({BPF_LD | BPF_W | BPF_ABS, 0, 0, offset}); }
-  void give(std::uint32_t verdict) { steps_.push_back({BPF_RET | BPF_K, 0, 0, verdict}); }
+  void emit_return(std::uint32_t verdict) { steps_.push_back({BPF_RET | BPF_K, 0, 0, verdict}); }
 
   std::vector<sock_filter> steps_;
 };
 
-bool tell_kernel(std::string_view name, const std::string& text) {
+bool write_proc_self(std::string_view name, const std::string& text) {
   const auto file = io::open(cat("/proc/self/", name), O_WRONLY);
   return file && file->write(text);
 }
 
 }  // namespace
 
-result<> take_ids(std::uint32_t user, std::uint32_t group) {
+result<> map_own_ids(std::uint32_t user, std::uint32_t group) {
   const auto users = cat(user, " ", geteuid(), " 1");
   const auto groups = cat(group, " ", getegid(), " 1");
-  const bool taken = unshare(CLONE_NEWUSER) == 0 && tell_kernel("setgroups", "deny") && tell_kernel("uid_map", users) &&
-                     tell_kernel("gid_map", groups);
+  const bool taken = unshare(CLONE_NEWUSER) == 0 && write_proc_self("setgroups", "deny") &&
+                     write_proc_self("uid_map", users) && write_proc_self("gid_map", groups);
   if (!taken) return io::system_failure("make", "a user namespace");
   return {};
 }
 
-result<> keep_capabilities(std::uint64_t mask) {
+result<> limit_capabilities(std::uint64_t mask) {
   // Only a privileged process can shrink its bounding set. Any other must be unable to gain from it.
   const bool can_gain = prctl(PR_GET_NO_NEW_PRIVS, 0, 0, 0, 0) != 1;
   for (unsigned long number = 0; number < 64; ++number) {
@@ -116,11 +116,11 @@ result<> forbid_escalation() {
 
 result<> emulate_root() {
   call_filter filter(SECCOMP_RET_ALLOW);
-  filter.answer({SYS_fchown, SYS_fchownat, SYS_setuid, SYS_setgid, SYS_setreuid, SYS_setregid, SYS_setresuid,
-                 SYS_setresgid, SYS_setfsuid, SYS_setfsgid, SYS_setgroups},
-                0);
+  filter.intercept({SYS_fchown, SYS_fchownat, SYS_setuid, SYS_setgid, SYS_setreuid, SYS_setregid, SYS_setresuid,
+                    SYS_setresgid, SYS_setfsuid, SYS_setfsgid, SYS_setgroups},
+                   0);
 #ifdef SYS_chown
-  filter.answer({SYS_chown, SYS_lchown}, 0);
+  filter.intercept({SYS_chown, SYS_lchown}, 0);
 #endif
   return filter.install();
 }
@@ -129,18 +129,18 @@ result<> apply_default_seccomp() {
   constexpr std::uint32_t namespaces =
       CLONE_NEWNS | CLONE_NEWUSER | CLONE_NEWPID | CLONE_NEWNET | CLONE_NEWIPC | CLONE_NEWUTS | CLONE_NEWCGROUP;
   call_filter filter(SECCOMP_RET_ERRNO | ENOSYS);
-  filter.answer({SYS_mount, SYS_umount2, SYS_pivot_root, SYS_fsopen, SYS_fsconfig, SYS_fsmount, SYS_fspick,
-                 SYS_open_tree, SYS_move_mount, SYS_mount_setattr, SYS_open_by_handle_at, SYS_quotactl},
-                EPERM);
-  filter.answer({SYS_unshare, SYS_setns, SYS_add_key, SYS_request_key, SYS_keyctl, SYS_bpf, SYS_perf_event_open,
-                 SYS_userfaultfd, SYS_kcmp, SYS_pidfd_getfd, SYS_syslog, SYS_fanotify_init},
-                EPERM);
-  filter.answer({SYS_init_module, SYS_finit_module, SYS_delete_module, SYS_kexec_load, SYS_reboot, SYS_swapon,
-                 SYS_swapoff, SYS_acct, SYS_settimeofday, SYS_clock_settime, SYS_sethostname, SYS_setdomainname},
-                EPERM);
+  filter.intercept({SYS_mount, SYS_umount2, SYS_pivot_root, SYS_fsopen, SYS_fsconfig, SYS_fsmount, SYS_fspick,
+                    SYS_open_tree, SYS_move_mount, SYS_mount_setattr, SYS_open_by_handle_at, SYS_quotactl},
+                   EPERM);
+  filter.intercept({SYS_unshare, SYS_setns, SYS_add_key, SYS_request_key, SYS_keyctl, SYS_bpf, SYS_perf_event_open,
+                    SYS_userfaultfd, SYS_kcmp, SYS_pidfd_getfd, SYS_syslog, SYS_fanotify_init},
+                   EPERM);
+  filter.intercept({SYS_init_module, SYS_finit_module, SYS_delete_module, SYS_kexec_load, SYS_reboot, SYS_swapon,
+                    SYS_swapoff, SYS_acct, SYS_settimeofday, SYS_clock_settime, SYS_sethostname, SYS_setdomainname},
+                   EPERM);
   // A filter cannot read clone3's flags. The C library falls back to clone.
-  filter.answer({SYS_clone3, SYS_io_uring_setup, SYS_io_uring_enter, SYS_io_uring_register}, ENOSYS);
-  filter.answer_flags(SYS_clone, namespaces, EPERM);
+  filter.intercept({SYS_clone3, SYS_io_uring_setup, SYS_io_uring_enter, SYS_io_uring_register}, ENOSYS);
+  filter.intercept_flags(SYS_clone, namespaces, EPERM);
   return filter.install();
 }
 

@@ -6,9 +6,9 @@
 namespace interlink::shim {
 
 /// Has this process's user and group go by these ids, in a user namespace of its own. The process must have one thread.
-result<> take_ids(std::uint32_t user, std::uint32_t group);
+result<> map_own_ids(std::uint32_t user, std::uint32_t group);
 /// Gives up every capability but those in the mask.
-result<> keep_capabilities(std::uint64_t mask);
+result<> limit_capabilities(std::uint64_t mask);
 result<> forbid_escalation();
 
 /// Makes the calls that change owners and ids succeed and do nothing, for a root that has only one id to give out.

@@ -37,13 +37,13 @@ result<console> make_terminal() {
   auto unused = io::make_pipe();
   if (!unused) return std::unexpected(unused.error());
   console made{.is_terminal = true};
-  for (int count = 0; count < 3; ++count) made.near.push_back(copy_of(slave));
-  for (int count = 0; count < 2; ++count) made.far.push_back(copy_of(master));
-  made.far.push_back(std::move(unused->reader));
+  for (int count = 0; count < 3; ++count) made.child_ends.push_back(copy_of(slave));
+  for (int count = 0; count < 2; ++count) made.supervisor_ends.push_back(copy_of(master));
+  made.supervisor_ends.push_back(std::move(unused->reader));
   return made;
 }
 
-void take_streams(const standard_streams& streams) {
+void redirect_streams(const standard_streams& streams) {
   if (streams.input >= 0) {
     dup2(streams.input, STDIN_FILENO);
   } else if (const auto nothing = io::open("/dev/null", O_RDONLY)) {
@@ -56,7 +56,9 @@ void take_streams(const standard_streams& streams) {
 
 }  // namespace
 
-standard_streams console::streams() const { return {near[0].get(), near[1].get(), near[2].get(), is_terminal}; }
+standard_streams console::streams() const {
+  return {child_ends[0].get(), child_ends[1].get(), child_ends[2].get(), is_terminal};
+}
 
 result<console> make_console(bool is_terminal) {
   if (is_terminal) return make_terminal();
@@ -66,46 +68,46 @@ result<console> make_console(bool is_terminal) {
     if (!ends) return std::unexpected(ends.error());
     // A program may open /dev/stdout once it has become another user.
     fchmod(ends->reader.get(), 0666);
-    (is_input ? made.near : made.far).push_back(std::move(ends->reader));
-    (is_input ? made.far : made.near).push_back(std::move(ends->writer));
+    (is_input ? made.child_ends : made.supervisor_ends).push_back(std::move(ends->reader));
+    (is_input ? made.supervisor_ends : made.child_ends).push_back(std::move(ends->writer));
   }
   return made;
 }
 
-error become_process(const strings& words, const string_map& environment, const standard_streams& streams) {
-  if (words.empty()) return {"neither the pod nor the image names a command"};
+error become_process(const strings& argv, const string_map& environment, const standard_streams& streams) {
+  if (argv.empty()) return {"neither the pod nor the image names a command"};
   const auto path = environment.find("PATH");
-  const auto program = io::find_program(words[0], path != environment.end() ? path->second : "");
+  const auto program = io::find_program(argv[0], path != environment.end() ? path->second : "");
   if (!program) return program.error();
 
   setsid();
   io::reset_signals();
-  take_streams(streams);
+  redirect_streams(streams);
   // When the job runs out of memory, the kernel is to take a container's process before the runner's.
   if (const auto score = io::open("/proc/self/oom_score_adj", O_WRONLY)) (void)score->write("1000");
   auto all = environment;
   if (streams.is_terminal) all.emplace("TERM", "xterm");
   const auto variables = io::assignments(all);
-  execve(program->c_str(), io::c_strings(words).data(), io::c_strings(variables).data());
+  execve(program->c_str(), io::c_strings(argv).data(), io::c_strings(variables).data());
   return io::system_failure("execute", quote(*program)).error();
 }
 
-result<int> start_process(const strings& words, const string_map& environment, const standard_streams& streams) {
-  // The pipe closes without a word when the program has been executed.
-  auto complaints = io::make_pipe();
-  if (!complaints) return std::unexpected(complaints.error());
+result<int> start_process(const strings& argv, const string_map& environment, const standard_streams& streams) {
+  // The pipe closes empty when the program has been executed.
+  auto exec_error = io::make_pipe();
+  if (!exec_error) return std::unexpected(exec_error.error());
   const int pid = fork();
   if (pid < 0) return io::system_failure("start", "a process");
   if (pid == 0) {
-    (void)complaints->writer.write(become_process(words, environment, streams).message);
+    (void)exec_error->writer.write(become_process(argv, environment, streams).message);
     _exit(127);
   }
-  complaints->writer = io::file();
-  std::array<char, 1024> said{};
-  const auto size = read(complaints->reader.get(), said.data(), said.size());
+  exec_error->writer = io::file();
+  std::array<char, 1024> captured{};
+  const auto size = read(exec_error->reader.get(), captured.data(), captured.size());
   if (size <= 0) return pid;
   waitpid(pid, nullptr, 0);
-  return fail(std::string(said.data(), static_cast<std::size_t>(size)));
+  return fail(std::string(captured.data(), static_cast<std::size_t>(size)));
 }
 
 std::vector<int> container_processes(bool in_inner_namespace) {

@@ -15,8 +15,8 @@ struct standard_streams {
 
 /// Both ends of a process's stdin, stdout and stderr, in that order.
 struct console {
-  std::vector<io::file> near;
-  std::vector<io::file> far;  // for the supervisor
+  std::vector<io::file> child_ends;
+  std::vector<io::file> supervisor_ends;  // for the supervisor
   bool is_terminal = false;
 
   [[nodiscard]] standard_streams streams() const;
@@ -26,9 +26,9 @@ struct console {
 result<console> make_console(bool is_terminal);
 
 /// Starts a program in a session of its own. Returns its process id.
-result<int> start_process(const strings& words, const string_map& environment, const standard_streams& streams);
+result<int> start_process(const strings& argv, const string_map& environment, const standard_streams& streams);
 /// The same in place of this process. It returns only if that fails.
-error become_process(const strings& words, const string_map& environment, const standard_streams& streams);
+error become_process(const strings& argv, const string_map& environment, const standard_streams& streams);
 
 /// Every process of the container but this one. With a PID namespace below the shim's, /proc shows that one alone.
 std::vector<int> container_processes(bool in_inner_namespace);

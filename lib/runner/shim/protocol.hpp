@@ -10,20 +10,21 @@
 namespace interlink::shim {
 
 /// Where the runtime binds what the shim needs. With a layer of its own, the container sees none of it.
-inline constexpr const char* toolbox = "/.interlink";
+inline constexpr const char* shim_directory = "/.interlink";
 inline constexpr const char* shim_path = "/.interlink/shim";
 inline constexpr const char* image_path = "/.interlink/image";
 inline constexpr const char* layer_path = "/.interlink/layer";
 inline constexpr const char* owners_path = "/.interlink/owners";
 
+/// A user and its groups.
 struct account {
   std::uint32_t user = 0;
   std::uint32_t group = 0;
   std::string name;  // empty if /etc/passwd has no such user
   std::string home;
-  std::vector<std::uint32_t> more_groups;
+  std::vector<std::uint32_t> supplementary_groups;
 };
-BOOST_DESCRIBE_STRUCT(account, (), (user, group, name, home, more_groups))
+BOOST_DESCRIBE_STRUCT(account, (), (user, group, name, home, supplementary_groups))
 
 /// The memory that a container's processes may hold, and the pod's file systems that count against it.
 struct memory_budget {
@@ -69,7 +70,7 @@ struct start_request {
   account job;               // who the job runs as
   bool has_console = false;  // the command's stdin is kept open, and its `started` comes with descriptors
   bool terminal = false;
-  bool contained = false;
+  bool contained = false;  // false in host mode
 
   // The rest is for a contained run.
   strings image_env;
@@ -79,31 +80,33 @@ struct start_request {
   k8s::security_context security;
   std::string hostname;
   std::string lower_layer;  // if set, the shim lays a writable layer over this directory and makes that the root
-  strings own_volumes;      // where the pod's emptyDirs are mounted
+  strings empty_dirs;       // where the pod's emptyDirs are mounted
   std::vector<expected_mount> mounts;
-  bool subordinate_ids = false;
-  bool process_one = false;
-  bool gpus = false;
+  bool subordinate_ids = false;  // see `pod_namespaces`
+  bool process_one = false;      // the command is process 1 of a PID namespace below the shim's
+  bool gpus = false;             // the runtime has bound a GPU driver's libraries
 };
 BOOST_DESCRIBE_STRUCT(start_request, (),
                       (command, args, env, default_env, working_dir, termination_path, memory, job, has_console,
                        terminal, contained, image_env, image_entrypoint, image_args, image_user, security, hostname,
-                       lower_layer, own_volumes, mounts, subordinate_ids, process_one, gpus))
+                       lower_layer, empty_dirs, mounts, subordinate_ids, process_one, gpus))
 
-/// Runs `command` beside the main process; without one, signals process `id`. The main process has id 0.
-struct order {
+inline constexpr std::uint32_t main_process_id = 0;
+
+/// Each later line. It runs `command` beside the main process; without one, it signals the process of request `id`.
+struct request {
   std::uint32_t id = 0;
   strings command;
   int signal = 0;
   /// Its `started` comes with descriptors for its stdin, stdout and stderr. What it starts ends with it.
   bool is_session = false;
   bool terminal = false;
-  bool asks_for_usage = false;                // in place of all that
-  std::optional<page_count> asks_for_memory;  // likewise
+  bool measures_usage = false;                // in place of all that
+  std::optional<page_count> measures_memory;  // likewise
 };
-BOOST_DESCRIBE_STRUCT(order, (), (id, command, signal, is_session, terminal, asks_for_usage, asks_for_memory))
+BOOST_DESCRIBE_STRUCT(request, (), (id, command, signal, is_session, terminal, measures_usage, measures_memory))
 
-enum class event : std::uint8_t {
+enum class response_type : std::uint8_t {
   started,
   not_started,
   misconfigured,
@@ -112,18 +115,19 @@ enum class event : std::uint8_t {
   out_of_memory,
   measured,
 };
-BOOST_DESCRIBE_ENUM(event, started, not_started, misconfigured, unprotected, exited, out_of_memory, measured)
+BOOST_DESCRIBE_ENUM(response_type, started, not_started, misconfigured, unprotected, exited, out_of_memory, measured)
 
-struct report {
+/// About the request `id`, or the main process.
+struct response {
   std::uint32_t id = 0;
-  event what = event::started;
+  response_type type = response_type::started;
   int code = 0;
   std::string text;  // why it did not start; else a command's output, or the termination message
   strings notices;   // at the start: what this machine could not give the container
   std::int64_t cpu_nanoseconds = 0;
   std::int64_t memory_bytes = 0;
-  held_memory memory;  // the answer to `asks_for_memory`
+  held_memory memory;  // the response to `measures_memory`
 };
-BOOST_DESCRIBE_STRUCT(report, (), (id, what, code, text, notices, cpu_nanoseconds, memory_bytes, memory))
+BOOST_DESCRIBE_STRUCT(response, (), (id, type, code, text, notices, cpu_nanoseconds, memory_bytes, memory))
 
 }  // namespace interlink::shim

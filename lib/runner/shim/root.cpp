@@ -45,23 +45,23 @@ bool is_copy_of_accounts(const std::string& point) {
 }
 
 /// The outermost mounts that the runtime has added to the image.
-strings mounts_to_carry(const std::string& lower) {
-  strings carried;
+strings mounts_to_preserve(const std::string& lower) {
+  strings preserved;
   const auto inside = [](const std::string& path, std::string_view directory) {
     return (path + "/").starts_with(cat(directory, "/"));
   };
   for (const auto& point : mount_points(io::read_file("/proc/self/mountinfo", 16 << 20).value_or(""))) {
-    const bool comes_along = std::ranges::any_of(carried, [&](const auto& outer) { return inside(point, outer); });
+    const bool comes_along = std::ranges::any_of(preserved, [&](const auto& outer) { return inside(point, outer); });
     // SingularityCE builds its root from binds of the image's own directories.
     const bool is_the_images = lower != "/" && is_same_file(point, lower + point);
-    const bool is_unwanted = point == "/" || inside(point, toolbox) || is_copy_of_accounts(point);
+    const bool is_unwanted = point == "/" || inside(point, shim_directory) || is_copy_of_accounts(point);
     const bool is_hidden = !io::exists(point);
-    if (!is_unwanted && !comes_along && !is_the_images && !is_hidden) carried.push_back(point);
+    if (!is_unwanted && !comes_along && !is_the_images && !is_hidden) preserved.push_back(point);
   }
-  return carried;
+  return preserved;
 }
 
-result<> carry_mount(const std::string& point) {
+result<> preserve_mount(const std::string& point) {
   const auto source = old_root + point;
   result<> made;
   if (io::is_directory(source)) {
@@ -103,15 +103,15 @@ strings mount_points(std::string_view mountinfo) {
 result<> enter_own_layer(const std::string& lower, const std::function<void()>& before_mounts) {
   if (unshare(CLONE_NEWNS) != 0 || mount(nullptr, "/", nullptr, MS_REC | MS_SLAVE, nullptr) != 0)
     return io::system_failure("make", "a mount namespace");
-  const auto carried = mounts_to_carry(lower);
+  const auto preserved = mounts_to_preserve(lower);
   const auto root = cat(layer_path, "/root");
   if (auto mounted = mount_layer(lower, root); !mounted) return mounted;
   if (syscall(SYS_pivot_root, root.c_str(), (root + old_root).c_str()) != 0 || chdir("/") != 0)
     return io::system_failure("enter", "the writable layer");
 
   before_mounts();
-  for (const auto& point : carried) {
-    if (auto done = carry_mount(point); !done) return done;
+  for (const auto& point : preserved) {
+    if (auto done = preserve_mount(point); !done) return done;
   }
   if (umount2(old_root, MNT_DETACH) != 0) return io::system_failure("leave", "the runtime's root");
   rmdir(old_root);
@@ -171,9 +171,8 @@ void take_over_files(const std::string& directory, const account& user) {
     if (has_user || has_group) std::ignore = lchown(path, has_user ? 0 : status.st_uid, 0);
   };
   take_over(directory.c_str());
-  std::error_code error_message;
-  for (fs::recursive_directory_iterator each(directory, error_message), end; !error_message && each != end;
-       each.increment(error_message))
+  std::error_code failure;
+  for (fs::recursive_directory_iterator each(directory, failure), end; !failure && each != end; each.increment(failure))
     take_over(each->path().c_str());
 }
 

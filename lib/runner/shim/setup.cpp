@@ -37,7 +37,7 @@ std::uint64_t capabilities_of_root(const k8s::security_context& security) {
   return mask;
 }
 
-std::unexpected<error> cannot_keep(std::string_view setting, std::string_view why) {
+std::unexpected<error> cannot_enforce(std::string_view setting, std::string_view why) {
   return fail(cat(setting, " cannot be kept on this machine: ", why), fault::unavailable);
 }
 
@@ -75,7 +75,7 @@ result<> setup::enter_working_directory() const {
   return io::system_failure("enter the working directory", directory);
 }
 
-void setup::name_host() {
+void setup::set_hostname() {
   const auto& name = start_->hostname;
   if (name.empty() || name == io::host_name()) return;
   if (unshare(CLONE_NEWUTS) != 0 || sethostname(name.data(), name.size()) != 0)
@@ -86,18 +86,18 @@ result<> setup::protect_root() const {
   // Without a layer of ours the runtime has been told to give none, but the site's options may have added one.
   if (!start_->security.read_only_root || is_read_only("/")) return {};
   const auto done = make_root_read_only(start_->termination_path);
-  if (!done) return cannot_keep("readOnlyRootFilesystem", done.error().message);
+  if (!done) return cannot_enforce("readOnlyRootFilesystem", done.error().message);
   return {};
 }
 
-result<> setup::furnish() {
+result<> setup::prepare() {
   for (const auto& each : start_->mounts) {
     if (auto verified = verify_mount(each); !verified) return verified;
   }
   if (start_->contained) {
     if (auto chosen = choose_user(); !chosen) return chosen;
     if (runs_as_job(*start_)) add_job_account();
-    name_host();
+    set_hostname();
   }
   if (auto entered = enter_working_directory(); !entered) return entered;
   const auto& message_file = start_->termination_path;
@@ -112,22 +112,22 @@ result<> setup::furnish() {
     (void)io::write_file("/etc/apt/apt.conf.d/99interlink-root", "APT::Sandbox::User \"root\";\n", 0644);
   }
   if (user_.user != 0 && start_->subordinate_ids) {
-    for (const auto& directory : start_->own_volumes) take_over_files(directory, user_);
+    for (const auto& directory : start_->empty_dirs) take_over_files(directory, user_);
   }
   return protect_root();
 }
 
-void setup::take_user() {
+void setup::switch_user() {
   if (is_real_root()) {
-    const std::vector<gid_t> groups(user_.more_groups.begin(), user_.more_groups.end());
+    const std::vector<gid_t> groups(user_.supplementary_groups.begin(), user_.supplementary_groups.end());
     if (setgroups(groups.size(), groups.data()) != 0 || setgid(user_.group) != 0)
       notices_.push_back(cat("root does not have the group ", user_.group, ", for want of subordinate ids"));
     return;
   }
-  if (!user_.more_groups.empty() && user_.user != 0)
+  if (!user_.supplementary_groups.empty() && user_.user != 0)
     notices_.push_back(cat("the user ", one_line(user_.name, 32), " is not in its supplementary groups"));
   const bool is_that_user = geteuid() == user_.user && getegid() == user_.group;
-  if (is_that_user || take_ids(user_.user, user_.group)) return;
+  if (is_that_user || map_own_ids(user_.user, user_.group)) return;
   notices_.push_back(cat("a container runs as user ", geteuid(), " and group ", getegid(), " in place of ", user_.user,
                          " and ", user_.group, ", since the machine allows no user namespace for it"));
 }
@@ -135,12 +135,12 @@ void setup::take_user() {
 result<> setup::drop_privilege(const std::function<result<>()>& make_process_namespace) {
   if (!start_->contained) {
     // The pod's other containers, or its private network, have put the job into a user namespace.
-    if (geteuid() != start_->job.user) return take_ids(start_->job.user, start_->job.group);
+    if (geteuid() != start_->job.user) return map_own_ids(start_->job.user, start_->job.group);
     return {};
   }
-  take_user();
-  const bool is_root_unasked = geteuid() == 0 && user_.user != 0;
-  if (is_root_unasked) return cannot_keep(cat("the user ", user_.user), "the container would run as root");
+  switch_user();
+  const bool is_unwanted_root = geteuid() == 0 && user_.user != 0;
+  if (is_unwanted_root) return cannot_enforce(cat("the user ", user_.user), "the container would run as root");
   if (auto made = start_->process_one ? make_process_namespace() : result<>(); !made) return made;
   return restrict_process();
 }
@@ -150,7 +150,7 @@ result<> setup::restrict_process() {
   const bool is_root = geteuid() == 0;
   if (!is_real_root() || security.no_escalation) {
     const auto forbidden = forbid_escalation();
-    if (!forbidden) return cannot_keep("the ban on privilege escalation", forbidden.error().message);
+    if (!forbidden) return cannot_enforce("the ban on privilege escalation", forbidden.error().message);
   }
   if (is_root && !is_real_root()) {
     const auto* const how = emulate_root() ? "chown and su succeed, and change nothing" : "chown and su fail";
@@ -158,10 +158,10 @@ result<> setup::restrict_process() {
   }
   if (security.default_seccomp) {
     const auto filtered = apply_default_seccomp();
-    if (!filtered) return cannot_keep("seccompProfile", filtered.error().message);
+    if (!filtered) return cannot_enforce("seccompProfile", filtered.error().message);
   }
-  const auto dropped = keep_capabilities(is_root ? capabilities_of_root(security) : 0);
-  if (!dropped) return cannot_keep("the limit on capabilities", dropped.error().message);
+  const auto dropped = limit_capabilities(is_root ? capabilities_of_root(security) : 0);
+  if (!dropped) return cannot_enforce("the limit on capabilities", dropped.error().message);
   return {};
 }
 

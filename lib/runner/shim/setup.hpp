@@ -14,7 +14,7 @@ class setup {
   /// A failure means that this machine needs another way to a writable root.
   result<> make_root();
   /// Fails with `fault::forbidden` if the container cannot have the user that it names.
-  result<> furnish();
+  result<> prepare();
   /// Takes the container's user, and gives up what that user may not do. `make_process_namespace` is called, for a
   /// command that is to be process 1, while there is still the privilege for it.
   result<> drop_privilege(const std::function<result<>()>& make_process_namespace);
@@ -26,8 +26,8 @@ class setup {
   result<> choose_user();
   void add_job_account();
   result<> enter_working_directory() const;
-  void name_host();
-  void take_user();
+  void set_hostname();
+  void switch_user();
   result<> protect_root() const;
   result<> restrict_process();
   [[nodiscard]] bool is_real_root() const { return user_.user == 0 && start_->subordinate_ids; }

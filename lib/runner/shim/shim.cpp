@@ -33,12 +33,13 @@ std::string read_some(const io::file& source) {
 }
 
 /// By the kinds of failure that `setup` names.
-event event_for(const error& failure) {
-  if (failure.kind == fault::forbidden) return event::misconfigured;
-  if (failure.kind == fault::unavailable) return event::unprotected;
-  return event::not_started;
+response_type response_type_for(const error& failure) {
+  if (failure.kind == fault::forbidden) return response_type::misconfigured;
+  if (failure.kind == fault::unavailable) return response_type::unprotected;
+  return response_type::not_started;
 }
 
+/// It has no event loop: it polls its socket, a signalfd and its commands' pipes.
 class shim {
  public:
   int run() {
@@ -48,41 +49,42 @@ class shim {
     start_ = stored::decode<start_request>(take_line()).value_or(start_request{});
     setup container(start_);
     if (const auto rooted = container.make_root(); !rooted) {
-      // With no word on the link, the supervisor tries another kind of layer.
+      // With no response on the socket, the supervisor tries another kind of layer.
       (void)io::file(STDERR_FILENO).write(rooted.error().message);
       return 1;
     }
     if (const auto started = start_main(container); !started) {
-      tell({.what = event_for(started.error()), .text = started.error().message});
+      respond({.type = response_type_for(started.error()), .text = started.error().message});
       return 0;
     }
-    tell({.what = event::started, .notices = container.notices()}, console_.far);
+    respond({.type = response_type::started, .notices = container.notices()}, console_.supervisor_ends);
     console_ = {};
-    for (obey(); !end_ && wait(); obey()) check_memory();
+    for (handle_requests(); !end_ && wait(); handle_requests()) check_memory();
     // The end of a PID namespace's first process is the end of all in it.
     if (!start_.process_one) io::kill_descendants();
     if (start_.process_one && !main_has_ended_) kill(main_, SIGKILL);
     if (end_) {
       end_->text = termination_message();
-      tell(*end_);
+      respond(*end_);
     }
     return 0;
   }
 
  private:
+  /// A probe's, a hook's or a session's process.
   struct command {
     int pid = 0;
     io::file output;
-    std::string said;
+    std::string captured;
     bool is_session = false;
   };
 
-  bool tell(const report& what, const std::vector<io::file>& descriptors = {}) const {
-    return io::send_with_descriptors(link_, stored::encode(what) + "\n", descriptors);
+  bool respond(const response& message, const std::vector<io::file>& descriptors = {}) const {
+    return io::send_with_descriptors(socket_, stored::encode(message) + "\n", descriptors);
   }
 
   bool receive() {
-    const auto more = read_some(link_);
+    const auto more = read_some(socket_);
     unread_ += more;
     return !more.empty();
   }
@@ -102,22 +104,22 @@ class shim {
     dup2(STDOUT_FILENO, STDERR_FILENO);
     fchmod(STDOUT_FILENO, 0666);
 
-    if (auto furnished = container.furnish(); !furnished) return furnished;
+    if (auto prepared = container.prepare(); !prepared) return prepared;
     environment_ = resolve_environment(start_, io::environment(), container.home());
     if (!start_.env.contains("PWD")) environment_["PWD"] = io::absolute(".");
-    const auto words = resolve_command(start_, start_.contained ? io::read_file(runscript_path).value_or("") : "");
+    const auto argv = resolve_command(start_, start_.contained ? io::read_file(runscript_path).value_or("") : "");
     auto made = start_.has_console ? make_console(start_.terminal) : console();
     if (!made) return std::unexpected(made.error());
     console_ = std::move(*made);
     auto dropped = container.drop_privilege([this] { return fork_process_one(); });
-    if (error_message_) {
+    if (exec_error_) {
       // This is process 1, and `main_` is 0 in it.
-      if (main_ == 0) become_main(dropped, words);
-      const auto words_of_failure = read_some(error_message_);
-      if (dropped && !words_of_failure.empty()) return fail(words_of_failure);
+      if (main_ == 0) become_main(dropped, argv);
+      const auto exec_failure = read_some(exec_error_);
+      if (dropped && !exec_failure.empty()) return fail(exec_failure);
     }
     if (!dropped || start_.process_one) return dropped;
-    return start_process(words, environment_, main_streams()).transform([this](int pid) { main_ = pid; });
+    return start_process(argv, environment_, main_streams()).transform([this](int pid) { main_ = pid; });
   }
 
   [[nodiscard]] standard_streams main_streams() const {
@@ -132,31 +134,31 @@ class shim {
     if (!ends || unshare(CLONE_NEWPID | CLONE_NEWNS) != 0) return io::system_failure("make", what);
     main_ = fork();
     if (main_ < 0) return io::system_failure("enter", what);
-    error_message_ = std::move(main_ == 0 ? ends->writer : ends->reader);
+    exec_error_ = std::move(main_ == 0 ? ends->writer : ends->reader);
     if (main_ == 0 && mount("proc", "/proc", "proc", MS_NOSUID | MS_NODEV | MS_NOEXEC, nullptr) != 0)
       return io::system_failure("mount /proc for", what);
     return {};
   }
 
-  [[noreturn]] void become_main(const result<>& prepared, const strings& words) const {
-    const auto error_message = prepared ? become_process(words, environment_, main_streams()) : prepared.error();
-    (void)error_message_.write(error_message.message);
+  [[noreturn]] void become_main(const result<>& prepared, const strings& argv) const {
+    const auto failure = prepared ? become_process(argv, environment_, main_streams()) : prepared.error();
+    (void)exec_error_.write(failure.message);
     _exit(127);
   }
 
-  void obey() {
+  void handle_requests() {
     while (unread_.contains('\n')) {
-      const auto next = stored::decode<order>(take_line()).value_or(order{});
-      if (next.asks_for_usage) {
-        tell_usage(next.id);
-      } else if (next.asks_for_memory) {
-        const auto held = memory_held_by(container_processes(start_.process_one), *next.asks_for_memory);
-        tell({.id = next.id, .what = event::measured, .memory = held});
+      const auto next = stored::decode<request>(take_line()).value_or(request{});
+      if (next.measures_usage) {
+        respond_with_usage(next.id);
+      } else if (next.measures_memory) {
+        const auto held = memory_held_by(container_processes(start_.process_one), *next.measures_memory);
+        respond({.id = next.id, .type = response_type::measured, .memory = held});
       } else if (next.is_session) {
         start_session(next);
       } else if (!next.command.empty()) {
         start_command(next);
-      } else if (next.id == 0) {
+      } else if (next.id == main_process_id) {
         kill(main_, next.signal);
       } else if (commands_.contains(next.id)) {
         kill(-commands_[next.id].pid, next.signal);
@@ -164,33 +166,33 @@ class shim {
     }
   }
 
-  void tell_usage(std::uint32_t id) const {
+  void respond_with_usage(std::uint32_t id) const {
     const auto processes = container_processes(start_.process_one);
-    tell({.id = id,
-          .what = event::measured,
-          .cpu_nanoseconds = cpu_nanoseconds(processes),
-          .memory_bytes = memory_in_use(processes, start_.memory)});
+    respond({.id = id,
+             .type = response_type::measured,
+             .cpu_nanoseconds = cpu_nanoseconds(processes),
+             .memory_bytes = memory_in_use(processes, start_.memory)});
   }
 
-  void start_session(const order& next) {
+  void start_session(const request& next) {
     const auto made = make_console(next.terminal);
     const auto pid =
         made.and_then([&](const console& ends) { return start_process(next.command, environment_, ends.streams()); });
     if (!pid) {
-      tell({.id = next.id, .what = event::not_started, .text = pid.error().message});
+      respond({.id = next.id, .type = response_type::not_started, .text = pid.error().message});
       return;
     }
     commands_[next.id] = {.pid = *pid, .is_session = true};
-    tell({.id = next.id, .what = event::started}, made->far);
+    respond({.id = next.id, .type = response_type::started}, made->supervisor_ends);
   }
 
-  void start_command(const order& next) {
+  void start_command(const request& next) {
     auto output = io::make_pipe();
     const auto pid = output.and_then([&](io::pipe_ends& ends) {
       return start_process(next.command, environment_, {.output = ends.writer.get(), .errors = ends.writer.get()});
     });
     if (!pid) {
-      tell({.id = next.id, .what = event::not_started, .text = pid.error().message});
+      respond({.id = next.id, .type = response_type::not_started, .text = pid.error().message});
       return;
     }
     fcntl(output->reader.get(), F_SETFL, O_NONBLOCK);
@@ -199,29 +201,29 @@ class shim {
 
   /// Waits for something to happen. False once the supervisor has gone.
   bool wait() {
-    std::vector<pollfd> watched{{link_.get(), POLLIN, 0}, {signals_.get(), POLLIN, 0}};
+    std::vector<pollfd> watched{{socket_.get(), POLLIN, 0}, {signals_.get(), POLLIN, 0}};
     for (const auto& [id, each] : commands_) watched.push_back({each.output.get(), POLLIN, 0});
-    for (const auto& each : leftovers_) watched.push_back({each.get(), POLLIN, 0});
+    for (const auto& each : orphaned_outputs_) watched.push_back({each.get(), POLLIN, 0});
     poll(watched.data(), watched.size(), start_.memory.limit > 0 ? static_cast<int>(memory_period / 1ms) : -1);
     auto entry = watched.begin() + 2;
     for (auto& [id, each] : commands_) {
       if ((entry++)->revents != 0 && !collect(each)) each.output = io::file();
     }
-    for (auto& each : leftovers_) {
+    for (auto& each : orphaned_outputs_) {
       if ((entry++)->revents != 0 && read_some(each).empty()) each = io::file();
     }
-    std::erase_if(leftovers_, [](const io::file& each) { return !each; });
-    if (watched[1].revents != 0) take_signals();
+    std::erase_if(orphaned_outputs_, [](const io::file& each) { return !each; });
+    if (watched[1].revents != 0) handle_signals();
     return watched[0].revents == 0 || receive();
   }
 
   static bool collect(command& running) {
     const auto more = read_some(running.output);
-    running.said += more.substr(0, max_exec_output - running.said.size());
+    running.captured += more.substr(0, max_exec_output - running.captured.size());
     return !more.empty();
   }
 
-  void take_signals() {
+  void handle_signals() {
     // Scripts that signal process 1 mean the main process.
     for (signalfd_siginfo info{}; read(signals_.get(), &info, sizeof info) > 0;) {
       if (info.ssi_signo != SIGCHLD && info.ssi_signo != SIGPIPE) kill(main_, static_cast<int>(info.ssi_signo));
@@ -230,15 +232,15 @@ class shim {
     for (int pid = 0; (pid = waitpid(-1, &status, WNOHANG)) > 0;) {
       const int code = WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
       main_has_ended_ = main_has_ended_ || pid == main_;
-      if (pid == main_) end_ = {.what = event::exited, .code = code};
+      if (pid == main_) end_ = {.type = response_type::exited, .code = code};
       const auto found = std::ranges::find_if(commands_, [&](const auto& entry) { return entry.second.pid == pid; });
       if (found == commands_.end()) continue;
       auto& ended = found->second;
       collect(ended);
       if (ended.is_session) kill_session(pid, start_.process_one);
-      tell({.id = found->first, .what = event::exited, .code = code, .text = ended.said});
+      respond({.id = found->first, .type = response_type::exited, .code = code, .text = ended.captured});
       // What a hook has left in the background must not die of a closed pipe.
-      if (ended.output && leftovers_.size() < 64) leftovers_.push_back(std::move(ended.output));
+      if (ended.output && orphaned_outputs_.size() < 64) orphaned_outputs_.push_back(std::move(ended.output));
       commands_.erase(found);
     }
   }
@@ -247,7 +249,7 @@ class shim {
     if (end_ || start_.memory.limit == 0 || steady_now() < next_memory_check_) return;
     next_memory_check_ = steady_now() + memory_period / 2;
     if (exceeds(container_processes(start_.process_one), start_.memory))
-      end_ = {.what = event::out_of_memory, .code = 128 + SIGKILL};
+      end_ = {.type = response_type::out_of_memory, .code = 128 + SIGKILL};
   }
 
   [[nodiscard]] std::string termination_message() const {
@@ -257,19 +259,19 @@ class shim {
                          max_termination_message);
   }
 
-  io::file link_{STDIN_FILENO};
+  io::file socket_{STDIN_FILENO};
   io::file signals_;
   std::string unread_;
   start_request start_;
   io::variables environment_;
   console console_;  // of the main process, until it has started
-  int main_ = 0;
+  int main_ = 0;     // the main process's id
   bool main_has_ended_ = false;
-  io::file error_message_;  // a pipe from a process 1 that could not execute the command
+  io::file exec_error_;  // a pipe from a process 1 that could not execute the command
   std::map<std::uint32_t, command> commands_;
-  std::vector<io::file> leftovers_;
+  std::vector<io::file> orphaned_outputs_;  // pipes of ended commands, which are read and thrown away
   instant next_memory_check_;
-  std::optional<report> end_;
+  std::optional<response> end_;  // set when the container is to end
 };
 
 }  // namespace

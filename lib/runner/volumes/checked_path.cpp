@@ -12,7 +12,7 @@
 namespace interlink::runner {
 namespace {
 
-/// It lies apart from `job::work`, parts of which the runner removes with all that is below them.
+/// It lies apart from `job::work_path`, parts of which the runner removes with all that is below them.
 constexpr std::string_view pins_directory = "/.interlink-mounts/";
 
 std::unexpected<error> leads_out(const std::string& path) {

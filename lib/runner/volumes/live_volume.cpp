@@ -88,9 +88,9 @@ result<> swap_files(const std::string& directory, const std::vector<plan::file>&
 result<> copy_sub_path(const std::string& directory, const std::string& sub_path, const std::string& copy) {
   const auto source = cat(directory, "/", data_link, "/", sub_path);
   if (!io::exists(source)) return io::make_directories(copy, 0755);
-  std::error_code error_message;
-  std::filesystem::copy(source, copy, std::filesystem::copy_options::recursive, error_message);
-  if (error_message) return io::system_failure("copy", sub_path, error_message.value());
+  std::error_code failure;
+  std::filesystem::copy(source, copy, std::filesystem::copy_options::recursive, failure);
+  if (failure) return io::system_failure("copy", sub_path, failure.value());
   return {};
 }
 

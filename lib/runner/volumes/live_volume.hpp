@@ -3,8 +3,8 @@
 #include "common/plan/plan.hpp"
 
 /// A volume whose files change under a running pod, laid out as the kubelet does it. The files lie in a hidden
-/// directory,
-/// `..data` is a link to that, and each visible name is a link through `..data`. So one rename changes them all.
+/// directory, `..data` is a link to that, and each visible name is a link through `..data`. So one rename changes them
+/// all.
 namespace interlink::runner {
 
 result<> write_files(const std::string& directory, const std::vector<plan::file>& files);

@@ -26,9 +26,9 @@ std::string path_in_job(const job& self, std::string_view file) { return cat(sel
 /// Gives the file a second name. Unlike a move, that also serves two outputs that are one file.
 result<> link_or_copy(const std::string& from, const std::string& to) {
   if (::link(from.c_str(), to.c_str()) == 0) return {};
-  std::error_code error_message;
-  std::filesystem::copy_file(from, to, error_message);
-  if (error_message) return io::system_failure("copy", "it", error_message.value());
+  std::error_code failure;
+  std::filesystem::copy_file(from, to, failure);
+  if (failure) return io::system_failure("copy", "it", failure.value());
   return {};
 }
 
@@ -69,38 +69,38 @@ std::string find_curl_plugin() {
   return {};
 }
 
-bool speaks_http(std::string_view url) {
+bool is_http_url(std::string_view url) {
   constexpr std::array schemes{"http", "https", "dav", "davs"};
   auto scheme = take_until(url, ':');
   if (scheme.contains('+')) take_until(scheme, '+');
   return std::ranges::contains(schemes, scheme);
 }
 
-bool asks_to_try_later(std::string_view report) {
+bool is_transient_failure(std::string_view report) {
   const auto status = to_number<int>(ad_value(one_attribute_a_line(report), "TransferHTTPStatusCode")).value_or(0);
-  const bool is_passing_server_error = status >= 500 && status != 501 && status != 507;
-  return is_passing_server_error || status == 408 || status == 429;
+  const bool is_transient_server_error = status >= 500 && status != 501 && status != 507;
+  return is_transient_server_error || status == 408 || status == 429;
 }
 
 task<upload_outcome> upload_once(const job* self, std::string plugin, plan::transfer output) {
-  const auto order = self->work("upload-order");
-  const auto report = self->work("upload-report");
+  const auto request_file = self->work_path("upload-order");
+  const auto report = self->work_path("upload-report");
   (void)io::remove_tree(report);
   // Neither text can hold a quotation mark or a backslash.
-  if (!io::write_file(order, cat("[Url = \"", output.url, "\"; LocalFileName = \"", output.file, "\"]\n")))
+  if (!io::write_file(request_file, cat("[Url = \"", output.url, "\"; LocalFileName = \"", output.file, "\"]\n")))
     co_return upload_outcome::failed;
 
   // A server that cannot be reached is one thing that HTCondor does try again.
-  const io::command upload{.arguments = {plugin, "-infile", order, "-outfile", report, "-upload"},
+  const io::command upload{.arguments = {plugin, "-infile", request_file, "-outfile", report, "-upload"},
                            .environment = {"CONDOR_CURL_MAX_RETRY_ATTEMPTS=1"},
                            .directory = self->directory};
   std::error_code ignored;
   const auto bytes = static_cast<std::int64_t>(std::filesystem::file_size(path_in_job(*self, output.file), ignored));
   io::run_options options{.limit = 10min + 1s * (bytes / 100'000)};
   const auto ended = co_await io::run_command(upload, std::move(options));
-  const auto words = io::read_file(report).value_or("");
-  if (ended.succeeded() && words.contains("TransferSuccess = true")) co_return upload_outcome::arrived;
-  co_return asks_to_try_later(words) ? upload_outcome::server_is_busy : upload_outcome::failed;
+  const auto text = io::read_file(report).value_or("");
+  if (ended.succeeded() && text.contains("TransferSuccess = true")) co_return upload_outcome::arrived;
+  co_return is_transient_failure(text) ? upload_outcome::server_is_busy : upload_outcome::failed;
 }
 
 }  // namespace
@@ -139,7 +139,7 @@ task<bool> upload_outbox(const job* self) {
   bool all_have_arrived = true;
   for (const auto& output : self->plan.outputs) {
     auto outcome = upload_outcome::failed;
-    if (!plugin.empty() && speaks_http(output.url)) outcome = co_await upload_once(self, plugin, output);
+    if (!plugin.empty() && is_http_url(output.url)) outcome = co_await upload_once(self, plugin, output);
     while (outcome == upload_outcome::server_is_busy && pauses < upload_pauses.size()) {
       co_await io::sleep_for(upload_pauses.at(pauses++));
       outcome = co_await upload_once(self, plugin, output);

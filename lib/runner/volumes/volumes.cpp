@@ -2,6 +2,7 @@
 
 #include <sys/mount.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include <algorithm>
 
@@ -51,8 +52,8 @@ bool is_live(const job& self, const plan::volume& volume) {
   return self.plan.live_volumes && volume.kind() == plan::volume_kind::projected;
 }
 
-/// Where the sub-paths of live volumes are copied to.
-std::string copies_directory(const job& self) { return self.work("sub-paths"); }
+/// Where the sub-paths of live volumes are copied to, in a directory for each volume.
+std::string copies_directory(const job& self) { return self.work_path("sub-paths"); }
 
 /// `copy` is a path for this mount alone, which may hold what an earlier run had.
 result<mount_source> find_source(const job& self, const k8s::mount& mount, const std::string& copy) {
@@ -108,15 +109,48 @@ result<> add_mount(container_mounts& mounts, const job& self, mount_source sourc
   return {};
 }
 
-result<> make_volume_directory(const std::string& directory, bool in_memory, std::int64_t size_limit = 0) {
+result<> make_volume_directory(const std::string& directory, bool mounts_tmpfs, std::int64_t size_limit = 0) {
   auto done = io::make_directories(directory, 0755);
-  if (done && in_memory) done = mount_memory(directory, size_limit);
+  if (done && mounts_tmpfs) done = mount_memory(directory, size_limit);
   return done;
+}
+
+/// Makes `path` a link to the new directory `target`.
+result<> make_linked_directory(const std::string& path, const std::string& target) {
+  auto done = io::make_directories(target, 0755);
+  if (done) done = io::make_directories(io::parent_of(path), 0755);
+  if (done && symlink(target.c_str(), path.c_str()) != 0) return io::system_failure("link", path);
+  return done;
+}
+
+result<> lay_out_empty_dir(const job& self, const plan::volume& volume, bool may_mount) {
+  const auto directory = volume_directory(self, volume.name);
+  const bool mounts_tmpfs = may_mount && volume.in_memory;
+  auto done = make_volume_directory(directory, mounts_tmpfs, volume.size_limit);
+  if (done && !mounts_tmpfs) chmod(directory.c_str(), 0777);
+  return done;
+}
+
+result<> lay_out_projected(const job& self, const plan::volume& volume, bool may_mount,
+                           const memory_directory* memory) {
+  const auto directory = volume_directory(self, volume.name);
+  const auto copies = cat(copies_directory(self), "/", volume.name);
+  result<> done;
+  if (memory != nullptr && memory->can_hold(volume)) {
+    done = make_linked_directory(directory, cat(memory->path(), "/volumes/", volume.name));
+    if (done) done = make_linked_directory(copies, cat(memory->path(), "/sub-paths/", volume.name));
+  } else {
+    done = make_volume_directory(directory, may_mount, volume.size_limit);
+    if (done) done = io::make_directories(copies, 0755);
+  }
+  if (!done) return done;
+  chmod(directory.c_str(), 0755);
+  return is_live(self, volume) ? swap_files(directory, volume.files) : write_files(directory, volume.files);
 }
 
 }  // namespace
 
-std::string volume_directory(const job& self, std::string_view name) { return self.work(cat("volumes/", name)); }
+std::string volume_directory(const job& self, std::string_view name) { return self.work_path(cat("volumes/", name)); }
 
 result<> mount_memory(const std::string& directory, std::int64_t size_limit) {
   const auto options = size_limit > 0 ? cat("mode=1777,size=", size_limit) : "mode=1777";
@@ -125,17 +159,13 @@ result<> mount_memory(const std::string& directory, std::int64_t size_limit) {
   return {};
 }
 
-result<> lay_out_volumes(const job& self, bool may_mount) {
-  auto done = io::make_directories(self.work(""));
+result<> lay_out_volumes(const job& self, bool may_mount, const memory_directory* memory) {
+  auto done = io::make_directories(self.work_path(""));
   if (done && self.plan.live_volumes) done = make_volume_directory(copies_directory(self), may_mount);
   for (const auto& volume : self.plan.volumes) {
-    if (!done || volume.kind() == plan::volume_kind::host_path) continue;
-    const auto directory = volume_directory(self, volume.name);
-    const bool in_memory = may_mount && (volume.in_memory || volume.kind() == plan::volume_kind::projected);
-    done = make_volume_directory(directory, in_memory, volume.size_limit);
-    if (done && volume.kind() == plan::volume_kind::projected) chmod(directory.c_str(), 0755);
-    if (done && volume.kind() == plan::volume_kind::empty_dir && !in_memory) chmod(directory.c_str(), 0777);
-    if (done) done = is_live(self, volume) ? swap_files(directory, volume.files) : write_files(directory, volume.files);
+    if (!done) break;
+    if (volume.kind() == plan::volume_kind::empty_dir) done = lay_out_empty_dir(self, volume, may_mount);
+    if (volume.kind() == plan::volume_kind::projected) done = lay_out_projected(self, volume, may_mount, memory);
   }
   return done;
 }
@@ -149,7 +179,7 @@ result<> update_volume(const job& self, const std::string& name, const std::vect
 result<container_mounts> resolve_mounts(const job& self, const plan::container& container, bool may_mount) {
   container_mounts mounts;
   for (const auto& mount : container.mounts) {
-    const auto copy = cat(copies_directory(self), "/", container.name, ".", mounts.binds.size());
+    const auto copy = cat(copies_directory(self), "/", mount.volume, "/", container.name, ".", mounts.binds.size());
     const auto added = find_source(self, mount, copy).and_then([&](mount_source source) {
       return add_mount(mounts, self, std::move(source), mount.path, may_mount);
     });

@@ -2,19 +2,21 @@
 
 #include "runner/htcondor/job.hpp"
 #include "runner/volumes/checked_path.hpp"
+#include "runner/volumes/memory_directory.hpp"
 
 namespace interlink::runner {
 
 /// A file system in memory, which every user may write to. 0 is no limit.
 result<> mount_memory(const std::string& directory, std::int64_t size_limit);
 
-/// Makes the job's own volumes, with their files. Those that are made of files lie in memory, since they hold
-/// Secrets and tokens. Without the right to mount, all are on the job's disk.
-result<> lay_out_volumes(const job& self, bool may_mount);
+/// Makes the job's own volumes, with their files. Projected volumes lie in memory, since they hold Secrets and tokens:
+/// each in a tmpfs of its own, or without the right to mount in `memory`. With neither, all are on the job's disk.
+result<> lay_out_volumes(const job& self, bool may_mount, const memory_directory* memory = nullptr);
 result<> update_volume(const job& self, const std::string& name, const std::vector<plan::file>& files);
 /// Where one of them lies.
 std::string volume_directory(const job& self, std::string_view name);
 
+/// A bind mount for the runtime to make.
 struct bind {
   std::string source;
   std::string target;

@@ -109,9 +109,9 @@ TEST_CASE("an image's variables are recovered from Apptainer's script, whatever 
 }
 
 TEST_CASE("what a registry says is read") {
-  const auto asked = image::read_challenge(R"(Bearer realm="https://a/t?x=1,2", Service=reg,scope="pull,push")");
-  CHECK(asked.scheme == "bearer");
-  CHECK(asked.parameters == string_map{{"realm", "https://a/t?x=1,2"}, {"service", "reg"}, {"scope", "pull,push"}});
+  const auto challenge = image::read_challenge(R"(Bearer realm="https://a/t?x=1,2", Service=reg,scope="pull,push")");
+  CHECK(challenge.scheme == "bearer");
+  CHECK(challenge.parameters == string_map{{"realm", "https://a/t?x=1,2"}, {"service", "reg"}, {"scope", "pull,push"}});
   CHECK(image::registry_error_message("<h1>Bad\ngateway</h1>") == "<h1>Bad gateway</h1>");
   const auto* const foreign = R"({"manifests":[{"digest":"x","platform":{"os":"linux","architecture":"s390x"}}]})";
   CHECK(image::read_manifest(foreign, "amd64").error().message.contains("linux/amd64"));

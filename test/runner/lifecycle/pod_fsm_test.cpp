@@ -5,11 +5,11 @@
 using namespace interlink;
 using k8s::container_role;
 using k8s::restart_policy;
-using lifecycle::verb;
+using lifecycle::action_type;
 
 namespace {
 
-/// A machine on a virtual clock. Containers are named by their place: 0, 1 and so on.
+/// A pod_fsm on a virtual clock. Containers are named by their place: 0, 1 and so on.
 struct rehearsal {
   rehearsal(restart_policy restart, std::vector<plan::container> containers, int deadline = 0)
       : plan{.restart = restart,
@@ -19,34 +19,35 @@ struct rehearsal {
 
   /// The actions, as in "launch 0, signal 1".
   std::string step() {
-    constexpr std::array verbs{"launch", "post_start", "start_probes", "pre_stop", "stop_probes", "signal", "kill"};
+    constexpr std::array action_names{"launch",      "post_start", "start_probes", "pre_stop",
+                                      "stop_probes", "signal",     "kill"};
     strings done;
-    for (const auto& [what, index] : machine.advance(now)) {
-      if (what != verb::stop_probes) done.push_back(cat(verbs.at(std::to_underlying(what)), " ", index));
+    for (const auto& [type, index] : fsm.advance(now)) {
+      if (type != action_type::stop_probes) done.push_back(cat(action_names.at(std::to_underlying(type)), " ", index));
     }
     return join(done, ", ");
   }
   std::string start(std::size_t index) {
-    machine.started(index, false, now);
+    fsm.started(index, false, now);
     return step();
   }
   std::string exit(std::size_t index, int code) {
-    machine.exited(index, {.code = code}, now);
+    fsm.exited(index, {.code = code}, now);
     return step();
   }
-  /// Sleeps until the machine's next wake, and says how long that was.
+  /// Sleeps until the next wake, and says how long that was.
   std::string sleep() {
-    const auto before = std::exchange(now, machine.next_wake().value());
+    const auto before = std::exchange(now, fsm.next_wake().value());
     return cat((now - before) / one_second, " s: ", step());
   }
   std::string interrupt() {
-    machine.interrupt(now);
+    fsm.interrupt(now);
     return step();
   }
-  const journal::termination& end(std::size_t index) { return machine.states()[index].ended.value(); }
+  const journal::termination& end(std::size_t index) { return fsm.states()[index].ended.value(); }
 
   plan::pod_plan plan;
-  lifecycle::pod_fsm machine{plan};
+  lifecycle::pod_fsm fsm{plan};
   timestamp now = one_second;
 };
 
@@ -58,13 +59,13 @@ TEST_CASE("restarts back off, and ten good minutes start that over") {
   CHECK(pod.exit(0, 1) == "launch 0");
   for (const int wait : {10, 20, 40, 80, 160, 300, 300}) {
     CHECK(pod.exit(0, 0).empty());
-    CHECK(pod.machine.states()[0].reason == "CrashLoopBackOff");
+    CHECK(pod.fsm.states()[0].reason == "CrashLoopBackOff");
     CHECK(pod.sleep() == cat(wait, " s: launch 0"));
   }
   pod.start(0);
   pod.now += 601 * one_second;
   CHECK(pod.exit(0, 1) == "launch 0");
-  CHECK(pod.machine.states()[0].runs == 10);
+  CHECK(pod.fsm.states()[0].runs == 10);
 }
 
 TEST_CASE("the policy and the role decide what runs again") {
@@ -91,12 +92,12 @@ TEST_CASE("a sidecar holds the next container until it has started, and stops af
   rehearsal pod(restart_policy::never, {sidecar, {.role = container_role::sidecar}, {}});
   CHECK(pod.step() == "launch 0");
   CHECK(pod.start(0) == "start_probes 0");
-  pod.machine.probed(0, {.started = true});
+  pod.fsm.probed(0, {.started = true});
   CHECK(pod.step() == "launch 1");
   CHECK(pod.start(1) == "launch 2");
   pod.start(2);
   CHECK(pod.interrupt() == "pre_stop 0, signal 2");
-  pod.machine.pre_stop_done(0);
+  pod.fsm.pre_stop_done(0);
   CHECK(pod.exit(2, 0) == "signal 1");
   CHECK(pod.exit(1, 0) == "signal 0");
   CHECK(pod.sleep() == "30 s: kill 0");
@@ -108,12 +109,12 @@ TEST_CASE("a preStop hook may use up the grace period, but two seconds remain") 
                 {{.probes = {.liveness = k8s::probe{.grace_period = 7}}, .pre_stop = k8s::handler{}}});
   pod.step();
   pod.start(0);
-  pod.machine.probe_failed(0, k8s::probe_kind::liveness, "refused", "", pod.now);
+  pod.fsm.probe_failed(0, k8s::probe_kind::liveness, "refused", "", pod.now);
   CHECK(pod.step() == "pre_stop 0");
   CHECK(pod.sleep() == "7 s: signal 0");
   CHECK(pod.sleep() == "2 s: kill 0");
   CHECK(pod.exit(0, 0) == "launch 0");
-  CHECK(pod.machine.states()[0].previous.value().code == 143);
+  CHECK(pod.fsm.states()[0].previous.value().code == 143);
 }
 
 TEST_CASE("a shorter grace period cuts a hook short, but leaves the two seconds") {
@@ -122,7 +123,7 @@ TEST_CASE("a shorter grace period cuts a hook short, but leaves the two seconds"
   pod.start(0);
   pod.start(1);
   CHECK(pod.interrupt() == "signal 0, pre_stop 1");
-  pod.machine.shorten_grace(pod.now + one_second, pod.now);
+  pod.fsm.shorten_grace(pod.now + one_second, pod.now);
   CHECK(pod.sleep() == "1 s: signal 1");
   CHECK(pod.sleep() == "1 s: kill 0");
 }
@@ -137,27 +138,27 @@ TEST_CASE("the deadline fails what runs, what backs off and what never started")
   pod.exit(1, 0);
   for (const std::size_t index : {0, 1, 2})
     CHECK((pod.end(index).reason == "DeadlineExceeded" && pod.end(index).code != 0));
-  CHECK((pod.machine.finished() && !pod.machine.interrupted()));
+  CHECK((pod.fsm.finished() && !pod.fsm.interrupted()));
 }
 
 TEST_CASE("a container that can never start fails the pod, whatever its restart policy") {
   rehearsal pod(restart_policy::always, {{}, {}});
   CHECK(pod.step() == "launch 0, launch 1");
   pod.start(1);
-  pod.machine.abandon(0, pod.now);
+  pod.fsm.abandon(0, pod.now);
   CHECK(pod.exit(0, 128) == "signal 1");
   CHECK(pod.exit(1, 0).empty());
-  CHECK((pod.machine.finished() && pod.machine.exit_code() == 128 && pod.end(1).code != 0));
+  CHECK((pod.fsm.finished() && pod.fsm.exit_code() == 128 && pod.end(1).code != 0));
 }
 
 TEST_CASE("a result stands if the job is stopped while only sidecars remain") {
   rehearsal pod(restart_policy::never, {{.role = container_role::sidecar}, {}});
   pod.step();
   pod.start(0);
-  pod.machine.exited(1, {}, pod.now);
+  pod.fsm.exited(1, {}, pod.now);
   pod.interrupt();
   pod.exit(0, 143);
-  CHECK((pod.machine.finished() && !pod.machine.interrupted() && pod.machine.exit_code() == 0));
+  CHECK((pod.fsm.finished() && !pod.fsm.interrupted() && pod.fsm.exit_code() == 0));
 }
 
 TEST_CASE("under any events the order holds, and a stopped pod ends within its grace period") {
@@ -174,18 +175,18 @@ TEST_CASE("under any events the order holds, and a stopped pod ends within its g
     }
     rehearsal pod(*rc::gen::element(restart_policy::never, restart_policy::on_failure, restart_policy::always),
                   containers);
-    const auto& states = pod.machine.states();
+    const auto& states = pod.fsm.states();
     std::vector<int> progress(containers.size());  // 0 not running, 1 launched, 2 started
     const auto finish = [&](std::size_t index, int code) {
       progress[index] = 0;
-      pod.machine.exited(index, {.code = code}, pod.now);
+      pod.fsm.exited(index, {.code = code}, pod.now);
     };
     const auto act = [&](bool stopped) {
-      for (auto actions = pod.machine.advance(pod.now); !actions.empty(); actions = pod.machine.advance(pod.now)) {
-        for (const auto& [what, index] : actions) {
-          RC_ASSERT((what == verb::launch) == (progress[index] == 0));
-          if (what == verb::kill) finish(index, 137);
-          if (what != verb::launch) continue;
+      for (auto actions = pod.fsm.advance(pod.now); !actions.empty(); actions = pod.fsm.advance(pod.now)) {
+        for (const auto& [type, index] : actions) {
+          RC_ASSERT((type == action_type::launch) == (progress[index] == 0));
+          if (type == action_type::kill) finish(index, 137);
+          if (type != action_type::launch) continue;
           progress[index] = 1;
           RC_ASSERT(!stopped);
           RC_ASSERT(states[index].runs == 1U || pod.plan.restart != restart_policy::never ||
@@ -203,19 +204,18 @@ TEST_CASE("under any events the order holds, and a stopped pod ends within its g
       pod.now += event % 5 * one_second;
       if (progress[index] == 1 && event % 8 > 0) {
         progress[index] = 2;
-        pod.machine.started(index, false, pod.now);
+        pod.fsm.started(index, false, pod.now);
       } else if (progress[index] > 0 && event % 8 < 4) {
         finish(index, event % 8 / 3);
       } else if (event % 8 < 7) {
-        pod.machine.post_start_done(index, event % 8 == 4 ? std::optional<std::string>("no") : std::nullopt, "",
-                                    pod.now);
+        pod.fsm.post_start_done(index, event % 8 == 4 ? std::optional<std::string>("no") : std::nullopt, "", pod.now);
       } else {
-        pod.machine.probe_failed(index, k8s::probe_kind::liveness, "no", "", pod.now);
+        pod.fsm.probe_failed(index, k8s::probe_kind::liveness, "no", "", pod.now);
       }
     }
     const auto stopped_at = pod.now;
-    pod.machine.interrupt(pod.now);
-    for (act(true); !pod.machine.finished(); act(true)) pod.now = std::max(pod.now, pod.machine.next_wake().value());
+    pod.fsm.interrupt(pod.now);
+    for (act(true); !pod.fsm.finished(); act(true)) pod.now = std::max(pod.now, pod.fsm.next_wake().value());
     RC_ASSERT(pod.now <= stopped_at + (32 * one_second));
     for (const auto& state : states) RC_ASSERT(state.now == journal::phase::terminated && state.ended.has_value());
   });
@@ -226,7 +226,7 @@ TEST_CASE("a container's own restart policy beats the pod's") {
   once.step();
   once.start(0);
   CHECK(once.exit(0, 42).empty());
-  CHECK((once.machine.finished() && plan::runs_only_once(once.plan)));
+  CHECK((once.fsm.finished() && plan::runs_only_once(once.plan)));
 
   rehearsal again(restart_policy::never, {{.restart = restart_policy::on_failure}});
   again.step();

@@ -1,3 +1,4 @@
+#include <catch2/generators/catch_generators.hpp>
 #include <csignal>
 
 #include <fcntl.h>
@@ -6,7 +7,8 @@
 #include "runner/htcondor/cgroup.hpp"
 #include "runner/htcondor/journal_writer.hpp"
 #include "runner/network/hosts.hpp"
-#include "runner/pod/pod_sandbox.hpp"
+#include "runner/pod/container_stats.hpp"
+#include "runner/pod/namespaces.hpp"
 #include "support/property.hpp"
 #include "support/scratch.hpp"
 
@@ -35,6 +37,26 @@ TEST_CASE("behind a stalled stream the oldest output is dropped, and the state s
   const auto before = std::signal(SIGPIPE, SIG_IGN);
   io::run(io::sleep_for(20ms));
   (void)std::signal(SIGPIPE, before);
+}
+
+TEST_CASE("a draft that cannot be written does not replace the journal") {
+  const scratch directory;
+  const runner::job self{.directory = directory.path(), .plan = {.spooled = true}};
+  const auto draft = self.journal_path() + ".new";
+  const bool fails_always = GENERATE(false, true);
+  if (fails_always) std::filesystem::create_directory(draft);
+  if (!fails_always) std::filesystem::create_symlink("/dev/full", draft);
+
+  runner::journal_writer writer(self, {});
+  writer.add_state({.machine = "m"});
+  const std::string chunk(32 << 10, 'x');
+  for (std::uint64_t count = 0; count < 70; ++count) writer.add_log(0, 1, count * chunk.size(), chunk);
+
+  REQUIRE_FALSE(std::filesystem::is_symlink(self.journal_path()));
+  const auto text = io::read_file(self.journal_path(), 2 << 20).value();
+  const auto read = [&](std::uint64_t offset, std::size_t count) { return text.substr(offset, count); };
+  CHECK(journal::latest_snapshot(read, 0, text.size()).value().machine == "m");
+  CHECK(text.contains(cat(" ", 69 * chunk.size(), " ")));
 }
 
 TEST_CASE("the layer gets its own temporary and working directories, and hides none of the image's links") {
@@ -100,4 +122,13 @@ TEST_CASE("the pod's hosts file has its own name first") {
   CHECK(runner::hosts_file(self, "machine's").contains("192.0.2.1\tw.s\tw\n192.0.2.9\ta\tb\n"));
   self.plan.private_network = true;
   CHECK(runner::hosts_file(self, "machine's").ends_with("127.0.0.1\tw.s\tw\n192.0.2.9\ta\tb\n"));
+}
+
+TEST_CASE("a container's CPU counter never falls, and its rate spans at least a second") {
+  const instant started;
+  runner::container_stats stats(started);
+  CHECK(stats.add_sample({.cpu_nanoseconds = 1000}, started + 2s).cpu_nanocores == 500);
+  CHECK(stats.add_sample({.cpu_nanoseconds = 9000}, started + 2100ms).cpu_nanocores == 500);
+  const auto usage = stats.add_sample({.cpu_nanoseconds = 10}, started + 4s);
+  CHECK((usage.cpu_nanoseconds == 1000 && usage.cpu_nanocores == 0));
 }

@@ -36,7 +36,7 @@ TEST_CASE("the user and the group are chosen as under containerd") {
   const auto chosen = [&](std::string image_user, k8s::security_context security = {}) {
     const auto found =
         choose_account({.job = {500, 501}, .image_user = std::move(image_user), .security = security}, files);
-    return found ? cat(found->user, ":", found->group, " ", found->home, " +", found->more_groups.size())
+    return found ? cat(found->user, ":", found->group, " ", found->home, " +", found->supplementary_groups.size())
                  : found.error().message;
   };
   CHECK(chosen("") == "500:501  +0");

@@ -1,0 +1,185 @@
+#include "runner/pod/container_manager.hpp"
+
+#include <algorithm>
+
+#include "common/probe/checks.hpp"
+#include "common/util/ip_range.hpp"
+
+namespace interlink::runner {
+
+using lifecycle::action_type;
+
+container_manager::container_manager(pod_context& pod, observer supervisor)
+    : pod_(&pod),
+      plan_(&pod.self->plan),
+      observer_(std::move(supervisor)),
+      fsm_(*plan_),
+      containers_(plan_->containers.size()),
+      port_report_(*plan_, observer_.changed) {}
+
+void container_manager::sync() {
+  for (const auto& action : fsm_.advance(now())) perform(action);
+}
+
+instant container_manager::next_wake() const {
+  const auto time = fsm_.next_wake();
+  return time ? to_instant(*time) : instant::max();
+}
+
+void container_manager::kill_for_daemon(std::size_t index, const journal::kill_request& request) {
+  if (request.run != fsm_.states()[index].runs) return;
+  fsm_.probe_failed(index, request.probe, request.failure, "", now());
+  observer_.changed();
+}
+
+void container_manager::notify_logins_changed() {
+  for (const auto& each : containers_) {
+    if (each.run) each.run->notify_logins_changed();
+  }
+}
+
+task<> container_manager::stop_tasks() {
+  for (auto& each : containers_) each.probes.reset();
+  co_await tasks_.cancel_and_join();
+  co_await port_report_.stop_tasks();
+}
+
+std::vector<running_container> container_manager::running() const {
+  std::vector<running_container> all;
+  for (std::size_t index = 0; index < containers_.size(); ++index) {
+    const auto& run = containers_[index].run;
+    if (run && run->is_running()) all.push_back({run, fsm_.states()[index].started});
+  }
+  return all;
+}
+
+void container_manager::perform(const lifecycle::action& action) {
+  auto& target = containers_[action.container];
+  switch (action.type) {
+    case action_type::launch: return launch(action.container);
+    case action_type::post_start:
+    case action_type::pre_stop: return start_hook(action);
+    case action_type::start_probes: return start_probes(action.container);
+    case action_type::signal: return target.run->send_stop_signal();
+    case action_type::kill: return target.run->kill();
+    case action_type::stop_probes:
+      if (target.probes) target.probes->wind_down();
+  }
+}
+
+void container_manager::launch(std::size_t index) {
+  container_run::observer progress;
+  progress.waiting = [this, index](const lifecycle::waiting_state& waiting) {
+    fsm_.preparing(index, waiting.reason, waiting.message);
+    observer_.changed();
+  };
+  progress.pulling = [this, index](std::string message) {
+    fsm_.pulling(index, std::move(message));
+    observer_.changed();
+  };
+  progress.started = [this, index](const strings& notices) {
+    observer_.notices(notices);
+    const bool daemon_probes = is_probed_by_daemon(index);
+    if (daemon_probes) port_report_.start();
+    fsm_.started(index, daemon_probes, now());
+    observer_.changed();
+  };
+  containers_[index].run =
+      std::make_shared<container_run>(*pod_, index, fsm_.states()[index].runs, std::move(progress));
+  tasks_.supervise("a container's run", [this, index] { return follow_run(index); }, never_restarted);
+}
+
+task<> container_manager::follow_run(std::size_t index) {
+  using lifecycle::blame;
+  const auto run = containers_[index].run;
+  auto outcome = co_await run->run();
+  containers_[index] = {};
+
+  const bool lacks_protection = outcome.blamed == blame::protection;
+  const bool has_other_runs =
+      std::ranges::any_of(containers_, [](const container& each) { return each.run != nullptr; });
+  // A container that asks for less may be starting at this moment, and must not run again elsewhere.
+  if (lacks_protection && has_other_runs) pod_->has_started_any = true;
+  const bool is_machines_fault = lacks_protection || outcome.blamed == blame::machine;
+  if (is_machines_fault && !pod_->has_started_any && !fsm_.interrupted()) {
+    observer_.machine_failed(outcome.termination.message);
+  } else {
+    if (outcome.blamed == blame::pod) fsm_.abandon(index, now());
+    fsm_.exited(index, std::move(outcome.termination), now());
+  }
+  observer_.changed();
+}
+
+void container_manager::start_hook(const lifecycle::action& action) {
+  const auto run = containers_[action.container].run;
+  tasks_.spawn("a hook", run_hook(action, run),
+               [this, action, run] { end_hook(action, *run, {probe::grade::error, "it met an internal error"}); });
+}
+
+task<> container_manager::run_hook(lifecycle::action action, std::shared_ptr<container_run> run) {
+  const auto& spec = run->spec();
+  const auto hook = (action.type == action_type::post_start ? spec.post_start : spec.pre_stop).value_or(k8s::handler{});
+  // As under a kubelet, only the end of the container limits a hook. A day bounds a peer that never answers.
+  const auto deadline = steady_now() + 24h;
+  probe::outcome outcome;
+  if (hook.kind == k8s::mechanism::sleep) {
+    co_await io::sleep_for(std::chrono::seconds(hook.seconds));
+  } else if (hook.kind == k8s::mechanism::exec) {
+    outcome = co_await run->shim().exec(hook.command, deadline);
+  } else {
+    outcome = co_await probe::call_http_hook(hook, pod_address(), deadline);
+  }
+  end_hook(action, *run, outcome);
+}
+
+void container_manager::end_hook(const lifecycle::action& action, const container_run& run,
+                                 const probe::outcome& outcome) {
+  if (!run.is_running()) return;
+  if (action.type == action_type::pre_stop) {
+    fsm_.pre_stop_done(action.container);
+  } else {
+    std::optional<std::string> failure;
+    if (outcome.result != probe::grade::success) failure = outcome.message;
+    fsm_.post_start_done(action.container, failure, outcome.output, now());
+  }
+  observer_.changed();
+}
+
+probe::pod_address container_manager::pod_address() {
+  probe::pod_address address{"127.0.0.1", pod_->sandbox.network()};
+  const bool is_on_machines_network = !plan_->private_network && !plan_->mesh;
+  if (is_on_machines_network) address.check_listener = std::bind_front(&pod_listeners::check, &listeners_);
+  return address;
+}
+
+bool container_manager::is_probed_by_daemon(std::size_t index) const {
+  const auto contains_this_machine = [this](const std::string& range) {
+    const auto parsed = ip_range::parse(range);
+    return parsed && parsed->contains(pod_->self->address);
+  };
+  const bool is_reachable = std::ranges::any_of(plan_->daemon_networks, contains_this_machine);
+  // The daemon can have a container killed only through chirp.
+  return pod_->job_ad.has_chirp() && is_reachable && plan::daemon_may_probe(*plan_, plan_->containers[index]);
+}
+
+void container_manager::start_probes(std::size_t index) {
+  const auto run = containers_[index].run;
+  probe::prober::host callbacks;
+  callbacks.check = [run, address = pod_address()](k8s::handler action, instant deadline) {
+    if (action.kind == k8s::mechanism::exec) return run->shim().exec(std::move(action.command), deadline);
+    return probe::check_network(std::move(action), address, deadline);
+  };
+  // A probe that the container's end cuts short says nothing about it.
+  callbacks.on_change = [this, index, run](const journal::probe_results& results) {
+    if (run->is_running()) fsm_.probed(index, results);
+    observer_.changed();
+  };
+  callbacks.on_fatal = [this, index, run](k8s::probe_kind kind, const probe::outcome& outcome) {
+    if (run->is_running()) fsm_.probe_failed(index, kind, outcome.message, outcome.output, now());
+    observer_.changed();
+  };
+  probe::gate gate(run->spec().probes, to_instant(fsm_.states()[index].started), steady_now());
+  containers_[index].probes = std::make_unique<probe::prober>(std::move(gate), std::move(callbacks));
+}
+
+}  // namespace interlink::runner

@@ -1,0 +1,82 @@
+#pragma once
+
+#include "common/probe/prober.hpp"
+#include "runner/lifecycle/pod_fsm.hpp"
+#include "runner/network/port_report.hpp"
+#include "runner/pod/container_run.hpp"
+
+namespace interlink::runner {
+
+struct running_container {
+  std::shared_ptr<container_run> run;
+  timestamp started = 0;
+};
+
+/// Carries out what `lifecycle::pod_fsm` decides: it starts and stops the containers' runs, their hooks and their
+/// probes, and feeds the results back.
+class container_manager {
+ public:
+  struct observer {
+    /// `sync` is due.
+    std::function<void()> changed;
+    std::function<void(const strings&)> notices;
+    /// No container has run, and this machine cannot start one.
+    std::function<void(const std::string& message)> machine_failed;
+  };
+
+  container_manager(pod_context& pod, observer supervisor);
+
+  /// Takes the actions that are due.
+  void sync();
+  /// When `sync` has more to do even if nothing happens.
+  [[nodiscard]] instant next_wake() const;
+
+  /// HTCondor is stopping the job.
+  void interrupt() { fsm_.interrupt(now()); }
+  /// What is stopping gets at most `seconds` from `since`.
+  void shorten_grace(timestamp since, int seconds) { fsm_.shorten_grace(since + (seconds * one_second), now()); }
+  /// A probe that the daemon runs has failed.
+  void kill_for_daemon(std::size_t index, const journal::kill_request& request);
+  void notify_logins_changed();
+  task<> stop_tasks();
+
+  [[nodiscard]] const lifecycle::pod_fsm& fsm() const { return fsm_; }
+  [[nodiscard]] std::vector<running_container> running() const;
+  [[nodiscard]] const std::optional<journal::port_holders>& port_holders() const { return port_report_.holders(); }
+  /// The time of day at the start, moved on by a clock that takes no steps.
+  [[nodiscard]] timestamp now() const { return began_wall_ + (steady_now() - began_).count(); }
+
+ private:
+  /// A container's current run, if it has one.
+  struct container {
+    std::shared_ptr<container_run> run;
+    std::unique_ptr<probe::prober> probes;
+  };
+
+  [[nodiscard]] instant to_instant(timestamp time) const { return began_ + duration(time - began_wall_); }
+  void perform(const lifecycle::action& action);
+  void launch(std::size_t index);
+  task<> follow_run(std::size_t index);
+
+  void start_hook(const lifecycle::action& action);
+  task<> run_hook(lifecycle::action action, std::shared_ptr<container_run> run);
+  void end_hook(const lifecycle::action& action, const container_run& run, const probe::outcome& outcome);
+
+  /// Where network probes and HTTP hooks reach the pod.
+  probe::pod_address pod_address();
+  [[nodiscard]] bool is_probed_by_daemon(std::size_t index) const;
+  void start_probes(std::size_t index);
+
+  pod_context* pod_;
+  const plan::pod_plan* plan_;
+  observer observer_;
+  instant began_ = steady_now();
+  timestamp began_wall_ = wall_now();
+  lifecycle::pod_fsm fsm_;
+  std::vector<container> containers_;  // in the plan's order
+  pod_listeners listeners_;
+  port_report port_report_;
+  io::task_group tasks_;
+};
+
+}  // namespace interlink::runner

@@ -1,0 +1,146 @@
+#include "runner/pod/namespaces.hpp"
+
+#include <fcntl.h>
+#include <net/if.h>
+#include <sched.h>
+#include <sys/ioctl.h>
+#include <sys/mount.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "common/io/child.hpp"
+#include "common/io/stream.hpp"
+#include "common/io/system.hpp"
+#include "runner/volumes/volumes.hpp"
+
+namespace interlink::runner {
+namespace {
+
+constexpr std::string_view step_done = "done";
+constexpr duration step_timeout = 60s;
+
+bool write_setting(const std::string& path, std::string_view text) {
+  const auto file = io::open(path, O_WRONLY);
+  return file && file->write(text);
+}
+
+result<> set_up_loopback() {
+  const io::file any_socket(socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0));
+  ifreq loopback{};
+  std::string_view("lo").copy(loopback.ifr_name, IFNAMSIZ);
+  loopback.ifr_flags = IFF_UP | IFF_RUNNING;
+  if (ioctl(any_socket.get(), SIOCSIFFLAGS, &loopback) != 0)
+    return io::system_failure("bring up", "the pod's loopback");
+  // This holds for the new network alone. Where /proc/sys is read-only, only root can have port 80.
+  write_setting("/proc/sys/net/ipv4/ip_unprivileged_port_start", "0");
+  return {};
+}
+
+/// Tells the supervisor how a step went, and waits for a byte from it to go on.
+bool report_step(const result<>& step) {
+  const auto line = cat(step ? step_done : step.error().message, "\n");
+  char byte = 0;
+  return write(STDIN_FILENO, line.data(), line.size()) > 0 && step && read(STDIN_FILENO, &byte, 1) == 1;
+}
+
+task<result<>> await_step(io::stream helper) {
+  const auto line = co_await helper.read_line(4096);
+  if (line == step_done) co_return result<>();
+  co_return fail(line.value_or("the process that makes the pod's namespaces died"));
+}
+
+/// Maps root to the job's id, and the ids from 1 on to its subordinate ones. `kind` is "uid" or "gid".
+task<bool> map_with_subordinates(int pid, std::string kind, std::uint32_t own_id) {
+  const auto ranges = io::read_file("/etc/sub" + kind, 64 << 20).value_or("");
+  if (ranges.empty()) co_return false;
+  const auto range = subordinate_range(ranges, io::read_file("/etc/passwd", 64 << 20).value_or(""), geteuid());
+  if (!range) co_return false;
+  const io::command mapper{.arguments = {cat("new", kind, "map"), cat(pid), "0", cat(own_id), "1", "1",
+                                         cat(range->first), cat(range->count)}};
+  const auto mapped = co_await io::run_command(mapper, {});
+  co_return mapped.succeeded();
+}
+
+/// True if there are subordinate ids.
+task<result<bool>> map_ids(int pid) {
+  const bool many_users = co_await map_with_subordinates(pid, "uid", geteuid());
+  const bool many_groups = many_users && co_await map_with_subordinates(pid, "gid", getegid());
+  const auto process = cat("/proc/", pid, "/");
+  const bool has_users = many_users || write_setting(process + "uid_map", cat("0 ", geteuid(), " 1"));
+  const bool has_groups = many_groups || (write_setting(process + "setgroups", "deny") &&
+                                          write_setting(process + "gid_map", cat("0 ", getegid(), " 1")));
+  if (!has_users || !has_groups) co_return io::system_failure("map", "the ids of a user namespace");
+  co_return many_groups;
+}
+
+result<> join_namespaces(int pid, const job& self, pod_namespaces& joined) {
+  const auto open_namespace = [pid](std::string_view kind) {
+    return io::open(cat("/proc/", pid, "/ns/", kind), O_RDONLY);
+  };
+  const auto users = open_namespace("user");
+  const auto mounts = open_namespace("mnt");
+  auto network = open_namespace("net");
+  const bool entered = users && mounts && network && setns(users->get(), CLONE_NEWUSER) == 0 &&
+                       setns(mounts->get(), CLONE_NEWNS) == 0 && chdir(self.directory.c_str()) == 0;
+  if (!entered) return io::system_failure("join", "the pod's namespaces");
+  if (self.plan.private_network) joined.network = std::move(*network);
+  return {};
+}
+
+}  // namespace
+
+task<result<pod_namespaces>> enter_namespaces(const job* self) {
+  auto socket_pair = io::make_socket_pair();
+  if (!socket_pair) co_return std::unexpected(socket_pair.error());
+  const io::command command{.arguments = {io::own_program(), "make-namespaces", self->work_path("shm"),
+                                          self->plan.private_network ? "private" : "host"}};
+  auto process = io::child::start(command, {socket_pair->reader.get(), -1, -1});
+  if (!process) co_return std::unexpected(process.error());
+  socket_pair->reader = io::file();
+  const io::stream helper(std::move(socket_pair->writer));
+  helper.close_at(steady_now() + step_timeout);
+
+  if (const auto made = co_await await_step(helper); !made) co_return std::unexpected(made.error());
+  const auto subordinates = co_await map_ids(process->pid());
+  if (!subordinates) co_return std::unexpected(subordinates.error());
+  co_await helper.write("!");
+  if (const auto tried = co_await await_step(helper); !tried) co_return std::unexpected(tried.error());
+
+  pod_namespaces entered{.subordinate_ids = *subordinates};
+  if (const auto joined = join_namespaces(process->pid(), *self, entered); !joined)
+    co_return std::unexpected(joined.error());
+  co_return entered;
+}
+
+int make_namespaces(const std::string& directory, bool private_network) {
+  result<> step;
+  if (unshare(CLONE_NEWUSER | CLONE_NEWNS) != 0) step = io::system_failure("make", "a user namespace");
+  if (step && private_network && unshare(CLONE_NEWNET) != 0) step = io::system_failure("make", "a network namespace");
+  if (!report_step(step)) return 1;
+  step = mount_memory(directory, 0);
+  if (step && private_network) step = set_up_loopback();
+  report_step(step);
+  return 0;
+}
+
+std::optional<id_range> subordinate_range(std::string_view ranges, std::string_view passwd, std::uint32_t user) {
+  strings names{cat(user)};
+  while (!passwd.empty()) {
+    auto line = take_until(passwd, '\n');
+    const auto name = take_until(line, ':');
+    take_until(line, ':');
+    if (take_until(line, ':') == names.front()) names.emplace_back(name);
+  }
+  while (!ranges.empty()) {
+    auto line = take_until(ranges, '\n');
+    if (!std::ranges::contains(names, take_until(line, ':'))) continue;
+    const auto first = to_number<std::uint32_t>(take_until(line, ':'));
+    const auto count = to_number<std::uint32_t>(trim(line));
+    if (first && count > 0U) return id_range{*first, *count};
+  }
+  return std::nullopt;
+}
+
+}  // namespace interlink::runner
