@@ -3,12 +3,9 @@
 function(interlink_link_statically target)
   target_link_options(${target} PRIVATE -static)
 
-  # OpenSSL would load providers with dlopen. It gets one that always fails.
-  target_sources(${target} PRIVATE ${PROJECT_SOURCE_DIR}/app/no_dlopen.cpp)
-  target_link_options(${target} PRIVATE LINKER:--wrap=dlopen)
-
-  # Only a part of OpenSSL that the linker discards calls gethostbyname. There is no wrapper, so a real use fails to link.
-  target_link_options(${target} PRIVATE LINKER:--wrap=gethostbyname)
+  # OpenSSL would load providers with dlopen, and has a function that we do not use, which calls gethostbyname.
+  target_sources(${target} PRIVATE ${PROJECT_SOURCE_DIR}/app/no_shared_libraries.cpp)
+  target_link_options(${target} PRIVATE LINKER:--wrap=dlopen LINKER:--wrap=gethostbyname)
 
   link_getaddrinfo_without_warning(${target})
 endfunction()
