@@ -1,4 +1,4 @@
-# A configuration for a shared pool. Every key is optional; docs/configuration.md describes them all.
+# A configuration for a shared pool. Every key is optional; docs/reference/configuration.md describes them all.
 # Commented-out values are examples. `interlink-htcondor check --config FILE` tests your copy.
 
 # interLink sends no credentials. Of this machine's users, only the daemon's own, root and SidecarUsers are served.

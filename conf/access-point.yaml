@@ -1,4 +1,4 @@
-# The configuration of the systemd service. docs/configuration.md describes every key.
+# The configuration of the systemd service. docs/reference/configuration.md describes every key.
 
 # Only the user interlink can open it. Run interLink's API server as that user, with
 # SidecarURL: unix:///run/interlink-htcondor/plugin.sock

@@ -1,4 +1,4 @@
-# docs/deployment.md says what to set first.
+# docs/how-to/install.md says what to set first.
 image:
   repository: interlink-htcondor # where you pushed the image of docker/Dockerfile
   tag: "" # default: the chart's appVersion
@@ -13,7 +13,7 @@ htcondor:
   schedd: submit@htcondor
   tokenSecret: htcondor # has an IDTOKEN under the key `token`; "" for none
 
-# Any keys of docs/configuration.md.
+# Any keys of docs/reference/configuration.md.
 config:
   ContainerRuntime: apptainer
 

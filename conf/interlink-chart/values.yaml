@@ -1,4 +1,4 @@
-# Values for interLink's own Helm chart. docs/deployment.md has the commands.
+# Values for interLink's own Helm chart. docs/how-to/install.md has the commands.
 nodeName: htcondor
 
 plugin:
@@ -12,7 +12,7 @@ plugin:
     - --token-file=/run/secrets/htcondor/token
   address: http://127.0.0.1
   port: 8000
-  # Any keys of docs/configuration.md.
+  # Any keys of docs/reference/configuration.md.
   config: |
     SidecarAddress: 127.0.0.1
     SidecarPort: 8000

@@ -1,4 +1,4 @@
-# The daemon's configuration in a container. docs/configuration.md describes every key.
+# The daemon's configuration in a container. docs/reference/configuration.md describes every key.
 # interLink shares the pod's loopback, and nothing else should reach the daemon.
 SidecarAddress: 127.0.0.1
 SidecarPort: 8000

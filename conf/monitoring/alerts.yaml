@@ -1,4 +1,4 @@
-# Prometheus alert rules. docs/monitoring.md says how to scrape the daemon.
+# Prometheus alert rules. docs/reference/monitoring.md says how to scrape the daemon.
 groups:
   - name: interlink-htcondor
     rules:

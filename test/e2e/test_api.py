@@ -80,7 +80,7 @@ def test_a_unix_socket_is_private_and_systemd_is_told(start, tmp_path):
 
 
 def test_the_openapi_description_matches_the_routes(plugin):
-    described = yaml.safe_load((CHECKOUT / "docs/openapi.yaml").read_text())["paths"]
+    described = yaml.safe_load((CHECKOUT / "docs/reference/openapi.yaml").read_text())["paths"]
     served = set(
         re.findall(
             r'interlink_request_duration_seconds_count\{route="(.*)"\}', plugin.call("GET", "/metrics")[1].decode()

@@ -88,7 +88,7 @@ def test_a_fresh_daemon_has_every_metric_that_is_named_and_the_manual_names_all(
     expressions = " ".join([*QUERIES, *(rule["expr"] for rule in RULES)])
     assert set(re.findall(r"interlink_\w+", expressions)) <= set(re.findall(r"^\w+", text, re.M))
     assert all(f'state="{state}"' in text for state in re.findall('state="(.*?)"', expressions))
-    manual = (CHECKOUT / "docs/monitoring.md").read_text()
+    manual = (CHECKOUT / "docs/reference/monitoring.md").read_text()
     assert not [name for name in re.findall(r"# TYPE interlink_(\w+)", text) if f"`{name}`" not in manual]
 
 

@@ -1,4 +1,4 @@
-"""docs/walk-through.md, command by command."""
+"""docs/tutorial/first-job.md, command by command."""
 
 import contextlib
 import os
@@ -12,7 +12,7 @@ from waiting import eventually, unused_port
 
 
 def test_the_walk_through_works_as_written(tmp_path):
-    page = (CHECKOUT / "docs/walk-through.md").read_text()
+    page = (CHECKOUT / "docs/tutorial/first-job.md").read_text()
     start, *before, get_a_shell, in_the_shell, collect = re.findall(r"```sh\n(.*?)```", page, re.S)
     (expected,) = re.findall(r"```text\n(.*?)```", page, re.S)
     # A checkout whose build directory is this test's alone.

@@ -1,4 +1,4 @@
-// libFuzzer targets for everything that the programs parse. FUZZ_TARGET chooses one; see docs/development.md.
+// libFuzzer targets for everything that the programs parse. FUZZ_TARGET chooses one; see docs/how-to/development.md.
 #include <cstdlib>
 #include <map>
 

@@ -31,7 +31,7 @@ struct queue_claim {
   std::string storage_class;  // empty for the cluster's default
 };
 
-/// A pool on Kubernetes. docs/pool.md describes each key.
+/// A pool on Kubernetes. docs/how-to/run-a-pool-on-kubernetes.md describes each key.
 struct spec {
   std::string name;
   std::string namespace_name;  // the namespace; empty for kubectl's

@@ -9,7 +9,7 @@
 #include "common/plan/transfer_url.hpp"
 #include "common/util/json.hpp"
 
-/// The daemon's validated configuration. docs/configuration.md describes each key.
+/// The daemon's validated configuration. docs/reference/configuration.md describes each key.
 namespace interlink::config {
 
 /// A Kubernetes taint of the node.

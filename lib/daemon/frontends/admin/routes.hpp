@@ -2,7 +2,7 @@
 
 #include "daemon/frontends/interlink/routes.hpp"
 
-/// The administrator's routes, which docs/openapi.yaml describes.
+/// The administrator's routes, which docs/reference/openapi.yaml describes.
 namespace interlink::api {
 
 /// In Prometheus' text format.

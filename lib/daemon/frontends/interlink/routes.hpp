@@ -3,7 +3,7 @@
 #include "daemon/frontends/interlink/backend.hpp"
 #include "daemon/server/message.hpp"
 
-/// interLink's routes, which docs/openapi.yaml describes. They serve no pod that the daemon has as a node.
+/// interLink's routes, which docs/reference/openapi.yaml describes. They serve no pod that the daemon has as a node.
 namespace interlink::api {
 
 inline http::reply json_reply(const json::object& body) { return {.body = to_text(body)}; }

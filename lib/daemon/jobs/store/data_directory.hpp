@@ -10,7 +10,7 @@
 
 namespace interlink::store {
 
-/// The data directory, which docs/internals.md lays out. Changes are made on the helper thread, in the order of the
+/// The data directory, which docs/design/internals.md lays out. Changes are made on the helper thread, in the order of the
 /// calls, and those that wait at the same time share one flush.
 class data_directory {
  public:

@@ -175,7 +175,7 @@ paths:
       summary: Each machine's total and free hardware, and the sums.
       responses:
         "200":
-          description: node.md describes the members.
+          description: capacity.md describes the members.
           content:
             application/json:
               schema: {type: object, properties: {nodes: {type: array, items: {type: object}}, cluster: {type: object}}}
