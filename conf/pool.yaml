@@ -1,4 +1,5 @@
-# A pool on Kubernetes, for `interlink-htcondor pool ensure --spec FILE`. Only Name is needed; see docs/how-to/run-a-pool-on-kubernetes.md.
+# A pool on Kubernetes, for `interlink-htcondor pool ensure --spec FILE`. Only Name is needed;
+# see docs/how-to/run-a-pool-on-kubernetes.md.
 Name: htcondor
 # Namespace: interlink
 Size: 2 # execute nodes

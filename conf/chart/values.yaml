@@ -1,4 +1,4 @@
-# docs/how-to/install.md says what to set first.
+# docs/how-to/install-in-kubernetes.md says what to set first.
 image:
   repository: interlink-htcondor # where you pushed the image of docker/Dockerfile
   tag: "" # default: the chart's appVersion

@@ -1,4 +1,4 @@
-# Values for interLink's own Helm chart. docs/how-to/install.md has the commands.
+# Values for interLink's own Helm chart. docs/how-to/install-in-kubernetes.md has the commands.
 nodeName: htcondor
 
 plugin:

@@ -1,4 +1,4 @@
-# The virtual node: `kubectl apply -k conf/kubernetes`. docs/how-to/install.md says what to change first.
+# The virtual node: `kubectl apply -k conf/kubernetes`. docs/how-to/install-in-kubernetes.md says what to change first.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 namespace: interlink

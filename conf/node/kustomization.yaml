@@ -1,4 +1,5 @@
-# The daemon as a node, without Helm: `kubectl apply -k conf/node`. docs/how-to/install.md says what to change first.
+# The daemon as a node, without Helm: `kubectl apply -k conf/node`.
+# docs/how-to/install-in-kubernetes.md says what to change first.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 

@@ -46,7 +46,7 @@ paths:
                     description: CLUSTER.PROC; empty while the schedd is away, or if the pod was deleted first.
         "400": {$ref: "#/components/responses/Refusal", description: Malformed; the message names the field.}
         "403": {$ref: "#/components/responses/Refusal", description: Against the site's policy or the pod is the node's.}
-        "502": {$ref: "#/components/responses/Refusal", description: Refused by HTCondor; the message has its words.}
+        "502": {$ref: "#/components/responses/Refusal", description: Refused by HTCondor; the message has its reason.}
         "503": {$ref: "#/components/responses/Refusal", description: Overloaded or out of disk.}
   /delete:
     post:

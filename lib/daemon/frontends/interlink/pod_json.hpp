@@ -6,7 +6,7 @@
 namespace interlink::api {
 
 /// An item of the answer to /status. interLink makes the pod's phase out of the containers' states, so some are not
-/// given as they are; docs/reference/pods.md has the reasons.
+/// given as they are; docs/reference/http-api.md has the reasons.
 json::object interlink_status(pods::pod_status status, bool waiting_until_ready);
 /// An item of the answer to /pods.
 json::object pod_summary(pods::pod_status status, bool waiting_until_ready);

@@ -5,7 +5,7 @@
 #include "daemon/jobs/state/events.hpp"
 
 /// Gives a pod exactly one job, follows that to the pod's result, and leaves no job behind. Every submit, removal,
-/// fetch and verdict is decided here. It does no IO and reads no clock; docs/design/internals.md has the diagram.
+/// fetch and verdict is decided here. It does no IO and reads no clock; docs/design/job-tracking.md has the diagram.
 ///
 /// Each query, search or read gives yes, no or could not tell. Only the first two may remove a job, submit a second one
 /// or end a pod. The third waits for the next query, and is kept in `unknown_reason`.

@@ -10,8 +10,8 @@
 
 namespace interlink::store {
 
-/// The data directory, which docs/design/internals.md lays out. Changes are made on the helper thread, in the order of the
-/// calls, and those that wait at the same time share one flush.
+/// The data directory, which docs/design/stored-formats.md lays out. Changes are made on the helper thread, in the
+/// order of the calls, and those that wait at the same time share one flush.
 class data_directory {
  public:
   struct deletion {
