@@ -158,15 +158,18 @@ task<bool> stream::write(std::string bytes) const {
   co_return true;
 }
 
-task<bool> stream::await(std::shared_ptr<state> self, bool writing) {
+task<bool> stream::await(std::shared_ptr<state> self, condition awaited) {
   using descriptor = asio::posix::descriptor_base;
+  constexpr std::array wait_types{descriptor::wait_read, descriptor::wait_write, descriptor::wait_error};
   if (!self || !self->descriptor.is_open()) co_return false;
-  co_return co_await wait_for(&self->descriptor, writing ? descriptor::wait_write : descriptor::wait_read);
+  co_return co_await wait_for(&self->descriptor, wait_types.at(std::to_underlying(awaited)));
 }
 
-task<bool> stream::await_readable() const { return await(state_, false); }
+task<bool> stream::await_readable() const { return await(state_, condition::readable); }
 
-task<bool> stream::await_writable() const { return await(state_, true); }
+task<bool> stream::await_writable() const { return await(state_, condition::writable); }
+
+task<bool> stream::await_hang_up() const { return await(state_, condition::hung_up); }
 
 void stream::accept_descriptors() const { state_->descriptors.emplace(); }
 

@@ -42,6 +42,8 @@ class stream {
   /// For a library that does its own reading and writing. False if the stream has been closed.
   [[nodiscard]] task<bool> await_readable() const;
   [[nodiscard]] task<bool> await_writable() const;
+  /// Until the socket has an error, or both directions have ended.
+  [[nodiscard]] task<bool> await_hang_up() const;
 
   /// From now on, keeps the descriptors that come with the bytes of a Unix socket.
   void accept_descriptors() const;
@@ -50,8 +52,9 @@ class stream {
 
  private:
   struct state;
+  enum class condition : std::uint8_t { readable, writable, hung_up };
   static task<std::string> read_from(std::shared_ptr<state> self, std::size_t limit);
-  static task<bool> await(std::shared_ptr<state> self, bool writing);
+  static task<bool> await(std::shared_ptr<state> self, condition awaited);
   std::shared_ptr<state> state_;
 };
 

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <array>
+#include <functional>
+
+#include "common/io/files.hpp"
+#include "runner/gateway/addresses.hpp"
+
+/// All of this needs the privilege of the pod's user namespace.
+namespace interlink::gateway {
+
+inline constexpr const char* pod_interface = "eth0";
+inline constexpr const char* gateway_interface = "gw0";
+
+/// Both ends of the veth have this address. Without ARP, an interface sends to its own.
+using mac_address = std::array<std::uint8_t, 6>;
+inline constexpr mac_address link_mac{0x02, 0x77, 0, 0, 0, 1};
+
+/// In the gateway's namespace, only sockets with this mark have a route to the pod. So the kernel's own answers to
+/// packets that no socket wants, such as a reset, go nowhere.
+inline constexpr int gateway_mark = 1;
+
+/// Calls `work` on a thread that has joined the namespace, and waits for it. Sockets that it makes stay there, and
+/// /proc/sys/net is that namespace's.
+result<> run_in_network(const io::file& network, const std::function<result<>()>& work);
+
+/// A network namespace with a loopback, in which any user can bind any port and ping.
+result<io::file> make_pod_network();
+
+/// Gives the pod its eth0 and default routes, and returns the namespace at the other end.
+result<io::file> make_gateway_network(const io::file& pod_network, const address_plan& addresses);
+
+}  // namespace interlink::gateway

@@ -1,0 +1,46 @@
+#pragma once
+
+#include "common/io/stream.hpp"
+#include "runner/gateway/addresses.hpp"
+#include "runner/gateway/netlink.hpp"
+
+namespace interlink::gateway {
+
+/// The gateway's end of the pod's veth: its packets, its sockets, and a look at the pod's own.
+class pod_link {
+ public:
+  /// Connects the pod's namespace to a new one of the gateway's.
+  static result<pod_link> open(const io::file& pod_network, address_plan addresses);
+
+  [[nodiscard]] const address_plan& addresses() const { return addresses_; }
+
+  /// A packet socket for each IP version. It gives the pod's datagrams, and of TCP only the SYNs.
+  [[nodiscard]] const std::vector<io::stream>& captures() const { return captures_; }
+  /// As on any link, a packet for which there is no room is lost.
+  void send_to_pod(std::string_view packet) const;
+
+  /// A listener on this port of every address. It ignores each SYN until `replay_syn` has been called for it.
+  [[nodiscard]] result<io::file> listen(int family, std::uint16_t port) const;
+  void replay_syn(std::string_view packet) const;
+  /// A TCP socket whose connection to the pod comes from `source`, with another port if that one is in use.
+  [[nodiscard]] result<io::file> socket_from(const net::endpoint& source) const;
+
+  /// Whether the pod has a listener or a UDP socket that gets what comes to `destination`. If the kernel does not
+  /// tell, it is taken to have one.
+  [[nodiscard]] bool has_socket(net::protocol transport, const net::endpoint& destination) const;
+
+ private:
+  explicit pod_link(address_plan addresses) : addresses_(std::move(addresses)) {}
+  result<> open_gateways_sockets();
+  result<> open_pods_sockets();
+  [[nodiscard]] result<io::file> transparent_socket(int family) const;
+
+  address_plan addresses_;
+  io::file gateway_network_;
+  std::vector<io::stream> captures_;
+  io::file into_pod_;      // a packet socket on the gateway's interface
+  io::file into_gateway_;  // one on the pod's
+  std::optional<netlink> pods_sockets_;
+};
+
+}  // namespace interlink::gateway
