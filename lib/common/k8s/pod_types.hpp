@@ -30,6 +30,24 @@ struct port {
 };
 BOOST_DESCRIBE_STRUCT(port, (), (number, udp))
 
+/// A port of the machine that leads to one of the pod's.
+struct port_mapping {
+  port on_machine;
+  std::uint16_t in_pod = 0;
+  std::string host_ip;  // empty: all of the machine's addresses
+  auto operator<=>(const port_mapping&) const = default;
+};
+BOOST_DESCRIBE_STRUCT(port_mapping, (), (on_machine, in_pod, host_ip))
+
+/// A PodDNSConfig, or what a resolv.conf says.
+struct dns_config {
+  strings nameservers;
+  strings searches;
+  strings options;  // each NAME or NAME:VALUE
+  bool operator==(const dns_config&) const = default;
+};
+BOOST_DESCRIBE_STRUCT(dns_config, (), (nameservers, searches, options))
+
 /// A line of /etc/hosts.
 struct host_alias {
   std::string address;

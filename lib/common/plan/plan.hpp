@@ -125,6 +125,20 @@ struct link_target {
 };
 BOOST_DESCRIBE_STRUCT(link_target, (), (url, certificate, authorities, proxy, pod, secret))
 
+/// A network namespace with a way out through the machine's sockets.
+struct own_network {
+  bool is_required = false;  // otherwise a machine that forbids it gives the pod the machine's network
+  std::vector<k8s::port_mapping> ports;
+};
+BOOST_DESCRIBE_STRUCT(own_network, (), (is_required, ports))
+
+/// What the pod's resolv.conf has beside the machine's settings, or in their place.
+struct dns_settings {
+  k8s::dns_config added;
+  bool replaces_machines = false;
+};
+BOOST_DESCRIBE_STRUCT(dns_settings, (), (added, replaces_machines))
+
 struct pod_plan {  // NOLINT(clang-analyzer-optin.performance.Padding): grouped for the reader
   int version = format_version;
   std::string name;
@@ -141,7 +155,10 @@ struct pod_plan {  // NOLINT(clang-analyzer-optin.performance.Padding): grouped 
   std::string pre_exec_script;  // shell, run before the containers
   string_map pre_exec_env;
   bool mesh = false;  // the pre-exec script writes $TMPDIR/mesh.sh, through which the containers are to be started
-  bool private_network = false;
+  bool private_network = false;        // a loopback and nothing else
+  std::optional<own_network> network;  // with neither, the pod is on the machine's network
+  std::optional<dns_settings> dns;
+  string_map sysctls;
   bool interconnect = false;
   strings daemon_networks;
 
@@ -151,7 +168,7 @@ struct pod_plan {  // NOLINT(clang-analyzer-optin.performance.Padding): grouped 
   std::string hostname;  // empty: the machine's
   std::string full_hostname;
   std::vector<k8s::host_alias> host_aliases;
-  std::vector<k8s::port> ports;  // those to be had on the machine's network
+  std::vector<k8s::port> ports;  // those that the pod needs if it is on the machine's network
   std::int64_t image_cache_bytes = 0;
   int pull_timeout = 0;
   bool may_requeue = false;  // HTCondor puts the job back in the queue if the runner ends by `requeue_signal`
@@ -175,7 +192,7 @@ BOOST_DESCRIBE_STRUCT(pod_plan, (),
                        image_cache, pre_exec_script, pre_exec_env, mesh, private_network, interconnect, daemon_networks,
                        spooled, max_log_bytes, hostname, full_hostname, host_aliases, ports, image_cache_bytes,
                        pull_timeout, may_requeue, notices, inputs, outputs, hides_credentials, link, live_volumes,
-                       memory_limit, refresh_after))
+                       memory_limit, refresh_after, network, dns, sysctls))
 
 std::string encode(const pod_plan& plan);
 result<pod_plan> decode(std::string_view text);

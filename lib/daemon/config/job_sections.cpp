@@ -195,6 +195,7 @@ policy_settings read_policy(const entry& source) {
                          .shell_annotations = source["ShellAnnotations"].flag(false),
                          .exec = source["Exec"].flag(true),
                          .port_forward = source["PortForward"].flag(true)};
+  policy.host_network = source["HostNetwork"].flag(true);
   if (source["HostPaths"]) policy.host_paths.clear();
   for (const auto& item : source["HostPaths"].items()) {
     if (auto path = read_remote_path(item); !path.empty()) policy.host_paths.push_back(std::move(path));

@@ -107,6 +107,7 @@ void refuse_mistyped_keys(const document& file) {
 strings python_plugin_lines(const entry& root) {
   if (root["Policy"] || root["Kubernetes"]) return {};
   strings lines{"Policy: {HostMode: true, ShellAnnotations: true, HostPaths: [/]}"};
+  if (!root["Network"]) lines.emplace_back("Network: {Default: host}");
   if (!root["Probes"]) lines.emplace_back("Probes: {ReportWaitingUntilReady: false}");
   if (!root["DeleteUnaskedAfterSeconds"]) lines.emplace_back("DeleteUnaskedAfterSeconds: 0");
   const bool says_who_may_call = root["SidecarUsers"] || root["Socket"];
@@ -174,6 +175,7 @@ result<loaded> parse(std::string_view yaml, std::string_view name) {
     read_node_sections(root, config);
     read_cluster_sections(root, config);
     read_job_sections(root, config);
+    read_network_section(root, config);
     read_access_points(root, config);
     refuse_mistyped_keys(file);
     return loaded{

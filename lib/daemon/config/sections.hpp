@@ -11,8 +11,10 @@ void read_node_sections(const entry& root, settings& config);
 /// Job, Flavors, DefaultFlavor and Policy.
 void read_job_sections(const entry& root, settings& config);
 void read_access_points(const entry& root, settings& config);
-/// Kubernetes.
+/// Kubernetes and Link.
 void read_cluster_sections(const entry& root, settings& config);
+/// Network. It depends on Policy.
+void read_network_section(const entry& root, settings& config);
 
 /// An IP address to listen on.
 std::string read_address(const entry& source, std::string_view fallback = {});

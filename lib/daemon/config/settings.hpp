@@ -172,6 +172,12 @@ struct policy_settings {
   strings runtime_classes{"nvidia", "runc", "crun"};  // the names that ask for nothing that a job lacks
   bool exec = true;
   bool port_forward = true;
+  bool host_network = true;
+};
+
+/// The section Network.
+struct network_settings {
+  bool is_host_by_default = false;  // Default: host
 };
 
 /// The daemon as a node of its own.
@@ -223,6 +229,7 @@ struct settings {
   std::map<std::string, job_settings, std::less<>> flavors;  // each with `job` beneath its own keys
   std::string default_flavor;
   policy_settings policy;
+  network_settings network;
   std::optional<kubernetes_settings> kubernetes;
   std::optional<link_settings> link;
 

@@ -5,6 +5,7 @@
 
 #include "daemon/planner/hardware.hpp"
 #include "daemon/planner/labels.hpp"
+#include "daemon/planner/network.hpp"
 #include "daemon/planner/policy.hpp"
 #include "daemon/planner/resources.hpp"
 #include "daemon/planner/staging.hpp"
@@ -120,28 +121,6 @@ void plan_runtime(pod_plan& plan, const k8s::identity& id, const config::setting
   plan.mesh = pre_exec.contains("$TMPDIR/mesh.sh");
   if (const auto address = annotation(id, "interlink.eu/pod-ip"); is_word(address, ".:"))
     plan.pre_exec_env["POD_IP"] = address;
-
-  constexpr std::string_view network_key = "htcondor-job.vk.io/network";
-  const auto network = annotation(id, network_key);
-  if (!network.empty() && network != "host" && network != "private")
-    refuse_annotation(network_key, "must be host or private");
-  plan.private_network = network == "private";
-}
-
-/// The pod's name and ports on its network.
-void plan_network(pod_plan& plan, const k8s::pod& pod) {
-  constexpr std::size_t max_hostname = 63;
-  plan.host_aliases = pod.host_aliases;
-  if (!pod.host_network) {
-    plan.hostname = pod.hostname.substr(0, max_hostname);
-    plan.hostname.erase(plan.hostname.find_last_not_of("-.") + 1);
-    if (!pod.subdomain.empty())
-      plan.full_hostname = cat(plan.hostname, ".", pod.subdomain, ".", pod.id.namespace_name, ".svc.cluster.local");
-  }
-  if (plan.private_network || plan.mesh) return;
-  std::set<k8s::port> ports;
-  for (const auto& each : pod.containers) ports.insert(each.ports.begin(), each.ports.end());
-  plan.ports.assign(ports.begin(), ports.end());
 }
 
 void plan_process_one(pod_plan& plan, const k8s::identity& id) {
@@ -163,7 +142,6 @@ void plan_containers(planned_pod& planned, const field& request, const config::s
   add_logins(plan, config.runtime.logins);
   plan.volumes = plan_volumes(request, planned.pod, config);
   plan.notices = planned.pod.notices;
-  plan_network(plan, planned.pod);
   plan_process_one(plan, planned.pod.id);
   for (const auto& each : plan.containers) {
     if (each.image.empty() && each.security)
@@ -234,6 +212,7 @@ result<planned_pod> plan_pod(const json::value& request, const config::settings&
       hardware.requirements.push_back(architecture_requirement(architectures));
     }
     plan.interconnect = hardware.interconnect;
+    plan_network(planned, body["pod"]["spec"], config);
     planned.queue_timeout = flavor.queue_timeout_seconds;
     plan.pull_timeout = flavor.image_pull_timeout_seconds;
     plan.may_requeue = true;

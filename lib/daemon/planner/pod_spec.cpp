@@ -97,12 +97,18 @@ pull_policy read_pull_policy(const field& container) {
   return follows_latest ? pull_policy::always : pull_policy::if_not_present;
 }
 
-std::vector<port> read_ports(const field& source) {
-  std::vector<port> ports;
+std::vector<container_port> read_ports(const field& source) {
+  std::vector<container_port> ports;
   for (const auto& item : source.items()) {
     const auto number = static_cast<std::uint16_t>(item["containerPort"].number(0, 0, UINT16_MAX));
     const auto protocol = item["protocol"].choice({"TCP", "UDP", "SCTP"});
-    if (number != 0 && protocol != "SCTP") ports.push_back({.number = number, .udp = protocol == "UDP"});
+    if (number == 0 || protocol == "SCTP") continue;
+    auto& port = ports.emplace_back();
+    port.port = {.number = number, .udp = protocol == "UDP"};
+    port.host_port = static_cast<std::uint16_t>(item["hostPort"].number(0, 0, UINT16_MAX));
+    // As to the scheduler, a hostIP means nothing without a hostPort, and 0.0.0.0 means all addresses.
+    const bool has_host_ip = port.host_port != 0 && item["hostIP"].text("0.0.0.0") != "0.0.0.0";
+    if (has_host_ip) port.host_ip = read_address(item["hostIP"]);
   }
   return ports;
 }
@@ -110,9 +116,7 @@ std::vector<port> read_ports(const field& source) {
 std::vector<host_alias> read_host_aliases(const field& source) {
   std::vector<host_alias> aliases;
   for (const auto& item : source.items()) {
-    host_alias alias{.address = item["ip"].required_text()};
-    const bool is_address = !alias.address.contains('/') && ip_range::parse(alias.address);
-    if (!is_address) item["ip"].refuse(quote(alias.address) + " is not an IP address");
+    host_alias alias{.address = read_address(item["ip"])};
     for (const auto& name : item["hostnames"].items()) alias.names.push_back(read_name(name));
     aliases.push_back(std::move(alias));
   }
@@ -174,6 +178,12 @@ std::optional<restart_policy> read_restart_policy(const field& source) {
   if (policy == "Always") return restart_policy::always;
   if (policy == "OnFailure") return restart_policy::on_failure;
   return restart_policy::never;
+}
+
+std::string read_address(const field& source) {
+  auto address = source.required_text();
+  if (address.contains('/') || !ip_range::parse(address)) source.refuse(quote(address) + " is not an IP address");
+  return address;
 }
 
 std::string read_uid(const field& pod) { return read_name(pod["metadata"]["uid"]); }

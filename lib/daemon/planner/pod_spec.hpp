@@ -26,6 +26,13 @@ struct identity {
   string_map annotations;
 };
 
+/// An entry of a container's `ports`.
+struct container_port {
+  k8s::port port;
+  std::uint16_t host_port = 0;  // 0: none
+  std::string host_ip;          // empty: all of the machine's addresses
+};
+
 /// A Kubernetes Container, parsed and validated.
 struct container {
   std::string where;  // its path in the request, for messages
@@ -47,7 +54,7 @@ struct container {
   std::string stop_signal;
   std::string termination_path;
   bool logs_as_message = false;
-  std::vector<port> ports;
+  std::vector<container_port> ports;
   security_context security;
   std::optional<k8s::console> console;  // if it asks for an input or a terminal
 };
@@ -74,6 +81,8 @@ bool is_safe_name(std::string_view text);
 
 /// Nothing if `source` is absent.
 std::optional<restart_policy> read_restart_policy(const field& source);
+/// An IP address, which must be present.
+std::string read_address(const field& source);
 std::string read_uid(const field& pod);
 pod read_pod(const field& source);
 /// `source` must be present.

@@ -41,11 +41,6 @@ void check_container(const field& container, std::set<std::string>& notices) {
   for (const auto& name : context["capabilities"]["add"].texts()) {
     if (capability_bit(name) == 0) notices.insert(cat("the capability ", one_line(name, 32), " is not granted"));
   }
-  for (const auto& port : container["ports"].items()) {
-    const auto inner = port["containerPort"].number(0);
-    const auto outer = port["hostPort"].number(0);
-    if (outer != 0 && outer != inner) notices.insert("a hostPort is not forwarded to another containerPort");
-  }
 }
 
 }  // namespace
@@ -78,8 +73,6 @@ strings settings_not_kept(const field& pod_spec) {
   check_selinux(context, notices);
   if (context["fsGroup"]) notices.insert("fsGroup is not applied; the pod's own volumes are open to its users anyway");
   if (!context["supplementalGroups"].items().empty()) notices.insert("supplementalGroups are not applied");
-  if (!context["sysctls"].items().empty()) notices.insert("sysctls are not applied");
-  if (!pod_spec["dnsConfig"].members().empty()) notices.insert("dnsConfig is not applied");
   for (const auto* key : {"hostPID", "hostIPC", "shareProcessNamespace"}) {
     if (pod_spec[key].flag()) notices.insert(cat(key, " is not applied"));
   }

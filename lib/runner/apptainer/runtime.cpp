@@ -42,12 +42,14 @@ void claim_directory(const container_launch& launch, const std::string& path) {
   }
 }
 
-/// The layer is ours to choose. Apptainer's --compat would put a small one in memory in its place.
-strings without_layer_options(const strings& options) {
+/// The layer and the namespaces are ours to choose. Apptainer's --compat would put a small layer in memory, and like
+/// --containall give each container an IPC namespace of its own.
+strings without_overridden_options(const strings& options) {
+  constexpr std::array overridden{"--compat", "--writable-tmpfs", "--containall", "-C"};
   strings filtered;
   for (const auto& option : options) {
     if (option == "--compat") filtered.insert(filtered.end(), {"--no-eval", "--no-umask"});
-    if (option != "--compat" && option != "--writable-tmpfs") filtered.push_back(option);
+    if (!std::ranges::contains(overridden, option)) filtered.push_back(option);
   }
   return filtered;
 }
@@ -135,12 +137,14 @@ std::string lower_layer_of(const container_launch& launch) {
 strings exec_arguments(const container_launch& launch, const std::string& runner) {
   strings arguments{"exec", "--no-init", "--pwd", "/"};
   const auto add = [&arguments](const strings& more) { arguments.insert(arguments.end(), more.begin(), more.end()); };
-  add(launch.mode.pid_namespace ? strings{"--containall"} : strings{"--contain", "--cleanenv"});
+  add({"--contain", "--cleanenv"});
+  if (launch.mode.pid_namespace) add({"--pid"});
+  if (launch.mode.pid_namespace && !launch.has_pods_ipc) add({"--ipc"});
   if (!launch.hostname.empty() && launch.mode.pid_namespace) add({"--hostname", launch.hostname});
   add(layer_options(launch));
   add({"--mount", mount_option({runner, shim::shim_path, true})});
   for (const auto& each : launch.binds) add({"--mount", mount_option(each)});
-  add(without_layer_options(launch.options));
+  add(without_overridden_options(launch.options));
   add({launch.image, shim::shim_path, "shim"});
   return arguments;
 }

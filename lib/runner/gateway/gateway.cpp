@@ -41,7 +41,7 @@ result<std::unique_ptr<gateway>> gateway::start(const io::file& pod_network, add
   return std::unique_ptr<gateway>(new gateway(std::move(*link), fit_to_open_file_limit(bounds)));
 }
 
-result<> gateway::publish(const port_mapping& mapping) {
+result<> gateway::publish(const k8s::port_mapping& mapping) {
   const auto host_ip = net::parse_address(mapping.host_ip);
   if (host_ip && link_.addresses().link_for(*host_ip) == nullptr)
     return fail(cat("the machine has no IPv6 for the hostIP ", mapping.host_ip), fault::conflict);

@@ -7,13 +7,6 @@
 
 namespace interlink::gateway {
 
-/// A port of the machine that leads to one of the pod's.
-struct port_mapping {
-  k8s::port on_machine;
-  std::uint16_t in_pod = 0;
-  std::string host_ip;  // empty: all of the machine's addresses
-};
-
 /// The pod's router: it passes the pod's traffic on through ordinary sockets of the job, and callers to the pod.
 class gateway {
  public:
@@ -22,7 +15,10 @@ class gateway {
 
   /// Fails with `fault::forbidden` for a port that only the machine's root may bind, and with `fault::conflict` if it
   /// is taken or the machine lacks the address.
-  result<> publish(const port_mapping& mapping);
+  result<> publish(const k8s::port_mapping& mapping);
+  [[nodiscard]] const address_plan& addresses() const { return link_.addresses(); }
+  /// Whether the pod has a TCP listener that gets what comes to `destination`.
+  [[nodiscard]] bool has_listener(const net::endpoint& destination) const { return link_.has_socket(net::protocol::tcp, destination); }
   /// See `published_ports`.
   void refresh_ports() { ports_.refresh(); }
   [[nodiscard]] bool is_port_open(std::uint16_t on_machine) const { return ports_.is_open(on_machine); }

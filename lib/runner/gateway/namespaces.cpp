@@ -111,13 +111,6 @@ result<io::file> make_network() {
   return std::async(std::launch::async, make).get();
 }
 
-result<> write_sysctl(const std::string& path, std::string_view value) {
-  const auto file = io::open(path, O_WRONLY);
-  if (!file) return std::unexpected(file.error());
-  if (!file->write(value)) return io::system_failure("write", path);
-  return {};
-}
-
 /// A new namespace copies this setting from the machine. The filter would drop the pod's packets, since an unmarked
 /// answer has no route.
 result<> switch_off_reverse_path_filter() {
@@ -166,6 +159,13 @@ void route_shared_address(configurator& ip, const net::address& shared) {
 
 }  // namespace
 
+result<> write_sysctl(const std::string& path, std::string_view value) {
+  const auto file = io::open(path, O_WRONLY);
+  if (!file) return std::unexpected(file.error());
+  if (!file->write(value)) return io::system_failure("write", path);
+  return {};
+}
+
 result<> run_in_network(const io::file& network, const std::function<result<>()>& work) {
   const auto join_and_work = [&]() -> result<> {
     if (setns(network.get(), CLONE_NEWNET) != 0) return io::system_failure("join", "a network namespace");
@@ -177,12 +177,7 @@ result<> run_in_network(const io::file& network, const std::function<result<>()>
 result<io::file> make_pod_network() {
   auto network = make_network();
   if (!network) return network;
-  const auto configured = configure(*network, [](configurator& ip) {
-    ip.bring_up("lo");
-    // As under containerd. Where /proc/sys is read-only, only root has port 80 and ping.
-    (void)write_sysctl("/proc/sys/net/ipv4/ip_unprivileged_port_start", "0");
-    (void)write_sysctl("/proc/sys/net/ipv4/ping_group_range", "0 0");
-  });
+  const auto configured = configure(*network, [](configurator& ip) { ip.bring_up("lo"); });
   if (!configured) return std::unexpected(configured.error());
   return network;
 }

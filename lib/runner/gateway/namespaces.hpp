@@ -24,7 +24,9 @@ inline constexpr int gateway_mark = 1;
 /// /proc/sys/net is that namespace's.
 result<> run_in_network(const io::file& network, const std::function<result<>()>& work);
 
-/// A network namespace with a loopback, in which any user can bind any port and ping.
+result<> write_sysctl(const std::string& path, std::string_view value);
+
+/// A network namespace with a loopback.
 result<io::file> make_pod_network();
 
 /// Gives the pod its eth0 and default routes, and returns the namespace at the other end.

@@ -4,6 +4,8 @@
 
 #include "runner/gateway/socket_options.hpp"
 
+#include "runner/gateway/socket_options.hpp"
+
 namespace interlink::gateway {
 namespace {
 
@@ -11,6 +13,12 @@ namespace {
 constexpr duration min_poll_period = 10ms;
 constexpr duration max_poll_period = 1s;
 constexpr int poll_period_divisor = 20;
+
+/// With SO_REUSEADDR, which lets it listen beside connections that are closing, a socket that does not listen would
+/// leave its port to others.
+void set_exclusive(const io::stream& socket, bool is_exclusive) {
+  set_option(socket.descriptor(), SOL_SOCKET, SO_REUSEADDR, is_exclusive ? 0 : 1);
+}
 
 }  // namespace
 
@@ -21,6 +29,7 @@ void published_ports::add(io::file socket, std::uint16_t machines_port, net::end
   if (ports_.empty()) tasks_->supervise("the look at the pod's listeners", [this] { return poll(); });
   auto* const added = &ports_.emplace_back();
   added->socket = io::stream(std::move(socket));
+  set_exclusive(added->socket, true);
   added->machines_port = machines_port;
   added->in_pod = std::move(in_pod);
   tasks_->supervise(cat("port ", machines_port), [this, added] { return accept_callers(added); });
@@ -48,12 +57,15 @@ bool published_ports::update(port& published) {
   if (pod_listens == published.is_open) return false;
   if (pod_listens) {
     // It fails if another program has begun to listen there, and is then tried again.
+    set_exclusive(published.socket, false);
     published.is_open = listen(published.socket.descriptor(), SOMAXCONN) == 0;
+    set_exclusive(published.socket, !published.is_open);
     published.opened.notify();
     return published.is_open;
   }
   // This ends the listening, and keeps the binding.
   shutdown(published.socket.descriptor(), SHUT_RD);
+  set_exclusive(published.socket, true);
   published.is_open = false;
   return true;
 }

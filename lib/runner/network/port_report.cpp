@@ -24,11 +24,13 @@ std::set<std::uint16_t> ports_to_report(const plan::pod_plan& plan) {
 
 }  // namespace
 
-port_report::port_report(const plan::pod_plan& plan, std::function<void()> on_change)
-    : ports_(ports_to_report(plan)), on_change_(std::move(on_change)) {}
+port_report::port_report(const plan::pod_plan& plan, pod_network& network, std::function<void()> on_change)
+    : ports_(ports_to_report(plan)), network_(&network), on_change_(std::move(on_change)) {}
 
 void port_report::start() {
-  if (!holders_) tasks_.supervise("the report of ports", [this] { return poll(); });
+  auto* const gateway = network_->gateway();
+  if (!holders_ && gateway != nullptr) ports_changed_ = gateway->on_ports_changed([this] { update(); });
+  if (!holders_ && gateway == nullptr) tasks_.supervise("the report of ports", [this] { return poll(); });
   update();
 }
 
@@ -40,7 +42,7 @@ task<> port_report::poll() {
 }
 
 void port_report::update() {
-  const auto present = listeners_.holders_of(ports_);
+  const auto present = network_->holders_of(ports_);
   if (std::exchange(holders_, present) != present) on_change_();
 }
 

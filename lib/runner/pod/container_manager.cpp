@@ -15,7 +15,7 @@ container_manager::container_manager(pod_context& pod, observer supervisor)
       observer_(std::move(supervisor)),
       fsm_(*plan_),
       containers_(plan_->containers.size()),
-      port_report_(*plan_, observer_.changed) {}
+      port_report_(*plan_, pod.sandbox.network, observer_.changed) {}
 
 void container_manager::sync() {
   for (const auto& action : fsm_.advance(now())) perform(action);
@@ -80,6 +80,7 @@ void container_manager::launch(std::size_t index) {
   progress.started = [this, index](const strings& notices) {
     observer_.notices(notices);
     const bool daemon_probes = is_probed_by_daemon(index);
+    network().refresh_ports();
     if (daemon_probes) port_report_.start();
     fsm_.started(index, daemon_probes, now());
     observer_.changed();
@@ -94,6 +95,7 @@ task<> container_manager::follow_run(std::size_t index) {
   const auto run = containers_[index].run;
   auto outcome = co_await run->run();
   containers_[index] = {};
+  network().refresh_ports();
 
   const bool lacks_protection = outcome.blamed == blame::protection;
   const bool has_other_runs =
@@ -127,7 +129,7 @@ task<> container_manager::run_hook(lifecycle::action action, std::shared_ptr<con
   } else if (hook.kind == k8s::mechanism::exec) {
     outcome = co_await run->shim().exec(hook.command, deadline);
   } else {
-    outcome = co_await probe::call_http_hook(hook, pod_address(), deadline);
+    outcome = co_await probe::call_http_hook(hook, network().address_for_probe(hook.port), deadline);
   }
   end_hook(action, *run, outcome);
 }
@@ -145,32 +147,32 @@ void container_manager::end_hook(const lifecycle::action& action, const containe
   observer_.changed();
 }
 
-probe::pod_address container_manager::pod_address() {
-  probe::pod_address address{"127.0.0.1", pod_->sandbox.network()};
-  const bool is_on_machines_network = !plan_->private_network && !plan_->mesh;
-  if (is_on_machines_network) address.check_listener = std::bind_front(&pod_listeners::check, &listeners_);
-  return address;
-}
-
 bool container_manager::is_probed_by_daemon(std::size_t index) const {
   const auto contains_this_machine = [this](const std::string& range) {
     const auto parsed = ip_range::parse(range);
     return parsed && parsed->contains(pod_->self->address);
   };
   const bool is_reachable = std::ranges::any_of(plan_->daemon_networks, contains_this_machine);
+  const auto& spec = plan_->containers[index];
+  const auto has_open_port = [this](const std::optional<k8s::probe>& probe) {
+    return !probe || network().is_reached_from_outside(probe->action.port);
+  };
+  const bool has_open_ports = has_open_port(spec.probes.startup) && has_open_port(spec.probes.readiness) && has_open_port(spec.probes.liveness);
   // The daemon can have a container killed only through chirp.
-  return pod_->job_ad.has_chirp() && is_reachable && plan::daemon_may_probe(*plan_, plan_->containers[index]);
+  return pod_->job_ad.has_chirp() && is_reachable && has_open_ports && plan::daemon_may_probe(*plan_, spec);
 }
 
 void container_manager::start_probes(std::size_t index) {
   const auto run = containers_[index].run;
   probe::prober::host callbacks;
-  callbacks.check = [run, address = pod_address()](k8s::handler action, instant deadline) {
+  callbacks.check = [this, run](k8s::handler action, instant deadline) {
     if (action.kind == k8s::mechanism::exec) return run->shim().exec(std::move(action.command), deadline);
-    return probe::check_network(std::move(action), address, deadline);
+    return probe::check_network(action, network().address_for_probe(action.port), deadline);
   };
   // A probe that the container's end cuts short says nothing about it.
   callbacks.on_change = [this, index, run](const journal::probe_results& results) {
+    // Callers come as soon as the container is ready.
+    network().refresh_ports();
     if (run->is_running()) fsm_.probed(index, results);
     observer_.changed();
   };

@@ -62,8 +62,7 @@ class container_manager {
   task<> run_hook(lifecycle::action action, std::shared_ptr<container_run> run);
   void end_hook(const lifecycle::action& action, const container_run& run, const probe::outcome& outcome);
 
-  /// Where network probes and HTTP hooks reach the pod.
-  probe::pod_address pod_address();
+  [[nodiscard]] pod_network& network() const { return pod_->sandbox.network; }
   [[nodiscard]] bool is_probed_by_daemon(std::size_t index) const;
   void start_probes(std::size_t index);
 
@@ -74,7 +73,6 @@ class container_manager {
   timestamp began_wall_ = wall_now();
   lifecycle::pod_fsm fsm_;
   std::vector<container> containers_;  // in the plan's order
-  pod_listeners listeners_;
   port_report port_report_;
   io::task_group tasks_;
 };

@@ -98,7 +98,7 @@ task<> container_run::back_off() {
 
 result<std::vector<lifecycle::launch_mode>> container_run::prepare() {
   const bool is_host_mode = spec_->image.empty();
-  auto prepared = is_host_mode ? prepare_host_launch(*pod_->self, *spec_, directory_)
+  auto prepared = is_host_mode ? prepare_host_launch(*pod_->self, pod_->sandbox, *spec_, directory_)
                                : prepare_launch(*pod_->self, pod_->sandbox, *spec_, image_, directory_);
   if (!prepared) return std::unexpected(prepared.error());
   prepared_ = std::move(*prepared);
@@ -143,7 +143,7 @@ task<lifecycle::launch_end> container_run::run_shim(io::command command) {
   if (!socket || !output || !errors) co_return lifecycle::launch_end{.runtime_error = "no file descriptors are left"};
   // The shim must outlive this process for a moment, to kill what it has started.
   command.orphan_signal = 0;
-  command.network = pod_->sandbox.network();
+  command.network = pod_->sandbox.network.descriptor();
   auto runtime = io::child::start(command, {socket->reader.get(), output->writer.get(), errors->writer.get()});
   if (!runtime) co_return lifecycle::launch_end{.runtime_error = runtime.error().message};
   for (auto* childs_end : {&socket->reader, &output->writer, &errors->writer}) *childs_end = io::file();

@@ -68,6 +68,7 @@ void add_pod_files(const job& self, const pod_sandbox& sandbox, prepared_launch&
     return is_wanted;
   };
   add({self.work_path("hosts"), "/etc/hosts"});
+  add({self.work_path("resolv.conf"), "/etc/resolv.conf"});
   // The runtime binds its own where it sets the name.
   if (sandbox.namespaces) add({self.work_path("hostname"), "/etc/hostname"});
   add({"/dev/full", "/dev/full"});
@@ -110,11 +111,12 @@ shim::start_request base_start_request(const job& self, const plan::container& s
 
 }  // namespace
 
-result<prepared_launch> prepare_host_launch(const job& self, const plan::container& spec,
+result<prepared_launch> prepare_host_launch(const job& self, const pod_sandbox& sandbox, const plan::container& spec,
                                             const std::string& directory) {
   prepared_launch prepared{.start = base_start_request(self, spec)};
   auto& start = prepared.start;
   start.env.emplace("INTERLINK_VOLUMES", self.work_path("volumes"));
+  if (sandbox.network.gateway() != nullptr) start.resolv_conf = self.work_path("resolv.conf");
   // The default path would be in the machine's own /dev.
   if (start.termination_path.starts_with("/dev/")) start.termination_path.clear();
   if (spec.script.empty()) return prepared;
@@ -141,6 +143,7 @@ result<prepared_launch> prepare_launch(const job& self, const pod_sandbox& sandb
   auto& start = prepared.start;
   start.mounts = prepared.mounts.expected;
   if (!spec.gpu_flag.empty()) launch.options.push_back(spec.gpu_flag);
+  launch.has_pods_ipc = sandbox.namespaces && sandbox.namespaces->has_ipc;
   if (!sandbox.namespaces) launch.hostname = self.plan.hostname;
 
   start.contained = true;

@@ -150,7 +150,7 @@ int main(int argc, char** argv) {
   if (is_call("pull", 1)) return pull_from_stdin();
   if (is_call("as-user", 4)) return execute_as_user(arguments);
   if (is_call("within-disk-limit", 4)) return execute_within_disk_limit(arguments);
-  if (is_call("make-namespaces", 3)) return make_namespaces(arguments[1], arguments[2] == "private");
+  if (is_call("make-namespaces", 2)) return make_namespaces(arguments[1]);
   if (is_call("check-runtime", 2)) return check_runtime(arguments[1]);
   if (is_call("check-link", 2)) return check_link(arguments[1]);
   const bool resumes = arguments == strings{"resume"};

@@ -1,11 +1,8 @@
 #include "runner/pod/namespaces.hpp"
 
 #include <fcntl.h>
-#include <net/if.h>
 #include <sched.h>
-#include <sys/ioctl.h>
 #include <sys/mount.h>
-#include <sys/socket.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -24,18 +21,6 @@ constexpr duration step_timeout = 60s;
 bool write_setting(const std::string& path, std::string_view text) {
   const auto file = io::open(path, O_WRONLY);
   return file && file->write(text);
-}
-
-result<> set_up_loopback() {
-  const io::file any_socket(socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0));
-  ifreq loopback{};
-  std::string_view("lo").copy(loopback.ifr_name, IFNAMSIZ);
-  loopback.ifr_flags = IFF_UP | IFF_RUNNING;
-  if (ioctl(any_socket.get(), SIOCSIFFLAGS, &loopback) != 0)
-    return io::system_failure("bring up", "the pod's loopback");
-  // This holds for the new network alone. Where /proc/sys is read-only, only root can have port 80.
-  write_setting("/proc/sys/net/ipv4/ip_unprivileged_port_start", "0");
-  return {};
 }
 
 /// Tells the supervisor how a step went, and waits for a byte from it to go on.
@@ -81,11 +66,10 @@ result<> join_namespaces(int pid, const job& self, pod_namespaces& joined) {
   };
   const auto users = open_namespace("user");
   const auto mounts = open_namespace("mnt");
-  auto network = open_namespace("net");
-  const bool entered = users && mounts && network && setns(users->get(), CLONE_NEWUSER) == 0 &&
+  const bool entered = users && mounts && setns(users->get(), CLONE_NEWUSER) == 0 &&
                        setns(mounts->get(), CLONE_NEWNS) == 0 && chdir(self.directory.c_str()) == 0;
   if (!entered) return io::system_failure("join", "the pod's namespaces");
-  if (self.plan.private_network) joined.network = std::move(*network);
+  joined.has_ipc = unshare(CLONE_NEWIPC) == 0;
   return {};
 }
 
@@ -94,8 +78,7 @@ result<> join_namespaces(int pid, const job& self, pod_namespaces& joined) {
 task<result<pod_namespaces>> enter_namespaces(const job* self) {
   auto socket_pair = io::make_socket_pair();
   if (!socket_pair) co_return std::unexpected(socket_pair.error());
-  const io::command command{.arguments = {io::own_program(), "make-namespaces", self->work_path("shm"),
-                                          self->plan.private_network ? "private" : "host"}};
+  const io::command command{.arguments = {io::own_program(), "make-namespaces", self->work_path("shm")}};
   auto process = io::child::start(command, {socket_pair->reader.get(), -1, -1});
   if (!process) co_return std::unexpected(process.error());
   socket_pair->reader = io::file();
@@ -114,14 +97,11 @@ task<result<pod_namespaces>> enter_namespaces(const job* self) {
   co_return entered;
 }
 
-int make_namespaces(const std::string& directory, bool private_network) {
+int make_namespaces(const std::string& directory) {
   result<> step;
   if (unshare(CLONE_NEWUSER | CLONE_NEWNS) != 0) step = io::system_failure("make", "a user namespace");
-  if (step && private_network && unshare(CLONE_NEWNET) != 0) step = io::system_failure("make", "a network namespace");
   if (!report_step(step)) return 1;
-  step = mount_memory(directory, 0);
-  if (step && private_network) step = set_up_loopback();
-  report_step(step);
+  report_step(mount_memory(directory, 0));
   return 0;
 }
 

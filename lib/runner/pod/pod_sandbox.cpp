@@ -14,9 +14,10 @@ std::ptrdiff_t count_images(const plan::pod_plan& plan) {
   return std::ranges::count_if(plan.containers, [](const plan::container& each) { return !each.image.empty(); });
 }
 
-result<> write_network_files(const job& self) {
+result<> write_network_files(const job& self, const pod_network& network) {
   const auto machines_hosts = io::read_file("/etc/hosts", 16 << 20).value_or("");
   auto written = io::write_file(self.work_path("hosts"), hosts_file(self, machines_hosts), 0644);
+  if (written) written = io::write_file(self.work_path("resolv.conf"), network.resolv_conf(), 0644);
   if (!written || self.plan.hostname.empty()) return written;
   return io::write_file(self.work_path("hostname"), self.plan.hostname + "\n", 0644);
 }
@@ -53,34 +54,32 @@ bool has_images(const plan::pod_plan& plan) { return count_images(plan) > 0; }
 
 bool has_several_images(const plan::pod_plan& plan) { return count_images(plan) > 1; }
 
-task<std::expected<pod_sandbox, sandbox_error>> create_pod_sandbox(const job* self) {
+task<result<pod_sandbox>> create_pod_sandbox(const job* self) {
   const auto& plan = self->plan;
-  const auto machine_error = [](std::string message) { return std::unexpected(sandbox_error{std::move(message)}); };
+  const auto machine_error = [](const error& cause) { return fail(cause.message); };
+  if (const auto made = io::make_directories(self->work_path("shm")); !made) co_return machine_error(made.error());
 
-  auto ports = claim_ports(plan.ports);
-  if (!ports) co_return std::unexpected(sandbox_error{.message = ports.error().message, .is_port_taken = true});
-  pod_sandbox sandbox{.port_claims = std::move(ports->held), .notices = std::move(ports->notices)};
-  if (const auto made = io::make_directories(self->work_path("shm")); !made)
-    co_return machine_error(made.error().message);
-
+  pod_sandbox sandbox;
   // A pod in host mode stays out of a user namespace if it can, since setuid programs do not work in one.
-  std::string namespace_error;
-  if (has_images(plan) || plan.private_network) {
-    auto entered = co_await enter_namespaces(self);
-    if (entered) {
-      sandbox.namespaces = std::move(*entered);
-    } else {
-      namespace_error = entered.error().message;
-    }
+  result<> user_namespace = fail("");
+  if (has_images(plan) || plan.private_network || plan.network || !plan.sysctls.empty()) {
+    const auto entered = co_await enter_namespaces(self);
+    user_namespace = entered.transform([&sandbox](const pod_namespaces& made) { sandbox.namespaces = made; });
   }
-  if (plan.private_network && !sandbox.namespaces)
-    co_return machine_error("there can be no private network: " + namespace_error);
+  const bool has_ipc_namespace = sandbox.namespaces && sandbox.namespaces->has_ipc;
+  if (plan.sysctls.contains("kernel.shm_rmid_forced") && !has_ipc_namespace)
+    co_return fail("the sysctl kernel.shm_rmid_forced needs an IPC namespace, which the machine does not allow");
 
-  auto done = write_network_files(*self);
-  if (done && sandbox.namespaces) done = lay_out_volumes(*self, true);
-  if (done && !sandbox.namespaces) done = lay_out_without_namespaces(*self, namespace_error, sandbox);
-  if (!done) co_return machine_error(done.error().message);
-  co_return sandbox;
+  auto done = sandbox.namespaces ? lay_out_volumes(*self, true)
+                                 : lay_out_without_namespaces(*self, user_namespace.error().message, sandbox);
+  if (!done) co_return machine_error(done.error());
+
+  done = co_await sandbox.network.set_up(self, user_namespace);
+  if (!done) co_return std::unexpected(done.error());
+  std::ranges::copy(sandbox.network.notices(), std::back_inserter(sandbox.notices));
+  if (done = write_network_files(*self, sandbox.network); done) co_return sandbox;
+  co_await sandbox.network.stop();
+  co_return machine_error(done.error());
 }
 
 strings directories_in_memory(const job& self, const pod_sandbox& sandbox) {

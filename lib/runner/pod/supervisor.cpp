@@ -60,13 +60,19 @@ class supervisor {
       pod_.runtime = *runtime;
     }
     auto sandbox = co_await create_pod_sandbox(job_);
-    if (!sandbox && sandbox.error().is_port_taken) {
+    if (!sandbox && sandbox.error().kind == fault::conflict) {
       requeue_reason_ = cat(sandbox.error().message, " on ", job_->machine);
       co_return;
     }
     if (!sandbox) co_return blame_machine(sandbox.error().message);
     pod_.sandbox = std::move(*sandbox);
     add_notices(pod_.sandbox.notices);
+    if (auto* const gateway = pod_.sandbox.network.gateway()) {
+      connection_limit_ = gateway->on_connection_limit([this](std::size_t limit) {
+        add_notices({cat("connections were refused, since the pod had ", limit, " open already")});
+        wake_.notify();
+      });
+    }
     if (const auto moved = move_inputs_in(*job_); !moved) give_up(journal::stage_in_failed, moved.error());
   }
 
@@ -129,6 +135,7 @@ class supervisor {
     co_await containers_.stop_tasks();
     co_await pod_.run_tasks.cancel_and_join();
     co_await pod_.job_ad.stop_tasks();
+    co_await pod_.sandbox.network.stop();
     // Only this namespace can remove what root has given to other users.
     if (pod_.sandbox.has_subordinate_ids()) {
       io::kill_descendants();
@@ -234,6 +241,7 @@ class supervisor {
   journal::delivery output_ = journal::delivery::pending;
   bool has_abandoned_output_ = false;  // the job was stopped during the upload
   journal::snapshot published_;
+  subscription connection_limit_;
   io::task_group tasks_;
 };
 

@@ -71,6 +71,7 @@ struct start_request {
   bool has_console = false;  // the command's stdin is kept open, and its `started` comes with descriptors
   bool terminal = false;
   bool contained = false;  // false in host mode
+  std::string resolv_conf;  // in host mode, a file to be seen in place of the machine's
 
   // The rest is for a contained run.
   strings image_env;
@@ -89,7 +90,7 @@ struct start_request {
 BOOST_DESCRIBE_STRUCT(start_request, (),
                       (command, args, env, default_env, working_dir, termination_path, memory, job, has_console,
                        terminal, contained, image_env, image_entrypoint, image_args, image_user, security, hostname,
-                       lower_layer, empty_dirs, mounts, subordinate_ids, process_one, gpus))
+                       lower_layer, empty_dirs, mounts, subordinate_ids, process_one, gpus, resolv_conf))
 
 inline constexpr std::uint32_t main_process_id = 0;
 

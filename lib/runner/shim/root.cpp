@@ -87,7 +87,19 @@ result<> mount_layer(const std::string& lower, const std::string& root) {
   return io::make_directories(root + old_root);
 }
 
+result<> enter_mount_namespace() {
+  if (unshare(CLONE_NEWNS) != 0 || mount(nullptr, "/", nullptr, MS_REC | MS_SLAVE, nullptr) != 0)
+    return io::system_failure("make", "a mount namespace");
+  return {};
+}
+
 }  // namespace
+
+result<> bind_for_this_process(const std::string& file, const std::string& target) {
+  if (auto entered = enter_mount_namespace(); !entered) return entered;
+  if (mount(file.c_str(), target.c_str(), nullptr, MS_BIND, nullptr) != 0) return io::system_failure("mount", target);
+  return {};
+}
 
 strings mount_points(std::string_view mountinfo) {
   constexpr std::size_t point_column = 4;
@@ -101,8 +113,7 @@ strings mount_points(std::string_view mountinfo) {
 }
 
 result<> enter_own_layer(const std::string& lower, const std::function<void()>& before_mounts) {
-  if (unshare(CLONE_NEWNS) != 0 || mount(nullptr, "/", nullptr, MS_REC | MS_SLAVE, nullptr) != 0)
-    return io::system_failure("make", "a mount namespace");
+  if (auto entered = enter_mount_namespace(); !entered) return entered;
   const auto preserved = mounts_to_preserve(lower);
   const auto root = cat(layer_path, "/root");
   if (auto mounted = mount_layer(lower, root); !mounted) return mounted;

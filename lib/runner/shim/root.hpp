@@ -28,4 +28,7 @@ void take_over_files(const std::string& directory, const account& user);
 /// The mount points in a process's mountinfo, each after those that it lies in.
 strings mount_points(std::string_view mountinfo);
 
+/// Lays a file over another, in a new mount namespace.
+result<> bind_for_this_process(const std::string& file, const std::string& target);
+
 }  // namespace interlink::shim

@@ -45,6 +45,7 @@ std::unexpected<error> cannot_enforce(std::string_view setting, std::string_view
 
 result<> setup::make_root() {
   if (start_->contained) umask(022);
+  if (!start_->resolv_conf.empty()) return bind_for_this_process(start_->resolv_conf, "/etc/resolv.conf");
   if (start_->lower_layer.empty()) return {};
   const auto owners = start_->subordinate_ids ? io::read_file(owners_path, 256 << 20).value_or("") : "";
   return enter_own_layer(start_->lower_layer, [&] {

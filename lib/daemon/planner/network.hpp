@@ -1,0 +1,11 @@
+#pragma once
+
+#include "daemon/planner/planner.hpp"
+
+namespace interlink::plan {
+
+/// Chooses the pod's network, and plans its names, ports, resolver and sysctls. The plan must have its containers, its
+/// pre-exec script and `interconnect`. Throws `validation_error`.
+void plan_network(planned_pod& planned, const field& spec, const config::settings& config);
+
+}  // namespace interlink::plan
