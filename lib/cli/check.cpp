@@ -33,7 +33,7 @@ class checklist {
 
   static void print_row(std::string_view mark, std::string_view subject, std::string_view text) {
     auto head = cat(mark, std::string(6 - mark.size(), ' '), subject);
-    head.resize(19, ' ');
+    head.resize(21, ' ');
     print(cat(head, replace_all(text, "\n", "\n" + std::string(head.size(), ' ')), "\n"));
   }
 

@@ -195,4 +195,4 @@ def test_pods_of_one_image_convert_it_once_and_say_so_meanwhile(start, tmp_path)
     (tmp_path / "go").touch()
     assert [pod.output() for pod in pods] == ["cached\n"] * 3
     builds = (tmp_path / "builds").read_text()
-    assert builds.count(image) == 1 and builds.count("--sandbox") <= 1
+    assert builds.count("docker-archive:") == 1 and builds.count("--sandbox") <= 1

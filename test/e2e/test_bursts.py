@@ -39,7 +39,8 @@ def varied_request(number):
 )
 def test_each_job_of_a_mixed_batch_is_what_it_would_be_alone(start, slow_submits, numbers):
     flavors = {name: {"Requirements": f'Site == "{name}"', "AccountingGroups": {"tests": name}} for name in "ab"}
-    plugin = start(env=slow_submits, Job={"AllowedAttributes": ["Project"]}, Flavors=flavors)
+    policy = {"TransferURLs": ["https://data.invalid/", "file:///out/"]}
+    plugin = start(env=slow_submits, Job={"AllowedAttributes": ["Project"]}, Flavors=flavors, Policy=policy)
     together = plugin.create_together([varied_request(number) for number in numbers])
     eventually(lambda: all(plugin.pool.queued(pod) for pod in together))
     assert len({plugin.pool.queued(pod)[0]["ClusterId"] for pod in together}) <= 3

@@ -167,9 +167,8 @@ void plan_network(planned_pod& planned, const field& spec, const config::setting
   plan.private_network = network == network_kind::loopback_only;
   plan.sysctls = read_sysctls(spec["securityContext"]["sysctls"], network);
   if (network == network_kind::own) {
-    const bool has_network_sysctl = std::ranges::any_of(plan.sysctls, [](const auto& each) {
-      return each.first.starts_with("net.");
-    });
+    const bool has_network_sysctl =
+        std::ranges::any_of(plan.sysctls, [](const auto& each) { return each.first.starts_with("net."); });
     plan.network = own_network{.is_required = requested || has_network_sysctl || !config.policy.host_network};
   }
   // A job script starts the containers by itself.

@@ -26,7 +26,7 @@ struct container_launch {
   lifecycle::launch_mode mode;
   bool read_only_root = false;
   bool has_pods_ipc = false;  // the runtime is started in the pod's IPC namespace, and is to make no other
-  std::string hostname;  // if the runtime is to set it
+  std::string hostname;       // if the runtime is to set it
   std::vector<bind> binds;
   strings options;
 };

@@ -12,7 +12,8 @@ namespace interlink::gateway {
 /// Carries the pod's UDP datagrams in both directions, and its pings where the machine lets the job send those.
 class datagram_nat {
  public:
-  datagram_nat(const pod_link& link, const limits& bounds, io::task_group& tasks) : link_(&link), bounds_(bounds), tasks_(&tasks) {}
+  datagram_nat(const pod_link& link, const limits& bounds, io::task_group& tasks)
+      : link_(&link), bounds_(bounds), tasks_(&tasks) {}
 
   /// Takes a packet of the pod's.
   void handle(const net::packet& datagram);

@@ -11,14 +11,17 @@ namespace interlink::gateway {
 class gateway {
  public:
   /// Gives the pod's namespace its eth0, and starts to serve it.
-  static result<std::unique_ptr<gateway>> start(const io::file& pod_network, address_plan addresses, limits bounds = {});
+  static result<std::unique_ptr<gateway>> start(const io::file& pod_network, address_plan addresses,
+                                                limits bounds = {});
 
   /// Fails with `fault::forbidden` for a port that only the machine's root may bind, and with `fault::conflict` if it
   /// is taken or the machine lacks the address.
   result<> publish(const k8s::port_mapping& mapping);
   [[nodiscard]] const address_plan& addresses() const { return link_.addresses(); }
   /// Whether the pod has a TCP listener that gets what comes to `destination`.
-  [[nodiscard]] bool has_listener(const net::endpoint& destination) const { return link_.has_socket(net::protocol::tcp, destination); }
+  [[nodiscard]] bool has_listener(const net::endpoint& destination) const {
+    return link_.has_socket(net::protocol::tcp, destination);
+  }
   /// See `published_ports`.
   void refresh_ports() { ports_.refresh(); }
   [[nodiscard]] bool is_port_open(std::uint16_t on_machine) const { return ports_.is_open(on_machine); }

@@ -22,7 +22,9 @@ constexpr std::uint8_t to_the_pod_table = 101;
 
 std::string number_attribute(std::uint16_t type, std::uint32_t value) { return attribute(type, raw_bytes(value)); }
 
-std::string name_attribute(std::uint16_t type, std::string_view name) { return attribute(type, std::string(name) + '\0'); }
+std::string name_attribute(std::uint16_t type, std::string_view name) {
+  return attribute(type, std::string(name) + '\0');
+}
 
 /// Changes the network namespace that it was made in, as `ip` would. After a failure it does nothing more.
 class configurator {
@@ -124,12 +126,11 @@ result<> switch_off_reverse_path_filter() {
 
 void route_gateway(configurator& ip, const link_addresses& link) {
   const auto family = configurator::family(link.pod);
-  const rtmsg local{.rtm_family = family,
-                    .rtm_table = everything_is_local_table,
-                    .rtm_scope = RT_SCOPE_HOST,
-                    .rtm_type = RTN_LOCAL};
+  const rtmsg local{
+      .rtm_family = family, .rtm_table = everything_is_local_table, .rtm_scope = RT_SCOPE_HOST, .rtm_type = RTN_LOCAL};
   ip.add_default_route(local, "lo");
-  ip.add_rule({.family = family, .table = everything_is_local_table}, 1, name_attribute(FRA_IIFNAME, gateway_interface));
+  ip.add_rule({.family = family, .table = everything_is_local_table}, 1,
+              name_attribute(FRA_IIFNAME, gateway_interface));
 
   const rtmsg to_the_pod{
       .rtm_family = family, .rtm_table = to_the_pod_table, .rtm_scope = RT_SCOPE_LINK, .rtm_type = RTN_UNICAST};

@@ -113,7 +113,8 @@ result<> pod_link::open_gateways_sockets() {
   std::vector<io::file> captures;
   auto opened = run_in_network(gateway_network_, [&]() -> result<> {
     for (const auto& link : addresses_.links()) {
-      auto capture = open_packet_socket(SOCK_DGRAM, gateway_interface, link.pod.is_v4() ? ETHERTYPE_IP : ETHERTYPE_IPV6);
+      auto capture =
+          open_packet_socket(SOCK_DGRAM, gateway_interface, link.pod.is_v4() ? ETHERTYPE_IP : ETHERTYPE_IPV6);
       if (!capture) return std::unexpected(capture.error());
       if (auto filtered = attach_capture_filter(*capture, link.pod.is_v4()); !filtered) return filtered;
       set_option(capture->get(), SOL_SOCKET, SO_RCVBUF, capture_buffer_bytes);

@@ -22,7 +22,8 @@ void set_exclusive(const io::stream& socket, bool is_exclusive) {
 
 }  // namespace
 
-published_ports::published_ports(const pod_link& link, tcp_nat& connections, io::task_group& tasks, std::function<void()> on_change)
+published_ports::published_ports(const pod_link& link, tcp_nat& connections, io::task_group& tasks,
+                                 std::function<void()> on_change)
     : link_(&link), connections_(&connections), tasks_(&tasks), on_change_(std::move(on_change)) {}
 
 void published_ports::add(io::file socket, std::uint16_t machines_port, net::endpoint in_pod) {
@@ -43,7 +44,8 @@ void published_ports::refresh() {
 }
 
 bool published_ports::is_open(std::uint16_t machines_port) const {
-  return std::ranges::any_of(ports_, [=](const port& each) { return each.machines_port == machines_port && each.is_open; });
+  return std::ranges::any_of(ports_,
+                             [=](const port& each) { return each.machines_port == machines_port && each.is_open; });
 }
 
 void published_ports::update_all() {

@@ -145,7 +145,8 @@ void tcp_nat::refuse(const net::packet& syn, int error_number) const {
 
 void tcp_nat::forward(io::stream caller, const net::flow& ends, io::semaphore::permit room,
                       std::function<void()> on_refusal) {
-  tasks_->spawn("a connection to the pod", run_incoming(std::move(caller), ends, std::move(room), std::move(on_refusal)));
+  tasks_->spawn("a connection to the pod",
+                run_incoming(std::move(caller), ends, std::move(room), std::move(on_refusal)));
 }
 
 task<> tcp_nat::run_incoming(io::stream caller, net::flow ends, [[maybe_unused]] io::semaphore::permit room,

@@ -18,7 +18,8 @@ constexpr duration drain_timeout = 10s;
 task<std::optional<probe::outcome>> check_pods_listener(const gateway::gateway* router, std::string host,
                                                         std::uint16_t port, instant /*deadline*/) {
   const auto address = net::parse_address(host);
-  const bool would_leave_the_pod = address && router->addresses().is_shared(*address) && !router->has_listener({*address, port});
+  const bool would_leave_the_pod =
+      address && router->addresses().is_shared(*address) && !router->has_listener({*address, port});
   if (would_leave_the_pod) co_return probe::connection_failure(host, port, "Connection refused");
   co_return std::nullopt;
 }
@@ -80,7 +81,8 @@ result<> pod_network::publish_ports(const std::vector<k8s::port_mapping>& mappin
     if (each.on_machine == in_pod && !in_pod.udp && each.host_ip.empty()) published_unchanged_.insert(in_pod.number);
   }
   for (const auto& [port, cause] : forbidden) {
-    if (!reachable.contains(port)) notices_.push_back(cause + ", so it is open only inside the pod; give it a hostPort");
+    if (!reachable.contains(port))
+      notices_.push_back(cause + ", so it is open only inside the pod; give it a hostPort");
   }
   return {};
 }

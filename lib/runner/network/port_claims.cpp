@@ -9,7 +9,9 @@ namespace {
 
 std::string name_of(const k8s::port& port) { return cat(port.number, port.udp ? "/UDP" : "/TCP"); }
 
-std::unexpected<error> port_is_taken(const k8s::port& port) { return fail(cat("port ", name_of(port), " is taken"), fault::conflict); }
+std::unexpected<error> port_is_taken(const k8s::port& port) {
+  return fail(cat("port ", name_of(port), " is taken"), fault::conflict);
+}
 
 /// 0, or why a server could not bind the port on all addresses.
 int try_binding(const k8s::port& port) {

@@ -10,7 +10,8 @@ constexpr std::string_view ping_group_range = "net.ipv4.ping_group_range";
 result<> set_sysctl(const std::string& name, std::string value) {
   if (name == ping_group_range) value = within_mapped_groups(value, io::read_file("/proc/self/gid_map").value_or(""));
   const auto written = gateway::write_sysctl("/proc/sys/" + replace_all(name, ".", "/"), value);
-  if (!written) return fail(cat("the sysctl ", name, " cannot be set to ", quote(value), ": ", written.error().message));
+  if (!written)
+    return fail(cat("the sysctl ", name, " cannot be set to ", quote(value), ": ", written.error().message));
   return {};
 }
 

@@ -157,7 +157,8 @@ bool container_manager::is_probed_by_daemon(std::size_t index) const {
   const auto has_open_port = [this](const std::optional<k8s::probe>& probe) {
     return !probe || network().is_reached_from_outside(probe->action.port);
   };
-  const bool has_open_ports = has_open_port(spec.probes.startup) && has_open_port(spec.probes.readiness) && has_open_port(spec.probes.liveness);
+  const bool has_open_ports =
+      has_open_port(spec.probes.startup) && has_open_port(spec.probes.readiness) && has_open_port(spec.probes.liveness);
   // The daemon can have a container killed only through chirp.
   return pod_->job_ad.has_chirp() && is_reachable && has_open_ports && plan::daemon_may_probe(*plan_, spec);
 }

@@ -17,7 +17,8 @@ struct prepared_launch {
 /// These two write what the container needs into `directory`.
 result<prepared_launch> prepare_launch(const job& self, const pod_sandbox& sandbox, const plan::container& spec,
                                        const local_image& image, const std::string& directory);
-result<prepared_launch> prepare_host_launch(const job& self, const pod_sandbox& sandbox, const plan::container& spec, const std::string& directory);
+result<prepared_launch> prepare_host_launch(const job& self, const pod_sandbox& sandbox, const plan::container& spec,
+                                            const std::string& directory);
 
 /// Readies the writable layer for a try in that mode.
 void set_launch_mode(prepared_launch& prepared, lifecycle::launch_mode mode);

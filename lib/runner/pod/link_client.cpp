@@ -89,7 +89,8 @@ task<link::outcome> link_client::handle(link::request request, link::stream_ptr 
   switch (request.what) {
     case link::request_type::exec:
     case link::request_type::attach: co_return co_await handle_session(std::move(request), peer);
-    case link::request_type::forward: co_return co_await run_forward(request.port, pod_->sandbox.network.descriptor(), peer);
+    case link::request_type::forward:
+      co_return co_await run_forward(request.port, pod_->sandbox.network.descriptor(), peer);
     case link::request_type::usage: co_return co_await handle_usage();
     case link::request_type::volume: co_return co_await handle_volume(request.name, peer);
     case link::request_type::logins: co_return co_await handle_logins(peer);

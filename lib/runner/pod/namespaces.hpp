@@ -10,10 +10,11 @@ namespace interlink::runner {
 
 struct pod_namespaces {
   bool subordinate_ids = false;  // root can really give files and processes to other users
-  bool has_ipc = false;  // an IPC namespace, which some machines forbid
+  bool has_ipc = false;          // an IPC namespace, which some machines forbid
 };
 
-/// Moves this process, which must have one thread, into the pod's user, mount and IPC namespaces if the machine allows any.
+/// Moves this process, which must have one thread, into the pod's user, mount and IPC namespaces if the machine allows
+/// any.
 task<result<pod_namespaces>> enter_namespaces(const job* self);
 /// The other side of that: a process that makes the namespaces, and tries them out on `directory`.
 int make_namespaces(const std::string& directory);

@@ -70,7 +70,7 @@ struct start_request {
   account job;               // who the job runs as
   bool has_console = false;  // the command's stdin is kept open, and its `started` comes with descriptors
   bool terminal = false;
-  bool contained = false;  // false in host mode
+  bool contained = false;   // false in host mode
   std::string resolv_conf;  // in host mode, a file to be seen in place of the machine's
 
   // The rest is for a contained run.

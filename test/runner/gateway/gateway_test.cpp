@@ -110,7 +110,8 @@ TEST_CASE("the gateway's cases pass in a network namespace of their own") {
   const auto script = cat("ip link set lo up; ip address add ", machine_ip, " dev lo; ip address add ", storage_ip,
                           " dev lo; ip address add ", storage_ipv6, " dev lo nodad;",
                           "echo 1 >/proc/sys/net/ipv4/conf/all/rp_filter; exec \"$0\" '[gateway]'");
-  const io::command in_namespace{.arguments = {"unshare", "--map-root-user", "--net", "sh", "-ec", script, io::own_program()}};
+  const io::command in_namespace{
+      .arguments = {"unshare", "--map-root-user", "--net", "sh", "-ec", script, io::own_program()}};
   const auto done = io::run(io::run_command(in_namespace, {5min}));
   INFO(done.output << done.errors);
   CHECK(done.succeeded());
@@ -256,7 +257,8 @@ TEST_CASE("a published UDP port answers from itself, at its hostIP alone", "[.ga
   const pod_behind_gateway pod;
   REQUIRE(pod.router->publish({.on_machine = {5353, true}, .in_pod = 53, .host_ip = storage_ip}));
   CHECK(pod.router->publish({.on_machine = {5353, true}, .in_pod = 54}).error().kind == fault::conflict);
-  CHECK(pod.router->publish({.on_machine = {1}, .in_pod = 1, .host_ip = "203.0.113.1"}).error().kind == fault::conflict);
+  CHECK(pod.router->publish({.on_machine = {1}, .in_pod = 1, .host_ip = "203.0.113.1"}).error().kind ==
+        fault::conflict);
   const auto server = pod.serve(in_pod, at("0.0.0.0", 53), SOCK_DGRAM);
   const auto caller = pod.call(on_machine, at(storage_ip, 5353), SOCK_DGRAM);
   REQUIRE(caller.write("query"));

@@ -62,7 +62,8 @@ std::optional<pods::pod_status> status_of_any_pod(pods::service& pods, const fie
   pods.record_virtual_node(uid, virtual_node_of(pod));
   auto known = pods.status(uid);
   const bool was_created = static_cast<bool>(pod["metadata"]["annotations"]["JobID"]);
-  if (!known && (!was_created || !pods.has_listed_jobs())) return std::nullopt;
+  const bool may_yet_be_found = !pods.has_listed_jobs() && !pods.knows(uid);
+  if (!known && (!was_created || may_yet_be_found)) return std::nullopt;
   if (known && !known->deleted && !known->adopted) return known;
 
   auto named = status_from_request(pod);
