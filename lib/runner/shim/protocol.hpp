@@ -99,7 +99,7 @@ struct request {
   std::uint32_t id = 0;
   strings command;
   int signal = 0;
-  /// Its `started` comes with descriptors for its stdin, stdout and stderr. What it starts ends with it.
+  /// Its `started` comes with descriptors for its stdin, stdout and stderr.
   bool is_session = false;
   bool terminal = false;
   bool measures_usage = false;                // in place of all that

@@ -161,9 +161,15 @@ class shim {
       } else if (next.id == main_process_id) {
         kill(main_, next.signal);
       } else if (commands_.contains(next.id)) {
-        kill(-commands_[next.id].pid, next.signal);
+        signal_command(commands_[next.id], next.signal);
       }
     }
+  }
+
+  /// A session is signalled only when its caller has gone. What it leaves behind when it ends by itself lives on.
+  void signal_command(const command& target, int number) const {
+    if (target.is_session) return kill_session(target.pid, start_.process_one);
+    kill(-target.pid, number);
   }
 
   void respond_with_usage(std::uint32_t id) const {
@@ -237,7 +243,6 @@ class shim {
       if (found == commands_.end()) continue;
       auto& ended = found->second;
       collect(ended);
-      if (ended.is_session) kill_session(pid, start_.process_one);
       respond({.id = found->first, .type = response_type::exited, .code = code, .text = ended.captured});
       // What a hook has left in the background must not die of a closed pipe.
       if (ended.output && orphaned_outputs_.size() < 64) orphaned_outputs_.push_back(std::move(ended.output));
