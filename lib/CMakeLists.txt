@@ -10,7 +10,8 @@ interlink_module(common/http_client USES common/util common/io LIBRARIES mbedtls
 interlink_module(common/probe
   USES common/util common/io common/k8s common/journal common/http_client
   LIBRARIES nghttp2::static)
-interlink_module(common/link USES common/util common/io common/journal)
+interlink_module(common/link USES common/util common/io common/journal common/http_client)
+interlink_module(common/packet_link USES common/util common/io common/net)
 
 # In the job, on an execute machine.
 interlink_module(runner/image
@@ -23,10 +24,10 @@ interlink_module(runner/volumes USES common/util common/io common/plan runner/im
 interlink_module(runner/apptainer USES common/util common/io runner/lifecycle runner/image runner/htcondor runner/volumes)
 interlink_module(runner/gateway USES common/util common/io common/net common/k8s)
 interlink_module(runner/network
-  USES common/io common/net common/k8s common/plan common/journal common/probe common/link runner/htcondor
+  USES common/io common/net common/k8s common/plan common/journal common/http_client common/probe common/link runner/htcondor
        runner/gateway)
 interlink_module(runner/pod
-  USES common/util common/io common/plan common/http_client common/probe common/link runner/lifecycle runner/image
+  USES common/util common/io common/probe common/link runner/lifecycle runner/image
        runner/shim runner/htcondor runner/volumes runner/apptainer runner/network)
 
 # On an access point, or in a pod of the cluster.
@@ -84,7 +85,7 @@ endforeach()
 
 # Every job carries the runner, which mostly waits: its size counts for more than its speed.
 if(CMAKE_BUILD_TYPE STREQUAL Release AND NOT INTERLINK_SANITIZE)
-  foreach(module common-http_client common-probe common-link runner-lifecycle runner-image runner-shim runner-htcondor
+  foreach(module common-http_client common-probe common-link common-packet_link runner-lifecycle runner-image runner-shim runner-htcondor
                  runner-volumes runner-apptainer runner-gateway runner-network runner-pod)
     target_compile_options(${module} PRIVATE -Os)
     if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)

@@ -7,6 +7,7 @@
 #include <array>
 #include <utility>
 
+#include "common/net/checksum.hpp"
 #include "common/util/bytes.hpp"
 
 namespace interlink::net {
@@ -70,22 +71,9 @@ std::uint8_t icmp_protocol_of(const address& host) {
   return IPPROTO_ICMPV6;
 }
 
-/// RFC 1071's checksum of both parts, of which the first has an even size.
-std::uint16_t internet_checksum(std::string_view pseudo_header, std::string_view bytes) {
-  std::uint64_t sum = 0;
-  for (const auto part : {pseudo_header, bytes}) {
-    for (std::size_t index = 0; index < part.size(); ++index) {
-      const std::uint64_t byte = static_cast<unsigned char>(part[index]);
-      sum += index % 2 == 0 ? byte << 8 : byte;
-    }
-  }
-  while (sum > 0xffff) sum = (sum & 0xffff) + (sum >> 16);
-  return static_cast<std::uint16_t>(~sum);
-}
-
 void put_checksum(std::string& bytes, std::size_t offset, std::string_view pseudo_header) {
   bytes.replace(offset, 2, 2, '\0');
-  const auto checksum = internet_checksum(pseudo_header, bytes);
+  const auto checksum = static_cast<std::uint16_t>(~ones_complement_sum(pseudo_header, bytes));
   std::string field;
   // To UDP, 0 means that there is no checksum. All ones is the same number.
   append_big_endian(field, checksum == 0 ? 0xffff : checksum, 2);
@@ -133,6 +121,44 @@ std::string make_packet(const flow& ends, std::uint8_t next_header, std::string 
   return header + segment;
 }
 
+bool is_echo_request(std::string_view segment, const address& source) {
+  return number_at(segment, 0, 1) == (source.is_v4() ? ICMP_ECHO : ICMP6_ECHO_REQUEST);
+}
+
+bool is_echo_reply(std::string_view segment, const address& source) {
+  return number_at(segment, 0, 1) == (source.is_v4() ? ICMP_ECHOREPLY : ICMP6_ECHO_REPLY);
+}
+
+/// `segment` must have its first 8 bytes, which is all that an ICMP error is sure to quote.
+std::optional<flow> flow_in(const ip_layer& layer) {
+  const auto between = [&layer](protocol transport, std::size_t source_port, std::size_t destination_port) {
+    const auto port_at = [&](std::size_t offset) {
+      return static_cast<std::uint16_t>(number_at(layer.segment, offset, 2));
+    };
+    return flow{transport, {layer.source, port_at(source_port)}, {layer.destination, port_at(destination_port)}};
+  };
+  if (layer.next_header == IPPROTO_TCP) return between(protocol::tcp, 0, 2);
+  if (layer.next_header == IPPROTO_UDP) return between(protocol::udp, 0, 2);
+  const bool is_echo = is_echo_request(layer.segment, layer.source) || is_echo_reply(layer.segment, layer.source);
+  if (layer.next_header == icmp_protocol_of(layer.source) && is_echo) return between(protocol::echo, 4, 4);
+  return std::nullopt;
+}
+
+std::optional<packet> parse_icmp_error(const ip_layer& layer) {
+  const auto type = number_at(layer.segment, 0, 1);
+  const bool is_error = type == ICMP_DEST_UNREACH || type == ICMP_TIME_EXCEEDED;
+  const auto quoted = layer.segment.substr(icmp_header_size);
+  if (!layer.source.is_v4() || layer.next_header != IPPROTO_ICMP || !is_error || quoted.empty()) return std::nullopt;
+  const std::size_t header_size = 4 * (number_at(quoted, 0, 1) & 0x0f);
+  if (header_size < ipv4_header_size || quoted.size() < header_size + udp_header_size) return std::nullopt;
+  const auto cause = flow_in({.source = address_from_bytes(quoted.substr(12, 4)),
+                              .destination = address_from_bytes(quoted.substr(16, 4)),
+                              .next_header = number_at(quoted, 9, 1),
+                              .segment = quoted.substr(header_size)});
+  if (!cause || cause->source.address() != layer.destination) return std::nullopt;
+  return packet{cause->reversed(), layer.whole, layer.segment, quoted, true, layer.source};
+}
+
 std::string ports_of(const flow& ends) {
   std::string ports;
   append_big_endian(ports, ends.source.port(), 2);
@@ -142,9 +168,16 @@ std::string ports_of(const flow& ends) {
 
 }  // namespace
 
-bool packet::is_syn() const {
-  if (ends.transport != protocol::tcp) return false;
-  return (number_at(segment, tcp_flags_offset, 1) & (TH_SYN | TH_ACK | TH_RST)) == TH_SYN;
+bool packet::is_syn() const { return has_flag(TH_SYN) && !has_flag(TH_ACK | TH_RST); }
+
+bool packet::has_flag(unsigned flags) const {
+  return ends.transport == protocol::tcp && !is_error && (number_at(segment, tcp_flags_offset, 1) & flags) != 0;
+}
+
+bool packet::may_open_flow() const {
+  if (is_error) return false;
+  if (ends.transport == protocol::echo) return is_echo_request(segment, sender);
+  return ends.transport == protocol::udp || is_syn();
 }
 
 std::uint32_t packet::sequence_number() const { return number_at(segment, 4, 4); }
@@ -153,22 +186,26 @@ std::optional<packet> parse_packet(std::string_view bytes) {
   const auto layer = parse_ip(bytes);
   if (!layer || layer->segment.size() < udp_header_size) return std::nullopt;
   const auto segment = layer->segment;
-  const auto view = [&](protocol transport, std::size_t source_port, std::size_t destination_port, std::size_t header) {
-    const endpoint source(layer->source, static_cast<std::uint16_t>(number_at(segment, source_port, 2)));
-    const endpoint destination(layer->destination, static_cast<std::uint16_t>(number_at(segment, destination_port, 2)));
-    return packet{{transport, source, destination}, layer->whole, segment, segment.substr(header)};
-  };
+  const auto ends = flow_in(*layer);
+  if (!ends) return parse_icmp_error(*layer);
 
-  if (layer->next_header == IPPROTO_UDP) return view(protocol::udp, 0, 2, udp_header_size);
-  if (layer->next_header == IPPROTO_TCP && segment.size() >= tcp_header_size) {
-    const std::size_t header_size = 4 * (number_at(segment, 12, 1) >> 4);
+  auto header_size = ends->transport == protocol::udp ? udp_header_size : echo_sequence_offset;
+  if (ends->transport == protocol::tcp) {
+    if (segment.size() < tcp_header_size) return std::nullopt;
+    header_size = std::size_t{4} * (number_at(segment, 12, 1) >> 4);
     if (header_size < tcp_header_size || header_size > segment.size()) return std::nullopt;
-    return view(protocol::tcp, 0, 2, header_size);
   }
-  const std::uint32_t echo_request = layer->source.is_v4() ? ICMP_ECHO : ICMP6_ECHO_REQUEST;
-  const bool is_icmp = layer->next_header == icmp_protocol_of(layer->source);
-  if (is_icmp && number_at(segment, 0, 1) == echo_request) return view(protocol::echo, 4, 4, echo_sequence_offset);
-  return std::nullopt;
+  return packet{*ends, layer->whole, segment, segment.substr(header_size), false, layer->source};
+}
+
+std::string headers_only(std::string_view bytes) {
+  const auto parsed = parse_packet(bytes);
+  if (!parsed || !parsed->sender.is_v4()) return {};
+  const auto transport_header_size = std::max(parsed->segment.size() - parsed->payload.size(), udp_header_size);
+  const auto size = parsed->whole.size() - parsed->segment.size() + transport_header_size;
+  std::string headers(bytes.substr(0, 2));
+  append_big_endian(headers, size, 2);
+  return headers.append(bytes.substr(4, size - 4));
 }
 
 std::string make_datagram(const flow& ends, std::string_view payload) {

@@ -30,20 +30,31 @@ struct packet {
   flow ends;
   std::string_view whole;
   std::string_view segment;  // from the transport's header on
-  std::string_view payload;  // for an echo request, from its sequence number on
+  std::string_view payload;  // for an echo, from its sequence number on
+  /// It is an ICMP error about a packet that went the other way, and `ends` are as an answer to that would have them.
+  bool is_error = false;
+  address sender;  // the source, unless it is an error from a router
 
   /// Whether it is TCP's request for a connection.
   [[nodiscard]] bool is_syn() const;
+  /// Whether it is such a request, a UDP datagram or an echo request.
+  [[nodiscard]] bool may_open_flow() const;
+  /// Whether it is a TCP segment with one of these flags, such as TH_FIN.
+  [[nodiscard]] bool has_flag(unsigned flags) const;
   /// Of a TCP segment.
   [[nodiscard]] std::uint32_t sequence_number() const;
 };
 
+inline constexpr std::size_t icmp_header_size = 8;
 /// The most that a packet can hold, with its IPv6 header.
 inline constexpr std::size_t max_packet_size = 65535 + 40;
 
-/// Reads TCP, UDP and echo requests. Nothing for another protocol, a fragment, an IPv6 extension header or a packet
-/// that is cut short. Checksums are not verified, since a veth leaves them to hardware that it does not have.
+/// Reads TCP, UDP, echoes and IPv4's ICMP errors. Nothing for another protocol, a fragment, an IPv6 extension header or
+/// a packet that is cut short. Checksums are not verified, since a veth leaves them to hardware that it does not have.
 std::optional<packet> parse_packet(std::string_view bytes);
+
+/// An IPv4 packet without its payload; empty if it is none.
+std::string headers_only(std::string_view bytes);
 
 /// A UDP datagram or an echo reply. Empty if the payload is too long for one packet.
 std::string make_datagram(const flow& ends, std::string_view payload);

@@ -10,8 +10,13 @@ std::string encode(const pod_plan& plan) { return stored::encode(plan); }
 
 result<pod_plan> decode(std::string_view text) { return stored::decode_versioned<pod_plan>(text, format_version); }
 
+const cluster_network* cluster_network_of(const pod_plan& plan) {
+  return plan.network && plan.network->cluster ? &*plan.network->cluster : nullptr;
+}
+
 void fill_in_addresses(pod_plan& plan, std::string_view machine_address) {
-  const auto pod_address = plan.private_network ? "127.0.0.1" : machine_address;
+  auto pod_address = plan.private_network ? "127.0.0.1" : machine_address;
+  if (const auto* const cluster = cluster_network_of(plan)) pod_address = cluster->address;
   const auto fill = [&](std::string& text) {
     text = replace_all(replace_all(text, pod_ip_mark, pod_address), host_ip_mark, machine_address);
   };
@@ -38,9 +43,9 @@ bool daemon_may_probe(const pod_plan& plan, const container& probed) {
     return !probe || (probe->action.kind != k8s::mechanism::exec && probe->action.host.empty());
   };
   const auto& probes = probed.probes;
-  return probed.role == k8s::container_role::main && !plan.private_network && !plan.mesh &&
-         !plan.daemon_networks.empty() && !probes.empty() && suits(probes.startup) && suits(probes.readiness) &&
-         suits(probes.liveness);
+  const bool has_machines_address = !plan.private_network && !plan.mesh && cluster_network_of(plan) == nullptr;
+  return probed.role == k8s::container_role::main && has_machines_address && !plan.daemon_networks.empty() &&
+         !probes.empty() && suits(probes.startup) && suits(probes.readiness) && suits(probes.liveness);
 }
 
 std::optional<std::string_view> local_source(std::string_view image) {

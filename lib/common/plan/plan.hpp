@@ -13,7 +13,9 @@
 /// All that the runner needs to run a pod. It is stored and sent as JSON (common/util/stored.hpp), and holds secrets.
 namespace interlink::plan {
 
-inline constexpr int format_version = 1;
+/// A plan with `cluster_network` has version 2, so that no runner of version 1 runs it without its NetworkPolicy.
+/// Every other plan has version 1.
+inline constexpr int format_version = 2;
 /// File names in the job's directory.
 inline constexpr std::string_view plan_file = "interlink-plan.json";
 inline constexpr std::string_view journal_file = "interlink-journal";
@@ -125,12 +127,22 @@ struct link_target {
 };
 BOOST_DESCRIBE_STRUCT(link_target, (), (url, certificate, authorities, proxy, pod, secret))
 
+/// The pod's place in the cluster's network. The rest comes over its packet link, since it can change.
+struct cluster_network {
+  std::string address;
+  std::string domain;  // such as cluster.local
+  std::string namespace_name;
+  bool asks_cluster_dns = false;  // its dnsPolicy is ClusterFirst
+};
+BOOST_DESCRIBE_STRUCT(cluster_network, (), (address, domain, namespace_name, asks_cluster_dns))
+
 /// A network namespace with a way out through the machine's sockets.
 struct own_network {
   bool is_required = false;  // otherwise a machine that forbids it gives the pod the machine's network
   std::vector<k8s::port_mapping> ports;
+  std::optional<cluster_network> cluster;
 };
-BOOST_DESCRIBE_STRUCT(own_network, (), (is_required, ports))
+BOOST_DESCRIBE_STRUCT(own_network, (), (is_required, ports, cluster))
 
 /// What the pod's resolv.conf has beside the machine's settings, or in their place.
 struct dns_settings {
@@ -140,7 +152,7 @@ struct dns_settings {
 BOOST_DESCRIBE_STRUCT(dns_settings, (), (added, replaces_machines))
 
 struct pod_plan {  // NOLINT(clang-analyzer-optin.performance.Padding): grouped for the reader
-  int version = format_version;
+  int version = 1;
   std::string name;
   k8s::restart_policy restart = k8s::restart_policy::never;
   int grace_period = 0;
@@ -197,7 +209,10 @@ BOOST_DESCRIBE_STRUCT(pod_plan, (),
 std::string encode(const pod_plan& plan);
 result<pod_plan> decode(std::string_view text);
 
-/// Puts the machine's address where the marks are.
+/// Null unless the pod is part of the cluster's network.
+const cluster_network* cluster_network_of(const pod_plan& plan);
+
+/// Puts the pod's address and the machine's where the marks are.
 void fill_in_addresses(pod_plan& plan, std::string_view machine_address);
 
 /// Whether the pod, or one of its containers, has the restart policy Never. A second attempt of the job would start

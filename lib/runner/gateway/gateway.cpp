@@ -66,7 +66,7 @@ bool gateway::read_packet(const io::stream& capture) {
   const auto size = recv(capture.descriptor(), buffer.data(), buffer.size(), 0);
   if (size < 0) return false;
   const auto packet = net::parse_packet({buffer.data(), static_cast<std::size_t>(size)});
-  if (!packet) return true;
+  if (!packet || !packet->may_open_flow()) return true;
   if (packet->is_syn()) connections_.handle_syn(*packet);
   if (packet->ends.transport != net::protocol::tcp) datagrams_.handle(*packet);
   return true;

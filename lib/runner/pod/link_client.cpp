@@ -4,8 +4,8 @@
 
 #include "common/io/retry.hpp"
 #include "common/util/stored.hpp"
+#include "runner/network/dial.hpp"
 #include "runner/network/forward.hpp"
-#include "runner/pod/dial.hpp"
 #include "runner/pod/sessions.hpp"
 
 namespace interlink::runner {
@@ -53,7 +53,7 @@ void link_client::set_error(std::string error_message) {
 task<> link_client::maintain(plan::link_target target) {
   io::backoff waits(max_redial_pause);
   for (instant tolerated_until;; co_await io::sleep_for(waits.next())) {
-    const auto peer = co_await dial(target, pod_->self->attempt);
+    const auto peer = co_await dial(target, pod_->self->attempt, link::protocol_name);
     if (!peer) {
       end_refresh();
       // Each change is a record in the journal, so the first cause stands.

@@ -16,7 +16,7 @@
 #include "runner/htcondor/journal_writer.hpp"
 #include "runner/image/disk_limit.hpp"
 #include "runner/image/pull.hpp"
-#include "runner/pod/dial.hpp"
+#include "runner/network/dial.hpp"
 #include "runner/pod/namespaces.hpp"
 #include "runner/pod/pre_exec.hpp"
 #include "runner/pod/supervisor.hpp"
@@ -79,7 +79,7 @@ int check_runtime(const std::string& name) {
 /// Prints nothing if the daemon can be reached. The target has no secret, so a rejection is all that can be had.
 int check_link(const std::string& target) {
   const auto dialled = stored::decode<plan::link_target>(target).and_then(
-      [](const plan::link_target& where) { return io::run(dial(where, 1)); });
+      [](const plan::link_target& where) { return io::run(dial(where, 1, link::protocol_name)); });
   if (!dialled && dialled.error().kind != fault::rejected) (void)std::puts(dialled.error().message.c_str());
   return 0;
 }
