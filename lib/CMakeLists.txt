@@ -3,6 +3,7 @@ interlink_module(common/util)
 interlink_module(common/io USES common/util LIBRARIES ${boost_process})
 # Asio's addresses are compiled in common/io.
 interlink_module(common/net USES common/util LIBRARIES common-io)
+interlink_module(common/netlink USES common/util common/io common/net)
 interlink_module(common/k8s USES common/util)
 interlink_module(common/plan USES common/util common/k8s LIBRARIES Boost::url)
 interlink_module(common/journal USES common/util common/k8s)
@@ -22,7 +23,7 @@ interlink_module(runner/lifecycle USES common/util common/plan common/journal ru
 interlink_module(runner/htcondor USES common/util common/io common/plan common/journal common/link runner/shim)
 interlink_module(runner/volumes USES common/util common/io common/plan runner/image runner/htcondor)
 interlink_module(runner/apptainer USES common/util common/io runner/lifecycle runner/image runner/htcondor runner/volumes)
-interlink_module(runner/gateway USES common/util common/io common/net common/k8s)
+interlink_module(runner/gateway USES common/util common/io common/net common/netlink common/k8s)
 interlink_module(runner/network
   USES common/io common/net common/k8s common/plan common/journal common/http_client common/probe common/link runner/htcondor
        runner/gateway)

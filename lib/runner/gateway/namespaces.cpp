@@ -1,16 +1,10 @@
 #include "runner/gateway/namespaces.hpp"
 
 #include <fcntl.h>
-#include <linux/fib_rules.h>
-#include <linux/if_link.h>
-#include <linux/rtnetlink.h>
-#include <linux/veth.h>
 #include <net/if.h>
 #include <sched.h>
 
 #include <future>
-
-#include "runner/gateway/netlink.hpp"
 
 namespace interlink::gateway {
 namespace {
@@ -20,89 +14,18 @@ constexpr std::uint32_t link_mtu = 65535;
 constexpr std::uint8_t everything_is_local_table = 100;
 constexpr std::uint8_t to_the_pod_table = 101;
 
-std::string number_attribute(std::uint16_t type, std::uint32_t value) { return attribute(type, raw_bytes(value)); }
-
-std::string name_attribute(std::uint16_t type, std::string_view name) {
-  return attribute(type, std::string(name) + '\0');
-}
-
-/// Changes the network namespace that it was made in, as `ip` would. After a failure it does nothing more.
-class configurator {
- public:
-  explicit configurator(netlink socket) : socket_(std::move(socket)) {}
-  [[nodiscard]] const result<>& outcome() const { return outcome_; }
-
-  void bring_up(const char* interface, unsigned more_flags = 0) {
-    const ifinfomsg link{.ifi_flags = IFF_UP | more_flags, .ifi_change = IFF_UP | more_flags};
-    send("bring up", interface, RTM_NEWLINK, 0, raw_bytes(link) + name_attribute(IFLA_IFNAME, interface));
-  }
-
-  void add_veth(const io::file& pod_network) {
-    const auto end_named = [](const char* name) {
-      // With one segment at most, the kernel splits what UDP_SEGMENT has joined before the gateway reads it.
-      return raw_bytes(ifinfomsg{}) + name_attribute(IFLA_IFNAME, name) + number_attribute(IFLA_MTU, link_mtu) +
-             attribute(IFLA_ADDRESS, raw_bytes(link_mac)) + number_attribute(IFLA_GSO_MAX_SEGS, 1);
-    };
-    const auto pods_end =
-        end_named(pod_interface) + number_attribute(IFLA_NET_NS_FD, static_cast<std::uint32_t>(pod_network.get()));
-    const auto kind =
-        name_attribute(IFLA_INFO_KIND, "veth") + attribute(IFLA_INFO_DATA, attribute(VETH_INFO_PEER, pods_end));
-    add("a veth", RTM_NEWLINK, end_named(gateway_interface) + attribute(IFLA_LINKINFO, kind));
-  }
-
-  void add_address(const char* interface, const net::address& host) {
-    const auto bytes = net::bytes_of(host);
-    const ifaddrmsg entry{.ifa_family = family(host),
-                          .ifa_prefixlen = bits(host),
-                          .ifa_flags = IFA_F_NODAD,
-                          .ifa_index = if_nametoindex(interface)};
-    add("an address", RTM_NEWADDR, raw_bytes(entry) + attribute(IFA_LOCAL, bytes) + attribute(IFA_ADDRESS, bytes));
-  }
-
-  /// `route` has its family, table and type.
-  void add_default_route(rtmsg route, const char* interface, const std::string& attributes = {}) {
-    route.rtm_protocol = RTPROT_BOOT;
-    add("a route", RTM_NEWROUTE, raw_bytes(route) + number_attribute(RTA_OIF, if_nametoindex(interface)) + attributes);
-  }
-
-  /// `rule` has its family and table.
-  void add_rule(fib_rule_hdr rule, std::uint32_t priority, const std::string& selectors = {}) {
-    rule.action = FR_ACT_TO_TBL;
-    add("a routing rule", RTM_NEWRULE, raw_bytes(rule) + number_attribute(FRA_PRIORITY, priority) + selectors);
-  }
-
-  void delete_rule(std::uint8_t of_family, std::uint32_t priority) {
-    const auto rule = raw_bytes(fib_rule_hdr{.family = of_family}) + number_attribute(FRA_PRIORITY, priority);
-    send("delete", "a routing rule", RTM_DELRULE, 0, rule);
-  }
-
-  static std::uint8_t family(const net::address& host) { return static_cast<std::uint8_t>(net::family_of(host)); }
-  static std::uint8_t bits(const net::address& host) { return host.is_v4() ? 32 : 128; }
-
- private:
-  void add(std::string_view what, std::uint16_t type, const std::string& body) {
-    send("make", what, type, NLM_F_CREATE | NLM_F_EXCL, body);
-  }
-
-  void send(std::string_view action, std::string_view what, std::uint16_t type, std::uint16_t flags,
-            const std::string& body) {
-    if (!outcome_) return;
-    const int error_number = socket_.request(type, flags, body);
-    if (error_number != 0) outcome_ = io::system_failure(action, what, error_number);
-  }
-
-  netlink socket_;
-  result<> outcome_;
-};
+using netlink::attribute;
+using netlink::configurator;
+using netlink::name_attribute;
+using netlink::number_attribute;
 
 result<> configure(const io::file& network, const std::function<void(configurator&)>& steps) {
-  return run_in_network(network, [&]() -> result<> {
-    auto socket = netlink::open(NETLINK_ROUTE);
-    if (!socket) return std::unexpected(socket.error());
-    configurator ip(std::move(*socket));
-    steps(ip);
-    return ip.outcome();
-  });
+  return run_in_network(network, [&] { return netlink::configure(steps); });
+}
+
+/// With one segment at most, the kernel splits what UDP_SEGMENT has joined before the gateway reads it.
+netlink::veth_end link_end(const char* name) {
+  return {.name = name, .mac = link_mac, .mtu = link_mtu, .gso_max_segs = 1};
 }
 
 result<io::file> make_network() {
@@ -188,7 +111,7 @@ result<io::file> make_gateway_network(const io::file& pod_network, const address
   if (!network) return network;
   const auto set_up_gateway = [&](configurator& ip) {
     ip.bring_up("lo");
-    ip.add_veth(pod_network);
+    ip.add_veth(link_end(gateway_interface), link_end(pod_interface), pod_network);
     ip.bring_up(gateway_interface, IFF_NOARP);
     for (const auto& link : addresses.links()) route_gateway(ip, link);
   };

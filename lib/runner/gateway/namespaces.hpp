@@ -1,9 +1,9 @@
 #pragma once
 
-#include <array>
 #include <functional>
 
 #include "common/io/files.hpp"
+#include "common/netlink/configurator.hpp"
 #include "runner/gateway/addresses.hpp"
 
 /// All of this needs the privilege of the pod's user namespace.
@@ -13,8 +13,7 @@ inline constexpr const char* pod_interface = "eth0";
 inline constexpr const char* gateway_interface = "gw0";
 
 /// Both ends of the veth have this address. Without ARP, an interface sends to its own.
-using mac_address = std::array<std::uint8_t, 6>;
-inline constexpr mac_address link_mac{0x02, 0x77, 0, 0, 0, 1};
+inline constexpr netlink::mac_address link_mac{0x02, 0x77, 0, 0, 0, 1};
 
 /// In the gateway's namespace, only sockets with this mark have a route to the pod. So the kernel's own answers to
 /// packets that no socket wants, such as a reset, go nowhere.

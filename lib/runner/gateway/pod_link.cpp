@@ -19,7 +19,7 @@ namespace interlink::gateway {
 namespace {
 
 /// A replayed SYN comes from this address. A pod that forges it gains nothing, since its connection is then reset.
-constexpr mac_address replay_mac{0x02, 0x77, 0, 0, 0, 2};
+constexpr netlink::mac_address replay_mac{0x02, 0x77, 0, 0, 0, 2};
 constexpr auto last_byte_of_source_mac = static_cast<std::uint32_t>(SKF_LL_OFF + 2 * ETH_ALEN - 1);
 constexpr std::uint32_t tcp_flags_offset = 13;
 constexpr std::uint32_t keep = UINT32_MAX;
@@ -78,10 +78,10 @@ result<io::file> open_packet_socket(int type, const char* interface, std::uint16
   return made;
 }
 
-void send_frame(const io::file& socket, const mac_address& source, std::string_view packet) {
+void send_frame(const io::file& socket, const netlink::mac_address& source, std::string_view packet) {
   if (packet.empty()) return;
   const bool is_ipv4 = static_cast<unsigned char>(packet.front()) >> 4 == 4;
-  auto frame = raw_bytes(link_mac) + raw_bytes(source);
+  auto frame = netlink::raw_bytes(link_mac) + netlink::raw_bytes(source);
   append_big_endian(frame, is_ipv4 ? ETHERTYPE_IP : ETHERTYPE_IPV6, 2);
   (void)socket.write(frame.append(packet));
 }
@@ -90,7 +90,7 @@ void send_frame(const io::file& socket, const mac_address& source, std::string_v
 bool receives(const inet_diag_msg& socket, const net::endpoint& destination) {
   if (ntohs(socket.id.idiag_sport) != destination.port()) return false;
   const std::size_t size = socket.idiag_family == AF_INET ? 4 : 16;
-  auto bound = net::address_from_bytes(raw_bytes(socket.id.idiag_src).substr(0, size));
+  auto bound = net::address_from_bytes(netlink::raw_bytes(socket.id.idiag_src).substr(0, size));
   if (bound.is_v6() && bound.to_v6().is_v4_mapped()) bound = make_address_v4(boost::asio::ip::v4_mapped, bound.to_v6());
   if (bound.is_unspecified()) return bound.is_v6() || destination.address().is_v4();
   return bound == destination.address();
@@ -133,7 +133,7 @@ result<> pod_link::open_pods_sockets() {
   auto sender = open_packet_socket(SOCK_RAW, pod_interface, 0);
   if (!sender) return std::unexpected(sender.error());
   into_gateway_ = std::move(*sender);
-  if (auto diagnostics = netlink::open(NETLINK_SOCK_DIAG)) pods_sockets_ = std::move(*diagnostics);
+  if (auto diagnostics = netlink::socket::open(NETLINK_SOCK_DIAG)) pods_sockets_ = std::move(*diagnostics);
   return {};
 }
 
@@ -191,7 +191,7 @@ bool pod_link::has_socket(net::protocol transport, const net::endpoint& destinat
       query.idiag_states = 1U << TCP_LISTEN;
     }
     query.id.idiag_sport = htons(destination.port());
-    const int error_number = pods_sockets_->dump(SOCK_DIAG_BY_FAMILY, raw_bytes(query), on_socket);
+    const int error_number = pods_sockets_->dump(SOCK_DIAG_BY_FAMILY, netlink::raw_bytes(query), on_socket);
     if (error_number != 0) return true;
   }
   return is_found;

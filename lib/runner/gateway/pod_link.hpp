@@ -1,8 +1,8 @@
 #pragma once
 
 #include "common/io/stream.hpp"
+#include "common/netlink/socket.hpp"
 #include "runner/gateway/addresses.hpp"
-#include "runner/gateway/netlink.hpp"
 
 namespace interlink::gateway {
 
@@ -40,7 +40,7 @@ class pod_link {
   std::vector<io::stream> captures_;
   io::file into_pod_;      // a packet socket on the gateway's interface
   io::file into_gateway_;  // one on the pod's
-  std::optional<netlink> pods_sockets_;
+  std::optional<netlink::socket> pods_sockets_;
 };
 
 }  // namespace interlink::gateway

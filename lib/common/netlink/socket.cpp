@@ -1,4 +1,4 @@
-#include "runner/gateway/netlink.hpp"
+#include "common/netlink/socket.hpp"
 
 #include <linux/netlink.h>
 #include <sys/socket.h>
@@ -8,7 +8,7 @@
 
 #include "common/util/bytes.hpp"
 
-namespace interlink::gateway {
+namespace interlink::netlink {
 
 std::string attribute(std::uint16_t type, std::string_view value) {
   const nlattr header{.nla_len = static_cast<std::uint16_t>(sizeof(nlattr) + value.size()), .nla_type = type};
@@ -17,23 +17,29 @@ std::string attribute(std::uint16_t type, std::string_view value) {
   return bytes;
 }
 
-result<netlink> netlink::open(int protocol) {
-  io::file made(socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC | SOCK_NONBLOCK, protocol));
-  if (!made) return io::system_failure("open", "a netlink socket");
-  return netlink(std::move(made));
+std::string number_attribute(std::uint16_t type, std::uint32_t value) { return attribute(type, raw_bytes(value)); }
+
+std::string name_attribute(std::uint16_t type, std::string_view name) {
+  return attribute(type, std::string(name) + '\0');
 }
 
-int netlink::request(std::uint16_t type, std::uint16_t flags, std::string_view body) const {
+result<socket> socket::open(int protocol) {
+  io::file made(::socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC | SOCK_NONBLOCK, protocol));
+  if (!made) return io::system_failure("open", "a netlink socket");
+  return socket(std::move(made));
+}
+
+int socket::request(std::uint16_t type, std::uint16_t flags, std::string_view body) const {
   return exchange(type, flags | NLM_F_ACK, body, [](std::string_view /*entry*/) {});
 }
 
-int netlink::dump(std::uint16_t type, std::string_view body,
-                  const std::function<void(std::string_view)>& on_entry) const {
+int socket::dump(std::uint16_t type, std::string_view body,
+                 const std::function<void(std::string_view)>& on_entry) const {
   return exchange(type, NLM_F_DUMP, body, on_entry);
 }
 
-int netlink::exchange(std::uint16_t type, int flags, std::string_view body,
-                      const std::function<void(std::string_view)>& on_entry) const {
+int socket::exchange(std::uint16_t type, int flags, std::string_view body,
+                     const std::function<void(std::string_view)>& on_entry) const {
   nlmsghdr header{.nlmsg_len = static_cast<std::uint32_t>(sizeof header + body.size()),
                   .nlmsg_type = type,
                   .nlmsg_flags = static_cast<std::uint16_t>(flags | NLM_F_REQUEST)};
@@ -57,4 +63,4 @@ int netlink::exchange(std::uint16_t type, int flags, std::string_view body,
   }
 }
 
-}  // namespace interlink::gateway
+}  // namespace interlink::netlink

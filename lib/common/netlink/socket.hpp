@@ -4,7 +4,7 @@
 
 #include "common/io/files.hpp"
 
-namespace interlink::gateway {
+namespace interlink::netlink {
 
 template <class Plain>
 std::string raw_bytes(const Plain& value) {
@@ -13,11 +13,13 @@ std::string raw_bytes(const Plain& value) {
 
 /// One attribute of a netlink message. A nested one has other attributes as its value.
 std::string attribute(std::uint16_t type, std::string_view value);
+std::string number_attribute(std::uint16_t type, std::uint32_t value);
+std::string name_attribute(std::uint16_t type, std::string_view name);
 
 /// A netlink socket, which speaks for the network namespace that it was opened in. The kernel answers at once.
-class netlink {
+class socket {
  public:
-  static result<netlink> open(int protocol);
+  static result<socket> open(int protocol);
 
   /// Returns 0, or the errno with which the kernel refuses.
   [[nodiscard]] int request(std::uint16_t type, std::uint16_t flags, std::string_view body) const;
@@ -26,11 +28,11 @@ class netlink {
                          const std::function<void(std::string_view)>& on_entry) const;
 
  private:
-  explicit netlink(io::file socket) : socket_(std::move(socket)) {}
+  explicit socket(io::file opened) : socket_(std::move(opened)) {}
   [[nodiscard]] int exchange(std::uint16_t type, int flags, std::string_view body,
                              const std::function<void(std::string_view)>& on_entry) const;
 
   io::file socket_;
 };
 
-}  // namespace interlink::gateway
+}  // namespace interlink::netlink
