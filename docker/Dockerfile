@@ -37,6 +37,7 @@ EXPOSE 9618
 FROM htcondor AS plugin
 COPY --from=build /build/bin/ /usr/local/bin/
 COPY conf/kubernetes/SidecarConfig.yaml /etc/interlink-htcondor/
+COPY CHANGELOG.md /usr/local/share/interlink-htcondor/
 WORKDIR /etc/interlink-htcondor
 USER 1000:1000
 VOLUME /var/lib/interlink-htcondor

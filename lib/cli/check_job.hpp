@@ -16,6 +16,7 @@ struct check_job {
   std::optional<plan::link_target> link;  // for the job to call
 };
 
+/// What the test job of `check --job` has found.
 struct check_findings {
   result<std::string> runtime;  // its version, or what went wrong and what to do
   std::optional<result<std::string>> link;

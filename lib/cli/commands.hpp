@@ -5,6 +5,7 @@
 /// The commands beside `serve`. Each returns its exit code; results go to stdout, and all else to stderr.
 namespace interlink::cli {
 
+/// The flags of `run`.
 struct run_options {
   strings manifests;
   int wait_for_daemon_seconds = 0;
@@ -15,6 +16,7 @@ int run_pod(const config::settings& config, const run_options& options);
 int list_pods(const config::settings& config, bool as_json);
 int show_inventory(const config::settings& config, bool as_json);
 
+/// The flags of `delete`.
 struct delete_options {
   strings pods;
   bool unasked = false;
@@ -23,6 +25,7 @@ struct delete_options {
 /// Deletes none unless each name stands for exactly one pod.
 int delete_pods(const config::settings& config, const delete_options& options);
 
+/// The flags of `exec`.
 struct exec_options {
   std::string pod;
   std::string container;  // empty: the first
@@ -34,6 +37,7 @@ struct exec_options {
 /// Ends with the command's exit code.
 int exec_in_pod(const config::settings& config, const exec_options& options);
 
+/// The flags of `port-forward`.
 struct forward_options {
   std::string pod;
   strings ports;  // each [LOCAL:]REMOTE
@@ -42,6 +46,7 @@ struct forward_options {
 /// Listens on loopback until it is stopped, or the daemon is.
 int forward_ports(const config::settings& config, const forward_options& options);
 
+/// The flags of `check`.
 struct check_options {
   bool job = false;
   int timeout_seconds = 300;

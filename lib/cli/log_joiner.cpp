@@ -30,16 +30,16 @@ void log_joiner::read_stamp(std::string_view& bytes) {
 }
 
 std::string log_joiner::feed(std::string_view bytes) {
-  std::string shown;
+  std::string output;
   while (!bytes.empty()) {
     if (!in_text_) read_stamp(bytes);
     if (!in_text_) break;
     in_text_ = !bytes.contains('\n');
     const auto text = take_until(bytes, '\n');
     if (!repeated_) held_.append(text).append(in_text_ ? "" : "\n");
-    if (!in_text_ || label_.empty() || held_.size() > max_held_line) shown += std::exchange(held_, {});
+    if (!in_text_ || label_.empty() || held_.size() > max_held_line) output += std::exchange(held_, {});
   }
-  return shown;
+  return output;
 }
 
 std::string log_joiner::finish() {

@@ -5,6 +5,7 @@
 
 namespace interlink::cli {
 
+/// A YAML or JSON file of Kubernetes objects.
 struct manifest_file {
   std::string name;
   std::string text;

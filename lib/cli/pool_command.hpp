@@ -4,6 +4,7 @@
 
 namespace interlink::cli {
 
+/// The flags of the `pool` commands.
 struct pool_request {
   std::string spec_file;
   pool::spec_flags flags;

@@ -122,7 +122,7 @@ class pod_run {
 
   /// Starts the fetches that are due. True if nothing is left to show.
   bool follow_logs(const pod_view& pod) {
-    bool shown = true;
+    bool is_all_printed = true;
     for (const auto& each : pod.containers) {
       const auto label = pod.containers.size() > 1 ? cat("[", each.name, "] ") : "";
       auto& log = logs_.try_emplace(each.name, log_joiner(label)).first->second;
@@ -134,10 +134,10 @@ class pod_run {
         };
         tasks_.spawn("the log of " + each.name, fetch_log(each, pod.ended(), &log), skip_run);
       }
-      shown = shown && !log.busy;
+      is_all_printed = is_all_printed && !log.busy;
       if (log.busy && each.role == "init") break;
     }
-    return shown;
+    return is_all_printed;
   }
 
   task<result<std::string>> fetch_run(std::string container, bool previous, container_log* log) {

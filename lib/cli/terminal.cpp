@@ -24,16 +24,16 @@ int report_failure(std::string_view message) {
 }
 
 std::string table(const std::vector<strings>& rows) {
-  const auto shown = [](const std::string& cell) { return trim(cell).empty() ? "-" : one_line(cell); };
+  const auto printable = [](const std::string& cell) { return trim(cell).empty() ? "-" : one_line(cell); };
   std::vector<std::size_t> widths;
   for (const auto& row : rows) {
     widths.resize(std::max(widths.size(), row.size()));
-    for (std::size_t at = 0; at < row.size(); ++at) widths[at] = std::max(widths[at], shown(row[at]).size());
+    for (std::size_t at = 0; at < row.size(); ++at) widths[at] = std::max(widths[at], printable(row[at]).size());
   }
   std::string text;
   for (const auto& row : rows) {
     for (std::size_t at = 0; at < row.size(); ++at) {
-      const auto cell = shown(row[at]);
+      const auto cell = printable(row[at]);
       text += cell + (at + 1 < row.size() ? std::string(widths[at] - cell.size() + 2, ' ') : "\n");
     }
   }

@@ -14,7 +14,7 @@ from podman import Podman
 SOURCES = Path(__file__).parent / "images"
 BIG_SIF = CACHE / "big.sif"
 # What goes into the images of docker/Dockerfile.
-OWN_SOURCES = ["CMakeLists.txt", "app", "cmake", "conf/kubernetes", "docker", "lib"]
+OWN_SOURCES = ["CHANGELOG.md", "CMakeLists.txt", "app", "cmake", "conf/kubernetes", "docker", "lib"]
 
 # From each image to the one that it starts from, in the order of building.
 BASES = {

@@ -18,8 +18,8 @@ inline std::uint64_t read_test_seed(std::string_view text) {
   if (text == "random") return std::random_device()();
 
   std::uint64_t seed = 0;
-  const auto [end, error_message] = std::from_chars(text.begin(), text.end(), seed);
-  const bool is_number = error_message == std::errc{} && end == text.end();
+  const auto [end, failure] = std::from_chars(text.begin(), text.end(), seed);
+  const bool is_number = failure == std::errc{} && end == text.end();
   if (!is_number) throw std::invalid_argument("INTERLINK_TEST_SEED must be a whole number or `random`");
   return seed;
 }

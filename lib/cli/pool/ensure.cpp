@@ -197,10 +197,11 @@ task<result<>> ensure_secret(const spec* pool, reporter report) {
 
 task<result<>> wait_until_ready(const spec* pool, duration limit, reporter report) {
   const auto deadline = steady_now() + limit;
-  for (std::string shown;;) {
+  for (std::string last_summary;;) {
     const auto now = co_await fetch_progress(pool);
     if (!now) co_return std::unexpected(now.error());
-    if (std::exchange(shown, now->summary) != now->summary) report(cat(now->ready ? "ready: " : "waiting: ", shown));
+    if (std::exchange(last_summary, now->summary) != now->summary)
+      report(cat(now->ready ? "ready: " : "waiting: ", last_summary));
     if (now->ready) co_return result<>();
     if (steady_now() >= deadline) {
       co_return fail(cat("the pool is not ready after ", limit / 1s, " s; see kubectl describe pods --selector ",

@@ -93,8 +93,8 @@ struct role_script {
 };
 
 /// The limit, or else the request. HTCondor would otherwise offer the whole Kubernetes node.
-std::optional<k8s::quantity> limit_or_request(const role& part, std::string_view resource) {
-  for (const auto* amounts : {&part.limits, &part.requests}) {
+std::optional<k8s::quantity> limit_or_request(const role& node_role, std::string_view resource) {
+  for (const auto* amounts : {&node_role.limits, &node_role.requests}) {
     if (const auto found = amounts->find(resource); found != amounts->end()) {
       return k8s::quantity::parse(found->second);
     }
@@ -102,22 +102,22 @@ std::optional<k8s::quantity> limit_or_request(const role& part, std::string_view
   return std::nullopt;
 }
 
-std::string slot_settings(const role& part) {
+std::string slot_settings(const role& node_role) {
   const auto whole = [](k8s::quantity amount, std::int64_t unit) {
     return std::clamp<std::int64_t>(amount.floor(unit), 1, INT32_MAX);
   };
   std::string text;
-  if (const auto cpu = limit_or_request(part, "cpu")) text += cat("NUM_CPUS = ", whole(*cpu, 1), "\n");
-  if (const auto memory = limit_or_request(part, "memory"))
+  if (const auto cpu = limit_or_request(node_role, "cpu")) text += cat("NUM_CPUS = ", whole(*cpu, 1), "\n");
+  if (const auto memory = limit_or_request(node_role, "memory"))
     text += cat("MEMORY = ", whole(*memory, k8s::mebibyte), "\n");
-  if (std::ranges::any_of(part.limits, [](const auto& limit) { return limit.first.ends_with("/gpu"); })) {
+  if (std::ranges::any_of(node_role.limits, [](const auto& limit) { return limit.first.ends_with("/gpu"); })) {
     text += "use feature : GPUs\n";
   }
   return text;
 }
 
-role_script script_of(const spec& pool, const role& part) {
-  if (part.name == "manager") {
+role_script script_of(const spec& pool, const role& node_role) {
+  if (node_role.name == "manager") {
     return {"CollectorLog NegotiatorLog", "-negotiator -autoformat Name",
             "DAEMON_LIST = MASTER, COLLECTOR, NEGOTIATOR\n"
             "NEGOTIATOR_INTERVAL = 10\n"
@@ -127,7 +127,7 @@ role_script script_of(const spec& pool, const role& part) {
             "# A pod that has gone should not count as capacity for long.\n"
             "CLASSAD_LIFETIME = 120\n"};
   }
-  if (part.name == "submit") {
+  if (node_role.name == "submit") {
     return {"SchedLog", "-schedd -autoformat Name",
             cat("DAEMON_LIST = MASTER, SCHEDD\nSCHEDD_NAME = ", schedd_name(pool),
                 "\nSCHEDD_INTERVAL = 20\nSCHEDD_MIN_INTERVAL = 2\n")};
@@ -136,17 +136,17 @@ role_script script_of(const spec& pool, const role& part) {
           "DAEMON_LIST = MASTER, STARTD\nSTART = true\nRUNBENCHMARKS = false\nuse feature : PartitionableSlot\n"
           "# condor_tail cannot find a job's starter before this update.\n"
           "STARTER_INITIAL_UPDATE_INTERVAL = 1\n" +
-              slot_settings(part)};
+              slot_settings(node_role)};
 }
 
 }  // namespace
 
-std::string entrypoint(const spec& pool, const role& part) {
-  const auto script = script_of(pool, part);
+std::string entrypoint(const spec& pool, const role& node_role) {
+  const auto script = script_of(pool, node_role);
   std::string queue_part;
-  if (pool.mounts_queue(part)) queue_part = cat("\nqueue=", queue_directory, script_queue_lock);
+  if (pool.mounts_queue(node_role)) queue_part = cat("\nqueue=", queue_directory, script_queue_lock);
   return cat("#!/bin/sh\nset -eu\n",                                  //
-             "pool=", pool.name, "\nrole=", part.name, "\n",          //
+             "pool=", pool.name, "\nrole=", node_role.name, "\n",     //
              "manager=", collector_host(pool), "\n",                  //
              "entrypoints=", entrypoints_directory, "\n",             //
              "credentials=", credentials_directory, "\n",             //

@@ -14,6 +14,6 @@ inline constexpr int condor_port = 9618;
 
 /// The shell script that starts the role; with the argument `ready` it tells whether the collector knows the node.
 /// Of the spec it holds only the pool's name, numbers and switches, and nothing that changes with the pool's size.
-std::string entrypoint(const spec& pool, const role& part);
+std::string entrypoint(const spec& pool, const role& node_role);
 
 }  // namespace interlink::pool

@@ -30,9 +30,9 @@ object pool_object(const spec& pool, std::string_view version, std::string_view 
 
 object config_map(const spec& pool) {
   object files;
-  for (const auto& part : pool.roles) {
-    files["start-" + part.name] = entrypoint(pool, part);
-    if (!part.init.empty()) files["init-" + part.name] = part.init;
+  for (const auto& node_role : pool.roles) {
+    files["start-" + node_role.name] = entrypoint(pool, node_role);
+    if (!node_role.init.empty()) files["init-" + node_role.name] = node_role.init;
   }
   auto made = pool_object(pool, "v1", "ConfigMap");
   made["data"] = std::move(files);
@@ -59,10 +59,10 @@ object queue_claim_manifest(const spec& pool, const queue_claim& claim) {
   return made;
 }
 
-object security_context(const role& part) {
-  if (!part.security_context.empty()) return part.security_context;
+object security_context(const role& node_role) {
+  if (!node_role.security_context.empty()) return node_role.security_context;
   // Apptainer makes a user namespace and mounts /proc in it, which the default profiles and masks forbid.
-  const bool nests = part.name == "execute";
+  const bool nests = node_role.name == "execute";
   object context{{"runAsNonRoot", true},
                  {"allowPrivilegeEscalation", false},
                  {"capabilities", object{{"drop", array(1, "ALL")}}},
@@ -74,33 +74,33 @@ object security_context(const role& part) {
   return context;
 }
 
-array variables_of(const role& part) {
+array variables_of(const role& node_role) {
   auto variables = list_of({{"name", "CONDOR_CONFIG"}, {"value", cat(state_directory, "/condor_config")}});
   // The kubelet would expand $(NAME).
-  for (const auto& [name, text] : part.environment) {
+  for (const auto& [name, text] : node_role.environment) {
     variables.emplace_back(object{{"name", name}, {"value", replace_all(text, "$", "$$")}});
   }
   return variables;
 }
 
-object container_of(const role& part) {
-  const auto script = cat(entrypoints_directory, "/start-", part.name);
-  object container{{"name", part.name},
-                   {"image", part.image},
+object container_of(const role& node_role) {
+  const auto script = cat(entrypoints_directory, "/start-", node_role.name);
+  object container{{"name", node_role.name},
+                   {"image", node_role.image},
                    {"imagePullPolicy", "IfNotPresent"},
                    {"command", array{"/bin/sh", script}},
-                   {"env", variables_of(part)}};
-  if (!part.environment_secret.empty()) {
-    container["envFrom"] = list_of({{"secretRef", object{{"name", part.environment_secret}}}});
+                   {"env", variables_of(node_role)}};
+  if (!node_role.environment_secret.empty()) {
+    container["envFrom"] = list_of({{"secretRef", object{{"name", node_role.environment_secret}}}});
   }
-  if (!part.working_directory.empty()) container["workingDir"] = part.working_directory;
+  if (!node_role.working_directory.empty()) container["workingDir"] = node_role.working_directory;
   auto& resources = container["resources"].emplace_object();
-  if (!part.requests.empty()) resources["requests"] = object_of(part.requests);
-  if (!part.limits.empty()) resources["limits"] = object_of(part.limits);
+  if (!node_role.requests.empty()) resources["requests"] = object_of(node_role.requests);
+  if (!node_role.limits.empty()) resources["limits"] = object_of(node_role.limits);
   container["ports"] = list_of({{"name", "htcondor"}, {"containerPort", condor_port}});
   container["readinessProbe"] = object{
       {"exec", object{{"command", array{"/bin/sh", script, "ready"}}}}, {"periodSeconds", 10}, {"timeoutSeconds", 10}};
-  container["securityContext"] = security_context(part);
+  container["securityContext"] = security_context(node_role);
   container["volumeMounts"] =
       array{object{{"name", "entrypoints"}, {"mountPath", entrypoints_directory}, {"readOnly", true}},
             object{{"name", "credentials"}, {"mountPath", credentials_directory}, {"readOnly", true}},
@@ -109,14 +109,14 @@ object container_of(const role& part) {
 }
 
 /// Jobs run as the execute node's own user, so the signing key stays away from there.
-array credentials_of(const role& part) {
-  if (part.name == "execute") return list_of({{"key", "execute-token"}, {"path", "token"}});
+array credentials_of(const role& node_role) {
+  if (node_role.name == "execute") return list_of({{"key", "execute-token"}, {"path", "token"}});
   return {object{{"key", "daemon-token"}, {"path", "token"}}, object{{"key", "signing-key"}, {"path", "signing-key"}}};
 }
 
-void mount_queue(const spec& pool, const role& part, object& pod) {
+void mount_queue(const spec& pool, const role& node_role, object& pod) {
   constexpr int group_of_the_image = 1000;
-  const auto* const own_group = part.security_context.if_contains("runAsGroup");
+  const auto* const own_group = node_role.security_context.if_contains("runAsGroup");
   // A new volume belongs to root.
   pod["securityContext"] = object{{"fsGroup", own_group != nullptr ? *own_group : json::value(group_of_the_image)},
                                   {"fsGroupChangePolicy", "OnRootMismatch"}};
@@ -126,41 +126,44 @@ void mount_queue(const spec& pool, const role& part, object& pod) {
   mounts.emplace_back(object{{"name", "queue"}, {"mountPath", queue_directory}});
 }
 
-object pod_spec(const spec& pool, const role& part) {
+object pod_spec(const spec& pool, const role& node_role) {
   object pod{{"restartPolicy", pool.stateful ? "Always" : "OnFailure"},
              {"automountServiceAccountToken", false},
              {"enableServiceLinks", false}};
   // Kubernetes unmasks /proc only for a pod with a user namespace of its own.
-  if (security_context(part)["procMount"] == "Unmasked") pod["hostUsers"] = false;
-  if (!part.pull_secret.empty()) pod["imagePullSecrets"] = list_of({{"name", part.pull_secret}});
-  pod["containers"] = list_of(container_of(part));
-  pod["volumes"] = array{
-      object{{"name", "entrypoints"}, {"configMap", object{{"name", pool.name}}}},
-      object{{"name", "credentials"}, {"secret", object{{"secretName", pool.name}, {"items", credentials_of(part)}}}},
-      object{{"name", "state"}, {"emptyDir", object()}}};
-  if (pool.mounts_queue(part)) mount_queue(pool, part, pod);
+  if (security_context(node_role)["procMount"] == "Unmasked") pod["hostUsers"] = false;
+  if (!node_role.pull_secret.empty()) pod["imagePullSecrets"] = list_of({{"name", node_role.pull_secret}});
+  pod["containers"] = list_of(container_of(node_role));
+  pod["volumes"] = array{object{{"name", "entrypoints"}, {"configMap", object{{"name", pool.name}}}},
+                         object{{"name", "credentials"},
+                                {"secret", object{{"secretName", pool.name}, {"items", credentials_of(node_role)}}}},
+                         object{{"name", "state"}, {"emptyDir", object()}}};
+  if (pool.mounts_queue(node_role)) mount_queue(pool, node_role, pod);
   return pod;
 }
 
-object selector_of(const spec& pool, const role& part) { return {{pool_label, pool.name}, {role_label, part.name}}; }
+object selector_of(const spec& pool, const role& node_role) {
+  return {{pool_label, pool.name}, {role_label, node_role.name}};
+}
 
-object pod_template(const spec& pool, const role& part) {
-  auto labels = selector_of(pool, part);
-  labels[revision_label] = revision(pool, part);
-  return {{"metadata", object{{"labels", std::move(labels)}}}, {"spec", pod_spec(pool, part)}};
+object pod_template(const spec& pool, const role& node_role) {
+  auto labels = selector_of(pool, node_role);
+  labels[revision_label] = revision(pool, node_role);
+  return {{"metadata", object{{"labels", std::move(labels)}}}, {"spec", pod_spec(pool, node_role)}};
 }
 
 object job_set(const spec& pool) {
   array jobs;
-  for (const auto& part : pool.roles) {
+  for (const auto& node_role : pool.roles) {
     // One failed Job ends the whole JobSet, so only the deadline may fail one.
     object job{{"completionMode", "Indexed"},
-               {"completions", pool.count_of(part)},
-               {"parallelism", pool.count_of(part)},
+               {"completions", pool.count_of(node_role)},
+               {"parallelism", pool.count_of(node_role)},
                {"backoffLimit", INT32_MAX}};
     if (pool.deadline_seconds > 0) job["activeDeadlineSeconds"] = pool.deadline_seconds;
-    job["template"] = pod_template(pool, part);
-    jobs.emplace_back(object{{"name", part.name}, {"replicas", 1}, {"template", object{{"spec", std::move(job)}}}});
+    job["template"] = pod_template(pool, node_role);
+    jobs.emplace_back(
+        object{{"name", node_role.name}, {"replicas", 1}, {"template", object{{"spec", std::move(job)}}}});
   }
   auto made = pool_object(pool, "jobset.x-k8s.io/v1alpha2", "JobSet");
   const object network{{"enableDNSHostnames", true}, {"subdomain", pool.name}, {"publishNotReadyAddresses", true}};
@@ -168,13 +171,13 @@ object job_set(const spec& pool) {
   return made;
 }
 
-object stateful_set(const spec& pool, const role& part) {
-  auto made = pool_object(pool, "apps/v1", "StatefulSet", "-" + part.name);
+object stateful_set(const spec& pool, const role& node_role) {
+  auto made = pool_object(pool, "apps/v1", "StatefulSet", "-" + node_role.name);
   made["spec"] = object{{"serviceName", pool.name},
-                        {"replicas", pool.count_of(part)},
+                        {"replicas", pool.count_of(node_role)},
                         {"podManagementPolicy", "Parallel"},
-                        {"selector", object{{"matchLabels", selector_of(pool, part)}}},
-                        {"template", pod_template(pool, part)}};
+                        {"selector", object{{"matchLabels", selector_of(pool, node_role)}}},
+                        {"template", pod_template(pool, node_role)}};
   return made;
 }
 
@@ -186,7 +189,7 @@ std::vector<json::object> manifests(const spec& pool) {
   all.push_back(headless_service(pool));
   if (pool.queue) all.push_back(queue_claim_manifest(pool, *pool.queue));
   if (pool.stateful) {
-    for (const auto& part : pool.roles) all.push_back(stateful_set(pool, part));
+    for (const auto& node_role : pool.roles) all.push_back(stateful_set(pool, node_role));
   } else {
     all.push_back(job_set(pool));
   }
@@ -200,8 +203,8 @@ json::object secret_manifest(const spec& pool, const string_map& credentials) {
   return made;
 }
 
-std::string revision(const spec& pool, const role& part) {
-  return to_hex(stable_hash(cat(to_text(pod_spec(pool, part)), entrypoint(pool, part), part.init)));
+std::string revision(const spec& pool, const role& node_role) {
+  return to_hex(stable_hash(cat(to_text(pod_spec(pool, node_role)), entrypoint(pool, node_role), node_role.init)));
 }
 
 }  // namespace interlink::pool

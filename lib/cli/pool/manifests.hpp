@@ -13,6 +13,6 @@ inline constexpr std::string_view revision_label = "htcondor.vk.io/revision";
 std::vector<json::object> manifests(const spec& pool);
 json::object secret_manifest(const spec& pool, const string_map& credentials);
 /// Changes whenever the role's pods have to start afresh, which a new size does not ask for.
-std::string revision(const spec& pool, const role& part);
+std::string revision(const spec& pool, const role& node_role);
 
 }  // namespace interlink::pool

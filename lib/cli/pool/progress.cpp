@@ -40,12 +40,12 @@ std::string pod_listing_format() {
 progress read_progress(const spec& pool, std::string_view listing) {
   bool ready = true;
   strings parts;
-  for (const auto& part : pool.roles) {
-    const auto found = count_pods(listing, cat(part.name, "|", revision(pool, part), "|"));
-    ready = ready && found.ready == pool.count_of(part);
+  for (const auto& node_role : pool.roles) {
+    const auto found = count_pods(listing, cat(node_role.name, "|", revision(pool, node_role), "|"));
+    ready = ready && found.ready == pool.count_of(node_role);
     const auto reasons = join(strings(found.reasons.begin(), found.reasons.end()), ", ");
-    parts.push_back(
-        cat(part.name, " ", found.ready, "/", pool.count_of(part), reasons.empty() ? "" : cat(" (", reasons, ")")));
+    parts.push_back(cat(node_role.name, " ", found.ready, "/", pool.count_of(node_role),
+                        reasons.empty() ? "" : cat(" (", reasons, ")")));
   }
   return {ready, join(parts, ", ")};
 }

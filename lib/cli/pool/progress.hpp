@@ -4,6 +4,7 @@
 
 namespace interlink::pool {
 
+/// How many of a pool's pods are ready.
 struct progress {
   bool ready = false;
   std::string summary;  // such as "manager 1/1, submit 1/1, execute 1/3 (ImagePullBackOff)"

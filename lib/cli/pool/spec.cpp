@@ -60,12 +60,13 @@ string_map read_amounts(const entry& source) {
   return amounts;
 }
 
-void read_resources(const entry& source, role& part) {
-  part.requests = read_amounts(source["Requests"]);
-  part.limits = read_amounts(source["Limits"]);
+void read_resources(const entry& source, role& node_role) {
+  node_role.requests = read_amounts(source["Requests"]);
+  node_role.limits = read_amounts(source["Limits"]);
   for (const auto& [name, limit] : source["Limits"].members()) {
-    const auto request = part.requests.find(name);
-    if (limit.amount() && request != part.requests.end() && limit.amount() < k8s::quantity::parse(request->second)) {
+    const auto request = node_role.requests.find(name);
+    if (limit.amount() && request != node_role.requests.end() &&
+        limit.amount() < k8s::quantity::parse(request->second)) {
       limit.refuse(cat("is below the request of ", request->second));
     }
   }
@@ -81,21 +82,21 @@ string_map read_environment(const entry& source) {
   return variables;
 }
 
-role read_role(const entry& source, std::string name, role part) {
-  part.name = std::move(name);
-  part.image = read_image({source["Image"], "", {}}, part.image);
-  part.pull_secret = read_secret_name(source["PullSecret"], part.pull_secret);
-  if (source["SecurityContext"]) part.security_context = source["SecurityContext"].object();
-  read_resources(source["Resources"], part);
-  part.environment = read_environment(source["Environment"]);
-  part.environment_secret = read_secret_name(source["EnvironmentSecret"]);
-  part.working_directory = source["WorkingFolder"].line();
-  if (!part.working_directory.empty() && !part.working_directory.starts_with('/')) {
+role read_role(const entry& source, std::string name, role node_role) {
+  node_role.name = std::move(name);
+  node_role.image = read_image({source["Image"], "", {}}, node_role.image);
+  node_role.pull_secret = read_secret_name(source["PullSecret"], node_role.pull_secret);
+  if (source["SecurityContext"]) node_role.security_context = source["SecurityContext"].object();
+  read_resources(source["Resources"], node_role);
+  node_role.environment = read_environment(source["Environment"]);
+  node_role.environment_secret = read_secret_name(source["EnvironmentSecret"]);
+  node_role.working_directory = source["WorkingFolder"].line();
+  if (!node_role.working_directory.empty() && !node_role.working_directory.starts_with('/')) {
     source["WorkingFolder"].refuse("must be an absolute path");
   }
-  part.init = source["Init"].text();
-  if (part.init.size() > max_init_bytes) source["Init"].refuse("is longer than 64 KiB");
-  return part;
+  node_role.init = source["Init"].text();
+  if (node_role.init.size() > max_init_bytes) source["Init"].refuse("is longer than 64 KiB");
+  return node_role;
 }
 
 void read_identity(const entry& root, const spec_flags& flags, spec& pool) {

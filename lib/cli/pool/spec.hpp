@@ -42,8 +42,8 @@ struct spec {
   std::array<role, 3> roles;         // manager, submit, execute
 
   [[nodiscard]] const role& submit_role() const { return roles[1]; }
-  [[nodiscard]] int count_of(const role& part) const { return part.name == "execute" ? size : 1; }
-  [[nodiscard]] bool mounts_queue(const role& part) const { return queue && part.name == "submit"; }
+  [[nodiscard]] int count_of(const role& node_role) const { return node_role.name == "execute" ? size : 1; }
+  [[nodiscard]] bool mounts_queue(const role& node_role) const { return queue && node_role.name == "submit"; }
 };
 
 /// What the command line says, as it was typed. Each one that is set overrides the file.

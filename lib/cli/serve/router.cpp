@@ -27,7 +27,7 @@ constexpr metrics::family request_failures{"interlink_request_failures_total",
 
 using latencies = std::array<metrics::histogram*, route_table.size()>;
 
-task<http::reply> dispatch(backend* parts, const latencies* timings, http::request* request) {
+task<http::reply> dispatch(backend* daemon, const latencies* timings, http::request* request) {
   const auto* found = std::ranges::find(route_table, request->path, &route::path);
   if (found == route_table.end()) co_return http::error_reply(404, cat("there is no route ", quote(request->path)));
   if (found->method != request->method) {
@@ -36,7 +36,7 @@ task<http::reply> dispatch(backend* parts, const latencies* timings, http::reque
     co_return rejection;
   }
   const auto began = steady_now();
-  auto response = co_await found->handle(parts, request);
+  auto response = co_await found->handle(daemon, request);
   timings->at(static_cast<std::size_t>(found - route_table.begin()))->observe(steady_now() - began);
   if (response.status != 200)
     ++metrics::counter(request_failures,
@@ -49,12 +49,12 @@ task<http::reply> dispatch(backend* parts, const latencies* timings, http::reque
 
 std::span<const route> routes() { return route_table; }
 
-http::handler make_router(backend& parts) {
+http::handler make_router(backend& daemon) {
   latencies timings{};
   std::ranges::transform(route_table, timings.begin(), [](const route& each) {
     return &metrics::latency(request_latency, metrics::format_labels({{"route", each.path}}));
   });
-  return [&parts, timings](http::request& request) { return dispatch(&parts, &timings, &request); };
+  return [&daemon, timings](http::request& request) { return dispatch(&daemon, &timings, &request); };
 }
 
 }  // namespace interlink::api

@@ -16,6 +16,6 @@ struct route {
 
 std::span<const route> routes();
 /// Answers by the table of routes, and keeps the requests' metrics.
-http::handler make_router(backend& parts);
+http::handler make_router(backend& daemon);
 
 }  // namespace interlink::api

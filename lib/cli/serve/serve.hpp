@@ -4,6 +4,7 @@
 
 namespace interlink::daemon {
 
+/// The daemon's flags.
 struct serve_options {
   config::flags flags;
   bool personal_pool = false;

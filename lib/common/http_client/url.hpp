@@ -8,6 +8,7 @@
 /// It is part of the runner, which every job carries.
 namespace interlink::http_client {
 
+/// What a client needs of a URL to make a request.
 struct url {
   bool secure = false;
   std::string host;  // an IPv6 address has no brackets

@@ -59,6 +59,7 @@ struct finished_command {
   [[nodiscard]] std::string error_message() const;
 };
 
+/// The input and the bounds of `run_command`.
 struct run_options {
   duration limit = 30s;                // the program is killed after this time
   std::string input;                   // its stdin

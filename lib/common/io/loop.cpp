@@ -5,13 +5,11 @@
 #include <boost/asio/io_context.hpp>
 #include <boost/asio/post.hpp>
 #include <boost/asio/redirect_error.hpp>
-#include <boost/asio/signal_set.hpp>
 #include <boost/asio/steady_timer.hpp>
 #include <boost/asio/thread_pool.hpp>
 #include <boost/asio/use_awaitable.hpp>
 #include <ranges>
 
-#include "common/io/retry.hpp"
 #include "common/io/system.hpp"
 #include "common/util/log.hpp"
 #include "common/util/metrics.hpp"
@@ -49,41 +47,12 @@ task<> run_on(asio::thread_pool* thread, std::function<void()> work) {
   co_await throw_if_cancelled();
 }
 
-task<> relay_signals(std::unique_ptr<asio::signal_set> signals, std::function<void()> handler) {
-  for (;;) {
-    co_await signals->async_wait(asio::use_awaitable);
-    isolate_call("the handler of a signal", handler);
-  }
-}
-
 }  // namespace
 
 asio::io_context& loop() {
   // Never destroyed: that would unwind coroutines whose owners are gone by then.
   static auto* const context = new asio::io_context(1);
   return *context;
-}
-
-task<> start_later(task<> work) {
-  co_await yield();
-  co_await std::move(work);
-}
-
-task<> run_supervised(std::string subject, std::function<task<>()> start, restart_policy policy) {
-  // A series that begins at 1 would show Prometheus no increase.
-  metrics::counter(caught_exceptions);
-  backoff pauses(policy.max_pause);
-  for (int failures = 1;; ++failures) {
-    const auto began = steady_now();
-    const bool has_returned = co_await isolate(subject, start());
-    if (has_returned) co_return;
-    if (steady_now() - began >= policy.healthy_after) {
-      failures = 1;
-      pauses.reset();
-    }
-    if (failures >= policy.max_failures) throw std::runtime_error(cat(subject, " has failed ", failures, " times"));
-    co_await sleep_for(pauses.next());
-  }
 }
 
 bool is_cancellation(const std::exception_ptr& thrown) {
@@ -99,21 +68,6 @@ bool is_cancellation(const std::exception_ptr& thrown) {
 // Asio checks for cancellation at each co_await.
 task<> throw_if_cancelled() { co_return; }
 
-void spawn(task<> work) { asio::co_spawn(loop(), start_later(std::move(work)), rethrow); }
-
-void spawn_isolated(std::string subject, task<> work, std::function<void()> clean_up) {
-  auto on_end = [subject = std::move(subject), clean_up = std::move(clean_up)](const std::exception_ptr& thrown) {
-    if (!thrown) return;
-    report_exception(subject, thrown);
-    if (clean_up) isolate_call(subject, clean_up);
-  };
-  asio::co_spawn(loop(), start_later(std::move(work)), std::move(on_end));
-}
-
-void supervise(std::string subject, std::function<task<>()> start, restart_policy policy) {
-  spawn(run_supervised(std::move(subject), std::move(start), policy));
-}
-
 task<bool> isolate(std::string subject, task<> work) {
   try {
     co_await std::move(work);
@@ -124,6 +78,8 @@ task<bool> isolate(std::string subject, task<> work) {
   }
   co_return true;
 }
+
+void export_exception_counter() { metrics::counter(caught_exceptions); }
 
 void report_exception(std::string_view subject, const std::exception_ptr& thrown) {
   ++metrics::counter(caught_exceptions);
@@ -163,10 +119,6 @@ task<> offload(std::function<void()> work) {
 task<> offload_reading(std::function<void()> work) {
   static auto* const helper = new asio::thread_pool(1);
   return run_on(helper, std::move(work));
-}
-
-void on_signal(int number, std::function<void()> handler) {
-  spawn(relay_signals(std::make_unique<asio::signal_set>(loop(), number), std::move(handler)));
 }
 
 struct event::waiter {

@@ -27,29 +27,6 @@ namespace interlink::io {
 
 boost::asio::io_context& loop();
 
-/// Starts `work` on a later turn of the loop. An exception that leaves it comes out of `run`, and so ends the process.
-/// That suits only work whose loss nothing but a restart can mend. Other work has `spawn_isolated` or `supervise`.
-void spawn(task<> work);
-/// The same for the work of one pod, session, connection or link, which an exception ends alone. It is logged under
-/// `subject` and counted, and `clean_up` gives back what no destructor does.
-void spawn_isolated(std::string subject, task<> work, std::function<void()> clean_up = {});
-
-/// When `supervise` starts a task again.
-struct restart_policy {
-  duration max_pause = 10s;
-  duration healthy_after = 1min;  // a run of this length ends a series of failures
-  int max_failures = 10;          // in one series
-};
-
-/// Runs a long-lived task until it returns, and starts it again after an exception. One that keeps failing ends the
-/// process, which would otherwise look healthy without it.
-void supervise(std::string subject, std::function<task<>()> start, restart_policy policy = {});
-
-/// What `supervise` runs.
-task<> run_supervised(std::string subject, std::function<task<>()> start, restart_policy policy);
-/// Runs `work` on a later turn of the loop.
-task<> start_later(task<> work);
-
 /// Whether it is the exception that unwinds a cancelled task.
 bool is_cancellation(const std::exception_ptr& thrown);
 /// For a wait that takes Asio's error code, and so returns normally when its task is cancelled.
@@ -59,6 +36,8 @@ task<> throw_if_cancelled();
 task<bool> isolate(std::string subject, task<> work);
 /// Logs and counts an exception that has been caught.
 void report_exception(std::string_view subject, const std::exception_ptr& thrown);
+/// Exports that count while it is zero: a series that begins at 1 would show Prometheus no increase.
+void export_exception_counter();
 
 /// `isolate` for work that does not wait.
 template <class Work>
@@ -90,8 +69,6 @@ task<> yield();
 task<> offload(std::function<void()> work);
 /// The same on a second helper thread, for reads that must not wait behind a flush.
 task<> offload_reading(std::function<void()> work);
-/// Calls `handler` on the loop each time the signal arrives.
-void on_signal(int number, std::function<void()> handler);
 
 /// Wakes whoever waits at that moment. A waiter may outlive the event: it is woken when the event is destroyed.
 class event {

@@ -7,10 +7,35 @@
 #include <boost/asio/post.hpp>
 #include <boost/asio/use_awaitable.hpp>
 
+#include "common/io/retry.hpp"
 #include "common/util/log.hpp"
 
 namespace interlink::io {
 namespace asio = boost::asio;
+namespace {
+
+task<> start_later(task<> work) {
+  co_await yield();
+  co_await std::move(work);
+}
+
+task<> run_supervised(std::string subject, std::function<task<>()> start, restart_policy policy) {
+  export_exception_counter();
+  backoff pauses(policy.max_pause);
+  for (int failures = 1;; ++failures) {
+    const auto began = steady_now();
+    const bool has_returned = co_await isolate(subject, start());
+    if (has_returned) co_return;
+    if (steady_now() - began >= policy.healthy_after) {
+      failures = 1;
+      pauses.reset();
+    }
+    if (failures >= policy.max_failures) throw std::runtime_error(cat(subject, " has failed ", failures, " times"));
+    co_await sleep_for(pauses.next());
+  }
+}
+
+}  // namespace
 
 struct task_group::member {
   asio::cancellation_signal signal;

@@ -6,6 +6,13 @@
 
 namespace interlink::io {
 
+/// When `task_group::supervise` starts a task again.
+struct restart_policy {
+  duration max_pause = 10s;
+  duration healthy_after = 1min;  // a run of this length ends a series of failures
+  int max_failures = 10;          // in one series
+};
+
 /// Owns coroutines, so that the object which starts them can end. Declare it as that object's last member: it is then
 /// destroyed first, and its tasks unwind while the other members are still there.
 ///

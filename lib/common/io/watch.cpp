@@ -30,11 +30,6 @@ task<> relay_changes(stream events, std::function<void(std::string_view)> on_cha
 
 }  // namespace
 
-result<> watch_directory(const std::string& directory, std::function<void(std::string_view)> on_change) {
-  static auto* const tasks = new task_group;
-  return watch_directory(*tasks, directory, std::move(on_change));
-}
-
 result<> watch_directory(task_group& tasks, const std::string& directory,
                          std::function<void(std::string_view)> on_change) {
   file events(inotify_init1(IN_CLOEXEC));

@@ -13,6 +13,5 @@ namespace interlink::io {
 /// An empty name means that the kernel lost track, and any file may have changed.
 result<> watch_directory(task_group& tasks, const std::string& directory,
                          std::function<void(std::string_view)> on_change);
-result<> watch_directory(const std::string& directory, std::function<void(std::string_view)> on_change);
 
 }  // namespace interlink::io

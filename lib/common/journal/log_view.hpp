@@ -5,6 +5,7 @@
 /// The log of one run of one container, as `kubectl logs` shows it.
 namespace interlink::journal {
 
+/// One run of one container, in one attempt of the job.
 struct run_id {
   std::uint32_t attempt = 0;
   std::uint32_t container = 0;

@@ -19,6 +19,7 @@ enum class kind : char { state = 'S', log = 'L' };
 inline constexpr std::size_t snapshot_interval = 256 << 10;
 inline constexpr std::size_t max_line = 4 << 20;
 
+/// One line of a journal.
 struct record {
   position at;
   timestamp time = 0;

@@ -97,6 +97,7 @@ inline constexpr std::string_view stage_out_failed = "StageOutFailed";
 /// A snapshot without a version says only in its messages what `stopped_for`, `pulling` and `backs_off` say.
 inline constexpr int snapshot_version = 1;
 
+/// The whole state of a pod, as its runner sees it. A later one replaces it.
 struct snapshot {
   position at;
   std::vector<container_state> containers;  // in the plan's order
@@ -112,7 +113,7 @@ struct snapshot {
   strings notices;             // what the pod asks for and does not get
   shared_text link_error;      // why the runner cannot call the daemon
   std::vector<std::uint32_t> pull_milliseconds;  // for each image that had to be fetched or unpacked
-  std::optional<port_holders> ports;  // once the daemon probes a container, unless the runner is too old to tell
+  std::optional<port_holders> ports;             // once the daemon probes a container; earlier releases stored none
   int version = snapshot_version;
   bool operator==(const snapshot&) const = default;
 

@@ -15,6 +15,7 @@ BOOST_DESCRIBE_ENUM(restart_policy, never, on_failure, always)
 enum class container_role : std::uint8_t { main, init, sidecar };
 BOOST_DESCRIBE_ENUM(container_role, main, init, sidecar)
 
+/// An entry of a container's `volumeMounts`.
 struct mount {
   std::string volume;
   std::string path;
@@ -23,6 +24,7 @@ struct mount {
 };
 BOOST_DESCRIBE_STRUCT(mount, (), (volume, path, sub_path, read_only))
 
+/// A port that a container declares.
 struct port {
   std::uint16_t number = 0;
   bool udp = false;

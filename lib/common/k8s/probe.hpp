@@ -13,6 +13,7 @@ namespace interlink::k8s {
 enum class mechanism : std::uint8_t { exec, http, https, tcp, grpc, sleep };
 BOOST_DESCRIBE_ENUM(mechanism, exec, http, https, tcp, grpc, sleep)
 
+/// An entry of `httpGet.httpHeaders`.
 struct header {
   std::string name;
   std::string value;
@@ -20,6 +21,7 @@ struct header {
 };
 BOOST_DESCRIBE_STRUCT(header, (), (name, value))
 
+/// What a probe or a lifecycle hook does.
 struct handler {
   mechanism kind = mechanism::exec;
   strings command;
@@ -32,6 +34,7 @@ struct handler {
 };
 BOOST_DESCRIBE_STRUCT(handler, (), (kind, command, host, port, path, headers, seconds))
 
+/// A Probe, with Kubernetes' defaults. Its times are in seconds.
 struct probe {
   handler action;
   int initial_delay = 0;
@@ -53,6 +56,7 @@ inline std::string_view name_of(probe_kind kind) {
   return kind == probe_kind::readiness ? "readiness" : "liveness";
 }
 
+/// The probes of one container.
 struct probe_set {
   std::optional<probe> startup;
   std::optional<probe> readiness;

@@ -24,6 +24,7 @@ BOOST_DESCRIBE_ENUM(request_type, journal, exec, attach, forward, usage, volume,
 /// means none. A container that is not named keeps the one that it has.
 using container_logins = string_map;
 
+/// What the daemon opens a stream with. `what` decides which of the other fields count.
 struct request {
   request_type what = request_type::journal;
   std::string name;  // of the container or the volume
@@ -36,6 +37,7 @@ struct request {
 };
 BOOST_DESCRIBE_STRUCT(request, (), (what, name, command, input, terminal, port, after, grace_period))
 
+/// One container's CPU and memory, in the units of the kubelet's Summary API.
 struct container_usage {
   std::string name;
   timestamp started = 0;
@@ -45,6 +47,7 @@ struct container_usage {
 };
 BOOST_DESCRIBE_STRUCT(container_usage, (), (name, started, cpu_nanoseconds, cpu_nanocores, memory_bytes))
 
+/// The runner's last message on a stream.
 struct outcome {
   int code = 0;               // a command's
   std::string error_message;  // why the request was not carried out
@@ -62,6 +65,7 @@ task<> finish(stream_ptr peer, outcome last);
 /// Anything but a well-formed outcome becomes one with an error message. No chunk means that the stream was cut off.
 outcome outcome_in(const std::optional<chunk>& last);
 
+/// A resize of a session's terminal.
 struct terminal_size {
   std::uint16_t columns = 0;
   std::uint16_t rows = 0;

@@ -34,6 +34,7 @@ enum class channel : std::uint8_t {
   outcome,  // the other side's last chunk
 };
 
+/// The multiplexer's unit on the wire. It does not own its payload.
 struct packet {
   packet_type type = packet_type::data;
   channel on = channel::request;

@@ -66,7 +66,7 @@ result<transfer_url> transfer_url::parse(std::string_view text) {
 
 std::string transfer_url::text() const { return cat(scheme, "://", login, server, "/", join(segments, "/"), query); }
 
-std::string transfer_url::shown() const { return cat(scheme, "://", server, "/", join(segments, "/")); }
+std::string transfer_url::redacted() const { return cat(scheme, "://", server, "/", join(segments, "/")); }
 
 std::string transfer_url::base_name() const { return decoded(segments.back()); }
 

@@ -19,7 +19,7 @@ struct transfer_url {
 
   [[nodiscard]] std::string text() const;
   /// Without its login and its query.
-  [[nodiscard]] std::string shown() const;
+  [[nodiscard]] std::string redacted() const;
   /// The last segment, decoded; empty if the URL names a directory.
   [[nodiscard]] std::string base_name() const;
   [[nodiscard]] bool has_parameter(std::string_view name) const;

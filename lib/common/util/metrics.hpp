@@ -23,6 +23,7 @@ struct family {
 
 enum class type : std::uint8_t { counter, gauge, histogram };
 
+/// A Prometheus label, with its value not yet escaped.
 struct label {
   std::string_view name;
   std::string_view value;

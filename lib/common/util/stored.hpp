@@ -145,6 +145,7 @@ result<T> decode(std::string_view text) {
   }
 }
 
+/// Reads the version alone from a document whose other members may be unknown.
 struct versioned {
   int version = 0;
 };

@@ -158,10 +158,10 @@ job_settings read_job(const entry& source, job_settings job) {
   for (const auto& item : source["AllowedAttributes"].items()) {
     check_attribute_name(item, job.allowed_attributes.emplace_back(item.line()));
   }
-  for (const auto& [space, group] : source["AccountingGroups"].members()) {
+  for (const auto& [namespace_name, group] : source["AccountingGroups"].members()) {
     if (!group) continue;
     if (!is_word(group.line(), "-_.")) group.refuse("a group may hold only letters, digits, '-', '_' and '.'");
-    job.accounting_groups[space] = group.line();
+    job.accounting_groups[namespace_name] = group.line();
   }
   if (source["SubmitLines"]) job.submit_lines = job.input_files = job.oauth_services = {};
   for (const auto& item : source["SubmitLines"].items()) read_submit_command(item, job);

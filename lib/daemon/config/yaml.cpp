@@ -178,8 +178,8 @@ json::value typed_scalar(const std::string& text) {
   if (const auto whole = yaml_integer(text)) return *whole;
   double real = 0;
   const std::string_view digits = text;
-  const auto [end, error_message] = std::from_chars(digits.begin(), digits.end(), real);
-  if (error_message == std::errc{} && end == digits.end() && std::isfinite(real)) return real;
+  const auto [end, failure] = std::from_chars(digits.begin(), digits.end(), real);
+  if (failure == std::errc{} && end == digits.end() && std::isfinite(real)) return real;
   return json::string(text);
 }
 

@@ -36,6 +36,7 @@ access from_the_pod() {
           .token = checked_token(content_of(token_file), token_file)};
 }
 
+/// Reads the cluster and the user of a kubeconfig's current context.
 class kubeconfig_reader {
  public:
   explicit kubeconfig_reader(const std::string& path)

@@ -13,8 +13,8 @@ std::string path_of(std::string_view namespace_name, std::string_view resource, 
 /// Calls the API server on a few connections of its own, so that one kind of work cannot starve another.
 ///
 /// `fault::not_found` means that the server has no such object, `conflict` another writer's change or an
-/// expired version, `forbidden` a lack of rights and `malformed` an invalid object. `unavailable` means that it could
-/// not tell.
+/// expired version, `forbidden` a missing RBAC rule and `malformed` an invalid object. `unavailable` means that it
+/// could not tell.
 class client {
  public:
   client(endpoint& server, int connections) : transport_(server.make_transport()), connections_(connections) {}

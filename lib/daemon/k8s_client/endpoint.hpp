@@ -5,12 +5,14 @@
 
 namespace interlink::k8s_client {
 
+/// One HTTP request to the API server, without the credentials.
 struct api_request {
   std::string method;
   std::string path;  // with its query
   std::string body;  // JSON, or empty
 };
 
+/// The API server's response, whatever its status.
 struct api_response {
   unsigned status = 0;
   std::string body;

@@ -44,13 +44,13 @@ class stager {
     for (const auto& url : read_urls(key, volume, list)) {
       transfer input{volume, url.base_name(), url.segments.back(), with_credential(url)};
       if (!names.insert(input.name).second) refuse_annotation(key, cat("two files are named ", quote(input.name)));
-      if (url.has_parameter("pack")) refuse_annotation(key, cat(url.shown(), ": archives are not unpacked"));
+      if (url.has_parameter("pack")) refuse_annotation(key, cat(url.redacted(), ": archives are not unpacked"));
 
       // Every input first lands in the job's directory.
       const bool name_is_free = !config::is_reserved_file_name(input.file) && input.file.size() <= max_file_name &&
                                 arrivals_.insert(input.file).second;
       if (!name_is_free && !can_arrive_under_another_name(url)) {
-        refuse_annotation(key, cat(url.shown(), ": the job has another file named ", quote(input.name),
+        refuse_annotation(key, cat(url.redacted(), ": the job has another file named ", quote(input.name),
                                    ", and HTCondor cannot fetch this kind of URL under another name"));
       }
       if (!name_is_free) input.file = cat("interlink-in-", plan_->inputs.size());
@@ -65,7 +65,7 @@ class stager {
     const auto volume = key.substr(stage_out_prefix.size());
     const auto equals_sign = cat("$$([MY.", equals_sign_attribute, "])");
     for (const auto& url : read_urls(key, volume, list)) {
-      if (!destinations_.insert(url.text()).second) refuse_annotation(key, url.shown() + " is named twice");
+      if (!destinations_.insert(url.text()).second) refuse_annotation(key, url.redacted() + " is named twice");
       const auto file = cat(outbox, "/", outbox, "-", plan_->outputs.size());
       const auto& output = plan_->outputs.emplace_back(volume, url.base_name(), file, with_credential(url));
       remaps_.push_back(cat(file, "=", replace_all(output.url, "=", equals_sign)));
@@ -134,15 +134,15 @@ class stager {
   void check_url(const std::string& key, const transfer_url& url) const {
     const auto holds_it = [&url](const transfer_url& prefix) { return url.lies_below(prefix); };
     if (std::ranges::none_of(config_->policy.transfer_urls, holds_it)) {
-      const auto why = url.shown() + " is not below a URL that pods may use";
+      const auto why = url.redacted() + " is not below a URL that pods may use";
       strings present;
       for (const auto& prefix : config_->policy.transfer_urls) present.push_back(prefix.text());
-      refuse_annotation(key, forbidden_unless_listed(why, "TransferURLs", std::move(present), url.shown()),
+      refuse_annotation(key, forbidden_unless_listed(why, "TransferURLs", std::move(present), url.redacted()),
                         fault::forbidden);
     }
     const auto name = url.base_name();
-    if (name.empty()) refuse_annotation(key, url.shown() + " names a directory, and only files are staged");
-    if (name.size() > max_file_name) refuse_annotation(key, url.shown() + " has too long a name for a file");
+    if (name.empty()) refuse_annotation(key, url.redacted() + " names a directory, and only files are staged");
+    if (name.size() > max_file_name) refuse_annotation(key, url.redacted() + " has too long a name for a file");
   }
 
   /// HTCondor gives a plugin the token of the service that precedes the scheme.

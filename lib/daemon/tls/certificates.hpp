@@ -23,6 +23,7 @@ struct subject {
 /// A new key with a certificate for `host`, a name or an IP address, that lasts for decades and can sign no other.
 result<identity> make_self_signed(const std::string& host);
 
+/// A certificate signing request and its private key, both as PEM text.
 struct signing_request {
   std::string request;
   std::string key;

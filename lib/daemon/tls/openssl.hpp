@@ -13,6 +13,7 @@
 /// Owners of OpenSSL's objects, for this module's own files.
 namespace interlink::tls {
 
+/// A unique_ptr's deleter that calls one of OpenSSL's free functions.
 template <auto Free>
 struct freed_by {
   void operator()(auto* object) const { Free(object); }

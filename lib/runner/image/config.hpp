@@ -20,6 +20,7 @@ struct config {
 /// From the JSON of a whole configuration, or of its member `config`.
 result<config> read_config(std::string_view text);
 
+/// What the runner needs from the descriptors of a SIF file.
 struct sif_contents {
   std::optional<config> settings;                // if it was made from an OCI image
   std::optional<std::uint64_t> squashfs_offset;  // if its root is a plain SquashFS

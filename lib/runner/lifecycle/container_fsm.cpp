@@ -74,17 +74,17 @@ void container_fsm::pulled(const result<>& pull, instant now) {
   pull_delay_ = duration(pull_backoff_.next(0));
   retry_at_ = std::min(now + pull_delay_, *pull_deadline_);
   waiting_ = {policy_is_never ? "ErrImageNeverPull" : "ErrImagePull", pull_error_};
-  show_back_off_at_.reset();
-  if (!policy_is_never) show_back_off_at_ = std::min(now + pull_error_period, retry_at_);
+  publish_back_off_at_.reset();
+  if (!policy_is_never) publish_back_off_at_ = std::min(now + pull_error_period, retry_at_);
 }
 
-instant container_fsm::next_wake() const { return show_back_off_at_.value_or(retry_at_); }
+instant container_fsm::next_wake() const { return publish_back_off_at_.value_or(retry_at_); }
 
 void container_fsm::advance(instant now, bool has_new_login) {
   if (step_ != run_step::back_off) return;
   const bool retries = has_new_login || now >= retry_at_;
-  if (show_back_off_at_ && (retries || now >= *show_back_off_at_)) {
-    show_back_off_at_.reset();
+  if (publish_back_off_at_ && (retries || now >= *publish_back_off_at_)) {
+    publish_back_off_at_.reset();
     waiting_ = {"ImagePullBackOff", cat("back-off ", pull_delay_ / 1s, "s: ", pull_error_)};
   }
   if (retries) step_ = run_step::pull;

@@ -28,6 +28,7 @@ enum class blame : std::uint8_t {
   protection,  // this one cannot have a protection here that it asks for
 };
 
+/// How a run has ended, and whose fault that is.
 struct run_outcome {
   journal::termination termination;
   blame blamed = blame::container;
@@ -108,7 +109,7 @@ class container_fsm {
   std::string pull_error_;
   duration pull_delay_{};
   instant retry_at_;
-  std::optional<instant> show_back_off_at_;  // when ErrImagePull turns into ImagePullBackOff
+  std::optional<instant> publish_back_off_at_;  // when ErrImagePull turns into ImagePullBackOff
   waiting_state waiting_;
 
   std::vector<launch_mode> modes_;

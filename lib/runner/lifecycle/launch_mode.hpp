@@ -15,6 +15,7 @@ enum class layer : std::uint8_t {
   none,
 };
 
+/// One way to start a container.
 struct launch_mode {
   layer writable = layer::own;
   bool pid_namespace = true;

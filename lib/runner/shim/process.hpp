@@ -6,6 +6,7 @@
 /// The shim's children.
 namespace interlink::shim {
 
+/// The descriptors that a child gets as its stdin, stdout and stderr.
 struct standard_streams {
   int input = -1;  // /dev/null
   int output = 1;

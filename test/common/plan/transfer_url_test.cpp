@@ -33,7 +33,7 @@ TEST_CASE("a URL is compared with a prefix in its normal form, segment by segmen
 TEST_CASE("a signature stays as it is, and is not shown") {
   const auto url = transfer_url::parse("https://me:pw@h/a b?sig=x%2By&until=1").value();
   CHECK(url.text() == "https://me:pw@h/a%20b?sig=x%2By&until=1");
-  CHECK(url.shown() == "https://h/a%20b");
+  CHECK(url.redacted() == "https://h/a%20b");
   CHECK(url.base_name() == "a b");
   CHECK(config::without_signatures(cat("404 ( URL = ", url.text(), " ), file:///b")) ==
         "404 ( URL = https://h/a%20b ), file:///b");
@@ -49,7 +49,7 @@ TEST_CASE("no text gives a URL that could end a list, a string or a line, or tha
         if (!url) return;
         const auto text = url->text();
         RC_ASSERT(is_word(text, "-._~:/?@!&+=%[]"));
-        RC_ASSERT(!url->shown().contains("/../"));
+        RC_ASSERT(!url->redacted().contains("/../"));
         RC_ASSERT(!url->query.contains('/'));
         RC_ASSERT(transfer_url::parse(text).value().text() == text);
       },

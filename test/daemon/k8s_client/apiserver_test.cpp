@@ -13,9 +13,9 @@ std::string watch_event(std::string_view type, std::size_t version) {
   return cat(R"({"type":")", type, R"(","object":{"metadata":{"resourceVersion":")", version, "\"}}}\n");
 }
 
-k8s_client::watcher noting_in(strings& told) {
-  return {.on_object = [&told](const field& /*object*/, bool /*is_listed*/) { told.emplace_back("MODIFIED"); },
-          .on_deletion = [&told](const field& /*object*/) { told.emplace_back("DELETED"); }};
+k8s_client::watcher noting_in(strings& seen) {
+  return {.on_object = [&seen](const field& /*object*/, bool /*is_listed*/) { seen.emplace_back("MODIFIED"); },
+          .on_deletion = [&seen](const field& /*object*/) { seen.emplace_back("DELETED"); }};
 }
 
 result<k8s_client::access> access_with(std::string_view user,
@@ -40,26 +40,26 @@ TEST_CASE("a watch tells each event once, and resumes after the last whole one")
         for (std::size_t version = 0; const auto& type : types) wire += watch_event(type, ++version);
         wire += watch_event("DELETED", 999).substr(0, *rc::gen::inRange<std::size_t>(0, 60));
 
-        strings told;
-        const auto listener = noting_in(told);
+        strings seen;
+        const auto listener = noting_in(seen);
         k8s_client::watch_reader reader(listener, "0");
         for (const auto& chunk : in_chunks(wire)) RC_ASSERT(reader.feed(chunk).has_value());
         auto expected = types;
         std::erase(expected, "BOOKMARK");
-        RC_ASSERT(told == expected);
+        RC_ASSERT(seen == expected);
         RC_ASSERT(reader.version() == cat(types.size()));
       },
       50);
 }
 
 TEST_CASE("a watch that has expired, or cannot be read, takes a new list") {
-  strings told;
-  const auto listener = noting_in(told);
+  strings seen;
+  const auto listener = noting_in(seen);
   for (const auto* line : {R"({"type":"ERROR","object":{"code":410,"message":"too old"}})", "<html>", "[]"}) {
     INFO(line);
     CHECK(k8s_client::watch_reader(listener, "1").feed(cat(line, "\n")).error().kind != fault::unavailable);
   }
-  CHECK(told.empty());
+  CHECK(seen.empty());
 }
 
 TEST_CASE("a kubeconfig's files lie beside it, and its data may be wrapped") {

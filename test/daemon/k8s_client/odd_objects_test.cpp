@@ -8,14 +8,14 @@ using namespace interlink;
 namespace {
 
 /// Notes what it is told, and cannot take the object named "odd".
-k8s_client::watcher choosy_listener(strings& told) {
-  const auto take = [&told](const field& object) {
+k8s_client::watcher choosy_listener(strings& seen) {
+  const auto take = [&seen](const field& object) {
     if (object["metadata"]["name"].text() == "odd") object.refuse("is odd");
-    told.push_back(object["metadata"]["name"].text());
+    seen.push_back(object["metadata"]["name"].text());
   };
   return {.resource = "things",
-          .on_list_begin = [&told] { told.emplace_back("begin"); },
-          .on_list_end = [&told](bool has_skipped) { told.emplace_back(has_skipped ? "incomplete" : "end"); },
+          .on_list_begin = [&seen] { seen.emplace_back("begin"); },
+          .on_list_end = [&seen](bool has_skipped) { seen.emplace_back(has_skipped ? "incomplete" : "end"); },
           .on_object = [take](const field& object, bool /*is_listed*/) { take(object); },
           .on_deletion = take};
 }
@@ -52,35 +52,35 @@ TEST_CASE("a label or a value may be called managedFields") {
 TEST_CASE("a watch skips and counts an object that cannot be taken, and goes on") {
   const auto* const series = R"(interlink_kubernetes_unreadable_objects_total{resource="things"})";
   const auto before = metric_value(series);
-  strings told;
-  const auto listener = choosy_listener(told);
+  strings seen;
+  const auto listener = choosy_listener(seen);
   k8s_client::watch_reader reader(listener, "0");
   for (int version = 0; const auto* name : {"a", "odd", "b", "odd"}) {
     REQUIRE(reader.feed(cat(R"({"type":"ADDED","object":{"metadata":{"name":")", name, R"(","resourceVersion":")",
                             ++version, "\"}}}\n")));
   }
-  CHECK((told == strings{"a", "b"} && reader.version() == "4"));
+  CHECK((seen == strings{"a", "b"} && reader.version() == "4"));
   CHECK(metric_value(series) == before + 2);
 }
 
 TEST_CASE("a list that has skipped an object says so") {
-  strings told;
-  const auto listener = choosy_listener(told);
+  strings seen;
+  const auto listener = choosy_listener(seen);
   k8s_client::list_reader reader(listener);
   CHECK(reader.take(page_of({"odd", "a"}, "more")) == "");
   CHECK(reader.take(page_of({"b"})) == "9");
   CHECK(reader.take(page_of({"a"})) == "9");
-  CHECK(told == strings{"begin", "a", "b", "incomplete", "begin", "a", "end"});
+  CHECK(seen == strings{"begin", "a", "b", "incomplete", "begin", "a", "end"});
 }
 
 TEST_CASE("a list goes on with a smaller page after one that was too large, and begins again when it has expired") {
-  strings told;
-  const auto listener = choosy_listener(told);
+  strings seen;
+  const auto listener = choosy_listener(seen);
   k8s_client::list_reader reader(listener);
   REQUIRE(reader.take(page_of({"a"}, "more")));
   CHECK_FALSE(reader.take(fail("cut off", fault::unavailable)));
   CHECK(reader.query() == "limit=100&continue=more");
   CHECK_FALSE(reader.take(fail("expired", fault::conflict)));
   CHECK(reader.query() == "limit=50&continue=");
-  CHECK(told == strings{"begin", "a"});
+  CHECK(seen == strings{"begin", "a"});
 }

@@ -18,7 +18,7 @@ result<plan::planned_pod> plan_from(std::string_view container, std::string_view
   return plan::plan_pod(parse_json(body).value(), config, 0);
 }
 
-void check_refusal(const result<plan::planned_pod>& planned, std::string_view naming, fault kind = fault::malformed) {
+void check_refused(const result<plan::planned_pod>& planned, std::string_view naming, fault kind = fault::malformed) {
   INFO(naming);
   REQUIRE_FALSE(planned);
   INFO(planned.error().message);
@@ -69,32 +69,32 @@ TEST_CASE("what cannot be run is refused by its field") {
   const auto volume = [&](std::string_view source) {
     return plan_from(mount, cat(R"("volumes":[{"name":"v",)", source, "}]"));
   };
-  check_refusal(plan_from(mount), "no volume \"v\"");
+  check_refused(plan_from(mount), "no volume \"v\"");
   CHECK(plan_from("", R"("volumes":[{"name":"unused","csi":{}}])"));
-  check_refusal(plan_from(R"("securityContext":{"runAsUser":0})", R"("securityContext":{"runAsNonRoot":true})"),
+  check_refused(plan_from(R"("securityContext":{"runAsUser":0})", R"("securityContext":{"runAsNonRoot":true})"),
                 "runAsNonRoot");
-  check_refusal(plan_from("", R"("hostAliases":[{"ip":"::1","hostnames":["a\nb"]}])"), "hostnames[0]");
-  check_refusal(plan_from("", "", R"("htcondor-job.vk.io/process-one":"other")"), "no container");
-  check_refusal(volume(R"("csi":{})"), "volumes[0].csi");
-  check_refusal(volume(R"("persistentVolumeClaim":{"claimName":"pvc"})"), "Policy.Claims", fault::forbidden);
-  check_refusal(volume(R"("secret":{"secretName":"s"})"), "secretName");
-  check_refusal(volume(R"("projected":{"sources":[{"secret":{"name":"s"}}]})"), "sources[0].secret.name");
-  check_refusal(volume(R"("configMap":{"name":"c","items":[{"key":"other","path":"p"}]})"), "items[0].key");
-  check_refusal(volume(R"("configMap":{"name":"c","items":[{"key":"k","path":"a/../../p"}]})"), "items[0].path");
-  check_refusal(volume(R"("configMap":{"name":"c","items":[{"key":"k","path":"p"},{"key":"k","path":"p/q"}]})"),
+  check_refused(plan_from("", R"("hostAliases":[{"ip":"::1","hostnames":["a\nb"]}])"), "hostnames[0]");
+  check_refused(plan_from("", "", R"("htcondor-job.vk.io/process-one":"other")"), "no container");
+  check_refused(volume(R"("csi":{})"), "volumes[0].csi");
+  check_refused(volume(R"("persistentVolumeClaim":{"claimName":"pvc"})"), "Policy.Claims", fault::forbidden);
+  check_refused(volume(R"("secret":{"secretName":"s"})"), "secretName");
+  check_refused(volume(R"("projected":{"sources":[{"secret":{"name":"s"}}]})"), "sources[0].secret.name");
+  check_refused(volume(R"("configMap":{"name":"c","items":[{"key":"other","path":"p"}]})"), "items[0].key");
+  check_refused(volume(R"("configMap":{"name":"c","items":[{"key":"k","path":"a/../../p"}]})"), "items[0].path");
+  check_refused(volume(R"("configMap":{"name":"c","items":[{"key":"k","path":"p"},{"key":"k","path":"p/q"}]})"),
                 "both a file and a directory");
-  check_refusal(volume(R"("hostPath":{"path":"relative"})"), "hostPath.path");
-  check_refusal(plan_from(R"("volumeMounts":[{"name":"v","mountPath":"/v","subPath":"../x"}])"), "subPath");
-  check_refusal(plan_from(R"j("volumeMounts":[{"name":"v","mountPath":"/v","subPathExpr":"$(NO)"}])j"), "subPathExpr");
-  check_refusal(plan_from(R"("name":"a b")"), "containers[0].name");
-  check_refusal(plan_from(R"("image":"--bind=/")"), "image");
-  check_refusal(plan_from(R"("args":["a\u0000b"])"), "args[0]");
-  check_refusal(plan_from(R"("resources":{"requests":{"cpu":"1e18"}})"), "cpu");
-  check_refusal(plan_from(R"("livenessProbe":{"httpGet":{"port":80,"path":"/\r\nX: y"}})"), "httpGet.path");
-  check_refusal(plan_from(R"("lifecycle":{"preStop":{"tcpSocket":{"port":80}}})"), "preStop");
-  check_refusal(plan_from("", R"("initContainers":[{"name":"main","image":"i"}])"), "twice");
-  check_refusal(plan_from("", "", R"("htcondor-job.vk.io/flavor":"huge")"), "no flavor");
-  check_refusal(plan_from("", "", R"("htcondor-job.vk.io/network":"mine")"), "network");
+  check_refused(volume(R"("hostPath":{"path":"relative"})"), "hostPath.path");
+  check_refused(plan_from(R"("volumeMounts":[{"name":"v","mountPath":"/v","subPath":"../x"}])"), "subPath");
+  check_refused(plan_from(R"j("volumeMounts":[{"name":"v","mountPath":"/v","subPathExpr":"$(NO)"}])j"), "subPathExpr");
+  check_refused(plan_from(R"("name":"a b")"), "containers[0].name");
+  check_refused(plan_from(R"("image":"--bind=/")"), "image");
+  check_refused(plan_from(R"("args":["a\u0000b"])"), "args[0]");
+  check_refused(plan_from(R"("resources":{"requests":{"cpu":"1e18"}})"), "cpu");
+  check_refused(plan_from(R"("livenessProbe":{"httpGet":{"port":80,"path":"/\r\nX: y"}})"), "httpGet.path");
+  check_refused(plan_from(R"("lifecycle":{"preStop":{"tcpSocket":{"port":80}}})"), "preStop");
+  check_refused(plan_from("", R"("initContainers":[{"name":"main","image":"i"}])"), "twice");
+  check_refused(plan_from("", "", R"("htcondor-job.vk.io/flavor":"huge")"), "no flavor");
+  check_refused(plan_from("", "", R"("htcondor-job.vk.io/network":"mine")"), "network");
 }
 
 TEST_CASE("the default policy switches off whatever reaches outside the container") {
@@ -104,20 +104,20 @@ TEST_CASE("the default policy switches off whatever reaches outside the containe
                      cat(R"("volumes":[{"name":"v","hostPath":{"path":")", path, "\"}}]"), "", config);
   };
   CHECK(host_path("/cvmfs/a"));
-  check_refusal(host_path("/cvmfs-other"), "Policy.HostPaths", fault::forbidden);
-  check_refusal(host_path("/cvmfs/../etc"), "hostPath.path");
+  check_refused(host_path("/cvmfs-other"), "Policy.HostPaths", fault::forbidden);
+  check_refused(host_path("/cvmfs/../etc"), "hostPath.path");
   for (const auto* image : {"/", "/cvmfs/../home", "docker-archive:/home/a.tar", "oci:relative"}) {
-    check_refusal(plan_from(cat(R"("image":")", image, "\""), "", "", config), "Policy.HostPaths", fault::forbidden);
+    check_refused(plan_from(cat(R"("image":")", image, "\""), "", "", config), "Policy.HostPaths", fault::forbidden);
   }
-  check_refusal(plan_from(R"("image":"host","command":["sh"])", "", "", config), "Policy.HostMode", fault::forbidden);
+  check_refused(plan_from(R"("image":"host","command":["sh"])", "", "", config), "Policy.HostMode", fault::forbidden);
   for (const auto* key : {"slurm-job.vk.io/pre-exec", "htcondor-job.vk.io/pre-exec",
                           "slurm-job.vk.io/singularity-mounts", "interlink.eu/wstunnel-client-commands",
                           "slurm-job.vk.io/singularity-options", "htcondor-job.vk.io/singularity-options"}) {
-    check_refusal(plan_from("", "", cat("\"", key, R"(":"x")"), config), key, fault::forbidden);
+    check_refused(plan_from("", "", cat("\"", key, R"(":"x")"), config), key, fault::forbidden);
   }
   auto scripted = parse_json(source_file("test/e2e/captured/create-hello.json")).value();
   scripted.as_object()["jobScript"] = "true";
-  check_refusal(plan::plan_pod(scripted, config, 0), "jobScript", fault::forbidden);
+  check_refused(plan::plan_pod(scripted, config, 0), "jobScript", fault::forbidden);
 }
 
 TEST_CASE("the line that a refusal names is the one that allows the pod") {
@@ -131,7 +131,7 @@ TEST_CASE("the line that a refusal names is the one that allows the pod") {
       {mount, R"("volumes":[{"name":"v","nfs":{"server":"store","path":"/data"}}])", ""}};
   for (const auto& [container, spec, annotations] : pods) {
     const auto refused = plan_from(container, spec, annotations);
-    check_refusal(refused, "`Policy: {", fault::forbidden);
+    check_refused(refused, "`Policy: {", fault::forbidden);
     const auto line = replace_all(split(refused.error().message, "`").at(1), "DIRECTORY", "/mnt");
     CAPTURE(line);
     CHECK(plan_from(container, spec, annotations, config::parse(line, "c.yaml").value().values));
@@ -144,21 +144,21 @@ TEST_CASE("a pod does not run without a protection or a device that it asks for"
     return cat(R"("securityContext":{")", key, "\":", value, "}");
   };
   for (const auto* key : {"seccompProfile", "appArmorProfile"}) {
-    check_refusal(plan_from(context(key, localhost)), cat("containers[0].securityContext.", key));
-    check_refusal(plan_from("", context(key, localhost)), cat("spec.securityContext.", key));
+    check_refused(plan_from(context(key, localhost)), cat("containers[0].securityContext.", key));
+    check_refused(plan_from("", context(key, localhost)), cat("spec.securityContext.", key));
     CHECK(plan_from(context(key, R"({"type":"Unconfined"})"), context(key, localhost)));
   }
-  check_refusal(plan_from(context("appArmorProfile", R"({"type":"RuntimeDefault"})")), "AppArmor");
-  check_refusal(plan_from("", "", R"("container.apparmor.security.beta.kubernetes.io/main":"localhost/a")"),
+  check_refused(plan_from(context("appArmorProfile", R"({"type":"RuntimeDefault"})")), "AppArmor");
+  check_refused(plan_from("", "", R"("container.apparmor.security.beta.kubernetes.io/main":"localhost/a")"),
                 "AppArmor");
-  check_refusal(plan_from(R"("volumeMounts":[{"name":"v","mountPath":"/v","recursiveReadOnly":"Enabled"}])"),
+  check_refused(plan_from(R"("volumeMounts":[{"name":"v","mountPath":"/v","recursiveReadOnly":"Enabled"}])"),
                 "recursiveReadOnly");
-  check_refusal(plan_from("", R"("resourceClaims":[{"name":"gpu","resourceClaimName":"c"}])"), "spec.resourceClaims");
+  check_refused(plan_from("", R"("resourceClaims":[{"name":"gpu","resourceClaimName":"c"}])"), "spec.resourceClaims");
   CHECK(plan_from("", R"("runtimeClassName":"nvidia")"));
 
   const config::settings open{.policy = {.host_mode = true}};
   const std::string on_the_host = R"("image":"host","command":["sh"],)";
-  check_refusal(plan_from(on_the_host + context("readOnlyRootFilesystem", "true"), "", "", open), "host mode");
+  check_refused(plan_from(on_the_host + context("readOnlyRootFilesystem", "true"), "", "", open), "host mode");
   CHECK(plan_from(on_the_host + context("runAsNonRoot", "true"), "", "", open));
 }
 
@@ -188,7 +188,7 @@ TEST_CASE("a container's own restart policy goes into the plan, and makes a side
 TEST_CASE("a pod's attribute is one line of a submit file with no live macro, or is refused") {
   config::settings config;
   config.job.allowed_attributes = {"Project"};
-  check_refusal(plan_from("", "", R"("htcondor-job.vk.io/attr.Owner":"x")", config), "Owner", fault::forbidden);
+  check_refused(plan_from("", "", R"("htcondor-job.vk.io/attr.Owner":"x")", config), "Owner", fault::forbidden);
   for_all([&] {
     const auto value = *rc::gen::container<std::string>(*rc::gen::inRange<std::size_t>(0, 8),
                                                         rc::gen::elementOf(std::string("$()\"\\\n a1")));
@@ -298,8 +298,8 @@ TEST_CASE("an nfs volume is a directory of the closest export") {
   };
   CHECK(directory("/data/run7/") == strings{"mnt", "data", "run7"});
   CHECK(directory("/database") == strings{"mnt", "all", "database"});
-  check_refusal(planned("other", "/data"), "Policy.NFS", fault::forbidden);
-  check_refusal(planned("store", "/data/../etc"), "nfs.path");
+  check_refused(planned("other", "/data"), "Policy.NFS", fault::forbidden);
+  check_refused(planned("store", "/data/../etc"), "nfs.path");
 }
 
 TEST_CASE("a plan carries only the logins of its own registries") {

@@ -40,7 +40,7 @@ std::string gauge(const metrics::family& kind, std::size_t value) {
 /// /pods, a few at a time, since all of a large table would hold up the loop.
 class pod_listing {
  public:
-  pod_listing(backend& parts, strings uids) : parts_(&parts), uids_(std::move(uids)) {}
+  pod_listing(backend& daemon, strings uids) : parts_(&daemon), uids_(std::move(uids)) {}
 
   task<std::optional<std::string>> next() {
     constexpr int pods_in_a_chunk = 64;
@@ -78,54 +78,54 @@ class pod_listing {
 
 }  // namespace
 
-task<http::reply> handle_health(backend* /*parts*/, http::request* /*request*/) {
+task<http::reply> handle_health(backend* /*daemon*/, http::request* /*request*/) {
   co_return json_reply({{"status", "ok"}});
 }
 
-task<http::reply> handle_readiness(backend* parts, http::request* request) {
-  if (const auto ready = parts->node.ready(); !ready) co_return http::error_reply(503, ready.error().message);
-  const auto error_message = parts->node_error();
+task<http::reply> handle_readiness(backend* daemon, http::request* request) {
+  if (const auto ready = daemon->node.ready(); !ready) co_return http::error_reply(503, ready.error().message);
+  const auto error_message = daemon->node_error();
   if (!error_message.empty()) co_return http::error_reply(503, error_message);
-  co_return co_await handle_health(parts, request);
+  co_return co_await handle_health(daemon, request);
 }
 
-std::string render_metrics(backend& parts) {
-  const auto counts = parts.pods.count_pods();
+std::string render_metrics(backend& daemon) {
+  const auto counts = daemon.pods.count_pods();
   metrics::family_writer by_state(pod_count, metrics::type::gauge);
   for (const auto& [state, count] : counts.by_state) by_state.add(metrics::format_labels({{"state", state}}), count);
   auto text = by_state.text();
   text += gauge(pods_in_doubt, counts.in_doubt);
   text += gauge(pods_unasked, counts.unasked);
-  text += gauge(schedd_up, parts.pods.schedd().reachable ? 1 : 0);
-  text += gauge(disk_full, parts.pods.disk_error().empty() ? 0 : 1);
-  if (parts.config.names_access_points()) text += access_point_gauges(parts.pods.access_point_reports());
+  text += gauge(schedd_up, daemon.pods.schedd().reachable ? 1 : 0);
+  text += gauge(disk_full, daemon.pods.disk_error().empty() ? 0 : 1);
+  if (daemon.config.names_access_points()) text += access_point_gauges(daemon.pods.access_point_reports());
   return text + metrics::render();
 }
 
-task<http::reply> handle_metrics(backend* parts, http::request* /*request*/) {
-  co_return http::reply{.content_type = "text/plain; version=0.0.4", .body = render_metrics(*parts)};
+task<http::reply> handle_metrics(backend* daemon, http::request* /*request*/) {
+  co_return http::reply{.content_type = "text/plain; version=0.0.4", .body = render_metrics(*daemon)};
 }
 
-task<http::reply> handle_pods(backend* parts, http::request* request) {
+task<http::reply> handle_pods(backend* daemon, http::request* request) {
   constexpr std::string_view filter = "uid=";
   const bool names_one_pod = request->query.starts_with(filter);
-  auto uids = names_one_pod ? strings{request->query.substr(filter.size())} : parts->pods.uids();
-  if (names_one_pod) parts->pods.record_interest(uids.front());
+  auto uids = names_one_pod ? strings{request->query.substr(filter.size())} : daemon->pods.uids();
+  if (names_one_pod) daemon->pods.record_interest(uids.front());
   if (!request->is_from_owner)
-    std::erase_if(uids, [parts](const std::string& uid) { return parts->pods.is_a_nodes_pod(uid); });
-  const auto listing = std::make_shared<pod_listing>(*parts, std::move(uids));
+    std::erase_if(uids, [daemon](const std::string& uid) { return daemon->pods.is_a_nodes_pod(uid); });
+  const auto listing = std::make_shared<pod_listing>(*daemon, std::move(uids));
   http::reply answer{.body = R"({"pods":[)"};
   answer.more = [listing] { return listing->next(); };
   co_return answer;
 }
 
-task<http::reply> handle_node(backend* parts, http::request* /*request*/) {
-  auto text = co_await parts->node.node_json();
+task<http::reply> handle_node(backend* daemon, http::request* /*request*/) {
+  auto text = co_await daemon->node.node_json();
   co_return http::reply{.body = std::move(text)};
 }
 
-task<http::reply> handle_inventory(backend* parts, http::request* /*request*/) {
-  auto text = co_await parts->node.inventory_json();
+task<http::reply> handle_inventory(backend* daemon, http::request* /*request*/) {
+  auto text = co_await daemon->node.inventory_json();
   co_return http::reply{.body = std::move(text)};
 }
 

@@ -6,13 +6,13 @@
 namespace interlink::api {
 
 /// In Prometheus' text format.
-std::string render_metrics(backend& parts);
+std::string render_metrics(backend& daemon);
 
-task<http::reply> handle_health(backend* parts, http::request* request);
-task<http::reply> handle_readiness(backend* parts, http::request* request);
-task<http::reply> handle_metrics(backend* parts, http::request* request);
-task<http::reply> handle_pods(backend* parts, http::request* request);
-task<http::reply> handle_node(backend* parts, http::request* request);
-task<http::reply> handle_inventory(backend* parts, http::request* request);
+task<http::reply> handle_health(backend* daemon, http::request* request);
+task<http::reply> handle_readiness(backend* daemon, http::request* request);
+task<http::reply> handle_metrics(backend* daemon, http::request* request);
+task<http::reply> handle_pods(backend* daemon, http::request* request);
+task<http::reply> handle_node(backend* daemon, http::request* request);
+task<http::reply> handle_inventory(backend* daemon, http::request* request);
 
 }  // namespace interlink::api

@@ -25,19 +25,19 @@ error node_pod_error(const std::string& uid) {
 }
 
 /// Does all that needs the request's JSON, so that none of it is held while the create waits.
-result<task<result<std::string>>> begin_create(backend& parts, std::string_view body, std::string& uid) {
+result<task<result<std::string>>> begin_create(backend& daemon, std::string_view body, std::string& uid) {
   json::monotonic_resource arena(2 * body.size());
   const auto document = parse_json(body, &arena);
   if (!document) return std::unexpected(document.error());
   uid = try_parse([&] { return k8s::read_uid(field(*document, "")["pod"]); }).value_or("");
-  if (parts.pods.is_a_nodes_pod(uid)) return std::unexpected(node_pod_error(uid));
+  if (daemon.pods.is_a_nodes_pod(uid)) return std::unexpected(node_pod_error(uid));
   // The Policy may have changed since the pod was accepted.
-  if (parts.pods.knows(uid)) return parts.pods.await_job(uid);
+  if (daemon.pods.knows(uid)) return daemon.pods.await_job(uid);
   const auto now = wall_now();
-  return plan::plan_pod(*document, parts.config, now).transform([&](plan::planned_pod planned) {
+  return plan::plan_pod(*document, daemon.config, now).transform([&](plan::planned_pod planned) {
     auto spec = jobs::make_spec(planned, now);
     spec.virtual_node = virtual_node_of(field(*document, "")["pod"]);
-    return parts.pods.create(std::move(spec), std::move(planned.plan));
+    return daemon.pods.create(std::move(spec), std::move(planned.plan));
   });
 }
 
@@ -77,14 +77,14 @@ std::optional<pods::pod_status> status_of_any_pod(pods::service& pods, const fie
 }
 
 /// For pods that the table alone cannot answer for.
-result<std::string> statuses_from_pods(backend& parts, std::string_view body) {
+result<std::string> statuses_from_pods(backend& daemon, std::string_view body) {
   return parse_json(body).and_then([&](const json::value& document) {
     return try_parse([&] {
       json::array items;
       for (std::size_t index = 0; const auto& pod : document.get_array()) {
-        auto status = status_of_any_pod(parts.pods, field(pod, cat("[", index++, "]")));
+        auto status = status_of_any_pod(daemon.pods, field(pod, cat("[", index++, "]")));
         if (status)
-          items.push_back(interlink_status(std::move(*status), parts.config.probes.report_waiting_until_ready));
+          items.push_back(interlink_status(std::move(*status), daemon.config.probes.report_waiting_until_ready));
       }
       return to_text(items);
     });
@@ -92,14 +92,14 @@ result<std::string> statuses_from_pods(backend& parts, std::string_view body) {
 }
 
 /// Each item is kept as Boost.JSON wrote it, so an answer costs a copy. Nothing if a pod has none.
-std::optional<std::string> statuses_from_table(backend& parts, const strings& uids) {
-  const auto render = [&parts](pods::pod_status status) {
-    return to_text(interlink_status(std::move(status), parts.config.probes.report_waiting_until_ready));
+std::optional<std::string> statuses_from_table(backend& daemon, const strings& uids) {
+  const auto render = [&daemon](pods::pod_status status) {
+    return to_text(interlink_status(std::move(status), daemon.config.probes.report_waiting_until_ready));
   };
   std::string list;
   bool has_all = true;
   for (const auto& uid : uids) {
-    const auto* item = parts.pods.rendered_status(uid, render);
+    const auto* item = daemon.pods.rendered_status(uid, render);
     has_all = has_all && item != nullptr;
     if (!has_all) continue;
     if (list.empty()) list.reserve(item->size() + 2);
@@ -130,12 +130,12 @@ result<delete_request> read_delete_request(std::string_view body) {
   });
 }
 
-task<http::reply> delete_pod(backend* parts, http::request* request, bool may_be_a_nodes_pod) {
+task<http::reply> delete_pod(backend* daemon, http::request* request, bool may_be_a_nodes_pod) {
   const auto parsed = read_delete_request(request->body);
   if (!parsed) co_return reject_pod("delete", "", *request, parsed.error());
-  if (!may_be_a_nodes_pod && parts->pods.is_a_nodes_pod(parsed->uid))
+  if (!may_be_a_nodes_pod && daemon->pods.is_a_nodes_pod(parsed->uid))
     co_return reject_pod("delete", parsed->uid, *request, node_pod_error(parsed->uid));
-  const auto removed = co_await parts->pods.remove(parsed->uid, parsed->grace_period);
+  const auto removed = co_await daemon->pods.remove(parsed->uid, parsed->grace_period);
   if (!removed) co_return reject_pod("delete", parsed->uid, *request, removed.error());
   log::info("pod ", parsed->uid, request->session_tag(), ": deleted");
   co_return json_reply({{"PodUID", parsed->uid}});
@@ -149,12 +149,12 @@ task<> await_first_query(const pods::service* pods) {
 
 }  // namespace
 
-task<http::reply> handle_create(backend* parts, http::request* request) {
+task<http::reply> handle_create(backend* daemon, http::request* request) {
   // One create for each turn of the loop, so that a burst of them does not keep /status waiting.
-  auto permit = co_await parts->planning.acquire();
+  auto permit = co_await daemon->planning.acquire();
   co_await io::yield();
   std::string uid;
-  auto begun = begin_create(*parts, request->body, uid);
+  auto begun = begin_create(*daemon, request->body, uid);
   std::string().swap(request->body);
   permit.reset();
   if (!begun) co_return reject_pod("create", uid, *request, begun.error());
@@ -164,49 +164,49 @@ task<http::reply> handle_create(backend* parts, http::request* request) {
   co_return json_reply({{"PodUID", uid}, {"PodJID", *job}});
 }
 
-task<http::reply> handle_delete(backend* parts, http::request* request) { return delete_pod(parts, request, false); }
+task<http::reply> handle_delete(backend* daemon, http::request* request) { return delete_pod(daemon, request, false); }
 
-task<http::reply> handle_operators_delete(backend* parts, http::request* request) {
-  return delete_pod(parts, request, request->is_from_owner);
+task<http::reply> handle_operators_delete(backend* daemon, http::request* request) {
+  return delete_pod(daemon, request, request->is_from_owner);
 }
 
-task<http::reply> handle_status(backend* parts, http::request* request) {
+task<http::reply> handle_status(backend* daemon, http::request* request) {
   const auto uids = read_status_uids(request->body);
   if (!uids) co_return http::error_reply(uids.error());
   result<std::string> body;
   if (uids->empty()) {
     // interLink sends an empty list. A request without a body is some monitor's, and proves nothing about interLink.
-    if (!request->body.empty()) parts->pods.record_ping();
-    const std::function<bool()> has_jobs = [parts] { return parts->pods.has_jobs_of_interlink(); };
-    body = co_await parts->node.ping(has_jobs);
-  } else if (auto known = statuses_from_table(*parts, *uids)) {
+    if (!request->body.empty()) daemon->pods.record_ping();
+    const std::function<bool()> has_jobs = [daemon] { return daemon->pods.has_jobs_of_interlink(); };
+    body = co_await daemon->node.ping(has_jobs);
+  } else if (auto known = statuses_from_table(*daemon, *uids)) {
     body = std::move(*known);
   } else {
-    const auto is_known = [parts](const std::string& uid) { return parts->pods.knows(uid); };
-    if (!std::ranges::all_of(*uids, is_known)) co_await await_first_query(&parts->pods);
-    body = statuses_from_pods(*parts, request->body);
+    const auto is_known = [daemon](const std::string& uid) { return daemon->pods.knows(uid); };
+    if (!std::ranges::all_of(*uids, is_known)) co_await await_first_query(&daemon->pods);
+    body = statuses_from_pods(*daemon, request->body);
   }
   if (!body) co_return http::error_reply(body.error());
   co_return http::reply{.body = std::move(*body)};
 }
 
-task<http::reply> handle_logs(backend* parts, http::request* request) {
+task<http::reply> handle_logs(backend* daemon, http::request* request) {
   const auto parsed = read_log_request(request->body, wall_now());
   if (!parsed) co_return http::error_reply(parsed.error());
-  if (parts->pods.is_a_nodes_pod(parsed->uid)) co_return http::error_reply(node_pod_error(parsed->uid));
+  if (daemon->pods.is_a_nodes_pod(parsed->uid)) co_return http::error_reply(node_pod_error(parsed->uid));
   log::debug("pod ", parsed->uid, request->session_tag(), ": logs of ", parsed->container);
-  const auto stream = co_await parts->pods.logs(*parsed);
+  const auto stream = co_await daemon->pods.logs(*parsed);
   if (!stream) co_return http::error_reply(stream.error());
   http::reply answer{.content_type = "text/plain"};
-  if (const auto* pod = parts->pods.find(parsed->uid)) answer.owner = {pod->pod().spec.namespace_name, parsed->uid};
+  if (const auto* pod = daemon->pods.find(parsed->uid)) answer.owner = {pod->pod().spec.namespace_name, parsed->uid};
   answer.more = [source = *stream] { return source->next(); };
   co_return answer;
 }
 
-task<http::reply> handle_system_info(backend* parts, http::request* /*request*/) {
-  co_await await_first_query(&parts->pods);
-  const auto ready = parts->node.ready();
-  const bool connected = parts->pods.schedd().reachable && parts->pods.schedd().checked != 0;
+task<http::reply> handle_system_info(backend* daemon, http::request* /*request*/) {
+  co_await await_first_query(&daemon->pods);
+  const auto ready = daemon->node.ready();
+  const bool connected = daemon->pods.schedd().reachable && daemon->pods.schedd().checked != 0;
   json::object info{
       {"status", ready ? "ok" : "warning"}, {"timestamp", format_time(wall_now())}, {"htcondor_connected", connected}};
   if (!ready) info["error"] = valid_utf8(ready.error().message);

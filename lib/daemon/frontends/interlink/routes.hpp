@@ -8,12 +8,12 @@ namespace interlink::api {
 
 inline http::reply json_reply(const json::object& body) { return {.body = to_text(body)}; }
 
-task<http::reply> handle_create(backend* parts, http::request* request);
-task<http::reply> handle_delete(backend* parts, http::request* request);
-task<http::reply> handle_status(backend* parts, http::request* request);
-task<http::reply> handle_logs(backend* parts, http::request* request);
-task<http::reply> handle_system_info(backend* parts, http::request* request);
+task<http::reply> handle_create(backend* daemon, http::request* request);
+task<http::reply> handle_delete(backend* daemon, http::request* request);
+task<http::reply> handle_status(backend* daemon, http::request* request);
+task<http::reply> handle_logs(backend* daemon, http::request* request);
+task<http::reply> handle_system_info(backend* daemon, http::request* request);
 /// As `handle_delete`, but the daemon's own user and root may name any pod.
-task<http::reply> handle_operators_delete(backend* parts, http::request* request);
+task<http::reply> handle_operators_delete(backend* daemon, http::request* request);
 
 }  // namespace interlink::api

@@ -28,7 +28,7 @@ std::vector<journal::snapshot> last_of_each_attempt(const byte_source& read, std
   return found;
 }
 
-void preallocate(const std::string& path, std::uint64_t size, journal_reading& found) {
+void preallocate(const std::string& path, std::uint64_t size, journal_update& found) {
   if (size + (room_ahead / 2) <= found.cursor.room_until) return;
   const auto file = io::open(path, O_WRONLY);
   const bool has_room = file && fallocate(file->get(), FALLOC_FL_KEEP_SIZE, static_cast<off_t>(size), room_ahead) == 0;
@@ -85,8 +85,8 @@ result<> drop_oldest(const std::string& path, std::uint64_t keep) {
   return {};
 }
 
-journal_reading read_journal(const std::string& path, journal_cursor from, std::uint64_t cap) {
-  journal_reading found{.cursor = from};
+journal_update read_journal(const std::string& path, journal_cursor from, std::uint64_t cap) {
+  journal_update found{.cursor = from};
   const auto file = io::open(path, O_RDONLY);
   if (!file && file.error().kind != fault::not_found) found.error_message = file.error().message;
   const auto size = file ? file->size() : 0;

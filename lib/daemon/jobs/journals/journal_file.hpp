@@ -20,7 +20,7 @@ struct journal_cursor {
 };
 
 /// What one read of a journal has found.
-struct journal_reading {
+struct journal_update {
   journal_cursor cursor;
   std::vector<journal::snapshot> snapshots;  // the last of each attempt, oldest first
   std::uint64_t growth = 0;
@@ -31,7 +31,7 @@ struct journal_reading {
 
 /// Reads what is new, keeps the file under `cap`, and sets room aside for what comes next. HTCondor evicts a job whose
 /// stream it cannot write.
-journal_reading read_journal(const std::string& path, journal_cursor from, std::uint64_t cap);
+journal_update read_journal(const std::string& path, journal_cursor from, std::uint64_t cap);
 
 /// Appends to `target` the records of `chunk` that come after its last, removes `chunk`, and returns the position
 /// reached. Unless `allow_gap`, it appends nothing and returns nothing if records between the two are missing.

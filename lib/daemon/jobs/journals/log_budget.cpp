@@ -43,7 +43,7 @@ std::uint64_t fair_share(std::vector<std::uint64_t> sizes, std::uint64_t limit) 
   return UINT64_MAX;
 }
 
-void log_budget::record_growth(const journal_reading& found) {
+void log_budget::record_growth(const journal_update& found) {
   upper_bound_ += found.growth;
   if (std::cmp_greater(upper_bound_, config_->max_total_log_bytes)) grown_.notify();
   if (!found.trim_error.empty() && !std::exchange(has_warned_, true))

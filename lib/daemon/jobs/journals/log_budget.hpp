@@ -15,7 +15,7 @@ class log_budget {
   void start(io::task_group& tasks) {
     tasks.supervise("the bound on all logs", [this] { return enforce(); });
   }
-  void record_growth(const journal_reading& found);
+  void record_growth(const journal_update& found);
 
  private:
   task<> enforce();

@@ -10,8 +10,8 @@ constexpr std::size_t max_reads_at_once = 256;
 /// How often a spooled job that cannot publish its state is asked for it.
 constexpr duration tail_period = 10s;
 
-/// An exception is a problem of this journal alone.
-journal_reading read_one_of_a_batch(const std::string& path, journal_cursor from, std::uint64_t cap) {
+/// An exception fails the read of this journal alone.
+journal_update read_one_of_a_batch(const std::string& path, journal_cursor from, std::uint64_t cap) {
   try {
     return read_journal(path, from, cap);
   } catch (const std::exception& bug) {
@@ -55,7 +55,7 @@ void receiver::forget(const std::string& uid) {
 
 void receiver::queue_read(const std::string& uid, bool answer) {
   to_read_[uid] |= answer;
-  if (!std::exchange(reading_, true)) tasks_->supervise("reading journals", [this] { return run_reads(); });
+  if (!std::exchange(is_reading_, true)) tasks_->supervise("reading journals", [this] { return run_reads(); });
 }
 
 task<> receiver::run_reads() {
@@ -63,7 +63,7 @@ task<> receiver::run_reads() {
     std::string uid;
     bool answer;
     journal_cursor from;
-    journal_reading found;
+    journal_update found;
   };
   while (!to_read_.empty()) {
     std::vector<read_request> batch;
@@ -77,19 +77,19 @@ task<> receiver::run_reads() {
     co_await io::offload_reading([&] {
       for (auto& each : batch) each.found = read_one_of_a_batch(disk_->journal_path(each.uid), each.from, cap);
     });
-    for (auto& each : batch) apply_reading(each.uid, std::move(each.found), each.answer);
+    for (auto& each : batch) apply_update(each.uid, std::move(each.found), each.answer);
     batch_read_.notify_all();
   }
-  reading_ = false;
+  is_reading_ = false;
 }
 
 task<> receiver::read_now(std::string uid) {
   queue_read(uid, false);
   // The batch that is under way may be older than this call, so it takes two.
-  for (int batches = 0; batches < 2 && reading_; ++batches) co_await batch_read_.wait_until();
+  for (int batches = 0; batches < 2 && is_reading_; ++batches) co_await batch_read_.wait_until();
 }
 
-void receiver::apply_reading(const std::string& uid, journal_reading found, bool answer) {
+void receiver::apply_update(const std::string& uid, journal_update found, bool answer) {
   const auto* pod = pods_->find(uid);
   if (pod == nullptr) return;
   if (found.cursor.offset > 0 && pod->at() != jobs::stage::settled) cursors_[uid] = found.cursor;

@@ -62,7 +62,7 @@ class receiver {
   void queue_read(const std::string& uid, bool answer);
   task<> run_reads();
   task<> read_now(std::string uid);
-  void apply_reading(const std::string& uid, journal_reading found, bool answer);
+  void apply_update(const std::string& uid, journal_update found, bool answer);
 
   // In feed.cpp.
   task<> read_feed(std::string uid, link::stream_ptr feed);
@@ -96,7 +96,7 @@ class receiver {
 
   std::unordered_map<std::string, journal_cursor> cursors_;
   std::map<std::string, bool> to_read_;  // and whether its job_fsm waits for an answer
-  bool reading_ = false;
+  bool is_reading_ = false;
   io::event batch_read_;
   std::map<std::string, spool_copy> copies_;
   std::map<std::string, journal::snapshot> linked_states_;  // the latest of each pod, until its job_fsm has it

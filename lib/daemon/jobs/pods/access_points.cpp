@@ -39,7 +39,7 @@ result<> access_points::check_flags(const config::settings& config) const {
   std::string original_flags;
   pods_->for_each([&](const entry& self) {
     const auto& pod = self.pod();
-    const bool needs_the_flags = pod.access_point().empty() && !pod.adopted() && !pod.progress.settled;
+    const bool needs_the_flags = pod.access_point().empty() && jobs::has_whole_spec(pod) && !pod.progress.settled;
     const bool was_remote = pod.spec.spooled;
     if (needs_the_flags && was_remote != config.htcondor.remote()) original_flags = was_remote ? "with" : "without";
   });

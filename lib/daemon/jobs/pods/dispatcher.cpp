@@ -114,10 +114,10 @@ jobs::actions dispatcher::step(entry& self, const jobs::any_event& incoming, tim
 void dispatcher::dispatch(std::string_view uid, const jobs::any_event& incoming) {
   auto* self = pods_->find(uid);
   if (self == nullptr) return;
-  const bool was_in_doubt = !self->fsm.unknown_reason().empty();
+  const bool was_unknown = !self->fsm.unknown_reason().empty();
   const bool tries_spooling = self->fsm.is_trying_spooling();
   const auto requested = step(*self, incoming, wall_now());
-  if (!was_in_doubt && !self->fsm.unknown_reason().empty()) log::warning("pod ", uid, ": ", self->fsm.unknown_reason());
+  if (!was_unknown && !self->fsm.unknown_reason().empty()) log::warning("pod ", uid, ": ", self->fsm.unknown_reason());
   if (tries_spooling && self->fsm.at() == jobs::stage::submitted)
     schedds_.record_refused_stream(self->pod().access_point());
   if (!requested.empty()) carry_out(std::string(uid), requested);

@@ -16,7 +16,7 @@ result<journal::run_id> find_run(const entry* self, const log_request& request) 
   const auto& pod = self->pod();
   if (pod.spec.recovered)
     return fail("the data directory had no record of this pod, so its logs are lost", fault::not_found);
-  if (pod.adopted())
+  if (!jobs::has_journal(pod))
     return fail("the Python plugin submitted this pod's job, and kept no logs for it", fault::not_found);
   const auto container = std::ranges::find(pod.spec.containers, request.container, &jobs::container_spec::name);
   const auto name = cat("container ", quote(request.container), " in pod ", quote(pod.spec.name));

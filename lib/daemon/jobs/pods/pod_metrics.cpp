@@ -69,7 +69,7 @@ void pod_metrics::skip_past(const jobs::job_fsm& pod) {
   const auto& state = pod.pod().progress.state;
   attempt_ = state.at.attempt;
   pulls_ = static_cast<std::uint8_t>(std::min(state.pull_milliseconds.size(), max_pulls));
-  has_start_ = job_has_started(pod) || pod.pod().adopted();
+  has_start_ = job_has_started(pod) || !jobs::has_journal(pod.pod());
   has_result_ = jobs::has_result(pod.pod()) || pod.is_deleted();
 }
 

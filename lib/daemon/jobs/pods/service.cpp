@@ -144,7 +144,7 @@ status_context service::context(const entry& self) const {
   const auto& pod = self.pod();
   const auto status = self.fsm.observed().status;
   const bool is_unseen = status == jobs::job_status::unknown && pod.progress.state.containers.empty();
-  const bool may_be_idle = (status == jobs::job_status::idle || is_unseen) && !pod.adopted();
+  const bool may_be_idle = (status == jobs::job_status::idle || is_unseen) && jobs::has_whole_spec(pod);
   const auto* const driver = dispatcher_.schedds().driver_of(pod);
   return {.schedd_error = driver != nullptr ? driver->last_contact().error_message : std::string_view(),
           .disk_error = disk_->error_message(),
@@ -164,7 +164,7 @@ const std::string* service::rendered_status(std::string_view uid,
   self->last_polled = now;
   self->has_reported_result = self->has_reported_result || jobs::has_result(self->pod());
   const bool must_learn_its_node = !std::exchange(self->has_been_polled, true) && self->virtual_node.empty();
-  if (must_learn_its_node || self->fsm.is_deleted() || self->pod().adopted()) return nullptr;
+  if (must_learn_its_node || self->fsm.is_deleted() || !jobs::has_whole_spec(self->pod())) return nullptr;
 
   if (pods_.size() > max_cached_statuses) {
     std::string().swap(self->rendered);

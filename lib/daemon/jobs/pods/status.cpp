@@ -197,7 +197,7 @@ pod_status status_of(const job_fsm& pod, const status_context& context,
                     .is_over = progress.settled || progress.state.done || progress.failed,
                     .stages_out = spec.job.stages_out(),
                     .spooled = pod.pod().is_spooled(),
-                    .adopted = pod.pod().adopted(),
+                    .adopted = jobs::is_adopted(pod.pod()),
                     .failure = progress.failed,
                     .notices = progress.state.notices};
   if (jobs::awaits_delivery(pod.pod())) {
@@ -209,7 +209,7 @@ pod_status status_of(const job_fsm& pod, const status_context& context,
   if (spec.recovered)
     status.notices.emplace_back("the data directory had no record of the pod, so each container shows the job's state");
   if (!pod.unknown_reason().empty() && !jobs::has_result(pod.pod())) status.notices.push_back(pod.unknown_reason());
-  for (const auto& container : pod.pod().adopted() ? containers : spec.containers)
+  for (const auto& container : jobs::has_whole_spec(pod.pod()) ? spec.containers : containers)
     status.containers.push_back(status_of_container(pod, container, context));
   return status;
 }

@@ -16,7 +16,7 @@ int exit_code_of_job(const job_ad& job) {
 }  // namespace
 
 record complete_adopted_record(record pod) {
-  if (!pod.adopted()) return pod;
+  if (!is_adopted(pod)) return pod;
   // It has no name, so that no request for one of the pod's real containers can match it.
   pod.spec.containers = {container_spec{}};
   // Whether the job runs again after an eviction was settled by whoever submitted it.

@@ -106,7 +106,7 @@ void job_fsm::on(const event::submit_began& /*incoming*/) { stage_ = stage::subm
 void job_fsm::on(const event::submit_ended& incoming) {
   stale_through_ = incoming.at;
   lookup_ = lookup::none;
-  is_looking_again_ = false;
+  is_querying_again_ = false;
   spooling_since_ = 0;
   over_the_limit_ = incoming.outcome == submit_outcome::over_limit && incoming.batch_size == 1;
   if (deleted_) request_query(now_);
@@ -163,7 +163,7 @@ void job_fsm::on(const event::deleted& incoming) {
 
 void job_fsm::apply_snapshots(const std::vector<journal::snapshot>& snapshots) {
   // A recovered pod's runner reports on containers of which the record knows nothing.
-  if (pod_.adopted()) return;
+  if (!has_journal(pod_)) return;
   if (jobs::apply_snapshots(pod_, snapshots, now_)) emit(action::kind::save);
 }
 

@@ -2,6 +2,7 @@
 
 #include <memory>
 
+#include "daemon/jobs/state/adoption.hpp"
 #include "daemon/jobs/state/events.hpp"
 
 /// Gives a pod exactly one job, follows that to the pod's result, and leaves no job behind. Every submit, removal,
@@ -60,7 +61,7 @@ class job_fsm {
   [[nodiscard]] bool wants_a_job() const;
   /// HTCondor streams into the file that it has opened. If a copy of the data directory has taken the original's place
   /// between two runs of the daemon, the copy's journal breaks off.
-  [[nodiscard]] bool journal_may_be_a_copy() const { return is_from_disk_ && !pod_.is_spooled() && !pod_.adopted(); }
+  [[nodiscard]] bool journal_may_be_a_copy() const { return is_from_disk_ && !pod_.is_spooled() && has_journal(pod_); }
   /// The largest batch that the pod may be submitted in. Halving finds the pod that sinks a batch.
   [[nodiscard]] std::size_t batch_limit() const { return batch_limit_; }
   /// The schedd has turned it away alone, for having as many jobs as it allows.
@@ -147,8 +148,8 @@ class job_fsm {
   std::uint32_t revision_ = 0;
   std::uint32_t flushed_revision_ = 0;  // the latest that is known to be on the disk
   lookup lookup_ = lookup::none;
-  bool is_looking_again_ = false;  // a second query rules out a job that a factory has just made
-  std::uint8_t refusals_ = 0;      // in a row, of submits with this pod alone
+  bool is_querying_again_ = false;  // a second query rules out a job that a factory has just made
+  std::uint8_t refusals_ = 0;       // in a row, of submits with this pod alone
   std::uint16_t batch_limit_ = UINT16_MAX;
   tick stale_through_ = 0;        // a query that began by then tells nothing
   tick last_seen_ = 0;            // the last query that showed a job that is, or may become, the pod's

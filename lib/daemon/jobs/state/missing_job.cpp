@@ -54,11 +54,11 @@ void job_fsm::on(const event::looked_up& incoming) {
     return collect(action::kind::read_journal, {incoming.job, false});
   }
   if (incoming.may_yet_appear) {
-    is_looking_again_ = false;
+    is_querying_again_ = false;
     return;
   }
   // A factory may have made the job between the query and now, so it takes another query to be sure.
-  if (incoming.had_factories && !std::exchange(is_looking_again_, true)) {
+  if (incoming.had_factories && !std::exchange(is_querying_again_, true)) {
     stale_through_ = incoming.at;
     return request_query(now_);
   }

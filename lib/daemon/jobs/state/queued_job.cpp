@@ -146,7 +146,7 @@ bool job_fsm::has_left_its_machine(const job_ad& job) const {
 }
 
 void job_fsm::follow(const job_ad& job) {
-  if (pod_.adopted()) {
+  if (!has_journal(pod_)) {
     judge(job);
     return;
   }
@@ -192,7 +192,7 @@ void job_fsm::tend_live_job(const job_ad& job) {
 
 /// All of the journal that can be had has been taken in.
 void job_fsm::judge(const job_ad& job) {
-  if (pod_.adopted() && !has_result(pod_)) {
+  if (!has_journal(pod_) && !has_result(pod_)) {
     const auto before = std::exchange(pod_.progress.state, snapshot_from_ad(job, now_));
     if (before != pod_.progress.state) emit(action::kind::save);
   }
@@ -223,7 +223,7 @@ bool job_fsm::has_succeeded_unreported(const job_ad& job) const {
 
 void job_fsm::dispose_of(const job_ad& job) {
   // An adopted job's output is for its owner to fetch.
-  if (pod_.adopted() && job.status == job_status::completed) return;
+  if (!manages_job(pod_) && job.status == job_status::completed) return;
   if (pod_.is_spooled() && !journal_is_whole_ && job.may_have_started()) {
     if (has_left_its_machine(job)) collect(action::kind::fetch_journal, {job, true});
     return;

@@ -45,7 +45,7 @@ result<record> read_record(std::string_view lines) {
   const bool named =
       k8s::is_safe_name(spec->uid) && k8s::is_safe_name(spec->name) && k8s::is_safe_name(spec->namespace_name);
   record found{.spec = std::move(*spec)};
-  if (!named || (found.spec.containers.empty() && !found.adopted())) return fail("it describes no pod");
+  if (!named || (found.spec.containers.empty() && has_whole_spec(found))) return fail("it describes no pod");
 
   while (!lines.empty()) {
     const auto newline = lines.rfind('\n');

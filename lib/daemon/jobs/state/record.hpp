@@ -106,8 +106,6 @@ struct record {
   pod_spec spec;
   pod_progress progress;
 
-  /// Whether there is no plan and no journal, so that the job's ad is all that is known. See adoption.hpp.
-  [[nodiscard]] bool adopted() const { return !spec.adopted_from.empty() || spec.recovered; }
   [[nodiscard]] bool runs_only_once() const { return spec.restart == k8s::restart_policy::never; }
   [[nodiscard]] bool is_spooled() const { return progress.rerouted ? progress.rerouted->spooled : spec.spooled; }
   [[nodiscard]] const std::string& access_point() const {

@@ -4,6 +4,7 @@
 #include <array>
 #include <cerrno>
 
+#include "daemon/jobs/state/adoption.hpp"
 #include "daemon/jobs/state/progress.hpp"
 
 namespace interlink::jobs {
@@ -68,7 +69,7 @@ std::optional<failure> verdict_on_hold(const record& pod, const job_ad& job, tim
   const bool cannot_run_again = pod.runs_only_once() && has_run(pod, job);
   if (held_for_memory(job)) {
     // Only a job that we submitted is ours to release.
-    if (!pod.runs_only_once() && !pod.adopted()) return std::nullopt;
+    if (!pod.runs_only_once() && manages_job(pod)) return std::nullopt;
     return failure{"OOMKilled", "OOMKilled: " + message, killed_code, now};
   }
   const bool held_by_a_person = job.hold_code == held_by_user || job.hold_code == submitted_on_hold;
@@ -79,7 +80,7 @@ std::optional<failure> verdict_on_hold(const record& pod, const job_ad& job, tim
   if (cannot_run_again || is_final_hold(job)) return failure{"JobHeld", message, killed_code, now};
 
   // A job that stays on the spooling hold is replaced.
-  if (job.awaits_input() && !pod.adopted()) return std::nullopt;
+  if (job.awaits_input() && manages_job(pod)) return std::nullopt;
 
   // Many sites lift a hold by themselves.
   const std::int64_t timeout_seconds = pod.hold_timeout();

@@ -19,7 +19,7 @@ jobs::record stored_python_job(std::string_view progress) {
 
 TEST_CASE("an adopted record of an earlier release opens whole, and is stored as it was read") {
   const auto pod = stored_python_job(R"({"job":"1.0"})");
-  CHECK((pod.adopted() && pod.spec.adopted_from == "n-u/n-u.jid" && pod.spec.created == 5));
+  CHECK((jobs::is_adopted(pod) && pod.spec.adopted_from == "n-u/n-u.jid" && pod.spec.created == 5));
   CHECK(pod.progress.job == "1.0");
   CHECK_FALSE(jobs::has_result(pod));
   const auto lines = to_line(pod.spec) + to_line(pod.progress);

@@ -24,10 +24,10 @@ TEST_CASE("a job leaves the queue only when nothing more is wanted of it") {
 
 TEST_CASE("a deleted pod's runner hears of a shorter grace period, and its job is forced out only when overdue") {
   const job_ad stopping{.status = removed, .attempts = 1, .on_machine = true, .removed_by = jobs::remover::daemon};
-  for (const auto& [grace, asked] : {std::pair(500, "remove"), std::pair(10, "shorten grace, remove")}) {
+  for (const auto& [grace, actions] : {std::pair(500, "remove"), std::pair(10, "shorten grace, remove")}) {
     rehearsed_pod pod({.spec = {.containers = {{}}, .job = {.grace_period = 120}}, .progress = {.job = "1.0"}});
     pod.dispatch(jobs::event::deleted{grace});
-    CHECK(pod.see({.status = running, .attempts = 1}) == asked);
+    CHECK(pod.see({.status = running, .attempts = 1}) == actions);
     pod.now += 179 * one_second;
     CHECK(pod.see(stopping).empty());
     pod.now += one_second;
@@ -77,9 +77,10 @@ TEST_CASE("an input is fetched again unless the plugin's words are final") {
     rehearsed_pod pod({.spec = {.containers = {{}}, .job = {.inputs = "https://h/a"}}, .progress = {.job = "1.0"}});
     pod.now += 100 * one_second;
     const auto reason = cat("Transfer input files failure: ", words, " ( URL file = https://h/a )");
-    const auto asked = pod.see({.status = held, .attempts = 1, .hold_code = 13, .holds = holds, .hold_reason = reason});
+    const auto actions =
+        pod.see({.status = held, .attempts = 1, .hold_code = 13, .holds = holds, .hold_reason = reason});
     const auto& failed = pod.fsm.pod().progress.failed;
-    return failed ? failed->reason.str() : asked;
+    return failed ? failed->reason.str() : actions;
   };
   CHECK(outcome("The requested URL returned error: 404", 1) == "StageInFailed");
   CHECK(outcome("Couldn't open file", 1) == "StageInFailed");
@@ -114,8 +115,8 @@ TEST_CASE("an attempt that has delivered the output makes up for those that lost
 TEST_CASE("a job that is released while its journal is fetched is not judged by its hold") {
   rehearsed_pod pod(restart_policy::on_failure, true);
   const job_ad overdue{.id = "1.0", .status = held, .attempts = 1, .hold_code = 26, .entered = 1, .as_of = pod.now};
-  const auto asked = pod.fsm.step(jobs::event::job_seen{&overdue, 1}, pod.now);
-  REQUIRE(asked.back().what == jobs::action::kind::fetch_journal);
+  const auto actions = pod.fsm.step(jobs::event::job_seen{&overdue, 1}, pod.now);
+  REQUIRE(actions.back().what == jobs::action::kind::fetch_journal);
   pod.see({.status = idle, .attempts = 1});
   pod.dispatch(jobs::event::journal_collected{});
   CHECK_FALSE(pod.fsm.pod().progress.failed);

@@ -224,7 +224,7 @@ class life {
     pod_->accept();
     dispatch(event::submit_began{});
     is_submitting_ = true;
-    return {[this, way = pod_->pod().current_route()] { return submit(way.access_point, way.spooled); }};
+    return {[this, route = pod_->pod().current_route()] { return submit(route.access_point, route.spooled); }};
   }
 
   call end_submit(jobs::submit_outcome outcome, std::string job = {}) {

@@ -12,6 +12,7 @@ namespace interlink::kubelet {
 task<result<std::map<k8s::object_name, string_map>>> fetch_objects(k8s_client::client* api, std::string namespace_name,
                                                                    std::set<k8s::object_name> names);
 
+/// The service account tokens of one pod.
 struct issued_tokens {
   std::map<k8s::token_place, std::string> by_place;
   timestamp renew_at = INT64_MAX;  // when four fifths of the shortest life have passed, or a day
@@ -20,6 +21,7 @@ struct issued_tokens {
 /// A token for each that the volumes project, with its audience and life, and bound to the pod.
 task<result<issued_tokens>> request_tokens(k8s_client::client* api, field pod, std::vector<field> volumes);
 
+/// What a pod's `imagePullSecrets` hold.
 struct pull_logins {
   k8s::registry_logins logins;
   strings errors;  // as under a kubelet, a pull is tried without a Secret that is missing or unreadable

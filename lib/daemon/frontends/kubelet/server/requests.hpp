@@ -9,6 +9,7 @@ namespace interlink::kubelet {
 /// The options of /containerLogs. The pod and the container are left for the caller to fill.
 result<pods::log_request> read_log_options(std::string_view query, timestamp now);
 
+/// What to run, and which streams the caller wants.
 struct command_options {
   strings command;
   links::command_streams streams;

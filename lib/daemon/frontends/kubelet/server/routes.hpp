@@ -26,6 +26,7 @@ struct node_permission {
   bool operator==(const node_permission&) const = default;
 };
 
+/// The route of a request, and the permission that its caller needs.
 struct route_match {
   route_id id = route_id::not_found;
   node_permission permission;
