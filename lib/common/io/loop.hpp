@@ -119,14 +119,14 @@ class semaphore {
   int free_;  // below zero, the number of waiters
 };
 
-/// Calls a function when its scope ends.
+/// Calls a function when its scope ends. An exception from that is logged and counted, and does not end the process.
 template <class Action>
 class on_exit {
  public:
   explicit on_exit(Action action) : action_(std::move(action)) {}
   on_exit(const on_exit&) = delete;
   on_exit& operator=(const on_exit&) = delete;
-  ~on_exit() { action_(); }
+  ~on_exit() { isolate_call("a clean-up", action_); }
 
  private:
   Action action_;

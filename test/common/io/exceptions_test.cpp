@@ -68,3 +68,11 @@ TEST_CASE("an exception in the reader of a command's output goes to the command'
   options.on_output = [](std::string_view /*bytes*/) { throw std::logic_error("a bug"); };
   CHECK_THROWS_AS(io::run(io::run_command({.arguments = {"echo", "x"}}, options)), std::logic_error);
 }
+
+TEST_CASE("an exception in a scope's clean-up is counted, and does not end the process") {
+  const auto before = metric_value("interlink_exceptions_total");
+  {
+    const io::on_exit clean_up([] { throw std::logic_error("a bug"); });
+  }
+  CHECK(metric_value("interlink_exceptions_total") == before + 1);
+}

@@ -133,8 +133,7 @@ TEST_CASE("a check that throws ends neither the process nor its probe") {
   int tries = 0;
   io::auto_reset_event reported;
   bool is_ready = false;
-  const auto throw_once = [&](k8s::handler /*action*/,
-                              instant /*deadline*/) {  // NOLINT(performance-unnecessary-value-param)
+  const auto throw_once = [&](const k8s::handler& /*action*/, instant /*deadline*/) {
     if (++tries == 1) throw std::runtime_error("a bug");
     return []() -> task<probe::outcome> { co_return probe::outcome{}; }();
   };
