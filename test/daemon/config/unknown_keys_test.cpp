@@ -9,7 +9,7 @@ TEST_CASE("a mistyped key is refused with the name that was meant") {
   const auto [yaml, key, meant] = GENERATE(table<std::string, std::string, std::string>({
       {"SidecarPrt: 1", "SidecarPrt", "SidecarPort"},
       {"socket: a", "socket", "Socket"},
-      {"data_root_directory: a", "data_root_directory", "DataRootFolder"},
+      {"data_root_folder: a", "data_root_folder", "DataRootFolder"},
       {"Ploicy: {Exec: false}", "Ploicy", "Policy"},
       {"Jobs: {}", "Jobs", "Job"},
       {"Policy: {Exce: false}", "Policy.Exce", "Policy.Exec"},

@@ -50,8 +50,11 @@ class simulated_node {
 
   /// Throws `violation`.
   void run() {
-    for (auto left = random_() % 250; left > 0; --left) {
-      if (one_in(12)) disturb();
+    // Under faults few pods get as far as a job, so some have one before the faults begin.
+    if (one_in(3)) start_without_faults();
+    has_faults_ = true;
+    for (auto left = random_() % 400; left > 0; --left) {
+      if (one_in(disturbance_odds_)) disturb();
       advance(random_() % part_count);
     }
     has_faults_ = false;
@@ -105,11 +108,17 @@ class simulated_node {
     expect(!knows_of_deletion || !record_ || record_->is_deleted, "no job outlives its deleted pod");
   }
 
+  void start_without_faults() {
+    for (std::size_t step = 0; step < 40 * part_count && !record_; ++step) advance(step % part_count);
+    expect(record_.has_value(), "a pod starts if there are no faults");
+  }
+
   void disturb() {
     const auto choice = random_() % 16;
     if (choice < 4) {
-      // The watch ends with a 410, and its events are lost.
+      // The watch ends with a 410, and its events are lost. So does one that would go on from a list on its way.
       daemon_.is_watching = false;
+      daemon_.list.reset();
       daemon_.watch.clear();
     } else if (choice < 7) {
       daemon_ = daemon_memory();
@@ -117,13 +126,13 @@ class simulated_node {
       holds_lease_ = false;
     } else if (choice == 9 && !predecessor_lingers_) {
       lose_data_directory();
-    } else if (choice == 10 && object_) {
+    } else if (choice == 10 && object_ && may_be_deleted_) {
       is_deleted_ = true;
       erase_object();
     } else if (object_) {
       // Another writer's change, which may be a delete with a grace period.
       auto changed = *object_;
-      if (choice < 13) changed.deletion_grace = changed.deletion_grace ? 5 : 30;
+      if (choice < 13 && may_be_deleted_) changed.deletion_grace = changed.deletion_grace ? 5 : 30;
       is_deleted_ = changed.deletion_grace.has_value();
       store(std::move(changed));
     }
@@ -174,6 +183,7 @@ class simulated_node {
     const auto& stored = object_->published;
     expect(!object_->is_terminal || status.phase == stored.phase, "a terminal status never changes");
     expect(status.phase != pods::pod_phase::succeeded || exit_code_ == 0, "no failure reads as success");
+    expect(base.version != object_->version || status != stored, "nothing is written for an unchanged pod");
     // A merge patch leaves what neither side of it has.
     if (status.instance.empty() && base.published.instance.empty()) status.instance = stored.instance;
     if (status.job.empty() && base.published.job.empty()) status.job = stored.job;
@@ -206,7 +216,7 @@ class simulated_node {
   }
 
   void advance_record() {
-    if (!record_ || (has_faults_ && !one_in(3))) return;
+    if (!record_ || (has_faults_ && !one_in(job_delay_))) return;
     const bool is_over = record_->at == simulated_job::stage::exited;
     if (is_over && !record_->is_deleted) return;
     if (record_->is_deleted && record_->at != simulated_job::stage::running) {
@@ -220,8 +230,8 @@ class simulated_node {
   }
 
   void advance_predecessor() {
-    if (predecessor_job_ && one_in(2)) advance_job(*predecessor_job_);
-    if (has_faults_ && !one_in(5)) return;
+    if (predecessor_job_ && one_in(job_delay_)) advance_job(*predecessor_job_);
+    if (has_faults_ && !one_in(2 * job_delay_)) return;
     predecessor_job_.reset();
     predecessor_lingers_ = false;
   }
@@ -277,7 +287,7 @@ class simulated_node {
   }
 
   void update_cache(bound_pod object, bool is_listed) {
-    if (planted_ == defect::unchanged_status_is_written) object.published.start_time = 0;
+    if (planted_ == defect::unchanged_status_is_written) object.published.message = "misread";
     if (auto actions = daemon_.cache.update(std::move(object), is_listed, context())) apply(std::move(*actions));
   }
 
@@ -289,7 +299,7 @@ class simulated_node {
 
   void follow_the_api_server() {
     if (daemon_.is_watching) {
-      if (daemon_.watch.empty() || (has_faults_ && one_in(2))) return;
+      if (daemon_.watch.empty() || (has_faults_ && !one_in(watch_delay_))) return;
       auto object = std::move(daemon_.watch.front());
       daemon_.watch.pop_front();
       if (!object) return erase_from_cache();
@@ -362,7 +372,7 @@ class simulated_node {
   }
 
   result<> any_start_failure() {
-    if (!has_faults_ || !one_in(4)) return {};
+    if (!has_faults_ || !one_in(start_failure_odds_)) return {};
     if (one_in(2)) return fail("not now", one_in(2) ? fault::not_found : fault::unavailable);
     was_refused_ = true;
     return fail("not allowed", fault::forbidden);
@@ -397,9 +407,15 @@ class simulated_node {
 
   std::mt19937_64 random_;
   defect planted_;
+  // Each seed has its own mix, since some races need one part to lag far behind the others.
+  unsigned watch_delay_ = one_in(2) ? 2 : 24;        // the mean, in turns of the watch
+  unsigned job_delay_ = one_in(2) ? 3 : 24;          // the same for each change of a job
+  unsigned disturbance_odds_ = one_in(2) ? 12 : 36;  // one step in so many has one
+  unsigned start_failure_odds_ = one_in(2) ? 4 : 1;  // one admission or create in so many fails
+  bool may_be_deleted_ = one_in(2);
   std::string uid_ = "u";
   timestamp now_ = 1'800'000'000 * one_second;
-  bool has_faults_ = true;
+  bool has_faults_ = false;
 
   std::optional<bound_pod> object_;  // on the API server
   std::uint64_t version_ = 0;

@@ -22,7 +22,7 @@ std::string simulate_bound_pods(std::uint64_t count, node_simulation::defect pla
 
 TEST_CASE("a bound pod's guarantees hold with a fault at any call and a restart at any step", "[simulation]") {
   const char* const variable = std::getenv("SIMULATED_PODS");
-  const auto count = to_number<std::uint64_t>(variable != nullptr ? variable : "").value_or(600);
+  const auto count = to_number<std::uint64_t>(variable != nullptr ? variable : "").value_or(4000);
   const auto violation = simulate_bound_pods(count, node_simulation::defect::none);
   INFO(violation);
   CHECK(violation.empty());
