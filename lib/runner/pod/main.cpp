@@ -93,8 +93,8 @@ int end_without_pod(const job& self, io::file streamed, journal::snapshot state)
   return runner_failure_code;
 }
 
-int fail_job(const job& self, io::file streamed, std::string failure) {
-  return end_without_pod(self, std::move(streamed), {.done = true, .failure = std::move(failure)});
+int fail_job(const job& self, io::file streamed, const std::string& failure) {
+  return end_without_pod(self, std::move(streamed), {.done = true, .failure = failure});
 }
 
 /// Whether an earlier attempt has done what must not be done twice.
