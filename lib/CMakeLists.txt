@@ -24,9 +24,11 @@ interlink_module(runner/htcondor USES common/util common/io common/plan common/j
 interlink_module(runner/volumes USES common/util common/io common/plan runner/image runner/htcondor)
 interlink_module(runner/apptainer USES common/util common/io runner/lifecycle runner/image runner/htcondor runner/volumes)
 interlink_module(runner/gateway USES common/util common/io common/net common/netlink common/k8s)
+interlink_module(runner/cluster
+  USES common/util common/io common/net common/netlink common/http_client common/packet_link runner/gateway)
 interlink_module(runner/network
-  USES common/io common/net common/k8s common/plan common/journal common/http_client common/probe common/link runner/htcondor
-       runner/gateway)
+  USES common/io common/net common/k8s common/plan common/journal common/http_client common/probe common/link
+       runner/htcondor runner/gateway runner/cluster)
 interlink_module(runner/pod
   USES common/util common/io common/probe common/link runner/lifecycle runner/image
        runner/shim runner/htcondor runner/volumes runner/apptainer runner/network)
@@ -87,7 +89,7 @@ endforeach()
 # Every job carries the runner, which mostly waits: its size counts for more than its speed.
 if(CMAKE_BUILD_TYPE STREQUAL Release AND NOT INTERLINK_SANITIZE)
   foreach(module common-http_client common-probe common-link common-packet_link runner-lifecycle runner-image runner-shim runner-htcondor
-                 runner-volumes runner-apptainer runner-gateway runner-network runner-pod)
+                 runner-volumes runner-apptainer runner-gateway runner-cluster runner-network runner-pod)
     target_compile_options(${module} PRIVATE -Os)
     if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
       # -Os would copy the link's packets with an instruction that is several times slower than memcpy.

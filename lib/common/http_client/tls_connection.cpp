@@ -2,7 +2,6 @@
 
 #include <mbedtls/ssl.h>
 #include <psa/crypto.h>
-#include <sys/random.h>
 
 #include <algorithm>
 #include <array>
@@ -15,10 +14,6 @@ namespace interlink::http_client {
 namespace {
 
 constexpr std::size_t max_record = 16 << 10;
-
-int fill_randomly(void* /*context*/, unsigned char* bytes, std::size_t count) {
-  return std::cmp_equal(getrandom(bytes, count, 0), count) ? 0 : -1;
-}
 
 /// The same places as Go's, and so as Apptainer's.
 mbedtls_x509_crt* certificate_authorities() {
@@ -49,6 +44,11 @@ int accept_pinned(void* pinned, mbedtls_x509_crt* presented, int depth, std::uin
   return 0;
 }
 
+int accept_only_pinned(void* pinned, mbedtls_x509_crt* presented, int depth, std::uint32_t* errors) {
+  *errors = MBEDTLS_X509_BADCERT_NOT_TRUSTED;
+  return accept_pinned(pinned, presented, depth, errors);
+}
+
 std::string certificate_error(std::uint32_t flags) {
   std::array<char, 512> text{};
   mbedtls_x509_crt_verify_info(text.data(), text.size(), "", flags);
@@ -61,8 +61,10 @@ std::string certificate_error(std::uint32_t flags) {
 struct tls_connection::tls_session {
   mbedtls_ssl_config settings{};
   mbedtls_ssl_context context{};
-  mbedtls_x509_crt pinned_server{};
+  mbedtls_x509_crt pinned_peer{};
   mbedtls_x509_crt own_authorities{};
+  mbedtls_x509_crt own_certificate{};
+  mbedtls_pk_context own_key{};
   std::string received;
   std::size_t taken = 0;
   std::string unsent;
@@ -78,8 +80,10 @@ struct tls_connection::tls_session {
   ~tls_session() {
     mbedtls_ssl_free(&context);
     mbedtls_ssl_config_free(&settings);
-    mbedtls_x509_crt_free(&pinned_server);
+    mbedtls_x509_crt_free(&pinned_peer);
     mbedtls_x509_crt_free(&own_authorities);
+    mbedtls_x509_crt_free(&own_certificate);
+    mbedtls_pk_free(&own_key);
   }
 
   bool set_up(const std::string& host, trust policy, const pins& pinned_pem) {
@@ -88,9 +92,9 @@ struct tls_connection::tls_session {
     mbedtls_ssl_conf_rng(&settings, fill_randomly, nullptr);
     const bool verifies = policy == trust::authorities;
     mbedtls_ssl_conf_authmode(&settings, verifies ? MBEDTLS_SSL_VERIFY_REQUIRED : MBEDTLS_SSL_VERIFY_NONE);
-    parse_pem(pinned_server, pinned_pem.server);
+    parse_pem(pinned_peer, pinned_pem.server);
     parse_pem(own_authorities, pinned_pem.authorities);
-    mbedtls_ssl_conf_verify(&settings, accept_pinned, &pinned_server);
+    mbedtls_ssl_conf_verify(&settings, accept_pinned, &pinned_peer);
     if (verifies)
       mbedtls_ssl_conf_ca_chain(&settings,
                                 pinned_pem.authorities.empty() ? certificate_authorities() : &own_authorities, nullptr);
@@ -98,6 +102,41 @@ struct tls_connection::tls_session {
     mbedtls_ssl_set_bio(&context, this, send, receive, nullptr);
     const bool needs_name = verifies || !ip_range::parse(host);
     return mbedtls_ssl_set_hostname(&context, needs_name ? host.c_str() : nullptr) == 0;
+  }
+
+  bool set_up_mutual(bool is_server, const identity& own, const std::string& peers_certificate) {
+    static constexpr std::array quickest_suite{MBEDTLS_TLS1_3_AES_128_GCM_SHA256, 0};
+    mbedtls_ssl_config_defaults(&settings, is_server ? MBEDTLS_SSL_IS_SERVER : MBEDTLS_SSL_IS_CLIENT,
+                                MBEDTLS_SSL_TRANSPORT_STREAM, MBEDTLS_SSL_PRESET_DEFAULT);
+    mbedtls_ssl_conf_rng(&settings, fill_randomly, nullptr);
+    mbedtls_ssl_conf_min_tls_version(&settings, MBEDTLS_SSL_VERSION_TLS1_3);
+    mbedtls_ssl_conf_ciphersuites(&settings, quickest_suite.data());
+    mbedtls_ssl_conf_authmode(&settings, MBEDTLS_SSL_VERIFY_REQUIRED);
+    parse_pem(pinned_peer, peers_certificate);
+    mbedtls_ssl_conf_ca_chain(&settings, &pinned_peer, nullptr);
+    mbedtls_ssl_conf_verify(&settings, accept_only_pinned, &pinned_peer);
+    parse_pem(own_certificate, own.certificate);
+    const auto* const key = reinterpret_cast<const unsigned char*>(own.key.c_str());
+    if (mbedtls_pk_parse_key(&own_key, key, own.key.size() + 1, nullptr, 0, fill_randomly, nullptr) != 0) return false;
+    if (mbedtls_ssl_conf_own_cert(&settings, &own_certificate, &own_key) != 0) return false;
+    if (mbedtls_ssl_setup(&context, &settings) != 0) return false;
+    mbedtls_ssl_set_bio(&context, this, send, receive, nullptr);
+    return mbedtls_ssl_set_hostname(&context, nullptr) == 0;
+  }
+
+  /// Appends all that can be decrypted, and returns the code with which the library stopped.
+  int read_received(std::string& bytes) {
+    int code = end_code;
+    if (code != MBEDTLS_ERR_SSL_WANT_READ) return code;
+    // A record may have begun in the bytes before these.
+    const auto most = max_record + received.size() - taken + 1;
+    bytes.resize_and_overwrite(most, [&](char* room, std::size_t /*size*/) {
+      std::size_t filled = 0;
+      while ((code = mbedtls_ssl_read(&context, reinterpret_cast<unsigned char*>(room + filled), most - filled)) > 0)
+        filled += static_cast<std::size_t>(code);
+      return filled;
+    });
+    return code;
   }
 
   static int send(void* session, const unsigned char* bytes, std::size_t count) {
@@ -125,15 +164,30 @@ task<bool> tls_connection::exchange_records(int code) {
   co_return !tls_->received.empty();
 }
 
+task<int> tls_connection::handshake() {
+  for (;;) {
+    const int code = mbedtls_ssl_handshake(&tls_->context);
+    if (code == 0) co_return code;
+    const bool can_continue = co_await exchange_records(code);
+    if (!can_continue || tls_->received.starts_with("HTTP/")) co_return code;
+  }
+}
+
+task<result<>> tls_connection::start_mutual_tls(bool is_server, identity own, std::string peers_certificate) {
+  tls_ = std::make_unique<tls_session>();
+  if (!tls_->set_up_mutual(is_server, own, peers_certificate)) co_return fail("TLS could not be set up");
+  const int code = co_await handshake();
+  if (code != 0) co_return fail("the TLS handshake failed", fault::unavailable);
+  // The client's last records would otherwise wait for its first write.
+  co_await socket().write(std::exchange(tls_->unsent, {}));
+  co_return result<>();
+}
+
 task<result<>> tls_connection::start_tls(std::string host, trust policy, pins pinned_pem) {
   tls_ = std::make_unique<tls_session>();
   if (!tls_->set_up(host, policy, pinned_pem)) co_return fail("TLS could not be set up");
-  int code = 0;
-  while ((code = mbedtls_ssl_handshake(&tls_->context)) != 0) {
-    const bool can_continue = co_await exchange_records(code);
-    if (tls_->received.starts_with("HTTP/")) co_return fail("the TLS handshake was answered in HTTP", fault::malformed);
-    if (!can_continue) break;
-  }
+  const int code = co_await handshake();
+  if (tls_->received.starts_with("HTTP/")) co_return fail("the TLS handshake was answered in HTTP", fault::malformed);
   if (code == 0) co_return result<>();
   if (code != MBEDTLS_ERR_X509_CERT_VERIFY_FAILED) co_return fail("the TLS handshake failed", fault::unavailable);
   const auto error_message = certificate_error(mbedtls_ssl_get_verify_result(&tls_->context));
@@ -142,6 +196,7 @@ task<result<>> tls_connection::start_tls(std::string host, trust policy, pins pi
 
 task<bool> tls_connection::write(std::string bytes) {
   if (!tls_) co_return co_await socket().write(std::move(bytes));
+  tls_->unsent.reserve(tls_->unsent.size() + bytes.size() + (bytes.size() / 64) + 64);
   for (std::size_t done = 0; done < bytes.size();) {
     const auto* const rest = reinterpret_cast<const unsigned char*>(bytes.data()) + done;
     const int count = mbedtls_ssl_write(&tls_->context, rest, bytes.size() - done);
@@ -153,14 +208,12 @@ task<bool> tls_connection::write(std::string bytes) {
 
 task<std::string> tls_connection::read() {
   if (!tls_) co_return co_await socket().read();
-  for (std::string bytes(max_record, '\0');;) {
-    const int count = mbedtls_ssl_read(&tls_->context, reinterpret_cast<unsigned char*>(bytes.data()), bytes.size());
-    if (count > 0) {
-      bytes.resize(static_cast<std::size_t>(count));
-      co_return bytes;
-    }
-    if (tls_->end_code == MBEDTLS_ERR_SSL_WANT_READ) tls_->end_code = count;
-    if (!co_await exchange_records(count)) co_return std::string();
+  for (;;) {
+    std::string bytes;
+    const int code = tls_->read_received(bytes);
+    if (code != MBEDTLS_ERR_SSL_WANT_READ && tls_->end_code == MBEDTLS_ERR_SSL_WANT_READ) tls_->end_code = code;
+    if (!bytes.empty()) co_return bytes;
+    if (!co_await exchange_records(tls_->end_code)) co_return std::string();
   }
 }
 

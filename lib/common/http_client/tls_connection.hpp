@@ -1,5 +1,6 @@
 #pragma once
 
+#include "common/http_client/identity.hpp"
 #include "common/io/connection.hpp"
 
 namespace interlink::http_client {
@@ -16,7 +17,7 @@ struct pins {
   std::string authorities;  // in place of the machine's
 };
 
-/// A client's connection, which can be switched to TLS.
+/// A runner's connection, which can be switched to TLS.
 ///
 /// This is Mbed TLS, and not asio::ssl, because OpenSSL would add 6 MB to the runner that every job carries.
 class tls_connection final : public io::connection {
@@ -26,6 +27,8 @@ class tls_connection final : public io::connection {
 
   /// Fails with `fault::malformed` if the peer answers in plain HTTP.
   task<result<>> start_tls(std::string host, trust policy, pins pinned_pem = {});
+  /// TLS 1.3 between equals, each of which trusts the other's certificate and no other.
+  task<result<>> start_mutual_tls(bool is_server, identity own, std::string peers_certificate);
   task<bool> write(std::string bytes) override;
   task<std::string> read() override;
   /// As in Go, TLS may end between two records without close_notify, which many servers leave out.
@@ -36,6 +39,8 @@ class tls_connection final : public io::connection {
 
   /// After a call of the library that returned `code`, moves the bytes that it waits for. False if it cannot go on.
   task<bool> exchange_records(int code);
+  /// Returns the library's last code, which is 0 if it has succeeded.
+  task<int> handshake();
 
   std::unique_ptr<tls_session> tls_;
 };

@@ -94,13 +94,14 @@ std::optional<route> read_route(std::string_view payload);
 struct pod_settings {
   std::string not_ready;     // why no container may start yet
   strings ranges;            // the IPv4 addresses that are to go to the switch, as CIDRs
+  std::string pool_range;    // Network.PodCIDR, whose pods may have direct links
   std::string cluster_dns;   // empty if the cluster has none
   bool may_resolve = false;  // the egress policy lets the pod ask the cluster's DNS, and so the machine's resolver
   net::allow_list egress;    // for what leaves through the machine
   net::allow_list ingress;   // for callers of a hostPort
   bool operator==(const pod_settings&) const = default;
 };
-BOOST_DESCRIBE_STRUCT(pod_settings, (), (not_ready, ranges, cluster_dns, may_resolve, egress, ingress))
+BOOST_DESCRIBE_STRUCT(pod_settings, (), (not_ready, ranges, pool_range, cluster_dns, may_resolve, egress, ingress))
 
 /// A runner's offer of a direct link.
 struct introduction {

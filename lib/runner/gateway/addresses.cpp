@@ -34,6 +34,21 @@ address_plan::address_plan(const std::string& machine, const strings& machines_a
   }
 }
 
+void address_plan::join_cluster(const net::address& pod) {
+  if (links_.size() > 1) links_.back() = link_between(ipv6_pod, ipv6_gateway);
+  links_.front().pod = pod;
+  shared_.reset();
+  cluster_ = {.egress = std::vector<net::rule>(), .ingress = std::vector<net::rule>()};
+}
+
+bool address_plan::allows_call_to(net::protocol transport, const net::endpoint& destination) const {
+  return net::allows(cluster_.egress, destination.address(), transport, destination.port());
+}
+
+bool address_plan::allows_caller(net::protocol transport, const net::address& caller, std::uint16_t pods_port) const {
+  return net::allows(cluster_.ingress, caller, transport, pods_port);
+}
+
 const link_addresses* address_plan::link_for(const net::address& host) const {
   if (host.is_v4()) return &links_.front();
   return links_.size() > 1 ? &links_.back() : nullptr;
@@ -55,7 +70,9 @@ std::optional<net::endpoint> address_plan::outside_destination(const net::endpoi
 
 net::endpoint address_plan::source_in_pod(const net::endpoint& caller) const {
   const auto* const link = link_for(caller.address());
-  if (link == nullptr || net::is_routable_unicast(caller.address())) return caller;
+  const bool can_be_answered =
+      net::is_routable_unicast(caller.address()) && !net::contains(cluster_.ranges, caller.address());
+  if (link == nullptr || can_be_answered) return caller;
   return {link->gateway, caller.port()};
 }
 

@@ -37,14 +37,16 @@ std::span<char> packet_buffer() {
   return buffer;
 }
 
-void datagram_nat::handle(const net::packet& datagram) {
+void datagram_nat::handle(const net::packet& datagram, const std::optional<net::endpoint>& chosen) {
   const auto& ends = datagram.ends;
   const bool is_ping = ends.transport == net::protocol::echo;
   if (is_ping && link_->addresses().is_on_link(ends.destination.address()))
     return link_->send_to_pod(net::make_datagram(ends.reversed(), datagram.payload));
 
+  if (const auto known = flows_.find(ends); known != flows_.end() && chosen && known->second.remote != chosen)
+    erase(known);
   if (!flows_.contains(ends)) {
-    auto opened = open_flow(ends);
+    auto opened = chosen ? open_socket(ends.transport, *chosen) : open_flow(ends);
     if (!opened) return report_error(ends, datagram.whole, opened.error());
     const auto& state = insert(ends, std::move(*opened));
     if (state.kind == direction::outgoing) tasks_->spawn("a flow of the pod", read_answers(ends, state.socket));
@@ -71,11 +73,18 @@ std::expected<datagram_nat::flow_state, int> datagram_nat::open_flow(const net::
   const auto remote = addresses.outside_destination(ends.destination);
   const bool is_closed_port_of_gateway = !remote && addresses.is_on_link(ends.destination.address());
   if (!remote) return std::unexpected(is_closed_port_of_gateway ? ECONNREFUSED : EINVAL);
-  auto socket = datagram_socket(ends.transport, remote->address());
+  // What a policy denies gets no answer.
+  if (!addresses.allows_call_to(ends.transport, *remote)) return std::unexpected(ETIMEDOUT);
+  return open_socket(ends.transport, *remote);
+}
+
+std::expected<datagram_nat::flow_state, int> datagram_nat::open_socket(net::protocol transport,
+                                                                       const net::endpoint& remote) {
+  auto socket = datagram_socket(transport, remote.address());
   if (!socket) return std::unexpected(errno);
-  if (const int error_number = connect_to(socket.get(), *remote); error_number != 0)
+  if (const int error_number = connect_to(socket.get(), remote); error_number != 0)
     return std::unexpected(error_number);
-  return flow_state{.socket = io::stream(std::move(socket)), .remote = *remote};
+  return flow_state{.socket = io::stream(std::move(socket)), .remote = remote};
 }
 
 datagram_nat::flow_state& datagram_nat::insert(const net::flow& ends, flow_state state) {
@@ -142,6 +151,7 @@ task<> datagram_nat::read_callers(io::stream socket, net::endpoint in_pod) {
       auto caller_size = static_cast<socklen_t>(caller.capacity());
       const auto size = recvfrom(socket.descriptor(), buffer.data(), buffer.size(), 0, caller.data(), &caller_size);
       if (size < 0) break;
+      if (!link_->addresses().allows_caller(net::protocol::udp, caller.address(), in_pod.port())) continue;
       const net::flow answers{net::protocol::udp, in_pod, link_->addresses().source_in_pod(caller)};
       if (const auto known = flows_.find(answers); known != flows_.end()) erase(known);
       insert(answers, {.kind = direction::incoming, .socket = socket, .remote = caller});

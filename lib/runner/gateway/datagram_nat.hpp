@@ -15,8 +15,8 @@ class datagram_nat {
   datagram_nat(const pod_link& link, const limits& bounds, io::task_group& tasks)
       : link_(&link), bounds_(bounds), tasks_(&tasks) {}
 
-  /// Takes a packet of the pod's.
-  void handle(const net::packet& datagram);
+  /// Takes a packet of the pod's. With `chosen`, it goes there, whatever its destination.
+  void handle(const net::packet& datagram, const std::optional<net::endpoint>& chosen = {});
   /// Passes what comes to a bound socket of the machine on to the pod's port, and the answers back.
   void publish(io::file socket, net::endpoint in_pod);
 
@@ -37,6 +37,7 @@ class datagram_nat {
 
   /// The error is an errno.
   std::expected<flow_state, int> open_flow(const net::flow& ends);
+  static std::expected<flow_state, int> open_socket(net::protocol transport, const net::endpoint& remote);
   flow_state& insert(const net::flow& ends, flow_state state);
   void erase(flow_table::iterator flow);
   void refresh(const net::flow& ends, flow_state& state) const;

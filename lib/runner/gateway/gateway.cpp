@@ -61,6 +61,16 @@ result<> gateway::publish(const k8s::port_mapping& mapping) {
   return {};
 }
 
+void gateway::forward(const net::packet& sent, const net::endpoint& remote) {
+  if (sent.ends.transport == net::protocol::tcp) return forward(sent, std::bind_front(dial_from_machine, remote));
+  if (sent.may_open_flow()) datagrams_.handle(sent, remote);
+}
+
+void gateway::forward(const net::packet& sent, dialler chosen) {
+  if (sent.is_syn()) return connections_.handle_syn(sent, std::move(chosen));
+  if (!sent.is_error) link_.replay(net::with_checksums(sent));
+}
+
 bool gateway::read_packet(const io::stream& capture) {
   const auto buffer = packet_buffer();
   const auto size = recv(capture.descriptor(), buffer.data(), buffer.size(), 0);

@@ -33,6 +33,15 @@ class gateway {
     return limit_reached_.subscribe(std::move(callback));
   }
 
+  /// The namespace at the other end of the pod's eth0.
+  [[nodiscard]] const io::file& network() const { return link_.gateway_network(); }
+  void follow_cluster(cluster_rules rules) { link_.follow_cluster(std::move(rules)); }
+  /// Takes a packet that the pod has sent to the cluster, and that its policy allows. Its flow goes to `remote`.
+  void forward(const net::packet& sent, const net::endpoint& remote);
+  /// The same for a TCP segment, whose connection ends at what `chosen` makes.
+  void forward(const net::packet& sent, dialler chosen);
+  [[nodiscard]] bool has_unacknowledged_output() const { return link_.has_unacknowledged_output(); }
+
   /// For the pod's end: waits until what its processes wrote before they exited has left the pod's namespace.
   task<> drain(instant deadline);
   /// Resets the connections that the pod has not ended. It must come before the destructor, if that runs on the loop.

@@ -9,8 +9,6 @@
 namespace interlink::gateway {
 namespace {
 
-/// The most that a veth allows. No IPv4 datagram is then fragmented, and TCP moves as much at a time as on a loopback.
-constexpr std::uint32_t link_mtu = 65535;
 constexpr std::uint8_t everything_is_local_table = 100;
 constexpr std::uint8_t to_the_pod_table = 101;
 
@@ -34,17 +32,6 @@ result<io::file> make_network() {
     return io::open("/proc/thread-self/ns/net", O_RDONLY);
   };
   return std::async(std::launch::async, make).get();
-}
-
-/// A new namespace copies this setting from the machine. The filter would drop the pod's packets, since an unmarked
-/// answer has no route.
-result<> switch_off_reverse_path_filter() {
-  for (const auto* interface : {"all", gateway_interface}) {
-    const auto path = cat("/proc/sys/net/ipv4/conf/", interface, "/rp_filter");
-    if (trim(io::read_file(path).value_or("")) == "0") continue;
-    if (auto written = write_sysctl(path, "0"); !written) return written;
-  }
-  return {};
 }
 
 void route_gateway(configurator& ip, const link_addresses& link) {
@@ -90,6 +77,16 @@ result<> write_sysctl(const std::string& path, std::string_view value) {
   return {};
 }
 
+result<> switch_off_reverse_path_filter(strings interfaces) {
+  interfaces.emplace_back("all");
+  for (const auto& interface : interfaces) {
+    const auto path = cat("/proc/sys/net/ipv4/conf/", interface, "/rp_filter");
+    if (trim(io::read_file(path).value_or("")) == "0") continue;
+    if (auto written = write_sysctl(path, "0"); !written) return written;
+  }
+  return {};
+}
+
 result<> run_in_network(const io::file& network, const std::function<result<>()>& work) {
   const auto join_and_work = [&]() -> result<> {
     if (setns(network.get(), CLONE_NEWNET) != 0) return io::system_failure("join", "a network namespace");
@@ -123,7 +120,8 @@ result<io::file> make_gateway_network(const io::file& pod_network, const address
     }
   };
   auto done = configure(*network, set_up_gateway);
-  if (done) done = run_in_network(*network, switch_off_reverse_path_filter);
+  // The filter would drop the pod's packets, since an unmarked answer has no route.
+  if (done) done = run_in_network(*network, [] { return switch_off_reverse_path_filter({gateway_interface}); });
   if (done) done = configure(pod_network, set_up_pod);
   if (!done) return std::unexpected(done.error());
   return network;

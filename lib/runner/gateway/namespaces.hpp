@@ -11,6 +11,8 @@ namespace interlink::gateway {
 
 inline constexpr const char* pod_interface = "eth0";
 inline constexpr const char* gateway_interface = "gw0";
+/// The most that a veth allows. No IPv4 datagram is then fragmented, and TCP moves as much at a time as on a loopback.
+inline constexpr std::uint32_t link_mtu = 65535;
 
 /// Both ends of the veth have this address. Without ARP, an interface sends to its own.
 inline constexpr netlink::mac_address link_mac{0x02, 0x77, 0, 0, 0, 1};
@@ -24,6 +26,8 @@ inline constexpr int gateway_mark = 1;
 result<> run_in_network(const io::file& network, const std::function<result<>()>& work);
 
 result<> write_sysctl(const std::string& path, std::string_view value);
+/// In this thread's namespace, which has copied the setting from the machine.
+result<> switch_off_reverse_path_filter(strings interfaces);
 
 /// A network namespace with a loopback.
 result<io::file> make_pod_network();

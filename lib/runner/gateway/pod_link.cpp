@@ -67,17 +67,6 @@ result<> attach_listener_filter(const io::file& socket) {
   return attach_filter(socket, program);
 }
 
-/// With `ether_type` 0 it only sends.
-result<io::file> open_packet_socket(int type, const char* interface, std::uint16_t ether_type) {
-  io::file made(socket(AF_PACKET, type | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
-  const sockaddr_ll device{.sll_family = AF_PACKET,
-                           .sll_protocol = htons(ether_type),
-                           .sll_ifindex = static_cast<int>(if_nametoindex(interface))};
-  const bool is_bound = made && bind(made.get(), reinterpret_cast<const sockaddr*>(&device), sizeof device) == 0;
-  if (!is_bound) return io::system_failure("open", "a packet socket");
-  return made;
-}
-
 void send_frame(const io::file& socket, const netlink::mac_address& source, std::string_view packet) {
   if (packet.empty()) return;
   const bool is_ipv4 = static_cast<unsigned char>(packet.front()) >> 4 == 4;
@@ -97,6 +86,16 @@ bool receives(const inet_diag_msg& socket, const net::endpoint& destination) {
 }
 
 }  // namespace
+
+result<io::file> open_packet_socket(int type, const char* interface, std::uint16_t ether_type) {
+  io::file made(socket(AF_PACKET, type | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
+  const sockaddr_ll device{.sll_family = AF_PACKET,
+                           .sll_protocol = htons(ether_type),
+                           .sll_ifindex = static_cast<int>(if_nametoindex(interface))};
+  const bool is_bound = made && bind(made.get(), reinterpret_cast<const sockaddr*>(&device), sizeof device) == 0;
+  if (!is_bound) return io::system_failure("open", "a packet socket");
+  return made;
+}
 
 result<pod_link> pod_link::open(const io::file& pod_network, address_plan addresses) {
   pod_link link(std::move(addresses));
@@ -139,7 +138,7 @@ result<> pod_link::open_pods_sockets() {
 
 void pod_link::send_to_pod(std::string_view packet) const { send_frame(into_pod_, link_mac, packet); }
 
-void pod_link::replay_syn(std::string_view packet) const { send_frame(into_gateway_, replay_mac, packet); }
+void pod_link::replay(std::string_view packet) const { send_frame(into_gateway_, replay_mac, packet); }
 
 result<io::file> pod_link::transparent_socket(int family) const {
   io::file made;
@@ -193,6 +192,18 @@ bool pod_link::has_socket(net::protocol transport, const net::endpoint& destinat
     query.id.idiag_sport = htons(destination.port());
     const int error_number = pods_sockets_->dump(SOCK_DIAG_BY_FAMILY, netlink::raw_bytes(query), on_socket);
     if (error_number != 0) return true;
+  }
+  return is_found;
+}
+
+bool pod_link::has_unacknowledged_output() const {
+  bool is_found = false;
+  for (const std::uint8_t family : {AF_INET, AF_INET6}) {
+    const inet_diag_req_v2 query{.sdiag_family = family,
+                                 .sdiag_protocol = IPPROTO_TCP,
+                                 .idiag_states = (1U << TCP_FIN_WAIT1) | (1U << TCP_CLOSING) | (1U << TCP_LAST_ACK)};
+    const auto on_socket = [&is_found](std::string_view /*entry*/) { is_found = true; };
+    if (pods_sockets_) (void)pods_sockets_->dump(SOCK_DIAG_BY_FAMILY, netlink::raw_bytes(query), on_socket);
   }
   return is_found;
 }

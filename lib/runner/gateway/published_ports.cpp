@@ -96,6 +96,10 @@ task<> published_ports::accept_callers(port* published) {
       if (errno == EMFILE || errno == ENFILE) co_await io::sleep_for(100ms);
       continue;
     }
+    if (!link_->addresses().allows_caller(net::protocol::tcp, caller.address(), published->in_pod.port())) {
+      io::stream(std::move(accepted)).reset();
+      continue;
+    }
     const net::flow ends{net::protocol::tcp, link_->addresses().source_in_pod(caller), published->in_pod};
     connections_->forward(io::stream(std::move(accepted)), ends, std::move(room), [this] { refresh(); });
   }

@@ -41,6 +41,11 @@ net::flow flow_of_accepted(int socket) {
 
 }  // namespace
 
+task<std::expected<io::stream, int>> dial_from_machine(net::endpoint remote) {
+  io::file made(socket(net::family_of(remote.address()), SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
+  return connect_socket(std::move(made), std::move(remote));
+}
+
 tcp_nat::tcp_nat(const pod_link& link, const limits& bounds, io::task_group& tasks, std::function<void()> on_limit)
     : link_(&link),
       bounds_(bounds),
@@ -48,7 +53,7 @@ tcp_nat::tcp_nat(const pod_link& link, const limits& bounds, io::task_group& tas
       on_limit_(std::move(on_limit)),
       incoming_room_(static_cast<int>(bounds.incoming_connections)) {}
 
-void tcp_nat::handle_syn(const net::packet& syn) {
+void tcp_nat::handle_syn(const net::packet& syn, dialler chosen) {
   const auto known = outgoing_.find(syn.ends);
   const bool is_repeated = known != outgoing_.end() && known->second->sequence_number == syn.sequence_number();
   if (is_repeated) return;
@@ -58,6 +63,8 @@ void tcp_nat::handle_syn(const net::packet& syn) {
   }
   const auto connection = std::make_shared<outgoing>();
   connection->syn = net::with_checksums(syn);
+  connection->dial = std::move(chosen);
+  if (!connection->dial) connection->dial = [this, ends = syn.ends] { return dial(ends); };
   connection->sequence_number = syn.sequence_number();
   outgoing_[syn.ends] = connection;
   ++outgoing_count_;
@@ -70,7 +77,7 @@ task<> tcp_nat::run_outgoing(net::flow ends, std::shared_ptr<outgoing> connectio
     const auto listed = outgoing_.find(ends);
     if (listed != outgoing_.end() && listed->second == connection) outgoing_.erase(listed);
   });
-  const auto outside = co_await dial(ends);
+  const auto outside = co_await connection->dial();
   if (!outside) co_return refuse(net::parse_packet(connection->syn).value(), outside.error());
   co_await accept_from_pod(ends, connection);
   if (!connection->pods_side.is_open()) co_return outside->reset();
@@ -87,14 +94,15 @@ task<std::expected<io::stream, int>> tcp_nat::dial(net::flow ends) {
   }
   const auto remote = addresses.outside_destination(ends.destination);
   if (!remote) co_return std::unexpected(ECONNREFUSED);
-  io::file made(socket(net::family_of(remote->address()), SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
-  co_return co_await connect_socket(std::move(made), *remote);
+  // What a policy denies gets no answer.
+  if (!addresses.allows_call_to(net::protocol::tcp, *remote)) co_return std::unexpected(ETIMEDOUT);
+  co_return co_await dial_from_machine(*remote);
 }
 
 task<> tcp_nat::accept_from_pod(net::flow ends, std::shared_ptr<outgoing> connection) {
   const auto kept_open = listener_for({net::family_of(ends.destination.address()), ends.destination.port()});
   if (!kept_open) co_return refuse(net::parse_packet(connection->syn).value(), ECONNREFUSED);
-  link_->replay_syn(connection->syn);
+  link_->replay(connection->syn);
   co_await connection->accepted.wait_until(steady_now() + handshake_timeout);
 }
 

@@ -11,6 +11,11 @@
 
 namespace interlink::gateway {
 
+/// Makes the outer end of one of the pod's connections. The error is an errno.
+using dialler = std::function<task<std::expected<io::stream, int>>()>;
+/// From one of the machine's sockets.
+task<std::expected<io::stream, int>> dial_from_machine(net::endpoint remote);
+
 /// Carries the pod's TCP connections in both directions.
 ///
 /// The pod's SYN is answered only once the machine's socket has connected, so the pod sees a refusal, an unreachable
@@ -20,7 +25,8 @@ class tcp_nat {
   /// `on_limit` is called for each connection that a bound refuses.
   tcp_nat(const pod_link& link, const limits& bounds, io::task_group& tasks, std::function<void()> on_limit);
 
-  void handle_syn(const net::packet& syn);
+  /// With `chosen`, that makes the other end of the connection, whatever the SYN's destination.
+  void handle_syn(const net::packet& syn, dialler chosen = {});
 
   /// Room for one incoming connection.
   task<io::semaphore::permit> await_room() { return incoming_room_.acquire(); }
@@ -34,6 +40,7 @@ class tcp_nat {
   /// A connection that the pod has asked for.
   struct outgoing {
     std::string syn;
+    dialler dial;
     std::uint32_t sequence_number = 0;  // tells a SYN that is sent again from a new connection between the same ports
     io::stream pods_side;               // once the gateway's listener has accepted it
     io::auto_reset_event accepted;

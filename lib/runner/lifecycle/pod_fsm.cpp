@@ -21,6 +21,12 @@ pod_fsm::pod_fsm(const plan::pod_plan& plan)
   for (auto& state : states_) state.reason = initialises ? "PodInitializing" : "ContainerCreating";
 }
 
+void pod_fsm::wait_for_sandbox(const std::string& message) {
+  if (containers_.front().at != stage::unstarted) return;
+  states_.front().reason = "ContainerCreating";
+  states_.front().message = message;
+}
+
 void pod_fsm::preparing(std::size_t index, std::string reason, std::string message) {
   if (containers_[index].at != stage::launching) return;
   states_[index].reason = std::move(reason);

@@ -22,6 +22,8 @@ class pod_fsm {
  public:
   explicit pod_fsm(const plan::pod_plan& plan);
 
+  /// Why the first container has not been launched.
+  void wait_for_sandbox(const std::string& message);
   /// What a launch is busy with, or waits for. It is no restart, however long it takes.
   void preparing(std::size_t index, std::string reason, std::string message);
   /// The same, for a launch that fetches or unpacks the image.

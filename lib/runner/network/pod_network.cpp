@@ -4,6 +4,7 @@
 
 #include "common/io/system.hpp"
 #include "runner/gateway/namespaces.hpp"
+#include "runner/network/dial.hpp"
 #include "runner/network/port_claims.hpp"
 #include "runner/network/resolver.hpp"
 #include "runner/network/sysctls.hpp"
@@ -28,38 +29,62 @@ task<std::optional<probe::outcome>> check_pods_listener(const gateway::gateway* 
 
 task<result<>> pod_network::set_up(const job* self, result<> user_namespace) {
   const auto& plan = self->plan;
-  auto dns = parse_resolv_conf(io::read_file("/etc/resolv.conf").value_or(""));
+  machines_dns_ = parse_resolv_conf(io::read_file("/etc/resolv.conf").value_or(""));
   if (plan.private_network || plan.network) {
-    const auto made = user_namespace.and_then([&] { return make_namespace(*self, dns); });
+    const auto made = user_namespace.and_then([&] { return make_namespace(*self); });
     if (!made && plan.private_network) co_return fail("there can be no private network: " + made.error().message);
     if (!made && plan.network->is_required)
       co_return fail("the pod can have no network of its own: " + made.error().message);
     if (!made) notices_.push_back("the pod is on its machine's network: " + made.error().message);
   }
 
-  auto done = apply_sysctls(plan.sysctls, namespace_);
+  auto done = apply_sysctls(plan.sysctls, *namespace_);
   if (done && gateway_) done = publish_ports(plan.network->ports);
-  if (done && !namespace_) done = use_machines_network(*self);
-  if (!done) {
-    co_await stop();
-    co_return done;
-  }
-
-  if (gateway_) dns = seen_through_gateway(std::move(dns));
-  resolv_conf_ = write_resolv_conf(with_pods_settings(std::move(dns), plan.dns));
+  if (done && !*namespace_) done = use_machines_network(*self);
+  const auto* const place = plan::cluster_network_of(plan);
+  if (done && place != nullptr) done = join_cluster(*self, *place);
+  if (!done) co_await stop();
   co_return done;
 }
 
-result<> pod_network::make_namespace(const job& self, const k8s::dns_config& machines_dns) {
+std::string pod_network::resolv_conf(const plan::pod_plan& plan) const {
+  auto dns = gateway_ ? seen_through_gateway(machines_dns_) : machines_dns_;
+  const auto* const place = plan::cluster_network_of(plan);
+  // Without a cluster's DNS, a kubelet too takes ClusterFirst for Default.
+  if (place != nullptr && place->asks_cluster_dns && !cluster_->settings().cluster_dns.empty())
+    dns = cluster_first(dns, *place, cluster_->settings().cluster_dns);
+  return write_resolv_conf(with_pods_settings(std::move(dns), plan.dns));
+}
+
+result<> pod_network::join_cluster(const job& self, const plan::cluster_network& place) {
+  if (!self.plan.link || !gateway_) return fail("the plan has an address in the cluster, and no link or gateway");
+  std::vector<net::address> servers;
+  for (const auto& each : machines_dns_.nameservers) servers.push_back(net::parse_address(each).value());
+  const auto dial_switch = std::bind_front(dial, *self.plan.link, self.attempt, packet_link::protocol_name);
+  const auto pod = gateway_->addresses().links().front().pod;
+  auto started = cluster::client::start({pod, self.address, {place.domain, std::move(servers)}, dial_switch},
+                                        *namespace_, *gateway_);
+  if (!started) return fail("the pod cannot join the cluster's network: " + started.error().message);
+  cluster_ = std::move(*started);
+  return {};
+}
+
+result<> pod_network::make_namespace(const job& self) {
   auto made = gateway::make_pod_network();
   if (!made) return std::unexpected(made.error());
   apply_default_sysctls(*made);
   if (self.plan.network) {
-    auto started = gateway::gateway::start(*made, {self.address, io::own_addresses(), local_nameserver(machines_dns)});
+    gateway::address_plan addresses(self.address, io::own_addresses(), local_nameserver(machines_dns_));
+    if (const auto* const place = plan::cluster_network_of(self.plan)) {
+      const auto pod = net::parse_address(place->address);
+      if (!pod) return fail("the plan has no address for the pod");
+      addresses.join_cluster(*pod);
+    }
+    auto started = gateway::gateway::start(*made, std::move(addresses));
     if (!started) return std::unexpected(started.error());
     gateway_ = std::move(*started);
   }
-  namespace_ = std::move(*made);
+  *namespace_ = std::move(*made);
   return {};
 }
 
@@ -109,7 +134,7 @@ probe::pod_address pod_network::address_for_probe(std::uint16_t port) {
 }
 
 bool pod_network::is_reached_from_outside(std::uint16_t port) const {
-  return !namespace_ || published_unchanged_.contains(port);
+  return !*namespace_ || published_unchanged_.contains(port);
 }
 
 journal::port_holders pod_network::holders_of(const std::set<std::uint16_t>& ports) {
@@ -127,7 +152,10 @@ void pod_network::refresh_ports() const {
 
 task<> pod_network::stop() const {
   if (!gateway_) co_return;
-  co_await gateway_->drain(steady_now() + drain_timeout);
+  const auto deadline = steady_now() + drain_timeout;
+  if (cluster_) co_await cluster_->drain(deadline);
+  co_await gateway_->drain(deadline);
+  if (cluster_) co_await cluster_->stop();
   co_await gateway_->stop();
 }
 

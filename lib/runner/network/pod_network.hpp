@@ -1,5 +1,6 @@
 #pragma once
 
+#include "runner/cluster/client.hpp"
 #include "runner/gateway/gateway.hpp"
 #include "runner/htcondor/job.hpp"
 #include "runner/network/listeners.hpp"
@@ -14,12 +15,15 @@ class pod_network {
   task<result<>> set_up(const job* self, result<> user_namespace);
 
   /// Of the pod's network namespace; -1 on the machine's network.
-  [[nodiscard]] int descriptor() const { return namespace_.get(); }
+  [[nodiscard]] int descriptor() const { return namespace_->get(); }
   /// Null unless the pod has a network of its own with a way out.
   [[nodiscard]] gateway::gateway* gateway() const { return gateway_.get(); }
   /// What this machine could not give the pod.
   [[nodiscard]] const strings& notices() const { return notices_; }
-  [[nodiscard]] const std::string& resolv_conf() const { return resolv_conf_; }
+  /// Null unless the pod is part of the cluster's network.
+  [[nodiscard]] cluster::client* cluster() const { return cluster_.get(); }
+  /// In the cluster's network, it is right only once that is ready.
+  [[nodiscard]] std::string resolv_conf(const plan::pod_plan& plan) const;
 
   /// Where a probe or a hook finds the pod's listener on that port.
   probe::pod_address address_for_probe(std::uint16_t port);
@@ -34,16 +38,18 @@ class pod_network {
   task<> stop() const;
 
  private:
-  result<> make_namespace(const job& self, const k8s::dns_config& machines_dns);
+  result<> make_namespace(const job& self);
+  result<> join_cluster(const job& self, const plan::cluster_network& place);
   result<> publish_ports(const std::vector<k8s::port_mapping>& mappings);
   result<> use_machines_network(const job& self);
 
-  io::file namespace_;
+  std::unique_ptr<io::file> namespace_ = std::make_unique<io::file>();  // the parts below point to it
   std::unique_ptr<gateway::gateway> gateway_;
+  std::unique_ptr<cluster::client> cluster_;
   std::vector<io::file> port_claims_;
   std::set<std::uint16_t> published_unchanged_;  // TCP ports that have one number inside and outside
   std::unique_ptr<pod_listeners> listeners_;     // on the machine's network, where others listen too
-  std::string resolv_conf_;
+  k8s::dns_config machines_dns_;
   strings notices_;
 };
 

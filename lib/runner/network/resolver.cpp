@@ -72,6 +72,16 @@ k8s::dns_config seen_through_gateway(k8s::dns_config machines) {
   return machines;
 }
 
+k8s::dns_config cluster_first(const k8s::dns_config& machines, const plan::cluster_network& place,
+                              const std::string& cluster_dns) {
+  k8s::dns_config config{
+      .nameservers = {cluster_dns},
+      .searches = {cat(place.namespace_name, ".svc.", place.domain), "svc." + place.domain, place.domain},
+      .options = {"ndots:5"}};
+  append_new(config.searches, machines.searches);
+  return config;
+}
+
 k8s::dns_config with_pods_settings(k8s::dns_config base, const std::optional<plan::dns_settings>& pods) {
   if (pods && pods->replaces_machines) base = {};
   if (pods) {

@@ -31,6 +31,7 @@ class container_manager {
   /// When `sync` has more to do even if nothing happens.
   [[nodiscard]] instant next_wake() const;
 
+  void wait_for_sandbox(const std::string& message) { fsm_.wait_for_sandbox(message); }
   /// HTCondor is stopping the job.
   void interrupt() { fsm_.interrupt(now()); }
   /// What is stopping gets at most `seconds` from `since`.

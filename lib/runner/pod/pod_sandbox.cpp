@@ -14,14 +14,6 @@ std::ptrdiff_t count_images(const plan::pod_plan& plan) {
   return std::ranges::count_if(plan.containers, [](const plan::container& each) { return !each.image.empty(); });
 }
 
-result<> write_network_files(const job& self, const pod_network& network) {
-  const auto machines_hosts = io::read_file("/etc/hosts", 16 << 20).value_or("");
-  auto written = io::write_file(self.work_path("hosts"), hosts_file(self, machines_hosts), 0644);
-  if (written) written = io::write_file(self.work_path("resolv.conf"), network.resolv_conf(), 0644);
-  if (!written || self.plan.hostname.empty()) return written;
-  return io::write_file(self.work_path("hostname"), self.plan.hostname + "\n", 0644);
-}
-
 /// Nothing can be mounted without namespaces. `reason` says why there are none, unless the pod needs none.
 result<> lay_out_without_namespaces(const job& self, const std::string& reason, pod_sandbox& sandbox) {
   const auto& plan = self.plan;
@@ -77,9 +69,15 @@ task<result<pod_sandbox>> create_pod_sandbox(const job* self) {
   done = co_await sandbox.network.set_up(self, user_namespace);
   if (!done) co_return std::unexpected(done.error());
   std::ranges::copy(sandbox.network.notices(), std::back_inserter(sandbox.notices));
-  if (done = write_network_files(*self, sandbox.network); done) co_return sandbox;
-  co_await sandbox.network.stop();
-  co_return machine_error(done.error());
+  co_return sandbox;
+}
+
+result<> write_network_files(const job& self, const pod_network& network) {
+  const auto machines_hosts = io::read_file("/etc/hosts", 16 << 20).value_or("");
+  auto written = io::write_file(self.work_path("hosts"), hosts_file(self, machines_hosts), 0644);
+  if (written) written = io::write_file(self.work_path("resolv.conf"), network.resolv_conf(self.plan), 0644);
+  if (!written || self.plan.hostname.empty()) return written;
+  return io::write_file(self.work_path("hostname"), self.plan.hostname + "\n", 0644);
 }
 
 strings directories_in_memory(const job& self, const pod_sandbox& sandbox) {

@@ -20,6 +20,9 @@ struct pod_sandbox {
 /// Fails with `fault::conflict` if a port is taken, which passes, unlike a fault of the machine.
 task<result<pod_sandbox>> create_pod_sandbox(const job* self);
 
+/// The pod's hosts, hostname and resolv.conf, once its network is ready.
+result<> write_network_files(const job& self, const pod_network& network);
+
 /// Whether any of the pod's containers has an image, and so needs the runtime.
 bool has_images(const plan::pod_plan& plan);
 /// Whether several have.

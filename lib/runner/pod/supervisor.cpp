@@ -15,6 +15,9 @@ namespace {
 
 constexpr std::size_t max_notices = 40;
 constexpr duration refresh_timeout = 30s;
+constexpr duration usual_network_delay = 1s;
+/// Longer than a restart of the daemon or an agent takes.
+constexpr duration network_timeout = 90s;
 
 /// Takes a job through its phases: sandbox, input, containers, output. It publishes the pod's state, and passes on
 /// the requests to stop.
@@ -79,6 +82,10 @@ class supervisor {
   task<> run_containers() {
     pod_.job_ad.start(std::bind_front(&container_manager::kill_for_daemon, &containers_));
     link_.start();
+    co_await await_cluster_network();
+    if (has_given_up()) co_return;
+    if (const auto written = write_network_files(*job_, pod_.sandbox.network); !written)
+      co_return blame_machine(written.error().message);
     co_await await_refresh();
     if (job_->plan.memory_limit > 0)
       tasks_.supervise("the pod's memory limit", [this] { return enforce_pod_memory_limit(&pod_, &containers_); });
@@ -87,6 +94,27 @@ class supervisor {
       if (containers_.fsm().finished()) break;
       publish();
       co_await wake_.wait_until(containers_.next_wake());
+    }
+  }
+
+  /// The cause may lie with this machine or with the daemon, so the job moves on however often it has done so before.
+  task<> await_cluster_network() {
+    auto* const cluster = pod_.sandbox.network.cluster();
+    if (cluster == nullptr) co_return;
+    const auto changes = cluster->on_change([this] { wake_.notify(); });
+    const auto began = steady_now();
+    while (!cluster->why_not_ready().empty() && !is_stop_requested_) {
+      const auto why = "the pod's network is not ready: " + cluster->why_not_ready();
+      if (steady_now() >= began + network_timeout) {
+        requeue_reason_ = cat("on ", job_->machine, ", ", why);
+        co_return;
+      }
+      const bool is_worth_telling = steady_now() >= began + usual_network_delay;
+      if (is_worth_telling) {
+        containers_.wait_for_sandbox(why);
+        publish();
+      }
+      co_await wake_.wait_until(began + (is_worth_telling ? network_timeout : usual_network_delay));
     }
   }
 
