@@ -66,6 +66,11 @@ interlink_module(daemon/frontends/kubelet
        daemon/links daemon/k8s_client
   LIBRARIES zlib::static)
 
+# On each real node of the cluster.
+interlink_module(agent
+  USES common/util common/io common/net common/netlink common/http_client common/link common/packet_link daemon/tls
+       daemon/k8s_client)
+
 # The commands, of which `serve` puts the daemon together.
 interlink_module(cli/pool USES common/util common/io common/k8s daemon/config daemon/tls LIBRARIES yaml::${linkage})
 interlink_module(cli/serve
@@ -74,7 +79,7 @@ interlink_module(cli/serve
 interlink_module(cli
   USES common/util common/io common/plan common/http_client common/link daemon/config daemon/planner daemon/htcondor/tools
        daemon/htcondor/schedd daemon/htcondor/capacity daemon/jobs/pods daemon/links daemon/frontends/admin
-       daemon/frontends/kubelet cli/pool cli/serve
+       daemon/frontends/kubelet agent cli/pool cli/serve
   LIBRARIES CLI11::CLI11 yaml::${linkage})
 
 interlink_finish_modules()

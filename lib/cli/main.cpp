@@ -3,8 +3,10 @@
 #include <CLI/CLI.hpp>
 #include <csignal>
 
+#include "agent/agent.hpp"
 #include "cli/commands.hpp"
 #include "cli/pool_command.hpp"
+#include "cli/serve/logging.hpp"
 #include "cli/serve/serve.hpp"
 #include "cli/terminal.hpp"
 #include "common/io/system.hpp"
@@ -60,6 +62,7 @@ struct invocation {
   delete_options deleting;
   exec_options executing;
   forward_options forwarding;
+  agent::options routing;
   bool as_json = false;
   std::string sysfs = "/sys";
   strings storage_classes;
@@ -196,6 +199,22 @@ void add_pool_command(CLI::App& app, invocation& call) {
   ensure.callback([&call] { call.action = [&call] { return ensure_pool(call.pooling); }; });
 }
 
+int run_network_agent(const agent::options& options) {
+  daemon::start_logging({});
+  return agent::run(options);
+}
+
+void add_network_agent_command(CLI::App& app, invocation& call) {
+  auto& options = call.routing;
+  auto& command = *app.add_subcommand("network-agent", "Join this node of the cluster to the pods of the pools");
+  command.add_option("--kubeconfig", options.kubeconfig, "One with a token (default: the pod's service account)")
+      ->type_name("FILE");
+  command.add_option("--node-name", options.node_name, "This machine's Node (default: NODE_NAME)")->type_name("NAME");
+  command.add_option("--pool-node", options.pool_node, "The Node of the one pool to join (default: every pool)")
+      ->type_name("NAME");
+  command.callback([&call] { call.action = [&call] { return run_network_agent(call.routing); }; });
+}
+
 }  // namespace
 
 int main(int argc, char** argv) {
@@ -218,6 +237,7 @@ int main(int argc, char** argv) {
   add_check_command(app, call);
   add_inventory_command(app, call);
   add_pool_command(app, call);
+  add_network_agent_command(app, call);
   // CLI11 would take a word of the command that is in brackets for a list.
   const std::span arguments(argv, static_cast<std::size_t>(argc));
   const auto dashes = std::ranges::find(arguments, std::string_view("--"));

@@ -30,6 +30,12 @@ bool deliver(const watcher& listener, const field& object, const std::function<v
   }
 }
 
+std::string selector_query(std::string_view fields, std::string_view labels) {
+  auto query = "?fieldSelector=" + http_client::escape(fields);
+  if (!labels.empty()) query += "&labelSelector=" + http_client::escape(labels);
+  return query;
+}
+
 /// Lists and then watches one collection, as client-go's Reflector does.
 class reflector {
  public:
@@ -37,7 +43,7 @@ class reflector {
       : watches_(server.make_transport()),
         pages_(server, 1),
         path_("/api/v1/" + listener.resource),
-        query_("?fieldSelector=" + http_client::escape(selector)),
+        query_(selector_query(selector, listener.label_selector)),
         listener_(std::move(listener)) {}
 
   task<> run() {

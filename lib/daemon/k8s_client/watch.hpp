@@ -15,6 +15,7 @@ struct watcher {
   std::function<void(bool has_skipped)> on_list_end;
   std::function<void(const field& object, bool is_listed)> on_object;
   std::function<void(const field& object)> on_deletion;
+  std::string label_selector;  // an object that ceases to match counts as deleted
 };
 
 /// Logs and counts an object that cannot be read, or not in full.

@@ -37,6 +37,11 @@ strings name_entries(const X509_NAME* name, int kind) {
   return found;
 }
 
+int accept_pinned_or_verify(X509_STORE_CTX* chain, void* pinned) {
+  const bool is_pinned = X509_cmp(X509_STORE_CTX_get0_cert(chain), static_cast<X509*>(pinned)) == 0;
+  return is_pinned || X509_verify_cert(chain) == 1 ? 1 : 0;
+}
+
 }  // namespace
 
 result<context> context::make(const identity& own, std::string_view authorities) {
@@ -64,6 +69,16 @@ result<context> context::for_client(const identity& own, std::string_view author
   if (!made) return made;
   if (authorities.empty()) SSL_CTX_set_default_verify_paths(made->settings_.get());
   SSL_CTX_set_verify(made->settings_.get(), verifies ? SSL_VERIFY_PEER : SSL_VERIFY_NONE, nullptr);
+  return made;
+}
+
+result<context> context::for_pinned_server(std::string_view pinned, std::string_view authorities) {
+  auto made = for_client({}, authorities);
+  if (!made || pinned.empty()) return made;
+  auto chain = read_certificates(pinned);
+  if (chain.empty()) return fail("the server's certificate is not in PEM form");
+  made->pinned_ = std::move(chain.front());
+  SSL_CTX_set_cert_verify_callback(made->settings_.get(), accept_pinned_or_verify, made->pinned_.get());
   return made;
 }
 

@@ -5,6 +5,7 @@
 
 struct ssl_st;
 struct ssl_ctx_st;
+struct x509_st;
 
 /// The daemon's TLS. It is OpenSSL on the socket itself, and not asio::ssl, whose four buffers of 17 kB would be more
 /// than all that an idle link may cost.
@@ -15,6 +16,8 @@ class context {
  public:
   /// `own` may be empty. With no `authorities`, the system's are used.
   static result<context> for_client(const identity& own, std::string_view authorities, bool verifies = true);
+  /// A client that trusts the `pinned` certificate whatever its name and its dates, and others as `for_client` does.
+  static result<context> for_pinned_server(std::string_view pinned, std::string_view authorities);
   /// Clients are asked for a certificate if there are `authorities`. One that has none, or a bad one, still connects.
   static result<context> for_server(const identity& own, std::string_view authorities = {});
 
@@ -22,6 +25,7 @@ class context {
   friend class connection;
   static result<context> make(const identity& own, std::string_view authorities);
   std::shared_ptr<ssl_ctx_st> settings_;
+  std::shared_ptr<x509_st> pinned_;  // needed for as long as a handshake lasts
 };
 
 /// A TLS connection, as client or as server.
