@@ -151,6 +151,8 @@ std::optional<packet> parse_icmp_error(const ip_layer& layer) {
   if (!layer.source.is_v4() || layer.next_header != IPPROTO_ICMP || !is_error || quoted.empty()) return std::nullopt;
   const std::size_t header_size = 4 * (number_at(quoted, 0, 1) & 0x0f);
   if (header_size < ipv4_header_size || quoted.size() < header_size + udp_header_size) return std::nullopt;
+  const bool is_about_a_later_fragment = (number_at(quoted, 6, 2) & IP_OFFMASK) != 0;
+  if (is_about_a_later_fragment) return std::nullopt;
   const auto cause = flow_in({.source = address_from_bytes(quoted.substr(12, 4)),
                               .destination = address_from_bytes(quoted.substr(16, 4)),
                               .next_header = number_at(quoted, 9, 1),
