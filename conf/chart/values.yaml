@@ -36,6 +36,20 @@ link:
     annotations:
       nginx.ingress.kubernetes.io/backend-protocol: HTTPS
 
+# With a range, the pool's pods are part of the cluster's network, and each real node runs an agent. It needs the link.
+network:
+  podCIDR: "" # such as 10.250.0.0/16; no node, pod or Service of the cluster may have an address in it
+  clusterDNS: "" # default: the address of the Service kube-system/kube-dns
+  clusterDomain: "" # default: cluster.local
+  agent:
+    namespace: "" # it must exist and admit pods of the level `privileged`; default: the release's
+    privileged: false # for a runtime that keeps /dev/net/tun from other containers, such as runc 1.2.0 to 1.2.3
+    priorityClassName: system-node-critical
+    nodeSelector: {kubernetes.io/os: linux}
+    resources:
+      requests: {cpu: 50m, memory: 32Mi}
+      limits: {memory: 256Mi}
+
 storage:
   size: 20Gi
   className: ""

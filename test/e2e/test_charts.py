@@ -120,6 +120,63 @@ def test_our_chart_makes_a_restricted_pod_whose_daemon_is_a_node(cluster, own_po
     assert release.get("persistentvolumeclaim/release")
 
 
+def test_a_range_adds_an_agent_for_each_real_node_and_the_rights_of_both_sides(cluster):
+    cluster.start_controllers("daemonset-controller")
+
+    def helm(*words):
+        command = ["helm", "--namespace=interlink", *words]
+        return subprocess.run(command, env=cluster.env, text=True, capture_output=True, timeout=120)
+
+    def may(user, verb, resource, group="", **more):
+        attributes = {"verb": verb, "resource": resource, "group": group, **more}
+        spec = {"user": f"system:serviceaccount:{user}", "resourceAttributes": attributes}
+        review = cluster.ask("POST", "/apis/authorization.k8s.io/v1/subjectaccessreviews", {"spec": spec})
+        return review["status"]["allowed"]
+
+    def add_node(name, labels):
+        metadata = {"name": name, "labels": {"kubernetes.io/os": "linux", **labels}}
+        spec = {"taints": [{"key": "dedicated", "effect": "NoExecute"}]}
+        node = {"apiVersion": "v1", "kind": "Node", "metadata": metadata, "spec": spec}
+        cluster.create(node)
+
+    chart = CHECKOUT / "conf/chart"
+    assert "link.enabled" in helm("template", chart, "--set=network.podCIDR=10.250.0.0/16,link.enabled=false").stderr
+    assert "network.podCIDR" in helm("template", chart, "--set=config.Network.PodCIDR=10.250.0.0/16").stderr
+
+    add_node("htcondor", {})
+    add_node("other-pool", {"virtual-node.interlink/type": "virtual-kubelet"})
+    add_node("other-provider", {"type": "virtual-kubelet"})
+    add_node("worker", {})
+    cluster.kubectl("label", "namespace/interlink", "pod-security.kubernetes.io/enforce=restricted")
+    values = "network.podCIDR=10.250.0.0/16,network.clusterDomain=site.test,network.agent.namespace=kube-system"
+    installed = helm("install", "release", chart, f"--set={values},config.Network.Default=own")
+    assert installed.returncode == 0, installed.stderr
+
+    config = yaml.safe_load(cluster.get("configmap/release", "--namespace=interlink")["data"]["SidecarConfig.yaml"])
+    assert config["Network"] == {"Default": "own", "PodCIDR": "10.250.0.0/16", "ClusterDomain": "site.test"}
+    (pod,) = eventually(lambda: cluster.get("pods", "--namespace=kube-system")["items"], "the agent's pod")
+    affinity = pod["spec"]["affinity"]["nodeAffinity"]
+    (term,) = affinity["requiredDuringSchedulingIgnoredDuringExecution"]["nodeSelectorTerms"]
+    assert term["matchFields"][0]["values"] == ["worker"]
+    (container,) = pod["spec"]["containers"]
+    assert container["args"] == ["network-agent", "--pool-node=htcondor"] and pod["spec"]["hostNetwork"]
+    assert container["securityContext"]["capabilities"] == {"drop": ["ALL"], "add": ["NET_ADMIN"]}
+    selector = cluster.get("service/release", "--namespace=interlink")["spec"]["selector"]
+    assert not selector.items() <= pod["metadata"]["labels"].items()
+
+    agent, daemon = f"kube-system:{pod['spec']['serviceAccountName']}", "interlink:release"
+    attach = {"verb": "create", "resource": "nodes", "subresource": "pod-network"}
+    assert may(agent, **attach, name="htcondor") and may(agent, "watch", "nodes")
+    assert not (may(agent, **attach, name="other-pool") or may(agent, "create", "nodes") or may(agent, "list", "pods"))
+    watched = [("namespaces", ""), ("nodes", ""), ("endpointslices", "discovery.k8s.io")]
+    watched += [("networkpolicies", "networking.k8s.io"), ("servicecidrs", "networking.k8s.io")]
+    assert all(may(daemon, verb, *each) for verb in ("list", "watch") for each in watched)
+
+    assert helm("upgrade", "release", chart, "--reset-values").returncode == 0
+    assert not cluster.get("daemonsets", "--all-namespaces")["items"]
+    eventually(lambda: not any(may(daemon, "list", *each) for each in watched), "the daemon's rights to go")
+
+
 def test_the_kustomization_is_accepted(tmp_path):
     with contextlib.closing(ApiServer(tmp_path)) as cluster:
         cluster.kubectl("apply", "--kustomize", CHECKOUT / "conf/node")

@@ -8,6 +8,20 @@ app.kubernetes.io/name: interlink-htcondor
 app.kubernetes.io/instance: {{ .Release.Name }}
 {{- end }}
 
+{{- define "agentClusterName" -}}
+interlink-htcondor-agent-{{ .Values.nodeName }}
+{{- end }}
+
+{{/* The link's Service must not select these. */}}
+{{- define "agentLabels" -}}
+app.kubernetes.io/name: interlink-htcondor-network-agent
+app.kubernetes.io/instance: {{ .Release.Name }}
+{{- end }}
+
+{{- define "image" -}}
+{{ printf "%s:%s" .Values.image.repository (toString (default .Chart.AppVersion .Values.image.tag)) | quote }}
+{{- end }}
+
 {{- define "linkURL" -}}
 {{- if .Values.link.url -}}
 {{ .Values.link.url }}
@@ -25,6 +39,17 @@ wss://{{ .Release.Name }}.{{ .Release.Namespace }}.svc:{{ .Values.link.service.p
 {{- $_ := set $fixed "Kubernetes" (dict "Kubeconfig" "in-cluster" "RequestCertificate" .Values.requestCertificate) -}}
 {{- if .Values.link.enabled -}}
 {{- $_ := set $fixed "Link" (dict "Address" "0.0.0.0" "Port" 8443 "URL" (include "linkURL" .)) -}}
+{{- end -}}
+{{- with .Values.network -}}
+{{- if .podCIDR -}}
+{{- if not $.Values.link.enabled }}{{ fail "network.podCIDR needs link.enabled" }}{{ end -}}
+{{- $network := dict "PodCIDR" .podCIDR -}}
+{{- with .clusterDNS }}{{ $_ := set $network "ClusterDNS" . }}{{ end -}}
+{{- with .clusterDomain }}{{ $_ := set $network "ClusterDomain" . }}{{ end -}}
+{{- $_ := set $fixed "Network" $network -}}
+{{- else if dig "Network" "PodCIDR" "" $.Values.config -}}
+{{- fail "set network.podCIDR and not config.Network.PodCIDR, so that the chart installs the agents too" -}}
+{{- end -}}
 {{- end -}}
 {{ toYaml (mergeOverwrite (deepCopy .Values.config) $fixed) }}
 {{- end }}

@@ -24,6 +24,12 @@ rules:
   # For the callers of the kubelet's port.
   - {apiGroups: [authentication.k8s.io], resources: [tokenreviews], verbs: [create]}
   - {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]}
+  {{- if .Values.network.podCIDR }}
+  # For the Services and NetworkPolicies of its pods, and for the node that has an address.
+  - {apiGroups: [""], resources: [namespaces, nodes], verbs: [list, watch]}
+  - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list, watch]}
+  - {apiGroups: [networking.k8s.io], resources: [networkpolicies, servicecidrs], verbs: [list, watch]}
+  {{- end }}
   {{- if .Values.requestCertificate }}
   - {apiGroups: [certificates.k8s.io], resources: [certificatesigningrequests], verbs: [create, get]}
   {{- end }}

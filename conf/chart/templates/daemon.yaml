@@ -65,7 +65,7 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: daemon
-          image: {{ printf "%s:%s" .Values.image.repository (toString (default .Chart.AppVersion .Values.image.tag)) | quote }}
+          image: {{ include "image" . }}
           imagePullPolicy: {{ .Values.image.pullPolicy }}
           args:
             - --config=/etc/interlink-htcondor/SidecarConfig.yaml
