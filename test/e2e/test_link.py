@@ -120,14 +120,19 @@ def test_the_commands_reach_a_pod_through_the_owners_socket_alone(start):
 
     with forwarding([DAEMON, "port-forward", name, f":{port}"], cwd=plugin.directory) as (local, _):
         assert urllib.request.urlopen(f"http://127.0.0.1:{local}/", timeout=60).read() == b"page\n"
+        eventually(lambda: plugin.metric("interlink_sessions") == 0, "the download's session to be closed", 30)
+        left_open = socket.create_connection(("127.0.0.1", local))
+        eventually(lambda: plugin.metric("interlink_sessions") == 1, "the next session")
+    left_open.close()
     with forwarding([DAEMON, "port-forward", name, f":{plugin.port}"], cwd=plugin.directory) as (local, process):
         with socket.create_connection(("127.0.0.1", local)) as refused:
             assert refused.recv(1) == b""
-        assert f"no process of the pod listens on port {plugin.port}" in process.stderr.readline()
+        assert f"cannot connect to the pod's port {plugin.port}: connection refused" in process.stderr.readline()
 
     assert stat.S_IMODE((plugin.data / "reach.sock").stat().st_mode) == 0o600
     assert plugin.call("GET", "/" + pod.uid, headers={"Upgrade": "interlink.v1"})[0] == 404
     assert 'runs "sh" in main' in plugin.log() and "local user" in plugin.log() and script not in plugin.log()
     plugin.reload(Policy={"Exec": False})
     assert b"Policy.Exec" in command(plugin, "exec", name, "--", "true").stderr
-    eventually(lambda: plugin.metric("interlink_sessions") == 0, "all sessions to be closed")
+    # After a minute the daemon would close them in any case.
+    eventually(lambda: plugin.metric("interlink_sessions") == 0, "all sessions to be closed", 30)

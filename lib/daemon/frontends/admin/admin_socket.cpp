@@ -30,10 +30,11 @@ task<> copy_to_pod(link::stream_ptr caller, link::stream_ptr pod) {
 }
 
 /// While a pod reads nothing, the tasks that copy are blocked and cannot notice that the caller has left.
-task<> close_with_caller(link::stream_ptr caller, link::stream_ptr pod, duration linger) {
+/// The pod's stream holds the session's share of the bounds, so this does not keep it.
+task<> close_with_caller(link::stream_ptr caller, std::weak_ptr<link::stream> pod, duration linger) {
   co_await caller->await_close();
-  if (pod->is_open()) co_await io::sleep_for(linger);
-  pod->close();
+  if (!pod.expired()) co_await io::sleep_for(linger);
+  if (const auto blocked = pod.lock()) blocked->close();
 }
 
 task<> relay(io::task_group* tasks, std::shared_ptr<pod_session> session, link::stream_ptr caller) {
@@ -51,7 +52,7 @@ task<> relay(io::task_group* tasks, std::shared_ptr<pod_session> session, link::
   };
   // A forwarded connection may close with its last bytes still on their way.
   const duration linger = request->what == link::request_type::forward ? 60s : 0s;
-  tasks->spawn("a session", close_with_caller(caller, *pod, linger), close_both);
+  tasks->spawn("a session", close_with_caller(caller, *pod, linger));
   tasks->spawn("a session", copy_to_pod(caller, *pod), close_both);
   for (bool is_sent = true; is_sent;) {
     auto next = co_await (*pod)->receive();
