@@ -10,7 +10,6 @@
 namespace interlink::plan {
 namespace {
 
-constexpr std::string_view fabric_annotation = "htcondor-job.vk.io/fabric";
 constexpr std::string_view gpu_model_annotation = "htcondor-job.vk.io/gpu-model";
 constexpr std::int64_t max_devices = 1'000'000;
 

@@ -17,6 +17,8 @@ inline constexpr std::string_view storage_classes_attribute = "InterlinkStorageC
 /// HTCondor's own name for the GPUs of a machine.
 inline constexpr std::string_view gpu_name_attribute = "GPUs_DeviceName";
 
+inline constexpr std::string_view fabric_annotation = "htcondor-job.vk.io/fabric";
+
 /// The machine resource NAME is the extended resource rdma/NAME.
 inline constexpr std::string_view interconnect_prefix = "rdma/";
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "daemon/planner/hardware.hpp"
 #include "daemon/planner/policy.hpp"
 
 namespace interlink::plan {
@@ -53,9 +54,10 @@ network_kind default_network(const pod_plan& plan, const k8s::pod& pod, const co
                           plan.pre_exec_script.contains("wstunnel");
   const bool has_no_image = std::ranges::all_of(plan.containers, &std::string::empty, &container::image);
   if (has_tunnel || plan.mesh || has_no_image) return network_kind::host;
-  if (plan.interconnect) {
+  const bool names_a_fabric = !trim(annotation(pod.id, fabric_annotation)).empty();
+  if (plan.interconnect || names_a_fabric) {
     // RDMA finds its devices by the addresses of the machine's interfaces.
-    check_host_network("a pod with an interconnect", config);
+    check_host_network("a pod on a fabric", config);
     return network_kind::host;
   }
   return config.network.is_host_by_default ? network_kind::host : network_kind::own;

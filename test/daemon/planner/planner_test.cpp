@@ -218,7 +218,9 @@ TEST_CASE("the daemon is offered only network probes of a main container's own a
 TEST_CASE("a plan of format 1 opens whole, and a later format does not open") {
   const auto stored = source_file("test/formats/1/pods/running/interlink-plan.json");
   CHECK(plan::encode(plan::decode(stored).value()) == trim(stored));
-  CHECK(plan::decode(R"({"version":2})").error().message.contains("format 2"));
+  const auto later = plan::decode(cat(R"({"version":)", plan::format_version + 1, "}"));
+  REQUIRE_FALSE(later);
+  CHECK(later.error().message.contains(cat("format ", plan::format_version + 1)));
 }
 
 TEST_CASE("the job asks for the disk of its images, layers and emptyDirs") {
