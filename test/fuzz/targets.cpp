@@ -6,6 +6,7 @@
 #include "common/io/system.hpp"
 #include "common/link/messages.hpp"
 #include "common/link/websocket.hpp"
+#include "common/net/packet.hpp"
 #include "common/util/bytes.hpp"
 #include "daemon/config/load.hpp"
 #include "daemon/frontends/interlink/pod_json.hpp"
@@ -22,6 +23,7 @@
 #include "daemon/server/reader.hpp"
 #include "runner/image/config.hpp"
 #include "runner/image/manifest.hpp"
+#include "runner/network/resolver.hpp"
 #include "runner/shim/account.hpp"
 #include "runner/shim/command.hpp"
 #include "support/rehearsed_pod.hpp"
@@ -180,15 +182,36 @@ void fuzz_pod(std::string_view bytes) {
   if (object) (void)try_parse([&] { return whole_pod::take_through_every_phase(*object); });
 }
 
+/// A packet from a pod, and each answer that the gateway can make of it.
+void fuzz_packet(std::string_view bytes) {
+  const auto packet = net::parse_packet(bytes);
+  if (!packet) return;
+  require(bytes.starts_with(packet->whole) && packet->whole.ends_with(packet->payload));
+  require(!net::make_unreachable(*packet, net::unreachable::port).empty());
+  if (packet->ends.transport != net::protocol::tcp) {
+    require(net::make_datagram(packet->ends.reversed(), packet->payload).size() <= packet->whole.size());
+    return;
+  }
+  const auto replayed = net::with_checksums(*packet);
+  require(net::parse_packet(replayed).value().ends == packet->ends);
+  if (packet->is_syn()) require(net::parse_packet(net::make_reset(*packet)).value().ends == packet->ends.reversed());
+}
+
+void fuzz_resolver(std::string_view bytes) {
+  const auto machines = runner::parse_resolv_conf(bytes);
+  const auto pods = runner::with_pods_settings(runner::seen_through_gateway(machines), std::nullopt);
+  require(runner::parse_resolv_conf(runner::write_resolv_conf(pods)) == pods);
+}
+
 }  // namespace
 
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
   static const auto target =
       std::map<std::string, void (*)(std::string_view)>{
-          {"http", fuzz_http},       {"bodies", fuzz_bodies}, {"quantity", fuzz_quantity},
-          {"journal", fuzz_journal}, {"condor", fuzz_condor}, {"config", fuzz_config},
-          {"image", fuzz_image},     {"link", fuzz_link},     {"spdy", fuzz_spdy},
-          {"watch", fuzz_watch},     {"pod", fuzz_pod}}
+          {"http", fuzz_http},        {"bodies", fuzz_bodies}, {"quantity", fuzz_quantity}, {"journal", fuzz_journal},
+          {"condor", fuzz_condor},    {"config", fuzz_config}, {"image", fuzz_image},       {"link", fuzz_link},
+          {"spdy", fuzz_spdy},        {"watch", fuzz_watch},   {"pod", fuzz_pod},           {"packet", fuzz_packet},
+          {"resolver", fuzz_resolver}}
           .at(io::variable("FUZZ_TARGET"));
   target({reinterpret_cast<const char*>(data), size});
   return 0;
