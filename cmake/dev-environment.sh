@@ -23,6 +23,7 @@ groups_for() {
   local groups="build runtime pool sample"
   case $1 in
     run | build) echo "$groups" ;;
+    bench) echo "$groups package test bench" ;;
     package) echo "$groups cross package" ;;
     test-root) echo "$groups cross package test root" ;;
     *) echo "$groups package test" ;;

@@ -13,11 +13,13 @@ from images import busybox_sandbox
 from large_pool import large_pool
 from links import idle_links, reach
 from many_pods import churn, scale, throughput
+from pod_network import network
 from runner_alone import runner
 from running_pods import big_log, busy, exits
 from staged_data import staged_data
 
-USUAL = [throughput, bursts, busy, exits, runner, scale, churn, big_log, large_pool, staged_data, node_exits, reach]
+USUAL = [throughput, bursts, busy, exits, runner, network, scale, churn, big_log, large_pool, staged_data]
+USUAL += [node_exits, reach]
 PARTS = {part.__name__: part for part in (*USUAL, access_points, node_scale, idle_links)}
 
 
