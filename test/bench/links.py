@@ -52,7 +52,9 @@ def reach(directory, image):
     with node_daemon(directory, image, remote=True) as node:
         show("a line to 30 kubectl followers, median", statistics.median(followed_line(node)), "ms")
         port = unused_port()
-        pod = node.create(shell(f"nc -ll -p {port} -e dd if=/dev/zero bs=64k")).running()
+        pod = node.create(
+            shell(f"nc -ll -p {port} -e dd if=/dev/zero bs=64k", ports=[{"containerPort": port}])
+        ).running()
         eventually(lambda: listens(port))
 
         calls = (("get", "pod", pod.name), ("exec", pod.name, "--", "true"))

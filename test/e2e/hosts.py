@@ -1,13 +1,19 @@
 """Hosts on a network of their own, made of namespaces. Of the files here, they see only the system's."""
 
+import http.client
+import json
 import os
 import shutil
+import socket
 import subprocess
 import tempfile
 from pathlib import Path
 
+from namespaces import PATH, as_root_of
+from plugin import DAEMON, Plugin
+from waiting import eventually
+
 USER = 1000  # as in docker/Dockerfile
-PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
 # Each namespace lasts until the test closes its stdin, or dies.
 HOLD = "echo up; cat; exit"
@@ -26,7 +32,7 @@ hostname "$name"
 mount --bind "$root" "$root"
 cd "$root"
 for directory; do mkdir -p ".$directory" && mount --rbind "$directory" ".$directory"; done
-for file in own/*; do mount --bind "$file" "etc/${{file#own/}}"; done
+mount --rbind /etc machines-etc
 mount -t proc proc proc
 pivot_root . mnt
 umount --lazy /mnt
@@ -59,7 +65,7 @@ class Network:
     def shut_down(self, host):
         """Its name can then be booted again."""
         self.hosts.remove(host)
-        switch = ["nsenter", f"--target={self.switch.pid}", "--user", "--net", "--preserve-credentials"]
+        switch = [*as_root_of(self.switch.pid), "--net"]
         subprocess.run([*switch, "ip", "link", "delete", f"port{host.number}"], env={"PATH": PATH}, check=True)
         host.close()
 
@@ -75,24 +81,29 @@ class Network:
 
 
 class Host:
-    """`root` is its file system, as the test sees it. Its programs run as an ordinary user who can gain no rights."""
+    """`root` is its file system, as the test sees it. Its programs run as an ordinary user who can gain no rights.
+
+    Its /etc has links to this machine's files, which `write` can replace.
+    """
 
     def __init__(self, network, name, number, shared):
         self.name, self.root, self.processes = name, network.directory / str(number), []
         self.number = number
-        for directory in ("home", "mnt", "proc", "tmp", "var/tmp"):
+        for directory in ("etc", "home", "machines-etc", "mnt", "proc", "tmp", "var/tmp"):
             (self.root / directory).mkdir(parents=True)
         for link in ("bin", "sbin", "lib", "lib64"):
             (self.root / link).symlink_to(f"usr/{link}")
+        for entry in os.listdir("/etc"):
+            (self.root / "etc" / entry).symlink_to(f"/machines-etc/{entry}")
         known = [f"{network.address(at)} {' '.join(names)}\n" for at, names in enumerate(network.names)]
-        self.write("/own/hosts", "127.0.0.1 localhost\n" + "".join(known))
-        self.write("/own/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files\n")
-        self.write("/own/passwd", f"root:x:0:0::/:/bin/sh\ninterlink:x:{USER}:{USER}::/home:/bin/sh\n")
-        self.write("/own/group", f"root:x:0:\ninterlink:x:{USER}:\n")
+        self.write("/etc/hosts", "127.0.0.1 localhost\n" + "".join(known))
+        self.write("/etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files\n")
+        self.write("/etc/passwd", f"root:x:0:0::/:/bin/sh\ninterlink:x:{USER}:{USER}::/home:/bin/sh\n")
+        self.write("/etc/group", f"root:x:0:\ninterlink:x:{USER}:\n")
         switch = network.switch.pid
         self.holder = hold(
-            ["nsenter", f"--target={switch}", "--user", "--preserve-credentials", "unshare", "--net"]
-            + ["sh", "-ec", CABLE, "sh", BOOT, "bash", "/usr", "/etc", "/dev", "/sys", *shared],
+            [*as_root_of(switch), "unshare", "--net", "sh", "-ec", CABLE]
+            + ["sh", BOOT, "bash", "/usr", "/dev", "/sys", *shared],
             switch=switch,
             port=f"port{number}",
             address=network.address(number),
@@ -106,6 +117,8 @@ class Host:
 
     def write(self, path, content):
         self.file(path).parent.mkdir(parents=True, exist_ok=True)
+        if self.file(path).is_symlink():
+            self.file(path).unlink()
         self.file(path).write_bytes(content if isinstance(content, bytes) else content.encode())
 
     def inside(self, words, env=None, directory="/"):
@@ -129,7 +142,32 @@ class Host:
         return (self.root / "log").read_text(errors="replace") if self.processes else ""
 
     def close(self):
-        print(f"--- {self.name}\n{self.log()[-2500:]}")
+        if log := self.log():
+            print(f"--- {self.name}\n{log[-2500:]}")
         self.holder.communicate(timeout=60)
         for process in self.processes:
             process.wait(60)
+
+
+class HostedPlugin(Plugin):
+    """A daemon on a host, which the test reaches through a socket in the host's file system."""
+
+    def __init__(self, host, config, flags=(), env=None):
+        config = {"DataRootFolder": "/home/data", "Socket": "/home/socket", **config}
+        super().__init__(host.file("/home"), None, config)
+        self.host, self.command, self.env = host, [DAEMON, *flags], env
+
+    def launch(self):
+        self.process = self.host.launch(self.command, self.env, "/home")
+        eventually(lambda: self.process.poll() is not None or (self.directory / "socket").exists(), "the socket")
+
+    def log(self):
+        return self.host.log()
+
+    def send(self, method, path, body=None, headers=None):
+        connection = http.client.HTTPConnection("localhost")
+        connection.sock = socket.socket(socket.AF_UNIX)
+        connection.sock.settimeout(120)
+        connection.sock.connect(str(self.directory / "socket"))
+        connection.request(method, path, None if body is None else json.dumps(body), {"Connection": "close"})
+        return connection.getresponse()

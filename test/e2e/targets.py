@@ -78,6 +78,9 @@ def health_server(serving):
 
 
 def relay(target):
-    """A port, and shell that serves the test's port `target` on it. A probe reaches only its pod's own listeners."""
+    """A port, and shell that serves the test's port `target` on it. A probe reaches only its pod's own listeners.
+
+    The pod needs hostNetwork, since `target` is on the machine's loopback.
+    """
     port = unused_port()
     return port, f"nc -ll -p {port} -e nc 127.0.0.1 {target}"

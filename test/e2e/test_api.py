@@ -98,7 +98,8 @@ def test_metrics(plugin):
     with web_server(lambda path: (200, {})) as (target, _):
         port, serving = relay(target)
         probe = {"httpGet": {"port": port}, "periodSeconds": 1}
-        plugin.create(pod_request(shell(serving, readinessProbe=probe))).when(lambda main: main["ready"])
+        pod = plugin.create(pod_request(shell(serving, readinessProbe=probe), hostNetwork=True))
+        pod.when(lambda main: main["ready"])
     lines = plugin.call("GET", "/metrics")[1].decode().splitlines()
     series = {name: float(value) for name, value in (line.rsplit(" ", 1) for line in lines if not line.startswith("#"))}
     assert (

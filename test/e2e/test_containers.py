@@ -102,9 +102,11 @@ def test_restrictions_hold_even_for_root(plugin, registry):
 
 def test_a_setting_that_is_not_kept_shows_in_the_status(either_plugin):
     main = shell("sleep 600", securityContext={"privileged": True})
-    pod = either_plugin.create(pod_request(main, securityContext={"sysctls": [{"name": "a", "value": "1"}]}))
-    assert pod.running()["lastState"]["waiting"]["message"] == "privileged is not granted; sysctls are not applied"
-    assert pod.summary()["notices"] == ["privileged is not granted", "sysctls are not applied"]
+    pod = either_plugin.create(pod_request(main, securityContext={"seLinuxOptions": {"level": "s0"}}))
+    assert (
+        pod.running()["lastState"]["waiting"]["message"] == "privileged is not granted; seLinuxOptions are not applied"
+    )
+    assert pod.summary()["notices"] == ["privileged is not granted", "seLinuxOptions are not applied"]
 
 
 def test_a_pod_has_its_own_name_shared_memory_and_devices(plugin):
@@ -159,10 +161,13 @@ def test_thread_counts_and_the_jobs_credentials_reach_the_container(start):
     assert start(CommandPrefix=prefix).create(pod_request(main)).output() == "2 5\ntoken\n"
 
 
-def test_a_pod_whose_port_is_taken_waits_for_another_machine(either_plugin):
-    port = unused_port()
+@pytest.mark.parametrize(
+    ("remote", "host_networks"), [(False, (False, False)), (True, (True, True)), (False, (True, False))]
+)
+def test_a_pod_whose_port_is_taken_waits_for_another_machine(start, remote, host_networks):
+    plugin, port = start(remote=remote), unused_port()
     replica = shell(f"httpd -f -p 127.0.0.1:{port}", ports=[{"containerPort": port}])
-    pods = [either_plugin.create(pod_request(replica)) for _ in range(2)]
+    pods = [plugin.create(pod_request(replica, hostNetwork=each)) for each in host_networks]
     pods[0].when(lambda _: any("is taken" in json.dumps(pod.containers()) for pod in pods))
     waiting, running = sorted(pods, key=lambda pod: "is taken" not in json.dumps(pod.containers()))
     assert f"port {port}/TCP is taken on" in waiting.waiting("JobQueued")["message"]

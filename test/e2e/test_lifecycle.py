@@ -81,7 +81,8 @@ def test_delete_runs_pre_stop_then_signals_then_kills(either_plugin, share):
             "deaf",
             lifecycle={"preStop": {"httpGet": {"port": port, "path": "/bye"}}},
         )
-        pod = either_plugin.create(sharing(share, pod_request(polite, deaf, terminationGracePeriodSeconds=5)))
+        body = pod_request(polite, deaf, terminationGracePeriodSeconds=5, hostNetwork=True)
+        pod = either_plugin.create(sharing(share, body))
         pod.running("deaf")
         eventually(lambda: order(share) and with_word(mark))
         pod.delete()

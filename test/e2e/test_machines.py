@@ -24,7 +24,7 @@ def refusing_runtime(directory, pattern):
         ("*/layer*", "tmp\nroot\n", "the writable layer is the runtime's,"),
         ("*/layer*|--overlay", "tmp\nroot\n", "small one in memory"),
         ("*/layer*|--overlay|--writable-tmpfs", "tmp\n", "only /tmp"),
-        ("--containall", "tmp\nroot\n", "PID namespace"),
+        ("--pid", "tmp\nroot\n", "PID namespace"),
     ],
 )
 def test_a_pod_runs_with_what_the_machine_allows_and_says_what_is_missing(start, tmp_path, forbidden, writable, notice):

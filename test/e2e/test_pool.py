@@ -2,11 +2,9 @@
 
 import base64
 import contextlib
-import http.client
 import json
 import re
 import shutil
-import socket
 import subprocess
 import uuid
 from pathlib import Path
@@ -14,10 +12,10 @@ from pathlib import Path
 import pytest
 import yaml
 from condor import wrap_tool
-from hosts import Network
+from hosts import HostedPlugin, Network
 from images import BUSYBOX, runtime
 from kube import ApiServer
-from plugin import CHECKOUT, DAEMON, PROGRAMS, Plugin
+from plugin import CHECKOUT, DAEMON, PROGRAMS
 from specs import pod_request, shell
 from virtual_node import VirtualNode
 from waiting import eventually
@@ -224,30 +222,6 @@ class PoolNode:
         assert self.process.poll() is None, self.host.log()
         status = {"status": {"conditions": [{"type": "Ready", "status": "True"}]}}
         self.cluster.kubectl("patch", f"pod/{self.pod}", "--subresource=status", "--patch", json.dumps(status))
-
-
-class HostedPlugin(Plugin):
-    """A daemon on a host, which the test reaches through a socket in the host's file system."""
-
-    def __init__(self, host, config, flags):
-        config = {"DataRootFolder": "/home/data", "Socket": "/home/socket", **config}
-        super().__init__(host.file("/home"), None, config)
-        self.host, self.command = host, [DAEMON, *flags]
-
-    def launch(self):
-        self.process = self.host.launch(self.command, directory="/home")
-        eventually(lambda: self.process.poll() is not None or (self.directory / "socket").exists(), "the socket")
-
-    def log(self):
-        return self.host.log()
-
-    def send(self, method, path, body=None, headers=None):
-        connection = http.client.HTTPConnection("localhost")
-        connection.sock = socket.socket(socket.AF_UNIX)
-        connection.sock.settimeout(120)
-        connection.sock.connect(str(self.directory / "socket"))
-        connection.request(method, path, None if body is None else json.dumps(body), {"Connection": "close"})
-        return connection.getresponse()
 
 
 def test_the_entrypoints_form_an_authenticated_pool_on_which_a_fourth_host_runs_pods(cluster, name, busybox, tmp_path):

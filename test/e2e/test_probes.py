@@ -1,4 +1,4 @@
-"""Each kind of probe, in each place where it can run."""
+"""Each kind of probe, in each place where it can run. test_network.py has those of a pod with a network of its own."""
 
 import pytest
 from specs import await_file, captured, pod_request, sharing, shell
@@ -35,7 +35,7 @@ def test_every_network_probe_follows_its_target(start, tmp_path, share, place):
             shell(scripts[name], name, readinessProbe={**action, **EACH_SECOND, "failureThreshold": 1})
             for name, action in actions.items()
         ]
-        pod = start(Probes=NETWORKS[place]).create(sharing(share, pod_request(*containers)))
+        pod = start(Probes=NETWORKS[place]).create(sharing(share, pod_request(*containers, hostNetwork=True)))
 
         def fail_as_their_targets_do():
             failures = zip(pod.summary()["containers"], ("503", "503", "refused", "not SERVING"), strict=True)
@@ -65,7 +65,7 @@ def test_the_startup_probe_holds_the_others_and_gates_again_after_a_restart(star
             for kind, path, failures in (("startup", "/up", 600), ("readiness", "/ready", 1), ("liveness", "/live", 2))
         }
         plugin = start(remote=remote, Probes=NETWORKS[place])
-        pod = plugin.create(pod_request(shell(serving, **probes), restartPolicy="OnFailure"))
+        pod = plugin.create(pod_request(shell(serving, **probes), restartPolicy="OnFailure", hostNetwork=True))
         pod.running()
         eventually(lambda: len(requests) >= 3)
         assert {path for path, _ in requests} == {"/up"} and not pod.running()["started"]
@@ -99,7 +99,7 @@ def test_no_probe_or_hook_reaches_a_listener_outside_the_pod(start, place):
         }
         probed = [shell("sleep 600", name, readinessProbe=action | EACH_SECOND) for name, action in actions.items()]
         hooked = shell("sleep 600", "hooked", lifecycle={"postStart": actions["http"]})
-        pod = start(Probes=NETWORKS[place]).create(pod_request(*probed, hooked))
+        pod = start(Probes=NETWORKS[place]).create(pod_request(*probed, hooked, hostNetwork=True))
         assert "outside the pod" in pod.end("hooked")["message"]
         eventually(lambda: all(each["lastProbeFailure"] for each in pod.summary()["containers"][:3]), "failures")
         found = pod.summary()["containers"][:3]
@@ -112,7 +112,7 @@ def test_a_probe_reaches_a_server_that_cannot_be_looked_into(plugin):
     port = unused_port()
     script = f"cp /bin/busybox /tmp/httpd; chmod 111 /tmp/httpd; exec /tmp/httpd -f -p {port}"
     main = shell(script, readinessProbe={"tcpSocket": {"port": port}, **EACH_SECOND})
-    plugin.create(pod_request(main)).when(lambda main: main["ready"])
+    plugin.create(pod_request(main, hostNetwork=True)).when(lambda main: main["ready"])
 
 
 def test_an_exec_probe_sees_the_containers_files_and_variables(plugin):

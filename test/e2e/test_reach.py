@@ -37,13 +37,13 @@ def test_exec_is_as_on_any_node(direct, share):
     assert '"nothing" was not found on PATH' in node.run("exec", pod.name, "--", "nothing").stderr
     for container in ("main", "side"):
         assert run("sleep 600.31 & setsid sleep 600.32 & usleep 300000; echo left", "-c", container)[1] == "left\n"
-        eventually(lambda: not with_word("600.31"), "the session's processes to end")
-    assert len(with_word("600.32")) == 2
 
     (share / "sent").write_bytes(os.urandom(8 << 20))
     node.kubectl("cp", share / "sent", f"{pod.name}:/tmp/copy")
     node.kubectl("cp", f"{pod.name}:/tmp/copy", share / "back")
     assert (share / "back").read_bytes() == (share / "sent").read_bytes()
+    # What the earlier sessions left in the background lives on.
+    assert len(with_word("600.31")) == len(with_word("600.32")) == 2
 
     # A stalled session holds up no other. Only with SPDY all the way does the API server let one with unread input go.
     with open("/dev/zero") as endless:
@@ -96,11 +96,9 @@ def test_port_forward_reaches_the_pods_own_listeners_and_no_others(direct, share
     servers = f"nc -ll -p {echo} -e wc -c & httpd -f -p 127.0.0.1:{web} -h /share"
     probe = {"exec": {"command": ["sh", "-c", f"test $(netstat -ltn | grep -cE ':({web}|{echo}) ') = 2"]}}
     private = {"annotations": {"htcondor-job.vk.io/network": "private"}}
-    pods = [
-        node.create(shell(servers, readinessProbe=probe | {"periodSeconds": 1}), metadata=each)
-        for each in ({}, private)
-    ]
-    stranger = node.create(shell("sleep 600"))
+    networks = ({}, {"hostNetwork": True}, {"metadata": private})
+    pods = [node.create(shell(servers, readinessProbe=probe | {"periodSeconds": 1}), **each) for each in networks]
+    stranger = node.create(shell("sleep 600"), hostNetwork=True)
 
     for pod in pods:
         pod.when(lambda status: any(each["ready"] for each in status.get("containerStatuses", [])))

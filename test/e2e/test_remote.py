@@ -55,18 +55,15 @@ def test_without_chirp_state_probes_and_logs_still_work(start, own_pool, share):
     with web_server(lambda path: (200, {})) as (target, _):
         port, serving = relay(target)
         probe = {"httpGet": {"port": port}, "periodSeconds": 1}
-        pod = plugin.create(
-            sharing(
-                share,
-                pod_request(shell(f"{serving} & echo a; {await_file('go')}; echo b; exit 2", readinessProbe=probe)),
-            )
-        )
+        main = shell(f"{serving} & echo a; {await_file('go')}; echo b; exit 2", readinessProbe=probe)
+        pod = plugin.create(sharing(share, pod_request(main, hostNetwork=True)))
         pod.when(lambda main: main["ready"])
-    assert pod.summary()["containers"][0]["probedBy"] == "runner" and "InterlinkState" not in plugin.pool.queued(pod)[0]
-    with pod.follow() as stream:
-        assert stream.readline() == b"a\n"
-        (share / "go").touch()
-        assert stream.read() == b"b\n"
+        assert pod.summary()["containers"][0]["probedBy"] == "runner"
+        assert "InterlinkState" not in plugin.pool.queued(pod)[0]
+        with pod.follow() as stream:
+            assert stream.readline() == b"a\n"
+            (share / "go").touch()
+            assert stream.read() == b"b\n"
     assert pod.end()["exitCode"] == 2
 
 
