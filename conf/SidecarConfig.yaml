@@ -31,6 +31,9 @@ ImagePrefix: docker://
 # Link: # for exec, port-forward and top; the execute machines must reach it
 #   Address: 192.0.2.10
 
+Network:
+  Default: own # `host` puts pods on their machine's network
+
 # Taints:
 #   - {key: example.org/htcondor, effect: NoSchedule}
 
@@ -71,6 +74,7 @@ Job:
 Policy:
   HostMode: false
   ShellAnnotations: false
+  HostNetwork: true
   HostPaths: [/cvmfs]
   RuntimeClasses: [nvidia, runc, crun]
   # Claims: {default/datasets: /data/shared, "*/reference": /data/reference}

@@ -6,7 +6,7 @@
 #include "common/net/rules.hpp"
 #include "common/util/text.hpp"
 
-/// A pod's way to the machine's network, with no privilege. docs/internals.md draws it.
+/// A pod's way to the machine's network, with no privilege. docs/design/pod-network.md draws it.
 ///
 /// The pod's eth0 is a veth, whose other end lies in a second namespace of the runner's. There every address is local,
 /// so the kernel's TCP ends each of the pod's connections, and the runner relays its bytes to an ordinary socket of the

@@ -4,8 +4,6 @@
 
 #include "runner/gateway/socket_options.hpp"
 
-#include "runner/gateway/socket_options.hpp"
-
 namespace interlink::gateway {
 namespace {
 
