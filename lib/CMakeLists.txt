@@ -35,7 +35,7 @@ interlink_module(runner/pod
 
 # On an access point, or in a pod of the cluster.
 interlink_module(daemon/config
-  USES common/util common/io common/k8s common/plan common/http_client
+  USES common/util common/io common/net common/k8s common/plan common/http_client
   LIBRARIES yaml::${linkage} re2 Boost::url)
 interlink_module(daemon/planner USES common/util common/k8s common/plan daemon/config)
 interlink_module(daemon/jobs/state USES common/util common/journal daemon/planner)
@@ -57,13 +57,15 @@ interlink_module(daemon/links
   USES common/util common/io common/http_client common/link daemon/jobs/state daemon/jobs/pods daemon/tls
        daemon/server)
 interlink_module(daemon/k8s_client USES common/util common/io common/http_client daemon/config daemon/tls)
+interlink_module(daemon/network
+  USES common/util common/net common/packet_link daemon/config daemon/links daemon/k8s_client)
 interlink_module(daemon/frontends/interlink USES common/util daemon/htcondor/capacity daemon/jobs/pods daemon/server)
 interlink_module(daemon/frontends/admin USES common/util common/http_client daemon/links daemon/frontends/interlink)
 interlink_module(daemon/frontends/kubelet
   SUBDIRECTORIES node pods status server
   USES common/util common/io common/k8s common/http_client common/link daemon/config daemon/planner daemon/jobs/state
        daemon/htcondor/tools daemon/htcondor/schedd daemon/htcondor/capacity daemon/jobs/pods daemon/tls daemon/server
-       daemon/links daemon/k8s_client
+       daemon/links daemon/k8s_client daemon/network
   LIBRARIES zlib::static)
 
 # On each real node of the cluster.
@@ -78,8 +80,8 @@ interlink_module(cli/serve
        daemon/frontends/interlink daemon/frontends/admin daemon/frontends/kubelet cli/pool)
 interlink_module(cli
   USES common/util common/io common/plan common/http_client common/link daemon/config daemon/planner daemon/htcondor/tools
-       daemon/htcondor/schedd daemon/htcondor/capacity daemon/jobs/pods daemon/links daemon/frontends/admin
-       daemon/frontends/kubelet agent cli/pool cli/serve
+       daemon/htcondor/schedd daemon/htcondor/capacity daemon/jobs/pods daemon/links daemon/k8s_client daemon/network
+       daemon/frontends/admin daemon/frontends/kubelet agent cli/pool cli/serve
   LIBRARIES CLI11::CLI11 yaml::${linkage})
 
 interlink_finish_modules()

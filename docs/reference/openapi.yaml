@@ -170,6 +170,21 @@ paths:
       summary: The pool as a Kubernetes Node.
       responses:
         "200": {description: A core/v1 Node., content: {application/json: {schema: {type: object}}}}
+  /network:
+    get:
+      summary: The pods' range, and which nodes have a network agent.
+      responses:
+        "200":
+          description: Empty without Network.PodCIDR. nodesWithoutAgent is absent until the cluster has been read.
+          content:
+            application/json:
+              schema:
+                type: object
+                properties:
+                  range: {type: string}
+                  nodesWithAgent: {type: array, items: {type: string}}
+                  nodesWithoutAgent: {type: array, items: {type: string}}
+        "403": {$ref: "#/components/responses/Refusal"}
   /inventory:
     get:
       summary: Each machine's total and free hardware, and the sums.

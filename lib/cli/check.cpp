@@ -3,6 +3,7 @@
 #include <csignal>
 
 #include "cli/check_job.hpp"
+#include "cli/check_network.hpp"
 #include "cli/commands.hpp"
 #include "cli/terminal.hpp"
 #include "cli/workspace.hpp"
@@ -29,6 +30,12 @@ class checklist {
     print_row(found ? "ok" : "FAIL", subject, found ? *found : found.error().message);
     failed_ = failed_ || !found;
     return found.has_value();
+  }
+
+  /// For a check that fails with `fault::unavailable` if it cannot tell.
+  void record_or_skip(std::string_view subject, const check_result& found) {
+    if (!found && found.error().kind == fault::unavailable) return print_row("skip", subject, found.error().message);
+    record(subject, found);
   }
 
   static void print_row(std::string_view mark, std::string_view subject, std::string_view text) {
@@ -134,6 +141,8 @@ void check_access_point(checklist& list, const check_job& job, bool runs_job) {
   list.record("credential", check_credential(tools));
   if (!list.record("tools", check_tools(tools.remote()))) return;
   list.record("collector", io::run(check_collector(&tools, config)));
+  if (!config->network.pod_cidr.empty())
+    list.record_or_skip("pool addresses", io::run(check_range_in_pool(config, &tools)));
   const bool has_schedd = list.record("schedd", io::run(check_schedd(&tools)));
   const bool runs_the_script =
       !config->capacity.script.empty() && tools.access_point() == config->access_points[0].name;
@@ -170,6 +179,10 @@ void check_pool(checklist& list, const config::settings* config, const check_opt
   if (!list.record("runner", check_runner(*config, runner))) runner.clear();
   list.record("data directory", check_data_directory(config->data_directory));
   if (config->kubernetes) list.record("kubernetes", io::run(kubelet::check_permissions(config)));
+  if (!config->network.pod_cidr.empty()) {
+    list.record_or_skip("pod network", io::run(check_range_in_cluster(config)));
+    list.record_or_skip("network agents", io::run(check_agents(config)));
+  }
 
   bool interrupted = false;
   std::vector<subscription> signals;

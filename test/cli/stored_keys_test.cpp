@@ -7,6 +7,7 @@
 #include "daemon/frontends/kubelet/node/node_object.hpp"
 #include "daemon/jobs/state/record.hpp"
 #include "daemon/links/credentials.hpp"
+#include "daemon/network/addresses.hpp"
 #include "support/property.hpp"
 #include "support/scratch.hpp"
 
@@ -47,6 +48,7 @@ TEST_CASE("every key and enumerator that was ever stored or sent is still read")
   list_stored_keys<link::outcome>("outcome", present);
   list_stored_keys<links::credentials>("credentials", present);
   list_stored_keys<kubelet::ownership>("owned", present);
+  list_stored_keys<network::address_cursor>("cursor", present);
 
   const auto released = split(source_file("test/formats/keys.txt"), "\n");
   REQUIRE_FALSE(released.empty());

@@ -18,6 +18,7 @@ constexpr std::array route_table{route{"GET", "/status", handle_status},
                                  route{"GET", "/pods", handle_pods},
                                  route{"POST", "/pods/delete", handle_operators_delete},
                                  route{"GET", "/node", handle_node},
+                                 route{"GET", "/network", handle_network},
                                  route{"GET", "/inventory", handle_inventory}};
 
 constexpr metrics::family request_latency{"interlink_request_duration_seconds",

@@ -106,6 +106,7 @@ class daemon_instance {
     if (std::exchange(reloaded->link, config_.link) != config_.link)
       log::warning("a change of Link takes effect only after a restart");
     if (config_.kubernetes || reloaded->kubernetes) keep_node_identity(*reloaded);
+    keep_cluster_network(reloaded->network);
     auto approved = pods_.approve(*reloaded);
     if (approved) approved = schedd::provide_runners(*reloaded, own_runner(), config_.data_directory);
     if (!approved) return log::error("the settings stay as they were: ", approved.error().message);
@@ -156,6 +157,13 @@ class daemon_instance {
     identity(reloaded) = identity(config_);
   }
 
+  void keep_cluster_network(config::network_settings& reloaded) const {
+    const auto fixed = [](auto& network) { return std::tie(network.pod_cidr, network.cluster_dns); };
+    if (fixed(reloaded) != fixed(config_.network))
+      log::warning("a change of Network.PodCIDR or Network.ClusterDNS takes effect only after a restart");
+    fixed(reloaded) = fixed(config_.network);
+  }
+
   [[nodiscard]] capacity::schedd_contact contact() const {
     const auto schedd = pods_.schedd();
     return {schedd.reachable && schedd.checked != 0, schedd.checked, schedd.since, schedd.error_message};
@@ -170,11 +178,13 @@ class daemon_instance {
       config_, tools_, {[this](std::string_view job) { return pods_.owns(job); }, [this] { return contact(); }}};
   links::link_server links_{config_, pods_};
   links::admin_socket admin_socket_{{&config_, &pods_, &links_}};
-  api::backend backend_{.config = config_,
-                        .pods = pods_,
-                        .node = capacity_,
-                        .node_error = [this] { return virtual_node_ ? virtual_node_->error_message() : ""; },
-                        .link_state = [this](const std::string& uid) { return links_.state_of(uid); }};
+  api::backend backend_{
+      .config = config_,
+      .pods = pods_,
+      .node = capacity_,
+      .node_error = [this] { return virtual_node_ ? virtual_node_->error_message() : ""; },
+      .link_state = [this](const std::string& uid) { return links_.state_of(uid); },
+      .network_report = [this] { return virtual_node_ ? virtual_node_->network_report() : std::nullopt; }};
   std::unique_ptr<kubelet::virtual_node> virtual_node_;
   http::server server_{api::make_router(backend_)};
   io::task_group tasks_;

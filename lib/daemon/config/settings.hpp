@@ -178,6 +178,9 @@ struct policy_settings {
 /// The section Network.
 struct network_settings {
   bool is_host_by_default = false;  // Default: host
+  std::string pod_cidr;             // if not empty, the node's pods are part of the cluster's network
+  std::string cluster_dns;          // empty: the Service kube-system/kube-dns
+  std::string cluster_domain = "cluster.local";
 };
 
 /// The daemon as a node of its own.

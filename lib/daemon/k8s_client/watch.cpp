@@ -11,6 +11,7 @@ namespace {
 constexpr std::size_t max_event_bytes = 16 << 20;
 /// The server ends each watch after this long, so one that stays silent beyond it is dead.
 constexpr std::chrono::seconds watch_timeout = 55s;
+constexpr duration missing_resource_pause = 10min;
 
 constexpr metrics::family unreadable_objects{"interlink_kubernetes_unreadable_objects_total",
                                              "Objects of the API server that could not be read, by resource."};
@@ -42,7 +43,7 @@ class reflector {
   reflector(endpoint& server, const std::string& selector, watcher listener)
       : watches_(server.make_transport()),
         pages_(server, 1),
-        path_("/api/v1/" + listener.resource),
+        path_(cat(listener.api, "/", listener.resource)),
         query_(selector_query(selector, listener.label_selector)),
         listener_(std::move(listener)) {}
 
@@ -51,6 +52,11 @@ class reflector {
       const auto began = steady_now();
       const bool lists = version_.empty();
       const auto done = co_await (lists ? list_page() : watch());
+      if (!done && done.error().kind == fault::not_found && listener_.is_optional) {
+        version_.clear();
+        co_await io::sleep_for(missing_resource_pause);
+        continue;
+      }
       if (!done && done.error().message != last_error_) log::warning("following ", path_, ": ", done.error().message);
       last_error_ = done ? "" : done.error().message;
       if (!done && done.error().kind != fault::unavailable) version_.clear();

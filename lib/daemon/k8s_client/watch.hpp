@@ -8,7 +8,9 @@ namespace interlink::k8s_client {
 /// The handlers of a collection's objects. If one of the two that take an object throws, that object is skipped, logged
 /// and counted, and the list or watch goes on.
 struct watcher {
-  std::string resource;  // such as "pods"
+  std::string resource;         // such as "pods"
+  std::string api = "/api/v1";  // the path of its group and version
+  bool is_optional = false;     // a server that lacks the resource is asked again only now and then, with no warning
   std::function<void()> on_list_begin;
   /// Every object that there is has been offered since the last `on_list_begin`. If any was skipped, the listener may
   /// not know which it was, and must not take one that it misses for deleted.
@@ -61,7 +63,7 @@ class watch_reader {
   std::string unread_;
 };
 
-/// Lists a resource of the core group and then watches it, through any outage, as a task of `tasks`.
+/// Lists a resource and then watches it, through any outage, as a task of `tasks`.
 /// `selector` is a field selector, or empty.
 void list_and_watch(io::task_group& tasks, endpoint& server, std::string selector, watcher listener);
 

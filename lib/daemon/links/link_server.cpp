@@ -16,21 +16,40 @@ constexpr duration link_wait_timeout = 16s;
 constexpr duration sweep_period = 2s;
 /// Each may hold a large window of memory.
 constexpr std::size_t max_sessions = 1024;
+constexpr std::string_view no_websocket = "the call is no WebSocket; an Ingress must pass Upgrade on";
 
 constexpr metrics::family links_up{"interlink_links_up", "Pods whose runner has a link to the daemon."};
 constexpr metrics::family links_refused{"interlink_link_refusals_total", "Calls of the link's port that were refused."};
-
-http::reply reject_runner(unsigned status, std::string_view reason) {
-  ++metrics::counter(links_refused);
-  return {.status = status, .content_type = "text/plain", .body = cat(link::unknown_caller, ": ", reason)};
-}
 
 std::string accept_key(std::string_view key) {
   constexpr std::string_view websocket_guid = "258EAFA5-E914-47DA-95CA-C5AB0DC85B11";
   return to_base64(tls::sha1(cat(key, websocket_guid)));
 }
 
+bool offers_protocol(const http::request& request, std::string_view protocol) {
+  return std::ranges::contains(split(request.header("sec-websocket-protocol"), ", "), protocol);
+}
+
 }  // namespace
+
+http::reply reject_caller(unsigned status, std::string_view reason) {
+  ++metrics::counter(links_refused);
+  return {.status = status, .content_type = "text/plain", .body = cat(link::unknown_caller, ": ", reason)};
+}
+
+http::reply accept_websocket(const http::request& request, std::string_view protocol,
+                             std::function<task<>(std::shared_ptr<io::connection>)> serve) {
+  if (lowercase(request.header("upgrade")) != "websocket" || !offers_protocol(request, protocol))
+    return reject_caller(400, no_websocket);
+  http::reply accepted{.status = 101};
+  accepted.upgrade_headers = {{"Upgrade", "websocket"},
+                              {"Sec-WebSocket-Accept", accept_key(request.header("sec-websocket-key"))},
+                              {"Sec-WebSocket-Protocol", std::string(protocol)}};
+  accepted.take_over = [serve = std::move(serve)](std::shared_ptr<io::connection> peer, std::string unread) {
+    return serve(std::make_shared<link::websocket>(std::move(peer), std::move(unread), link::websocket::side::server));
+  };
+  return accepted;
+}
 
 link_server::link_server(const config::settings& config, pods::service& pods)
     : config_(&config),
@@ -51,8 +70,9 @@ result<> link_server::start(const std::string& own_address) {
   const auto listening = listener_.listen(config_->link->address, config_->link->port);
   if (!listening) return fail("Link: " + listening.error().message);
 
-  new_plans_ = pods_->on_new_plan.subscribe([this, common = *target](const jobs::pod_spec& spec, plan::pod_plan& plan) {
-    plan.link = common;
+  target_ = *target;
+  new_plans_ = pods_->on_new_plan.subscribe([this](const jobs::pod_spec& spec, plan::pod_plan& plan) {
+    plan.link = target_;
     plan.link->pod = spec.uid;
     plan.link->secret = secret_of(credentials_, spec);
     plan.live_volumes = !spec.node.empty();
@@ -80,31 +100,37 @@ bool link_server::is_outdated(const std::string& uid, std::uint32_t attempt) con
   return present != links_.end() && attempt < present->second.attempt;
 }
 
-task<http::reply> link_server::handle_handshake(http::request* request) {
-  const std::string uid(request->header(link::pod_header));
-  const auto* const pod = find_unsettled_pod(uid);
-  const bool is_authenticated =
-      pod != nullptr && tls::is_same_secret(request->bearer_token(), secret_of(credentials_, pod->spec));
-  if (!is_authenticated) co_return reject_runner(401, "it knows no running pod with this secret");
-  request->mark_authorized();
-
-  const auto attempt = to_number<std::uint32_t>(request->header(link::attempt_header));
-  const auto offered = split(request->header("sec-websocket-protocol"), ", ");
-  const bool is_link_upgrade = lowercase(request->header("upgrade")) == "websocket" && attempt;
-  if (!is_link_upgrade || !std::ranges::contains(offered, link::protocol_name))
-    co_return reject_runner(400, "the call is no WebSocket; an Ingress must pass Upgrade on");
-  if (is_outdated(uid, *attempt)) co_return reject_runner(409, "the job has had a later attempt");
-
-  http::reply accepted{.status = 101};
-  accepted.upgrade_headers = {{"Upgrade", "websocket"},
-                              {"Sec-WebSocket-Accept", accept_key(request->header("sec-websocket-key"))},
-                              {"Sec-WebSocket-Protocol", std::string(link::protocol_name)}};
-  accepted.take_over = std::bind_front(&link_server::serve_link, this, uid, *attempt);
-  co_return accepted;
+subscription link_server::serve_protocol(std::string_view protocol, http::handler handle) {
+  auto kept = std::make_shared<http::handler>(std::move(handle));
+  other_protocol_ = protocol;
+  other_handler_ = kept;
+  return kept;
 }
 
-task<> link_server::serve_link(std::string uid, std::uint32_t attempt, std::shared_ptr<io::connection> peer,
-                               std::string unread) {
+std::expected<runner_identity, http::reply> link_server::authenticate_runner(http::request& request) const {
+  const std::string uid(request.header(link::pod_header));
+  const auto* const pod = find_unsettled_pod(uid);
+  const bool is_authenticated =
+      pod != nullptr && tls::is_same_secret(request.bearer_token(), secret_of(credentials_, pod->spec));
+  if (!is_authenticated) return std::unexpected(reject_caller(401, "it knows no running pod with this secret"));
+  request.mark_authorized();
+
+  const auto attempt = to_number<std::uint32_t>(request.header(link::attempt_header));
+  if (!attempt) return std::unexpected(reject_caller(400, no_websocket));
+  if (is_outdated(uid, *attempt)) return std::unexpected(reject_caller(409, "the job has had a later attempt"));
+  return runner_identity{uid, *attempt};
+}
+
+task<http::reply> link_server::handle_handshake(http::request* request) {
+  const auto other = other_handler_.lock();
+  if (other && offers_protocol(*request, other_protocol_)) co_return co_await (*other)(*request);
+  auto runner = authenticate_runner(*request);
+  if (!runner) co_return std::move(runner.error());
+  co_return accept_websocket(*request, link::protocol_name,
+                             std::bind_front(&link_server::serve_link, this, runner->uid, runner->attempt));
+}
+
+task<> link_server::serve_link(std::string uid, std::uint32_t attempt, std::shared_ptr<io::connection> peer) {
   if (is_outdated(uid, attempt)) co_return;
   const auto streams = std::make_shared<link::multiplexer>();
   // A runner calls again only when it has lost its link, which this side may not have noticed.
@@ -116,8 +142,7 @@ task<> link_server::serve_link(std::string uid, std::uint32_t attempt, std::shar
   link_opened_.notify_all();
   on_link.notify(uid);
 
-  auto socket = std::make_shared<link::websocket>(std::move(peer), std::move(unread), link::websocket::side::server);
-  co_await link::multiplexer::run(streams, std::move(socket), false);
+  co_await link::multiplexer::run(streams, std::move(peer), false);
 }
 
 void link_server::forget_link(const std::string& uid, const std::shared_ptr<link::multiplexer>& streams) {

@@ -106,14 +106,15 @@ void plan_resolver(pod_plan& plan, const field& spec) {
   if (added != k8s::dns_config{}) plan.dns = dns_settings{.added = added, .replaces_machines = policy == "None"};
 }
 
-void plan_names(pod_plan& plan, const k8s::pod& pod) {
+void plan_names(pod_plan& plan, const k8s::pod& pod, const config::settings& config) {
   constexpr std::size_t max_hostname = 63;
   plan.host_aliases = pod.host_aliases;
   if (pod.host_network) return;
   plan.hostname = pod.hostname.substr(0, max_hostname);
   plan.hostname.erase(plan.hostname.find_last_not_of("-.") + 1);
   if (!pod.subdomain.empty())
-    plan.full_hostname = cat(plan.hostname, ".", pod.subdomain, ".", pod.id.namespace_name, ".svc.cluster.local");
+    plan.full_hostname =
+        cat(plan.hostname, ".", pod.subdomain, ".", pod.id.namespace_name, ".svc.", config.network.cluster_domain);
 }
 
 std::vector<k8s::container_port> declared_ports(const k8s::pod& pod) {
@@ -122,9 +123,10 @@ std::vector<k8s::container_port> declared_ports(const k8s::pod& pod) {
   return all;
 }
 
-/// The pod's address is its machine's, so a Service calls the containerPort there, beside any hostPort. A hostIP
+/// Where the pod's address is its machine's, a Service calls the containerPort there, beside any hostPort. A hostIP
 /// narrows who may call, and so opens nothing but its hostPort.
-std::vector<k8s::port_mapping> published_ports(const std::vector<k8s::container_port>& declared) {
+std::vector<k8s::port_mapping> published_ports(const std::vector<k8s::container_port>& declared,
+                                               bool has_machines_address) {
   std::set<k8s::port_mapping> mappings;
   std::set<k8s::port> host_ports;
   for (const auto& each : declared) {
@@ -134,7 +136,8 @@ std::vector<k8s::port_mapping> published_ports(const std::vector<k8s::container_
     host_ports.insert(on_machine);
   }
   for (const auto& each : declared) {
-    if (each.host_ip.empty() && !host_ports.contains(each.port)) mappings.insert({each.port, each.port.number, ""});
+    const bool is_called_there = has_machines_address && each.host_ip.empty();
+    if (is_called_there && !host_ports.contains(each.port)) mappings.insert({each.port, each.port.number, ""});
   }
   return {mappings.begin(), mappings.end()};
 }
@@ -145,7 +148,7 @@ void plan_ports(pod_plan& plan, const k8s::pod& pod) {
   std::set<k8s::port> ports;
   for (const auto& each : declared) ports.insert(each.port);
   plan.ports.assign(ports.begin(), ports.end());
-  if (plan.network) plan.network->ports = published_ports(declared);
+  if (plan.network) plan.network->ports = published_ports(declared, !plan.network->cluster);
 }
 
 void add_notices(pod_plan& plan, const k8s::pod& pod) {
@@ -159,9 +162,23 @@ void add_notices(pod_plan& plan, const k8s::pod& pod) {
     plan.notices.emplace_back("dnsConfig applies in host mode only on a network of the pod's own");
 }
 
+void join_cluster_network(pod_plan& plan, const k8s::pod& pod, const field& spec, const config::settings& config) {
+  const auto dns_policy = spec["dnsPolicy"].text("ClusterFirst");
+  if (plan.network) {
+    plan.version = format_version;
+    plan.network->is_required = true;
+    plan.network->cluster = {.domain = config.network.cluster_domain,
+                             .namespace_name = pod.id.namespace_name,
+                             .asks_cluster_dns = dns_policy.starts_with("ClusterFirst")};
+  } else if (dns_policy == "ClusterFirstWithHostNet" && !plan.private_network) {
+    plan.notices.emplace_back(
+        "the machine's network does not reach the cluster's DNS, so ClusterFirstWithHostNet acts as Default");
+  }
+}
+
 }  // namespace
 
-void plan_network(planned_pod& planned, const field& spec, const config::settings& config) {
+void plan_network(planned_pod& planned, const field& spec, const config::settings& config, pod_origin origin) {
   auto& plan = planned.plan;
   const auto& pod = planned.pod;
   const auto requested = requested_network(pod, config);
@@ -173,9 +190,10 @@ void plan_network(planned_pod& planned, const field& spec, const config::setting
         std::ranges::any_of(plan.sysctls, [](const auto& each) { return each.first.starts_with("net."); });
     plan.network = own_network{.is_required = requested || has_network_sysctl || !config.policy.host_network};
   }
+  if (origin == pod_origin::node && !config.network.pod_cidr.empty()) join_cluster_network(plan, pod, spec, config);
   // A job script starts the containers by itself.
   if (planned.scripted) return;
-  plan_names(plan, pod);
+  plan_names(plan, pod, config);
   plan_ports(plan, pod);
   plan_resolver(plan, spec);
   add_notices(plan, pod);

@@ -179,7 +179,8 @@ void add_logins(pod_plan& plan, const k8s::registry_logins& logins) {
   }
 }
 
-result<planned_pod> plan_pod(const json::value& request, const config::settings& config, timestamp now) {
+result<planned_pod> plan_pod(const json::value& request, const config::settings& config, timestamp now,
+                             pod_origin origin) {
   return try_parse([&] {
     const field body(request, "");
     if (!body["pod"]) body["pod"].refuse("is required");
@@ -212,7 +213,7 @@ result<planned_pod> plan_pod(const json::value& request, const config::settings&
       hardware.requirements.push_back(architecture_requirement(architectures));
     }
     plan.interconnect = hardware.interconnect;
-    plan_network(planned, body["pod"]["spec"], config);
+    plan_network(planned, body["pod"]["spec"], config, origin);
     planned.queue_timeout = flavor.queue_timeout_seconds;
     plan.pull_timeout = flavor.image_pull_timeout_seconds;
     plan.may_requeue = true;

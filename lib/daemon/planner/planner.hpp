@@ -18,8 +18,12 @@ struct planned_pod {
   bool scripted = false;
 };
 
+/// Through which frontend a pod has come. Only the node's pods can be part of the cluster's network.
+enum class pod_origin : std::uint8_t { interlink, node };
+
 /// Turns a /create body into what is stored and submitted, or refuses it by naming the field.
-result<planned_pod> plan_pod(const json::value& request, const config::settings& config, timestamp now);
+result<planned_pod> plan_pod(const json::value& request, const config::settings& config, timestamp now,
+                             pod_origin origin = pod_origin::interlink);
 /// Has each image pulled with the pod's own login, if it has one for that image, in place of the config's.
 void add_logins(pod_plan& plan, const k8s::registry_logins& logins);
 

@@ -124,6 +124,14 @@ task<http::reply> handle_node(backend* daemon, http::request* /*request*/) {
   co_return http::reply{.body = std::move(text)};
 }
 
+task<http::reply> handle_network(backend* parts, http::request* request) {
+  const auto report = parts->network_report();
+  if (!report) co_return json_reply({});
+  if (!request->is_from_owner)
+    co_return http::error_reply(403, "only the daemon's own user may see the cluster's nodes");
+  co_return json_reply(*report);
+}
+
 task<http::reply> handle_inventory(backend* daemon, http::request* /*request*/) {
   auto text = co_await daemon->node.inventory_json();
   co_return http::reply{.body = std::move(text)};

@@ -13,6 +13,7 @@ task<http::reply> handle_readiness(backend* daemon, http::request* request);
 task<http::reply> handle_metrics(backend* daemon, http::request* request);
 task<http::reply> handle_pods(backend* daemon, http::request* request);
 task<http::reply> handle_node(backend* daemon, http::request* request);
+task<http::reply> handle_network(backend* parts, http::request* request);
 task<http::reply> handle_inventory(backend* daemon, http::request* request);
 
 }  // namespace interlink::api

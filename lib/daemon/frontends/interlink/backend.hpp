@@ -14,6 +14,8 @@ struct backend {
   const std::function<std::string()> node_error;
   /// "up", or why the pod's link is not. Empty without a Link section, and for a pod that does not run.
   const std::function<std::string(const std::string& uid)> link_state;
+  /// Nothing unless the node's pods are part of the cluster's network.
+  const std::function<std::optional<json::object>()> network_report;
   io::semaphore planning{1};  // held by the create that is being planned
 };
 

@@ -13,10 +13,13 @@ constexpr duration volume_sending_timeout = 60s;
 /// What `registration` needs, from the real daemon.
 class daemon_node_backend final : public node_backend {
  public:
-  explicit daemon_node_backend(const daemon_parts& parts)
-      : config_(&parts.config), pods_(&parts.pods), pool_(&parts.pool), tools_(&parts.tools) {}
+  daemon_node_backend(const daemon_parts& parts, const network::pod_network* network)
+      : config_(&parts.config), pods_(&parts.pods), pool_(&parts.pool), tools_(&parts.tools), network_(network) {}
 
   task<capacity::description> describe_pool() override { return pool_->describe(); }
+  [[nodiscard]] std::string announce_pod_network() const override {
+    return network_ != nullptr ? network_->announcement() : "";
+  }
   void set_lease_holder(pods::lease_holder holder) override { pods_->set_lease_holder(holder); }
   task<result<>> remove_jobs_of(std::string instance) override {
     // A copy, since a reload may come between two calls.
@@ -33,6 +36,7 @@ class daemon_node_backend final : public node_backend {
   pods::service* pods_;
   capacity::monitor* pool_;
   condor::clients* tools_;
+  const network::pod_network* network_;
 };
 
 /// What `volume_syncer` needs, from the real daemon.
@@ -62,15 +66,30 @@ class linked_volume_targets final : public volume_targets {
   login_syncer* logins_;
 };
 
+task<std::expected<std::string, http::reply>> authorize_agent(authenticator* reviews, const http::request* request) {
+  const node_permission permission{"create", "pod-network"};
+  const auto caller = co_await reviews->authorize(request, permission);
+  co_return caller.transform([](const authorized_caller& agent) { return agent.bound_node; });
+}
+
+/// Null without Network.PodCIDR.
+std::unique_ptr<network::pod_network> make_pod_network(const daemon_parts& parts, k8s_client::endpoint& server) {
+  if (parts.config.network.pod_cidr.empty()) return nullptr;
+  const auto reviews = std::make_shared<authenticator>(server, parts.config.node.name);
+  const auto authorize = [reviews](const http::request* request) { return authorize_agent(reviews.get(), request); };
+  return std::make_unique<network::pod_network>(parts.config, server, parts.pods, parts.links, authorize);
+}
+
 }  // namespace
 
 /// Each member uses only those before it.
 struct virtual_node::state {
   state(std::unique_ptr<k8s_client::endpoint> opened, const daemon_parts& parts)
       : server(std::move(opened)),
-        backend(parts),
+        pod_network(make_pod_network(parts, *server)),
+        backend(parts, pod_network.get()),
         node(parts.config, *server, backend, parts.instance),
-        bound(parts.config, *server, parts.pods, parts.links, node),
+        bound(parts.config, *server, parts.pods, parts.links, node, pod_network.get()),
         logins(parts.config, *server, parts.pods, bound, parts.links),
         targets(bound, parts.links, logins),
         volumes(parts.config, *server, targets),
@@ -82,6 +101,7 @@ struct virtual_node::state {
   }
 
   std::unique_ptr<k8s_client::endpoint> server;
+  std::unique_ptr<network::pod_network> pod_network;
   daemon_node_backend backend;
   registration node;
   pod_controller bound;
@@ -104,6 +124,9 @@ result<std::unique_ptr<virtual_node>> virtual_node::open(const daemon_parts& par
 
 result<> virtual_node::start() {
   if (auto listening = state_->listener.start(); !listening) return listening;
+  if (state_->pod_network) {
+    if (auto started = state_->pod_network->start(); !started) return started;
+  }
   state_->node.start();
   state_->bound.start();
   state_->volumes.start();
@@ -116,5 +139,10 @@ void virtual_node::follow_settings() { state_->bound.follow_settings(); }
 void virtual_node::close() { state_->listener.close(); }
 
 std::string virtual_node::error_message() const { return state_->node.error_message(); }
+
+std::optional<json::object> virtual_node::network_report() const {
+  if (!state_->pod_network) return std::nullopt;
+  return state_->pod_network->report();
+}
 
 }  // namespace interlink::kubelet

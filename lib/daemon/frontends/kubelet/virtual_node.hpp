@@ -26,13 +26,15 @@ class virtual_node {
   static result<std::unique_ptr<virtual_node>> open(const daemon_parts& parts);
   ~virtual_node();
 
-  /// Fails if the kubelet's port cannot be opened.
+  /// Fails if the kubelet's port cannot be opened, or the pods' network cannot start.
   result<> start();
   /// Is to be called after each reload.
   void follow_settings();
   void close();
   /// Why this daemon is not the node at present; empty if it is.
   [[nodiscard]] std::string error_message() const;
+  /// The body of GET /network; nothing without Network.PodCIDR.
+  [[nodiscard]] std::optional<json::object> network_report() const;
 
  private:
   struct state;

@@ -108,6 +108,13 @@ wait_reason wait_of_the_job(const job_fsm& self, const status_context& context) 
   return {"StagingIn", std::move(transferring), job_wait::staging_in};
 }
 
+std::string address_of_pod(const record& pod) {
+  const auto& state = pod.progress.state;
+  if (pod.spec.cluster_address.empty()) return pod.spec.own_network ? "" : state.address.str();
+  const bool has_runner_started = state.at.attempt != 0;
+  return has_runner_started ? pod.spec.cluster_address.str() : "";
+}
+
 /// As the runner last reported it.
 container_status reported_status(const record& pod, const jobs::container_spec& container) {
   const auto& state = state_of(pod, container.index);
@@ -190,7 +197,7 @@ pod_status status_of(const job_fsm& pod, const status_context& context,
                     .job = progress.job,
                     .machine = progress.state.machine,
                     .machine_address = progress.state.address,
-                    .pod_address = spec.own_network ? "" : progress.state.address.str(),
+                    .pod_address = address_of_pod(pod.pod()),
                     .access_point = pod.pod().access_point(),
                     .phase = phase_of(pod, context.now),
                     .deleted = pod.is_deleted(),

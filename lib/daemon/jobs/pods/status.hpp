@@ -56,7 +56,7 @@ struct pod_status {
   std::string job;
   std::string machine;
   std::string machine_address;
-  std::string pod_address;  // empty if the pod has a network of its own
+  std::string pod_address;  // in the cluster's network, or else its machine's; empty if neither leads to it
   std::string access_point;
   pod_phase phase = pod_phase::pending;
   bool deleted = false;

@@ -59,15 +59,16 @@ struct pod_spec {
   shared_text node;          // if the daemon took the pod as that node, and not through /create
   /// The record was made from a job in the queue that the data directory did not know. Its containers are not known.
   bool recovered = false;
-  shared_text virtual_node;  // the node of the interLink that created the pod
-  bool in_mesh = false;      // interLink's mesh script starts the runner, and gives the job its exit code
+  shared_text virtual_node;     // the node of the interLink that created the pod
+  bool in_mesh = false;         // interLink's mesh script starts the runner, and gives the job its exit code
+  shared_text cluster_address;  // if the pod is part of the cluster's network
 
   static constexpr std::array stored_keys{stored::key{"namespace_name", "space"}};
 };
 BOOST_DESCRIBE_STRUCT(pod_spec, (),
                       (version, uid, name, namespace_name, created, deadline, queue_timeout, restart, spooled,
                        containers, probes, job, adopted_from, access_point, hold_timeout, own_network, node, recovered,
-                       virtual_node, in_mesh))
+                       virtual_node, in_mesh, cluster_address))
 
 /// What a container did in the job's earlier attempts.
 struct earlier_runs {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "daemon/network/objects.hpp"
 #include "daemon/planner/labels.hpp"
 
 namespace interlink::kubelet {
@@ -69,6 +70,7 @@ string_map desired_labels(const desired_node& desired, const ownership& owned) {
   // A cloud's controller deletes a node for which it finds no machine, and its pods with it. These two can be told.
   labels.emplace("kubernetes.azure.com/managed", "false");
   labels.emplace("components.gke.io/gke-unmanaged-node", "true");
+  if (!desired.pod_network.empty()) labels.emplace(network::pool_label, "true");
   if (const auto& hardware = desired.described.hardware_labels) {
     labels.insert(hardware->begin(), hardware->end());
     return labels;
@@ -93,6 +95,14 @@ string_map desired_taints(const desired_node& desired, const ownership& owned) {
   taints.erase(outage);
   if (is_out) taints[outage] = "";
   return taints;
+}
+
+/// Agents send their tokens to where the announcement says, so unlike a label it is put right if another changes it.
+void set_annotations(json::object& annotations, const desired_node& desired, ownership& owned) {
+  for (const auto& key : std::exchange(owned.annotations, {})) annotations.erase(key);
+  if (desired.pod_network.empty()) return;
+  annotations[network::pool_annotation] = desired.pod_network;
+  owned.annotations.emplace_back(network::pool_annotation);
 }
 
 /// NetworkUnavailable belongs to the cluster's network plugin or its cloud's route controller, which set it again and
@@ -196,7 +206,9 @@ json::object with_our_settings(const json::object& node, const desired_node& des
   auto& metadata = member_object(changed, "metadata");
   auto& listed_labels = metadata["labels"].emplace_object();
   for (const auto& [key, value] : labels) listed_labels[key] = value;
-  member_object(metadata, "annotations")[ownership_annotation] = stored::encode(owned);
+  auto& annotations = member_object(metadata, "annotations");
+  set_annotations(annotations, desired, owned);
+  annotations[ownership_annotation] = stored::encode(owned);
   auto& spec = member_object(changed, "spec");
   spec["taints"] = taint_list(present, taints);
   if (taints.empty()) spec.erase("taints");

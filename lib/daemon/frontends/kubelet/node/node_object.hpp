@@ -18,8 +18,9 @@ struct ownership {
   string_map labels;
   string_map taints;  // values by KEY:EFFECT
   strings resources;
+  strings annotations;  // their keys
 };
-BOOST_DESCRIBE_STRUCT(ownership, (), (version, instance, predecessors, labels, taints, resources))
+BOOST_DESCRIBE_STRUCT(ownership, (), (version, instance, predecessors, labels, taints, resources, annotations))
 
 ownership ownership_of(const field& node);
 
@@ -33,9 +34,10 @@ struct desired_node {
   strings retired;            // the predecessors that have no jobs any more
   bool default_taint = true;  // whether it gets `interlink_taint`
   std::string architecture;
+  std::string pod_network;  // what it announces to network agents; empty if nothing
 };
 
-/// `node` with the labels, taints and ownership that it should have. What others have set stays.
+/// `node` with the labels, annotations, taints and ownership that it should have. What others have set stays.
 json::object with_our_settings(const json::object& node, const desired_node& desired);
 
 /// `node` with the status that it should have. `formerly_ours` are the resources that may go.

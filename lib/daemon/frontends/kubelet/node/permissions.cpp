@@ -27,6 +27,18 @@ constexpr std::array needed_permissions{permission{"", "nodes", "create"},
                                         permission{"", "serviceaccounts/token", "create"},
                                         permission{"authentication.k8s.io", "tokenreviews", "create"},
                                         permission{"authorization.k8s.io", "subjectaccessreviews", "create"}};
+/// And with Network.PodCIDR, these.
+constexpr std::array network_permissions{permission{"", "namespaces", "list watch"},
+                                         permission{"", "nodes", "list watch"},
+                                         permission{"discovery.k8s.io", "endpointslices", "list watch"},
+                                         permission{"networking.k8s.io", "networkpolicies", "list watch"},
+                                         permission{"networking.k8s.io", "servicecidrs", "list watch"}};
+
+std::vector<permission> permissions_for(const config::settings& config) {
+  std::vector all(needed_permissions.begin(), needed_permissions.end());
+  if (!config.network.pod_cidr.empty()) all.insert(all.end(), network_permissions.begin(), network_permissions.end());
+  return all;
+}
 
 json::object review_of(const permission& needed, std::string_view verb, std::string_view node) {
   auto subresource = needed.resource;
@@ -47,7 +59,8 @@ task<result<std::string>> check_permissions(const config::settings* config) {
   if (!server) co_return std::unexpected(server.error());
   k8s_client::client api(**server, 1);
   strings missing;
-  for (const auto& needed : needed_permissions) {
+  const auto permissions = permissions_for(*config);
+  for (const auto& needed : permissions) {
     for (const auto& verb : split(needed.verbs, " ")) {
       const auto review = review_of(needed, verb, config->node.name);
       const auto response = co_await api.create("/apis/authorization.k8s.io/v1/selfsubjectaccessreviews", review);

@@ -126,8 +126,12 @@ task<> registration::run_node_updates() {
     if (!lease_.is_held()) continue;
     auto described = co_await backend_->describe_pool();
     const bool wants_no_taints = config_->taints && config_->taints->empty();
-    desired_node desired{std::move(described), instance_, retired_,
-                         config_->kubernetes->default_taint && !wants_no_taints, architecture_of(*config_)};
+    desired_node desired{std::move(described),
+                         instance_,
+                         retired_,
+                         config_->kubernetes->default_taint && !wants_no_taints,
+                         architecture_of(*config_),
+                         backend_->announce_pod_network()};
     const auto fingerprint = try_parse([&] { return fingerprint_of(desired); }).value_or("");
     if (is_registered_ && fingerprint == written_fingerprint && steady_now() < next_poll) continue;
 

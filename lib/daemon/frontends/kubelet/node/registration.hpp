@@ -13,6 +13,8 @@ class node_backend {
   virtual ~node_backend() = default;
 
   virtual task<capacity::description> describe_pool() = 0;
+  /// The annotation for network agents; empty without Network.PodCIDR.
+  [[nodiscard]] virtual std::string announce_pod_network() const { return {}; }
   virtual void set_lease_holder(pods::lease_holder holder) = 0;
   /// Removes this node's jobs of an earlier data directory, at every access point.
   virtual task<result<>> remove_jobs_of(std::string instance) = 0;

@@ -24,7 +24,7 @@ result<admitted_pod> plan_admitted(const field& pod, const k8s::pod_inputs& inpu
   // The pod's deadline counts from here, also if it has waited for an object.
   const auto start_time = parse_time(pod["status"]["startTime"].text()).value_or(now);
   auto planned = try_parse([&] { return k8s::resolve_pod(pod, inputs); }).and_then([&](const json::value& request) {
-    return plan::plan_pod(request, config, start_time);
+    return plan::plan_pod(request, config, start_time, plan::pod_origin::node);
   });
   if (!planned) return std::unexpected(planned.error());
   plan::add_logins(planned->plan, pull.logins);

@@ -13,6 +13,7 @@ struct admitted_pod {
   jobs::pod_spec spec;
   plan::pod_plan plan;
   strings pull_errors;
+  std::shared_ptr<const void> address_reservation;  // to be kept until the pod has its record
 };
 
 /// Fetches what the pod names, and plans it. `fault::not_found` and `fault::unavailable` mean that it is to wait and

@@ -18,12 +18,13 @@ constexpr duration retry_idle_pause = 100ms;
 }  // namespace
 
 pod_controller::pod_controller(const config::settings& config, k8s_client::endpoint& server, pods::service& pods,
-                               const links::link_server& links, registration& node)
+                               const links::link_server& links, registration& node, network::pod_network* network)
     : config_(&config),
       server_(&server),
       pods_(&pods),
       links_(&links),
       node_(&node),
+      network_(network),
       status_api_(server, 8),
       admission_api_(server, 4),
       event_recorder_(server, config.node.name),
@@ -51,6 +52,10 @@ void pod_controller::start() {
   const auto has_pod = [this](const std::string& uid) { return cache_.contains(uid); };
   subscriptions_ = {pods_->on_change().subscribe(on_change), pods_->on_forget.subscribe(on_forget),
                     pods_->attach_node({.node = config_->node.name, .is_gone = is_gone, .has_pod = has_pod})};
+  const auto warn_of_policy = [this](const std::string& uid, const std::string& message) {
+    record_event(uid, {true, "NetworkPolicyNotEnforced", message});
+  };
+  if (network_ != nullptr) subscriptions_.push_back(network_->on_unenforced_policy.subscribe(warn_of_policy));
 
   watch_pods_of(config_->node.name);
   for (const auto& name : former_node_names()) {

@@ -9,6 +9,7 @@
 #include "daemon/frontends/kubelet/pods/tolerations.hpp"
 #include "daemon/frontends/kubelet/status/event_recorder.hpp"
 #include "daemon/links/link_server.hpp"
+#include "daemon/network/pod_network.hpp"
 
 namespace interlink::kubelet {
 
@@ -16,8 +17,9 @@ namespace interlink::kubelet {
 /// It feeds each pod's `bound_pod_fsm`, which decides, and carries out the actions.
 class pod_controller {
  public:
+  /// `network` is null without Network.PodCIDR.
   pod_controller(const config::settings& config, k8s_client::endpoint& server, pods::service& pods,
-                 const links::link_server& links, registration& node);
+                 const links::link_server& links, registration& node, network::pod_network* network);
 
   void start();
   /// Gives each refused pod that waits another try.
@@ -73,6 +75,7 @@ class pod_controller {
   pods::service* pods_;
   const links::link_server* links_;
   registration* node_;
+  network::pod_network* network_;
   k8s_client::client status_api_;
   k8s_client::client admission_api_;
 
@@ -88,7 +91,7 @@ class pod_controller {
   toleration_raiser tolerations_;
   io::work_queue syncs_;
   io::work_queue starts_;
-  std::vector<subscription> subscriptions_;  // to the pod service
+  std::vector<subscription> subscriptions_;  // to the pod service and the network
   io::task_group tasks_;
 };
 

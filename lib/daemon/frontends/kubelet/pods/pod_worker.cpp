@@ -116,9 +116,14 @@ task<pod_event::any> pod_controller::read_object(std::string uid, start_data* da
 }
 
 task<pod_event::any> pod_controller::admit_object(std::string uid, start_data* data) {
-  auto admitted =
-      co_await admit(&admission_api_, config_, &services_, std::move(data->object), find(uid)->pull_secrets);
+  const auto object = std::move(data->object);
+  auto admitted = co_await admit(&admission_api_, config_, &services_, object, find(uid)->pull_secrets);
   if (!admitted) co_return pod_event::admitted{std::unexpected(admitted.error())};
+  if (network_ != nullptr) {
+    auto reservation = network_->admit(field(object, "pod"), admitted->spec, admitted->plan);
+    if (!reservation) co_return pod_event::admitted{std::unexpected(reservation.error())};
+    admitted->address_reservation = std::move(*reservation);
+  }
   data->admitted = std::move(*admitted);
   co_return pod_event::admitted{data->admitted.pull_errors};
 }

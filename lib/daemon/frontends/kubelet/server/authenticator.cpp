@@ -77,8 +77,8 @@ task<result<json::value>> authenticator::review(std::string path, json::object s
   co_return status.value();
 }
 
-task<std::expected<std::string, http::reply>> authenticator::authorize(const http::request* request,
-                                                                       node_permission permission) {
+task<std::expected<authorized_caller, http::reply>> authenticator::authorize(const http::request* request,
+                                                                             node_permission permission) {
   const auto token = request->bearer_token();
   const auto token_digest = tls::sha256(token);
   std::optional<std::string> untrusted_source;
@@ -86,6 +86,7 @@ task<std::expected<std::string, http::reply>> authenticator::authorize(const htt
     untrusted_source = request->source;
 
   json::object subject;
+  strings bound_nodes;
   if (request->certified_caller) {
     subject = subject_of(*request->certified_caller);
   } else if (!token.empty()) {
@@ -94,6 +95,7 @@ task<std::expected<std::string, http::reply>> authenticator::authorize(const htt
     if (!reviewed) co_return review_failed(reviewed.error());
     const field status(*reviewed, "");
     if (is_granted(status)) subject = subject_of(status["user"]);
+    bound_nodes = status["user"]["extra"]["authentication.kubernetes.io/node-name"].texts();
   }
   const std::string user = field(subject["user"], "").text();
   if (user.empty())
@@ -108,7 +110,7 @@ task<std::expected<std::string, http::reply>> authenticator::authorize(const htt
   if (!reviewed) co_return review_failed(reviewed.error());
   if (is_granted(field(*reviewed, ""))) {
     if (!request->certified_caller) remember_authorized(token_digest);
-    co_return user;
+    co_return authorized_caller{user, join(bound_nodes, ",")};
   }
   co_return std::unexpected(
       http::error_reply(403, cat(quote(user), " may not ", permission.verb, " nodes/", permission.subresource)));

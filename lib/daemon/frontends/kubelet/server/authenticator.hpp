@@ -8,14 +8,20 @@
 
 namespace interlink::kubelet {
 
+struct authorized_caller {
+  std::string name;
+  std::string bound_node;  // that of the pod or the Node to which its token is bound, if any
+};
+
 /// Asks the API server who a caller of the kubelet's port is, and whether it may do what it asks.
 /// It does so with a TokenReview and a SubjectAccessReview, whose results are cached, as by a kubelet.
 class authenticator {
  public:
   authenticator(k8s_client::endpoint& server, std::string node);
 
-  /// The caller's name, or the reply that rejects it: 401, 403, or 503 if the API server cannot be asked.
-  task<std::expected<std::string, http::reply>> authorize(const http::request* request, node_permission permission);
+  /// The caller, or the reply that rejects it: 401, 403, or 503 if the API server cannot be asked.
+  task<std::expected<authorized_caller, http::reply>> authorize(const http::request* request,
+                                                                node_permission permission);
 
  private:
   struct cached_review {

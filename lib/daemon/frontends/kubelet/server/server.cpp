@@ -60,7 +60,7 @@ task<http::reply> kubelet_server::handle_request(http::request* request) {
   if (!caller) co_return std::move(caller.error());
   request->mark_authorized();
 
-  const authorized_request call{request, std::move(*caller), split(request->path, "/")};
+  const authorized_request call{request, std::move(caller->name), split(request->path, "/")};
   switch (route.id) {
     case route_id::exec: co_return co_await handle_command(call, link::request_type::exec);
     case route_id::attach: co_return co_await handle_command(call, link::request_type::attach);

@@ -39,7 +39,7 @@ struct reviewing_cluster {
   /// The user's name, or the status of the rejection.
   task<std::string> outcome_of(http::request request, kubelet::node_permission permission) {
     const auto user = co_await authenticator.authorize(&request, permission);
-    co_return user ? *user : cat(user.error().status);
+    co_return user ? user->name : cat(user.error().status);
   }
 
   std::string authorize(http::request request, kubelet::node_permission permission = get_metrics) {
