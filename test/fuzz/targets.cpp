@@ -2,11 +2,16 @@
 #include <cstdlib>
 #include <map>
 
+#include "agent/nodes.hpp"
 #include "common/http_client/url.hpp"
 #include "common/io/system.hpp"
 #include "common/link/messages.hpp"
 #include "common/link/websocket.hpp"
 #include "common/net/packet.hpp"
+#include "common/net/ranges.hpp"
+#include "common/net/reassembly.hpp"
+#include "common/packet_link/fair_queue.hpp"
+#include "common/packet_link/messages.hpp"
 #include "common/util/bytes.hpp"
 #include "daemon/config/load.hpp"
 #include "daemon/frontends/interlink/pod_json.hpp"
@@ -26,6 +31,7 @@
 #include "runner/network/resolver.hpp"
 #include "runner/shim/account.hpp"
 #include "runner/shim/command.hpp"
+#include "support/ipv4_packets.hpp"
 #include "support/rehearsed_pod.hpp"
 #include "support/whole_pod.hpp"
 
@@ -160,6 +166,8 @@ void fuzz_spdy(std::string_view bytes) {
 /// Each object of a watch is taken for a Pod, a Service and a Node.
 void fuzz_watch(std::string_view bytes) {
   const auto read = [](const field& object) {
+    (void)agent::read_pool(object);
+    (void)agent::read_own_node(object);
     const auto pod = kubelet::read_bound_pod(object);
     const auto desired = kubelet::status_to_publish(pod, pod.published, kubelet::waiting_status(pod, "", ""), "i", 0);
     require(parse_json(to_text(kubelet::status_patch(pod.uid, pod.published, desired))).has_value());
@@ -182,8 +190,37 @@ void fuzz_pod(std::string_view bytes) {
   if (object) (void)try_parse([&] { return whole_pod::take_through_every_phase(*object); });
 }
 
+/// What a hop of the cluster's network does with a packet.
+void fuzz_forwarding(std::string_view bytes) {
+  const auto packet = net::parse_packet(bytes);
+  const auto headers = net::headers_only(bytes);
+  if (!packet || !packet->sender.is_v4()) return require(headers.empty());
+  require(packet->is_error || net::parse_packet(headers).value().ends == packet->ends);
+
+  auto ends = packet->ends.reversed();
+  ends.source.address(net::address_from_number(1));
+  std::string copy(packet->whole);
+  net::translate(copy, *packet, ends);
+  const auto offload = net::finish_for_kernel(copy, *packet, 1);
+  require(net::parse_packet(copy).value().ends == ends && ipv4_packets::has_valid_checksums(copy, offload));
+}
+
+/// The bytes are packets one after the other, each as long as its header says.
+void fuzz_reassembly(std::string_view bytes) {
+  net::reassembler fragments;
+  while (bytes.size() >= 4) {
+    const std::string fragment(take_front(bytes, std::max(read_big_endian(bytes.substr(2, 2)), 1U)));
+    const auto whole = fragments.add(fragment, {});
+    if (!whole) continue;
+    require(!net::is_fragment(*whole) && ipv4_packets::number_at(*whole, 2, 2) == whole->size());
+    fuzz_forwarding(*whole);
+  }
+}
+
 /// A packet from a pod, and each answer that the gateway can make of it.
 void fuzz_packet(std::string_view bytes) {
+  fuzz_forwarding(bytes);
+  fuzz_reassembly(bytes);
   const auto packet = net::parse_packet(bytes);
   if (!packet) return;
   require(bytes.starts_with(packet->whole) && packet->whole.ends_with(packet->payload));
@@ -197,6 +234,39 @@ void fuzz_packet(std::string_view bytes) {
   if (packet->is_syn()) require(net::parse_packet(net::make_reset(*packet)).value().ends == packet->ends.reversed());
 }
 
+void follow_settings(const packet_link::pod_settings& settings) {
+  std::vector<net::ipv4_range> ranges;
+  for (const auto& text : settings.ranges) {
+    if (const auto range = net::ipv4_range::parse(text)) ranges.push_back(*range);
+  }
+  const auto fewest = net::merged(ranges);
+  for (const auto& each : ranges) require(net::contains(fewest, net::address_from_number(each.last())));
+  (void)net::allows(settings.egress, net::address_from_number(0x0a010001), net::protocol::udp, 53);
+}
+
+/// Each message is read as every type.
+void fuzz_packet_link(std::string_view bytes) {
+  constexpr std::size_t queue_bytes = 2000;
+  packet_link::fair_queue queue({.bytes = queue_bytes});
+  const auto take = [&queue](const packet_link::message& next) {
+    fuzz_forwarding(next.payload);
+    if (const auto first = packet_link::read_opening(next.payload)) {
+      require(packet_link::encode(*first).size() == next.payload.size());
+      fuzz_forwarding(first->packet);
+    }
+    if (const auto answer = packet_link::read_route(next.payload))
+      require(packet_link::read_route(packet_link::encode(*answer)).value().target == answer->target);
+    if (const auto settings = stored::decode<packet_link::pod_settings>(next.payload)) follow_settings(*settings);
+    (void)stored::decode<packet_link::introduction>(next.payload);
+    queue.push(next.segment_size, packet_link::encode(next), {});
+    require(queue.bytes() <= queue_bytes);
+  };
+  packet_link::message_reader reader(packet_link::max_packet_message);
+  feed_in_chunks(bytes, [&](std::string_view chunk) { return reader.feed(chunk, take).has_value(); });
+  (void)queue.take(SIZE_MAX, {});
+  require(queue.empty());
+}
+
 void fuzz_resolver(std::string_view bytes) {
   const auto machines = runner::parse_resolv_conf(bytes);
   const auto pods = runner::with_pods_settings(runner::seen_through_gateway(machines), std::nullopt);
@@ -206,13 +276,22 @@ void fuzz_resolver(std::string_view bytes) {
 }  // namespace
 
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
-  static const auto target =
-      std::map<std::string, void (*)(std::string_view)>{
-          {"http", fuzz_http},        {"bodies", fuzz_bodies}, {"quantity", fuzz_quantity}, {"journal", fuzz_journal},
-          {"condor", fuzz_condor},    {"config", fuzz_config}, {"image", fuzz_image},       {"link", fuzz_link},
-          {"spdy", fuzz_spdy},        {"watch", fuzz_watch},   {"pod", fuzz_pod},           {"packet", fuzz_packet},
-          {"resolver", fuzz_resolver}}
-          .at(io::variable("FUZZ_TARGET"));
+  static const auto target = std::map<std::string, void (*)(std::string_view)>{
+      {"http", fuzz_http},
+      {"bodies", fuzz_bodies},
+      {"quantity", fuzz_quantity},
+      {"journal", fuzz_journal},
+      {"condor", fuzz_condor},
+      {"config", fuzz_config},
+      {"image", fuzz_image},
+      {"link", fuzz_link},
+      {"spdy", fuzz_spdy},
+      {"watch", fuzz_watch},
+      {"pod", fuzz_pod},
+      {"packet", fuzz_packet},
+      {"packet_link", fuzz_packet_link},
+      {"resolver",
+       fuzz_resolver}}.at(io::variable("FUZZ_TARGET"));
   target({reinterpret_cast<const char*>(data), size});
   return 0;
 }
