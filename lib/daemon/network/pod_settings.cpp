@@ -36,7 +36,7 @@ std::set<std::string> nodes_that_cut_off(const std::vector<dns_server>& servers,
 
 common_settings common_settings_of(cluster_index& cluster, const packet_switch& pods, std::uint32_t configured_dns,
                                    const std::function<bool(const std::string& node)>& has_agent) {
-  common_settings common{.ranges = cluster.ranges(), .cluster_dns = configured_dns};
+  common_settings common{.ranges = cluster.ranges(), .pool_range = cluster.own_range(), .cluster_dns = configured_dns};
   const auto* const usual = cluster.find_service("kube-system/kube-dns");
   if (configured_dns == 0 && usual != nullptr) common.cluster_dns = usual->address;
 
@@ -60,6 +60,7 @@ packet_link::pod_settings settings_without_ranges(const pod_policies& policies, 
     return policies.allows(direction::egress, peer, net::protocol::udp, server.place.port);
   };
   return {.not_ready = common.not_ready,
+          .pool_range = common.pool_range.text(),
           .cluster_dns = common.cluster_dns != 0 ? net::address_from_number(common.cluster_dns).to_string() : "",
           .may_resolve = std::ranges::any_of(common.dns_servers, may_ask),
           .egress = policies.for_other_hosts(direction::egress),

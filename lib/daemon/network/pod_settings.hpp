@@ -17,6 +17,7 @@ struct dns_server {
 /// What all pods' settings depend on. While this and a pod's policies stay the same, so do its settings.
 struct common_settings {
   std::shared_ptr<const strings> ranges;
+  net::ipv4_range pool_range;
   std::uint32_t cluster_dns = 0;
   std::vector<dns_server> dns_servers;  // never empty: without endpoints, `cluster_dns` itself
   std::string not_ready;
