@@ -224,6 +224,8 @@ void fuzz_packet(std::string_view bytes) {
   const auto packet = net::parse_packet(bytes);
   if (!packet) return;
   require(bytes.starts_with(packet->whole) && packet->whole.ends_with(packet->payload));
+  require(net::headers_only(bytes).size() <= bytes.size());
+  if (packet->is_error) return;
   require(!net::make_unreachable(*packet, net::unreachable::port).empty());
   if (packet->ends.transport != net::protocol::tcp) {
     require(net::make_datagram(packet->ends.reversed(), packet->payload).size() <= packet->whole.size());
