@@ -7,6 +7,7 @@ import shutil
 import statistics
 import subprocess
 import time
+import uuid
 from pathlib import Path
 
 from processes import runner_above, with_word
@@ -81,10 +82,10 @@ def starts(site):
 
     def milliseconds(pod):
         """Until the container runs, and until the runner has exited."""
-        shutil.rmtree(machine.file("/home/job"), ignore_errors=True)
-        shutil.copytree(site.plugin.directory / "data/pods" / pod.uid, machine.file("/home/job"))
+        job = f"/home/{uuid.uuid4()}"
+        shutil.copytree(site.plugin.directory / "data/pods" / pod.uid, machine.file(job))
         began = time.time() * 1e3
-        command = machine.inside([RUNNER], directory="/home/job")
+        command = machine.inside([RUNNER], directory=job)
         with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
             started = next(at for at, state in states(process) if state.get("now") in ("running", "terminated"))
             process.communicate()
