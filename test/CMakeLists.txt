@@ -49,7 +49,8 @@ foreach(module IN LISTS modules)
   list(TRANSFORM tested_with_${module} REPLACE / - OUTPUT_VARIABLE libraries)
   unit_test_program(test-${name} SOURCES ${tests_of_${module}} USES ${libraries})
   # Catch2 knows a file by its name alone, so no two modules should have test files of one name.
-  list(TRANSFORM tests_of_${module} REPLACE "^.*/(.*)\\.cpp$" "[#\\1]" OUTPUT_VARIABLE tags)
+  # A file's tag would select its hidden cases too, which are for a visible case to run in a namespace.
+  list(TRANSFORM tests_of_${module} REPLACE "^.*/(.*)\\.cpp$" "[#\\1]~[.]" OUTPUT_VARIABLE tags)
   list(JOIN tags "," tags)
   add_test(NAME unit.${name} COMMAND ${CMAKE_COMMAND} -E env ${checked}/bin/unit-tests --filenames-as-tags ${tags})
   set_tests_properties(unit.${name} PROPERTIES FIXTURES_REQUIRED checked TIMEOUT 600)

@@ -23,7 +23,7 @@ std::string bytes_of_type(const Address& host) {
 
 std::optional<address> parse_address(const std::string& text) {
   boost::system::error_code malformed;
-  const auto host = ip::make_address(text, malformed);
+  auto host = ip::make_address(text, malformed);
   if (malformed) return std::nullopt;
   return host;
 }
