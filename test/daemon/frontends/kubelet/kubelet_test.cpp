@@ -161,3 +161,33 @@ TEST_CASE("kubectl debug is told that its container will not run") {
   const auto pod = kubelet::read_bound_pod(field(*object, ""));
   CHECK(kubelet::event_generator().generate(pod, {}).at(0).reason == "UpdateNotApplied");
 }
+
+TEST_CASE("the Node announces the pods' network for as long as there is one, whatever others write there") {
+  const auto announced = [](const json::value& node) {
+    return field(node, "")["metadata"]["annotations"]["htcondor-job.vk.io/pod-network"].text();
+  };
+  const auto* const label = "htcondor.node-restriction.kubernetes.io/pod-network";
+  auto desired = desired_with({});
+  desired.pod_network = R"({"version":1})";
+  auto node = kubelet::with_our_settings({}, desired);
+  CHECK(labels_of(node).at(label) == "true");
+  CHECK(kubelet::with_our_settings(node, desired) == node);
+
+  node["metadata"].at("annotations").at("htcondor-job.vk.io/pod-network") = "elsewhere";
+  node = kubelet::with_our_settings(node, desired);
+  CHECK(announced(node) == desired.pod_network);
+  node = kubelet::with_our_settings(node, desired_with({}));
+  CHECK(announced(node).empty());
+  CHECK_FALSE(labels_of(node).contains(label));
+}
+
+TEST_CASE("a pod of the cluster's network shows its own address once its runner has started") {
+  rehearsed_pod pod(
+      {.spec = {.containers = {{.name = "main"}}, .cluster_address = "10.250.0.7"}, .progress = {.job = "1.0"}});
+  CHECK(pods::status_of(pod.fsm, {.now = pod.now}).pod_address.empty());
+  auto state = rehearsed_pod::running(1);
+  state.address = "172.20.0.1";
+  pod.hear(state);
+  const auto status = pods::status_of(pod.fsm, {.now = pod.now});
+  CHECK(strings{status.pod_address, status.machine_address} == strings{"10.250.0.7", "172.20.0.1"});
+}

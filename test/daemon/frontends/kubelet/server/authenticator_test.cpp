@@ -115,3 +115,13 @@ TEST_CASE("unknown tokens from one address have a bounded share of the reviews")
   CHECK(std::ranges::count(outcomes, "503") == 84);
   CHECK(std::ranges::count(outcomes, "scraper") == 1);
 }
+
+TEST_CASE("a token that is bound to a node tells which") {
+  reviewing_cluster cluster;
+  cluster.api.on("POST", token_review_path, [](const auto& /*sent*/) {
+    const json::object extra{{"authentication.kubernetes.io/node-name", json::array(1, "worker1")}};
+    return review_with({{"authenticated", true}, {"user", json::object{{"username", "agent"}, {"extra", extra}}}});
+  });
+  const auto request = with_token("bound");
+  CHECK(io::run(cluster.authenticator.authorize(&request, get_metrics)).value().bound_node == "worker1");
+}
