@@ -18,11 +18,13 @@ say() { echo "dev: $*" >&2; }
 
 on_debian13() { grep -qx 'VERSION_CODENAME=trixie' /etc/os-release; }
 
+asks_for_kubernetes() { [[ " $* " == *" --kubernetes "* ]]; }
+
 # The groups of docker/packages.txt that a command of ./dev needs.
 groups_for() {
   local groups="build runtime pool sample"
   case $1 in
-    run | build) echo "$groups" ;;
+    run | build) asks_for_kubernetes "$@" && echo "$groups cluster" || echo "$groups" ;;
     bench) echo "$groups package test bench" ;;
     package) echo "$groups cross package" ;;
     test-root) echo "$groups cross package test root" ;;
@@ -107,8 +109,8 @@ own_runtime_prefix() {
 fetch_tools() {
   own_runtime_prefix >/dev/null || conda_package apptainer apptainer ||
     say "going on without Apptainer: only host-mode pods can run"
-  if [[ $1 == test* || $1 == format || $1 == bench || " $* " == *" --kubernetes "* ]]; then
-    conda_package checkers ruff etcd kubernetes-server kubernetes-client kubernetes-helm || true
+  if [[ $1 == test* || $1 == format || $1 == bench ]] || asks_for_kubernetes "$@"; then
+    conda_package checkers ruff coredns etcd kubernetes-server kubernetes-client kubernetes-helm || true
   fi
   [[ $1 != test ]] || conda_package htcondor25 htcondor-utils=25 || true
 }
@@ -181,13 +183,26 @@ pivot() {
   exec "$@"
 }
 
+# Whether a command of ./dev runs network agents, on a machine that keeps /dev/net/tun from ordinary users.
+needs_own_tun() {
+  [[ $1 == test || $1 == bench || $1 == shell ]] || asks_for_kubernetes "$@" || return 1
+  [[ -c /dev/net/tun && $(stat -c %A /dev/net/tun) != *rw? ]]
+}
+
+# Runs as root in a new mount namespace, which alone sees the result: provide_tun UID
+# Without privilege, the user can make devices with it only in network namespaces of their own.
+provide_tun() {
+  mount -t tmpfs -o mode=755 tun /dev/net && mknod -m 600 /dev/net/tun c 10 200 && chown "$1" /dev/net/tun ||
+    echo "dev: going on without /dev/net/tun, which the cluster's network needs" >&2
+}
+
 enter_environment() {
-  local prefix="" wanted_groups fetching parent mounts command
+  local prefix="" wanted_groups fetching parent mounts command in_private_mounts set_up=""
   if [[ $1 == test-root && $EUID != 0 ]]; then
     say "test-root runs HTCondor as root: use sudo ./dev test-root" && exit 1
   fi
   [[ $EUID != 0 || $1 == format ]] || check_readable
-  wanted_groups=$(groups_for "$1")
+  wanted_groups=$(groups_for "$@")
   umask 022
   mkdir -p "$cache"
   exec 9>"$cache/lock" && flock 9
@@ -214,12 +229,22 @@ enter_environment() {
   if [[ $1 != test-root ]] && [[ $EUID == 0 || -n $prefix ]]; then
     command=(/usr/bin/setpriv --reuid "$uid" --regid "$gid" --clear-groups "${command[@]}")
   fi
-  [[ -n $prefix ]] || exec "${command[@]}"
+  in_private_mounts=("${as_root[@]}" env PATH="$system_path" unshare --mount --propagation private)
+  if needs_own_tun "$@"; then
+    set_up="$(declare -f provide_tun); provide_tun $uid;"
+  fi
+  if [[ -z $prefix ]]; then
+    # Root in a container may have no right to a mount namespace.
+    if [[ -z $set_up || $EUID != 0 ]] || ! "${in_private_mounts[@]}" true 2>/dev/null; then
+      exec "${command[@]}"
+    fi
+    exec "${in_private_mounts[@]}" bash -ec "$set_up exec \"\$@\"" dev "${command[@]}"
+  fi
 
   # A parent directory that the ordinary user could not enter is left out, as is the file system's root.
   parent=$(dirname "$checkout")
   [[ $parent != / && ($EUID != 0 || $(stat -c %A "$parent") == *[xt]) ]] || parent=$checkout
   mounts=(/dev /proc /sys /tmp "$parent" "$cache" "${tool_mounts[@]}")
-  exec "${as_root[@]}" env PATH="$system_path" unshare --mount --propagation private \
-    bash -ec "$(declare -f pivot); pivot \"\$@\"" dev "$root" "$PWD" "${mounts[@]}" -- "${command[@]}"
+  exec "${in_private_mounts[@]}" \
+    bash -ec "$set_up $(declare -f pivot); pivot \"\$@\"" dev "$root" "$PWD" "${mounts[@]}" -- "${command[@]}"
 }
