@@ -21,11 +21,11 @@ CONTROLLERS = [
 ]
 
 
-def control_plane(directory, *flags):
-    cluster = ApiServer(directory, *flags)
+def control_plane(directory, *flags, more_controllers=(), **place):
+    cluster = ApiServer(directory, *flags, **place)
     try:
         cluster.start_scheduler()
-        cluster.start_controllers(*CONTROLLERS)
+        cluster.start_controllers(*CONTROLLERS, *more_controllers)
     except BaseException:
         cluster.close()
         raise
@@ -71,7 +71,7 @@ class DirectNode:
         self.token_file = directory / f"{self.name}.token"
         self.token_file.write_text(self.token("node"))
         kubeconfig = cluster.write_kubeconfig(
-            directory / f"{self.name}.kubeconfig", {"tokenFile": str(self.token_file)}
+            directory / f"{self.name}.kubeconfig", {"tokenFile": str(self.token_file)}, cluster.address
         )
         self.settings = {
             "Kubernetes": {"Kubeconfig": kubeconfig},

@@ -4,6 +4,7 @@ import http.client
 import json
 import os
 import shutil
+import signal
 import socket
 import subprocess
 import tempfile
@@ -32,6 +33,8 @@ hostname "$name"
 mount --bind "$root" "$root"
 cd "$root"
 for directory; do mkdir -p ".$directory" && mount --rbind "$directory" ".$directory"; done
+# As in a glidein, there is no /dev/net/tun.
+[ ! -d dev/net ] || mount -t tmpfs none dev/net
 mount --rbind /etc machines-etc
 mount -t proc proc proc
 pivot_root . mnt
@@ -160,6 +163,11 @@ class HostedPlugin(Plugin):
     def launch(self):
         self.process = self.host.launch(self.command, self.env, "/home")
         eventually(lambda: self.process.poll() is not None or (self.directory / "socket").exists(), "the socket")
+
+    def crash(self):
+        """`process` is nsenter, which passes no signal on."""
+        os.kill(int(subprocess.check_output(["pgrep", "-P", str(self.process.pid)])), signal.SIGKILL)
+        self.process.wait()
 
     def log(self):
         return self.host.log()

@@ -13,14 +13,19 @@ from waiting import eventually, unused_port
 
 # The programs are killed when the thread that started them ends, so that must be one that lasts.
 LAUNCHER = ThreadPoolExecutor(1)
+SERVICE_RANGE = "10.96.0.0/16"
 
 
 class ApiServer:
-    """Keeps its files in `directory`. `env` points kubectl at it."""
+    """Keeps its files in `directory`. `env` points kubectl at it.
 
-    def __init__(self, directory, *flags):
+    With a `namespaces.Namespace` that has `address`, the server listens there, and its port is relayed to the loopback.
+    """
+
+    def __init__(self, directory, *flags, network=None, address=None):
         directory.mkdir(parents=True, exist_ok=True)
         self.directory, self.processes, self.flags = directory, [], flags
+        self.network, self.address, self.relay = network, address, None
         self.kubeconfig = directory / "kubeconfig"
         self.env = {**os.environ, "KUBECONFIG": str(self.kubeconfig), "KUBECACHEDIR": str(directory / "cache")}
         try:
@@ -43,15 +48,21 @@ class ApiServer:
             f"--listen-client-urls=http://127.0.0.1:{store}",
             f"--advertise-client-urls=http://127.0.0.1:{store}",
             f"--listen-peer-urls=http://127.0.0.1:{peer}",
+            network=self.network,
         )
+        host = "127.0.0.1"
+        place = [f"--bind-address={host}", f"--advertise-address={host}", "--endpoint-reconciler-type=none"]
+        services = "127.96.0.0/24"
+        if self.network:
+            # Its certificate then names localhost, and not 127.0.0.1.
+            host, place, services = "localhost", [f"--advertise-address={self.address}"], SERVICE_RANGE
+            self.relay = self.network.export_port(secure)
         self.server_command = (
             "kube-apiserver",
             f"--etcd-servers=http://127.0.0.1:{store}",
-            "--bind-address=127.0.0.1",
-            "--advertise-address=127.0.0.1",
+            *place,
             f"--secure-port={secure}",
-            "--endpoint-reconciler-type=none",
-            "--service-cluster-ip-range=127.96.0.0/24",
+            f"--service-cluster-ip-range={services}",
             "--cert-dir=tls",
             "--token-auth-file=users.csv",
             "--authorization-mode=RBAC",
@@ -64,9 +75,9 @@ class ApiServer:
             "--kubelet-client-key=api-server.key",
             *self.flags,
         )
-        self.server = self.launch(*self.server_command)
-        self.port, self.token = secure, token
-        cluster = {"server": f"https://127.0.0.1:{secure}", "certificate-authority": "tls/apiserver.crt"}
+        self.server = self.launch(*self.server_command, network=self.network)
+        self.host, self.port, self.token = host, secure, token
+        cluster = {"server": f"https://{host}:{secure}", "certificate-authority": "tls/apiserver.crt"}
         config = {
             "apiVersion": "v1",
             "kind": "Config",
@@ -87,8 +98,10 @@ class ApiServer:
         subprocess.run(command, cwd=self.directory, check=True, capture_output=True)
         return self.directory / f"{name}.crt", self.directory / f"{name}.key"
 
-    def write_kubeconfig(self, path, user):
+    def write_kubeconfig(self, path, user, host=None):
+        """`host` is `address` for a client in another namespace."""
         config = json.loads(self.kubeconfig.read_text())
+        config["clusters"][0]["cluster"]["server"] = f"https://{host or self.host}:{self.port}"
         config["clusters"][0]["cluster"]["certificate-authority"] = str(self.directory / "tls/apiserver.crt")
         config["users"][0]["user"] = user
         path.write_text(json.dumps(config))
@@ -101,7 +114,7 @@ class ApiServer:
         self.processes = [each for each in self.processes if each[0] is not self.server]
 
     def start_server(self):
-        self.server = self.launch(*self.server_command)
+        self.server = self.launch(*self.server_command, network=self.network)
         eventually(self._serves, "kube-apiserver", 180)
 
     def call(self, method, path, body=None):
@@ -109,7 +122,7 @@ class ApiServer:
         context = ssl.create_default_context(cafile=self.directory / "tls/apiserver.crt")
         kind = "application/strategic-merge-patch+json" if method == "PATCH" else "application/json"
         headers = {"Authorization": f"Bearer {self.token}", "Content-Type": kind}
-        with contextlib.closing(http.client.HTTPSConnection("127.0.0.1", self.port, context=context)) as connection:
+        with contextlib.closing(http.client.HTTPSConnection(self.host, self.port, context=context)) as connection:
             connection.request(method, path, None if body is None else json.dumps(body), headers)
             response = connection.getresponse()
             return response.status, json.load(response)
@@ -144,11 +157,11 @@ class ApiServer:
         )
         eventually(lambda: self.run("get", "serviceaccount/default").returncode == 0, "the controllers", 180)
 
-    def launch(self, program, *flags, env=None):
-        """Runs a program in the directory until `close`."""
-        log = self.directory / f"{os.path.basename(program)}.log"
+    def launch(self, program, *flags, env=None, network=None, log=None):
+        """Runs a program in the directory until `close`; as root of a `network`, if that is given."""
+        log = log or self.directory / f"{os.path.basename(program)}.log"
         with open(log, "ab") as output:
-            command = ["setpriv", "--pdeathsig", "KILL", program, *flags]
+            command = [*(network.as_root if network else []), "setpriv", "--pdeathsig", "KILL", program, *flags]
             options = {"cwd": self.directory, "env": {**self.env, **(env or {})}, "stdout": output, "stderr": output}
             process = LAUNCHER.submit(subprocess.Popen, command, **options).result()
         self.processes.append((process, log))
@@ -158,6 +171,8 @@ class ApiServer:
         for process, _ in reversed(self.processes):
             process.kill()
             process.wait()
+        if self.relay:
+            self.relay.close()
 
     def run(self, *words, stdin=None):
         command = ["kubectl", *words]

@@ -1,5 +1,6 @@
 """Network namespaces, in which a test has plain sockets. As a program, this is the process that makes those sockets."""
 
+import contextlib
 import json
 import os
 import socket
@@ -8,6 +9,7 @@ import sys
 import threading
 
 PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+LOOPBACK = "127.0.0.1"
 TIMEOUT = 60
 
 
@@ -17,25 +19,35 @@ def as_root_of(pid):
 
 
 class Namespaces:
-    """All network namespaces in the user namespace of the process `owner`, and in those below it, such as a pod's."""
+    """All network namespaces in the user namespace of the process `owner`, and in those below it, such as a pod's.
 
-    def __init__(self, owner):
-        self.as_root, self.holders, self.lock = as_root_of(owner), [], threading.Lock()
+    Without an owner, it makes a user namespace.
+    """
+
+    def __init__(self, owner=None):
+        self.holders, self.lock = [], threading.Lock()
+        self.as_root = as_root_of(owner or self._hold(["unshare", "--map-root-user"]))
         # A socket stays in the namespace where it was made, and only a process with privilege there can enter that.
         self.requests, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
         with theirs:
-            self.maker = subprocess.Popen([*self.as_root, sys.executable, "-B", __file__], stdin=theirs)
+            command = [*self.as_root, sys.executable, "-B", __file__]
+            self.maker = subprocess.Popen(command, stdin=theirs, start_new_session=True)
 
     def of_process(self, pid):
         return Namespace(self, pid)
 
     def create(self):
         """A new one with a loopback. Programs in it see this machine's files."""
-        command = [*self.as_root, "unshare", "--net", "sh", "-ec", "ip link set lo up; echo up; exec cat"]
-        holder = subprocess.Popen(command, env={"PATH": PATH}, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+        return Namespace(self, self._hold(self.as_root))
+
+    def _hold(self, as_root):
+        command = [*as_root, "unshare", "--net", "sh", "-ec", "ip link set lo up; echo up; exec cat"]
+        # In a session of its own, so that it outlasts a Ctrl-C until `close`.
+        options = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "start_new_session": True}
+        holder = subprocess.Popen(command, env={"PATH": PATH}, **options)
         self.holders.append(holder)
         assert holder.stdout.readline() == b"up\n", "the namespace could not be made"
-        return Namespace(self, holder.pid)
+        return holder.pid
 
     def make_socket(self, path, family, kind, protocol):
         with self.lock:
@@ -86,10 +98,54 @@ class Namespace:
         client.connect((host, port))
         return client
 
+    def export_port(self, port):
+        """A `Relay` from that port of this process's loopback to the namespace's."""
+        return Relay(socket.create_server((LOOPBACK, port)), lambda: self.connect(LOOPBACK, port))
+
+    def import_port(self, port):
+        """The same, the other way."""
+        return Relay(self.listen(LOOPBACK, port), lambda: socket.create_connection((LOOPBACK, port)))
+
     def error_of_call(self, host, port):
         """The errno of a TCP connect, or 0."""
         with self.open_socket(host) as client:
             return client.connect_ex((host, port))
+
+
+class Relay:
+    """Joins each caller of `listener` to the socket that `connect()` gives, which may be in another namespace."""
+
+    def __init__(self, listener, connect):
+        self.listener, self.connect = listener, connect
+        listener.settimeout(None)
+        threading.Thread(target=self._accept, daemon=True).start()
+
+    def _accept(self):
+        with contextlib.suppress(OSError):
+            while True:
+                threading.Thread(target=self._join, args=[self.listener.accept()[0]], daemon=True).start()
+
+    def _join(self, caller):
+        with caller, contextlib.suppress(OSError), self.connect() as server:
+            for each in (caller, server):
+                each.settimeout(None)
+                each.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            answers = threading.Thread(target=copy_to_end, args=(server, caller), daemon=True)
+            answers.start()
+            copy_to_end(caller, server)
+            answers.join()
+
+    def close(self):
+        self.listener.shutdown(socket.SHUT_RDWR)
+        self.listener.close()
+
+
+def copy_to_end(source, sink):
+    with contextlib.suppress(OSError):
+        while data := source.recv(65536):
+            sink.sendall(data)
+    with contextlib.suppress(OSError):
+        sink.shutdown(socket.SHUT_WR)
 
 
 def serve_sockets(requests):

@@ -57,14 +57,19 @@ def add_ipv6(interface, address):
     return "".join(f"ip address add {each}/64 dev {interface} nodad\n" for each in (address, link_local))
 
 
+def idle_container(**fields):
+    """It only sleeps, and no other process has the last word of its command."""
+    return shell("", command=["sleep", f"1800.{uuid.uuid4().int % 10**12}"], **fields)
+
+
 class Site:
     """`hosts` has each `hosts.Host` by name, and `networks` each `namespaces.Namespace`, the router's included.
 
-    `image` is the directory that stands for BUSYBOX.
+    `image` is the directory that stands for BUSYBOX. All hosts see the directories in `shared`.
     """
 
-    def __init__(self, image, machines=MACHINES):
-        self.image, self.machines, self.plugin = image, machines, None
+    def __init__(self, image, machines=MACHINES, shared=()):
+        self.image, self.machines, self.shared, self.plugin = image, machines, shared, None
         self.hosts, self.networks = {}, {}
         with contextlib.ExitStack() as self.started:
             self.lan = self.closing(Network([[f"{name}.{DOMAIN}", name] for name in ("access-point", *MACHINES)]))
@@ -108,7 +113,7 @@ class Site:
 
     def _boot(self, name, daemons):
         apptainer = {str(Path(runtime()).resolve().parents[1])} - {"/usr", "/usr/local"}
-        host = self.hosts[name] = self.lan.boot(name, [PROGRAMS.resolve(), self.image, *apptainer])
+        host = self.hosts[name] = self.lan.boot(name, [PROGRAMS.resolve(), self.image, *self.shared, *apptainer])
         network = self.networks[name] = self.namespaces.of_process(host.init)
         network.configure(f"ip route add default via {ROUTER}")
         host.write("/etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files dns\n")
@@ -158,9 +163,9 @@ class Site:
 
     def create_idle(self, machine, *more_containers, main=None, **spec):
         """A pod whose container `main` only sleeps, so that the test can use its network. `main` has more fields."""
-        word = f"600.{uuid.uuid4().int % 10**12}"
-        pod = self.create(machine, shell("", command=["sleep", word], **(main or {})), *more_containers, **spec)
-        pod.word = word
+        sleeper = idle_container(**(main or {}))
+        pod = self.create(machine, sleeper, *more_containers, **spec)
+        pod.word = sleeper["command"][-1]
         return pod
 
     def network_of(self, idle_pod):

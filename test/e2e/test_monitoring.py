@@ -78,26 +78,20 @@ def test_the_dashboards_queries_are_valid(tmp_path):
 
 
 def test_a_fresh_daemon_has_every_metric_that_is_named_and_the_manual_names_all(direct):
-    plugin = direct(linked=True, AccessPoints=[{"Name": "here"}]).plugin
+    options = {"AccessPoints": [{"Name": "here"}], "Network": {"PodCIDR": "10.250.0.0/16"}}
+    plugin = direct(linked=True, values=["network.podCIDR=10.250.0.0/16"], **options).plugin
     eventually(
         lambda: plugin.metric("interlink_data_disk_size_bytes") >= plugin.metric("interlink_data_disk_free_bytes") > 0
     )
+    eventually(lambda: b"interlink_network_nodes_without_agent" in plugin.call("GET", "/metrics")[1])
     text = plugin.call("GET", "/metrics")[1].decode()
     promtool("check", "metrics", stdin=text)
 
     expressions = " ".join([*QUERIES, *(rule["expr"] for rule in RULES)])
-    assert set(re.findall(r"interlink_(?!network_)\w+", expressions)) <= set(re.findall(r"^\w+", text, re.M))
+    assert set(re.findall(r"interlink_\w+", expressions)) <= set(re.findall(r"^\w+", text, re.M))
     assert all(f'state="{state}"' in text for state in re.findall('state="(.*?)"', expressions))
     manual = (CHECKOUT / "docs/reference/monitoring.md").read_text()
     assert not [name for name in re.findall(r"# TYPE interlink_(\w+)", text) if f"`{name}`" not in manual]
-
-
-def test_a_daemon_with_a_range_has_the_metrics_of_the_network_panels(direct):
-    plugin = direct(linked=True, Network={"PodCIDR": "10.250.0.0/16"}).plugin
-    named = set(re.findall(r"interlink_network_\w+", " ".join(QUERIES)))
-    assert named
-    eventually(lambda: named <= set(re.findall(r"^\w+", plugin.call("GET", "/metrics")[1].decode(), re.M)))
-    promtool("check", "metrics", stdin=plugin.call("GET", "/metrics")[1].decode())
 
 
 def test_waits_pulls_and_results_are_counted_once(either_plugin, tmp_path):

@@ -9,10 +9,10 @@ import ssl
 import struct
 import subprocess
 import threading
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
+from connections import transfer
 from kube import ApiServer
 from waiting import eventually
 
@@ -121,13 +121,6 @@ def bed(tmp_path):
     print(made.log())
     for device in routes().values():
         ip("link", "delete", device)
-
-
-def transfer(sender, receiver, size):
-    sent = os.urandom(size)
-    with ThreadPoolExecutor(1) as thread, receiver.makefile("rb") as stream:
-        thread.submit(sender.sendall, sent)
-        assert stream.read(size) == sent
 
 
 def test_packets_pass_with_net_admin_alone_and_a_connection_outlives_the_agent(bed):
