@@ -1,4 +1,9 @@
-"""./dev run --kubernetes: a control plane on loopback, whose node is the daemon with a pool of its own."""
+"""./dev run --kubernetes: a control plane, which the daemon joins as a node with a pool of its own.
+
+The API server, the cluster's DNS and a network agent run on the node `control`, which is a network namespace. The
+daemon and the pool stay on this machine's network, so that images can be pulled. Three ports are relayed between the
+two loopbacks: the API server's, the kubelet's and the link's.
+"""
 
 import argparse
 import contextlib
@@ -13,9 +18,14 @@ from pathlib import Path
 sys.path.append(str(Path(__file__).resolve().parent / "e2e"))
 
 from kube import ApiServer
+from namespaces import Namespaces
 from waiting import eventually, unused_port
+from worker_node import POOL_RANGE, WorkerNode, can_use_tun, install_agent_account
 
 VARIABLES = Path("build/sample.env")
+CHART = ["helm", "template", "htcondor-node", "conf/chart", "--namespace=kube-system"]
+CHART += [f"--set=network.podCIDR={POOL_RANGE}"]
+CONTROL_ADDRESS = "192.0.2.1"
 
 
 def say(text):
@@ -24,10 +34,39 @@ def say(text):
 
 def make_account(cluster, directory):
     """A kubeconfig with the rights that the chart gives the daemon."""
-    render = ["helm", "template", "htcondor-node", "conf/chart", "--namespace=kube-system", "-s=templates/access.yaml"]
+    render = [*CHART, "-s=templates/access.yaml"]
     cluster.kubectl("create", "--filename=-", stdin=subprocess.check_output(render, text=True))
     token = cluster.kubectl("create", "token", "htcondor-node", "--namespace=kube-system", "--duration=8760h")
     return cluster.write_kubeconfig(directory / "node.kubeconfig", {"token": token.strip()})
+
+
+def why_no_network(directory):
+    if "SingularityPath" not in (directory / "config.yaml").read_text():
+        return "Apptainer cannot run here"
+    if subprocess.run(["unshare", "--map-root-user", "--net", "true"], check=False).returncode != 0:
+        return "this user cannot make a network namespace"
+    return None if can_use_tun() else "this user cannot open /dev/net/tun"
+
+
+def start_control_plane(directory, closing):
+    place = {}
+    if reason := why_no_network(directory):
+        say(f"going on without Services and DNS: {reason}")
+    else:
+        place = {"network": closing(Namespaces()).create(), "address": CONTROL_ADDRESS}
+        place["network"].configure(f"ip address add {CONTROL_ADDRESS} dev lo")
+    cluster = closing(ApiServer(directory / "cluster", **place))
+    cluster.start_scheduler()
+    cluster.start_controllers("*")
+    return cluster
+
+
+def start_network(cluster, program, settings, closing):
+    closing(cluster.network.import_port(settings["Node"]["KubeletPort"]))
+    closing(cluster.network.import_port(settings["Link"]["Port"]))
+    node = closing(WorkerNode(cluster, "control", cluster.network, CONTROL_ADDRESS))
+    node.start_dns()
+    node.start_agent(Path(program).resolve(), install_agent_account(cluster, CHART))
 
 
 def add_settings(cluster, directory):
@@ -40,10 +79,13 @@ def add_settings(cluster, directory):
         # The sample runs in host mode where Apptainer cannot.
         "Policy": {"TransferURLs": [f"file://{directory}/files/"], "HostMode": True},
     }
+    if cluster.network:
+        settings["Network"] = {"PodCIDR": POOL_RANGE}
     config = directory / "config.yaml"
     lines = [line for line in config.read_text().splitlines() if line.split(":")[0] not in settings]
     lines += [f"{section}: {json.dumps(keys)}" for section, keys in settings.items()]
     config.write_text("\n".join(lines) + "\n")
+    return settings
 
 
 def run_job(cluster, daemon):
@@ -76,17 +118,21 @@ def main():
         signal.signal(number, lambda number, _: sys.exit(128 + number))
 
     with contextlib.ExitStack() as started:
+
+        def closing(thing):
+            return started.enter_context(contextlib.closing(thing))
+
         started.callback(shutil.rmtree, given.directory, ignore_errors=True)
         if not shutil.which("kube-apiserver"):
             sys.exit("dev: Kubernetes' programs come from conda-forge, which takes micromamba, mamba or conda")
         say("starting a control plane")
-        cluster = started.enter_context(contextlib.closing(ApiServer(given.directory / "cluster")))
-        cluster.start_scheduler()
-        cluster.start_controllers("*")
-        add_settings(cluster, given.directory)
+        cluster = start_control_plane(given.directory, closing)
+        settings = add_settings(cluster, given.directory)
         command = [given.daemon, "--personal-pool", "--config", given.directory / "config.yaml"]
         daemon = started.enter_context(subprocess.Popen(command))
         started.callback(daemon.terminate)
+        if cluster.network:
+            start_network(cluster, given.daemon, settings, closing)
 
         has_succeeded = run_job(cluster, daemon)
         if given.once:

@@ -13,8 +13,8 @@ from waiting import eventually, unused_port
 
 def test_the_walk_through_works_as_written(tmp_path):
     page = (CHECKOUT / "docs/tutorial/first-job.md").read_text()
-    start, *before, get_a_shell, in_the_shell, collect = re.findall(r"```sh\n(.*?)```", page, re.S)
-    (expected,) = re.findall(r"```text\n(.*?)```", page, re.S)
+    start, *before, get_a_shell, in_the_shell, collect, serve, call = re.findall(r"```sh\n(.*?)```", page, re.S)
+    counts, greeting = re.findall(r"```text\n(.*?)```", page, re.S)
     # A checkout whose build directory is this test's alone.
     shutil.copy(CHECKOUT / "dev", tmp_path)
     for name in ("cmake", "conf", "test"):
@@ -46,7 +46,10 @@ def test_the_walk_through_works_as_written(tmp_path):
                 terminal.type(look)
                 terminal.expect("to be or not to be")
                 terminal.type(let_go)
-                assert run(set_up + collect).endswith(expected * 2)
+                assert run(set_up + collect).endswith(counts * 2)
+
+            assert re.search(r"pod/web .* 10\.250\.0\.\d+ ", run(set_up + serve))
+            assert run(set_up + call) == greeting
         finally:
             cluster.terminate()
     assert not (tmp_path / "build/sample.env").exists()
