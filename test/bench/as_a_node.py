@@ -17,11 +17,12 @@ from waiting import eventually
 
 
 @contextlib.contextmanager
-def node_daemon(directory, image, idle=False, remote=False):
+def node_daemon(directory, image, idle=False, remote=False, values=(), **config):
     (share := directory / "share").mkdir(parents=True)
     with contextlib.closing(control_plane(directory / "cluster")) as cluster:
-        node = DirectNode(cluster, share)
-        with daemon(directory / "daemon", image, idle, remote, **node.configured(Link=link_section())) as node.plugin:
+        node = DirectNode(cluster, share, *values)
+        config = node.configured(Link=link_section(), **config)
+        with daemon(directory / "daemon", image, idle, remote, **config) as node.plugin:
             yield node.await_registration()
 
 
@@ -63,29 +64,30 @@ def pod_writes(cluster):
     return sum(int(line.split()[-1]) for line in writes if any(f',resource="{each}"' in line for each in resources))
 
 
+def queue_pods(node, count):
+    """Returns once their jobs are in the queue."""
+
+    def create(numbers):
+        call, spec = connect(node.cluster), node.spec(shell("true"), nodeName=node.name)
+        for number in numbers:
+            answer = call("POST", f"{node.path}/pods", {"metadata": {"name": f"p{number}"}, "spec": spec})
+            assert answer.read() and answer.status == 201
+
+    with ThreadPoolExecutor(4) as threads:
+        list(threads.map(create, [range(first, count, 4) for first in range(4)]))
+    eventually(lambda: f"Total for query: {count} jobs" in node.plugin.pool.tool("condor_q", "-totals"), "", 900)
+
+
 def node_scale(directory, image, count=10000):
     """10,000 queued pods: the daemon's memory, and its writes while nothing changes."""
     with node_daemon(directory, image, idle=True) as node:
-
-        def create(numbers):
-            call, spec = connect(node.cluster), node.spec(shell("true"), nodeName=node.name)
-            for number in numbers:
-                answer = call("POST", f"{node.path}/pods", {"metadata": {"name": f"p{number}"}, "spec": spec})
-                assert answer.read() and answer.status == 201
-
-        def submit_all():
-            with ThreadPoolExecutor(4) as threads:
-                list(threads.map(create, [range(first, count, 4) for first in range(4)]))
-            eventually(
-                lambda: f"Total for query: {count} jobs" in node.plugin.pool.tool("condor_q", "-totals"), "", 900
-            )
 
         def writes_in(seconds):
             before = pod_writes(node.cluster)
             time.sleep(seconds)
             return pod_writes(node.cluster) - before
 
-        show("from the API server into the queue", count / seconds_of(submit_all), "pods/s")
+        show("from the API server into the queue", count / seconds_of(lambda: queue_pods(node, count)), "pods/s")
         eventually(lambda: writes_in(10) == 0, "the statuses to be written", 900)
         show("API writes at rest", writes_in(60), "a minute")
         show("peak memory", megabytes(node.plugin.process.pid, "VmHWM"), "MB")

@@ -1,17 +1,16 @@
 """A pod's own network, on a machine of the tests' site."""
 
 import contextlib
-import json
 import os
 import shutil
 import statistics
 import subprocess
 import time
 import uuid
-from pathlib import Path
 
+from iperf import iperf_server, rate, running
 from processes import runner_above, with_word
-from rig import show
+from rig import cpu_milliseconds, show
 from runner_alone import RUNNER, states
 from sites import Site
 from specs import shell
@@ -25,24 +24,6 @@ OTHERS = {
     "slirp4netns": "slirp4netns --configure --mtu=65521 --disable-host-loopback --netns-type=path {path} tap0",
     "pasta": "pasta --foreground --config-net -t none -u none -T none -U none --netns-only --netns {path}",
 }
-
-
-@contextlib.contextmanager
-def running(namespace, command):
-    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-    with subprocess.Popen([*namespace.as_root, *command.split()], **quiet) as process:
-        try:
-            yield
-        finally:
-            process.kill()
-
-
-def rate(client, port, *options):
-    """In Gb/s, as the receiver counts."""
-    command = ["iperf3", "--json", "--client", SERVER, f"--port={port}", f"--time={STREAM_SECONDS}", *options]
-    report = json.loads(subprocess.run([*client.as_root, *command], capture_output=True, timeout=120).stdout)
-    assert "error" not in report, report["error"]
-    return report["end"]["sum_received"]["bits_per_second"] / 1e9
 
 
 def streams(site):
@@ -59,15 +40,9 @@ def streams(site):
         else:
             print("  slirp4netns and pasta are left out, since this user cannot open /dev/net/tun")
 
-        # A server refuses a client while it finishes with the last, so each stream has one of its own.
-        ports = iter(range(5201, 6000))
-
         def measure(client, options):
-            port = next(ports)
-            with running(machine, f"iperf3 --server --bind {SERVER} --port {port}"):
-                table = Path(f"/proc/{machine.pid}/net/tcp")
-                eventually(lambda: f":{port:04X} " in table.read_text(), "iperf3 to listen")
-                return rate(client, port, *options)
+            with iperf_server(machine, SERVER) as port:
+                return rate(client, SERVER, port, STREAM_SECONDS, *options)
 
         for direction, options in (("upload", []), ("download", ["--reverse"])):
             turns = [[measure(client, options) for client in clients.values()] for _ in range(TURNS)]
@@ -97,14 +72,6 @@ def starts(site):
         own, host = (statistics.median(each[index] for each in runs) for runs in zip(*turns, strict=True))
         show(measure, own, "ms", {"on the machine's network": host})
         show(f"{measure}, more than on the machine's network", own - host, "ms")
-
-
-def cpu_milliseconds(pid):
-    """Of the process and all below it."""
-    threads = list(Path(f"/proc/{pid}/task").iterdir())
-    children = [child for each in threads for child in (each / "children").read_text().split()]
-    own = sum(int((each / "schedstat").read_text().split()[0]) for each in threads) / 1e6
-    return own + sum(map(cpu_milliseconds, children))
 
 
 def idle(site):

@@ -3,6 +3,7 @@
 import contextlib
 import re
 import time
+from pathlib import Path
 
 from condor import Pool
 from images import BUSYBOX, runtime
@@ -32,6 +33,15 @@ def seconds_of(action):
 
 def megabytes(pid, field="VmRSS"):
     return int(status_of(pid, field)) * 1024 / 1e6
+
+
+def cpu_milliseconds(pid, with_children=True):
+    threads = list(Path(f"/proc/{pid}/task").iterdir())
+    own = sum(int((each / "schedstat").read_text().split()[0]) for each in threads) / 1e6
+    if not with_children:
+        return own
+    children = [child for each in threads for child in (each / "children").read_text().split()]
+    return own + sum(map(cpu_milliseconds, children))
 
 
 def tool_calls(plugin):
