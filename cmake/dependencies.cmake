@@ -55,6 +55,7 @@ endfunction()
 
 interlink_find(openssl libssl libcrypto)
 interlink_find(mbedtls mbedtls mbedx509 mbedcrypto)
+interlink_find(sodium libsodium)
 interlink_find(archive libarchive ONLY archive z zstd)
 interlink_find(nghttp2 libnghttp2)
 interlink_find(zlib zlib)
@@ -75,10 +76,10 @@ endif()
 
 # The runner travels to machines that have none of these libraries.
 set(runner_is_static OFF)
-if(mbedtls_HAS_ARCHIVES AND nghttp2_HAS_ARCHIVES AND archive_HAS_ARCHIVES AND boost_HAS_ARCHIVES)
+if(mbedtls_HAS_ARCHIVES AND sodium_HAS_ARCHIVES AND nghttp2_HAS_ARCHIVES AND archive_HAS_ARCHIVES AND boost_HAS_ARCHIVES)
   set(runner_is_static ON)
 elseif(INTERLINK_STATIC)
-  message(FATAL_ERROR "A static build needs the archives of Mbed TLS, nghttp2, libarchive, zlib, zstd and Boost")
+  message(FATAL_ERROR "A static build needs the archives of Mbed TLS, libsodium, nghttp2, libarchive, zlib, zstd and Boost")
 elseif(NOT INTERLINK_SANITIZE)
   message(WARNING "No static libraries here: this runner cannot start inside containers. "
                   "Point Job.RunnerPath at a static one.")

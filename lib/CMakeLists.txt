@@ -7,7 +7,7 @@ interlink_module(common/netlink USES common/util common/io common/net)
 interlink_module(common/k8s USES common/util)
 interlink_module(common/plan USES common/util common/k8s LIBRARIES Boost::url)
 interlink_module(common/journal USES common/util common/k8s)
-interlink_module(common/http_client USES common/util common/io LIBRARIES mbedtls::static Boost::url)
+interlink_module(common/http_client USES common/util common/io LIBRARIES mbedtls::static sodium::static Boost::url)
 interlink_module(common/probe
   USES common/util common/io common/k8s common/journal common/http_client
   LIBRARIES nghttp2::static)
@@ -30,7 +30,7 @@ interlink_module(runner/network
   USES common/io common/net common/k8s common/plan common/journal common/http_client common/probe common/link
        runner/htcondor runner/gateway runner/cluster)
 interlink_module(runner/pod
-  USES common/util common/io common/probe common/link runner/lifecycle runner/image
+  USES common/util common/io common/probe common/link common/packet_link runner/lifecycle runner/image
        runner/shim runner/htcondor runner/volumes runner/apptainer runner/network)
 
 # On an access point, or in a pod of the cluster.
@@ -104,6 +104,11 @@ if(CMAKE_BUILD_TYPE STREQUAL Release AND NOT INTERLINK_SANITIZE)
     endif()
   endforeach()
 endif()
+
+# See common/http_client/chachapoly.cpp. It takes effect where Mbed TLS is linked from its archives.
+foreach(function mbedtls_chachapoly_encrypt_and_tag mbedtls_chachapoly_auth_decrypt)
+  target_link_options(common-http_client INTERFACE LINKER:--wrap=${function} LINKER:--undefined=__wrap_${function})
+endforeach()
 
 # Beast 1.83 asserts, wrongly, that the end of a chunked body arrives in one piece.
 foreach(module daemon-server common-http_client)

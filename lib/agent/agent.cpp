@@ -7,6 +7,7 @@
 #include "agent/node_cache.hpp"
 #include "common/io/signals.hpp"
 #include "common/io/system.hpp"
+#include "common/packet_link/heap.hpp"
 #include "common/util/log.hpp"
 
 namespace interlink::agent {
@@ -171,6 +172,7 @@ result<std::unique_ptr<k8s_client::endpoint>> check_and_open_endpoint(const opti
 }  // namespace
 
 int run(options chosen) {
+  packet_link::keep_spare_heap();
   if (chosen.node_name.empty()) chosen.node_name = io::variable("NODE_NAME");
   const auto server = check_and_open_endpoint(chosen);
   if (!server) {

@@ -14,6 +14,9 @@ namespace interlink::http_client {
 namespace {
 
 constexpr std::size_t max_record = 16 << 10;
+constexpr std::size_t read_size = 64 << 10;
+/// A busy peer is read this far in one turn of the loop, so that what answers it goes out together.
+constexpr std::size_t max_received = 4 * read_size;
 
 /// The same places as Go's, and so as Apptainer's.
 mbedtls_x509_crt* certificate_authorities() {
@@ -105,7 +108,7 @@ struct tls_connection::tls_session {
   }
 
   bool set_up_mutual(bool is_server, const identity& own, const std::string& peers_certificate) {
-    static constexpr std::array quickest_suite{MBEDTLS_TLS1_3_AES_128_GCM_SHA256, 0};
+    static constexpr std::array quickest_suite{MBEDTLS_TLS1_3_CHACHA20_POLY1305_SHA256, 0};
     mbedtls_ssl_config_defaults(&settings, is_server ? MBEDTLS_SSL_IS_SERVER : MBEDTLS_SSL_IS_CLIENT,
                                 MBEDTLS_SSL_TRANSPORT_STREAM, MBEDTLS_SSL_PRESET_DEFAULT);
     mbedtls_ssl_conf_rng(&settings, fill_randomly, nullptr);
@@ -159,7 +162,13 @@ task<bool> tls_connection::exchange_records(int code) {
   if (code != MBEDTLS_ERR_SSL_WANT_READ) co_return false;
   if (!tls_->unsent.empty()) co_await socket().write(std::exchange(tls_->unsent, {}));
   if (tls_->taken < tls_->received.size()) co_return true;
-  tls_->received = co_await socket().read();
+  tls_->received = co_await socket().read(read_size);
+  for (auto size = tls_->received.size(); size == read_size && tls_->received.size() < max_received;) {
+    tls_->received.reserve(max_received);
+    const auto more = socket().read_now(read_size).value_or("");
+    tls_->received += more;
+    size = more.size();
+  }
   tls_->taken = 0;
   co_return !tls_->received.empty();
 }

@@ -22,11 +22,12 @@ constexpr unsigned eight_byte_length = 127;
 /// `offset` is that of the bytes in their frame's payload.
 void apply_mask(std::span<char> bytes, std::string_view mask, std::uint64_t offset) {
   if (mask.empty()) return;
-  std::array<char, sizeof(std::uint64_t)> pattern{};
+  using wide_word = std::uint64_t __attribute__((vector_size(16)));
+  std::array<char, sizeof(wide_word)> pattern{};
   for (std::size_t index = 0; index < pattern.size(); ++index) pattern.at(index) = mask[(offset + index) % mask_size];
-  const auto wide_pattern = std::bit_cast<std::uint64_t>(pattern);
+  const auto wide_pattern = std::bit_cast<wide_word>(pattern);
   for (; bytes.size() >= pattern.size(); bytes = bytes.subspan(pattern.size())) {
-    std::uint64_t word = 0;
+    wide_word word{};
     std::memcpy(&word, bytes.data(), sizeof word);
     word ^= wide_pattern;
     std::memcpy(bytes.data(), &word, sizeof word);
@@ -80,6 +81,7 @@ result<bool> frame_reader::read_header(std::string_view& bytes) {
 
 result<frame_reader::content> frame_reader::feed(std::string_view bytes) {
   content found;
+  found.data.reserve(bytes.size());
   while (!bytes.empty() && !found.is_closed) {
     if (!is_in_payload_) {
       const auto is_whole = read_header(bytes);

@@ -41,6 +41,7 @@ std::string fair_queue::pop(position queue) {
 
 std::string fair_queue::take(std::size_t max_bytes, instant now) {
   std::string batch;
+  batch.reserve(std::min(bytes_, max_bytes + UINT16_MAX));
   while (!turns_.empty() && batch.size() < max_bytes) {
     const auto queue = turns_.begin();
     const auto& next = queue->messages.front();
@@ -50,9 +51,8 @@ std::string fair_queue::take(std::size_t max_bytes, instant now) {
     } else if (queue->credit < cost_of(next.message)) {
       queue->credit += quantum;
       turns_.splice(turns_.end(), turns_, queue);
-    } else if (queue->credit -= cost_of(next.message); batch.empty()) {
-      batch = pop(queue);
     } else {
+      queue->credit -= cost_of(next.message);
       batch += pop(queue);
     }
   }

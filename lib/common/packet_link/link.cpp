@@ -2,6 +2,8 @@
 
 #include <netinet/tcp.h>
 
+#include <algorithm>
+
 namespace interlink::packet_link {
 namespace {
 
@@ -10,24 +12,41 @@ constexpr duration ping_period = 20s;
 constexpr duration max_silence = 75s;
 /// A path that has swallowed packets for this long is given up, so that another can be tried.
 constexpr duration max_unacknowledged = 20s;
-/// Of one write. It is also what the kernel may hold unsent, where it would wait beyond the queue's reach.
-constexpr int batch_bytes = 128 << 10;
+/// What has been handed to the kernel waits beyond the queue's reach. So one write, and what the kernel may hold
+/// unsent, are as much as the link carries in this time, within these bounds.
+constexpr duration batch_time = 2ms;
+constexpr std::size_t min_batch_bytes = 32 << 10;
+constexpr std::size_t max_batch_bytes = 512 << 10;
+constexpr duration rate_period = 50ms;
 constexpr std::uint32_t pings_share = 0;
 
-void tune(const io::stream& socket) {
-  const auto set = [&socket](int name, int value) {
-    setsockopt(socket.descriptor(), IPPROTO_TCP, name, &value, sizeof value);
-  };
-  set(TCP_NODELAY, 1);
-  set(TCP_NOTSENT_LOWAT, batch_bytes);
-  set(TCP_USER_TIMEOUT, static_cast<int>(max_unacknowledged / 1ms));
+void set_tcp_option(const io::stream& socket, int name, std::int64_t value) {
+  const auto number = static_cast<int>(value);
+  setsockopt(socket.descriptor(), IPPROTO_TCP, name, &number, sizeof number);
 }
 
 }  // namespace
 
 link::link(std::shared_ptr<io::connection> peer, options chosen)
     : peer_(std::move(peer)), options_(std::move(chosen)), queue_(options_.queue) {
-  tune(peer_->socket());
+  set_tcp_option(peer_->socket(), TCP_NODELAY, 1);
+  set_tcp_option(peer_->socket(), TCP_USER_TIMEOUT, max_unacknowledged / 1ms);
+  set_batch_size(min_batch_bytes);
+}
+
+void link::set_batch_size(std::size_t bytes) {
+  bytes = std::clamp(bytes, min_batch_bytes, max_batch_bytes);
+  if (std::exchange(batch_bytes_, bytes) != bytes)
+    set_tcp_option(peer_->socket(), TCP_NOTSENT_LOWAT, static_cast<std::int64_t>(bytes));
+}
+
+void link::follow_rate(std::size_t written, instant now) {
+  period_bytes_ += written;
+  const auto elapsed = now - period_began_;
+  if (elapsed < rate_period) return;
+  set_batch_size(period_bytes_ / static_cast<std::size_t>(elapsed / batch_time));
+  period_began_ = now;
+  period_bytes_ = 0;
 }
 
 task<> link::run(std::shared_ptr<link> self, std::function<void(const message&)> take) {
@@ -76,8 +95,10 @@ void link::report_drops() {
 
 task<> link::write_queue(std::shared_ptr<link> self) {
   while (!self->settings_.empty() || !self->queue_.empty()) {
+    const auto now = steady_now();
     auto batch = std::exchange(self->settings_, {});
-    if (batch.empty()) batch = self->queue_.take(batch_bytes, steady_now());
+    if (batch.empty()) batch = self->queue_.take(self->batch_bytes_, now);
+    self->follow_rate(batch.size(), now);
     self->report_drops();
     if (batch.empty()) continue;
     const bool is_written = co_await self->peer_->write(std::move(batch));

@@ -35,12 +35,17 @@ class link : public std::enable_shared_from_this<link> {
  private:
   void start_writing();
   void report_drops();
+  void set_batch_size(std::size_t bytes);
+  void follow_rate(std::size_t written, instant now);
   static task<> write_queue(std::shared_ptr<link> self);
   static task<> keep_alive(std::shared_ptr<link> self);
 
   std::shared_ptr<io::connection> peer_;
   options options_;
   fair_queue queue_;
+  std::size_t batch_bytes_ = 0;
+  instant period_began_;  // of the measurement of the rate
+  std::size_t period_bytes_ = 0;
   std::string settings_;     // a whole message
   bool is_writing_ = false;  // `write_queue` is running
   bool has_ended_ = false;

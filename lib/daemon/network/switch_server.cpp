@@ -1,5 +1,6 @@
 #include "daemon/network/switch_server.hpp"
 
+#include "common/packet_link/heap.hpp"
 #include "common/util/log.hpp"
 #include "daemon/config/names.hpp"
 
@@ -38,6 +39,7 @@ switch_server::~switch_server() {  // NOLINT(bugprone-exception-escape): tasks t
 }
 
 void switch_server::start() {
+  packet_link::keep_spare_heap();
   const auto handle = [this](http::request& request) { return handle_handshake(&request); };
   subscriptions_ = {links_->serve_protocol(packet_link::protocol_name, handle),
                     cluster_->on_change.subscribe([this] { settings_may_differ_.notify(); })};

@@ -11,7 +11,9 @@ namespace interlink::tls {
 namespace {
 
 constexpr std::size_t max_record = 16 << 10;
-constexpr std::size_t max_read_bytes = 4 * max_record;
+constexpr std::size_t max_read_bytes = 16 * max_record;
+/// The library frees it whenever it is empty.
+constexpr std::size_t read_buffer_bytes = 7 * max_record;
 
 result<> use_identity(SSL_CTX* settings, const identity& own) {
   const auto chain = read_certificates(own.certificate);
@@ -42,6 +44,31 @@ int accept_pinned_or_verify(X509_STORE_CTX* chain, void* pinned) {
   return is_pinned || X509_verify_cert(chain) == 1 ? 1 : 0;
 }
 
+/// Gathers a session's records while it lasts. The library would make a call of the kernel for each, and an idle
+/// connection is to hold no buffer.
+class write_buffer {
+ public:
+  write_buffer(SSL* session, std::size_t payload_size) : session_(session), socket_(SSL_get_wbio(session)) {
+    constexpr std::size_t max_size = 40 * max_record;
+    auto* const buffer = BIO_new(BIO_f_buffer());
+    if (buffer == nullptr) throw std::bad_alloc();
+    BIO_set_write_buffer_size(buffer, static_cast<long>(std::min(payload_size + max_record, max_size)));
+    BIO_up_ref(socket_);
+    SSL_set0_wbio(session_, BIO_push(buffer, socket_));
+  }
+  write_buffer(const write_buffer&) = delete;
+  write_buffer& operator=(const write_buffer&) = delete;
+  ~write_buffer() {
+    // This takes the socket, with its reference, out of the chain that the next call frees.
+    BIO_pop(SSL_get_wbio(session_));
+    SSL_set0_wbio(session_, socket_);
+  }
+
+ private:
+  SSL* session_;
+  BIO* socket_;
+};
+
 }  // namespace
 
 result<context> context::make(const identity& own, std::string_view authorities) {
@@ -53,6 +80,9 @@ result<context> context::make(const identity& own, std::string_view authorities)
   SSL_CTX_set_mode(settings, SSL_MODE_RELEASE_BUFFERS | SSL_MODE_ENABLE_PARTIAL_WRITE);
   SSL_CTX_set_options(settings, SSL_OP_NO_TICKET | SSL_OP_NO_RENEGOTIATION);
   SSL_CTX_set_session_cache_mode(settings, SSL_SESS_CACHE_OFF);
+  // One call of the kernel then gives several records, in place of two calls for each.
+  SSL_CTX_set_read_ahead(settings, 1);
+  SSL_CTX_set_default_read_buffer_len(settings, read_buffer_bytes);
   SSL_CTX_set_num_tickets(settings, 0);
   // As in Go, any certificate of the bundle is trusted, be it a root or not.
   X509_VERIFY_PARAM_set_flags(SSL_CTX_get0_param(settings), X509_V_FLAG_PARTIAL_CHAIN);
@@ -89,10 +119,10 @@ result<context> context::for_server(const identity& own, std::string_view author
   // The verdict is kept, and `peer` goes by it.
   const auto accept_any = [](int /*is_valid*/, X509_STORE_CTX* /*chain*/) { return 1; };
   if (!authorities.empty()) SSL_CTX_set_verify(made->settings_.get(), SSL_VERIFY_PEER, accept_any);
-  // The runner's library is quickest with AES.
+  // AES-128 is the quickest here. A runner is quickest with ChaCha20, and names that first.
   SSL_CTX_set_ciphersuites(made->settings_.get(),
                            "TLS_AES_128_GCM_SHA256:TLS_AES_256_GCM_SHA384:TLS_CHACHA20_POLY1305_SHA256");
-  SSL_CTX_set_options(made->settings_.get(), SSL_OP_CIPHER_SERVER_PREFERENCE);
+  SSL_CTX_set_options(made->settings_.get(), SSL_OP_CIPHER_SERVER_PREFERENCE | SSL_OP_PRIORITIZE_CHACHA);
   return made;
 }
 
@@ -149,6 +179,7 @@ int connection::read_now(std::string& bytes) {
   while (count > 0 && bytes.size() < max_read_bytes) {
     ERR_clear_error();
     count = SSL_read(session_, block.data(), block.size());
+    if (std::cmp_equal(count, max_record)) bytes.reserve(max_read_bytes + max_record);
     if (count > 0) bytes.append(block.data(), static_cast<std::size_t>(count));
   }
   if (SSL_get_error(session_, count) == SSL_ERROR_ZERO_RETURN) has_close_notify_ = true;
@@ -170,6 +201,8 @@ task<std::string> connection::read() {
 bool connection::was_cut() const { return !has_close_notify_; }
 
 task<bool> connection::write(std::string bytes) {
+  std::optional<write_buffer> buffer;
+  if (bytes.size() > max_record) buffer.emplace(session_, bytes.size());
   for (std::size_t done = 0; done < bytes.size();) {
     if (!socket().is_open()) co_return false;
     ERR_clear_error();
@@ -180,7 +213,12 @@ task<bool> connection::write(std::string bytes) {
       co_return false;
     }
   }
-  co_return true;
+  while (buffer && socket().is_open()) {
+    if (BIO_flush(SSL_get_wbio(session_)) > 0) co_return true;
+    if (BIO_should_retry(SSL_get_wbio(session_)) == 0) break;
+    co_await socket().await_writable();
+  }
+  co_return !buffer;
 }
 
 std::optional<subject> connection::peer() const {

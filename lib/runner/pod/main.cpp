@@ -1,6 +1,5 @@
 #include "runner/pod/main.hpp"
 
-#include <malloc.h>
 #include <sys/prctl.h>
 #include <unistd.h>
 
@@ -9,6 +8,7 @@
 
 #include "common/io/child.hpp"
 #include "common/io/system.hpp"
+#include "common/packet_link/heap.hpp"
 #include "common/util/stored.hpp"
 #include "runner/apptainer/runtime.hpp"
 #include "runner/htcondor/cgroup.hpp"
@@ -160,9 +160,7 @@ int main(int argc, char** argv) {
   }
   // A job may start with no PATH at all.
   setenv("PATH", "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin", 0);
-  // Otherwise a busy link gives its buffers back to the kernel after each packet, and faults them in again.
-  constexpr int spare_heap = 1 << 20;
-  mallopt(M_TOP_PAD, spare_heap);
+  packet_link::keep_spare_heap();
   const int code = resumes ? resume_job() : run_job();
   io::kill_descendants();
   if (code == back_to_the_queue && !resumes) {
