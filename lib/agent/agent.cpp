@@ -72,7 +72,8 @@ class controller {
     for (const auto& [name, why] : nodes_.unreadable_pools()) warn("pool ", name, ": cannot read its Node: ", why);
     for (const auto& [name, why] : plan.refused) warn("pool ", name, ": not routed: ", why);
     if (nodes_.pools().empty() && nodes_.unreadable_pools().empty())
-      warn("waiting for a pool: no Node has the label ", pool_selector, " ", with_name(options_.pool_node));
+      warn("waiting for a pool: no Node has the label ", packet_link::pool_label, "=true ",
+           with_name(options_.pool_node));
 
     detach_all_but(plan.routed);
     const auto taken = remove_stale_devices(plan.stale_devices, *routes);

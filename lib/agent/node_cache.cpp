@@ -33,7 +33,7 @@ k8s_client::watcher node_cache::pool_watcher() {
           .on_list_end = [this](bool has_skipped) { end_pool_list(has_skipped); },
           .on_object = [this](const field& node, bool /*is_listed*/) { take_pool(node); },
           .on_deletion = [this](const field& node) { forget_pool(name_of(node)); },
-          .label_selector = std::string(pool_selector)};
+          .label_selector = cat(packet_link::pool_label, "=true")};
 }
 
 void node_cache::take_pool(const field& node) {

@@ -26,7 +26,7 @@ link_target read_target(const field& annotation) {
 result<pool> read_pool(const field& node) {
   return try_parse([&] {
     const auto metadata = node["metadata"];
-    const auto text = metadata["annotations"][pool_annotation];
+    const auto text = metadata["annotations"][packet_link::pool_annotation];
     const auto document = parse_json(text.required_text());
     if (!document) text.refuse("is not JSON");
     const field annotation(*document, text.path());

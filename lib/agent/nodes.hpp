@@ -2,14 +2,11 @@
 
 #include "common/http_client/url.hpp"
 #include "common/net/ranges.hpp"
+#include "common/packet_link/discovery.hpp"
 #include "common/util/json.hpp"
 
 /// The network agent, which joins one real node of the cluster to the pods of the pools.
 namespace interlink::agent {
-
-/// On a daemon's Node. The agent sends its token to where such a Node says, so it is a label that no kubelet may set.
-inline constexpr std::string_view pool_selector = "htcondor.node-restriction.kubernetes.io/pod-network=true";
-inline constexpr std::string_view pool_annotation = "htcondor-job.vk.io/pod-network";
 
 /// Where a daemon takes packet links, and which certificates to trust there.
 struct link_target {

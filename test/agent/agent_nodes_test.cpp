@@ -62,7 +62,7 @@ TEST_CASE("an annotation that the agent must not follow is refused by its key") 
 
 TEST_CASE("a damaged annotation is refused, or gives a pool with TLS and a narrow range") {
   const auto intact = pool_node("pool");
-  const auto text = field(intact, "")["metadata"]["annotations"][agent::pool_annotation].text();
+  const auto text = field(intact, "")["metadata"]["annotations"][packet_link::pool_annotation].text();
   for_all(
       [&](std::uint8_t offset, char value) {
         auto damaged = text;

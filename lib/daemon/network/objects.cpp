@@ -39,10 +39,10 @@ std::uint32_t address_of_pod(const field& status) {
 }
 
 std::optional<net::ipv4_range> pool_range_of(const field& metadata) {
-  if (metadata["labels"][pool_label].text() != "true") return std::nullopt;
-  const auto announced = parse_json(metadata["annotations"][pool_annotation].text());
+  if (metadata["labels"][packet_link::pool_label].text() != "true") return std::nullopt;
+  const auto announced = parse_json(metadata["annotations"][packet_link::pool_annotation].text());
   if (!announced) return std::nullopt;
-  return net::ipv4_range::parse(field(*announced, std::string(pool_annotation))["range"].text());
+  return net::ipv4_range::parse(field(*announced, std::string(packet_link::pool_annotation))["range"].text());
 }
 
 bool flag_or(const field& source, bool fallback) { return source ? source.flag() : fallback; }

@@ -2,15 +2,12 @@
 
 #include "common/net/packet.hpp"
 #include "common/net/ranges.hpp"
+#include "common/packet_link/discovery.hpp"
 #include "daemon/network/selector.hpp"
 
 /// What is kept of the cluster's objects. An address is an IPv4 one as `net::number_of` gives it, and 0 is none.
 /// The readers throw `validation_error`.
 namespace interlink::network {
-
-/// On the Node of each daemon that has a range. No kubelet can give itself a label of this domain.
-inline constexpr std::string_view pool_label = "htcondor.node-restriction.kubernetes.io/pod-network";
-inline constexpr std::string_view pool_annotation = "htcondor-job.vk.io/pod-network";
 
 /// A TCP or UDP port of a container, a Service or an EndpointSlice.
 struct named_port {

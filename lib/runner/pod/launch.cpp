@@ -116,7 +116,9 @@ result<prepared_launch> prepare_host_launch(const job& self, const pod_sandbox& 
   prepared_launch prepared{.start = base_start_request(self, spec)};
   auto& start = prepared.start;
   start.env.emplace("INTERLINK_VOLUMES", self.work_path("volumes"));
-  if (sandbox.network.gateway() != nullptr) start.resolv_conf = self.work_path("resolv.conf");
+  // Without that file there is nothing to lay the pod's over.
+  const bool needs_pods_resolver = sandbox.network.gateway() != nullptr && io::exists("/etc/resolv.conf");
+  if (needs_pods_resolver) start.resolv_conf = self.work_path("resolv.conf");
   // The default path would be in the machine's own /dev.
   if (start.termination_path.starts_with("/dev/")) start.termination_path.clear();
   if (spec.script.empty()) return prepared;

@@ -188,9 +188,9 @@ TEST_CASE("too many ranges are widened, and still have every address") {
 TEST_CASE("each thing that has addresses of the range is named once") {
   network::overlap_finder finder(net::ipv4_range::parse("10.250.0.0/16").value(), "pool");
   const auto pool_named = [](std::string_view name) {
-    auto object = node(name, "10.250.0.9", "10.250.9.0/24", cat("\"", network::pool_label, R"(":"true")"));
+    auto object = node(name, "10.250.0.9", "10.250.9.0/24", cat("\"", packet_link::pool_label, R"(":"true")"));
     object.at("metadata").as_object()["annotations"] =
-        json::object{{network::pool_annotation, R"({"range":"10.248.0.0/14"})"}};
+        json::object{{packet_link::pool_annotation, R"({"range":"10.248.0.0/14"})"}};
     return object;
   };
   for (const auto& each : {node("apart", "192.0.2.11", "10.244.1.0/24"), node("within", "10.250.3.3", "10.250.4.0/24"),

@@ -70,7 +70,7 @@ string_map desired_labels(const desired_node& desired, const ownership& owned) {
   // A cloud's controller deletes a node for which it finds no machine, and its pods with it. These two can be told.
   labels.emplace("kubernetes.azure.com/managed", "false");
   labels.emplace("components.gke.io/gke-unmanaged-node", "true");
-  if (!desired.pod_network.empty()) labels.emplace(network::pool_label, "true");
+  if (!desired.pod_network.empty()) labels.emplace(packet_link::pool_label, "true");
   if (const auto& hardware = desired.described.hardware_labels) {
     labels.insert(hardware->begin(), hardware->end());
     return labels;
@@ -101,8 +101,8 @@ string_map desired_taints(const desired_node& desired, const ownership& owned) {
 void set_annotations(json::object& annotations, const desired_node& desired, ownership& owned) {
   for (const auto& key : std::exchange(owned.annotations, {})) annotations.erase(key);
   if (desired.pod_network.empty()) return;
-  annotations[network::pool_annotation] = desired.pod_network;
-  owned.annotations.emplace_back(network::pool_annotation);
+  annotations[packet_link::pool_annotation] = desired.pod_network;
+  owned.annotations.emplace_back(packet_link::pool_annotation);
 }
 
 /// NetworkUnavailable belongs to the cluster's network plugin or its cloud's route controller, which set it again and
