@@ -15,7 +15,9 @@ constexpr duration meeting_timeout = 10s;
 constexpr duration handshake_timeout = 3s;
 /// The pod with the higher address waits this long for the other's call, which mostly spares a second link.
 constexpr duration second_call_delay = 1s;
-constexpr duration retry_after_failure = 5min;
+/// It doubles with each failure, since two machines that cannot meet will not learn to.
+constexpr duration retry_after_failure = 15s;
+constexpr int max_doublings = 5;
 constexpr duration retry_after_link = 5s;
 /// A link without packets for one whole period is closed.
 constexpr duration sweep_period = 2min;
@@ -57,7 +59,10 @@ void direct_links::handle(const packet_link::introduction& theirs) {
   auto* const other = pod ? find_or_add(*pod) : nullptr;
   if (other == nullptr) return;
   if (const auto attempt = other->current) {
-    if (!attempt->theirs) attempt->theirs = theirs;
+    if (attempt->theirs) return;
+    // The offers have crossed, or the other side had no room for ours.
+    if (!theirs.is_answer) client_.introduce(attempt->own);
+    attempt->theirs = theirs;
     attempt->changed.notify_all();
     return;
   }
@@ -70,7 +75,7 @@ void direct_links::handle(const packet_link::introduction& theirs) {
 void direct_links::begin_meeting(const net::address& pod, peer& other,
                                  std::optional<packet_link::introduction> theirs) {
   if (meetings_ >= max_meetings) return;
-  other.next_offer = steady_now() + retry_after_failure;
+  other.next_offer = steady_now() + retry_after_failure * (1 << std::min(other.failures++, max_doublings));
   if (!identity_) {
     auto made = http_client::make_identity();
     if (!made) return;
@@ -79,9 +84,12 @@ void direct_links::begin_meeting(const net::address& pod, peer& other,
   auto listener = io::listen_on_tcp(machine_, 0);
   if (!listener) return;
   const auto port = io::local_address(listener->get()).value_or(io::socket_address{}).port;
-  client_.introduce({pod.to_string(), machine_, port, identity_->certificate, theirs.has_value()});
+  packet_link::introduction own{pod.to_string(), machine_, port, identity_->certificate, theirs.has_value()};
+  client_.introduce(own);
+  own.is_answer = true;
 
   other.current = std::make_shared<meeting>();
+  other.current->own = std::move(own);
   other.current->listener = io::stream(std::move(*listener));
   other.current->theirs = std::move(theirs);
   ++meetings_;
@@ -127,6 +135,7 @@ task<> direct_links::secure(net::address pod, std::shared_ptr<meeting> attempt, 
   const packet_link::link::options options{.sends_pings = !is_server};
   other->links.push_back(std::make_shared<packet_link::link>(connection, options));
   other->has_traffic = true;
+  other->failures = 0;
   tasks_->spawn("a direct link", serve(pod, other->links.back()));
 }
 

@@ -31,6 +31,7 @@ class direct_links {
   /// One attempt to get a link.
   struct meeting {
     io::stream listener;
+    packet_link::introduction own;  // as an answer
     std::optional<packet_link::introduction> theirs;
     io::event changed;
   };
@@ -38,6 +39,7 @@ class direct_links {
     std::vector<std::shared_ptr<packet_link::link>> links;  // two if both calls got through; the first is for sending
     std::shared_ptr<meeting> current;
     instant next_offer;
+    int failures = 0;          // meetings since the last link
     bool has_traffic = false;  // since the last sweep
   };
 
