@@ -40,7 +40,7 @@ class checklist {
 
   static void print_row(std::string_view mark, std::string_view subject, std::string_view text) {
     auto head = cat(mark, std::string(6 - mark.size(), ' '), subject);
-    head.resize(21, ' ');
+    head.resize(19, ' ');
     print(cat(head, replace_all(text, "\n", "\n" + std::string(head.size(), ' ')), "\n"));
   }
 
@@ -177,7 +177,7 @@ void check_pool(checklist& list, const config::settings* config, const check_opt
                 const std::string& directory) {
   auto runner = io::parent_of(io::own_program()) + "/interlink-pod-runner";
   if (!list.record("runner", check_runner(*config, runner))) runner.clear();
-  list.record("data directory", check_data_directory(config->data_directory));
+  list.record("data dir", check_data_directory(config->data_directory));
   if (config->kubernetes) list.record("kubernetes", io::run(kubelet::check_permissions(config)));
   if (!config->network.pod_cidr.empty()) {
     list.record_or_skip("pod network", io::run(check_range_in_cluster(config)));

@@ -21,11 +21,11 @@ CONTROLLERS = [
 ]
 
 
-def control_plane(directory, *flags, more_controllers=(), **place):
+def control_plane(directory, *flags, controllers=CONTROLLERS, **place):
     cluster = ApiServer(directory, *flags, **place)
     try:
         cluster.start_scheduler()
-        cluster.start_controllers(*CONTROLLERS, *more_controllers)
+        cluster.start_controllers(*controllers)
     except BaseException:
         cluster.close()
         raise

@@ -45,7 +45,7 @@ def test_each_job_of_a_mixed_batch_is_what_it_would_be_alone(start, slow_submits
     eventually(lambda: all(plugin.pool.queued(pod) for pod in together))
     assert len({plugin.pool.queued(pod)[0]["ClusterId"] for pod in together}) <= 3
 
-    lone = start(Job=plugin.config["Job"], Flavors=flavors)
+    lone = start(Job=plugin.config["Job"], Flavors=flavors, Policy=policy)
     for number, pod in zip(numbers, together, strict=True):
         ads = [plugin.pool.queued(each)[0] for each in (pod, lone.create(varied_request(number)))]
         batched, alone = ({name: ad[name] for name in ad.keys() - INCIDENTAL - {"InterlinkInstance"}} for ad in ads)

@@ -179,7 +179,7 @@ def test_check_says_what_to_do(start, pool, tmp_path):
     plugin.write_config(
         ClusterResourcesScript="echo many", DataRootFolder=str(plugin.directory / "SidecarConfig.yaml/a")
     )
-    assert "FAIL  script" in (found := failures()) and "FAIL  data directory" in found
+    assert "FAIL  script" in (found := failures()) and "FAIL  data dir " in found
     plugin.env["PATH"] = str(plugin.directory)
     assert "not on PATH: condor_submit" in failures()
     plugin.write_config(SidecarPort="any")

@@ -246,8 +246,10 @@ def test_a_pods_containers_share_one_ipc_namespace_and_get_a_resolver_in_any_ima
     image = registry().push({"etc/resolv.conf": link("../run/systemd/resolve/stub-resolv.conf")})
     script = "readlink /proc/self/ns/ipc; cat /etc/resolv.conf"
     resolver = {"dnsPolicy": "None", "dnsConfig": {"nameservers": ["192.0.2.53"]}}
+    # It goes on running, since Linux gives the number of a namespace that has gone to the next.
+    other = plugin.create(pod_request(shell(f"{script}; sleep 600")))
+    other.running()
     pod = plugin.create(pod_request(shell(script), shell(script, "linked", image=image), **resolver))
-    other = plugin.create(pod_request(shell(script)))
     namespace, *resolv_conf = pod.output().splitlines()
     assert pod.output("linked") == pod.output() and resolv_conf == ["nameserver 192.0.2.53"]
-    assert namespace not in (other.output().split()[0], os.readlink("/proc/self/ns/ipc"))
+    assert namespace not in (eventually(other.log).split()[0], os.readlink("/proc/self/ns/ipc"))
