@@ -9,7 +9,7 @@ The execute machines are behind the router's NAT. The cluster can call only the 
 
 import contextlib
 
-from direct_node import CONTROLLERS, DirectNode, control_plane
+from direct_node import DirectNode, control_plane
 from images import BUSYBOX
 from plugin import CHECKOUT, DAEMON
 from sites import ACCESS_POINT, Site, idle_container
@@ -92,9 +92,7 @@ class ClusterSite(Site):
 
     def _start_cluster(self, directory, share):
         place = {"network": self.networks["node1"], "address": NODE1}
-        # The nodes have no kubelet, so after a minute that controller would take their pods out of every Service.
-        controllers = {*CONTROLLERS, "endpointslice-controller"} - {"node-lifecycle-controller"}
-        self.cluster = self.closing(control_plane(directory, controllers=sorted(controllers), **place))
+        self.cluster = self.closing(control_plane(directory, more_controllers=["endpointslice-controller"], **place))
         self.nodes = {
             name: self.closing(WorkerNode(self.cluster, name, self.networks[name], address, POD_RANGES[address]))
             for name, address in (("node1", NODE1), ("node2", NODE2))

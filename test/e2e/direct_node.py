@@ -21,11 +21,11 @@ CONTROLLERS = [
 ]
 
 
-def control_plane(directory, *flags, controllers=CONTROLLERS, **place):
+def control_plane(directory, *flags, more_controllers=(), **place):
     cluster = ApiServer(directory, *flags, **place)
     try:
         cluster.start_scheduler()
-        cluster.start_controllers(*controllers)
+        cluster.start_controllers(*CONTROLLERS, *more_controllers)
     except BaseException:
         cluster.close()
         raise

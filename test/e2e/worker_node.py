@@ -50,6 +50,10 @@ def slices_of(namespace):
     return f"/apis/discovery.k8s.io/v1/namespaces/{namespace}/endpointslices"
 
 
+def renewed_now():
+    return {"renewTime": datetime.datetime.now(datetime.UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")}
+
+
 class WorkerNode:
     """`network` is a `namespaces.Namespace` that has `address`. The scheduler sends the node no pods."""
 
@@ -61,7 +65,8 @@ class WorkerNode:
         status = {"addresses": [{"type": "InternalIP", "address": address}], "conditions": READY}
         node = {"metadata": {"name": name}, "spec": {"unschedulable": True, "podCIDR": pod_range}, "status": status}
         self.uid = cluster.ask("POST", "/api/v1/nodes", node)["metadata"]["uid"]
-        cluster.ask("POST", LEASES, {"metadata": {"name": name}})
+        # To the node controller, no renewal is later than a first Lease without a time.
+        cluster.ask("POST", LEASES, {"metadata": {"name": name}, "spec": renewed_now()})
         self.has_closed = threading.Event()
         threading.Thread(target=self._renew_lease, daemon=True).start()
 
@@ -70,9 +75,8 @@ class WorkerNode:
 
     def _renew_lease(self):
         while not self.has_closed.wait(LEASE_PERIOD):
-            now = datetime.datetime.now(datetime.UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
             with contextlib.suppress(OSError, http.client.HTTPException):
-                self.cluster.call("PATCH", f"{LEASES}/{self.name}", {"spec": {"renewTime": now}})
+                self.cluster.call("PATCH", f"{LEASES}/{self.name}", {"spec": renewed_now()})
 
     def _write_kubeconfig(self, user, token):
         path = self.cluster.directory / f"{self.name}-{user}.kubeconfig"
