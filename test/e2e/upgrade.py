@@ -83,7 +83,7 @@ def test_linked_pods_of_the_released_node_go_on_under_this_one(direct, share, re
     (share / "sick").touch()
     status = server.when(lambda status: not is_ready(status))
     assert state_of(status)["running"]["startedAt"] == started
-    assert "Readiness probe failed" in server.event("Unhealthy")["message"]
+    assert "Failed readiness probe" in server.event("Unhealthy")["message"]
     server.delete(gracePeriodSeconds=1)
     server.await_removal()
     assert node.create(shell("echo new")).output() == "new\n"
