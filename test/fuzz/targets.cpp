@@ -159,6 +159,11 @@ void fuzz_link(std::string_view bytes) {
 void fuzz_spdy(std::string_view bytes) {
   links::spdy::frame_reader frames;
   feed_in_chunks(bytes, [&](std::string_view chunk) { return frames.feed(chunk).has_value(); });
+  for (const auto& spoken : links::channels::for_commands) {
+    links::channels::message_reader messages(spoken);
+    feed_in_chunks(bytes, [&](std::string_view chunk) { return messages.feed(chunk).has_value(); });
+  }
+  (void)kubelet::read_forward_ports(bytes);
   (void)kubelet::read_command_options(bytes);
   (void)kubelet::read_log_options(bytes, rehearsed_pod::noon);
 }

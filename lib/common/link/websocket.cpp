@@ -43,7 +43,7 @@ std::size_t size_of_length(unsigned short_length) {
 
 bool is_control(opcode kind) { return kind == opcode::close || kind == opcode::ping || kind == opcode::pong; }
 
-bool is_data(opcode kind) { return kind == opcode::binary || kind == opcode::continuation; }
+bool is_data(opcode kind) { return kind == opcode::text || kind == opcode::binary || kind == opcode::continuation; }
 
 }  // namespace
 
@@ -67,7 +67,8 @@ result<bool> frame_reader::read_header(std::string_view& bytes) {
   const unsigned second = static_cast<unsigned char>(header_[1]);
   const auto short_length = second & ~mask_bit;
   const bool is_valid_control = is_control(kind()) && (flags & final_bit) != 0 && short_length <= max_short_payload;
-  if ((flags & reserved_bits) != 0 || (!is_data(kind()) && !is_valid_control))
+  const bool is_valid_data = is_data(kind()) && (kind() != opcode::text || mode_ == mode::messages);
+  if ((flags & reserved_bits) != 0 || (!is_valid_data && !is_valid_control))
     return fail("a WebSocket frame is of an unexpected kind", fault::malformed);
   if (((second & mask_bit) != 0) != expects_masks_)
     return fail("a WebSocket frame is wrongly masked", fault::malformed);
@@ -97,6 +98,8 @@ result<frame_reader::content> frame_reader::feed(std::string_view bytes) {
     is_in_payload_ = consumed_ < length_;
     if (is_in_payload_) break;
 
+    const bool ends_message = is_data(kind()) && (static_cast<unsigned char>(header_[0]) & final_bit) != 0;
+    if (ends_message && mode_ == mode::messages) found.message_ends.push_back(found.data.size());
     if (kind() == opcode::ping) found.ping = control_payload_;
     found.is_closed = kind() == opcode::close;
     control_payload_.clear();

@@ -10,7 +10,7 @@
 /// has 4.5 MB, and an idle link costs the daemon 36 kB.
 namespace interlink::link {
 
-enum class opcode : std::uint8_t { continuation = 0, binary = 2, close = 8, ping = 9, pong = 10 };
+enum class opcode : std::uint8_t { continuation = 0, text = 1, binary = 2, close = 8, ping = 9, pong = 10 };
 
 /// A client's frames have a `mask` of four bytes, and a server's have none.
 std::string encode_frame(opcode kind, std::string_view payload, std::string_view mask);
@@ -20,11 +20,18 @@ class frame_reader {
  public:
   struct content {
     std::string data;
-    std::optional<std::string> ping;  // the last one
+    std::vector<std::size_t> message_ends;  // offsets in `data`; only with `mode::messages`
+    std::optional<std::string> ping;        // the last one
     bool is_closed = false;
   };
 
-  explicit frame_reader(bool expects_masks) : expects_masks_(expects_masks) {}
+  enum class mode : std::uint8_t {
+    byte_stream,  // binary frames, whose bounds mean nothing
+    messages,     // binary or text
+  };
+
+  explicit frame_reader(bool expects_masks, mode reads = mode::byte_stream)
+      : expects_masks_(expects_masks), mode_(reads) {}
   result<content> feed(std::string_view bytes);
 
  private:
@@ -33,6 +40,7 @@ class frame_reader {
   [[nodiscard]] opcode kind() const { return static_cast<opcode>(header_[0] & 0x0f); }
 
   bool expects_masks_;
+  mode mode_;
   std::string header_;
   bool is_in_payload_ = false;
   std::uint64_t length_ = 0;    // of the current frame's payload

@@ -37,14 +37,19 @@ http::reply reject_caller(unsigned status, std::string_view reason) {
   return {.status = status, .content_type = "text/plain", .body = cat(link::unknown_caller, ": ", reason)};
 }
 
+http::reply switch_to_websocket(const http::request& request, std::string_view protocol) {
+  http::reply switching{.status = 101};
+  switching.upgrade_headers = {{"Upgrade", "websocket"},
+                               {"Sec-WebSocket-Accept", accept_key(request.header("sec-websocket-key"))}};
+  if (!protocol.empty()) switching.upgrade_headers["Sec-WebSocket-Protocol"] = protocol;
+  return switching;
+}
+
 http::reply accept_websocket(const http::request& request, std::string_view protocol,
                              std::function<task<>(std::shared_ptr<io::connection>)> serve) {
   if (lowercase(request.header("upgrade")) != "websocket" || !offers_protocol(request, protocol))
     return reject_caller(400, no_websocket);
-  http::reply accepted{.status = 101};
-  accepted.upgrade_headers = {{"Upgrade", "websocket"},
-                              {"Sec-WebSocket-Accept", accept_key(request.header("sec-websocket-key"))},
-                              {"Sec-WebSocket-Protocol", std::string(protocol)}};
+  auto accepted = switch_to_websocket(request, protocol);
   accepted.take_over = [serve = std::move(serve)](std::shared_ptr<io::connection> peer, std::string unread) {
     return serve(std::make_shared<link::websocket>(std::move(peer), std::move(unread), link::websocket::side::server));
   };

@@ -22,6 +22,8 @@ struct runner_identity {
 
 /// A refusal that the caller can tell from a proxy's.
 http::reply reject_caller(unsigned status, std::string_view reason);
+/// The head of a reply that switches to WebSocket. `protocol` is empty for a caller that has offered none.
+http::reply switch_to_websocket(const http::request& request, std::string_view protocol);
 /// The reply that switches to the subprotocol and gives the WebSocket to `serve`, or refuses a call that offers none.
 http::reply accept_websocket(const http::request& request, std::string_view protocol,
                              std::function<task<>(std::shared_ptr<io::connection>)> serve);

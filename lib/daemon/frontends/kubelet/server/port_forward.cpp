@@ -1,15 +1,37 @@
 #include "daemon/frontends/kubelet/server/port_forward.hpp"
 
+#include "daemon/frontends/kubelet/server/channel_connection.hpp"
 #include "daemon/frontends/kubelet/server/spdy_connection.hpp"
 
 namespace interlink::links {
 namespace {
 
-/// This SPDY has no flow control, so an upload that the pod does not take holds up the caller's other connections.
+/// Neither protocol has flow control, so an upload that the pod does not take holds up the caller's other connections.
 /// It is cut off after the first of these if there are any, and otherwise after the second.
 constexpr duration shared_stall_timeout = 10s;
 constexpr duration sole_stall_timeout = 5min;
 constexpr std::size_t max_half_pairs = 256;
+constexpr std::string_view cut_forward_message = "the connection was reset in the pod, or the link to the pod was lost";
+
+instant stall_deadline(std::size_t connections) {
+  return steady_now() + (connections > 1 ? shared_stall_timeout : sole_stall_timeout);
+}
+
+/// Returns the chunk that ends the pod's output, or nothing if that was cut.
+task<std::optional<link::chunk>> copy_download(link::stream_ptr pod, std::shared_ptr<caller_connection> caller,
+                                               std::uint32_t stream) {
+  auto next = co_await pod->receive();
+  while (next && next->on == link::channel::output) {
+    co_await caller->send(stream, next->bytes);
+    next = co_await pod->receive();
+  }
+  co_return next;
+}
+
+/// Empty after an orderly end.
+std::string forward_error_in(const link::chunk& last) {
+  return last.on == link::channel::outcome ? link::outcome_in(last).error_message : "";
+}
 
 /// Serves one `kubectl port-forward`.
 class forwarder : public std::enable_shared_from_this<forwarder> {
@@ -21,7 +43,7 @@ class forwarder : public std::enable_shared_from_this<forwarder> {
     const io::on_exit leave([this] { caller_->close(); });
     caller_->spawn(close_all_with_caller(shared_from_this()));
     for (;;) {
-      caller_->close_at(steady_now() + spdy::idle_timeout);
+      caller_->close_at(steady_now() + session_idle_timeout);
       auto next = co_await caller_->next();
       if (!next) co_return;
       if (next->type == spdy::event::kind::opened) {
@@ -72,7 +94,7 @@ class forwarder : public std::enable_shared_from_this<forwarder> {
     const auto pod = connection->pod;
     if (next.is_last || next.type == spdy::event::kind::reset) connection->is_caller_open = false;
     if (next.type == spdy::event::kind::reset) co_return pod->close();
-    const auto deadline = steady_now() + (by_data_stream_.size() > 1 ? shared_stall_timeout : sole_stall_timeout);
+    const auto deadline = stall_deadline(by_data_stream_.size());
     bool is_sent = true;
     if (!next.bytes.empty()) is_sent = co_await pod->send(link::channel::input, std::move(next.bytes), deadline);
     if (is_sent && next.is_last) is_sent = co_await pod->send(link::channel::end, "", deadline);
@@ -96,17 +118,12 @@ class forwarder : public std::enable_shared_from_this<forwarder> {
   static task<> copy_from_pod(std::shared_ptr<forwarder> self, stream_pair pair,
                               std::shared_ptr<forwarded> connection) {
     const auto pod = connection->pod;
-    auto next = co_await pod->receive();
-    while (next && next->on == link::channel::output) {
-      co_await self->caller_->send(pair.data, next->bytes);
-      next = co_await pod->receive();
-    }
+    auto next = co_await copy_download(pod, self->caller_, pair.data);
     if (next) {
-      auto error_message = next->on == link::channel::outcome ? link::outcome_in(next).error_message : "";
-      co_await self->end_pair(pair, std::move(error_message));
+      co_await self->end_pair(pair, forward_error_in(*next));
     } else if (connection->is_caller_open) {
       // kubectl takes a reset for the end of the data, so only an error shows that a download was cut.
-      co_await self->end_pair(pair, "the connection was reset in the pod, or the link to the pod was lost");
+      co_await self->end_pair(pair, std::string(cut_forward_message));
     } else {
       co_await self->reset_pair(pair);
     }
@@ -126,6 +143,80 @@ class forwarder : public std::enable_shared_from_this<forwarder> {
   std::map<std::uint32_t, std::shared_ptr<forwarded>> by_data_stream_;
 };
 
+/// Serves one WebSocket. The connection to the Nth port of its request has the channel 2N for its data, and the next
+/// one for an error.
+class channel_forwarder : public std::enable_shared_from_this<channel_forwarder> {
+ public:
+  explicit channel_forwarder(std::shared_ptr<caller_connection> caller) : caller_(std::move(caller)) {}
+
+  task<> run(std::shared_ptr<pod_session> session, std::vector<std::uint16_t> ports) {
+    const io::on_exit leave([this] { caller_->close(); });
+    for (std::uint32_t channel = 0; channel < 2 * ports.size(); ++channel) {
+      const auto first_message = little_endian(ports[channel / 2]);
+      co_await caller_->send(channel, first_message);
+    }
+    for (std::uint32_t index = 0; index < ports.size() && caller_->is_open(); ++index)
+      co_await connect(session, ports[index], 2 * index);
+
+    caller_->spawn(close_all_with_caller(shared_from_this()));
+    for (const auto& [channel, pod] : by_data_channel_) caller_->spawn(copy_from_pod(shared_from_this(), channel, pod));
+    if (by_data_channel_.empty()) co_await end_session();
+    for (;;) {
+      auto next = co_await caller_->next();
+      if (!next) co_return;
+      co_await copy_to_pod(std::move(*next));
+    }
+  }
+
+ private:
+  static std::string little_endian(std::uint16_t port) {
+    return {static_cast<char>(port & 0xffU), static_cast<char>(port >> 8U)};
+  }
+
+  task<> connect(std::shared_ptr<pod_session> session, std::uint16_t port, std::uint32_t channel) {
+    const link::request forward_request{.what = link::request_type::forward, .port = port};
+    const auto pod = co_await session->open(forward_request);
+    if (pod) {
+      by_data_channel_[channel] = *pod;
+    } else {
+      co_await caller_->send(channel + 1, pod.error().message);
+    }
+  }
+
+  task<> copy_to_pod(stream_event next) {
+    const auto found = by_data_channel_.find(next.id);
+    if (found == by_data_channel_.end()) co_return;
+    const auto pod = found->second;
+    caller_->close_at(steady_now() + session_idle_timeout);
+    const auto deadline = stall_deadline(by_data_channel_.size());
+    const bool is_sent = co_await pod->send(link::channel::input, std::move(next.bytes), deadline);
+    if (!is_sent) pod->close();
+  }
+
+  task<> end_session() {
+    caller_->close_at(steady_now() + session_close_timeout);
+    return caller_->end_session({});
+  }
+
+  /// A channel cannot be half closed, so the end of the pod's output ends the connection.
+  static task<> copy_from_pod(std::shared_ptr<channel_forwarder> self, std::uint32_t channel, link::stream_ptr pod) {
+    const auto last = co_await copy_download(pod, self->caller_, channel);
+    pod->close();
+    const auto error_message = last ? forward_error_in(*last) : std::string(cut_forward_message);
+    if (!error_message.empty()) co_await self->caller_->send(channel + 1, error_message);
+    self->by_data_channel_.erase(channel);
+    if (self->by_data_channel_.empty()) co_await self->end_session();
+  }
+
+  static task<> close_all_with_caller(std::shared_ptr<channel_forwarder> self) {
+    co_await self->caller_->await_close();
+    for (const auto& [channel, pod] : self->by_data_channel_) pod->close();
+  }
+
+  std::shared_ptr<caller_connection> caller_;
+  std::map<std::uint32_t, link::stream_ptr> by_data_channel_;  // the connections that have not ended
+};
+
 }  // namespace
 
 task<> serve_port_forward(io::task_group* tasks, std::shared_ptr<pod_session> session,
@@ -133,6 +224,14 @@ task<> serve_port_forward(io::task_group* tasks, std::shared_ptr<pod_session> se
   auto caller = spdy::connection::take_over(*tasks, std::move(peer), std::move(unread));
   const auto self = std::make_shared<forwarder>(std::move(session), std::move(caller));
   co_await self->run();
+}
+
+task<> serve_websocket_forward(io::task_group* tasks, channels::subprotocol spoken, std::vector<std::uint16_t> ports,
+                               std::shared_ptr<pod_session> session, std::shared_ptr<io::connection> peer,
+                               std::string unread) {
+  auto caller = channels::connection::take_over(*tasks, spoken, std::move(peer), std::move(unread));
+  const auto self = std::make_shared<channel_forwarder>(std::move(caller));
+  co_await self->run(std::move(session), std::move(ports));
 }
 
 }  // namespace interlink::links

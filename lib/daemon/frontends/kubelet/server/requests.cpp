@@ -74,4 +74,21 @@ result<command_options> read_command_options(std::string_view query) {
   });
 }
 
+result<std::vector<std::uint16_t>> read_forward_ports(std::string_view query) {
+  constexpr std::size_t max_ports = links::channels::max_channels / 2;
+  return try_parse([&] {
+    std::vector<std::uint16_t> ports;
+    for (const auto& [name, value] : items_of(query)) {
+      if (name != "port") continue;
+      for (const auto& text : split(value, ",")) {
+        ports.push_back(to_number<std::uint16_t>(text).value_or(0));
+        if (ports.back() == 0) throw validation_error(cat("port: ", quote(text), " is not from 1 to 65535"));
+      }
+    }
+    if (ports.empty() || ports.size() > max_ports)
+      throw validation_error(cat("port: from 1 to ", max_ports, " are needed"));
+    return ports;
+  });
+}
+
 }  // namespace interlink::kubelet

@@ -18,4 +18,7 @@ struct command_options {
 /// The options of /exec and /attach.
 result<command_options> read_command_options(std::string_view query);
 
+/// The ports of /portForward over a WebSocket's channels. Each `port` has one or more, with commas between them.
+result<std::vector<std::uint16_t>> read_forward_ports(std::string_view query);
+
 }  // namespace interlink::kubelet

@@ -2,8 +2,8 @@
 
 #include "common/io/system.hpp"
 #include "common/util/log.hpp"
-#include "daemon/frontends/kubelet/server/port_forward.hpp"
 #include "daemon/frontends/kubelet/server/requests.hpp"
+#include "daemon/frontends/kubelet/server/upgrades.hpp"
 #include "daemon/frontends/kubelet/server/usage.hpp"
 #include "daemon/htcondor/capacity/object.hpp"
 
@@ -18,17 +18,6 @@ constexpr std::string_view prometheus_content_type = "text/plain; version=0.0.4"
 /// kubectl shows a refusal's body as it is.
 http::reply text_error_reply(const error& cause) {
   return {.status = http::status_of(cause.kind), .content_type = "text/plain", .body = cause.message};
-}
-
-/// The answer that switches to SPDY, or else the reason why the caller cannot have that.
-result<http::reply> switch_to_spdy(const http::request& request, std::string_view protocol) {
-  if (lowercase(request.header("upgrade")) != "spdy/3.1")
-    return fail("this route needs an upgrade to SPDY/3.1", fault::malformed);
-  if (!std::ranges::contains(split(request.header("x-stream-protocol-version"), ", "), protocol))
-    return fail(cat("this route speaks only ", protocol), fault::forbidden);
-  http::reply switching{.status = 101};
-  switching.upgrade_headers = {{"Upgrade", "SPDY/3.1"}, {"X-Stream-Protocol-Version", std::string(protocol)}};
-  return switching;
 }
 
 }  // namespace
@@ -109,8 +98,6 @@ task<http::reply> kubelet_server::handle_command(authorized_request call, link::
   if (!uid) co_return text_error_reply(uid.error());
   const auto options = read_command_options(call.request->query);
   if (!options) co_return text_error_reply(options.error());
-  auto switching = switch_to_spdy(*call.request, links::command_protocol);
-  if (!switching) co_return text_error_reply(switching.error());
 
   const auto session = std::make_shared<links::pod_session>(context_, *uid, call.caller);
   const link::request parsed{.what = type,
@@ -118,24 +105,24 @@ task<http::reply> kubelet_server::handle_command(authorized_request call, link::
                              .command = options->command,
                              .input = options->streams.input,
                              .terminal = options->streams.terminal};
+  const links::session_opener open_session = [session, parsed] { return session->open(parsed); };
+  auto switching = upgrade_for_command(*call.request, listener_.tasks(), options->streams, open_session);
+  if (!switching) co_return text_error_reply(switching.error());
   const auto verified = co_await session->verify(parsed);
   if (!verified) co_return text_error_reply(verified.error());
-  const links::session_opener open_session = [session, parsed] { return session->open(parsed); };
   switching->owner = links::owner_of(*context_.pods, *uid);
-  switching->take_over = std::bind_front(links::serve_command, &listener_.tasks(), options->streams, open_session);
   co_return std::move(*switching);
 }
 
 task<http::reply> kubelet_server::handle_port_forward(authorized_request call) {
   const auto uid = find_pod_uid(call);
   if (!uid) co_return text_error_reply(uid.error());
-  auto switching = switch_to_spdy(*call.request, links::forward_protocol);
-  if (!switching) co_return text_error_reply(switching.error());
   const auto session = std::make_shared<links::pod_session>(context_, *uid, call.caller);
+  auto switching = upgrade_for_forward(*call.request, listener_.tasks(), session);
+  if (!switching) co_return text_error_reply(switching.error());
   const auto authorized = co_await session->authorize(link::request_type::forward);
   if (!authorized) co_return text_error_reply(authorized.error());
   switching->owner = links::owner_of(*context_.pods, *uid);
-  switching->take_over = std::bind_front(links::serve_port_forward, &listener_.tasks(), session);
   co_return std::move(*switching);
 }
 

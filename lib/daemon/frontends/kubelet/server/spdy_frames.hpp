@@ -1,6 +1,7 @@
 #pragma once
 
 #include "daemon/frontends/kubelet/server/spdy_headers.hpp"
+#include "daemon/frontends/kubelet/server/stream_event.hpp"
 
 /// As much of SPDY/3.1 as the API server uses towards a kubelet, which is none of its flow control. No library that is
 /// still kept speaks it.
@@ -16,14 +17,7 @@ enum class control_type : std::uint16_t {  // NOLINT(performance-enum-size): as 
 };
 
 /// What a frame from the peer means.
-struct event {
-  enum class kind : std::uint8_t { opened, data, reset, ping };
-  kind type = kind::data;
-  std::uint32_t id = 0;  // of the stream, or of the ping
-  bool is_last = false;  // the peer will send no more on the stream
-  std::string bytes;
-  string_map headers;
-};
+using event = stream_event;
 
 std::string control_frame(control_type type, std::uint32_t id, std::string_view rest = {});
 std::string data_frame(std::uint32_t stream, std::string_view bytes, bool is_last);
