@@ -169,6 +169,7 @@ task<result<>> registration::update_node(desired_node desired) {
       const field top(node, "");
       const auto owned = ownership_of(top);
       node_uid_ = top["metadata"]["uid"].text();
+      traits_ = read_node_traits(top);
       predecessors_ = owned.predecessors;
       std::erase_if(retired_, [&](const std::string& each) { return !std::ranges::contains(predecessors_, each); });
       return with_our_status(node.as_object(), desired, owned.resources, wall_now());

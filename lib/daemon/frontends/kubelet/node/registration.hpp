@@ -3,6 +3,7 @@
 #include "common/io/task_group.hpp"
 #include "daemon/frontends/kubelet/node/lease.hpp"
 #include "daemon/frontends/kubelet/node/node_object.hpp"
+#include "daemon/frontends/kubelet/node/node_traits.hpp"
 #include "daemon/jobs/pods/lease_holder.hpp"
 
 namespace interlink::kubelet {
@@ -35,6 +36,8 @@ class registration {
   [[nodiscard]] std::string error_message() const;
 
   [[nodiscard]] const std::string& instance() const { return instance_; }
+  /// From the last read of the Node, which is some seconds old.
+  [[nodiscard]] const node_traits& traits() const { return traits_; }
   /// Whether an earlier data directory of this node may still have jobs.
   [[nodiscard]] bool has_predecessors() const { return !predecessors_.empty(); }
 
@@ -58,6 +61,7 @@ class registration {
 
   pods::lease_holder lease_holder_ = pods::lease_holder::unread;
   std::string node_uid_;
+  node_traits traits_;
   bool is_registered_ = false;  // the Node has been written since the Lease was taken
   instant status_written_;
   strings predecessors_;  // see `ownership`

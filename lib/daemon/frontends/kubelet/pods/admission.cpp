@@ -44,6 +44,14 @@ k8s::resource_list default_limits(const config::settings& config, const field& p
   return limits;
 }
 
+task<result<>> recheck_predicates(k8s_client::client* api, std::string node_name, const json::value* pod) {
+  const auto object = co_await api->get("/api/v1/nodes/" + node_name);
+  const auto node = object.and_then(
+      [](const json::value& read) { return try_parse([&] { return read_node_traits(field(read, "")); }); });
+  if (!node) co_return fail("cannot read the Node: " + node.error().message, fault::unavailable);
+  co_return check_predicates(field(*pod, "pod"), *node);
+}
+
 task<result<admitted_pod>> admit(k8s_client::client* api, const config::settings* config, const services* known,
                                  json::value pod, strings pull_secrets) {
   if (!known->has_listed()) co_return fail("the cluster's Services have not been read yet", fault::unavailable);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "daemon/frontends/kubelet/pods/dependencies.hpp"
+#include "daemon/frontends/kubelet/pods/predicates.hpp"
 #include "daemon/frontends/kubelet/pods/services.hpp"
 #include "daemon/jobs/state/record.hpp"
 #include "daemon/k8s_client/client.hpp"
@@ -15,6 +16,10 @@ struct admitted_pod {
   strings pull_errors;
   std::shared_ptr<const void> address_reservation;  // to be kept until the pod has its record
 };
+
+/// `check_predicates` for a pod that does not fit the Node as it was last read. The scheduler may have seen a newer
+/// one.
+task<result<>> recheck_predicates(k8s_client::client* api, std::string node_name, const json::value* pod);
 
 /// Fetches what the pod names, and plans it. `fault::not_found` and `fault::unavailable` mean that it is to wait and
 /// try again. Any other failure refuses it.

@@ -60,6 +60,17 @@ std::uint64_t hash_of_projected_metadata(const field& pod) {
   return stable_hash(text_of(pod["metadata"]["labels"]) + text_of(pod["metadata"]["annotations"]));
 }
 
+std::uint64_t hash_of_edits(const field& metadata) {
+  auto text = cat(metadata["generation"].number(0, 0, INT64_MAX));
+  for (const auto* part : {"labels", "annotations"}) {
+    for (const auto& [key, value] : metadata[part].text_map()) {
+      const bool is_ours = key == instance_annotation || key == job_annotation || key == machine_annotation;
+      if (!is_ours) text += cat("\n", key, "=", value);
+    }
+  }
+  return stable_hash(text);
+}
+
 int seconds_in(const field& source) {
   return static_cast<int>(std::clamp<std::int64_t>(source.number(0, INT64_MIN, INT64_MAX), 0, INT32_MAX));
 }
@@ -95,6 +106,7 @@ void read_spec(const field& object, bound_pod& pod) {
   read_part([&] { pod.closed_gates = closed_gates_of(object); });
   read_part([&] { pod.has_ephemeral_containers = !spec["ephemeralContainers"].items().empty(); });
   read_part([&] { pod.metadata_hash = hash_of_projected_metadata(object); });
+  read_part([&] { pod.edit_hash = hash_of_edits(object["metadata"]); });
 }
 
 bool may_run_twice(const bound_pod& pod) {

@@ -26,6 +26,7 @@ struct bound_pod {
   std::optional<int> deletion_grace;  // present once it is being deleted
   shared_text closed_gates;           // why its readiness gates keep it from being ready
   std::uint64_t metadata_hash = 0;    // of its labels and annotations, if a volume shows any
+  std::uint64_t edit_hash = 0;        // changes when another than this node edits its spec, labels or annotations
   bool has_ephemeral_containers = false;
 
   // Its status on the API server, and what `set_published` derives from that.

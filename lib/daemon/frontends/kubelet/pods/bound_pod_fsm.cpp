@@ -7,7 +7,7 @@ namespace {
 
 constexpr duration min_pod_retry_delay = 250ms;
 constexpr duration max_pod_retry_delay = 15s;
-/// A refusal can also end with an edit of the pod, of a ConfigMap or of the schedd's rules, which comes with no event.
+/// A refusal can also end with an edit of the Node, of a ConfigMap or of the schedd's rules, which comes with no event.
 constexpr duration min_refusal_delay = 10s;
 constexpr duration max_refusal_delay = 5min;
 
@@ -26,6 +26,8 @@ class bound_pod_fsm::transition {
     const bool has_new_deadline = !object_.uid.empty() && changed.object.deadline != object_.deadline;
     if (has_new_deadline && context_.known.has_record)
       emit_warning("UpdateNotApplied", "activeDeadlineSeconds stays as it was, since a job cannot be changed");
+    const bool was_refused = pod_.refusal_delay_ > duration::zero();
+    if (was_refused && changed.object.edit_hash != object_.edit_hash) retry_after({});
     pod_.object_ = std::move(changed.object);
     actions_.queue_sync = true;
   }
@@ -177,7 +179,8 @@ class bound_pod_fsm::transition {
   }
 
   void fail_start(const error& cause) {
-    if (cause.kind == fault::not_found) emit_warning(lacks_a_volume(cause) ? "FailedMount" : "Failed", cause.message);
+    if (lacks_a_volume(cause)) emit_warning("FailedMount", cause.message);
+    if (is_container_config_error(cause)) emit_warning("Failed", cause.message);
     if (is_refusal(cause)) {
       if (pod_.refusal_delay_ == duration::zero()) actions_.warning = "refused: " + cause.message;
       pod_.refusal_delay_ = std::clamp(2 * pod_.refusal_delay_, min_refusal_delay, max_refusal_delay);

@@ -1,6 +1,7 @@
 #include "daemon/frontends/kubelet/pods/failures.hpp"
 
 #include <algorithm>
+#include <array>
 
 namespace interlink::kubelet {
 namespace {
@@ -13,8 +14,30 @@ bool has_missed_its_deadline(const bound_pod& pod, timestamp now) {
   return pod.deadline > 0 && pod.start_time != 0 && now >= pod.start_time + (pod.deadline * one_second);
 }
 
-pods::pod_status status_of_refused_pod(const bound_pod& pod, const std::string& why) {
-  const std::string reason = "PodRefused";
+/// A refusal's message begins with the path of the field.
+std::string_view refused_field(const error& cause) {
+  const std::string_view message = cause.message;
+  return message.starts_with("pod.") ? message.substr(0, message.find(": ")) : "";
+}
+
+/// The kubelet's, where it would reject the pod for the same field.
+std::string reason_for_refusal(const error& cause) {
+  constexpr auto by_field = std::to_array<std::pair<std::string_view, std::string_view>>({
+      {"pod.metadata.labels.kubernetes.io/os", "PodOSSelectorNodeLabelDoesNotMatch"},
+      {"pod.spec.os.name", "PodOSNotSupported"},
+      {"pod.spec.nodeSelector", "NodeAffinity"},
+      {"pod.spec.affinity.nodeAffinity", "NodeAffinity"},
+      {"pod.spec.securityContext.sysctls", "SysctlForbidden"},
+  });
+  const auto path = refused_field(cause);
+  for (const auto& [prefix, reason] : by_field) {
+    if (path.starts_with(prefix)) return std::string(reason);
+  }
+  if (path.contains(".resources.limits.hugepages-")) return cat("OutOf", path.substr(path.find("hugepages-")));
+  return "PodRefused";
+}
+
+pods::pod_status status_of_refused_pod(const bound_pod& pod, const std::string& reason, const std::string& why) {
   if (pod.controller.empty()) return refused_status(reason, why);
   auto status = waiting_status(pod, reason, why);
   status.failure = {reason, why};
@@ -29,15 +52,21 @@ bool lacks_a_volume(const error& cause) {
   return cause.kind == fault::not_found && cause.message.starts_with("pod.spec.volumes");
 }
 
+bool is_container_config_error(const error& cause) {
+  if (cause.kind == fault::not_found) return !lacks_a_volume(cause);
+  const auto path = refused_field(cause);
+  return path.ends_with(".subPathExpr") || path.ends_with(".securityContext.runAsUser");
+}
+
 pods::pod_status status_after_failed_start(const bound_pod& pod, const error& cause, timestamp now) {
   const auto why = one_line(cause.message, 2000);
   if (has_missed_its_deadline(pod, now)) {
     return refused_status("DeadlineExceeded",
                           "the pod's deadline (activeDeadlineSeconds) passed while it was waiting: " + why);
   }
-  if (is_refusal(cause)) return status_of_refused_pod(pod, why);
-  const bool lacks_a_variable = cause.kind == fault::not_found && !lacks_a_volume(cause);
-  return waiting_status(pod, lacks_a_variable ? "CreateContainerConfigError" : "ContainerCreating", why);
+  if (is_container_config_error(cause)) return waiting_status(pod, "CreateContainerConfigError", why);
+  if (is_refusal(cause)) return status_of_refused_pod(pod, reason_for_refusal(cause), why);
+  return waiting_status(pod, "ContainerCreating", why);
 }
 
 timestamp replacement_backoff::record_failure(const bound_pod& pod, timestamp now) {

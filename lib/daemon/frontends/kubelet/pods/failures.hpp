@@ -12,7 +12,10 @@ namespace interlink::kubelet {
 bool is_refusal(const error& cause);
 /// Whether the pod waits for a ConfigMap, a Secret or a key that one of its volumes names.
 bool lacks_a_volume(const error& cause);
-/// A refused pod fails, unless its controller would replace it. Any other waits, until its deadline.
+/// Whether a kubelet would have the container wait with CreateContainerConfigError.
+bool is_container_config_error(const error& cause);
+/// A refused pod fails, unless its controller would replace it or a kubelet would have it wait. Any other waits, until
+/// its deadline.
 pods::pod_status status_after_failed_start(const bound_pod& pod, const error& cause, timestamp now);
 
 /// Slows down a controller whose pods keep failing for a cause outside their containers, such as a hold or a removal

@@ -117,7 +117,11 @@ task<pod_event::any> pod_controller::read_object(std::string uid, start_data* da
 
 task<pod_event::any> pod_controller::admit_object(std::string uid, start_data* data) {
   const auto object = std::move(data->object);
-  auto admitted = co_await admit(&admission_api_, config_, &services_, object, find(uid)->pull_secrets);
+  const auto pull_secrets = find(uid)->pull_secrets;
+  auto fits = check_predicates(field(object, "pod"), node_->traits());
+  if (!fits) fits = co_await recheck_predicates(&admission_api_, config_->node.name, &object);
+  if (!fits) co_return pod_event::admitted{std::unexpected(fits.error())};
+  auto admitted = co_await admit(&admission_api_, config_, &services_, object, pull_secrets);
   if (!admitted) co_return pod_event::admitted{std::unexpected(admitted.error())};
   if (network_ != nullptr) {
     auto reservation = network_->admit(field(object, "pod"), admitted->spec, admitted->plan);

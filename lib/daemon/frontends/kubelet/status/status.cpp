@@ -66,6 +66,14 @@ published_container container_to_publish(const bound_pod& pod, const container_s
   return desired;
 }
 
+/// As under a kubelet, it is the init containers that say why the pod does not get on.
+void wait_behind_init_containers(published_status& status) {
+  if (status.conditions[condition_type::initialized].status != condition_status::is_false) return;
+  for (auto& container : status.containers) {
+    if (container.state.phase == journal::phase::waiting) container.state.reason = "PodInitializing";
+  }
+}
+
 pod_phase phase_to_publish(const bound_pod& pod, const pods::pod_status& status) {
   const bool has_result = status.phase == pod_phase::succeeded || status.phase == pod_phase::failed;
   // Sidecars are stopped after the result is known, and nothing is written after the final phase.
@@ -145,6 +153,7 @@ published_status status_to_publish(const bound_pod& pod, const published_status&
       desired.init_containers.push_back(container_to_publish(pod, container, current.init_containers));
     }
   }
+  wait_behind_init_containers(desired);
 
   // The annotations are then all that is left to say where the pod ran.
   const bool has_lost_its_job = status.is_over && pod.has_job && status.job.empty();
