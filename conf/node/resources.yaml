@@ -61,6 +61,8 @@ rules:
   # It cannot list these, and reads only those that its pods name.
   - {apiGroups: [""], resources: [configmaps, secrets], verbs: [get]}
   - {apiGroups: [""], resources: [serviceaccounts/token], verbs: [create]}
+  # Only for `check`, which prints the patch that keeps a DaemonSet off the node.
+  - {apiGroups: [apps], resources: [daemonsets], verbs: [get]}
   # For the callers of the kubelet's port.
   - {apiGroups: [authentication.k8s.io], resources: [tokenreviews], verbs: [create]}
   - {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]}

@@ -2,6 +2,7 @@
 
 #include <csignal>
 
+#include "cli/check_daemon_sets.hpp"
 #include "cli/check_job.hpp"
 #include "cli/check_network.hpp"
 #include "cli/commands.hpp"
@@ -173,12 +174,22 @@ std::optional<plan::link_target> check_link(checklist& list, const config::setti
   return target ? std::optional(*target) : std::nullopt;
 }
 
+/// Such a pod does no harm here, but it holds up its DaemonSet's rollouts.
+void warn_of_daemon_sets(const config::settings* config) {
+  const auto found = io::run(find_waiting_daemon_sets(config));
+  if (!found)
+    return checklist::print_row("skip", "daemon set",
+                                "cannot list the node's pods: " + one_line(found.error().message));
+  for (const auto& each : *found) checklist::print_row("warn", "daemon set", each);
+}
+
 void check_pool(checklist& list, const config::settings* config, const check_options& options,
                 const std::string& directory) {
   auto runner = io::parent_of(io::own_program()) + "/interlink-pod-runner";
   if (!list.record("runner", check_runner(*config, runner))) runner.clear();
   list.record("data dir", check_data_directory(config->data_directory));
   if (config->kubernetes) list.record("kubernetes", io::run(kubelet::check_permissions(config)));
+  if (config->kubernetes) warn_of_daemon_sets(config);
   if (!config->network.pod_cidr.empty()) {
     list.record_or_skip("pod network", io::run(check_range_in_cluster(config)));
     list.record_or_skip("network agents", io::run(check_agents(config)));

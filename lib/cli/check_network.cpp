@@ -1,8 +1,8 @@
 #include "cli/check_network.hpp"
 
 #include "cli/daemon_client.hpp"
+#include "cli/list_each.hpp"
 #include "common/io/system.hpp"
-#include "daemon/k8s_client/watch.hpp"
 #include "daemon/network/overlaps.hpp"
 
 namespace interlink::cli {
@@ -30,20 +30,6 @@ std::unexpected<error> cannot_tell(std::string_view question, const error& cause
   return fail(cat("cannot tell ", question, ": ", one_line(cause.message)), fault::unavailable);
 }
 
-task<result<>> list_each(k8s_client::client* api, std::string group, std::string resource,
-                         std::function<void(const field&)> take) {
-  k8s_client::watcher listener{.resource = resource};
-  listener.on_list_begin = [] {};
-  listener.on_list_end = [](bool /*has_skipped*/) {};
-  listener.on_object = [&take](const field& object, bool /*is_listed*/) { take(object); };
-  for (k8s_client::list_reader pages(listener);;) {
-    const auto page = co_await api->get(cat(group, "/", resource, "?", pages.query()));
-    const auto version = pages.take(page);
-    if (!version) co_return std::unexpected(version.error());
-    if (!version->empty()) co_return result<>();
-  }
-}
-
 }  // namespace
 
 task<result<std::string>> check_range_in_cluster(const config::settings* config) {
@@ -57,8 +43,8 @@ task<result<std::string>> check_range_in_cluster(const config::settings* config)
   const std::function<void(const field&)> add_cidr = [&finder](const field& object) {
     finder.add_service_cidr(object);
   };
-  const auto nodes = co_await list_each(&api, "/api/v1", "nodes", add_node);
-  const auto cidrs = co_await list_each(&api, "/apis/networking.k8s.io/v1", "servicecidrs", add_cidr);
+  const auto nodes = co_await list_each(&api, "/api/v1", "nodes", add_node, "");
+  const auto cidrs = co_await list_each(&api, "/apis/networking.k8s.io/v1", "servicecidrs", add_cidr, "");
 
   if (auto found = finder.found(); !found.empty()) co_return overlap_failure(*config, std::move(found));
   if (!nodes) co_return cannot_tell("which ranges the nodes have", nodes.error());

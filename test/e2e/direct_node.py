@@ -12,6 +12,7 @@ from plugin import CHECKOUT
 from waiting import eventually, unused_port
 
 CONTROLLERS = [
+    "daemonset-controller",
     "deployment-controller",
     "job-controller",
     "node-lifecycle-controller",

@@ -121,7 +121,6 @@ def test_our_chart_makes_a_restricted_pod_whose_daemon_is_a_node(cluster, own_po
 
 
 def test_a_range_adds_an_agent_for_each_real_node_and_the_rights_of_both_sides(cluster):
-    cluster.start_controllers("daemonset-controller")
 
     def helm(*words):
         command = ["helm", "--namespace=interlink", *words]

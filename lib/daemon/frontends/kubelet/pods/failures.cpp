@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <array>
 
+#include "daemon/frontends/kubelet/pods/daemon_sets.hpp"
+
 namespace interlink::kubelet {
 namespace {
 
@@ -33,6 +35,7 @@ std::string reason_for_refusal(const error& cause) {
   for (const auto& [prefix, reason] : by_field) {
     if (path.starts_with(prefix)) return std::string(reason);
   }
+  if (path.ends_with(daemon_set_annotation)) return "DaemonSetNotOptedIn";
   if (path.contains(".resources.limits.hugepages-")) return cat("OutOf", path.substr(path.find("hugepages-")));
   return "PodRefused";
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "common/k8s/quantity.hpp"
+#include "daemon/frontends/kubelet/pods/daemon_sets.hpp"
 #include "daemon/planner/labels.hpp"
 
 namespace interlink::kubelet {
@@ -66,11 +67,20 @@ void check_operating_system(const field& name) {
   if (name && name.text() != "linux") name.refuse("the node runs linux");
 }
 
+void check_daemon_set(const field& pod) {
+  if (!daemon_set_without_opt_in(pod)) return;
+  pod["metadata"]["annotations"][daemon_set_annotation].refuse(
+      "must be \"run\" for a DaemonSet's pod to get an HTCondor job; `interlink-htcondor check` prints the patch that "
+      "keeps the DaemonSet off this node",
+      fault::forbidden);
+}
+
 }  // namespace
 
 result<> check_predicates(const field& pod, const node_traits& node) {
   const auto checked = try_parse([&] {
     const auto spec = pod["spec"];
+    check_daemon_set(pod);
     check_operating_system(pod["metadata"]["labels"]["kubernetes.io/os"]);
     check_operating_system(spec["os"]["name"]);
     check_huge_pages(spec["resources"], node);

@@ -2,6 +2,7 @@
 
 #include <catch2/generators/catch_generators.hpp>
 
+#include "daemon/frontends/kubelet/pods/daemon_sets.hpp"
 #include "support/property.hpp"
 #include "support/scratch.hpp"
 #include "support/whole_pod.hpp"
@@ -82,4 +83,32 @@ TEST_CASE("the init containers say why a pod waits, and the others are PodInitia
   const auto status = kubelet::status_to_publish(pod, pod.published, queued, "us", rehearsed_pod::noon);
   CHECK(status.init_containers.at(0).state.reason.str() == "JobQueued");
   CHECK(status.containers.at(0).state.reason.str() == "PodInitializing");
+}
+
+TEST_CASE("a DaemonSet's pod waits unless it asks for a job") {
+  auto pod = parse_json(source_file("test/fuzz/pod.seed")).value();
+  pod.at_pointer("/metadata/ownerReferences/0/kind") = "DaemonSet";
+  CHECK(verdict_on(pod) == "Pending DaemonSetNotOptedIn");
+  pod.at_pointer("/metadata/annotations").as_object()[kubelet::daemon_set_annotation] = "run";
+  CHECK(verdict_on(pod).empty());
+}
+
+TEST_CASE("the patch for a DaemonSet takes it off the virtual node, and changes nothing for other nodes") {
+  const auto fits = [](const json::value& daemon_set, const string_map& labels) {
+    return kubelet::check_predicates(field(daemon_set, "")["spec"]["template"], {"node", labels}).has_value();
+  };
+  const auto selective = parse_json(R"({"spec":{"template":{"spec":{"affinity":{"nodeAffinity":{
+    "requiredDuringSchedulingIgnoredDuringExecution":{"nodeSelectorTerms":[{},
+      {"matchExpressions":[{"key":"a","operator":"Exists"}]},
+      {"matchExpressions":[{"key":"b","operator":"Exists"}]}]}}}}}}})");
+  for (const auto& before : {selective.value(), json::value(json::object())}) {
+    const json::value after(kubelet::patch_to_keep_off(field(before, "")));
+    for (const auto* key : {"a", "b", "c"}) {
+      string_map labels;
+      labels[key] = "1";
+      CHECK(fits(after, labels) == fits(before, labels));
+      labels["virtual-node.interlink/type"] = "virtual-kubelet";
+      CHECK_FALSE(fits(after, labels));
+    }
+  }
 }
