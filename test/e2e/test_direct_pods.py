@@ -238,3 +238,28 @@ def test_a_deployment_with_a_slow_startup_rolls_out_as_on_any_node(direct, share
     (share / "two").touch()
     node.kubectl("rollout", "status", "deployment/slow")
     assert census() == [("two", "Running", True)] * 2
+
+
+def test_the_status_names_each_run_and_keeps_the_resources_that_the_job_has(direct, share):
+    node = direct()
+    sized = {"limits": {"memory": "64Mi"}, "requests": {"cpu": "100m", "memory": "64Mi"}}
+    script = f"test -e /share/go && exec sleep 600; {await_file('go')}; exit 1"
+    pod = node.create(shell(script, resources=sized), restartPolicy="OnFailure").running()
+    (first,) = pod.read()["status"]["containerStatuses"]
+    assert (first["resources"], first["allocatedResources"]) == (sized, sized["requests"])
+    assert first["volumeMounts"][0] == {"name": "share", "mountPath": "/share"}
+
+    (share / "go").touch()
+    status = pod.when(lambda status: status["containerStatuses"][0]["restartCount"] and "running" in state_of(status))
+    (second,) = status["containerStatuses"]
+    assert second["lastState"]["terminated"]["containerID"] == first["containerID"] != second["containerID"]
+
+    def resized_to(cpu):
+        change = {"spec": {"containers": [{"name": "main", "resources": {"requests": {"cpu": cpu}}}]}}
+        generation = node.cluster.ask("PATCH", f"{pod.path}/resize", change)["metadata"]["generation"]
+        return pod.when(lambda status: status["observedGeneration"] >= generation)
+
+    status = resized_to("200m")
+    assert condition(status, "PodResizePending")["reason"] == "Infeasible"
+    assert status["containerStatuses"][0]["resources"] == sized
+    assert not condition(resized_to("100m"), "PodResizePending")

@@ -165,6 +165,14 @@ void set_amounts(json::object& amounts, const field& wanted, const strings& form
   }
 }
 
+/// kubeadm refuses an upgrade while any node's minor version is too far from the control plane's. This node is tied to
+/// none, so it shows the API server's. Empty if `server_version` is no version.
+std::string kubelet_version_for(std::string_view server_version) {
+  const auto parts = split(server_version, "v.");
+  if (parts.size() < 2 || !to_number<unsigned>(parts[0]) || !to_number<unsigned>(parts[1])) return {};
+  return cat("v", parts[0], ".", parts[1], ".0+interlink-htcondor." INTERLINK_VERSION);
+}
+
 }  // namespace
 
 ownership ownership_of(const field& node) {
@@ -234,7 +242,8 @@ json::object with_our_status(const json::object& node, const desired_node& desir
   info["operatingSystem"] = "linux";
   info["architecture"] = desired.architecture;
   info["osImage"] = "HTCondor pool";
-  info["kubeletVersion"] = "v" INTERLINK_VERSION "+interlink-htcondor";
+  const auto version = kubelet_version_for(desired.server_version);
+  if (!version.empty()) info["kubeletVersion"] = version;
   return changed;
 }
 

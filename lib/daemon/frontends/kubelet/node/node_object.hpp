@@ -34,7 +34,8 @@ struct desired_node {
   strings retired;            // the predecessors that have no jobs any more
   bool default_taint = true;  // whether it gets `interlink_taint`
   std::string architecture;
-  std::string pod_network;  // what it announces to network agents; empty if nothing
+  std::string pod_network;     // what it announces to network agents; empty if nothing
+  std::string server_version;  // the API server's gitVersion; empty if it has not told
 };
 
 /// `node` with the labels, annotations, taints and ownership that it should have. What others have set stays.

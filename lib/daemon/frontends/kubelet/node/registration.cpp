@@ -146,7 +146,19 @@ task<> registration::run_node_updates() {
   }
 }
 
+task<> registration::refresh_server_version() {
+  if (steady_now() < next_version_read_) co_return;
+  const auto answer = co_await api_.get("/version");
+  const auto version = answer.and_then(
+      [](const json::value& read) { return try_parse([&] { return field(read, "")["gitVersion"].required_text(); }); });
+  if (!version) co_return;
+  server_version_ = *version;
+  next_version_read_ = steady_now() + heartbeat_period;
+}
+
 task<result<>> registration::update_node(desired_node desired) {
+  co_await refresh_server_version();
+  desired.server_version = server_version_;
   auto present = co_await api_.get(path_);
   const bool is_missing = !present && present.error().kind == fault::not_found;
   if (is_missing) present = json::object{{"metadata", json::object{{"name", config_->node.name}}}};

@@ -47,6 +47,7 @@ class registration {
   void set_lease_holder(pods::lease_holder holder);
   task<> run_node_updates();
   task<result<>> check_that_it_is_virtual();
+  task<> refresh_server_version();
   task<result<>> update_node(desired_node desired);
   task<> retire_predecessors();
   /// Logs an error when it is new.
@@ -64,6 +65,8 @@ class registration {
   node_traits traits_;
   bool is_registered_ = false;  // the Node has been written since the Lease was taken
   instant status_written_;
+  std::string server_version_;
+  instant next_version_read_;
   strings predecessors_;  // see `ownership`
   strings retired_;       // those of them whose jobs have been removed
   std::string lease_error_;

@@ -39,6 +39,7 @@ void read_containers(const field& spec, bound_pod& pod) {
     if (role == k8s::container_role::init && own_policy == k8s::restart_policy::always)
       role = k8s::container_role::sidecar;
     pod.containers.push_back({name, source["image"].text().substr(0, max_image_name), role});
+    pod.repeated.push_back(read_repeated_spec(source));
   };
   for (const auto& each : inits) add(each, k8s::container_role::init);
   for (const auto& each : mains) add(each, k8s::container_role::main);
@@ -106,6 +107,7 @@ void read_spec(const field& object, bound_pod& pod) {
   read_part([&] { pod.closed_gates = closed_gates_of(object); });
   read_part([&] { pod.has_ephemeral_containers = !spec["ephemeralContainers"].items().empty(); });
   read_part([&] { pod.metadata_hash = hash_of_projected_metadata(object); });
+  read_part([&] { pod.generation = object["metadata"]["generation"].number(0, 0, INT64_MAX); });
   read_part([&] { pod.edit_hash = hash_of_edits(object["metadata"]); });
 }
 
@@ -163,6 +165,13 @@ k8s::restart_policy restart_policy_of(const bound_pod& pod, std::string_view con
     if (name == container) return policy;
   }
   return pod.restart;
+}
+
+repeated_spec repeated_spec_of(const bound_pod& pod, std::string_view container) {
+  for (std::size_t index = 0; index < pod.repeated.size(); ++index) {
+    if (pod.containers.at(index).name == container) return pod.repeated[index];
+  }
+  return {};
 }
 
 step next_step(const bound_pod& pod, const local_knowledge& known) {

@@ -21,6 +21,8 @@ struct bound_pod {
   std::vector<jobs::container_spec> containers;  // init containers and sidecars first
   k8s::restart_policy restart = k8s::restart_policy::always;
   std::vector<std::pair<std::string, k8s::restart_policy>> container_restarts;  // of those that have their own
+  std::vector<repeated_spec> repeated;                                          // in the order of `containers`
+  std::int64_t generation = 0;
   strings pull_secrets;
   int deadline = 0;                   // activeDeadlineSeconds; 0 if it has none
   std::optional<int> deletion_grace;  // present once it is being deleted
@@ -42,6 +44,7 @@ struct bound_pod {
 bound_pod read_bound_pod(const field& pod);
 /// The container's own, or else the pod's.
 k8s::restart_policy restart_policy_of(const bound_pod& pod, std::string_view container);
+repeated_spec repeated_spec_of(const bound_pod& pod, std::string_view container);
 void set_published(bound_pod& pod, published_status status);
 
 /// What the daemon knows of a bound pod, beside what the API server says.

@@ -7,9 +7,25 @@ namespace {
 
 /// In the order of `condition_type`.
 constexpr std::array<std::string_view, condition_type_count> condition_type_names{
-    "PodScheduled", "PodReadyToStartContainers", "Initialized", "ContainersReady", "Ready", "DisruptionTarget"};
+    "PodScheduled", "PodReadyToStartContainers", "Initialized",     "ContainersReady",
+    "Ready",        "DisruptionTarget",          "PodResizePending"};
 /// In the order of `condition_status`.
 constexpr std::array<std::string_view, 4> condition_status_names{"", "True", "False", "Unknown"};
+
+constexpr std::string_view container_id_scheme = "htcondor://";
+
+std::string format_container_id(std::uint64_t id) {
+  constexpr std::size_t digits = 16;
+  if (id == 0) return {};
+  const auto hex = to_hex(id);
+  return cat(container_id_scheme, std::string(digits - hex.size(), '0'), hex);
+}
+
+std::uint64_t read_container_id(const field& source) {
+  const auto text = source.text();
+  if (!text.starts_with(container_id_scheme)) return 0;
+  return to_number<std::uint64_t>(std::string_view(text).substr(container_id_scheme.size()), 16).value_or(0);
+}
 
 timestamp read_status_time(const field& source) { return whole_seconds(parse_time(source.text()).value_or(0)); }
 
@@ -29,7 +45,8 @@ published_state read_container_state(const field& source) {
             .reason = details["reason"].text(),
             .message = details["message"].text(),
             .started_at = read_status_time(details["startedAt"]),
-            .finished_at = read_status_time(details["finishedAt"])};
+            .finished_at = read_status_time(details["finishedAt"]),
+            .container_id = read_container_id(details["containerID"])};
   }
   if (const auto details = source["running"])
     return {.phase = journal::phase::running, .started_at = read_status_time(details["startedAt"])};
@@ -56,7 +73,9 @@ std::vector<published_container> read_container_statuses(const field& list) {
                           .last_state = read_container_state(each["lastState"]),
                           .restart_count = each["restartCount"].number(0, INT32_MIN),
                           .ready = each["ready"].flag(),
-                          .started = each["started"].flag()});
+                          .started = each["started"].flag(),
+                          .container_id = read_container_id(each["containerID"]),
+                          .repeated = read_repeated_spec(each)});
   }
   return containers;
 }
@@ -92,19 +111,23 @@ json::object container_state_json(const published_state& state) {
   details["exitCode"] = state.exit_code;
   details["startedAt"] = optional_time(state.started_at);
   details["finishedAt"] = format_time(state.finished_at);
+  details["containerID"] = format_container_id(state.container_id);
   return {{"terminated", std::move(details)}};
 }
 
 json::array container_statuses_json(const std::vector<published_container>& containers) {
   json::array list;
   for (const auto& each : containers) {
-    list.emplace_back(json::object{{"name", each.name.str()},
-                                   {"image", each.image.str()},
-                                   {"state", container_state_json(each.state)},
-                                   {"lastState", container_state_json(each.last_state)},
-                                   {"ready", each.ready},
-                                   {"started", each.started},
-                                   {"restartCount", each.restart_count}});
+    json::object entry{{"name", each.name.str()},
+                       {"containerID", format_container_id(each.container_id)},
+                       {"image", each.image.str()},
+                       {"state", container_state_json(each.state)},
+                       {"lastState", container_state_json(each.last_state)},
+                       {"ready", each.ready},
+                       {"started", each.started},
+                       {"restartCount", each.restart_count}};
+    write_repeated_spec(each.repeated, entry);
+    list.emplace_back(std::move(entry));
   }
   return list;
 }
@@ -173,7 +196,8 @@ published_status read_published_status(const field& pod) {
           .containers = read_container_statuses(status["containerStatuses"]),
           .instance = annotations[instance_annotation].text(),
           .job = annotations[job_annotation].text(),
-          .machine = annotations[machine_annotation].text()};
+          .machine = annotations[machine_annotation].text(),
+          .observed_generation = status["observedGeneration"].number(0, INT64_MIN, INT64_MAX)};
 }
 
 json::object to_json(const published_status& status) {
@@ -190,6 +214,7 @@ json::object to_json(const published_status& status) {
                       {"initContainerStatuses", container_statuses_json(status.init_containers)},
                       {"containerStatuses", container_statuses_json(status.containers)},
                       {"annotations", annotations}};
+  if (status.observed_generation != 0) object["observedGeneration"] = status.observed_generation;
   prune(object);
   return object;
 }
@@ -206,8 +231,12 @@ json::object status_patch(const std::string& uid, const published_status& curren
   for (const auto& [type, condition] : after["conditions"].members()) {
     auto changes = with_removals(before["conditions"][type], condition);
     changes["type"] = type;
+    if (desired.observed_generation != 0) changes["observedGeneration"] = desired.observed_generation;
     conditions.emplace_back(std::move(changes));
   }
+  const auto* const resize = "PodResizePending";
+  if (before["conditions"][resize] && !after["conditions"][resize])
+    conditions.emplace_back(json::object{{"type", resize}, {"$patch", "delete"}});
   status["conditions"] = std::move(conditions);
   for (const auto* key : {"hostIP", "podIP"}) {
     if (before[key].text() == after[key].text()) continue;

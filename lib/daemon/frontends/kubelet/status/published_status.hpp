@@ -4,6 +4,7 @@
 
 #include "common/util/json.hpp"
 #include "common/util/shared_text.hpp"
+#include "daemon/frontends/kubelet/status/repeated_spec.hpp"
 #include "daemon/jobs/pods/status.hpp"
 
 /// The part of a Pod object that this node writes, and its JSON. Times are whole seconds, as the API server keeps them,
@@ -25,6 +26,7 @@ struct published_state {
   shared_text message;
   timestamp started_at = 0;
   timestamp finished_at = 0;
+  std::uint64_t container_id = 0;  // only of a terminated state
   bool operator==(const published_state&) const = default;
 };
 
@@ -37,6 +39,8 @@ struct published_container {
   std::int64_t restart_count = 0;
   bool ready = false;
   bool started = false;
+  std::uint64_t container_id = 0;  // the number in its containerID; 0 if it has none
+  repeated_spec repeated;
   bool operator==(const published_container&) const = default;
 };
 
@@ -47,8 +51,9 @@ enum class condition_type : std::uint8_t {
   containers_ready,
   ready,
   disruption_target,
+  pod_resize_pending,
 };
-inline constexpr std::size_t condition_type_count = 6;
+inline constexpr std::size_t condition_type_count = 7;
 
 enum class condition_status : std::uint8_t { absent, is_true, is_false, unknown };
 
@@ -85,6 +90,7 @@ struct published_status {
   shared_text instance;
   std::string job;
   shared_text machine;
+  std::int64_t observed_generation = 0;
   bool operator==(const published_status&) const = default;
 };
 

@@ -44,7 +44,22 @@ bool may_restart(const bound_pod& pod, const jobs::container_spec& container, co
   return policy == k8s::restart_policy::always || (policy == k8s::restart_policy::on_failure && has_failed);
 }
 
-published_container container_to_publish(const bound_pod& pod, const container_status& container,
+/// No runtime names a run. Its start, in nanoseconds, tells it from the container's others in any attempt of the job.
+void set_container_ids(const bound_pod& pod, const container_status& container, published_container& desired) {
+  const auto id_of_run = [&](timestamp started) -> std::uint64_t {
+    return started != 0 ? stable_hash(cat(started, "/", container.spec.name, "/", pod.uid)) : 0;
+  };
+  if (container.last) desired.last_state.container_id = id_of_run(container.last->started);
+  if (container.end && desired.state.phase == journal::phase::terminated) {
+    desired.state.container_id = id_of_run(container.end->started);
+    desired.container_id = desired.state.container_id;
+  } else {
+    desired.container_id = is_running(container) ? id_of_run(container.started) : desired.last_state.container_id;
+  }
+}
+
+published_container container_to_publish(const bound_pod& pod, const pods::pod_status& status,
+                                         const container_status& container,
                                          const std::vector<published_container>& current_list) {
   published_container desired{.name = container.spec.name,
                               .image = valid_utf8(container.spec.image),
@@ -53,6 +68,8 @@ published_container container_to_publish(const bound_pod& pod, const container_s
                               .ready = container.probes.ready,
                               .started = container.probes.started};
   if (container.last) desired.last_state = terminated(*container.last);
+  if (!status.presumed) set_container_ids(pod, container, desired);
+  desired.repeated = repeated_spec_of(pod, container.spec.name);
 
   const auto current = std::ranges::find(current_list, desired.name, &published_container::name);
   if (current == current_list.end()) return desired;
@@ -62,6 +79,9 @@ published_container container_to_publish(const bound_pod& pod, const container_s
     const bool would_go_back = !container.end && !may_restart(pod, container.spec, current->state);
     if (is_unknown || would_go_back) return *current;
   }
+  // A job keeps the resources that it was planned with.
+  const bool was_planned = !status.uid.empty() || status.is_over;
+  if (was_planned && !current->repeated.resources.empty()) desired.repeated.resources = current->repeated.resources;
   desired.restart_count = std::max(desired.restart_count, current->restart_count);
   return desired;
 }
@@ -72,6 +92,22 @@ void wait_behind_init_containers(published_status& status) {
   for (auto& container : status.containers) {
     if (container.state.phase == journal::phase::waiting) container.state.reason = "PodInitializing";
   }
+}
+
+/// The API server takes a resize from any pod whose status has resources. With this reason the scheduler goes on
+/// counting those of the status.
+void report_infeasible_resize(const bound_pod& pod, const published_status& current, published_status& desired,
+                              timestamp now) {
+  const auto is_resized = [&pod](const published_container& each) {
+    const auto wanted = repeated_spec_of(pod, each.name).resources;
+    return !wanted.empty() && wanted != each.repeated.resources;
+  };
+  if (std::ranges::none_of(desired.containers, is_resized) && std::ranges::none_of(desired.init_containers, is_resized))
+    return;
+  const auto& before = current.conditions[condition_type::pod_resize_pending];
+  const auto since = before.status == condition_status::is_true ? before.last_transition : whole_seconds(now);
+  desired.conditions[condition_type::pod_resize_pending] = {
+      condition_status::is_true, "Infeasible", "a job's resources cannot be changed; replace the pod", since};
 }
 
 pod_phase phase_to_publish(const bound_pod& pod, const pods::pod_status& status) {
@@ -145,15 +181,17 @@ published_status status_to_publish(const bound_pod& pod, const published_status&
                            .conditions = conditions_to_publish(pod, current.conditions, status, phase, now),
                            .instance = instance,
                            .job = status.job,
-                           .machine = one_line(status.machine, 255)};
+                           .machine = one_line(status.machine, 255),
+                           .observed_generation = pod.generation};
   for (const auto& container : status.containers) {
     if (is_main(container)) {
-      desired.containers.push_back(container_to_publish(pod, container, current.containers));
+      desired.containers.push_back(container_to_publish(pod, status, container, current.containers));
     } else {
-      desired.init_containers.push_back(container_to_publish(pod, container, current.init_containers));
+      desired.init_containers.push_back(container_to_publish(pod, status, container, current.init_containers));
     }
   }
   wait_behind_init_containers(desired);
+  report_infeasible_resize(pod, current, desired, now);
 
   // The annotations are then all that is left to say where the pod ran.
   const bool has_lost_its_job = status.is_over && pod.has_job && status.job.empty();

@@ -127,3 +127,12 @@ TEST_CASE("a daemon removes the jobs of its Node's earlier data directory, and t
   REQUIRE(run_loop_until([&] { return !daemon.node.has_predecessors(); }));
   CHECK(daemon.backend.removed == strings{"old"});
 }
+
+TEST_CASE("the Node's kubeletVersion has the API server's minor version") {
+  registering_daemon daemon;
+  daemon.api.always("GET", "/version", fake_api_server::ok(json::object{{"gitVersion", "v1.36.2-eks-4f4795d"}}));
+  daemon.node.start();
+  REQUIRE(run_loop_until([&] { return daemon.node.holds_lease(); }));
+  const field node(daemon.api.objects.at(node_path), "");
+  CHECK(node["status"]["nodeInfo"]["kubeletVersion"].text().starts_with("v1.36.0+interlink-htcondor."));
+}
