@@ -156,7 +156,14 @@ def test_logs_take_every_option_and_the_port_serves_only_those_who_may(direct, s
     )
     scraper = node.token("default")
     assert "interlink_node_registered 1" in call_port(node, "/metrics", scraper)[1]
-    assert call_port(node, logs, scraper)[0] == 403
+    assert call_port(node, logs, scraper)[0] == call_port(node, "/pods", scraper)[0] == 403
+    assert call_port(node, "/metrics/cadvisor", scraper)[0] == call_port(node, "/metrics/probes", scraper)[0] == 200
+
+    lister = f"{node.name}-lister"
+    cluster.kubectl("create", "clusterrole", lister, "--verb=get", "--resource=nodes/pods")
+    cluster.kubectl("create", "clusterrolebinding", lister, f"--clusterrole={lister}", "--user=lister")
+    listed = call_port(node, "/pods", certificate=cluster.issue(lister, "/CN=lister", signed=True))[1]
+    assert [each["metadata"]["uid"] for each in json.loads(listed)["items"]] == [pod.uid]
 
 
 def test_the_cluster_can_sign_the_ports_certificate(direct):

@@ -144,6 +144,10 @@ def test_usage_is_real(direct):
     assert listed["podRef"]["uid"] == pod.uid and listed["memory"]["workingSetBytes"] > 50 << 20
     assert 0 < listed["containers"][0]["cpu"]["usageNanoCores"] < 1.2e9
 
+    labels = f'container="main",image="{busy["image"]}",namespace="{node.name}",pod="{pod.name}"'
+    (line,) = (each for each in read("metrics/cadvisor").splitlines() if f"{memory}{{{labels}}}" in each)
+    assert 50 << 20 < int(line.split()[1]) < 55 << 20
+
 
 def test_edits_reach_a_running_pod_at_one_stroke(direct):
     node = direct(linked=True)

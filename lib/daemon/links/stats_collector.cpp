@@ -45,9 +45,10 @@ task<> stats_collector::measure_pod(std::shared_ptr<round> work, std::string uid
   if (!response || pod == nullptr) co_return;
   const auto& spec = pod->pod().spec;
   drop_unknown_containers(spec, response->usage);
-  if (!response->usage.empty())
-    work->found.pods.push_back(
-        {uid, spec.name, spec.namespace_name, spec.created, wall_now(), std::move(response->usage)});
+  if (response->usage.empty()) co_return;
+  pod_usage measured{uid, spec.name, spec.namespace_name, spec.created, wall_now(), std::move(response->usage)};
+  for (const auto& each : spec.containers) measured.images[each.name] = each.image.str();
+  work->found.pods.push_back(std::move(measured));
 }
 
 task<> stats_collector::run_worker(std::shared_ptr<round> work) {

@@ -12,6 +12,7 @@ struct pod_usage {
   timestamp created = 0;
   timestamp measured = 0;
   std::vector<link::container_usage> containers;
+  string_map images;  // by the name of each container of the pod
 
   /// Of all its containers.
   [[nodiscard]] link::container_usage total() const;

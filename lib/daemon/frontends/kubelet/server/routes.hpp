@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string_view>
 
 /// The routes of the kubelet's port, and the permission that each needs. No IO.
@@ -12,7 +13,10 @@ enum class route_id : std::uint8_t {
   attach,
   port_forward,
   container_logs,
+  pod_list,
   resource_metrics,
+  cadvisor_metrics,
+  probe_metrics,
   stats_summary,
   daemon_metrics,
   health,
@@ -30,6 +34,7 @@ struct node_permission {
 struct route_match {
   route_id id = route_id::not_found;
   node_permission permission;
+  std::optional<node_permission> alternative;  // a narrower one that does too
 };
 
 /// A request that matches no route needs a permission too: as on a kubelet, only an authorized caller gets a 404.

@@ -2,6 +2,7 @@
 
 #include "common/io/system.hpp"
 #include "common/util/log.hpp"
+#include "daemon/frontends/kubelet/server/pod_list.hpp"
 #include "daemon/frontends/kubelet/server/requests.hpp"
 #include "daemon/frontends/kubelet/server/upgrades.hpp"
 #include "daemon/frontends/kubelet/server/usage.hpp"
@@ -29,6 +30,7 @@ kubelet_server::kubelet_server(links::session_context context, k8s_client::endpo
       bound_(&bound),
       render_metrics_(std::move(render_metrics)),
       address_(capacity::internal_address(*context.config, io::own_addresses())),
+      list_api_(server, 1),
       authenticator_(server, context.config->node.name),
       listener_([this](http::request& request) { return handle_request(&request); }, kubelet_port_limits),
       certificates_(*context.config, server, listener_, address_) {}
@@ -46,6 +48,8 @@ result<> kubelet_server::start() {
 task<http::reply> kubelet_server::handle_request(http::request* request) {
   const auto route = match_route(request->method, request->path);
   auto caller = co_await authenticator_.authorize(request, route.permission);
+  if (!caller && caller.error().status == 403 && route.alternative)
+    caller = co_await authenticator_.authorize(request, *route.alternative);
   if (!caller) co_return std::move(caller.error());
   request->mark_authorized();
 
@@ -56,6 +60,10 @@ task<http::reply> kubelet_server::handle_request(http::request* request) {
     case route_id::port_forward: co_return co_await handle_port_forward(call);
     case route_id::container_logs: co_return co_await handle_logs(call);
     case route_id::resource_metrics: co_return co_await handle_usage(usage_format::prometheus);
+    case route_id::cadvisor_metrics: co_return co_await handle_usage(usage_format::cadvisor);
+    // The runners do not report their probes' attempts, but a stock Prometheus needs this target to be up.
+    case route_id::probe_metrics: co_return http::reply{.content_type = prometheus_content_type};
+    case route_id::pod_list: co_return co_await handle_pod_list();
     case route_id::stats_summary: co_return co_await handle_usage(usage_format::summary);
     case route_id::daemon_metrics:
       co_return http::reply{.content_type = prometheus_content_type, .body = render_metrics_()};
@@ -126,8 +134,15 @@ task<http::reply> kubelet_server::handle_port_forward(authorized_request call) {
   co_return std::move(*switching);
 }
 
+task<http::reply> kubelet_server::handle_pod_list() {
+  auto listed = co_await stream_pod_list(&list_api_, context_.config->node.name);
+  if (!listed) co_return text_error_reply(listed.error());
+  co_return std::move(*listed);
+}
+
 task<http::reply> kubelet_server::handle_usage(usage_format format) {
-  if (!context_.config->link)
+  // cAdvisor's form has no figures for the node, so it is true when empty.
+  if (!context_.config->link && format != usage_format::cadvisor)
     co_return text_error_reply({"without a Link section no pod is measured", fault::not_found});
   const auto usage = co_await stats_.read();
   const auto node = context_.config->node.name;
@@ -136,7 +151,8 @@ task<http::reply> kubelet_server::handle_usage(usage_format format) {
     co_await io::offload([&] { response.body = stats_summary(*usage, node); });
   } else {
     response.content_type = prometheus_content_type;
-    co_await io::offload([&] { response.body = resource_metrics(*usage); });
+    const auto render = format == usage_format::cadvisor ? cadvisor_metrics : resource_metrics;
+    co_await io::offload([&] { response.body = render(*usage); });
   }
   co_return response;
 }

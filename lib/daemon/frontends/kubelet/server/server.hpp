@@ -17,7 +17,7 @@ class kubelet_server {
   void close() { listener_.close(); }
 
  private:
-  enum class usage_format : std::uint8_t { prometheus, summary };
+  enum class usage_format : std::uint8_t { prometheus, cadvisor, summary };
 
   struct authorized_request {
     const http::request* request;
@@ -31,6 +31,7 @@ class kubelet_server {
   task<http::reply> handle_logs(authorized_request call);
   task<http::reply> handle_command(authorized_request call, link::request_type type);
   task<http::reply> handle_port_forward(authorized_request call);
+  task<http::reply> handle_pod_list();
   task<http::reply> handle_usage(usage_format format);
 
   links::session_context context_;
@@ -38,6 +39,7 @@ class kubelet_server {
   const pod_controller* bound_;
   std::function<std::string()> render_metrics_;
   std::string address_;  // the Node's InternalIP
+  k8s_client::client list_api_;
   authenticator authenticator_;
   http::server listener_;
   certificates certificates_;

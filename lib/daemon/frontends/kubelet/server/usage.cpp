@@ -5,6 +5,8 @@
 namespace interlink::kubelet {
 namespace {
 
+constexpr metrics::family container_start_time{"container_start_time_seconds", "When the container started."};
+
 std::string in_seconds(std::uint64_t nanoseconds) {
   return cat(nanoseconds / one_second, ".", cat(one_second + (nanoseconds % one_second)).substr(1));
 }
@@ -40,11 +42,10 @@ json::object stats_of(const link::container_usage& used, timestamp measured) {
 }  // namespace
 
 std::string resource_metrics(const links::node_usage& usage) {
-  constexpr metrics::family start_time{"container_start_time_seconds", "When the container started."};
   usage_series of_node("node");
   usage_series of_pods("pod");
   usage_series of_containers("container");
-  metrics::family_writer starts(start_time, metrics::type::gauge);
+  metrics::family_writer starts(container_start_time, metrics::type::gauge);
   of_node.add("", usage.total, usage.measured);
   for (const auto& pod : usage.pods) {
     const metrics::label namespace_label{"namespace", pod.namespace_name};
@@ -57,6 +58,23 @@ std::string resource_metrics(const links::node_usage& usage) {
     }
   }
   return cat(of_containers.text(), starts.text(), of_node.text(), of_pods.text());
+}
+
+std::string cadvisor_metrics(const links::node_usage& usage) {
+  usage_series of_containers("container");
+  metrics::family_writer starts(container_start_time, metrics::type::gauge);
+  for (const auto& pod : usage.pods) {
+    for (const auto& each : pod.containers) {
+      // The usual queries tell a container's series from a pod's by the image.
+      const auto labels = metrics::format_labels({{"container", each.name},
+                                                  {"image", pod.images.at(each.name)},
+                                                  {"namespace", pod.namespace_name},
+                                                  {"pod", pod.name}});
+      of_containers.add(labels, each, pod.measured);
+      starts.add(labels, in_seconds(std::max<timestamp>(each.started, 0)));
+    }
+  }
+  return of_containers.text() + starts.text();
 }
 
 std::string stats_summary(const links::node_usage& usage, const std::string& node) {
