@@ -4,8 +4,10 @@
 #include <archive_entry.h>
 #include <fcntl.h>
 #include <sys/stat.h>
+#include <sys/xattr.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <memory>
 
@@ -67,6 +69,24 @@ result<> write_contents(archive* reader, archive_entry* entry, const std::string
   return {};
 }
 
+/// Only `user.` can be set without privilege. Overlays take some of those as instructions, which no image may give.
+bool is_kept_attribute(std::string_view name) {
+  constexpr std::array reserved{"user.overlay.", "user.fuseoverlayfs.", "user.containers.", "user.rootlesscontainers"};
+  const auto has_prefix = [name](const char* prefix) { return name.starts_with(prefix); };
+  return name.starts_with("user.") && std::ranges::none_of(reserved, has_prefix);
+}
+
+/// As under containerd, a file system without extended attributes does not fail the pull.
+void set_attributes(archive_entry* entry, const std::string& path) {
+  const char* name = nullptr;
+  const void* value = nullptr;
+  std::size_t size = 0;
+  archive_entry_xattr_reset(entry);
+  while (archive_entry_xattr_next(entry, &name, &value, &size) == ARCHIVE_OK) {
+    if (is_kept_attribute(or_empty(name))) lsetxattr(path.c_str(), name, value, size, 0);
+  }
+}
+
 bool is_real_directory(const std::string& path) {
   struct stat status{};
   return lstat(path.c_str(), &status) == 0 && S_ISDIR(status.st_mode);
@@ -124,26 +144,38 @@ result<> layer_stack::add_entry(archive* reader, archive_entry* entry) {
   if (path->empty()) return {};
   const auto directory = path->substr(0, path->rfind('/'));
   const auto base = path->substr(directory.size() + 1);
-  if (base == opaque_whiteout) {
-    remove_lower_layers(directory, max_directory_depth);
-    return {};
-  }
-  if (base.starts_with(whiteout)) {
-    const auto hidden = base.substr(whiteout.size());
-    if (hidden.empty() || hidden == "." || hidden == "..") return fail(cat("a layer has the entry ", quote(*path)));
-    const auto target = cat(directory, "/", hidden);
-    return in_this_layer_.contains(stable_hash(target)) ? result<>() : remove(target);
-  }
+  const bool is_whiteout = base.starts_with(whiteout);
+  note_in_this_layer(is_whiteout ? directory : *path);
+  if (is_whiteout) return apply_whiteout(directory, base);
 
-  // The directories above it count too, since an archive need not list them.
-  for (std::string_view part = *path; has_lower_layers_ && !part.empty(); part = part.substr(0, part.rfind('/'))) {
-    if (!in_this_layer_.insert(stable_hash(part)).second) break;
-  }
   auto made = create(reader, entry, *path);
+  if (made) set_attributes(entry, root_ + *path);
   const std::pair<std::uint32_t, std::uint32_t> owner(archive_entry_uid(entry), archive_entry_gid(entry));
   owners_.erase(*path);
   if ((owner.first != 0 || owner.second != 0) && owners_.size() < max_owners) owners_[*path] = owner;
   return made;
+}
+
+void layer_stack::note_in_this_layer(std::string_view path) {
+  // The directories above it count too, since an archive need not list them.
+  for (; has_lower_layers_ && !path.empty(); path = path.substr(0, path.rfind('/'))) {
+    if (!in_this_layer_.insert(stable_hash(path)).second) break;
+  }
+}
+
+result<> layer_stack::apply_whiteout(const std::string& directory, std::string_view name) {
+  if (name == opaque_whiteout) {
+    remove_lower_layers(directory, max_directory_depth);
+    return {};
+  }
+  const auto hidden = name.substr(whiteout.size());
+  if (hidden.empty() || hidden == "." || hidden == "..")
+    return fail(cat("a layer has the entry ", quote(cat(directory, "/", name))));
+  if (!has_lower_layers_) return {};
+  const auto target = cat(directory, "/", hidden);
+  if (!in_this_layer_.contains(stable_hash(target))) return remove(target);
+  if (is_real_directory(root_ + target)) remove_lower_layers(target, max_directory_depth);
+  return {};
 }
 
 result<> layer_stack::create(archive* reader, archive_entry* entry, const std::string& path) {

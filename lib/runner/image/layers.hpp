@@ -18,7 +18,8 @@ using layer_source = std::function<result<std::string>()>;
 /// Lays an image's layers over each other in one directory, as they arrive and in little memory. No entry reaches
 /// outside the directory, whatever its name or the links before it.
 ///
-/// Every file belongs to this user, who may read and change it. Devices and extended attributes are left out.
+/// Every file belongs to this user, who may read and change it. Devices are left out, and so are the extended
+/// attributes that take a privilege to set, such as file capabilities.
 class layer_stack {
  public:
   explicit layer_stack(std::string root) : root_(std::move(root)) {}
@@ -32,6 +33,9 @@ class layer_stack {
   result<> add_entry(archive* reader, archive_entry* entry);
   /// The path inside the image with the links in its directories resolved, and those directories made.
   result<std::string> place_of(std::string_view name);
+  void note_in_this_layer(std::string_view path);
+  /// Removes only what the lower layers have there, wherever in its own layer the whiteout stands.
+  result<> apply_whiteout(const std::string& directory, std::string_view name);
   result<> create(archive* reader, archive_entry* entry, const std::string& path);
   result<> remove(const std::string& path);
   void remove_lower_layers(const std::string& directory, int depth_left);

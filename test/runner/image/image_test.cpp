@@ -1,3 +1,6 @@
+#include <sys/xattr.h>
+
+#include <algorithm>
 #include <csignal>
 #include <cstdio>
 
@@ -18,9 +21,9 @@ struct member {
   char type = '0';  // tar's: 0 a file, 1 a hard link, 2 a link, 5 a directory
   std::string link;
   unsigned owner = 0;
+  std::string content;
 };
 
-/// A tar archive of empty files.
 std::string tar_of(const std::vector<member>& members) {
   std::string archive;
   for (const auto& each : members) {
@@ -29,10 +32,11 @@ std::string tar_of(const std::vector<member>& members) {
       (void)std::snprintf(&header[at], digits + 1, "%0*o", digits, value);
     };
     each.name.copy(header.data(), 99);
+    header.replace(257, 8, "ustar\00000", 8);
     put_number(100, 7, 0555);
     put_number(108, 7, each.owner);
     put_number(116, 7, 0);
-    put_number(124, 11, 0);
+    put_number(124, 11, static_cast<unsigned>(each.content.size()));
     put_number(136, 11, 0);
     header.replace(148, 8, 8, ' ');
     header[156] = each.type;
@@ -40,7 +44,8 @@ std::string tar_of(const std::vector<member>& members) {
     unsigned sum = 0;
     for (const unsigned char byte : header) sum += byte;
     put_number(148, 6, sum);
-    archive += header;
+    archive += header + each.content;
+    archive.resize((archive.size() + 511) / 512 * 512, '\0');
   }
   return archive + std::string(1024, '\0');
 }
@@ -85,6 +90,36 @@ TEST_CASE("the owners of an image's files are noted, until a later layer replace
   CHECK(layers.owners() == std::string("7 0 /d\0", 7));
   CHECK(layers.add([] { return result<std::string>(fail("the line went dead")); }).error().message ==
         "the line went dead");
+}
+
+TEST_CASE("a whiteout hides the lower layers and spares its own, wherever it stands") {
+  for (const auto* whiteout : {".wh.d", "d/.wh..wh..opq"}) {
+    std::vector<member> upper{{whiteout}, {"d/new"}, {"d/sub/new"}, {"d/bare/.wh.old"}};
+    std::ranges::sort(upper, {}, &member::name);
+    do {
+      const scratch directory;
+      image::layer_stack layers(directory.path());
+      REQUIRE(add(layers, {{"d/old"}, {"d/sub/old"}, {"d/bare/old"}, {"first"}, {".wh.first"}}));
+      REQUIRE(add(layers, upper));
+      CHECK(io::list_directory(directory.path()) == strings{"d", "first"});
+      CHECK(io::list_directory(directory / "d") == strings{"bare", "new", "sub"});
+      CHECK(io::list_directory(directory / "d/sub") == strings{"new"});
+      CHECK(io::list_directory(directory / "d/bare").empty());
+    } while (std::ranges::next_permutation(upper, {}, &member::name).found);
+  }
+}
+
+TEST_CASE("a layer's user attributes are kept, except those that instruct an overlay") {
+  const scratch directory;
+  if (setxattr(directory.path().c_str(), "user.trial", "", 0, 0) != 0) SKIP("no extended attributes here");
+  const member attributes{
+      .name = "pax", .type = 'x', .content = "28 SCHILY.xattr.user.kind=a\n38 SCHILY.xattr.user.overlay.opaque=y\n"};
+  image::layer_stack layers(directory.path());
+  REQUIRE(add(layers, {attributes, {"file"}, attributes, {"d/", '5'}}));
+  for (const auto& path : {directory / "file", directory / "d"}) {
+    CHECK(getxattr(path.c_str(), "user.kind", nullptr, 0) == 1);
+    CHECK(getxattr(path.c_str(), "user.overlay.opaque", nullptr, 0) == -1);
+  }
 }
 
 TEST_CASE("an image's variables are recovered from Apptainer's script, whatever they hold") {
