@@ -21,6 +21,11 @@ std::string key_of(std::string_view source, std::string_view login) {
   return image::sha256(cat(image::own_architecture(), " ", login, " ", source));
 }
 
+/// Machines that share a cache may get different variants of one index.
+std::string key_of_remote(std::string_view source, std::string_view login) {
+  return key_of(cat(image::own_platform().variants.front(), " ", source), login);
+}
+
 /// A file that changes gets another key.
 std::optional<std::string> key_of_file(const std::string& source, const std::string& path) {
   struct stat status{};
@@ -199,7 +204,7 @@ task<result<std::string>> image_store::pull(image_request request, std::string n
     const auto digest = co_await source.resolve();
     if (!digest) co_return fail(digest.error().message, fault::unavailable);
     name->digest = *digest;
-    key = key_of(name->text(), request.login);
+    key = key_of_remote(name->text(), request.login);
     done = co_await ensure_entry(request, key, name->text(), pull_image);
   } else {
     // The runtime cannot be asked whether a name has moved, so each job that must know fetches it anew.
@@ -218,7 +223,7 @@ task<result<std::string>> image_store::pull(image_request request, std::string n
 task<result<std::string>> image_store::from_remote(image_request request) {
   const auto& spec = *request.spec;
   if (const auto opened = open_cache(); !opened) co_return std::unexpected(opened.error());
-  const auto name_key = key_of(spec.image, request.login);
+  const auto name_key = key_of_remote(spec.image, request.login);
   const auto known = spec.pull == k8s::pull_policy::always ? "" : cache_->look_up(name_key);
   if (!known.empty()) {
     const auto held = co_await hold(known);

@@ -1,5 +1,7 @@
 #include "runner/image/manifest.hpp"
 
+#include <algorithm>
+
 #include "common/k8s/image_name.hpp"
 
 namespace interlink::image {
@@ -13,13 +15,34 @@ std::string digest_in(const field& descriptor) {
   return digest;
 }
 
-std::string choose_platform(const field& manifests, std::string_view architecture) {
-  for (const auto& each : manifests.items()) {
-    const auto platform = each["platform"];
-    const bool suits = platform["os"].text() == "linux" && platform["architecture"].text() == architecture;
-    if (suits || !platform) return digest_in(each);
+std::string choose_platform(const field& manifests, const platform& machine) {
+  const auto listed = manifests.items();
+  for (const auto& variant : machine.variants) {
+    const auto suits = [&](const field& each) {
+      const auto built_for = each["platform"];
+      return built_for["os"].text() == "linux" && built_for["architecture"].text() == machine.architecture &&
+             built_for["variant"].text() == variant;
+    };
+    if (const auto found = std::ranges::find_if(listed, suits); found != listed.end()) return digest_in(*found);
   }
-  throw validation_error(cat("the image is not built for linux/", architecture));
+  for (const auto& each : listed) {
+    if (!each["platform"]) return digest_in(each);
+  }
+  throw validation_error(
+      cat("the image is not built for linux/", machine.architecture, ", in a variant that this machine can run"));
+}
+
+strings own_variants() {
+#if defined(__aarch64__)
+  return {"v8", "v8.0", ""};
+#elif defined(__powerpc64__)
+  return {"power8", ""};
+#else
+  if (__builtin_cpu_supports("x86-64-v4")) return {"v4", "v3", "v2", "v1", ""};
+  if (__builtin_cpu_supports("x86-64-v3")) return {"v3", "v2", "v1", ""};
+  if (__builtin_cpu_supports("x86-64-v2")) return {"v2", "v1", ""};
+  return {"v1", ""};
+#endif
 }
 
 }  // namespace
@@ -34,12 +57,14 @@ std::string_view own_architecture() {
 #endif
 }
 
-result<manifest> read_manifest(std::string_view text, std::string_view architecture) {
+platform own_platform() { return {std::string(own_architecture()), own_variants()}; }
+
+result<manifest> read_manifest(std::string_view text, const platform& machine) {
   return parse_json(text).and_then([&](const json::value& document) {
     return try_parse([&] {
       const field top(document, "manifest");
       if (top["schemaVersion"].number(2) != 2) top["schemaVersion"].refuse("only version 2 is supported");
-      if (top["manifests"]) return manifest{.platform_manifest = choose_platform(top["manifests"], architecture)};
+      if (top["manifests"]) return manifest{.platform_manifest = choose_platform(top["manifests"], machine)};
       manifest found{.config = digest_in(top["config"])};
       for (const auto& layer : top["layers"].items()) {
         const auto type = layer["mediaType"].text();

@@ -8,14 +8,22 @@ namespace interlink::image {
 /// This machine's processor, as GOARCH names it.
 std::string_view own_architecture();
 
-/// Either `layers` and `config`, or for an index the manifest that suits this machine. All are digests.
+/// What a machine can run.
+struct platform {
+  std::string architecture;
+  strings variants;  // the best first; an empty one stands for an image that names none
+};
+
+platform own_platform();
+
+/// Either `layers` and `config`, or for an index the manifest that suits the machine best. All are digests.
 struct manifest {
   std::string platform_manifest;
   std::string config;
   strings layers;
 };
 
-result<manifest> read_manifest(std::string_view text, std::string_view architecture);
+result<manifest> read_manifest(std::string_view text, const platform& machine);
 
 /// A WWW-Authenticate header.
 struct challenge {

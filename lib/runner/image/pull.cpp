@@ -16,7 +16,7 @@ result<manifest> find_manifest(registry& source, std::string digest) {
   for (int depth = 0; depth < max_index_depth; ++depth) {
     const auto text = io::run(source.manifest(digest));
     if (!text) return std::unexpected(text.error());
-    auto found = read_manifest(*text, own_architecture());
+    auto found = read_manifest(*text, own_platform());
     if (!found || found->platform_manifest.empty()) return found;
     digest = found->platform_manifest;
   }

@@ -149,9 +149,25 @@ TEST_CASE("what a registry says is read") {
   CHECK(challenge.parameters == string_map{{"realm", "https://a/t?x=1,2"}, {"service", "reg"}, {"scope", "pull,push"}});
   CHECK(image::registry_error_message("<h1>Bad\ngateway</h1>") == "<h1>Bad gateway</h1>");
   const auto* const foreign = R"({"manifests":[{"digest":"x","platform":{"os":"linux","architecture":"s390x"}}]})";
-  CHECK(image::read_manifest(foreign, "amd64").error().message.contains("linux/amd64"));
-  CHECK_FALSE(image::read_manifest(R"({"config":{"digest":"sha256:../../x"}})", "amd64"));
+  CHECK(image::read_manifest(foreign, {"amd64", {""}}).error().message.contains("linux/amd64"));
+  CHECK_FALSE(image::read_manifest(R"({"config":{"digest":"sha256:../../x"}})", {"amd64", {""}}));
   CHECK(image::sha256("abc").starts_with("ba7816bf8f01cfea"));
+}
+
+TEST_CASE("an index gives the best variant that the machine can run") {
+  const auto entry = [](std::string_view variant) {
+    const auto platform = cat(R"(,"platform":{"os":"linux","architecture":"amd64","variant":")", variant, "\"}");
+    return cat(R"({"digest":"sha256:)", image::sha256(variant), "\"", variant == "any" ? "" : platform, "}");
+  };
+  const auto gives = [&](strings listed, std::string_view expected) {
+    std::ranges::transform(listed, listed.begin(), entry);
+    const auto found = image::read_manifest(cat(R"({"manifests":[)", join(listed, ","), "]}"), {"amd64", {"v2", ""}});
+    return found && found->platform_manifest == "sha256:" + image::sha256(expected);
+  };
+  CHECK(gives({"any", "v3", "", "v2"}, "v2"));
+  CHECK(gives({"any", "v3", ""}, ""));
+  CHECK(gives({"v3", "any"}, "any"));
+  CHECK_FALSE(gives({"v3"}, "v3"));
 }
 
 TEST_CASE("the cache evicts what was used longest ago, and never what is held") {
