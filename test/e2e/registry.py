@@ -56,6 +56,7 @@ class Registry:
         self.auth = base64.b64encode(login.encode()).decode()
         self.contents = {}
         self.refusal = None
+        self.cut = None  # the digest of a blob of which only half arrives
         port, self.seen = started.enter_context(web_server(self.answer, certificate, with_headers=True))
         store_port, self.seen_by_store = started.enter_context(web_server(self.answer_as_store))
         self.host = f"localhost:{port}"
@@ -86,6 +87,9 @@ class Registry:
         self.contents[tag] = index
         return f"{self.host}/team/app:{tag}"
 
+    def last_layer(self):
+        return [name for name, content in self.contents.items() if content.startswith(b"\x1f\x8b")][-1]
+
     def layer_pulls(self):
         return sum(self.contents[path[1:]].startswith(b"\x1f\x8b") for path, _ in self.seen_by_store)
 
@@ -114,7 +118,8 @@ class Registry:
         return reply(200, content, **described)
 
     def answer_as_store(self, path):
-        return reply(200, self.contents[path[1:]])
+        status, headers, body = reply(200, self.contents[path[1:]])
+        return status, headers, body[: len(body) // 2] if path[1:] == self.cut else body
 
 
 def reply(status, body, **headers):

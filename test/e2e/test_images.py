@@ -59,6 +59,21 @@ def test_the_deadline_and_the_sites_limit_end_the_wait_for_an_image(start, regis
     assert timed.end()["reason"] == "DeadlineExceeded"
 
 
+def test_a_pull_outlasts_a_cut_layer_and_keeps_the_finished_ones(start, registry):
+    source = registry()
+    image = source.push({"data": os.urandom(100_000), "marker": "whole"})
+    source.cut = source.last_layer()
+    pod = start().create(pod_request(shell("cat /marker", image=image)))
+    pod.when(lambda main: "trying again after" in json.dumps(main))
+    source.cut = None
+    assert pod.output() == "whole"
+    assert sum(path[1:] != source.last_layer() for path, _ in source.seen_by_store) == 2, "the config and one layer"
+
+    source.cut = source.last_layer()
+    end = start(Job={"ImagePullTimeoutSeconds": 1}).create(pod_request(shell("true", image=image))).end()
+    assert end["reason"] == "ErrImagePull" and "gave up after 1 s" in end["message"]
+
+
 def test_an_eviction_during_the_pull_does_not_fail_a_pod_that_runs_only_once(either_plugin, registry):
     source = registry()
     source.refusal = (503, "UNAVAILABLE", "")

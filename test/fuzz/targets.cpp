@@ -122,7 +122,7 @@ void fuzz_image(std::string_view bytes) {
   (void)image::read_config(bytes);
   (void)image::read_variables_script(bytes);
   (void)image::read_manifest(bytes, {"amd64", {""}});
-  (void)image::read_challenge(bytes);
+  (void)image::read_challenges(bytes);
   (void)image::registry_error_message(bytes);
   (void)k8s::image_name::parse(bytes);
   (void)shim::resolve_command({}, cat("\nOCI_ENTRYPOINT=", bytes));

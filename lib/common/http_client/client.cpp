@@ -159,6 +159,13 @@ unsigned response::status() const { return state_->parser->get().result_int(); }
 
 std::string response::header(std::string_view name) const { return state_->parser->get()[name]; }
 
+std::string response::list_header(std::string_view name) const {
+  strings values;
+  for (auto [line, end] = state_->parser->get().equal_range(name); line != end; ++line)
+    values.emplace_back(line->value());
+  return join(values, ", ");
+}
+
 task<result<std::string>> response::read() {
   auto& self = *state_;
   auto& body = self.parser->get().body();

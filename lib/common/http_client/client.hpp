@@ -39,6 +39,8 @@ class response {
   [[nodiscard]] unsigned status() const;
   /// Empty if there is no such header.
   [[nodiscard]] std::string header(std::string_view name) const;
+  /// For a header that is a list: the values of all its lines, joined by commas.
+  [[nodiscard]] std::string list_header(std::string_view name) const;
   /// The next chunk of the body; empty at its end. Fails with `fault::unavailable` if time ran out.
   task<result<std::string>> read();
   /// The body, of which no more than `limit` bytes are read.

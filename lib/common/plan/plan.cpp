@@ -10,6 +10,11 @@ std::string encode(const pod_plan& plan) { return stored::encode(plan); }
 
 result<pod_plan> decode(std::string_view text) { return stored::decode_versioned<pod_plan>(text, format_version); }
 
+std::chrono::seconds pull_timeout_of(const pod_plan& plan) {
+  constexpr int default_seconds = 900;
+  return std::chrono::seconds(plan.pull_timeout > 0 ? plan.pull_timeout : default_seconds);
+}
+
 const cluster_network* cluster_network_of(const pod_plan& plan) {
   return plan.network && plan.network->cluster ? &*plan.network->cluster : nullptr;
 }

@@ -209,6 +209,9 @@ BOOST_DESCRIBE_STRUCT(pod_plan, (),
 std::string encode(const pod_plan& plan);
 result<pod_plan> decode(std::string_view text);
 
+/// Job.ImagePullTimeoutSeconds, or its default for a plan that has none.
+std::chrono::seconds pull_timeout_of(const pod_plan& plan);
+
 /// Null unless the pod is part of the cluster's network.
 const cluster_network* cluster_network_of(const pod_plan& plan);
 

@@ -16,11 +16,13 @@ namespace {
 
 constexpr duration conversion_limit = 2h;
 
-task<io::finished_command> run_converter(const conversion* work, io::command command, std::string input) {
+task<io::finished_command> run_converter(
+    const conversion* work, io::command command, std::string input,
+    std::function<void(std::string_view)> on_output = [](std::string_view /*progress*/) {}) {
   const strings wrapper{io::own_program(), "within-disk-limit", work->directory, cat(work->disk_limit)};
   command.arguments.insert(command.arguments.begin(), wrapper.begin(), wrapper.end());
   io::run_options options{.limit = conversion_limit, .input = std::move(input), .output_limit = SIZE_MAX};
-  options.on_output = [](std::string_view /*progress*/) {};
+  options.on_output = std::move(on_output);
   return io::run_command(std::move(command), std::move(options));
 }
 
@@ -85,8 +87,17 @@ bool has_registry_rules(const std::string& path) {
 
 task<result<>> pull_image(conversion work) {
   const io::command command{.arguments = {io::own_program(), "pull"}};
-  const image::pull_request request{.name = work.source, .login = work.login, .directory = work.directory};
-  const auto pulled = co_await run_converter(&work, command, stored::encode(request));
+  const image::pull_request request{
+      .name = work.source,
+      .login = work.login,
+      .directory = work.directory,
+      .timeout_seconds = static_cast<int>(plan::pull_timeout_of(work.self->plan).count())};
+  const std::function<void(std::string_view)> on_output = [&work](std::string_view lines) {
+    if (lines.ends_with('\n')) lines.remove_suffix(1);
+    work.on_wait(lines.substr(lines.rfind('\n') + 1));
+  };
+  const auto pulled = co_await run_converter(&work, command, stored::encode(request), on_output);
+  if (pulled.code == image::pull_timed_out_code) co_return fail(pulled.error_message(), fault::timed_out);
   co_return outcome_of(pulled);
 }
 

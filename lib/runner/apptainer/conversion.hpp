@@ -16,10 +16,12 @@ struct conversion {
   std::string source;
   std::string login;
   std::string directory;
-  std::int64_t disk_limit = 0;  // for `directory`, in bytes
+  std::int64_t disk_limit = 0;                    // for `directory`, in bytes
+  std::function<void(std::string_view)> on_wait;  // why a pull waits to try again; empty when it goes on
 };
 
-/// From a registry, by this program. `source` is a name with a digest.
+/// From a registry, by this program. `source` is a name with a digest. Fails with `fault::timed_out` if the registry
+/// failed in the middle, and went on failing for the plan's whole timeout.
 task<result<>> pull_image(conversion work);
 /// From any source of OCI images that the runtime knows.
 task<result<>> unpack_with_runtime(conversion work);

@@ -108,11 +108,15 @@ task<result<>> image_store::ensure_entry(image_request request, std::string key,
                                          converter convert) {
   const auto held = co_await hold(key);
   if (!held || io::exists(cache_->path_of(key))) co_return held;
-  request.on_progress(cat(source.starts_with('/') ? "unpacking" : "fetching", " the image ", request.spec->image));
+  const auto activity = cat(source.starts_with('/') ? "unpacking" : "fetching", " the image ", request.spec->image);
+  request.on_progress(activity);
+  const auto on_wait = [&](std::string_view why) {
+    request.on_progress(why.empty() ? activity : cat(activity, "; trying again after: ", one_line(why)));
+  };
   const auto turn = co_await unpacking_.acquire();
   const auto limit = co_await disk_limit();
   const std::function<task<result<>>(std::string)> fill = [&](std::string directory) {
-    return convert({job_, request.runtime, source, request.login, std::move(directory), limit});
+    return convert({job_, request.runtime, source, request.login, std::move(directory), limit, on_wait});
   };
   const auto began = steady_now();
   const auto made = co_await cache_->make_once(key, fill);
@@ -215,6 +219,7 @@ task<result<std::string>> image_store::pull(image_request request, std::string n
     const converter convert = is_oci ? unpack_with_runtime : download_sif;
     done = co_await ensure_entry(request, key, source, convert);
   }
+  if (!done && done.error().kind == fault::timed_out) co_return std::unexpected(done.error());
   if (!done) co_return fail(done.error().message, fault::unavailable);
   cache_->remember(name_key, key);
   co_return key;

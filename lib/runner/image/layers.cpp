@@ -29,7 +29,7 @@ struct layer_input {
 
 la_ssize_t next_chunk(archive* /*reader*/, void* state, const void** bytes) {
   auto& self = *static_cast<layer_input*>(state);
-  self.chunk = (*self.source)();
+  if (self.chunk) self.chunk = (*self.source)();
   if (!self.chunk) return ARCHIVE_FATAL;
   *bytes = self.chunk->data();
   return std::ssize(*self.chunk);

@@ -32,6 +32,27 @@ std::string choose_platform(const field& manifests, const platform& machine) {
       cat("the image is not built for linux/", machine.architecture, ", in a variant that this machine can run"));
 }
 
+/// Splits at the commas outside of quotation marks, and undoes the quoting.
+strings list_elements(std::string_view header) {
+  strings elements(1);
+  bool is_quoted = false;
+  bool is_escaped = false;
+  for (const char each : header) {
+    if (std::exchange(is_escaped, false)) {
+      elements.back() += each;
+    } else if (is_quoted && each == '\\') {
+      is_escaped = true;
+    } else if (each == '"') {
+      is_quoted = !is_quoted;
+    } else if (each == ',' && !is_quoted) {
+      elements.emplace_back();
+    } else {
+      elements.back() += each;
+    }
+  }
+  return elements;
+}
+
 strings own_variants() {
 #if defined(__aarch64__)
   return {"v8", "v8.0", ""};
@@ -77,14 +98,16 @@ result<manifest> read_manifest(std::string_view text, const platform& machine) {
   });
 }
 
-challenge read_challenge(std::string_view header) {
-  challenge found{.scheme = lowercase(take_until(header, ' '))};
-  while (header.contains('=')) {
-    const auto name = lowercase(trim(take_until(header, '=')));
-    const bool quoted = header.starts_with('"');
-    if (quoted) header.remove_prefix(1);
-    found.parameters[name] = take_until(header, quoted ? '"' : ',');
-    if (quoted) take_until(header, ',');
+std::vector<challenge> read_challenges(std::string_view header) {
+  std::vector<challenge> found;
+  // An element is SCHEME, SCHEME NAME=VALUE, or a further NAME=VALUE of the scheme before it.
+  for (const auto& element : list_elements(header)) {
+    const bool has_value = element.contains('=');
+    std::string_view value = element;
+    const auto words = split(lowercase(take_until(value, '=')), " \t");
+    if (words.empty()) continue;
+    if (!has_value || words.size() > 1) found.push_back({.scheme = words.front()});
+    if (has_value && !found.empty()) found.back().parameters[words.back()] = trim(value);
   }
   return found;
 }

@@ -25,13 +25,13 @@ struct manifest {
 
 result<manifest> read_manifest(std::string_view text, const platform& machine);
 
-/// A WWW-Authenticate header.
+/// One of the ways to log in that a WWW-Authenticate header offers.
 struct challenge {
   std::string scheme;  // in lower case, like the parameters' names
   string_map parameters;
 };
 
-challenge read_challenge(std::string_view header);
+std::vector<challenge> read_challenges(std::string_view header);
 /// The codes and messages in the body of an error response, or else the start of the body.
 std::string registry_error_message(std::string_view body);
 

@@ -2,6 +2,9 @@
 
 #include <sys/stat.h>
 
+#include <cstdio>
+
+#include "runner/image/blob_reader.hpp"
 #include "runner/image/config.hpp"
 #include "runner/image/digest.hpp"
 #include "runner/image/layers.hpp"
@@ -23,12 +26,16 @@ result<manifest> find_manifest(registry& source, std::string digest) {
   return fail("the image's indexes lead to no manifest");
 }
 
-result<> add_layer(registry& source, const std::string& digest, layer_stack& layers) {
-  auto response = io::run(source.blob(digest));
-  if (!response) return std::unexpected(response.error());
+void print_wait(std::string_view why) {
+  (void)std::puts(one_line(why).c_str());
+  (void)std::fflush(stdout);
+}
+
+result<> add_layer(registry& source, const std::string& digest, retry_schedule& retries, layer_stack& layers) {
+  blob_reader blob(source, digest, retries, print_wait);
   hasher sum;
   const layer_source next = [&] {
-    auto chunk = io::run(response->read());
+    auto chunk = io::run(blob.read());
     if (chunk) sum.add(*chunk);
     return chunk;
   };
@@ -74,9 +81,10 @@ result<> pull(const pull_request& request) {
   umask(022);
   const auto root = request.directory + root_name;
   layer_stack layers(root);
+  retry_schedule retries(std::chrono::seconds(request.timeout_seconds));
   auto done = io::make_directories(root, 0755);
   for (const auto& digest : found_manifest->layers) {
-    if (done) done = add_layer(source, digest, layers);
+    if (done) done = add_layer(source, digest, retries, layers);
   }
   if (done) done = fit_for_apptainer(root);
   if (done) done = io::write_file(request.directory + owners_name, layers.owners());

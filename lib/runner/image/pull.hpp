@@ -16,10 +16,15 @@ struct pull_request {
   std::string name;  // with a digest
   std::string login;
   std::string directory;
+  int timeout_seconds = 0;  // for a registry that fails in the middle of the image
 };
-BOOST_DESCRIBE_STRUCT(pull_request, (), (name, login, directory))
+BOOST_DESCRIBE_STRUCT(pull_request, (), (name, login, directory, timeout_seconds))
+
+/// The exit code of that command for `fault::timed_out`.
+inline constexpr int pull_timed_out_code = 3;
 
 /// Fetches an image into a directory, unpacking each layer as it arrives. It blocks, so it has a process of its own.
+/// It prints a line with the cause whenever it waits to try again, and an empty one when it goes on.
 result<> pull(const pull_request& request);
 
 }  // namespace interlink::image

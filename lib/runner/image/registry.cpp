@@ -3,6 +3,7 @@
 #include "common/io/system.hpp"
 #include "runner/image/digest.hpp"
 #include "runner/image/manifest.hpp"
+#include "runner/image/retry_schedule.hpp"
 
 namespace interlink::image {
 namespace {
@@ -23,22 +24,36 @@ http_client::url address_of(const std::string& registry) {
   return http_client::is_loopback(secure.host) ? http_client::parse_url("http://" + host).value_or(secure) : secure;
 }
 
-task<result<http_client::response>> send(http_client::url where, bool head, std::string authorization,
-                                         duration timeout) {
+task<result<http_client::response>> send(http_client::url where, const registry::call& wanted,
+                                         std::string authorization) {
+  const auto timeout = wanted.path.starts_with("blobs/") ? blob_timeout : document_timeout;
   http_client::request request{
-      .where = std::move(where), .method = head ? "HEAD" : "GET", .deadline = steady_now() + timeout};
+      .where = std::move(where), .method = wanted.head ? "HEAD" : "GET", .deadline = steady_now() + timeout};
   request.proxy = http_client::proxy_for(request.where, io::variable);
   request.headers = {{"User-Agent", "interlink-htcondor"}, {"Accept", cat(manifest_types, ", */*")}};
   if (!authorization.empty()) request.headers.emplace_back("Authorization", std::move(authorization));
+  if (wanted.offset > 0) request.headers.emplace_back("Range", cat("bytes=", wanted.offset, "-"));
   return http_client::response::fetch(std::move(request));
 }
 
-duration timeout_for(std::string_view path) { return path.starts_with("blobs/") ? blob_timeout : document_timeout; }
-
-task<error> error_in(http_client::response response, std::string server) {
+task<fetch_error> error_in(http_client::response response, std::string server) {
   const auto body = co_await response.read_up_to(16 << 10);
   const auto message = registry_error_message(body.value_or(""));
-  co_return error{cat(server, " answered ", response.status(), message.empty() ? "" : ": ", message), fault::rejected};
+  const auto status = response.status();
+  const std::chrono::seconds retry_after(to_number<std::uint16_t>(response.header("Retry-After")).value_or(0));
+  fetch_error failure{.is_transient = status == 408 || status == 429 || status / 100 == 5,
+                      .status = status,
+                      .retry_after = retry_after};
+  failure.cause = {cat(server, " answered ", status, message.empty() ? "" : ": ", message), fault::rejected};
+  co_return failure;
+}
+
+/// The parameters of the first Bearer challenge that names a token service.
+std::optional<string_map> bearer_parameters(std::string_view challenges) {
+  for (auto& each : read_challenges(challenges)) {
+    if (each.scheme == "bearer" && each.parameters.contains("realm")) return std::move(each.parameters);
+  }
+  return std::nullopt;
 }
 
 std::string token_in(std::string_view body) {
@@ -54,82 +69,117 @@ std::string token_in(std::string_view body) {
 registry::registry(k8s::image_name name, std::string login)
     : name_(std::move(name)), login_(std::move(login)), base_(address_of(name_.registry)) {}
 
-task<result<http_client::response>> registry::send_to_registry(std::string path, bool head) {
-  base_.target = cat("/v2/", name_.repository, "/", path);
-  auto response = co_await send(base_, head, authorization_, timeout_for(path));
-  const bool hung_up = !response && response.error().kind != fault::unavailable;
-  const bool wants_tls = !base_.secure && (hung_up || (response && response->status() == 400));
-  if (!wants_tls) co_return response;
-  base_.secure = true;
-  co_return co_await send(base_, head, authorization_, timeout_for(path));
+bool registry::is_the_registry(const http_client::url& where) const {
+  return where.secure == base_.secure && authority(where) == authority(base_);
 }
 
-task<result<>> registry::log_in(std::string challenge_header) {
-  auto challenge = read_challenge(challenge_header);
-  const auto basic = login_.empty() ? "" : "Basic " + login_;
-  if (challenge.scheme != "bearer") {
-    authorization_ = basic;
-    co_return result<>();
+task<result<http_client::response>> registry::send_to_registry(call wanted) {
+  base_.target = cat("/v2/", name_.repository, "/", wanted.path);
+  auto response = co_await send(base_, wanted, authorization_);
+  const bool hung_up = !response && response.error().kind != fault::unavailable;
+  const bool may_want_tls = !base_.secure && !knows_scheme_;
+  if (may_want_tls && (hung_up || (response && response->status() == 400))) {
+    base_.secure = true;
+    response = co_await send(base_, wanted, authorization_);
+    base_.secure = response.has_value();
   }
-  auto service = http_client::parse_url(challenge.parameters["realm"]);
-  if (!service) co_return fail(name_.registry + " names a token service that is no HTTP URL");
-  if (!service->secure && !http_client::is_loopback(base_.host))
-    co_return fail(name_.registry + " names a token service without TLS");
-  service->target +=
-      cat(service->target.contains('?') ? "&" : "?", "service=", http_client::escape(challenge.parameters["service"]),
-          "&scope=", http_client::escape(cat("repository:", name_.repository, ":pull")));
+  if (response) knows_scheme_ = true;
+  co_return response;
+}
 
-  auto response = co_await send(*service, false, basic, document_timeout);
-  if (!response) co_return std::unexpected(response.error());
+task<fetched<std::string>> registry::answer(std::string challenges, std::string login, bool was_redirected) {
+  const auto basic = login.empty() ? "" : "Basic " + login;
+  auto bearer = bearer_parameters(challenges);
+  if (!bearer) co_return basic;
+  auto& parameters = *bearer;
+  auto service = http_client::parse_url(parameters["realm"]);
+  if (!service) co_return lasting_failure(name_.registry + " names a token service that is no HTTP URL");
+  if (!service->secure && !http_client::is_loopback(base_.host))
+    co_return lasting_failure(name_.registry + " names a token service without TLS");
+  // Behind a redirect the repository may have another name.
+  auto& scope = parameters["scope"];
+  if (!was_redirected || scope.empty()) scope = cat("repository:", name_.repository, ":pull");
+  service->target += cat(service->target.contains('?') ? "&" : "?",
+                         "service=", http_client::escape(parameters["service"]), "&scope=", http_client::escape(scope));
+
+  const call plain_get;
+  auto response = co_await send(*service, plain_get, basic);
+  if (!response) co_return connection_failure(response.error());
   if (response->status() != 200)
     co_return std::unexpected(co_await error_in(std::move(*response), "the token service " + service->host));
   const auto body = co_await response->read_up_to(max_document);
-  const auto token = token_in(body.value_or(""));
-  if (token.empty() || has_control_characters(token)) co_return fail("the token service gave no token");
-  authorization_ = "Bearer " + token;
-  co_return result<>();
+  if (!body) co_return connection_failure(body.error());
+  const auto token = token_in(*body);
+  if (token.empty() || has_control_characters(token)) co_return lasting_failure("the token service gave no token");
+  co_return "Bearer " + token;
 }
 
-task<result<http_client::response>> registry::get(std::string path, bool head) {
-  auto response = co_await send_to_registry(path, head);
-  if (response && response->status() == 401) {
-    const auto logged_in = co_await log_in(response->header("WWW-Authenticate"));
-    if (!logged_in) co_return std::unexpected(logged_in.error());
-    if (!authorization_.empty()) response = co_await send_to_registry(path, head);
-  }
+task<fetched<http_client::response>> registry::get(call wanted) {
+  auto response = co_await send_to_registry(wanted);
   auto where = base_;
-  for (int redirects = 0; response && response->status() / 100 == 3 && redirects < max_redirects; ++redirects) {
-    const auto next = http_client::follow(where, response->header("Location"));
-    if (!next) co_return fail(name_.registry + " redirects to something that is no HTTP URL");
-    if (base_.secure && !next->secure && !path.starts_with("blobs/"))
-      co_return fail(name_.registry + " redirects to a URL without TLS");
-    where = *next;
-    const bool is_the_registry = where.secure == base_.secure && authority(where) == authority(base_);
-    response = co_await send(where, head, is_the_registry ? authorization_ : "", timeout_for(path));
+  int redirects = 0;
+  bool has_answered = false;  // a challenge at `where`
+  while (response) {
+    std::string authorization;
+    if (response->status() == 401 && !has_answered) {
+      has_answered = true;
+      const auto login = is_the_registry(where) ? login_ : "";
+      const auto answered = co_await answer(response->list_header("WWW-Authenticate"), login, redirects > 0);
+      if (!answered) co_return std::unexpected(answered.error());
+      if (answered->empty()) break;
+      authorization = *answered;
+      if (is_the_registry(where)) authorization_ = authorization;
+    } else if (response->status() / 100 == 3 && redirects < max_redirects) {
+      const auto next = http_client::follow(where, response->header("Location"));
+      if (!next) co_return lasting_failure(name_.registry + " redirects to something that is no HTTP URL");
+      if (base_.secure && !next->secure && !wanted.path.starts_with("blobs/"))
+        co_return lasting_failure(name_.registry + " redirects to a URL without TLS");
+      where = *next;
+      ++redirects;
+      has_answered = false;
+      if (is_the_registry(where)) authorization = authorization_;
+    } else {
+      break;
+    }
+    response = co_await send(where, wanted, authorization);
   }
-  if (!response || response->status() == 200) co_return response;
+  if (!response) co_return connection_failure(response.error());
+  const bool has_content = response->status() == 200 || (response->status() == 206 && wanted.offset > 0);
+  if (has_content) co_return std::move(*response);
   co_return std::unexpected(co_await error_in(std::move(*response), name_.registry));
+}
+
+task<result<std::string>> registry::document(std::string path) {
+  const call wanted{.path = std::move(path)};
+  for (retry_schedule retries;;) {
+    auto response = co_await get(wanted);
+    if (response) {
+      auto body = co_await response->read_up_to(max_document);
+      if (body) co_return body;
+      response = connection_failure(body.error());
+    }
+    const auto& failure = response.error();
+    const auto delay = retries.next_delay(steady_now(), failure.retry_after);
+    if (!failure.is_transient || !delay) co_return std::unexpected(failure.cause);
+    co_await io::sleep_for(*delay);
+  }
 }
 
 task<result<std::string>> registry::resolve() {
   if (!name_.digest.empty()) co_return name_.digest;
   // A HEAD does not count against Docker Hub's limit of pulls. Only a GET gives an error's message.
-  const auto path = "manifests/" + name_.tag;
-  const auto head_response = co_await get(path, true);
-  if (!head_response && head_response.error().kind != fault::rejected) co_return std::unexpected(head_response.error());
-  if (head_response && k8s::is_digest(head_response->header("Docker-Content-Digest")))
-    co_return head_response->header("Docker-Content-Digest");
+  const call head{.path = "manifests/" + name_.tag, .head = true};
+  const auto response = co_await get(head);
+  if (!response && response.error().cause.kind != fault::rejected) co_return std::unexpected(response.error().cause);
+  if (response && k8s::is_digest(response->header("Docker-Content-Digest")))
+    co_return response->header("Docker-Content-Digest");
 
-  auto response = co_await get(path, false);
-  if (!response) co_return std::unexpected(response.error());
-  const auto body = co_await response->read_up_to(max_document);
+  const auto body = co_await document(head.path);
   co_return body.transform([](const std::string& text) { return "sha256:" + sha256(text); });
 }
 
 task<result<std::string>> registry::checked_document(std::string path, std::string digest) {
-  auto response = co_await get(path + digest, false);
-  if (!response) co_return std::unexpected(response.error());
-  auto body = co_await response->read_up_to(max_document);
+  auto body = co_await document(path + digest);
   if (body && "sha256:" + sha256(*body) != digest) co_return fail(cat("what came for ", digest, " has another digest"));
   co_return body;
 }
@@ -142,8 +192,8 @@ task<result<std::string>> registry::small_blob(std::string digest) {
   return checked_document("blobs/", std::move(digest));
 }
 
-task<result<http_client::response>> registry::blob(std::string_view digest) {
-  return get(cat("blobs/", digest), false);
+task<fetched<http_client::response>> registry::blob(std::string_view digest, std::uint64_t offset) {
+  return get({.path = cat("blobs/", digest), .offset = offset});
 }
 
 }  // namespace interlink::image

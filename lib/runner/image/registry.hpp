@@ -5,6 +5,25 @@
 
 namespace interlink::image {
 
+/// Why one try of a request has failed.
+struct fetch_error {
+  error cause;
+  bool is_transient = false;  // the same request may succeed later
+  unsigned status = 0;        // 0 if it is not a server's response
+  duration retry_after{};
+};
+
+template <class T>
+using fetched = std::expected<T, fetch_error>;
+
+inline std::unexpected<fetch_error> lasting_failure(std::string message) {
+  return std::unexpected(fetch_error{.cause = {std::move(message)}});
+}
+
+inline std::unexpected<fetch_error> connection_failure(error cause) {
+  return std::unexpected(fetch_error{.cause = std::move(cause), .is_transient = true});
+}
+
 /// One repository of a registry that speaks the OCI distribution protocol. A failure carries the registry's own
 /// message.
 ///
@@ -19,19 +38,31 @@ class registry {
   /// These two check what arrives against the digest.
   task<result<std::string>> manifest(std::string digest);
   task<result<std::string>> small_blob(std::string digest);
-  /// The caller must check the body against the digest.
-  task<result<http_client::response>> blob(std::string_view digest);
+  /// One try, for `blob_reader`. It asks for the bytes from `offset` on.
+  task<fetched<http_client::response>> blob(std::string_view digest, std::uint64_t offset);
+
+  /// A request for a path below the repository.
+  struct call {
+    std::string path;
+    bool head = false;
+    std::uint64_t offset = 0;
+  };
 
  private:
-  /// A 200 for a path below the repository, after logging in and following redirects.
-  task<result<http_client::response>> get(std::string path, bool head);
-  task<result<http_client::response>> send_to_registry(std::string path, bool head);
-  task<result<>> log_in(std::string challenge_header);
+  /// The body of a GET, with a few quick retries.
+  task<result<std::string>> document(std::string path);
   task<result<std::string>> checked_document(std::string path, std::string digest);
+  /// A 200, or a 206 for an offset, after logging in and following redirects.
+  task<fetched<http_client::response>> get(call wanted);
+  task<result<http_client::response>> send_to_registry(call wanted);
+  /// The Authorization header that answers a 401; empty if there is none to give.
+  task<fetched<std::string>> answer(std::string challenges, std::string login, bool was_redirected);
+  [[nodiscard]] bool is_the_registry(const http_client::url& where) const;
 
   k8s::image_name name_;
   std::string login_;
   http_client::url base_;
+  bool knows_scheme_ = false;  // the registry has answered at `base_`
   std::string authorization_;  // the header's value, once the registry has asked for a login
 };
 

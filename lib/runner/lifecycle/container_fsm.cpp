@@ -12,7 +12,6 @@ constexpr int start_error_code = 128;
 constexpr int killed_code = 128 + SIGKILL;
 constexpr std::size_t max_error_length = 800;
 constexpr std::string_view stopped_during_pull = "stopped while its image was being fetched";
-constexpr std::chrono::seconds default_pull_timeout = 900s;
 /// How long a failed pull shows as ErrImagePull, before it shows as ImagePullBackOff.
 constexpr duration pull_error_period = 6s;
 // The kubelet's limits for termination messages: of all of a pod's containers, and for FallbackToLogsOnError.
@@ -64,7 +63,7 @@ void container_fsm::pulled(const result<>& pull, instant now) {
   if (!may_pass) return fail_to_pull(pull.error().message, kind == fault::timed_out ? blame::pod : blame::container);
 
   pull_error_ = one_line(pull.error().message, max_error_length);
-  const auto timeout = plan_->pull_timeout > 0 ? std::chrono::seconds(plan_->pull_timeout) : default_pull_timeout;
+  const auto timeout = plan::pull_timeout_of(*plan_);
   if (!pull_deadline_) pull_deadline_ = now + timeout;
   if (now >= *pull_deadline_) {
     const auto message = cat("gave up after ", timeout.count(), " s (Job.ImagePullTimeoutSeconds): ", pull_error_);

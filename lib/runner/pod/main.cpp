@@ -49,7 +49,9 @@ int print_error(const error& cause) {
 
 int pull_from_stdin() {
   const auto pulled = io::read_file("/dev/stdin").and_then(stored::decode<image::pull_request>).and_then(image::pull);
-  return pulled ? 0 : print_error(pulled.error());
+  if (pulled) return 0;
+  const int code = print_error(pulled.error());
+  return pulled.error().kind == fault::timed_out ? image::pull_timed_out_code : code;
 }
 
 /// as-user USER GROUP PROGRAM...

@@ -144,7 +144,11 @@ TEST_CASE("an image's variables are recovered from Apptainer's script, whatever 
 }
 
 TEST_CASE("what a registry says is read") {
-  const auto challenge = image::read_challenge(R"(Bearer realm="https://a/t?x=1,2", Service=reg,scope="pull,push")");
+  const auto challenges = image::read_challenges(
+      R"(Negotiate, NTLM YQ==,, Basic realm="a \", Bearer b", Bearer realm="https://a/t?x=1,2", Service = reg,scope="pull,push")");
+  REQUIRE(challenges.size() == 4);
+  CHECK(challenges[2].parameters.at("realm") == "a \", Bearer b");
+  const auto& challenge = challenges[3];
   CHECK(challenge.scheme == "bearer");
   CHECK(challenge.parameters == string_map{{"realm", "https://a/t?x=1,2"}, {"service", "reg"}, {"scope", "pull,push"}});
   CHECK(image::registry_error_message("<h1>Bad\ngateway</h1>") == "<h1>Bad gateway</h1>");

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 
 #include "common/io/task_group.hpp"
+#include "runner/image/blob_reader.hpp"
 #include "runner/image/digest.hpp"
 #include "support/loopback.hpp"
 #include "support/property.hpp"
@@ -66,6 +67,27 @@ std::string digest_of(std::string_view body) { return "sha256:" + image::sha256(
 
 std::string bearer_challenge(const test_registry& tokens) {
   return cat("WWW-Authenticate: Bearer realm=\"http://", tokens.authority(), "/token\",service=\"reg\"\r\n");
+}
+
+/// Gives the replies in turn, and the last one from then on.
+test_registry::handler reply_in_turn(strings replies) {
+  return [replies = std::move(replies), next = std::size_t{0}](const std::string& /*head*/) mutable {
+    return replies[std::min(next++, replies.size() - 1)];
+  };
+}
+
+std::string cut_short(std::string reply, std::size_t missing) { return reply.erase(reply.size() - missing); }
+
+result<std::string> whole_blob(const test_registry& server, duration timeout) {
+  auto client = server.client();
+  image::retry_schedule retries(timeout);
+  image::blob_reader blob(client, digest_of(""), retries, [](std::string_view /*why*/) {});
+  for (std::string all;;) {
+    auto chunk = io::run(blob.read());
+    if (!chunk) return chunk;
+    if (chunk->empty()) return all;
+    all += *chunk;
+  }
 }
 
 }  // namespace
@@ -145,4 +167,76 @@ TEST_CASE("a registry's error keeps its code and message") {
   const auto failure = io::run(client.resolve()).error();
   CHECK(failure.kind == fault::rejected);
   CHECK(failure.message == server.authority() + " answered 404: MANIFEST_UNKNOWN no tag");
+}
+
+TEST_CASE("a Bearer challenge is found among others, in one header or many") {
+  const test_registry tokens(always_reply(200, "", R"({"token":"t"})"));
+  const auto bearer = bearer_challenge(tokens);
+  for (const auto& headers : {"WWW-Authenticate: Negotiate\r\n" + bearer + "WWW-Authenticate: Basic realm=x\r\n",
+                              replace_all(bearer, "Bearer", "Basic realm=\"x\", Bearer")}) {
+    const test_registry server([&](const std::string& head) {
+      return head.contains("Bearer t\r\n") ? registry_reply(200, "", "body") : registry_reply(401, headers);
+    });
+    auto client = server.client();
+    CHECK(io::run(client.manifest(digest_of("body"))).value_or("") == "body");
+  }
+}
+
+TEST_CASE("a 401 behind a redirect is answered, and the login stays with the registry") {
+  const test_registry tokens(always_reply(200, "", R"({"token":"t"})"));
+  const test_registry mirror([&](const std::string& head) {
+    if (head.contains("Bearer t\r\n")) return registry_reply(200, "", "blob");
+    return registry_reply(401, replace_all(bearer_challenge(tokens), "\r\n", ",scope=\"renamed\"\r\n"));
+  });
+  const test_registry server([&](const std::string& head) {
+    if (head.starts_with("GET /v2/")) return registry_reply(307, "Location: /moved\r\n");
+    if (!head.contains("Basic bG9naW4=")) return registry_reply(401, "WWW-Authenticate: Basic\r\n");
+    return registry_reply(307, cat("Location: http://", mirror.authority(), "/blob\r\n"));
+  });
+  auto client = server.client("bG9naW4=");
+  CHECK(io::run(client.small_blob(digest_of("blob"))).value_or("") == "blob");
+  REQUIRE(tokens.requests().size() == 1);
+  CHECK(tokens.requests()[0].contains("scope=renamed "));
+  CHECK_FALSE((tokens.requests()[0] + join(mirror.requests(), "")).contains("bG9naW4="));
+}
+
+TEST_CASE("only a transient failure of a registry is retried") {
+  for (const int status : {408, 429, 500, 503, 403, 404}) {
+    const test_registry server(reply_in_turn({registry_reply(status), registry_reply(200, "", "body")}));
+    auto client = server.client();
+    const bool is_transient = status != 403 && status != 404;
+    CHECK(io::run(client.manifest(digest_of("body"))).has_value() == is_transient);
+  }
+}
+
+TEST_CASE("a cut blob is resumed, whether or not the server knows ranges") {
+  const auto whole = registry_reply(200, "", "0123456789");
+  const auto rest = registry_reply(206, "Content-Range: bytes 4-9/10\r\n", "456789");
+  const test_registry server(reply_in_turn({cut_short(whole, 6), "", registry_reply(502), cut_short(rest, 3), whole}));
+  CHECK(whole_blob(server, 1min).value_or("") == "0123456789");
+  CHECK(server.requests().at(3).contains("Range: bytes=4-\r\n"));
+  CHECK(server.requests().at(4).contains("Range: bytes=7-\r\n"));
+
+  const test_registry skipping(reply_in_turn({cut_short(whole, 8), rest}));
+  CHECK(whole_blob(skipping, 1min).error().message.starts_with("another range"));
+  const test_registry at_the_end(reply_in_turn({cut_short(whole, 1), registry_reply(416)}));
+  CHECK(whole_blob(at_the_end, 1min).value_or("") == "012345678");
+  const test_registry stuck(reply_in_turn({cut_short(whole, 6)}));
+  CHECK(whole_blob(stuck, 50ms).error().kind == fault::timed_out);
+}
+
+TEST_CASE("a pull retries for its whole timeout only once it has something to lose") {
+  const auto time_spent = [](image::retry_schedule& retries, duration retry_after) {
+    duration spent{};
+    while (const auto delay = retries.next_delay(instant() + spent, retry_after)) spent += *delay;
+    return spent;
+  };
+  image::retry_schedule retries(15min);
+  CHECK(time_spent(retries, 0s) == 700ms);
+  retries = image::retry_schedule(15min);
+  CHECK(time_spent(retries, 4s) == 8s);
+  for (const duration retry_after : {0h, 1h}) {
+    retries.progressed();
+    CHECK(time_spent(retries, retry_after) == 15min);
+  }
 }
