@@ -99,13 +99,18 @@ def test_a_volume_that_cannot_be_refreshed_is_reported_and_holds_up_no_other(dir
     assert pod.output() == "debug\n"
 
 
-def test_a_pull_secret_that_comes_late_is_used(direct, registry):
+def test_a_pull_secret_that_comes_late_is_tried_after_the_others(direct, registry):
     node, images = direct(linked=True), registry(login="team:rosebud")
-    pod = node.create(shell("echo pulled") | {"image": images.push()}, imagePullSecrets=[{"name": "login"}])
+
+    def store_login(name, scope, password):
+        logins = json.dumps({"auths": {scope: {"username": "team", "password": password}}})
+        node.put("secrets", name, type="kubernetes.io/dockerconfigjson", stringData={".dockerconfigjson": logins})
+
+    store_login("old", images.host, "expired")
+    secrets = [{"name": "old"}, {"name": "login"}]
+    pod = node.create(shell("echo pulled") | {"image": images.push()}, imagePullSecrets=secrets)
     pod.when(lambda status: "Pull" in state_of(status).get("waiting", {}).get("reason", ""))
-    images.write_login(node.directory / "login.json")
-    login = {".dockerconfigjson": (node.directory / "login.json").read_text()}
-    node.put("secrets", "login", type="kubernetes.io/dockerconfigjson", stringData=login)
+    store_login("login", images.host.replace("host", "*"), "rosebud")
     assert pod.output() == "pulled\n"
 
 

@@ -6,6 +6,8 @@ namespace interlink::k8s {
 namespace {
 
 constexpr std::string_view docker_hub = "docker.io";
+/// Each goes into the plan, and may cost a try of the pull.
+constexpr std::size_t max_logins_of_an_image = 16;
 
 std::string canonical_registry(std::string_view registry) {
   const auto name = lowercase(registry);
@@ -20,6 +22,33 @@ bool is_repository(std::string_view text) {
   const auto parts = split(text, "/");
   return !parts.empty() && join(parts, "/") == lowercase(text) && lowercase(text) == text &&
          std::ranges::all_of(parts, is_part);
+}
+
+bool matches_label(std::string_view pattern, std::string_view label) {
+  if (!pattern.contains('*')) return pattern == label;
+  const auto start = take_until(pattern, '*');
+  if (!label.starts_with(start)) return false;
+  label.remove_prefix(start.size());
+  while (pattern.contains('*')) {
+    const auto middle = take_until(pattern, '*');
+    const auto at = label.find(middle);
+    if (at == std::string_view::npos) return false;
+    label.remove_prefix(at + middle.size());
+  }
+  return label.ends_with(pattern);
+}
+
+/// Both are HOST[:PORT].
+bool matches_registry(std::string_view pattern, std::string_view registry) {
+  const auto pattern_labels = split(take_until(pattern, ':'), ".");
+  const auto labels = split(take_until(registry, ':'), ".");
+  const bool has_same_port = pattern == registry;
+  return has_same_port && std::ranges::equal(pattern_labels, labels, matches_label);
+}
+
+bool scope_covers(std::string_view scope, const image_name& name) {
+  const auto registry = take_until(scope, '/');
+  return matches_registry(registry, name.registry) && (name.repository + "/").starts_with(scope);
 }
 
 }  // namespace
@@ -59,15 +88,28 @@ std::string login_scope(std::string_view key) {
   auto scope = canonical_registry(take_until(key, '/'));
   // A URL's path, as in https://index.docker.io/v1/, is the API's and names no repository.
   if (is_url) return scope;
-  for (const auto& part : split(key, "/")) scope += "/" + part;
-  return scope;
+  const auto parts = split(key, "/");
+  return parts.empty() ? scope : cat(scope, "/", join(parts, "/"), "/");
 }
 
-std::string login_for(const image_name& name, const registry_logins& logins) {
-  for (auto scope = cat(name.registry, "/", name.repository);; scope.erase(scope.rfind('/'))) {
-    if (const auto found = logins.find(scope); found != logins.end()) return found->second;
-    if (!scope.contains('/')) return {};
+std::string kubelet_login_scope(std::string_view key) {
+  if (key.starts_with("https://") || key.starts_with("http://")) key.remove_prefix(key.find("://") + 3);
+  const auto registry = canonical_registry(take_until(key, '/'));
+  const bool names_the_api = key == "v1" || key == "v2" || key.starts_with("v1/") || key.starts_with("v2/");
+  if (names_the_api) take_until(key, '/');
+  return key.empty() ? registry : cat(registry, "/", key);
+}
+
+strings logins_for(const image_name& name, const registry_logins& logins) {
+  strings found;
+  for (const auto& [scope, of_scope] : logins) {
+    if (!scope_covers(scope, name)) continue;
+    for (const auto& login : of_scope) {
+      if (found.size() == max_logins_of_an_image) return found;
+      if (!std::ranges::contains(found, login)) found.push_back(login);
+    }
   }
+  return found;
 }
 
 }  // namespace interlink::k8s

@@ -28,12 +28,16 @@ struct image_name {
 /// Whether the text is `sha256:` and 64 hexadecimal digits in lower case.
 bool is_digest(std::string_view text);
 
-/// USER:PASSWORD in base64, by REGISTRY or REGISTRY/PATH.
-using registry_logins = string_map;
+/// Each USER:PASSWORD in base64, by scope: HOST[:PORT][/PATH]. A `*` stands for any text within one label of the host,
+/// and the path is a prefix of the repository. The order is the kubelet's, in which a narrower scope comes first.
+using registry_logins = std::map<std::string, strings, std::greater<>>;
 
-/// A key of Docker's config.json, which may be a URL, as a key of `registry_logins`.
+/// A key of Docker's config.json as a scope, the way Docker reads it: a URL stands for its whole registry, and a path
+/// ends at a `/` of the repository.
 std::string login_scope(std::string_view key);
-/// The login with the narrowest scope that covers the image; empty if there is none.
-std::string login_for(const image_name& name, const registry_logins& logins);
+/// The way a kubelet reads it: a URL's path counts too, and may end anywhere.
+std::string kubelet_login_scope(std::string_view key);
+/// Those whose scope covers the image, in the order to try them, and each once.
+strings logins_for(const image_name& name, const registry_logins& logins);
 
 }  // namespace interlink::k8s

@@ -21,7 +21,7 @@ enum class request_type : std::uint8_t {
 BOOST_DESCRIBE_ENUM(request_type, journal, exec, attach, forward, usage, volume, grace, logins)
 
 /// By a container's name, the login for its image's registry, in the form of `plan::container::login`. An empty one
-/// means none. A container that is not named keeps the one that it has.
+/// means none. A container that is not named has the plan's. `plan::put_logins` adds the further ones.
 using container_logins = string_map;
 
 /// What the daemon opens a stream with. `what` decides which of the other fields count.

@@ -10,6 +10,25 @@ std::string encode(const pod_plan& plan) { return stored::encode(plan); }
 
 result<pod_plan> decode(std::string_view text) { return stored::decode_versioned<pod_plan>(text, format_version); }
 
+image_source image_of(const container& spec) {
+  auto logins = spec.more_logins;
+  if (!spec.login.empty()) logins.insert(logins.begin(), spec.login);
+  return {spec.name, spec.image, spec.pull, std::move(logins), spec.image_roots};
+}
+
+void put_logins(string_map& message, const image_source& source) {
+  const std::span<const std::string> logins(source.logins);
+  message[source.owner] = logins.empty() ? "" : logins.front();
+  if (logins.size() > 1) message[source.owner + "+"] = join(logins.subspan(1), " ");
+}
+
+std::optional<strings> find_logins(const string_map& message, const std::string& owner) {
+  const auto first = message.find(owner);
+  if (first == message.end()) return std::nullopt;
+  const auto others = message.find(owner + "+");
+  return split(others == message.end() ? first->second : cat(first->second, " ", others->second), " ");
+}
+
 std::chrono::seconds pull_timeout_of(const pod_plan& plan) {
   constexpr int default_seconds = 900;
   return std::chrono::seconds(plan.pull_timeout > 0 ? plan.pull_timeout : default_seconds);

@@ -46,6 +46,15 @@ struct file {
 };
 BOOST_DESCRIBE_STRUCT(file, (), (path, content, mode))
 
+/// An image to bring to the execute machine.
+struct image_source {
+  std::string owner;  // the name of the container that needs it
+  std::string image;  // a path or URL
+  k8s::pull_policy pull = k8s::pull_policy::if_not_present;
+  strings logins;  // to try in turn, each USER:PASSWORD in base64
+  strings roots;   // if any, a local image with its links resolved must lie below one
+};
+
 enum class volume_kind : std::uint8_t {
   empty_dir,  // a writable directory of the job's
   projected,  // a read-only one with `files`: a configMap, secret, downwardAPI or projected volume
@@ -94,6 +103,7 @@ struct container {
   std::string gpu_flag;
   k8s::pull_policy pull = k8s::pull_policy::if_not_present;
   std::string login;    // for the image's registry, as USER:PASSWORD in base64
+  strings more_logins;  // to try after `login`, which is all that an older runner reads
   strings image_roots;  // if any, a local image with its links resolved must lie below one
   std::optional<k8s::security_context> security;
   bool process_one = false;  // the command is process 1, in place of the shim
@@ -105,7 +115,7 @@ struct container {
 BOOST_DESCRIBE_STRUCT(container, (),
                       (name, role, image, script, command, args, env, working_dir, mounts, probes, post_start, pre_stop,
                        stop_signal, termination_path, logs_as_message, memory_limit, gpu_flag, pull, login, image_roots,
-                       security, process_one, console, restart))
+                       security, process_one, console, restart, more_logins))
 
 /// A file of an emptyDir that comes from a URL, or goes to one.
 struct transfer {
@@ -208,6 +218,14 @@ BOOST_DESCRIBE_STRUCT(pod_plan, (),
 
 std::string encode(const pod_plan& plan);
 result<pod_plan> decode(std::string_view text);
+
+image_source image_of(const container& spec);
+
+/// The link's `container_logins` has an owner's first login under its name, where every runner looks, and the others
+/// under the name and a `+`, joined by spaces.
+void put_logins(string_map& message, const image_source& source);
+/// Nothing if the message does not name the owner.
+std::optional<strings> find_logins(const string_map& message, const std::string& owner);
 
 /// Job.ImagePullTimeoutSeconds, or its default for a plan that has none.
 std::chrono::seconds pull_timeout_of(const pod_plan& plan);

@@ -20,7 +20,9 @@ std::string read_login(const entry& source) {
 }  // namespace
 
 result<k8s::registry_logins> parse_docker_config(std::string_view text, std::string_view name, strings& warnings,
-                                                 bool is_dockercfg) {
+                                                 docker_config_kind kind) {
+  const bool is_dockercfg = kind == docker_config_kind::dockercfg_secret;
+  const auto scope_of = kind == docker_config_kind::site_file ? k8s::login_scope : k8s::kubelet_login_scope;
   return try_parse([&] {
     document file(text, name);
     const auto root = file.root();
@@ -28,7 +30,7 @@ result<k8s::registry_logins> parse_docker_config(std::string_view text, std::str
     for (const auto& [key, source] : (is_dockercfg ? root : root["auths"]).members()) {
       const auto login = read_login(source);
       const bool is_usable = !login.empty() && source["identitytoken"].line().empty();
-      if (is_usable) logins[k8s::login_scope(key)] = login;
+      if (is_usable) logins[scope_of(key)].push_back(login);
       if (!is_usable) warnings.push_back(cat(name, ": ", quote(key), " has no user and password, and is left out"));
     }
     const bool has_helpers = root["credsStore"] || root["credHelpers"];

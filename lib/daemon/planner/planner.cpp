@@ -170,12 +170,24 @@ void plan_script(planned_pod& planned, const field& script, const config::settin
 
 }  // namespace
 
+void add_logins(image_source& source, const k8s::registry_logins& logins) {
+  if (!source.image.starts_with("docker://") && !source.image.starts_with("oras://")) return;
+  const auto name = k8s::image_name::parse(source.image.substr(source.image.find("//") + 2));
+  if (!name) return;
+  auto all = k8s::logins_for(*name, logins);
+  for (auto& earlier : source.logins) {
+    if (!std::ranges::contains(all, earlier)) all.push_back(std::move(earlier));
+  }
+  source.logins = std::move(all);
+}
+
 void add_logins(pod_plan& plan, const k8s::registry_logins& logins) {
   for (auto& each : plan.containers) {
-    if (!each.image.starts_with("docker://") && !each.image.starts_with("oras://")) continue;
-    const auto name = k8s::image_name::parse(each.image.substr(each.image.find("//") + 2));
-    auto login = name ? k8s::login_for(*name, logins) : "";
-    if (!login.empty()) each.login = std::move(login);
+    auto source = image_of(each);
+    add_logins(source, logins);
+    if (source.logins.empty()) continue;
+    each.login = source.logins.front();
+    each.more_logins.assign(source.logins.begin() + 1, source.logins.end());
   }
 }
 

@@ -24,7 +24,8 @@ enum class pod_origin : std::uint8_t { interlink, node };
 /// Turns a /create body into what is stored and submitted, or refuses it by naming the field.
 result<planned_pod> plan_pod(const json::value& request, const config::settings& config, timestamp now,
                              pod_origin origin = pod_origin::interlink);
-/// Has each image pulled with the pod's own login, if it has one for that image, in place of the config's.
+/// Has each image tried with those of `logins` that cover it, before the logins that it has already.
+void add_logins(image_source& source, const k8s::registry_logins& logins);
 void add_logins(pod_plan& plan, const k8s::registry_logins& logins);
 
 }  // namespace interlink::plan

@@ -3,6 +3,8 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
+#include <algorithm>
+
 #include "common/io/system.hpp"
 #include "runner/apptainer/runtime.hpp"
 #include "runner/image/digest.hpp"
@@ -59,15 +61,8 @@ local_image cached_image(const std::string& entry) {
 
 }  // namespace
 
-void image_store::replace_logins(const string_map& logins) {
-  for (const auto& each : job_->plan.containers) {
-    if (const auto found = logins.find(each.name); found != logins.end()) logins_[each.name] = found->second;
-  }
-}
-
-std::string image_store::login_of(const plan::container& spec) const {
-  const auto replaced = logins_.find(spec.name);
-  return replaced != logins_.end() ? replaced->second : spec.login;
+strings image_store::logins_of(const plan::image_source& spec) const {
+  return plan::find_logins(renewed_logins_, spec.owner).value_or(spec.logins);
 }
 
 result<> image_store::open_cache() {
@@ -160,14 +155,14 @@ task<result<local_image>> image_store::from_sif(image_request request, std::stri
 }
 
 result<std::string> image_store::pin(const image_request& request, const std::string& path) {
-  const bool is_named_by_config = request.spec->image_roots.empty();
+  const bool is_named_by_config = request.spec->roots.empty();
   if (is_named_by_config || !request.may_mount) return path;
   auto pinned = open_resolved(path, if_missing::fail).and_then([this](const io::file& held) {
     return pinned_mount::make(held, job_->directory);
   });
   if (!pinned) return std::unexpected(pinned.error());
-  pins_.erase(request.spec->name);
-  return pins_.emplace(request.spec->name, std::move(*pinned)).first->second.path();
+  pins_.erase(request.spec->owner);
+  return pins_.emplace(request.spec->owner, std::move(*pinned)).first->second.path();
 }
 
 task<result<local_image>> image_store::from_this_machine(image_request request) {
@@ -176,7 +171,7 @@ task<result<local_image>> image_store::from_this_machine(image_request request) 
   // An archive's path may be followed by the name of an image in it.
   auto named = *plan::local_source(source);
   const std::string path(is_path ? named : take_until(named, ':'));
-  const auto real = confined(io::absolute(path), request.spec->image_roots);
+  const auto real = confined(io::absolute(path), request.spec->roots);
   if (!real && real.error().kind == fault::forbidden) co_return fail(real.error().message, fault::malformed);
   if (!real || !io::exists(*real)) co_return missing_here();
   const auto pinned = pin(request, *real);
@@ -195,17 +190,19 @@ task<result<local_image>> image_store::from_this_machine(image_request request) 
   co_return cached_image(cache_->path_of(*key));
 }
 
-task<result<std::string>> image_store::pull(image_request request, std::string name_key) {
+task<result<std::string>> image_store::pull(image_request request) {
   const auto& spec = *request.spec;
   const bool is_docker = spec.image.starts_with(docker_scheme);
   auto name = is_docker ? k8s::image_name::parse(spec.image.substr(docker_scheme.size())) : std::nullopt;
   if (is_docker && !name) co_return fail("that is not a valid image name", fault::malformed);
 
+  const auto name_key = key_of_remote(spec.image, request.login);
   std::string key = name_key;
   result<> done;
   if (is_docker && !runtime_must_pull(!request.login.empty())) {
     image::registry source(*name, request.login);
     const auto digest = co_await source.resolve();
+    if (!digest && digest.error().kind == fault::rejected) co_return digest;
     if (!digest) co_return fail(digest.error().message, fault::unavailable);
     name->digest = *digest;
     key = key_of_remote(name->text(), request.login);
@@ -220,29 +217,47 @@ task<result<std::string>> image_store::pull(image_request request, std::string n
     done = co_await ensure_entry(request, key, source, convert);
   }
   if (!done && done.error().kind == fault::timed_out) co_return std::unexpected(done.error());
-  if (!done) co_return fail(done.error().message, fault::unavailable);
+  if (!done) co_return fail(done.error().message, fault::rejected);
   cache_->remember(name_key, key);
+  co_return key;
+}
+
+task<std::string> image_store::find_in_cache(image_request request) {
+  auto key = cache_->look_up(key_of_remote(request.spec->image, request.login));
+  if (key.empty()) co_return key;
+  const auto held = co_await hold(key);
+  if (!held || !io::exists(cache_->path_of(key))) key.clear();
   co_return key;
 }
 
 task<result<std::string>> image_store::from_remote(image_request request) {
   const auto& spec = *request.spec;
   if (const auto opened = open_cache(); !opened) co_return std::unexpected(opened.error());
-  const auto name_key = key_of_remote(spec.image, request.login);
-  const auto known = spec.pull == k8s::pull_policy::always ? "" : cache_->look_up(name_key);
-  if (!known.empty()) {
-    const auto held = co_await hold(known);
-    if (held && io::exists(cache_->path_of(known))) co_return known;
+  auto logins = logins_of(spec);
+  if (logins.empty()) logins.emplace_back();
+  for (const auto& login : logins) {
+    if (spec.pull == k8s::pull_policy::always) break;
+    request.login = login;
+    const auto known = co_await find_in_cache(request);
+    if (!known.empty()) co_return known;
   }
   if (spec.pull == k8s::pull_policy::never)
     co_return fail("it is not in this machine's cache, and imagePullPolicy is Never", fault::not_found);
-  co_return co_await pull(std::move(request), name_key);
+
+  strings errors;
+  for (const auto& login : logins) {
+    request.login = login;
+    const auto key = co_await pull(request);
+    if (key || key.error().kind != fault::rejected) co_return key;
+    if (!std::ranges::contains(errors, key.error().message)) errors.push_back(key.error().message);
+  }
+  co_return fail(join(errors, "; with another login: "), fault::unavailable);
 }
 
-task<result<local_image>> image_store::get(const plan::container* spec, std::string runtime, bool may_mount,
+task<result<local_image>> image_store::get(plan::image_source spec, std::string runtime, bool may_mount,
                                            progress on_progress) {
-  const image_request request{spec, std::move(runtime), std::move(on_progress), login_of(*spec), may_mount};
-  const bool is_local = plan::local_source(spec->image) && !spec->image.starts_with("docker-daemon:");
+  const image_request request{&spec, std::move(runtime), std::move(on_progress), "", may_mount};
+  const bool is_local = plan::local_source(spec.image) && !spec.image.starts_with("docker-daemon:");
   result<local_image> found;
   if (is_local) {
     found = co_await from_this_machine(request);
@@ -254,7 +269,7 @@ task<result<local_image>> image_store::get(const plan::container* spec, std::str
   } else {
     found = cached_image(cache_->path_of(*key));
   }
-  if (!found) found.error().message = cat("cannot use the image ", spec->image, ": ", found.error().message);
+  if (!found) found.error().message = cat("cannot use the image ", spec.image, ": ", found.error().message);
   co_return found;
 }
 

@@ -27,20 +27,20 @@ class image_store {
   /// `on_progress` is called at each slow step. The failure is `fault::unavailable` if a later call may succeed, and
   /// `fault::not_found` if imagePullPolicy: Never stands in the way. `may_mount` says that this process is in the
   /// pod's mount namespace.
-  task<result<local_image>> get(const plan::container* spec, std::string runtime, bool may_mount, progress on_progress);
-  /// By a container's name. They take the place of the plan's from the next `get` on.
-  void replace_logins(const string_map& logins);
-  [[nodiscard]] std::string login_of(const plan::container& spec) const;
+  task<result<local_image>> get(plan::image_source spec, std::string runtime, bool may_mount, progress on_progress);
+  /// From the link. They take the place of the plan's from the next `get` on.
+  void replace_logins(string_map message) { renewed_logins_ = std::move(message); }
+  [[nodiscard]] strings logins_of(const plan::image_source& spec) const;
   /// How long each image took that was not here yet, for the first 64.
   [[nodiscard]] const std::vector<std::uint32_t>& pull_milliseconds() const { return pull_milliseconds_; }
 
  private:
   /// The arguments of one `get`.
   struct image_request {
-    const plan::container* spec;
+    const plan::image_source* spec;
     std::string runtime;
     progress on_progress;
-    std::string login;
+    std::string login;  // the one that is being tried
     bool may_mount = false;
   };
   using converter = std::function<task<result<>>(conversion)>;
@@ -54,14 +54,17 @@ class image_store {
   task<std::int64_t> disk_limit() const;
   /// Returns the key of the entry.
   task<result<std::string>> from_remote(image_request request);
-  task<result<std::string>> pull(image_request request, std::string name_key);
+  /// Empty if the name, with the request's login, stands for no entry.
+  task<std::string> find_in_cache(image_request request);
+  /// Fails with `fault::rejected` if another login might succeed.
+  task<result<std::string>> pull(image_request request);
   /// Holds the entry until the job ends, and has `convert` make it if it is missing.
   task<result<>> ensure_entry(image_request request, std::string key, std::string source, converter convert);
   task<result<>> hold(std::string key);
   result<> open_cache();
 
   const job* job_;
-  string_map logins_;  // by a container's name, where the link has replaced the plan's
+  string_map renewed_logins_;  // see `plan::put_logins`
   std::optional<image::cache> cache_;
   std::map<std::string, io::file> held_;      // by key: the locks that keep the job's entries from being evicted
   std::map<std::string, bool> mountable_;     // by a SIF's name

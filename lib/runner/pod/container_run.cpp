@@ -72,7 +72,7 @@ task<> container_run::reset_directory() {
 
 /// The fetch is a task of its own, so that a kill need not wait for it.
 task<> container_run::pull() {
-  tried_login_ = pod_->images.login_of(*spec_);
+  tried_logins_ = current_logins();
   pod_->run_tasks.supervise("a pull", std::bind_front(fetch_image, shared_from_this()), never_restarted);
   while (fsm_.step() == run_step::pull) co_await changed_.wait_until();
 }
@@ -83,13 +83,15 @@ task<> container_run::fetch_image(std::shared_ptr<container_run> self) {
   };
   auto& pod = *self->pod_;
   const bool may_mount = pod.sandbox.namespaces.has_value();
-  const auto found = co_await pod.images.get(self->spec_, pod.runtime, may_mount, on_progress);
+  const auto found = co_await pod.images.get(plan::image_of(*self->spec_), pod.runtime, may_mount, on_progress);
   self->fsm_.pulled(found.transform([&self](const local_image& image) { self->image_ = image; }), steady_now());
   self->changed_.notify_all();
 }
 
+strings container_run::current_logins() const { return pod_->images.logins_of(plan::image_of(*spec_)); }
+
 task<> container_run::back_off() {
-  const auto has_new_login = [this] { return pod_->images.login_of(*spec_) != tried_login_; };
+  const auto has_new_login = [this] { return current_logins() != tried_logins_; };
   observer_.waiting(fsm_.waiting());
   if (!has_new_login()) co_await changed_.wait_until(fsm_.next_wake());
   fsm_.advance(steady_now(), has_new_login());

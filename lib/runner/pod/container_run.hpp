@@ -46,6 +46,7 @@ class container_run : public std::enable_shared_from_this<container_run> {
   task<> reset_directory();
   task<> pull();
   static task<> fetch_image(std::shared_ptr<container_run> self);
+  [[nodiscard]] strings current_logins() const;
   task<> back_off();
   result<std::vector<lifecycle::launch_mode>> prepare();
   task<> mark_job();
@@ -65,7 +66,7 @@ class container_run : public std::enable_shared_from_this<container_run> {
   lifecycle::container_fsm fsm_;
   io::event changed_;  // a pull has ended, a login has changed, or the run has been killed
 
-  std::string tried_login_;
+  strings tried_logins_;
   local_image image_;
   std::optional<prepared_launch> prepared_;
   int stop_signal_;

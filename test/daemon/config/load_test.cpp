@@ -306,7 +306,8 @@ TEST_CASE("a Docker config.json gives its logins, and says what it cannot give")
       "https://index.docker.io/v1/": {"auth": "dTpwCg=="}, "reg.example/team": {"username": "u", "password": "q"},
       "helped.example": {}}})",
       "auth.json", warnings);
-  CHECK(logins.value() == string_map{{"docker.io", to_base64("u:p")}, {"reg.example/team", to_base64("u:q")}});
+  CHECK(logins.value() ==
+        k8s::registry_logins{{"docker.io", {to_base64("u:p")}}, {"reg.example/team/", {to_base64("u:q")}}});
   CHECK((warnings.size() == 2 && warnings[0].contains("helped.example") && warnings[1].contains("helpers")));
   const auto bad = config::parse_docker_config(R"({"auths": {"r": {"auth": "u:secret"}}})", "auth.json", warnings);
   CHECK((bad.error().message.contains("base64") && !bad.error().message.contains("secret")));

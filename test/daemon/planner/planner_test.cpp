@@ -306,7 +306,8 @@ TEST_CASE("an nfs volume is a directory of the closest export") {
 
 TEST_CASE("a plan carries only the logins of its own registries") {
   config::settings config;
-  config.runtime.logins = {{"docker.io", "hub"}, {"reg.example", "all"}, {"reg.example/team", "team"}};
+  config.runtime.logins = {
+      {"docker.io", {"hub"}}, {"reg.example", {"all"}}, {k8s::login_scope("reg.example/team"), {"team"}}};
   const auto login = [&](std::string_view image) {
     return plan_from(cat(R"("image":")", image, "\""), "", "", config).value().plan.containers[0].login;
   };
@@ -314,4 +315,30 @@ TEST_CASE("a plan carries only the logins of its own registries") {
   CHECK(login("reg.example/team/app:1") == "team");
   CHECK(login("oras://reg.example/teammate/app") == "all");
   CHECK(login("reg.example.evil/team/app").empty());
+
+  auto planned = plan_from(R"("image":"reg.example/team/app")", "", "", config).value().plan;
+  plan::add_logins(planned, {{"*.example", {"own", "all"}}});
+  const auto source = plan::image_of(planned.containers[0]);
+  CHECK(source.logins == strings{"own", "all", "team"});
+  string_map message;
+  plan::put_logins(message, source);
+  CHECK(message.at("main") == "own");
+  CHECK(plan::find_logins(message, "main") == source.logins);
+  CHECK(plan::find_logins({{"main", ""}}, "main") == strings{});
+}
+
+TEST_CASE("a pull secret's logins match and come in the order of a kubelet's") {
+  k8s::registry_logins logins;
+  for (const auto* key : {"*.example.org", "r*g*.example.*", "reg.example.org", "https://reg.example.org/v2/te",
+                          "reg.example.org/team/", "*.example.org:5000", "https://index.docker.io/v1/"})
+    logins[k8s::kubelet_login_scope(key)].emplace_back(key);
+  const auto matching = [&](std::string_view image) {
+    return k8s::logins_for(k8s::image_name::parse(image).value(), logins);
+  };
+  CHECK(matching("reg.example.org/team/app") == strings{"reg.example.org/team/", "https://reg.example.org/v2/te",
+                                                        "reg.example.org", "r*g*.example.*", "*.example.org"});
+  CHECK(matching("other.example.org:5000/app") == strings{"*.example.org:5000"});
+  CHECK(matching("nginx") == strings{"https://index.docker.io/v1/"});
+  for (const auto* image : {"example.org/a", "a.b.example.org/a", "a.example.org.net/a", "a.example.org:1/a"})
+    CHECK(matching(image).empty());
 }

@@ -44,9 +44,10 @@ void add_pull_secret(const std::string& name, const string_map& entries, pull_lo
   const auto text = entries.find(is_dockercfg ? ".dockercfg" : ".dockerconfigjson");
   const auto subject = "the Secret " + quote(name);
   if (text == entries.end()) return found.errors.push_back(subject + " has no key .dockerconfigjson");
-  auto logins = config::parse_docker_config(text->second, subject, found.errors, is_dockercfg);
+  const auto kind = is_dockercfg ? config::docker_config_kind::dockercfg_secret : config::docker_config_kind::secret;
+  const auto logins = config::parse_docker_config(text->second, subject, found.errors, kind);
   if (!logins) return found.errors.push_back(logins.error().message);
-  found.logins.merge(*logins);
+  for (const auto& [scope, of_scope] : *logins) std::ranges::copy(of_scope, std::back_inserter(found.logins[scope]));
 }
 
 }  // namespace

@@ -27,7 +27,7 @@ struct pull_logins {
   strings errors;  // as under a kubelet, a pull is tried without a Secret that is missing or unreadable
 };
 
-/// Where two Secrets have a login for one registry, the first counts.
+/// The logins of one scope are in the order of their Secrets.
 task<result<pull_logins>> fetch_pull_logins(k8s_client::client* api, std::string namespace_name, strings secret_names);
 
 }  // namespace interlink::kubelet

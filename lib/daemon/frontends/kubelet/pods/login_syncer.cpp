@@ -15,14 +15,15 @@ constexpr int max_login_syncs = 4;
 /// Goes by the images as they were planned. Today's settings might name another registry, whose login is not for them.
 link::container_logins logins_of(const jobs::pod_spec& spec, const k8s::registry_logins& own,
                                  const config::settings& config) {
-  plan::pod_plan pulls;
-  for (const auto& each : spec.containers) {
-    if (!each.source.empty()) pulls.containers.push_back({.name = each.name, .image = each.source});
-  }
-  plan::add_logins(pulls, config.runtime.logins);
-  plan::add_logins(pulls, own);
   link::container_logins logins;
-  for (const auto& each : pulls.containers) logins[each.name] = each.login;
+  const auto add = [&](plan::image_source source) {
+    plan::add_logins(source, config.runtime.logins);
+    plan::add_logins(source, own);
+    plan::put_logins(logins, source);
+  };
+  for (const auto& each : spec.containers) {
+    if (!each.source.empty()) add({.owner = each.name, .image = each.source});
+  }
   return logins;
 }
 
