@@ -63,6 +63,7 @@ def test_a_pod_gets_all_that_it_names(direct, registry):
     claims = claims_of(token)
     assert (claims["aud"], claims["exp"] - claims["iat"]) == (["vault"], 700)
     assert claims["kubernetes.io"]["pod"]["uid"] == pod.uid
+    assert pod.read()["status"]["containerStatuses"][0]["imageID"] == f"{images.host}/team/app@{images.digest}"
     pod.event("Started")
     assert '"missing"' in pod.event("FailedToRetrieveImagePullSecret")["message"]
     reasons = [each["reason"] for each in pod.events()]

@@ -114,7 +114,9 @@ def test_the_pull_policy_holds_with_the_cache(start, registry, tmp_path):
 
     source.push({"version": "new"})
     asked = len(source.seen)
-    assert output_of(plugin, "cat /version", image) == "old" and len(source.seen) == asked
+    cached = plugin.create(pod_request(shell("cat /version", image=image)))
+    assert cached.output() == "old" and len(source.seen) == asked
+    assert cached.containers()["main"]["imageID"] == pinned.replace(":1@", "@")
     assert output_of(plugin, "cat /version", image, imagePullPolicy="Always") == "new"
     assert output_of(plugin, "cat /version", pinned, imagePullPolicy="Always") == "old"
 

@@ -63,6 +63,10 @@ std::string to_attribute(snapshot state) {
     if (container.previous) withhold(container.previous->output);
   }
   auto word = to_word(state);
+  if (word.size() > attribute_limit) {
+    for (auto& container : state.containers) withhold(container.image_id);
+    word = to_word(state);
+  }
   return word.size() <= attribute_limit ? word : to_word(snapshot{.at = state.at, .abridged = true});
 }
 

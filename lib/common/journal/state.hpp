@@ -78,10 +78,12 @@ struct container_state {
   bool daemon_probes = false;  // the daemon runs the probes, and `probes` is its to fill
   bool pulling = false;        // it waits for its image to be fetched or unpacked
   bool backs_off = false;      // it waits for its restart, which does not follow at once
+  shared_text image_id;        // REGISTRY/REPOSITORY@DIGEST, once the runner knows that
   bool operator==(const container_state&) const = default;
 };
 BOOST_DESCRIBE_STRUCT(container_state, (),
-                      (now, reason, message, runs, started, ended, previous, probes, daemon_probes, pulling, backs_off))
+                      (now, reason, message, runs, started, ended, previous, probes, daemon_probes, pulling, backs_off,
+                       image_id))
 
 /// How far the output is that a pod stages out.
 enum class delivery : std::uint8_t {

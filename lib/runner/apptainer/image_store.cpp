@@ -17,6 +17,8 @@ namespace interlink::runner {
 namespace {
 
 constexpr std::string_view docker_scheme = "docker://";
+/// The file in an entry of the cache that has `local_image::id`.
+constexpr const char* image_id_name = "/id";
 
 /// Whoever has another login, or none, has other keys, and so gets nothing from the cache that this login opened.
 std::string key_of(std::string_view source, std::string_view login) {
@@ -56,6 +58,7 @@ local_image cached_image(const std::string& entry) {
     known = std::move(*settings);
   auto found = rootfs_image(entry + image::root_name, known);
   if (io::exists(entry + image::owners_name)) found.owners_file = entry + image::owners_name;
+  found.id = io::read_file(entry + image_id_name).value_or("");
   return found;
 }
 
@@ -218,6 +221,9 @@ task<result<std::string>> image_store::pull(image_request request) {
   }
   if (!done && done.error().kind == fault::timed_out) co_return std::unexpected(done.error());
   if (!done) co_return fail(done.error().message, fault::rejected);
+  const auto id_file = cache_->path_of(key) + image_id_name;
+  // Without the file the status lacks its imageID, which is no reason to fail the pull.
+  if (is_docker && !name->digest.empty() && !io::exists(id_file)) (void)io::write_file(id_file, name->text());
   cache_->remember(name_key, key);
   co_return key;
 }

@@ -222,7 +222,10 @@ void pod_fsm::check_for_end(timestamp now) {
 
 void pod_fsm::launch(std::size_t index, std::vector<action>& actions) {
   auto& state = states_[index];
-  state = {.reason = "ContainerCreating", .runs = state.runs + 1, .previous = std::move(state.ended)};
+  state = {.reason = "ContainerCreating",
+           .runs = state.runs + 1,
+           .previous = std::move(state.ended),
+           .image_id = state.image_id};
   containers_[index].at = stage::launching;
   actions.push_back({action_type::launch, index});
 }

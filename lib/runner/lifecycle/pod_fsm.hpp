@@ -28,6 +28,7 @@ class pod_fsm {
   void preparing(std::size_t index, std::string reason, std::string message);
   /// The same, for a launch that fetches or unpacks the image.
   void pulling(std::size_t index, std::string message);
+  void image_found(std::size_t index, std::string_view id) { states_[index].image_id = id; }
   /// The container can never start, so the pod ends whatever its restart policy. `exited` must follow.
   void abandon(std::size_t index, timestamp now);
   void started(std::size_t index, bool daemon_probes, timestamp now);

@@ -77,6 +77,7 @@ void container_manager::launch(std::size_t index) {
     fsm_.pulling(index, std::move(message));
     observer_.changed();
   };
+  progress.image_found = [this, index](std::string_view id) { fsm_.image_found(index, id); };
   progress.started = [this, index](const strings& notices) {
     observer_.notices(notices);
     const bool daemon_probes = is_probed_by_daemon(index);

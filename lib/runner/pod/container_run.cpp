@@ -106,6 +106,7 @@ result<std::vector<lifecycle::launch_mode>> container_run::prepare() {
   prepared_ = std::move(*prepared);
   if (is_host_mode) return {};
 
+  observer_.image_found(image_.id);
   if (spec_->stop_signal.empty()) stop_signal_ = image::signal_number(image_.settings.stop_signal);
   std::optional<lifecycle::launch_mode> known;
   if (pod_->working_modes.contains(spec_->image)) known = pod_->working_modes[spec_->image];

@@ -16,6 +16,7 @@ class container_run : public std::enable_shared_from_this<container_run> {
   struct observer {
     std::function<void(const lifecycle::waiting_state&)> waiting;
     std::function<void(std::string message)> pulling;
+    std::function<void(std::string_view id)> image_found;
     std::function<void(const strings& notices)> started;
   };
 

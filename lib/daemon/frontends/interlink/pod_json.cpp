@@ -99,7 +99,7 @@ json::object container_item(const container_status& container, const std::string
           {"started", container.probes.started},
           {"restartCount", container.restarts},
           {"image", text(container.spec.image)},
-          {"imageID", ""}};
+          {"imageID", text(container.image_id)}};
 }
 
 json::object container_summary(const container_status& container) {

@@ -126,7 +126,8 @@ container_status reported_status(const record& pod, const jobs::container_spec& 
                           .last = state.previous,
                           .probes = state.probes,
                           .pulling = state.pulling,
-                          .backs_off = state.backs_off};
+                          .backs_off = state.backs_off,
+                          .image_id = state.image_id};
   auto runs = state.runs;
   if (const auto* earlier = earlier_of(pod, container.index)) {
     runs += earlier->count;

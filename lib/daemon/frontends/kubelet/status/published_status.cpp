@@ -69,6 +69,7 @@ std::vector<published_container> read_container_statuses(const field& list) {
   for (const auto& each : unbounded_items(list)) {
     containers.push_back({.name = each["name"].text(),
                           .image = each["image"].text(),
+                          .image_id = each["imageID"].text(),
                           .state = read_container_state(each["state"]),
                           .last_state = read_container_state(each["lastState"]),
                           .restart_count = each["restartCount"].number(0, INT32_MIN),
@@ -121,6 +122,7 @@ json::array container_statuses_json(const std::vector<published_container>& cont
     json::object entry{{"name", each.name.str()},
                        {"containerID", format_container_id(each.container_id)},
                        {"image", each.image.str()},
+                       {"imageID", each.image_id.str()},
                        {"state", container_state_json(each.state)},
                        {"lastState", container_state_json(each.last_state)},
                        {"ready", each.ready},

@@ -34,6 +34,7 @@ struct published_state {
 struct published_container {
   shared_text name;
   shared_text image;
+  shared_text image_id;
   published_state state;
   published_state last_state;
   std::int64_t restart_count = 0;

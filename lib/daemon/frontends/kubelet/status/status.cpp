@@ -63,6 +63,7 @@ published_container container_to_publish(const bound_pod& pod, const pods::pod_s
                                          const std::vector<published_container>& current_list) {
   published_container desired{.name = container.spec.name,
                               .image = valid_utf8(container.spec.image),
+                              .image_id = valid_utf8(container.image_id),
                               .state = state_of(container),
                               .restart_count = container.restarts,
                               .ready = container.probes.ready,
@@ -82,6 +83,7 @@ published_container container_to_publish(const bound_pod& pod, const pods::pod_s
   // A job keeps the resources that it was planned with.
   const bool was_planned = !status.uid.empty() || status.is_over;
   if (was_planned && !current->repeated.resources.empty()) desired.repeated.resources = current->repeated.resources;
+  if (desired.image_id.empty()) desired.image_id = current->image_id;
   desired.restart_count = std::max(desired.restart_count, current->restart_count);
   return desired;
 }
