@@ -5,6 +5,7 @@ import os
 import tarfile
 
 import pytest
+from images import BUSYBOX
 from registry import link
 from specs import await_file, pod_request, sharing, shell
 from targets import self_signed
@@ -119,6 +120,26 @@ def test_the_pull_policy_holds_with_the_cache(start, registry, tmp_path):
     assert cached.containers()["main"]["imageID"] == pinned.replace(":1@", "@")
     assert output_of(plugin, "cat /version", image, imagePullPolicy="Always") == "new"
     assert output_of(plugin, "cat /version", pinned, imagePullPolicy="Always") == "old"
+
+
+def test_an_image_is_a_read_only_volume(start, registry, tmp_path):
+    source = registry(login="site:secret")
+    plugin = start(RegistryAuthFile=source.write_login(tmp_path / "auth.json"))
+    image = source.push({"data/model": "weights\n", "out": link("/etc")})
+
+    def mounting(script, sub_path, reference=image, **fields):
+        mounts = [{"name": "v", "mountPath": "/v"}, {"name": "v", "mountPath": "/part", "subPath": sub_path}]
+        volumes = [{"name": "v", "image": {"reference": reference, **fields}}]
+        return plugin.create(pod_request(shell(script, volumeMounts=mounts), volumes=volumes))
+
+    pulled = mounting("echo $(ls -A /v); cat /part/model; touch /v/new /part/new 2>&1 | grep -c Read-only", "data")
+    local = mounting("ls /part/sh; touch /v/new 2>&1 | grep -c Read-only", "bin", BUSYBOX)
+    missing, leaving = mounting("true", "none"), mounting("true", "out")
+    never = mounting("true", "data", pullPolicy="Never")
+    assert pulled.output() == "bin data etc out\nweights\n2\n"
+    assert local.output() == "/part/sh\n1\n"
+    assert 'has no "none"' in missing.end()["message"] and "leads out" in leaving.end()["message"]
+    assert "as a volume" in never.waiting("ErrImageNeverPull")["message"]
 
 
 def test_the_cache_keeps_to_its_size_but_spares_what_runs(start, registry, share, tmp_path):

@@ -13,8 +13,8 @@
 /// All that the runner needs to run a pod. It is stored and sent as JSON (common/util/stored.hpp), and holds secrets.
 namespace interlink::plan {
 
-/// A plan with `cluster_network` has version 2, so that no runner of version 1 runs it without its NetworkPolicy.
-/// Every other plan has version 1.
+/// A plan with `cluster_network` or an image volume has version 2, so that no runner of version 1 runs it without its
+/// NetworkPolicy or that volume's files. Every other plan has version 1.
 inline constexpr int format_version = 2;
 /// File names in the job's directory.
 inline constexpr std::string_view plan_file = "interlink-plan.json";
@@ -48,17 +48,19 @@ BOOST_DESCRIBE_STRUCT(file, (), (path, content, mode))
 
 /// An image to bring to the execute machine.
 struct image_source {
-  std::string owner;  // the name of the container that needs it
+  std::string owner;  // the name of the container that needs it, or volumes/NAME
   std::string image;  // a path or URL
   k8s::pull_policy pull = k8s::pull_policy::if_not_present;
   strings logins;  // to try in turn, each USER:PASSWORD in base64
   strings roots;   // if any, a local image with its links resolved must lie below one
 };
+BOOST_DESCRIBE_STRUCT(image_source, (), (owner, image, pull, logins, roots))
 
 enum class volume_kind : std::uint8_t {
   empty_dir,  // a writable directory of the job's
   projected,  // a read-only one with `files`: a configMap, secret, downwardAPI or projected volume
   host_path,  // `host_path` on the execute machine: a hostPath, persistentVolumeClaim or nfs volume
+  image,      // the files of `image`, read-only. If that is a directory, `host_path` names it too.
 };
 
 /// A volume that at least one container mounts.
@@ -72,16 +74,19 @@ struct volume {
   bool in_memory = false;
   std::int64_t size_limit = 0;
   timestamp tokens_expire = 0;  // when the first of the projected tokens among `files` does; 0: there are none
+  std::optional<image_source> image;
 
+  [[nodiscard]] bool is_pulled() const { return image && host_path.empty(); }
   /// The stored format has no key for the kind, so it follows from the members that are stored.
   [[nodiscard]] volume_kind kind() const {
+    if (image) return volume_kind::image;
     if (!host_path.empty()) return volume_kind::host_path;
     return read_only ? volume_kind::projected : volume_kind::empty_dir;
   }
 };
 BOOST_DESCRIBE_STRUCT(volume, (),
                       (name, files, read_only, host_path, host_type, allowed_roots, in_memory, size_limit,
-                       tokens_expire))
+                       tokens_expire, image))
 
 struct container {
   std::string name;

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "daemon/planner/hardware.hpp"
+#include "daemon/planner/images.hpp"
 #include "daemon/planner/labels.hpp"
 #include "daemon/planner/network.hpp"
 #include "daemon/planner/policy.hpp"
@@ -13,32 +14,6 @@
 
 namespace interlink::plan {
 namespace {
-
-bool is_host_image(std::string_view image) { return image == "host" || image.starts_with("host:"); }
-
-std::string resolve_image(const k8s::container& source, const k8s::identity& id, const config::settings& config) {
-  if (const auto found = config.runtime.image_overrides.find(source.image);
-      found != config.runtime.image_overrides.end()) {
-    return found->second;
-  }
-  auto image = source.image;
-  if (is_host_image(image)) return image;
-  if (image.starts_with('/') && !image.starts_with("/cvmfs/")) {
-    image.insert(0, annotation(id, "htcondor-job.knoc.io/image-root"));
-  }
-  if (const auto path = local_source(image)) {
-    // A directory as the image shows the pod all that is in it, as a host path would.
-    check_host_path(*path, source.where + ".image", config);
-    return image;
-  }
-  return image.contains("://") ? image : config.runtime.image_prefix + image;
-}
-
-void plan_image(container& planned, const k8s::container& source, const config::settings& config) {
-  planned.pull = source.pull;
-  const bool is_overridden = config.runtime.image_overrides.contains(source.image);
-  if (!is_overridden && local_source(planned.image)) planned.image_roots = config.policy.host_paths;
-}
 
 /// A job runs as an ordinary user with no capabilities, which keeps the rest of a securityContext by itself.
 void refuse_protections_without_container(const k8s::container& source, std::string_view mode) {
@@ -66,9 +41,10 @@ void plan_host_mode(container& planned, const k8s::container& source, const conf
 }
 
 container plan_container(const k8s::container& source, const k8s::pod& pod, const config::settings& config) {
+  auto image = plan_image(source.image, source.where + ".image", pod.id, config);
   container planned{.name = source.name,
                     .role = source.role,
-                    .image = resolve_image(source, pod.id, config),
+                    .image = std::move(image.image),
                     .command = source.command,
                     .args = source.args,
                     .env = source.env,
@@ -84,7 +60,8 @@ container plan_container(const k8s::container& source, const k8s::pod& pod, cons
   if (const auto limit = source.limits.find("memory"); limit != source.limits.end()) {
     planned.memory_limit = limit->second.ceil();
   }
-  plan_image(planned, source, config);
+  planned.pull = source.pull;
+  planned.image_roots = std::move(image.roots);
   planned.restart = source.restart;
   if (config.link) planned.console = source.console;
   if (source.security != k8s::security_context{}) planned.security = source.security;
@@ -139,8 +116,9 @@ void plan_containers(planned_pod& planned, const field& request, const config::s
   if (const auto limit = planned.pod.limits.find("memory"); limit != planned.pod.limits.end())
     plan.memory_limit = limit->second.ceil();
   for (const auto& each : planned.pod.containers) plan.containers.push_back(plan_container(each, planned.pod, config));
-  add_logins(plan, config.runtime.logins);
   plan.volumes = plan_volumes(request, planned.pod, config);
+  if (std::ranges::contains(plan.volumes, volume_kind::image, &volume::kind)) plan.version = format_version;
+  add_logins(plan, config.runtime.logins);
   plan.notices = planned.pod.notices;
   plan_process_one(plan, planned.pod.id);
   for (const auto& each : plan.containers) {
@@ -188,6 +166,9 @@ void add_logins(pod_plan& plan, const k8s::registry_logins& logins) {
     if (source.logins.empty()) continue;
     each.login = source.logins.front();
     each.more_logins.assign(source.logins.begin() + 1, source.logins.end());
+  }
+  for (auto& each : plan.volumes) {
+    if (each.image) add_logins(*each.image, logins);
   }
 }
 

@@ -87,16 +87,6 @@ mount read_mount(const field& source, expander& expanded) {
   return found;
 }
 
-pull_policy read_pull_policy(const field& container) {
-  const auto policy = container["imagePullPolicy"].choice({"", "Always", "IfNotPresent", "Never"});
-  if (policy == "Always") return pull_policy::always;
-  if (policy == "Never") return pull_policy::never;
-  if (policy == "IfNotPresent") return pull_policy::if_not_present;
-  const auto name = image_name::parse(container["image"].text());
-  const bool follows_latest = name && name->tag == "latest" && name->digest.empty();
-  return follows_latest ? pull_policy::always : pull_policy::if_not_present;
-}
-
 std::vector<container_port> read_ports(const field& source) {
   std::vector<container_port> ports;
   for (const auto& item : source.items()) {
@@ -130,13 +120,10 @@ container read_container(const field& source, container_role role, const field& 
     found.role = container_role::sidecar;
     found.restart.reset();
   }
-  found.image = source["image"].required_text();
-  if (has_control_characters(found.image) || found.image.starts_with('-') || found.image.size() > 1024) {
-    source["image"].refuse("is not an image name");
-  }
+  found.image = read_image(source["image"]);
   if (!source["volumeDevices"].items().empty()) source["volumeDevices"].refuse("block devices are not supported");
 
-  found.pull = read_pull_policy(source);
+  found.pull = read_pull_policy(source["imagePullPolicy"], found.image);
   found.ports = read_ports(source["ports"]);
   found.security = read_security_context(source, pod);
   found.env = read_env(source, pod);
@@ -184,6 +171,23 @@ std::string read_address(const field& source) {
   auto address = source.required_text();
   if (address.contains('/') || !ip_range::parse(address)) source.refuse(quote(address) + " is not an IP address");
   return address;
+}
+
+std::string read_image(const field& source) {
+  auto image = source.required_text();
+  if (has_control_characters(image) || image.starts_with('-') || image.size() > 1024)
+    source.refuse("is not an image name");
+  return image;
+}
+
+pull_policy read_pull_policy(const field& source, std::string_view image) {
+  const auto policy = source.choice({"", "Always", "IfNotPresent", "Never"});
+  if (policy == "Always") return pull_policy::always;
+  if (policy == "Never") return pull_policy::never;
+  if (policy == "IfNotPresent") return pull_policy::if_not_present;
+  const auto name = image_name::parse(image);
+  const bool follows_latest = name && name->tag == "latest" && name->digest.empty();
+  return follows_latest ? pull_policy::always : pull_policy::if_not_present;
 }
 
 std::string read_uid(const field& pod) { return read_name(pod["metadata"]["uid"]); }

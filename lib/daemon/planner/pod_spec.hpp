@@ -83,6 +83,9 @@ bool is_safe_name(std::string_view text);
 std::optional<restart_policy> read_restart_policy(const field& source);
 /// An IP address, which must be present.
 std::string read_address(const field& source);
+std::string read_image(const field& source);
+/// If `source` is absent, the default for that image.
+pull_policy read_pull_policy(const field& source, std::string_view image);
 std::string read_uid(const field& pod);
 pod read_pod(const field& source);
 /// `source` must be present.

@@ -26,7 +26,11 @@ std::int64_t images_in_job_directory(const pod_plan& plan) {
   for (const auto& each : plan.containers) {
     if (!each.image.empty() && !is_named_as_a_directory(each.image)) images.insert(each.image);
   }
-  return std::ssize(images);
+  std::set<std::string_view> of_volumes;
+  for (const auto& each : plan.volumes) {
+    if (each.is_pulled()) of_volumes.insert(each.image->image);
+  }
+  return std::ssize(images) + std::ssize(of_volumes);
 }
 
 /// A slot must hold all the memory and disk that may be used, but only the CPUs that were requested.

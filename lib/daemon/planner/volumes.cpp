@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "daemon/planner/images.hpp"
 #include "daemon/planner/policy.hpp"
 
 namespace interlink::plan {
@@ -193,6 +194,23 @@ void plan_nfs(volume& planned, const field& source, const config::settings& conf
   planned.read_only = source["readOnly"].flag();
 }
 
+void plan_image_volume(volume& planned, const field& source, const k8s::identity& id, const config::settings& config) {
+  const auto reference = source["reference"];
+  const auto name = k8s::read_image(reference);
+  auto image = plan_image(name, reference.path(), id, config);
+  image.owner = "volumes/" + planned.name;
+  image.pull = k8s::read_pull_policy(source["pullPolicy"], name);
+  if (image.image.starts_with('/')) {
+    planned.host_path = image.image;
+    planned.host_type = "Directory";
+    planned.allowed_roots = image.roots;
+  } else if (!image.image.starts_with("docker://")) {
+    reference.refuse("only a docker:// image or a directory can be a volume");
+  }
+  planned.read_only = true;
+  planned.image = std::move(image);
+}
+
 void plan_empty_dir(volume& planned, const field& source) {
   planned.in_memory = source["medium"].choice({"", "Memory"}) == "Memory";
   if (const auto limit = source["sizeLimit"]) planned.size_limit = k8s::read_quantity(limit).ceil();
@@ -241,6 +259,8 @@ std::vector<volume> plan_volumes(const field& request, const k8s::pod& pod, cons
       plan_claim(planned, item[type], pod.id.namespace_name, config);
     } else if (type == "nfs") {
       plan_nfs(planned, item[type], config);
+    } else if (type == "image") {
+      plan_image_volume(planned, item[type], pod.id, config);
     } else if (type == "emptyDir") {
       plan_empty_dir(planned, item[type]);
     } else {

@@ -87,11 +87,11 @@ bool has_registry_rules(const std::string& path) {
 
 task<result<>> pull_image(conversion work) {
   const io::command command{.arguments = {io::own_program(), "pull"}};
-  const image::pull_request request{
-      .name = work.source,
-      .login = work.login,
-      .directory = work.directory,
-      .timeout_seconds = static_cast<int>(plan::pull_timeout_of(work.self->plan).count())};
+  const image::pull_request request{.name = work.source,
+                                    .login = work.login,
+                                    .directory = work.directory,
+                                    .timeout_seconds = static_cast<int>(plan::pull_timeout_of(work.self->plan).count()),
+                                    .is_volume = work.is_volume};
   const std::function<void(std::string_view)> on_output = [&work](std::string_view lines) {
     if (lines.ends_with('\n')) lines.remove_suffix(1);
     work.on_wait(lines.substr(lines.rfind('\n') + 1));

@@ -18,6 +18,7 @@ struct conversion {
   std::string directory;
   std::int64_t disk_limit = 0;                    // for `directory`, in bytes
   std::function<void(std::string_view)> on_wait;  // why a pull waits to try again; empty when it goes on
+  bool is_volume = false;
 };
 
 /// From a registry, by this program. `source` is a name with a digest. Fails with `fault::timed_out` if the registry

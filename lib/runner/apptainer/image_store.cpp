@@ -25,11 +25,6 @@ std::string key_of(std::string_view source, std::string_view login) {
   return image::sha256(cat(image::own_architecture(), " ", login, " ", source));
 }
 
-/// Machines that share a cache may get different variants of one index.
-std::string key_of_remote(std::string_view source, std::string_view login) {
-  return key_of(cat(image::own_platform().variants.front(), " ", source), login);
-}
-
 /// A file that changes gets another key.
 std::optional<std::string> key_of_file(const std::string& source, const std::string& path) {
   struct stat status{};
@@ -63,6 +58,11 @@ local_image cached_image(const std::string& entry) {
 }
 
 }  // namespace
+
+// Machines that share a cache may get different variants of one index, and a volume lacks what the runtime needs.
+std::string image_store::image_request::key_for(std::string_view name) const {
+  return key_of(cat(image::own_platform().variants.front(), is_volume ? " volume " : " ", name), login);
+}
 
 strings image_store::logins_of(const plan::image_source& spec) const {
   return plan::find_logins(renewed_logins_, spec.owner).value_or(spec.logins);
@@ -114,7 +114,8 @@ task<result<>> image_store::ensure_entry(image_request request, std::string key,
   const auto turn = co_await unpacking_.acquire();
   const auto limit = co_await disk_limit();
   const std::function<task<result<>>(std::string)> fill = [&](std::string directory) {
-    return convert({job_, request.runtime, source, request.login, std::move(directory), limit, on_wait});
+    return convert(
+        {job_, request.runtime, source, request.login, std::move(directory), limit, on_wait, request.is_volume});
   };
   const auto began = steady_now();
   const auto made = co_await cache_->make_once(key, fill);
@@ -199,7 +200,7 @@ task<result<std::string>> image_store::pull(image_request request) {
   auto name = is_docker ? k8s::image_name::parse(spec.image.substr(docker_scheme.size())) : std::nullopt;
   if (is_docker && !name) co_return fail("that is not a valid image name", fault::malformed);
 
-  const auto name_key = key_of_remote(spec.image, request.login);
+  const auto name_key = request.key_for(spec.image);
   std::string key = name_key;
   result<> done;
   if (is_docker && !runtime_must_pull(!request.login.empty())) {
@@ -208,7 +209,7 @@ task<result<std::string>> image_store::pull(image_request request) {
     if (!digest && digest.error().kind == fault::rejected) co_return digest;
     if (!digest) co_return fail(digest.error().message, fault::unavailable);
     name->digest = *digest;
-    key = key_of_remote(name->text(), request.login);
+    key = request.key_for(name->text());
     done = co_await ensure_entry(request, key, name->text(), pull_image);
   } else {
     // The runtime cannot be asked whether a name has moved, so each job that must know fetches it anew.
@@ -229,7 +230,7 @@ task<result<std::string>> image_store::pull(image_request request) {
 }
 
 task<std::string> image_store::find_in_cache(image_request request) {
-  auto key = cache_->look_up(key_of_remote(request.spec->image, request.login));
+  auto key = cache_->look_up(request.key_for(request.spec->image));
   if (key.empty()) co_return key;
   const auto held = co_await hold(key);
   if (!held || !io::exists(cache_->path_of(key))) key.clear();
@@ -258,6 +259,15 @@ task<result<std::string>> image_store::from_remote(image_request request) {
     if (!std::ranges::contains(errors, key.error().message)) errors.push_back(key.error().message);
   }
   co_return fail(join(errors, "; with another login: "), fault::unavailable);
+}
+
+task<result<std::string>> image_store::get_volume(plan::image_source spec, std::string runtime, progress on_progress) {
+  const image_request request{
+      .spec = &spec, .runtime = std::move(runtime), .on_progress = std::move(on_progress), .is_volume = true};
+  const auto key = co_await from_remote(request);
+  if (!key)
+    co_return fail(cat("cannot use the image ", spec.image, " as a volume: ", key.error().message), key.error().kind);
+  co_return cache_->path_of(*key) + image::root_name;
 }
 
 task<result<local_image>> image_store::get(plan::image_source spec, std::string runtime, bool may_mount,

@@ -29,6 +29,8 @@ class image_store {
   /// `fault::not_found` if imagePullPolicy: Never stands in the way. `may_mount` says that this process is in the
   /// pod's mount namespace.
   task<result<local_image>> get(plan::image_source spec, std::string runtime, bool may_mount, progress on_progress);
+  /// The directory with the files of an image volume from a registry. It fails as `get` does.
+  task<result<std::string>> get_volume(plan::image_source spec, std::string runtime, progress on_progress);
   /// From the link. They take the place of the plan's from the next `get` on.
   void replace_logins(string_map message) { renewed_logins_ = std::move(message); }
   [[nodiscard]] strings logins_of(const plan::image_source& spec) const;
@@ -43,6 +45,10 @@ class image_store {
     progress on_progress;
     std::string login;  // the one that is being tried
     bool may_mount = false;
+    bool is_volume = false;
+
+    /// The cache's key for a remote name.
+    [[nodiscard]] std::string key_for(std::string_view name) const;
   };
   using converter = std::function<task<result<>>(conversion)>;
 

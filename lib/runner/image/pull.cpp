@@ -75,7 +75,7 @@ result<> pull(const pull_request& request) {
   if (!found_manifest) return std::unexpected(found_manifest.error());
   const auto settings = io::run(source.small_blob(found_manifest->config));
   if (!settings) return std::unexpected(settings.error());
-  if (const auto readable = read_config(*settings); !readable)
+  if (const auto readable = read_config(*settings); !readable && !request.is_volume)
     return fail("the image's configuration is damaged: " + readable.error().message);
 
   umask(022);
@@ -86,7 +86,7 @@ result<> pull(const pull_request& request) {
   for (const auto& digest : found_manifest->layers) {
     if (done) done = add_layer(source, digest, retries, layers);
   }
-  if (done) done = fit_for_apptainer(root);
+  if (done && !request.is_volume) done = fit_for_apptainer(root);
   if (done) done = io::write_file(request.directory + owners_name, layers.owners());
   if (done) done = io::write_file(request.directory + config_name, *settings);
   return done;

@@ -17,8 +17,9 @@ struct pull_request {
   std::string login;
   std::string directory;
   int timeout_seconds = 0;  // for a registry that fails in the middle of the image
+  bool is_volume = false;   // so nothing is added to its files, and its configuration does not matter
 };
-BOOST_DESCRIBE_STRUCT(pull_request, (), (name, login, directory, timeout_seconds))
+BOOST_DESCRIBE_STRUCT(pull_request, (), (name, login, directory, timeout_seconds, is_volume))
 
 /// The exit code of that command for `fault::timed_out`.
 inline constexpr int pull_timed_out_code = 3;

@@ -1,5 +1,7 @@
 #include "runner/pod/container_run.hpp"
 
+#include <algorithm>
+
 #include "common/io/system.hpp"
 #include "runner/htcondor/cgroup.hpp"
 #include "runner/pod/output_tail.hpp"
@@ -17,6 +19,10 @@ constexpr std::size_t max_runtime_error = 600;
 
 /// Gives the runtime time to clean up. Destroying it kills what is left.
 task<> reap_runtime(io::child runtime) { co_await runtime.wait_until(steady_now() + kill_timeout); }
+
+bool needs_image_of(const plan::container& spec, const plan::volume& volume) {
+  return volume.is_pulled() && std::ranges::contains(spec.mounts, volume.name, &k8s::mount::volume);
+}
 
 }  // namespace
 
@@ -81,14 +87,33 @@ task<> container_run::fetch_image(std::shared_ptr<container_run> self) {
   const image_store::progress on_progress = [self](std::string message) {
     if (!self->is_killed()) self->observer_.pulling(std::move(message));
   };
-  auto& pod = *self->pod_;
-  const bool may_mount = pod.sandbox.namespaces.has_value();
-  const auto found = co_await pod.images.get(plan::image_of(*self->spec_), pod.runtime, may_mount, on_progress);
-  self->fsm_.pulled(found.transform([&self](const local_image& image) { self->image_ = image; }), steady_now());
+  const auto found = co_await self->get_images(on_progress);
+  self->fsm_.pulled(found, steady_now());
   self->changed_.notify_all();
 }
 
-strings container_run::current_logins() const { return pod_->images.logins_of(plan::image_of(*spec_)); }
+task<result<>> container_run::get_images(image_store::progress on_progress) {
+  const bool may_mount = pod_->sandbox.namespaces.has_value();
+  auto found = co_await pod_->images.get(plan::image_of(*spec_), pod_->runtime, may_mount, on_progress);
+  if (!found) co_return std::unexpected(found.error());
+  image_ = std::move(*found);
+  for (const auto& volume : pod_->self->plan.volumes) {
+    if (is_killed() || !needs_image_of(*spec_, volume)) continue;
+    const auto directory = co_await pod_->images.get_volume(*volume.image, pod_->runtime, on_progress);
+    if (!directory) co_return std::unexpected(directory.error());
+    pulled_volumes_[volume.name] = *directory;
+  }
+  co_return result<>();
+}
+
+strings container_run::current_logins() const {
+  auto all = pod_->images.logins_of(plan::image_of(*spec_));
+  for (const auto& volume : pod_->self->plan.volumes) {
+    if (needs_image_of(*spec_, volume))
+      std::ranges::move(pod_->images.logins_of(*volume.image), std::back_inserter(all));
+  }
+  return all;
+}
 
 task<> container_run::back_off() {
   const auto has_new_login = [this] { return current_logins() != tried_logins_; };
@@ -100,8 +125,9 @@ task<> container_run::back_off() {
 
 result<std::vector<lifecycle::launch_mode>> container_run::prepare() {
   const bool is_host_mode = spec_->image.empty();
-  auto prepared = is_host_mode ? prepare_host_launch(*pod_->self, pod_->sandbox, *spec_, directory_)
-                               : prepare_launch(*pod_->self, pod_->sandbox, *spec_, image_, directory_);
+  auto prepared = is_host_mode
+                      ? prepare_host_launch(*pod_->self, pod_->sandbox, *spec_, directory_)
+                      : prepare_launch(*pod_->self, pod_->sandbox, *spec_, image_, pulled_volumes_, directory_);
   if (!prepared) return std::unexpected(prepared.error());
   prepared_ = std::move(*prepared);
   if (is_host_mode) return {};

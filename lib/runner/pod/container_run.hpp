@@ -47,6 +47,8 @@ class container_run : public std::enable_shared_from_this<container_run> {
   task<> reset_directory();
   task<> pull();
   static task<> fetch_image(std::shared_ptr<container_run> self);
+  /// The container's own, and those of its volumes.
+  task<result<>> get_images(image_store::progress on_progress);
   [[nodiscard]] strings current_logins() const;
   task<> back_off();
   result<std::vector<lifecycle::launch_mode>> prepare();
@@ -69,6 +71,7 @@ class container_run : public std::enable_shared_from_this<container_run> {
 
   strings tried_logins_;
   local_image image_;
+  string_map pulled_volumes_;  // their directories, by name
   std::optional<prepared_launch> prepared_;
   int stop_signal_;
 

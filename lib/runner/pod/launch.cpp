@@ -132,8 +132,9 @@ result<prepared_launch> prepare_host_launch(const job& self, const pod_sandbox& 
 }
 
 result<prepared_launch> prepare_launch(const job& self, const pod_sandbox& sandbox, const plan::container& spec,
-                                       const local_image& image, const std::string& directory) {
-  auto mounts = resolve_mounts(self, spec, sandbox.namespaces.has_value());
+                                       const local_image& image, const string_map& pulled_volumes,
+                                       const std::string& directory) {
+  auto mounts = resolve_mounts(self, spec, sandbox.namespaces.has_value(), pulled_volumes);
   if (!mounts) return std::unexpected(mounts.error());
   prepared_launch prepared{.launch = {.image = image.path,
                                       .directory = directory,

@@ -16,7 +16,8 @@ struct prepared_launch {
 
 /// These two write what the container needs into `directory`.
 result<prepared_launch> prepare_launch(const job& self, const pod_sandbox& sandbox, const plan::container& spec,
-                                       const local_image& image, const std::string& directory);
+                                       const local_image& image, const string_map& pulled_volumes,
+                                       const std::string& directory);
 result<prepared_launch> prepare_host_launch(const job& self, const pod_sandbox& sandbox, const plan::container& spec,
                                             const std::string& directory);
 

@@ -18,6 +18,7 @@ struct mount_source {
   io::file held;
   bool read_only = false;
   bool may_be_swapped = false;  // a container can change where `path` leads
+  bool is_image = false;
 };
 
 result<mount_source> hold_source(const result<std::string>& path, if_missing missing) {
@@ -55,10 +56,28 @@ bool is_live(const job& self, const plan::volume& volume) {
 /// Where the sub-paths of live volumes are copied to, in a directory for each volume.
 std::string copies_directory(const job& self) { return self.work_path("sub-paths"); }
 
+result<mount_source> find_in_image(const plan::volume& volume, const k8s::mount& mount,
+                                   const string_map& pulled_volumes) {
+  const auto pulled = pulled_volumes.find(volume.name);
+  if (volume.is_pulled() && pulled == pulled_volumes.end()) return fail("its image has not been pulled");
+  auto source = volume.is_pulled() ? own_source(pulled->second) : host_source(volume);
+  if (source && !mount.sub_path.empty()) {
+    source = hold_source(confined_below(source->path, mount.sub_path), if_missing::fail);
+    if (!source && source.error().kind == fault::not_found) return fail("its image has no " + quote(mount.sub_path));
+  }
+  if (!source) return source;
+  source->read_only = true;
+  source->may_be_swapped = !volume.is_pulled();
+  source->is_image = true;
+  return source;
+}
+
 /// `copy` is a path for this mount alone, which may hold what an earlier run had.
-result<mount_source> find_source(const job& self, const k8s::mount& mount, const std::string& copy) {
+result<mount_source> find_source(const job& self, const k8s::mount& mount, const std::string& copy,
+                                 const string_map& pulled_volumes) {
   const auto volume = std::ranges::find(self.plan.volumes, mount.volume, &plan::volume::name);
   if (volume == self.plan.volumes.end()) return fail("it is not in the plan");
+  if (volume->kind() == plan::volume_kind::image) return find_in_image(*volume, mount, pulled_volumes);
   const auto directory = volume_directory(self, volume->name);
   const bool is_on_host = volume->kind() == plan::volume_kind::host_path;
   const bool has_sub_path = !mount.sub_path.empty();
@@ -86,7 +105,7 @@ void make_nested_mount_points(const std::vector<bind>& binds) {
   for (auto inner = binds.rbegin(); inner != binds.rend(); ++inner) {
     const auto outer = std::find_if(inner + 1, binds.rend(),
                                     [&](const bind& each) { return inner->target.starts_with(each.target + "/"); });
-    if (outer == binds.rend()) continue;
+    if (outer == binds.rend() || outer->is_image) continue;
     const auto point = confined_below(outer->source, inner->target.substr(outer->target.size() + 1));
     (void)hold_source(point, io::is_directory(inner->source) ? if_missing::make_directory : if_missing::make_file);
   }
@@ -103,7 +122,7 @@ result<> add_mount(container_mounts& mounts, const job& self, mount_source sourc
     source.may_be_swapped = false;
     mounts.pins.push_back(std::move(*pin));
   }
-  mounts.binds.push_back({source.path, target, source.read_only});
+  mounts.binds.push_back({source.path, target, source.read_only, source.is_image});
   mounts.expected.push_back({target, status.st_dev, status.st_ino, source.read_only, source.may_be_swapped});
   mounts.sources.push_back(std::move(source.held));
   return {};
@@ -176,11 +195,12 @@ result<> update_volume(const job& self, const std::string& name, const std::vect
   return swap_files(volume_directory(self, name), files);
 }
 
-result<container_mounts> resolve_mounts(const job& self, const plan::container& container, bool may_mount) {
+result<container_mounts> resolve_mounts(const job& self, const plan::container& container, bool may_mount,
+                                        const string_map& pulled_volumes) {
   container_mounts mounts;
   for (const auto& mount : container.mounts) {
     const auto copy = cat(copies_directory(self), "/", mount.volume, "/", container.name, ".", mounts.binds.size());
-    const auto added = find_source(self, mount, copy).and_then([&](mount_source source) {
+    const auto added = find_source(self, mount, copy, pulled_volumes).and_then([&](mount_source source) {
       return add_mount(mounts, self, std::move(source), mount.path, may_mount);
     });
     if (!added) return fail(cat("cannot mount volume ", quote(mount.volume), ": ", added.error().message));

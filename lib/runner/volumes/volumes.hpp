@@ -21,6 +21,7 @@ struct bind {
   std::string source;
   std::string target;
   bool read_only = false;
+  bool is_image = false;  // other pods may have it too, so nothing is made in it
 };
 
 /// The volumes of one run of a container. It must outlive the container's start.
@@ -31,7 +32,9 @@ struct container_mounts {
   std::vector<pinned_mount> pins;
 };
 
-/// What to bind for a container that starts now. Missing sub-paths and mount points are made.
-result<container_mounts> resolve_mounts(const job& self, const plan::container& container, bool may_mount);
+/// What to bind for a container that starts now. Missing sub-paths and mount points are made, except in an image.
+/// `pulled_volumes` has the directory of each image volume from a registry, by name.
+result<container_mounts> resolve_mounts(const job& self, const plan::container& container, bool may_mount,
+                                        const string_map& pulled_volumes = {});
 
 }  // namespace interlink::runner

@@ -327,6 +327,24 @@ TEST_CASE("a plan carries only the logins of its own registries") {
   CHECK(plan::find_logins({{"main", ""}}, "main") == strings{});
 }
 
+TEST_CASE("an image volume is planned by the rules for images") {
+  config::settings config;
+  config.runtime.logins = {{"reg.example", {"site"}}};
+  const auto with_volume = [&](std::string_view reference) {
+    return plan_from(R"("volumeMounts":[{"name":"v","mountPath":"/v"}])",
+                     cat(R"("volumes":[{"name":"v","image":{"reference":")", reference, "\"}}]"), "", config);
+  };
+  const auto pulled = with_volume("reg.example/data").value();
+  const auto image = pulled.plan.volumes.at(0).image.value();
+  CHECK((image.pull == k8s::pull_policy::always && image.logins == strings{"site"}));
+  CHECK(pulled.plan.version == 2);
+  CHECK(pulled.job.needs.disk_kib > plan_from("").value().job.needs.disk_kib);
+  CHECK(with_volume("/cvmfs/data").value().plan.volumes.at(0).allowed_roots == config.policy.host_paths);
+  check_refused(with_volume("/etc"), "image.reference", fault::forbidden);
+  for (const auto* other : {"host", "oras://reg.example/data", ""})
+    check_refused(with_volume(other), "image.reference");
+}
+
 TEST_CASE("a pull secret's logins match and come in the order of a kubelet's") {
   k8s::registry_logins logins;
   for (const auto* key : {"*.example.org", "r*g*.example.*", "reg.example.org", "https://reg.example.org/v2/te",

@@ -33,6 +33,9 @@ result<admitted_pod> plan_admitted(const field& pod, const k8s::pod_inputs& inpu
   auto spec = jobs::make_spec(*planned, now);
   spec.node = config.node.name;
   for (auto& each : spec.containers) each.source = planned->plan.containers.at(each.index).image;
+  for (const auto& each : planned->plan.volumes) {
+    if (each.is_pulled()) spec.volume_images[each.image->owner] = each.image->image;
+  }
   return admitted_pod{std::move(spec), std::move(planned->plan), pull.errors};
 }
 

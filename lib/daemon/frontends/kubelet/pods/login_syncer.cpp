@@ -24,6 +24,7 @@ link::container_logins logins_of(const jobs::pod_spec& spec, const k8s::registry
   for (const auto& each : spec.containers) {
     if (!each.source.empty()) add({.owner = each.name, .image = each.source});
   }
+  for (const auto& [owner, image] : spec.volume_images) add({.owner = owner, .image = image});
   return logins;
 }
 
