@@ -15,14 +15,19 @@ BOOST_DESCRIBE_ENUM(restart_policy, never, on_failure, always)
 enum class container_role : std::uint8_t { main, init, sidecar };
 BOOST_DESCRIBE_ENUM(container_role, main, init, sidecar)
 
+/// A mount's `recursiveReadOnly`.
+enum class recursive_read_only : std::uint8_t { disabled, if_possible, enabled };
+BOOST_DESCRIBE_ENUM(recursive_read_only, disabled, if_possible, enabled)
+
 /// An entry of a container's `volumeMounts`.
 struct mount {
   std::string volume;
   std::string path;
   std::string sub_path;
   bool read_only = false;
+  recursive_read_only recursion = recursive_read_only::disabled;
 };
-BOOST_DESCRIBE_STRUCT(mount, (), (volume, path, sub_path, read_only))
+BOOST_DESCRIBE_STRUCT(mount, (), (volume, path, sub_path, read_only, recursion))
 
 /// A port that a container declares.
 struct port {

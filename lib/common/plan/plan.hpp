@@ -105,6 +105,8 @@ struct container {
   std::string termination_path;
   bool logs_as_message = false;
   std::int64_t memory_limit = 0;
+  std::int64_t millicpu_limit = 0;  // its own, or else the pod's; it is shown, and HTCondor's to enforce
+  std::int64_t storage_limit = 0;   // ephemeral-storage
   std::string gpu_flag;
   k8s::pull_policy pull = k8s::pull_policy::if_not_present;
   std::string login;    // for the image's registry, as USER:PASSWORD in base64
@@ -120,7 +122,7 @@ struct container {
 BOOST_DESCRIBE_STRUCT(container, (),
                       (name, role, image, script, command, args, env, working_dir, mounts, probes, post_start, pre_stop,
                        stop_signal, termination_path, logs_as_message, memory_limit, gpu_flag, pull, login, image_roots,
-                       security, process_one, console, restart, more_logins))
+                       millicpu_limit, storage_limit, security, process_one, console, restart, more_logins))
 
 /// A file of an emptyDir that comes from a URL, or goes to one.
 struct transfer {
@@ -175,6 +177,7 @@ struct pod_plan {  // NOLINT(clang-analyzer-optin.performance.Padding): grouped 
   std::int64_t memory_limit = 0;      // for all containers together; 0: none
   std::vector<container> containers;  // init containers and sidecars first
   std::vector<volume> volumes;
+  std::optional<std::uint32_t> fs_group;
 
   std::string runtime;  // a name to look for, or a path
   strings runtime_options;
@@ -219,7 +222,7 @@ BOOST_DESCRIBE_STRUCT(pod_plan, (),
                        image_cache, pre_exec_script, pre_exec_env, mesh, private_network, interconnect, daemon_networks,
                        spooled, max_log_bytes, hostname, full_hostname, host_aliases, ports, image_cache_bytes,
                        pull_timeout, may_requeue, notices, inputs, outputs, hides_credentials, link, live_volumes,
-                       memory_limit, refresh_after, network, dns, sysctls))
+                       memory_limit, refresh_after, network, dns, sysctls, fs_group))
 
 std::string encode(const pod_plan& plan);
 result<pod_plan> decode(std::string_view text);

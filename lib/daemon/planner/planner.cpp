@@ -40,6 +40,12 @@ void plan_host_mode(container& planned, const k8s::container& source, const conf
   planned.args.clear();
 }
 
+/// Zero if there is none.
+k8s::quantity limit_of(const k8s::resource_list& limits, std::string_view resource) {
+  const auto found = limits.find(resource);
+  return found != limits.end() ? found->second : k8s::quantity();
+}
+
 container plan_container(const k8s::container& source, const k8s::pod& pod, const config::settings& config) {
   auto image = plan_image(source.image, source.where + ".image", pod.id, config);
   container planned{.name = source.name,
@@ -57,9 +63,10 @@ container plan_container(const k8s::container& source, const k8s::pod& pod, cons
                     .termination_path = source.termination_path,
                     .logs_as_message = source.logs_as_message,
                     .gpu_flag = gpu_flag(source)};
-  if (const auto limit = source.limits.find("memory"); limit != source.limits.end()) {
-    planned.memory_limit = limit->second.ceil();
-  }
+  planned.memory_limit = limit_of(source.limits, "memory").ceil();
+  planned.storage_limit = limit_of(source.limits, "ephemeral-storage").ceil();
+  const auto cpus = limit_of(source.limits.contains("cpu") ? source.limits : pod.limits, "cpu");
+  planned.millicpu_limit = std::min(cpus, k8s::quantity::of(INT32_MAX)).thousandths();
   planned.pull = source.pull;
   planned.image_roots = std::move(image.roots);
   planned.restart = source.restart;
@@ -113,8 +120,7 @@ void plan_process_one(pod_plan& plan, const k8s::identity& id) {
 void plan_containers(planned_pod& planned, const field& request, const config::settings& config) {
   auto& plan = planned.plan;
   plan.restart = planned.pod.restart;
-  if (const auto limit = planned.pod.limits.find("memory"); limit != planned.pod.limits.end())
-    plan.memory_limit = limit->second.ceil();
+  plan.memory_limit = limit_of(planned.pod.limits, "memory").ceil();
   for (const auto& each : planned.pod.containers) plan.containers.push_back(plan_container(each, planned.pod, config));
   plan.volumes = plan_volumes(request, planned.pod, config);
   if (std::ranges::contains(plan.volumes, volume_kind::image, &volume::kind)) plan.version = format_version;

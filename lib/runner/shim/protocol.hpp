@@ -3,6 +3,7 @@
 #include <boost/describe/class.hpp>
 #include <boost/describe/enum.hpp>
 
+#include "common/k8s/pod_types.hpp"
 #include "common/k8s/security_context.hpp"
 #include "common/util/json.hpp"
 
@@ -55,8 +56,16 @@ struct expected_mount {
   std::uint64_t inode = 0;
   bool read_only = false;
   bool may_be_swapped = false;  // the runtime was given a path that another container can change
+  k8s::recursive_read_only unmet_recursion = k8s::recursive_read_only::disabled;  // what the supervisor could not give
 };
-BOOST_DESCRIBE_STRUCT(expected_mount, (), (path, device, inode, read_only, may_be_swapped))
+BOOST_DESCRIBE_STRUCT(expected_mount, (), (path, device, inode, read_only, may_be_swapped, unmet_recursion))
+
+/// What the container's cgroup files are to show. 0: no limit.
+struct cgroup_limits {
+  std::int64_t memory = 0;
+  std::int64_t millicpus = 0;
+};
+BOOST_DESCRIBE_STRUCT(cgroup_limits, (), (memory, millicpus))
 
 /// The first line.
 struct start_request {
@@ -83,14 +92,18 @@ struct start_request {
   std::string lower_layer;  // if set, the shim lays a writable layer over this directory and makes that the root
   strings empty_dirs;       // where the pod's emptyDirs are mounted
   std::vector<expected_mount> mounts;
-  bool subordinate_ids = false;  // see `pod_namespaces`
-  bool process_one = false;      // the command is process 1 of a PID namespace below the shim's
-  bool gpus = false;             // the runtime has bound a GPU driver's libraries
+  bool subordinate_ids = false;               // see `pod_namespaces`
+  bool process_one = false;                   // the command is process 1 of a PID namespace below the shim's
+  bool gpus = false;                          // the runtime has bound a GPU driver's libraries
+  bool uses_machines_files = false;           // host paths or devices, to which the job's groups may give the right
+  std::optional<std::uint32_t> volume_group;  // see `pod_sandbox`
+  cgroup_limits shown_limits;
 };
 BOOST_DESCRIBE_STRUCT(start_request, (),
                       (command, args, env, default_env, working_dir, termination_path, memory, job, has_console,
                        terminal, contained, image_env, image_entrypoint, image_args, image_user, security, hostname,
-                       lower_layer, empty_dirs, mounts, subordinate_ids, process_one, gpus, resolv_conf))
+                       lower_layer, empty_dirs, mounts, subordinate_ids, process_one, gpus, uses_machines_files,
+                       volume_group, shown_limits, resolv_conf))
 
 inline constexpr std::uint32_t main_process_id = 0;
 
@@ -123,12 +136,14 @@ struct response {
   std::uint32_t id = 0;
   response_type type = response_type::started;
   int code = 0;
-  std::string text;  // why it did not start; else a command's output, or the termination message
-  strings notices;   // at the start: what this machine could not give the container
+  std::string text;               // why it did not start; else a command's output, or the termination message
+  strings notices;                // at the start: what this machine could not give the container
+  std::int64_t copied_bytes = 0;  // at the start: what of the image had to be copied into the writable layer
   std::int64_t cpu_nanoseconds = 0;
   std::int64_t memory_bytes = 0;
   held_memory memory;  // the response to `measures_memory`
 };
-BOOST_DESCRIBE_STRUCT(response, (), (id, type, code, text, notices, cpu_nanoseconds, memory_bytes, memory))
+BOOST_DESCRIBE_STRUCT(response, (),
+                      (id, type, code, text, notices, copied_bytes, cpu_nanoseconds, memory_bytes, memory))
 
 }  // namespace interlink::shim
