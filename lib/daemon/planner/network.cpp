@@ -10,6 +10,7 @@ namespace interlink::plan {
 namespace {
 
 constexpr std::string_view network_key = "htcondor-job.vk.io/network";
+constexpr std::size_t max_kernel_hostname = 64;
 
 /// A kubelet's default list. Each is kept by a namespace of the pod's, and harms no other pod.
 constexpr std::array safe_sysctls{"kernel.shm_rmid_forced",
@@ -106,15 +107,37 @@ void plan_resolver(pod_plan& plan, const field& spec) {
   if (added != k8s::dns_config{}) plan.dns = dns_settings{.added = added, .replaces_machines = policy == "None"};
 }
 
-void plan_names(pod_plan& plan, const k8s::pod& pod, const config::settings& config) {
-  constexpr std::size_t max_hostname = 63;
+/// As a kubelet, the node keeps a pod waiting whose name does not fit.
+void take_full_hostname(pod_plan& plan, const k8s::pod& pod, const field& setting, pod_origin origin) {
+  const auto& name = plan.full_hostname;
+  if (name.size() > max_kernel_hostname) {
+    setting.refuse(cat("failed to construct FQDN from pod hostname and cluster domain, FQDN ", name, " is too long (",
+                       max_kernel_hostname, " characters is the max, ", name.size(), " characters requested)"),
+                   origin == pod_origin::node ? fault::unavailable : fault::malformed);
+  }
+  plan.hostname = name;
+  for (std::size_t index = 0; index < pod.containers.size(); ++index) {
+    if (!pod.containers[index].env.contains("HOSTNAME")) plan.containers[index].env["HOSTNAME"] = name;
+  }
+}
+
+void plan_names(pod_plan& plan, const k8s::pod& pod, const field& spec, const config::settings& config,
+                pod_origin origin) {
+  constexpr std::size_t max_label = 63;
   plan.host_aliases = pod.host_aliases;
   if (pod.host_network) return;
-  plan.hostname = pod.hostname.substr(0, max_hostname);
+  if (pod.overrides_hostname) {
+    if (pod.hostname.size() > max_kernel_hostname)
+      spec["hostnameOverride"].refuse(cat("may have at most ", max_kernel_hostname, " characters"));
+    plan.hostname = pod.hostname;
+    return;
+  }
+  plan.hostname = pod.hostname.substr(0, max_label);
   plan.hostname.erase(plan.hostname.find_last_not_of("-.") + 1);
-  if (!pod.subdomain.empty())
-    plan.full_hostname =
-        cat(plan.hostname, ".", pod.subdomain, ".", pod.id.namespace_name, ".svc.", config.network.cluster_domain);
+  if (pod.subdomain.empty()) return;
+  plan.full_hostname =
+      cat(plan.hostname, ".", pod.subdomain, ".", pod.id.namespace_name, ".svc.", config.network.cluster_domain);
+  if (const auto setting = spec["setHostnameAsFQDN"]; setting.flag()) take_full_hostname(plan, pod, setting, origin);
 }
 
 std::vector<k8s::container_port> declared_ports(const k8s::pod& pod) {
@@ -193,7 +216,7 @@ void plan_network(planned_pod& planned, const field& spec, const config::setting
   if (origin == pod_origin::node && !config.network.pod_cidr.empty()) join_cluster_network(plan, pod, spec, config);
   // A job script starts the containers by itself.
   if (planned.scripted) return;
-  plan_names(plan, pod, config);
+  plan_names(plan, pod, spec, config, origin);
   plan_ports(plan, pod);
   plan_resolver(plan, spec);
   add_notices(plan, pod);

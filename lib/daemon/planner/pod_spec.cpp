@@ -230,7 +230,8 @@ pod read_pod(const field& source) {
   }
 
   found.restart = read_restart_policy(spec["restartPolicy"]).value_or(restart_policy::always);
-  found.hostname = read_name(spec["hostname"], found.id.name);
+  found.overrides_hostname = !spec["hostnameOverride"].text().empty();
+  found.hostname = read_name(spec[found.overrides_hostname ? "hostnameOverride" : "hostname"], found.id.name);
   if (!spec["subdomain"].text().empty()) found.subdomain = read_name(spec["subdomain"]);
   found.host_aliases = read_host_aliases(spec["hostAliases"]);
   found.host_network = spec["hostNetwork"].flag();

@@ -66,6 +66,7 @@ struct pod {
   restart_policy restart = restart_policy::always;
   std::string hostname;
   std::string subdomain;
+  bool overrides_hostname = false;  // `hostname` is the hostnameOverride
   std::vector<host_alias> host_aliases;
   bool host_network = false;
   strings notices;  // the settings that no execute machine can keep, each in a sentence

@@ -145,3 +145,23 @@ TEST_CASE("dnsConfig adds to the machine's settings, or with the policy None rep
                            {R"("dnsConfig":{"options":[{"name":"ndots","value":"1 rotate"}]})", "options"}};
   for (const auto& [spec, field_name] : refused) CHECK(networked_pod{.spec = spec}.network().contains(field_name));
 }
+
+TEST_CASE("the host name can be overridden, or be the full name if that fits") {
+  const auto name_of = [](const std::string& spec) {
+    const auto outcome = networked_pod{.spec = spec}.try_plan();
+    if (!outcome) return outcome.error().message;
+    CHECK(outcome->plan.containers.at(0).env.at("HOSTNAME") == outcome->plan.hostname);
+    return outcome->plan.hostname;
+  };
+  const auto overridden = [](std::size_t size) { return cat(R"("hostnameOverride":")", std::string(size, 'a'), "\""); };
+  CHECK(name_of(overridden(64) + R"(,"hostname":"h")") == std::string(64, 'a'));
+  CHECK(name_of(overridden(65)).contains("spec.hostnameOverride"));
+
+  const auto in_subdomain = [](std::size_t size) {
+    return cat(R"("setHostnameAsFQDN":true,"subdomain":")", std::string(size, 's'), "\"");
+  };
+  CHECK(name_of(R"("setHostnameAsFQDN":true)") == "n");
+  CHECK(name_of(in_subdomain(1)) == "n.s.default.svc.cluster.local");
+  CHECK(name_of(in_subdomain(36)).size() == 64);
+  CHECK(name_of(in_subdomain(37)).contains("(64 characters is the max, 65 characters requested)"));
+}

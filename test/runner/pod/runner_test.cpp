@@ -117,11 +117,14 @@ TEST_CASE("the count of memory kills is found in either version of cgroups") {
 }
 
 TEST_CASE("the pod's hosts file has its own name first") {
+  const std::string aliases = "\n# Entries added by HostAliases.\n192.0.2.9\ta\tb\n";
   runner::job self{.plan = {.hostname = "w", .full_hostname = "w.s", .host_aliases = {{"192.0.2.9", {"a", "b"}}}},
                    .address = "192.0.2.1"};
-  CHECK(runner::hosts_file(self, "machine's").contains("192.0.2.1\tw.s\tw\n192.0.2.9\ta\tb\n"));
+  CHECK(runner::hosts_file(self, "machine's").starts_with("# Kubernetes-managed hosts file.\n"));
+  CHECK(runner::hosts_file(self, "machine's").contains("192.0.2.1\tw.s\tw\n" + aliases));
+  self.plan.hostname = "w.s";
   self.plan.private_network = true;
-  CHECK(runner::hosts_file(self, "machine's").ends_with("127.0.0.1\tw.s\tw\n192.0.2.9\ta\tb\n"));
+  CHECK(runner::hosts_file(self, "machine's").ends_with("127.0.0.1\tw.s\tw\n" + aliases));
 }
 
 TEST_CASE("a container's CPU counter never falls, and its rate spans at least a second") {
