@@ -78,6 +78,24 @@ def test_with_subordinate_ids_root_sees_the_images_owners(start, podman, contain
     assert pod.output() == podman.run(main) == "0:0\n1234:2345\nprivate\nrefused\n"
 
 
+def test_with_subordinate_ids_the_pods_groups_hold(start, container):
+    script = "touch /v/$N; id -G; stat -Lc '%g %a' /v /v/$N /d/name; echo log >/proc/1/fd/1"
+    mounts = [{"name": name, "mountPath": f"/{name}"} for name in "vd"]
+    users = {"root": ROOT, "app": {"runAsUser": 1234}, "same": {"runAsUser": 1234, "runAsGroup": 2000}}
+    containers = [
+        container("small", script, securityContext=context, volumeMounts=mounts, env=[{"name": "N", "value": name}])
+        | {"name": name}
+        for name, context in users.items()
+    ]
+    items = [{"path": "name", "mode": 0o400, "fieldRef": {"fieldPath": "metadata.name"}}]
+    volumes = [{"name": "v"}, {"name": "d", "downwardAPI": {"items": items}}]
+    context = {"fsGroup": 2000, "supplementalGroups": [3000], "supplementalGroupsPolicy": "Strict"}
+    pod = start(MAPPED).create(pod_request(*containers, securityContext=context, volumes=volumes))
+    for name, groups in (("root", "0 2000 3000"), ("app", "2345 2000 3000"), ("same", "2000 3000")):
+        assert pod.output(name) == f"{groups}\n2000 2777\n2000 644\n2000 440\nlog\n"
+    assert "roup" not in pod.end("app").get("message", "")
+
+
 @pytest.mark.parametrize("annotations", [{}, PRIVATE_NETWORK], ids=["host", "private"])
 def test_root_can_add_a_user_chown_and_su(start, user, podman, container, annotations):
     main = container("debian", ADMINISTER, securityContext=ROOT)

@@ -121,6 +121,7 @@ void plan_containers(planned_pod& planned, const field& request, const config::s
   auto& plan = planned.plan;
   plan.restart = planned.pod.restart;
   plan.memory_limit = limit_of(planned.pod.limits, "memory").ceil();
+  plan.fs_group = k8s::read_fs_group(request["pod"]["spec"]);
   for (const auto& each : planned.pod.containers) plan.containers.push_back(plan_container(each, planned.pod, config));
   plan.volumes = plan_volumes(request, planned.pod, config);
   if (std::ranges::contains(plan.volumes, volume_kind::image, &volume::kind)) plan.version = format_version;

@@ -76,8 +76,10 @@ mount read_mount(const field& source, expander& expanded) {
   if (!inside || inside->empty()) source["mountPath"].refuse("must be a path below / without '..'");
   found.path = "/" + *inside;
 
-  if (source["recursiveReadOnly"].text() == "Enabled")
-    source["recursiveReadOnly"].refuse("cannot be guaranteed here; IfPossible is taken");
+  const auto recursion = source["recursiveReadOnly"].choice({"Disabled", "IfPossible", "Enabled"});
+  if (recursion != "Disabled" && !found.read_only) source["recursiveReadOnly"].refuse("needs readOnly: true");
+  if (recursion == "IfPossible") found.recursion = recursive_read_only::if_possible;
+  if (recursion == "Enabled") found.recursion = recursive_read_only::enabled;
 
   const bool computed = !source["subPathExpr"].text().empty();
   const auto part = source[computed ? "subPathExpr" : "subPath"];

@@ -14,7 +14,8 @@ constexpr std::size_t max_volume_bytes = 32 << 20;
 /// Fills volumes from the objects that came with the request.
 class projector {
  public:
-  explicit projector(const field& request) : pod_(request["pod"]) {
+  explicit projector(const field& request)
+      : pod_(request["pod"]), has_owner_for_tokens_(k8s::has_owner_for_tokens(pod_["spec"])) {
     for (const auto& handed : request["container"].items()) {
       for (const auto* list : {"configMaps", "secrets", "projectedvolumemaps"}) {
         for (const auto& object : handed[list].items())
@@ -30,8 +31,10 @@ class projector {
     if (type == "secret") add_object("secrets", source["secretName"], source, true);
     if (type == "projected" || type == "downwardAPI") add_projection(name, type, source);
 
+    const bool is_for_group = k8s::read_fs_group(pod_["spec"]).has_value();
     std::vector<file> all;
     for (auto& [path, each] : files_) {
+      if (is_for_group) each.mode |= 0440;
       const auto below = files_.lower_bound(path + "/");
       if (below != files_.end() && below->first.starts_with(path + "/"))
         source.refuse(quote(path) + " is both a file and a directory");
@@ -113,6 +116,11 @@ class projector {
     }
   }
 
+  void restrict_token(const field& path) {
+    const auto found = files_.find(k8s::contained_path(path.text()).value_or(""));
+    if (found != files_.end() && has_owner_for_tokens_) found->second.mode = 0600;
+  }
+
   /// interLink has resolved most of these by final path. It leaves out Secrets, and sets no modes.
   void add_projection(std::string_view name, std::string_view type, const field& source) {
     if (const auto* const by_path = entries("projectedvolumemaps", name)) {
@@ -131,10 +139,12 @@ class projector {
       }
       for (const auto& item : part["configMap"]["items"].items()) finish_item(item);
       add_downward(part["downwardAPI"]);
+      if (const auto token = part["serviceAccountToken"]) restrict_token(token["path"]);
     }
   }
 
   field pod_;
+  bool has_owner_for_tokens_;
   std::map<std::string, handed_object, std::less<>> objects_;  // by LIST/NAME
   std::map<std::string, file> files_;
   unsigned default_mode_ = 0;

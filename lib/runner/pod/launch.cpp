@@ -51,6 +51,7 @@ void describe_volumes(const job& self, const pod_sandbox& sandbox, const plan::c
   std::set<std::string_view> counted;
   for (const auto& mount : spec.mounts) {
     const auto volume = std::ranges::find(self.plan.volumes, mount.volume, &plan::volume::name);
+    if (volume->kind() == plan::volume_kind::host_path) start.uses_machines_files = true;
     if (volume->kind() != plan::volume_kind::empty_dir) continue;
     if (!mount.read_only) start.empty_dirs.push_back(mount.path);
     const bool is_memory = volume->in_memory && sandbox.namespaces;
@@ -160,6 +161,8 @@ result<prepared_launch> prepare_launch(const job& self, const pod_sandbox& sandb
   start.subordinate_ids = sandbox.has_subordinate_ids();
   start.process_one = spec.process_one;
   start.gpus = enables_gpus(launch.options);
+  start.uses_machines_files = start.gpus || self.plan.interconnect;
+  start.volume_group = sandbox.volume_group;
   launch.read_only_root = start.security.read_only_root;
   describe_volumes(self, sandbox, spec, start);
   add_pod_files(self, sandbox, prepared);

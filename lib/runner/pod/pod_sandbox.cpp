@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "runner/network/hosts.hpp"
+#include "runner/shim/groups.hpp"
 #include "runner/volumes/volumes.hpp"
 
 namespace interlink::runner {
@@ -40,6 +41,26 @@ result<> lay_out_without_namespaces(const job& self, const std::string& reason, 
   return lay_out_volumes(self, false, &sandbox.memory.emplace(std::move(*memory)));
 }
 
+/// A user other than root sees the job's group as its own. So if that is the fsGroup, the volumes show it as they are.
+bool shows_job_group_as(const plan::container& container, std::uint32_t group) {
+  return container.security && container.security->user.value_or(0) != 0 && container.security->group == group;
+}
+
+void choose_volume_group(const job& self, pod_sandbox& sandbox) {
+  const auto& plan = self.plan;
+  if (!plan.fs_group) return;
+  const auto group = *plan.fs_group;
+  const auto shows_it = [group](const plan::container& each) { return shows_job_group_as(each, group); };
+  if (std::ranges::all_of(plan.containers, shows_it)) return;
+  const auto map = sandbox.has_subordinate_ids() ? io::read_file("/proc/self/gid_map").value_or("") : "";
+  if (shim::is_mapped(group, map)) {
+    sandbox.volume_group = group;
+    return;
+  }
+  sandbox.notices.push_back(cat("the volumes do not have the fsGroup ", group,
+                                ", for want of subordinate ids; the pod's users can use them all the same"));
+}
+
 }  // namespace
 
 bool has_images(const plan::pod_plan& plan) { return count_images(plan) > 0; }
@@ -62,7 +83,8 @@ task<result<pod_sandbox>> create_pod_sandbox(const job* self) {
   if (plan.sysctls.contains("kernel.shm_rmid_forced") && !has_ipc_namespace)
     co_return fail("the sysctl kernel.shm_rmid_forced needs an IPC namespace, which the machine does not allow");
 
-  auto done = sandbox.namespaces ? lay_out_volumes(*self, true)
+  choose_volume_group(*self, sandbox);
+  auto done = sandbox.namespaces ? lay_out_volumes(*self, true, nullptr, sandbox.volume_group)
                                  : lay_out_without_namespaces(*self, user_namespace.error().message, sandbox);
   if (!done) co_return machine_error(done.error());
 

@@ -10,8 +10,9 @@ namespace interlink::runner {
 struct pod_sandbox {
   std::optional<pod_namespaces> namespaces;  // none if the machine allows none, or the pod needs none
   pod_network network;
-  std::optional<memory_directory> memory;  // for projected volumes, where there are no namespaces
-  strings notices;                         // what this machine could not give the pod
+  std::optional<memory_directory> memory;     // for projected volumes, where there are no namespaces
+  std::optional<std::uint32_t> volume_group;  // the fsGroup, if the pod's own volumes have it in place of the job's
+  strings notices;                            // what this machine could not give the pod
 
   [[nodiscard]] bool has_subordinate_ids() const { return namespaces && namespaces->subordinate_ids; }
 };

@@ -18,6 +18,8 @@ constexpr duration refresh_timeout = 30s;
 constexpr duration usual_network_delay = 1s;
 /// Longer than a restart of the daemon or an agent takes.
 constexpr duration network_timeout = 90s;
+/// A kubelet waits for ever, but here the pod holds a slot.
+constexpr duration special_file_timeout = 2min;
 
 /// Takes a job through its phases: sandbox, input, containers, output. It publishes the pod's state, and passes on
 /// the requests to stop.
@@ -86,6 +88,7 @@ class supervisor {
     if (has_given_up()) co_return;
     if (const auto written = write_network_files(*job_, pod_.sandbox.network); !written)
       co_return blame_machine(written.error().message);
+    co_await await_special_files();
     co_await await_refresh();
     if (job_->plan.memory_limit > 0)
       tasks_.supervise("the pod's memory limit", [this] { return enforce_pod_memory_limit(&pod_, &containers_); });
@@ -115,6 +118,18 @@ class supervisor {
         publish();
       }
       co_await wake_.wait_until(began + (is_worth_telling ? network_timeout : usual_network_delay));
+    }
+  }
+
+  /// A host path that is still no socket or device afterwards fails the containers that mount it.
+  task<> await_special_files() {
+    const auto deadline = std::min(steady_now() + special_file_timeout, containers_.next_wake());
+    while (!is_stop_requested_ && steady_now() < deadline) {
+      const auto why = missing_special_file(job_->plan);
+      if (why.empty()) break;
+      containers_.wait_for_sandbox(why);
+      publish();
+      co_await wake_.wait_until(steady_now() + 1s);
     }
   }
 

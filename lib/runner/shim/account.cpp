@@ -1,6 +1,7 @@
 #include "runner/shim/account.hpp"
 
 #include <algorithm>
+#include <set>
 
 namespace interlink::shim {
 namespace {
@@ -88,7 +89,12 @@ result<account> choose_account(const start_request& start, const account_files& 
   auto chosen = named_account(start, files);
   if (!chosen) return chosen;
   chosen->group = start.security.group.value_or(chosen->group);
-  if (!runs_as_job(start)) chosen->supplementary_groups = groups_listing(chosen->name, files.groups);
+  std::set<std::uint32_t> groups(start.security.groups.begin(), start.security.groups.end());
+  if (!runs_as_job(start) && !start.security.strict_groups) {
+    for (const auto listed : groups_listing(chosen->name, files.groups)) groups.insert(listed);
+  }
+  groups.erase(chosen->group);
+  chosen->supplementary_groups.assign(groups.begin(), groups.end());
   if (start.security.non_root && chosen->user == 0)
     return fail("the container has runAsNonRoot, and its image would run as root");
   return chosen;

@@ -1,6 +1,7 @@
 #include "runner/shim/privileges.hpp"
 
 #include <fcntl.h>
+#include <grp.h>
 #include <linux/audit.h>
 #include <linux/capability.h>
 #include <linux/filter.h>
@@ -8,8 +9,10 @@
 #include <sched.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 
 #include "common/io/files.hpp"
@@ -78,6 +81,17 @@ bool write_proc_self(std::string_view name, const std::string& text) {
   return file && file->write(text);
 }
 
+/// Only a process that has stayed in the outer namespace may write a map of several ids. It waits for a byte.
+[[noreturn]] void write_group_map(const io::file& process, const io::file& go_ahead, const std::string& map) {
+  char byte = 0;
+  if (read(go_ahead.get(), &byte, 1) != 1) _exit(1);
+  const io::file target(openat(process.get(), "gid_map", O_WRONLY | O_CLOEXEC));
+  _exit(target && target.write(map) ? 0 : 1);
+}
+
+/// A change of group would close /proc/self, and with it /proc/1/fd, to the container.
+bool take_group(std::uint32_t group) { return setgid(group) == 0 && prctl(PR_SET_DUMPABLE, 1, 0, 0, 0) == 0; }
+
 }  // namespace
 
 result<> map_own_ids(std::uint32_t user, std::uint32_t group) {
@@ -87,6 +101,38 @@ result<> map_own_ids(std::uint32_t user, std::uint32_t group) {
                      write_proc_self("uid_map", users) && write_proc_self("gid_map", groups);
   if (!taken) return io::system_failure("make", "a user namespace");
   return {};
+}
+
+result<> map_own_ids(std::uint32_t user, const group_mapping& mapping) {
+  const auto process = io::open("/proc/self", O_PATH | O_DIRECTORY);
+  auto go_ahead = io::make_pipe();
+  if (!process || !go_ahead) return io::system_failure("prepare", "a user namespace");
+  const int helper = fork();
+  if (helper < 0) return io::system_failure("prepare", "a user namespace");
+  if (helper == 0) {
+    go_ahead->writer = io::file();
+    write_group_map(*process, go_ahead->reader, mapping.map);
+  }
+
+  const auto& groups = mapping.supplementary_groups;
+  const bool has_entered =
+      setgroups(groups.size(), groups.data()) == 0 && take_group(mapping.group) && unshare(CLONE_NEWUSER) == 0;
+  const auto failure = io::system_failure("make", "a user namespace");
+  const bool has_user = has_entered && write_proc_self("setgroups", "deny") &&
+                        write_proc_self("uid_map", cat(user, " 0 1")) && go_ahead->writer.write("!");
+  go_ahead->writer = io::file();
+  int status = 1;
+  waitpid(helper, &status, 0);
+  if (has_user && status == 0) return {};
+  if (has_entered) return fail("the ids of its user namespace cannot be mapped", fault::unavailable);
+  take_group(0);
+  return fail(failure.error().message, fault::forbidden);
+}
+
+bool has_supplementary_groups() {
+  std::vector<gid_t> groups(static_cast<std::size_t>(std::max(getgroups(0, nullptr), 0)));
+  if (getgroups(static_cast<int>(groups.size()), groups.data()) < 0) return true;
+  return std::ranges::any_of(groups, [](gid_t each) { return each != getegid(); });
 }
 
 result<> limit_capabilities(std::uint64_t mask) {

@@ -132,13 +132,16 @@ result<> enter_own_layer(const std::string& lower, const std::function<void()>& 
 result<> make_root_read_only(const std::string& writable_file) {
   const auto* const file = writable_file.c_str();
   if (!writable_file.starts_with("/dev/")) mount(file, file, nullptr, MS_BIND, nullptr);
+  if (!remount_read_only("/")) return io::system_failure("write-protect", "the container's root");
+  return {};
+}
+
+bool remount_read_only(const std::string& point) {
   // The flags that a mount has must be repeated.
   struct statvfs status{};
-  statvfs("/", &status);
+  statvfs(point.c_str(), &status);
   const auto kept = status.f_flag & (ST_NOSUID | ST_NODEV | ST_NOEXEC);
-  if (mount(nullptr, "/", nullptr, MS_REMOUNT | MS_BIND | MS_RDONLY | kept, nullptr) != 0)
-    return io::system_failure("write-protect", "the container's root");
-  return {};
+  return mount(nullptr, point.c_str(), nullptr, MS_REMOUNT | MS_BIND | MS_RDONLY | kept, nullptr) == 0;
 }
 
 bool is_read_only(const std::string& path) {
@@ -155,10 +158,16 @@ result<> verify_mount(const expected_mount& expected) {
   // Otherwise a mount of the site's or the runtime's lies over the volume, and nothing can write to it there.
   if (is_as_checked && expected.read_only && !is_read_only(expected.path))
     return fail(cat("the runtime has not made the volume at ", quote(expected.path), " read-only"), fault::unavailable);
+  if (expected.unmet_recursion == k8s::recursive_read_only::enabled) {
+    return fail(cat("recursiveReadOnly cannot be kept for ", quote(expected.path),
+                    " on this machine: it needs a user namespace and Linux 5.12"),
+                fault::unavailable);
+  }
   return {};
 }
 
-void restore_owners(std::string_view list) {
+std::int64_t restore_owners(std::string_view list) {
+  std::int64_t copied = 0;
   while (!list.empty()) {
     auto entry = take_until(list, '\0');
     const auto user = to_number<uid_t>(take_until(entry, ' ')).value_or(0);
@@ -167,19 +176,24 @@ void restore_owners(std::string_view list) {
     struct stat before{};
     if (path.starts_with(old_root) || lstat(path.c_str(), &before) != 0) continue;
     const bool loses_bits = S_ISREG(before.st_mode) && (before.st_mode & (S_ISUID | S_ISGID)) != 0;
-    if (lchown(path.c_str(), user, group) == 0 && loses_bits) chmod(path.c_str(), before.st_mode);
+    if (lchown(path.c_str(), user, group) != 0) continue;
+    if (loses_bits) chmod(path.c_str(), before.st_mode);
+    copied += before.st_blocks * 512;
   }
+  return copied;
 }
 
-void take_over_files(const std::string& directory, const account& user) {
+void take_over_files(const std::string& directory, const account& user, std::optional<std::uint32_t> volume_group) {
   namespace fs = std::filesystem;
   const auto take_over = [&](const char* path) {
     struct stat status{};
     if (lstat(path, &status) != 0) return;
     const bool has_user = status.st_uid == user.user;
-    const bool has_group = status.st_gid == user.group && user.group != 0;
+    const bool keeps_group = status.st_gid == volume_group;
+    const bool has_group = status.st_gid == user.group && user.group != 0 && !keeps_group;
     // A file that is left as it is will refuse the container, which then says so.
-    if (has_user || has_group) std::ignore = lchown(path, has_user ? 0 : status.st_uid, 0);
+    if (has_user || has_group)
+      std::ignore = lchown(path, has_user ? 0 : status.st_uid, keeps_group ? status.st_gid : 0);
   };
   take_over(directory.c_str());
   std::error_code failure;

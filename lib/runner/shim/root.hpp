@@ -13,6 +13,8 @@ result<> enter_own_layer(const std::string& lower, const std::function<void()>& 
 /// `writable_file` stays as it is, and so do the mounts below the root.
 result<> make_root_read_only(const std::string& writable_file);
 
+/// Write-protects the mount at `point`, and not those below it.
+bool remount_read_only(const std::string& point);
 /// Whether the mount that holds `path` takes no writes.
 bool is_read_only(const std::string& path);
 /// Fails with `fault::forbidden` if the runtime has mounted something else than was checked, and with
@@ -20,10 +22,11 @@ bool is_read_only(const std::string& path);
 result<> verify_mount(const expected_mount& expected);
 
 /// Gives the image's files the owners that its layers named. `list` is in the form of `layer_stack::owners`.
-void restore_owners(std::string_view list);
+/// Returns the bytes that this has copied into the writable layer.
+std::int64_t restore_owners(std::string_view list);
 /// Root may have given an emptyDir's files to `user`, for real. This container has the job's id in its place, so it
-/// takes them over.
-void take_over_files(const std::string& directory, const account& user);
+/// takes them over. Those that have the volume's group keep it.
+void take_over_files(const std::string& directory, const account& user, std::optional<std::uint32_t> volume_group);
 
 /// The mount points in a process's mountinfo, each after those that it lies in.
 strings mount_points(std::string_view mountinfo);

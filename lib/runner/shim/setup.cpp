@@ -50,7 +50,7 @@ result<> setup::make_root() {
   const auto owners = start_->subordinate_ids ? io::read_file(owners_path, 256 << 20).value_or("") : "";
   return enter_own_layer(start_->lower_layer, [&] {
     // Any other user has the job's id, and so has all of the image's files already.
-    if (choose_user() && is_real_root()) restore_owners(owners);
+    if (choose_user() && is_real_root()) copied_bytes_ = restore_owners(owners);
   });
 }
 
@@ -94,6 +94,8 @@ result<> setup::protect_root() const {
 result<> setup::prepare() {
   for (const auto& each : start_->mounts) {
     if (auto verified = verify_mount(each); !verified) return verified;
+    if (each.unmet_recursion == k8s::recursive_read_only::if_possible)
+      notices_.push_back(cat("recursiveReadOnly is not possible for ", quote(each.path), " on this machine"));
   }
   if (start_->contained) {
     if (auto chosen = choose_user(); !chosen) return chosen;
@@ -113,24 +115,51 @@ result<> setup::prepare() {
     (void)io::write_file("/etc/apt/apt.conf.d/99interlink-root", "APT::Sandbox::User \"root\";\n", 0644);
   }
   if (user_.user != 0 && start_->subordinate_ids) {
-    for (const auto& directory : start_->empty_dirs) take_over_files(directory, user_);
+    for (const auto& directory : start_->empty_dirs) take_over_files(directory, user_, start_->volume_group);
   }
   return protect_root();
 }
 
-void setup::switch_user() {
-  if (is_real_root()) {
-    const std::vector<gid_t> groups(user_.supplementary_groups.begin(), user_.supplementary_groups.end());
-    if (setgroups(groups.size(), groups.data()) != 0 || setgid(user_.group) != 0)
-      notices_.push_back(cat("root does not have the group ", user_.group, ", for want of subordinate ids"));
-    return;
+void setup::take_roots_groups() {
+  const auto pods_map = io::read_file("/proc/self/gid_map").value_or("");
+  const auto report = [this](std::uint32_t group) {
+    notices_.push_back(cat("root does not have the group ", group, ", for want of subordinate ids"));
+  };
+  std::vector<gid_t> groups;
+  for (const auto each : user_.supplementary_groups) {
+    if (is_mapped(each, pods_map)) {
+      groups.push_back(each);
+    } else {
+      report(each);
+    }
   }
-  if (!user_.supplementary_groups.empty() && user_.user != 0)
-    notices_.push_back(cat("the user ", one_line(user_.name, 32), " is not in its supplementary groups"));
+  if (setgroups(groups.size(), groups.data()) != 0 || setgid(user_.group) != 0) report(user_.group);
+}
+
+result<> setup::map_user_with_groups() {
+  const auto pods_map = io::read_file("/proc/self/gid_map").value_or("");
+  return map_groups(*start_, user_, pods_map, has_supplementary_groups())
+      .and_then([this](const group_mapping& mapping) { return map_own_ids(user_.user, mapping); });
+}
+
+result<> setup::switch_user() {
+  if (is_real_root()) {
+    take_roots_groups();
+    return {};
+  }
+  // An emulated root has a notice of its own, and images list root in many groups.
+  const bool is_owed_groups = user_.user != 0 || !start_->security.groups.empty();
+  if (is_owed_groups && needs_group_mapping(*start_, user_)) {
+    auto mapped = map_user_with_groups();
+    if (mapped || mapped.error().kind == fault::unavailable) return mapped;
+    notices_.push_back(
+        cat("user ", user_.user, " does not have its fsGroup or supplementary groups, since ", mapped.error().message));
+  }
   const bool is_that_user = geteuid() == user_.user && getegid() == user_.group;
-  if (is_that_user || map_own_ids(user_.user, user_.group)) return;
+  if (is_that_user || map_own_ids(user_.user, user_.group)) return {};
   notices_.push_back(cat("a container runs as user ", geteuid(), " and group ", getegid(), " in place of ", user_.user,
                          " and ", user_.group, ", since the machine allows no user namespace for it"));
+  return {};
 }
 
 result<> setup::drop_privilege(const std::function<result<>()>& make_process_namespace) {
@@ -139,7 +168,8 @@ result<> setup::drop_privilege(const std::function<result<>()>& make_process_nam
     if (geteuid() != start_->job.user) return map_own_ids(start_->job.user, start_->job.group);
     return {};
   }
-  switch_user();
+  if (const auto switched = switch_user(); !switched)
+    return cannot_enforce(cat("the user ", user_.user), switched.error().message);
   const bool is_unwanted_root = geteuid() == 0 && user_.user != 0;
   if (is_unwanted_root) return cannot_enforce(cat("the user ", user_.user), "the container would run as root");
   if (auto made = start_->process_one ? make_process_namespace() : result<>(); !made) return made;

@@ -21,13 +21,17 @@ class setup {
 
   [[nodiscard]] const std::string& home() const { return user_.home; }
   [[nodiscard]] const strings& notices() const { return notices_; }
+  /// What of the image lies in the writable layer before the container has written anything.
+  [[nodiscard]] std::int64_t copied_bytes() const { return copied_bytes_; }
 
  private:
   result<> choose_user();
   void add_job_account();
   result<> enter_working_directory() const;
   void set_hostname();
-  void switch_user();
+  result<> switch_user();
+  void take_roots_groups();
+  result<> map_user_with_groups();
   result<> protect_root() const;
   result<> restrict_process();
   [[nodiscard]] bool is_real_root() const { return user_.user == 0 && start_->subordinate_ids; }
@@ -35,6 +39,7 @@ class setup {
   const start_request* start_;
   account user_;
   strings notices_;
+  std::int64_t copied_bytes_ = 0;
 };
 
 }  // namespace interlink::shim

@@ -3,6 +3,8 @@
 #include <fcntl.h>
 #include <sys/mount.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include <cstdio>
 
@@ -36,10 +38,15 @@ io::file open_entry(const io::file& directory, const std::string& name) {
 }
 
 /// Another container may have been quicker, which is as good.
-bool make_entry(const io::file& directory, const std::string& name, if_missing kind) {
-  const int made = kind == if_missing::make_file ? mknodat(directory.get(), name.c_str(), S_IFREG | 0644, 0)
-                                                 : mkdirat(directory.get(), name.c_str(), 0755);
-  return made == 0 || errno == EEXIST;
+bool make_entry(const io::file& directory, const std::string& name, if_missing kind, unsigned directory_mode) {
+  if (kind == if_missing::make_file)
+    return mknodat(directory.get(), name.c_str(), S_IFREG | 0644, 0) == 0 || errno == EEXIST;
+  if (mkdirat(directory.get(), name.c_str(), 0755) != 0) return errno == EEXIST;
+  // By a descriptor, since the name may have become a link.
+  const io::file made(openat(directory.get(), name.c_str(), O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC));
+  struct stat status{};
+  if (made && fstat(made.get(), &status) == 0) fchmod(made.get(), directory_mode | (status.st_mode & S_ISGID));
+  return true;
 }
 
 }  // namespace
@@ -60,7 +67,7 @@ result<std::string> confined_below(const std::string& root, std::string_view sub
   return resolved;
 }
 
-result<io::file> open_resolved(const std::string& path, if_missing missing) {
+result<io::file> open_resolved(const std::string& path, if_missing missing, unsigned directory_mode) {
   auto reached = io::open("/", O_PATH);
   const auto names = split(path, "/");
   for (const auto& name : names) {
@@ -68,7 +75,7 @@ result<io::file> open_resolved(const std::string& path, if_missing missing) {
     auto next = open_entry(*reached, name);
     if (!next && errno == ENOENT && missing != if_missing::fail) {
       const bool is_last = &name == &names.back();
-      if (!make_entry(*reached, name, is_last ? missing : if_missing::make_directory))
+      if (!make_entry(*reached, name, is_last ? missing : if_missing::make_directory, directory_mode))
         return io::system_failure("make", path);
       next = open_entry(*reached, name);
     }
@@ -91,6 +98,11 @@ result<pinned_mount> pinned_mount::make(const io::file& source, const std::strin
   if (mount(from.c_str(), pin.path_.c_str(), nullptr, MS_BIND | MS_REC, nullptr) != 0)
     return io::system_failure("mount", pin.path_);
   return pin;
+}
+
+bool pinned_mount::make_recursively_read_only() const {
+  const mount_attr change{.attr_set = MOUNT_ATTR_RDONLY, .propagation = MS_PRIVATE};
+  return syscall(SYS_mount_setattr, AT_FDCWD, path_.c_str(), AT_RECURSIVE, &change, sizeof change) == 0;
 }
 
 pinned_mount::~pinned_mount() {

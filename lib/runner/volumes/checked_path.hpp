@@ -15,7 +15,8 @@ result<std::string> confined_below(const std::string& root, std::string_view sub
 enum class if_missing : std::uint8_t { fail, make_directory, make_file };
 
 /// Opens a resolved path with O_PATH. It fails if a part of it has become a link since, and makes nothing behind one.
-result<io::file> open_resolved(const std::string& path, if_missing missing);
+/// The directories that it makes get exactly `directory_mode`.
+result<io::file> open_resolved(const std::string& path, if_missing missing, unsigned directory_mode = 0755);
 /// A path by which this process reaches what the descriptor holds.
 std::string path_through(const io::file& held);
 
@@ -32,6 +33,8 @@ class pinned_mount {
   ~pinned_mount();
 
   [[nodiscard]] const std::string& path() const { return path_; }
+  /// Write-protects it with all mounts below it, and keeps later ones out. False before Linux 5.12.
+  [[nodiscard]] bool make_recursively_read_only() const;
 
  private:
   explicit pinned_mount(std::string path) : path_(std::move(path)) {}

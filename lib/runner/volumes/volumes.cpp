@@ -21,9 +21,11 @@ struct mount_source {
   bool is_image = false;
 };
 
-result<mount_source> hold_source(const result<std::string>& path, if_missing missing) {
+result<mount_source> hold_source(const result<std::string>& path, if_missing missing, unsigned directory_mode = 0755) {
   if (!path) return std::unexpected(path.error());
-  return open_resolved(*path, missing).transform([&](io::file held) { return mount_source{*path, std::move(held)}; });
+  return open_resolved(*path, missing, directory_mode).transform([&](io::file held) {
+    return mount_source{*path, std::move(held)};
+  });
 }
 
 if_missing creation_for(std::string_view host_type) {
@@ -31,6 +33,20 @@ if_missing creation_for(std::string_view host_type) {
   // With no type, container runtimes make a missing directory too.
   if (host_type.empty() || host_type == "DirectoryOrCreate") return if_missing::make_directory;
   return if_missing::fail;
+}
+
+/// 0 if it cannot be read.
+unsigned mode_of(const io::file& held) {
+  struct stat status{};
+  return fstat(held.get(), &status) == 0 ? status.st_mode : 0;
+}
+
+bool has_host_type(unsigned mode, std::string_view host_type) {
+  if (host_type.starts_with("Directory")) return S_ISDIR(mode);
+  if (host_type == "Socket") return S_ISSOCK(mode);
+  if (host_type == "CharDevice") return S_ISCHR(mode);
+  if (host_type == "BlockDevice") return S_ISBLK(mode);
+  return host_type.empty() || S_ISREG(mode);
 }
 
 result<mount_source> host_source(const plan::volume& volume) {
@@ -42,8 +58,7 @@ result<mount_source> host_source(const plan::volume& volume) {
     if (is_missing) return fail(cat("the host path ", *path, " does not exist"));
     return source;
   }
-  if (!type.empty() && io::is_directory(path_through(source->held)) != type.starts_with("Directory"))
-    return fail(cat("the host path ", *path, " is not of type ", type));
+  if (!has_host_type(mode_of(source->held), type)) return fail(cat("the host path ", *path, " is not of type ", type));
   return source;
 }
 
@@ -91,8 +106,11 @@ result<mount_source> find_source(const job& self, const k8s::mount& mount, const
         });
   } else {
     source = is_on_host ? host_source(*volume) : own_source(directory);
-    if (source && has_sub_path)
-      source = hold_source(confined_below(source->path, mount.sub_path), if_missing::make_directory);
+    if (source && has_sub_path) {
+      // The job's user owns it, also in a volume of another's.
+      const auto mode = (mode_of(source->held) & 07777) | S_IRWXU;
+      source = hold_source(confined_below(source->path, mount.sub_path), if_missing::make_directory, mode);
+    }
   }
   if (!source) return source;
   source->read_only = mount.read_only || volume->read_only;
@@ -128,6 +146,28 @@ result<> add_mount(container_mounts& mounts, const job& self, mount_source sourc
   return {};
 }
 
+/// Only a directory of the machine's can have mounts below it. What cannot be done is left for the shim to report.
+void protect_submounts(const job& self, const plan::container& container, container_mounts& mounts,
+                       const std::vector<bind>& binds_by_mount) {
+  for (std::size_t index = 0; index < container.mounts.size(); ++index) {
+    const auto& mount = container.mounts[index];
+    const auto volume = std::ranges::find(self.plan.volumes, mount.volume, &plan::volume::name);
+    if (mount.recursion == k8s::recursive_read_only::disabled || volume->host_path.empty()) continue;
+    const auto pin = std::ranges::find(mounts.pins, binds_by_mount[index].source, &pinned_mount::path);
+    const bool is_protected = pin != mounts.pins.end() && pin->make_recursively_read_only();
+    if (!is_protected) mounts.expected[index].unmet_recursion = mount.recursion;
+  }
+}
+
+/// With fsGroup, new files get the directory's group.
+result<> set_volume_mode(const job& self, const std::string& directory, unsigned mode,
+                         std::optional<std::uint32_t> group) {
+  if (group && chown(directory.c_str(), static_cast<uid_t>(-1), *group) != 0)
+    return io::system_failure("give the fsGroup", directory);
+  chmod(directory.c_str(), self.plan.fs_group ? mode | S_ISGID : mode);
+  return {};
+}
+
 result<> make_volume_directory(const std::string& directory, bool mounts_tmpfs, std::int64_t size_limit = 0) {
   auto done = io::make_directories(directory, 0755);
   if (done && mounts_tmpfs) done = mount_memory(directory, size_limit);
@@ -142,16 +182,17 @@ result<> make_linked_directory(const std::string& path, const std::string& targe
   return done;
 }
 
-result<> lay_out_empty_dir(const job& self, const plan::volume& volume, bool may_mount) {
+result<> lay_out_empty_dir(const job& self, const plan::volume& volume, bool may_mount,
+                           std::optional<std::uint32_t> group) {
   const auto directory = volume_directory(self, volume.name);
   const bool mounts_tmpfs = may_mount && volume.in_memory;
   auto done = make_volume_directory(directory, mounts_tmpfs, volume.size_limit);
-  if (done && !mounts_tmpfs) chmod(directory.c_str(), 0777);
+  if (done) done = set_volume_mode(self, directory, mounts_tmpfs ? 01777 : 0777, group);
   return done;
 }
 
-result<> lay_out_projected(const job& self, const plan::volume& volume, bool may_mount,
-                           const memory_directory* memory) {
+result<> lay_out_projected(const job& self, const plan::volume& volume, bool may_mount, const memory_directory* memory,
+                           std::optional<std::uint32_t> group) {
   const auto directory = volume_directory(self, volume.name);
   const auto copies = cat(copies_directory(self), "/", volume.name);
   result<> done;
@@ -162,8 +203,9 @@ result<> lay_out_projected(const job& self, const plan::volume& volume, bool may
     done = make_volume_directory(directory, may_mount, volume.size_limit);
     if (done) done = io::make_directories(copies, 0755);
   }
+  if (done) done = set_volume_mode(self, directory, 0755, group);
+  if (done) done = set_volume_mode(self, copies, 0755, group);
   if (!done) return done;
-  chmod(directory.c_str(), 0755);
   return is_live(self, volume) ? swap_files(directory, volume.files) : write_files(directory, volume.files);
 }
 
@@ -178,13 +220,14 @@ result<> mount_memory(const std::string& directory, std::int64_t size_limit) {
   return {};
 }
 
-result<> lay_out_volumes(const job& self, bool may_mount, const memory_directory* memory) {
+result<> lay_out_volumes(const job& self, bool may_mount, const memory_directory* memory,
+                         std::optional<std::uint32_t> group) {
   auto done = io::make_directories(self.work_path(""));
   if (done && self.plan.live_volumes) done = make_volume_directory(copies_directory(self), may_mount);
   for (const auto& volume : self.plan.volumes) {
     if (!done) break;
-    if (volume.kind() == plan::volume_kind::empty_dir) done = lay_out_empty_dir(self, volume, may_mount);
-    if (volume.kind() == plan::volume_kind::projected) done = lay_out_projected(self, volume, may_mount, memory);
+    if (volume.kind() == plan::volume_kind::empty_dir) done = lay_out_empty_dir(self, volume, may_mount, group);
+    if (volume.kind() == plan::volume_kind::projected) done = lay_out_projected(self, volume, may_mount, memory, group);
   }
   return done;
 }
@@ -193,6 +236,16 @@ result<> update_volume(const job& self, const std::string& name, const std::vect
   const auto volume = std::ranges::find(self.plan.volumes, name, &plan::volume::name);
   if (volume == self.plan.volumes.end() || !is_live(self, *volume)) return fail("its files cannot be changed");
   return swap_files(volume_directory(self, name), files);
+}
+
+std::string missing_special_file(const plan::pod_plan& plan) {
+  for (const auto& volume : plan.volumes) {
+    if (volume.host_type != "Socket" && !volume.host_type.ends_with("Device")) continue;
+    const auto source = host_source(volume);
+    if (!source && source.error().kind != fault::forbidden)
+      return cat("cannot mount volume ", quote(volume.name), ": ", source.error().message);
+  }
+  return {};
 }
 
 result<container_mounts> resolve_mounts(const job& self, const plan::container& container, bool may_mount,
@@ -205,8 +258,10 @@ result<container_mounts> resolve_mounts(const job& self, const plan::container& 
     });
     if (!added) return fail(cat("cannot mount volume ", quote(mount.volume), ": ", added.error().message));
   }
+  const auto binds_by_mount = mounts.binds;
   std::ranges::stable_sort(mounts.binds, {}, &bind::target);
   make_nested_mount_points(mounts.binds);
+  protect_submounts(self, container, mounts, binds_by_mount);
   return mounts;
 }
 

@@ -11,8 +11,12 @@ result<> mount_memory(const std::string& directory, std::int64_t size_limit);
 
 /// Makes the job's own volumes, with their files. Projected volumes lie in memory, since they hold Secrets and tokens:
 /// each in a tmpfs of its own, or without the right to mount in `memory`. With neither, all are on the job's disk.
-result<> lay_out_volumes(const job& self, bool may_mount, const memory_directory* memory = nullptr);
+/// They and all files that are made in them belong to `group`, if there is one.
+result<> lay_out_volumes(const job& self, bool may_mount, const memory_directory* memory = nullptr,
+                         std::optional<std::uint32_t> group = {});
 result<> update_volume(const job& self, const std::string& name, const std::vector<plan::file>& files);
+/// Why a host path that is to be a socket or a device is none; empty if all are. Their makers may yet come.
+std::string missing_special_file(const plan::pod_plan& plan);
 /// Where one of them lies.
 std::string volume_directory(const job& self, std::string_view name);
 

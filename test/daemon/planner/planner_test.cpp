@@ -152,7 +152,7 @@ TEST_CASE("a pod does not run without a protection or a device that it asks for"
   check_refused(plan_from("", "", R"("container.apparmor.security.beta.kubernetes.io/main":"localhost/a")"),
                 "AppArmor");
   check_refused(plan_from(R"("volumeMounts":[{"name":"v","mountPath":"/v","recursiveReadOnly":"Enabled"}])"),
-                "recursiveReadOnly");
+                "recursiveReadOnly: needs readOnly");
   check_refused(plan_from("", R"("resourceClaims":[{"name":"gpu","resourceClaimName":"c"}])"), "spec.resourceClaims");
   CHECK(plan_from("", R"("runtimeClassName":"nvidia")"));
 
@@ -359,4 +359,27 @@ TEST_CASE("a pull secret's logins match and come in the order of a kubelet's") {
   CHECK(matching("nginx") == strings{"https://index.docker.io/v1/"});
   for (const auto* image : {"example.org/a", "a.b.example.org/a", "a.example.org.net/a", "a.example.org:1/a"})
     CHECK(matching(image).empty());
+}
+
+TEST_CASE("fields that cannot be done are refused by name") {
+  check_refused(plan_from("", R"("os":{"name":"windows"})"), "spec.os.name");
+  check_refused(plan_from(R"("env":[{"name":"A","valueFrom":{"fileKeyRef":{"key":"K"}}}])"), "fileKeyRef");
+}
+
+TEST_CASE("a token is closed to others if the pod has one user or an fsGroup") {
+  const auto modes = [](std::string_view context, std::string_view first) {
+    const auto pod = cat(R"({"metadata":{"uid":"u","name":"n"},"spec":{"securityContext":{)", context,
+                         R"(},"initContainers":[{"name":"i","image":"i","securityContext":{)", first,
+                         R"(}}],"containers":[{"name":"c","image":"i","volumeMounts":[{"name":"v","mountPath":"/v"}]}],
+                         "volumes":[{"name":"v","projected":{"defaultMode":388,
+                         "sources":[{"serviceAccountToken":{"path":"token"}}]}}]}})");
+    const auto* const handed = R"({"projectedvolumemaps":[{"metadata":{"name":"v"},"data":{"ca":"","token":""}}]})";
+    const auto request = parse_json(cat(R"({"pod":)", pod, R"(,"container":[)", handed, "]}")).value();
+    const auto files = plan::plan_pod(request, {}, 0).value().plan.volumes.at(0).files;
+    return std::pair(files.at(0).mode, files.at(1).mode);
+  };
+  CHECK(modes("", "") == std::pair(0604U, 0604U));
+  CHECK(modes(R"("runAsUser":5)", "") == std::pair(0604U, 0600U));
+  CHECK(modes(R"("runAsUser":5)", R"("runAsUser":6)") == std::pair(0604U, 0604U));
+  CHECK(modes(R"("fsGroup":7)", "") == std::pair(0644U, 0640U));
 }

@@ -42,7 +42,7 @@ TEST_CASE("the user and the group are chosen as under containerd") {
   CHECK(chosen("") == "500:501  +0");
   CHECK(chosen("", {.group = 9, .non_root = true}) == "500:9  +0");
   CHECK(chosen("web") == "101:102 /srv +1");
-  CHECK(chosen("101:adm") == "101:4 /srv +1");
+  CHECK(chosen("101:adm") == "101:4 /srv +0");
   CHECK(chosen("7") == "7:0 / +0");
   CHECK(chosen("web:adm", {.user = 0}) == "0:0 /root +0");
   CHECK(chosen("root", {.non_root = true}).contains("runAsNonRoot"));
