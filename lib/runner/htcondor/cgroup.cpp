@@ -5,23 +5,9 @@
 #include <algorithm>
 
 #include "common/io/files.hpp"
+#include "runner/shim/cgroup_files.hpp"
 
 namespace interlink::runner {
-namespace {
-
-/// The process's place among the cgroups of version 2, or with `controller` among those of version 1.
-std::optional<std::string> own_cgroup(std::string_view cgroups, std::string_view controller) {
-  while (!cgroups.empty()) {
-    auto line = take_until(cgroups, '\n');
-    take_until(line, ':');
-    const auto controllers = split(take_until(line, ':'), ",");
-    const bool matches = controller.empty() ? controllers.empty() : std::ranges::contains(controllers, controller);
-    if (matches) return std::string(line);
-  }
-  return std::nullopt;
-}
-
-}  // namespace
 
 strings oom_counter_files(std::string_view cgroups, std::string_view mountinfo) {
   constexpr std::size_t root_column = 3;
@@ -35,7 +21,7 @@ strings oom_counter_files(std::string_view cgroups, std::string_view mountinfo) 
     const bool is_version_1 =
         line.contains(" - cgroup ") && std::ranges::contains(split(columns.back(), ","), "memory");
     if (!is_version_1 && !is_version_2) continue;
-    const auto place = own_cgroup(cgroups, is_version_2 ? "" : "memory");
+    const auto place = shim::own_cgroup(cgroups, is_version_2 ? "" : "memory");
     const auto root = columns[root_column] == "/" ? "" : columns[root_column];
     if (!place || !place->starts_with(root)) continue;
     const auto directory = columns[point_column] + place->substr(root.size());

@@ -10,6 +10,7 @@
 #include "common/io/files.hpp"
 #include "common/io/system.hpp"
 #include "runner/shim/account.hpp"
+#include "runner/shim/masks.hpp"
 #include "runner/shim/privileges.hpp"
 #include "runner/shim/root.hpp"
 
@@ -117,6 +118,7 @@ result<> setup::prepare() {
   if (user_.user != 0 && start_->subordinate_ids) {
     for (const auto& directory : start_->empty_dirs) take_over_files(directory, user_, start_->volume_group);
   }
+  mask_kernel_files(*start_);
   return protect_root();
 }
 

@@ -16,6 +16,7 @@
 #include "common/util/stored.hpp"
 #include "common/util/time.hpp"
 #include "runner/shim/command.hpp"
+#include "runner/shim/masks.hpp"
 #include "runner/shim/memory.hpp"
 #include "runner/shim/process.hpp"
 #include "runner/shim/setup.hpp"
@@ -137,6 +138,7 @@ class shim {
     exec_error_ = std::move(main_ == 0 ? ends->writer : ends->reader);
     if (main_ == 0 && mount("proc", "/proc", "proc", MS_NOSUID | MS_NODEV | MS_NOEXEC, nullptr) != 0)
       return io::system_failure("mount /proc for", what);
+    if (main_ == 0) mask_proc(start_);
     return {};
   }
 

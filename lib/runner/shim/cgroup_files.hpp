@@ -1,0 +1,22 @@
+#pragma once
+
+#include "runner/shim/protocol.hpp"
+
+/// A container has no cgroup of its own, and yet the JVM, Go and Dask size themselves by a cgroup's files. So files
+/// with the container's limits are laid over the job's.
+namespace interlink::shim {
+
+/// A process's place among the cgroups of version 2, or with `controller` among those of version 1. `cgroups` is its
+/// /proc/self/cgroup.
+std::optional<std::string> own_cgroup(std::string_view cgroups, std::string_view controller);
+/// Where programs look for a controller of version 1: at the top of its hierarchy, and in the process's own cgroup.
+strings controller_directories(std::string_view cgroups, std::string_view mountinfo, std::string_view controller);
+
+/// The files that state the limits, by name.
+string_map version_1_files(const cgroup_limits& limits);
+string_map version_2_files(const cgroup_limits& limits);
+
+/// The files' content is kept in the directory `store`. What the machine does not allow is left as it is.
+void show_cgroup_limits(const cgroup_limits& limits, const std::string& store);
+
+}  // namespace interlink::shim
