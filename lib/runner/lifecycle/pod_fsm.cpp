@@ -115,11 +115,16 @@ bool pod_fsm::restarts(std::size_t index, int code) const {
 
 void pod_fsm::blame_shutdown(journal::termination& end) const {
   end.interrupted = shutdown_ == cause::interrupted;
-  if (shutdown_ != cause::deadline) return;
+  if (shutdown_ != cause::deadline && shutdown_ != cause::evicted) return;
   if (end.code == 0) end.code = stopped_code;
+  end.stopped_for = journal::failed_check::none;
+  if (shutdown_ == cause::evicted) {
+    end.reason = "Evicted";
+    end.message = eviction_message_;
+    return;
+  }
   const auto last_pull = end.reason == "ErrImagePull" ? "; " + end.message : "";
   end.reason = "DeadlineExceeded";
-  end.stopped_for = journal::failed_check::none;
   end.message = "the pod was active for longer than its deadline (activeDeadlineSeconds)" + last_pull;
 }
 
@@ -167,6 +172,14 @@ void pod_fsm::exited(std::size_t index, journal::termination end, timestamp now)
 void pod_fsm::interrupt(timestamp now) {
   check_for_end(now);
   shut_down(cause::interrupted, now, "the job was stopped before this container started");
+}
+
+void pod_fsm::evict(std::string message, timestamp now) {
+  check_for_end(now);
+  if (shutdown_ != cause::none) return;
+  eviction_message_ = std::move(message);
+  shut_down(cause::evicted, now);
+  shorten_grace(now + one_second, now);
 }
 
 void pod_fsm::shorten_grace(timestamp deadline, timestamp now) {

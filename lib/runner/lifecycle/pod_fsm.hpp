@@ -41,6 +41,8 @@ class pod_fsm {
                     timestamp now);
   /// HTCondor is stopping the job.
   void interrupt(timestamp now);
+  /// The pod is over a limit on its storage. It fails whatever its restart policy, with next to no grace period.
+  void evict(std::string message, timestamp now);
   /// The grace period of what is stopping ends at `deadline`, unless it ends sooner.
   void shorten_grace(timestamp deadline, timestamp now);
 
@@ -57,7 +59,7 @@ class pod_fsm {
 
  private:
   enum class stage : std::uint8_t { unstarted, launching, post_start, running, backing_off, finished };
-  enum class cause : std::uint8_t { none, complete, init_failed, abandoned, deadline, interrupted };
+  enum class cause : std::uint8_t { none, complete, init_failed, abandoned, deadline, evicted, interrupted };
   enum class stop_step : std::uint8_t { begin, hook, awaiting_turn, signalled, killed };
 
   /// A stop that is under way: the preStop hook, the stop signal, and at the deadline SIGKILL.
@@ -98,6 +100,7 @@ class pod_fsm {
   std::vector<journal::container_state> states_;
   std::vector<container> containers_;
   cause shutdown_ = cause::none;
+  std::string eviction_message_;
 };
 
 }  // namespace interlink::lifecycle

@@ -32,6 +32,11 @@ void container_manager::kill_for_daemon(std::size_t index, const journal::kill_r
   observer_.changed();
 }
 
+void container_manager::evict(const std::string& message) {
+  fsm_.evict(message, now());
+  observer_.changed();
+}
+
 void container_manager::notify_logins_changed() {
   for (const auto& each : containers_) {
     if (each.run) each.run->notify_logins_changed();

@@ -38,6 +38,7 @@ class container_manager {
   void shorten_grace(timestamp since, int seconds) { fsm_.shorten_grace(since + (seconds * one_second), now()); }
   /// A probe that the daemon runs has failed.
   void kill_for_daemon(std::size_t index, const journal::kill_request& request);
+  void evict(const std::string& message);
   void notify_logins_changed();
   task<> stop_tasks();
 

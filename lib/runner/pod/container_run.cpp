@@ -211,6 +211,7 @@ task<std::optional<shim::response>> container_run::follow_main_process() {
     if (!response) co_return std::nullopt;
     if (response->type != shim::response_type::unprotected) pod_->has_started_any = true;
     if (response->type != shim::response_type::started) co_return response;
+    copied_bytes_ = response->copied_bytes;
     if (fsm_.started()) on_started(std::move(response->notices));
   }
 }

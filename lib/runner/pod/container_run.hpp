@@ -35,6 +35,9 @@ class container_run : public std::enable_shared_from_this<container_run> {
   [[nodiscard]] bool is_running() const { return fsm_.has_started() && shim_->is_open(); }
   [[nodiscard]] bool is_killed() const { return fsm_.is_killed(); }
   [[nodiscard]] const plan::container& spec() const { return *spec_; }
+  /// It holds the writable layer, of which `copied_bytes` are the image's.
+  [[nodiscard]] const std::string& directory() const { return directory_; }
+  [[nodiscard]] std::int64_t copied_bytes() const { return copied_bytes_; }
   /// It stays the same from the start of the main process on.
   [[nodiscard]] shim_client& shim() const { return *shim_; }
   [[nodiscard]] container_log& log() const { return *log_; }
@@ -74,6 +77,7 @@ class container_run : public std::enable_shared_from_this<container_run> {
   string_map pulled_volumes_;  // their directories, by name
   std::optional<prepared_launch> prepared_;
   int stop_signal_;
+  std::int64_t copied_bytes_ = 0;
 
   std::shared_ptr<shim_client> shim_;
   std::shared_ptr<container_log> log_;

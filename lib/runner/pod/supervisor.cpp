@@ -4,9 +4,11 @@
 
 #include "common/io/signals.hpp"
 #include "common/io/system.hpp"
+#include "runner/lifecycle/storage_limits.hpp"
 #include "runner/pod/container_manager.hpp"
 #include "runner/pod/link_client.hpp"
 #include "runner/pod/pod_memory.hpp"
+#include "runner/pod/pod_storage.hpp"
 #include "runner/pod/pre_exec.hpp"
 #include "runner/volumes/staging.hpp"
 
@@ -92,6 +94,8 @@ class supervisor {
     co_await await_refresh();
     if (job_->plan.memory_limit > 0)
       tasks_.supervise("the pod's memory limit", [this] { return enforce_pod_memory_limit(&pod_, &containers_); });
+    if (lifecycle::has_storage_limit(job_->plan))
+      tasks_.supervise("the pod's storage limits", [this] { return enforce_storage_limits(&pod_, &containers_); });
     while (!has_given_up()) {
       containers_.sync();
       if (containers_.fsm().finished()) break;

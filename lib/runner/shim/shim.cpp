@@ -58,7 +58,8 @@ class shim {
       respond({.type = response_type_for(started.error()), .text = started.error().message});
       return 0;
     }
-    respond({.type = response_type::started, .notices = container.notices()}, console_.supervisor_ends);
+    respond({.type = response_type::started, .notices = container.notices(), .copied_bytes = container.copied_bytes()},
+            console_.supervisor_ends);
     console_ = {};
     for (handle_requests(); !end_ && wait(); handle_requests()) check_memory();
     // The end of a PID namespace's first process is the end of all in it.

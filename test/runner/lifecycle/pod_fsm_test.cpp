@@ -141,6 +141,20 @@ TEST_CASE("the deadline fails what runs, what backs off and what never started")
   CHECK((pod.fsm.finished() && !pod.fsm.interrupted()));
 }
 
+TEST_CASE("an eviction ends the pod for good, without its grace period") {
+  rehearsal pod(restart_policy::always, {{}, {}});
+  pod.step();
+  pod.start(0);
+  pod.start(1);
+  pod.fsm.evict("too much", pod.now);
+  CHECK(pod.step() == "signal 0, signal 1");
+  CHECK(pod.exit(0, 0).empty());
+  CHECK(pod.sleep() == "2 s: kill 1");
+  pod.exit(1, 137);
+  CHECK((pod.end(0).reason == "Evicted" && pod.end(0).message == "too much" && pod.end(0).code != 0));
+  CHECK((pod.fsm.finished() && !pod.fsm.interrupted()));
+}
+
 TEST_CASE("a container that can never start fails the pod, whatever its restart policy") {
   rehearsal pod(restart_policy::always, {{}, {}});
   CHECK(pod.step() == "launch 0, launch 1");

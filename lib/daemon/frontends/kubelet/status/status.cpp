@@ -126,8 +126,9 @@ std::pair<std::string, std::string> explanation_of(const bound_pod& pod, const p
   if (status.failure) return {status.failure->reason, status.failure->message};
   if (!status.delivery.empty()) return {"StagingOut", status.delivery};
   for (const auto& container : status.containers) {
-    if (container.end && container.end->reason == "DeadlineExceeded")
-      return {container.end->reason, container.end->message};
+    if (!container.end) continue;
+    const auto& reason = container.end->reason;
+    if (reason == "DeadlineExceeded" || reason == "Evicted") return {reason, container.end->message};
   }
   if (!pod.unreadable.empty()) return {"", cat("the node cannot read all of this pod: ", pod.unreadable)};
   return {};
