@@ -55,3 +55,11 @@ def docker_archive(path, **config):
             member.size = len(content)
             archive.addfile(member, io.BytesIO(content))
     return f"docker-archive:{path}"
+
+
+def wrapped_runtime(directory, script):
+    """Apptainer, after a bash script that may change its arguments."""
+    path = directory / "apptainer"
+    path.write_text(f'#!/bin/bash\n{script}\nexec {runtime()} "$@"\n')
+    path.chmod(0o755)
+    return str(path)

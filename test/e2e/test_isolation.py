@@ -9,7 +9,7 @@ import subprocess
 import sys
 
 import pytest
-from images import runtime
+from images import runtime, wrapped_runtime
 from processes import with_word
 from specs import await_file, pod_request, sharing, shell
 from waiting import eventually
@@ -23,14 +23,6 @@ code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *step) for step 
 assert ctypes.CDLL(None).prctl(22, 2, struct.pack("HP", len(steps), ctypes.addressof(code)), 0, 0) == 0
 os.execv(sys.argv[1], sys.argv[1:])
 """
-
-
-def wrapped_runtime(directory, script):
-    """Apptainer, after a bash script that may change its arguments."""
-    path = directory / "apptainer"
-    path.write_text(f'#!/bin/bash\n{script}\nexec {runtime()} "$@"\n')
-    path.chmod(0o755)
-    return str(path)
 
 
 @pytest.mark.parametrize("by_sub_path", [True, False])

@@ -59,6 +59,7 @@ string_map read_env(const field& container, const field& pod) {
   for (const auto& item : container["env"].items()) {
     const auto name = exec_text(item["name"]);
     if (name.empty() || name.contains('=')) item["name"].refuse("must be non-empty and hold no '='");
+    if (const auto file = item["valueFrom"]["fileKeyRef"]) file.refuse("a variable cannot come from a file here");
     auto value = exec_text(item["value"]);
     if (value.empty()) value = downward_value(item["valueFrom"], pod, container["name"].text()).value_or("");
     size += name.size() + value.size();
@@ -232,6 +233,7 @@ pod read_pod(const field& source) {
   }
 
   found.restart = read_restart_policy(spec["restartPolicy"]).value_or(restart_policy::always);
+  if (spec["os"]["name"].text("linux") != "linux") spec["os"]["name"].refuse("the execute machines run linux");
   found.overrides_hostname = !spec["hostnameOverride"].text().empty();
   found.hostname = read_name(spec[found.overrides_hostname ? "hostnameOverride" : "hostname"], found.id.name);
   if (!spec["subdomain"].text().empty()) found.subdomain = read_name(spec["subdomain"]);

@@ -68,6 +68,7 @@ std::optional<std::string> variable_value(const input_reader& inputs, const fiel
     const auto* value = find_key(inputs.find(is_secret, reference["name"], reference), reference["key"], reference);
     return value != nullptr ? std::optional(*value) : std::nullopt;
   }
+  if (const auto file = source["fileKeyRef"]) file.refuse("a variable cannot come from a file here");
   auto value = inputs.downward(source, container["name"].text());
   if (!value) source.refuse("must have one of configMapKeyRef, secretKeyRef, fieldRef, resourceFieldRef");
   return value;
