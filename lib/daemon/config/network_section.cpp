@@ -10,7 +10,7 @@ constexpr std::array special_ranges{net::ipv4_range{0x00000000, 8}, net::ipv4_ra
                                     net::ipv4_range{0xa9fe0000, 16}, net::ipv4_range{0xe0000000, 3}};
 
 std::string read_pod_cidr(const entry& source, const settings& config) {
-  const auto text = source.line();
+  auto text = source.line();
   if (text.empty()) return {};
   const auto range = net::ipv4_range::parse(text);
   if (!range || range->prefix < 8 || range->prefix > 30)

@@ -16,9 +16,10 @@ namespace {
 
 constexpr duration conversion_limit = 2h;
 
-task<io::finished_command> run_converter(
-    const conversion* work, io::command command, std::string input,
-    std::function<void(std::string_view)> on_output = [](std::string_view /*progress*/) {}) {
+void ignore_output(std::string_view /*progress*/) {}
+
+task<io::finished_command> run_converter(const conversion* work, io::command command, std::string input,
+                                         std::function<void(std::string_view)> on_output = ignore_output) {
   const strings wrapper{io::own_program(), "within-disk-limit", work->directory, cat(work->disk_limit)};
   command.arguments.insert(command.arguments.begin(), wrapper.begin(), wrapper.end());
   io::run_options options{.limit = conversion_limit, .input = std::move(input), .output_limit = SIZE_MAX};

@@ -55,7 +55,7 @@ client::client(setup given, interface device, const io::file& pod_network, gatew
   tasks_.supervise("the cluster's network", [this] { return read_packets(); });
 }
 
-void client::set_not_ready(std::string why) {
+void client::set_not_ready(const std::string& why) {
   if (std::exchange(why_not_ready_, why) != why) changed_.notify();
 }
 

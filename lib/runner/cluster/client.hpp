@@ -36,7 +36,7 @@ class client {
   client(setup given, interface device, const io::file& pod_network, gateway::gateway& way_out);
 
   task<> maintain_link();
-  void set_not_ready(std::string why);
+  void set_not_ready(const std::string& why);
   void take_from_switch(const packet_link::message& next);
   void follow_settings(std::string_view json);
   void follow_route(const packet_link::message& next);

@@ -38,11 +38,10 @@ strings list_elements(std::string_view header) {
   bool is_quoted = false;
   bool is_escaped = false;
   for (const char each : header) {
-    if (std::exchange(is_escaped, false)) {
-      elements.back() += each;
-    } else if (is_quoted && each == '\\') {
+    const bool is_literal = std::exchange(is_escaped, false);
+    if (!is_literal && is_quoted && each == '\\') {
       is_escaped = true;
-    } else if (each == '"') {
+    } else if (!is_literal && each == '"') {
       is_quoted = !is_quoted;
     } else if (each == ',' && !is_quoted) {
       elements.emplace_back();

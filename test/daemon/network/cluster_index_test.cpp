@@ -15,7 +15,8 @@ int any_below(int count) { return *rc::gen::resize(100, rc::gen::inRange(0, coun
 
 /// No two of a resource have one address, since then either might be found.
 json::value any_object(std::string_view resource, int number) {
-  const auto& address = few_addresses.at(static_cast<std::size_t>(number + (3 * any_below(2))));
+  const int index = number + (3 * any_below(2));
+  const auto& address = few_addresses.at(static_cast<std::size_t>(index));
   if (resource == "nodes")
     return node(cat("n", number), address, any_below(2) == 0 ? "" : cat("10.244.", number, ".0/24"));
   const auto key = cat("a/n", number);

@@ -47,18 +47,18 @@ struct switched_cluster : fed_index {
     }
   }
 
-  std::string open(const std::string& bytes, packet_link::opening first = {}) const {
+  std::string open(const std::string& bytes, const packet_link::opening& first = {}) const {
     constexpr std::array kinds{"cluster", "machine", "own pod", "refused"};
     const auto chosen = packets.route(*packets.find(host(p)), net::parse_packet(bytes).value(), first);
     if (!chosen) return name_of(chosen.error());
     return cat(kinds.at(std::to_underlying(chosen->kind)), " ", chosen->target.address().to_string(), ":",
                chosen->target.port());
   }
-  std::string call(const std::string& address, std::uint16_t port = 80, packet_link::opening first = {}) const {
+  std::string call(const std::string& address, std::uint16_t port = 80, const packet_link::opening& first = {}) const {
     return open(tcp(at(p, 40000), at(address, port)), first);
   }
   /// Where 64 flows to the Service go.
-  std::set<std::string> spread(packet_link::opening first = {}) const {
+  std::set<std::string> spread(const packet_link::opening& first = {}) const {
     std::set<std::string> routes;
     for (std::uint16_t port = 40000; port < 40064; ++port) routes.insert(open(tcp(at(p, port), at(web, 80)), first));
     return routes;
