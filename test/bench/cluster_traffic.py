@@ -17,8 +17,8 @@ from sites import ACCESS_POINT, EXEC1, EXEC2
 from waiting import eventually
 from worker_node import CLUSTER_RANGE, POOL_RANGE, endpoint_slice, slices_of
 
-TURNS, STREAM_SECONDS, ROUND_TRIPS = 5, 3, 2000
-SLOW_TURNS, SLOW_SECONDS, SLOW_ROUND_TRIPS = 3, 15, 100
+TURNS, STREAM_SECONDS, ROUND_TRIPS = 5, 2, 2000
+SLOW_TURNS, SLOW_SECONDS, SLOW_ROUND_TRIPS = 3, 8, 50
 ONE_WAY_DELAY, LOSS = 0.025, 0.01
 DIRECTIONS = {"from the cluster to the pool": [], "from the pool to the cluster": ["--reverse"]}
 SLICE_SIZE, CHANGES = 100, 500

@@ -3,6 +3,7 @@
 #include <netinet/tcp.h>
 
 #include <algorithm>
+#include <array>
 
 namespace interlink::packet_link {
 namespace {
@@ -25,6 +26,22 @@ void set_tcp_option(const io::stream& socket, int name, std::int64_t value) {
   setsockopt(socket.descriptor(), IPPROTO_TCP, name, &number, sizeof number);
 }
 
+/// BBR spreads each burst over the time that the mean rate would take, which the TCP inside sees as a slow wire. That
+/// is worth it on a long or lossy path, but not within one site. Every user may choose Reno.
+void avoid_pacing_on_short_path(const io::stream& socket) {
+  constexpr duration short_round_trip = 2ms;
+  constexpr std::string_view unpaced = "reno";
+  std::array<char, 16> algorithm{};
+  socklen_t size = algorithm.size() - 1;
+  getsockopt(socket.descriptor(), IPPROTO_TCP, TCP_CONGESTION, algorithm.data(), &size);
+  if (!std::string_view(algorithm.data()).starts_with("bbr")) return;
+  tcp_info state{};
+  size = sizeof state;
+  const bool is_measured = getsockopt(socket.descriptor(), IPPROTO_TCP, TCP_INFO, &state, &size) == 0;
+  if (is_measured && state.tcpi_rtt * 1us < short_round_trip)
+    setsockopt(socket.descriptor(), IPPROTO_TCP, TCP_CONGESTION, unpaced.data(), unpaced.size());
+}
+
 }  // namespace
 
 link::link(std::shared_ptr<io::connection> peer, options chosen)
@@ -32,6 +49,7 @@ link::link(std::shared_ptr<io::connection> peer, options chosen)
   set_tcp_option(peer_->socket(), TCP_NODELAY, 1);
   set_tcp_option(peer_->socket(), TCP_USER_TIMEOUT, max_unacknowledged / 1ms);
   set_batch_size(min_batch_bytes);
+  avoid_pacing_on_short_path(peer_->socket());
 }
 
 void link::set_batch_size(std::size_t bytes) {
