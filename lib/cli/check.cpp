@@ -41,7 +41,8 @@ class checklist {
 
   static void print_row(std::string_view mark, std::string_view subject, std::string_view text) {
     auto head = cat(mark, std::string(6 - mark.size(), ' '), subject);
-    head.resize(19, ' ');
+    constexpr std::size_t text_column = 19;
+    head.resize(std::max(text_column, head.size() + 1), ' ');
     print(cat(head, replace_all(text, "\n", "\n" + std::string(head.size(), ' ')), "\n"));
   }
 
@@ -192,7 +193,7 @@ void check_pool(checklist& list, const config::settings* config, const check_opt
   if (config->kubernetes) warn_of_daemon_sets(config);
   if (!config->network.pod_cidr.empty()) {
     list.record_or_skip("pod network", io::run(check_range_in_cluster(config)));
-    list.record_or_skip("network agents", io::run(check_agents(config)));
+    list.record_or_skip("agents", io::run(check_agents(config)));
   }
 
   bool interrupted = false;

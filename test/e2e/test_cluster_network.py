@@ -322,7 +322,7 @@ def test_without_an_agent_a_pod_waits_and_check_says_where_as_it_does_of_an_over
         pod = site.bind("exec2", "patient", shell("nslookup -type=a kubernetes.default.svc.cluster.local"))
         reason = "no network agent has attached on a node of the cluster's DNS: node1"
         pod.when(lambda status: reason in state_of(status).get("waiting", {}).get("message", ""))
-        assert failures("SidecarConfig.yaml") == ["network agents none has attached from node1"]
+        assert failures("SidecarConfig.yaml") == ["agents none has attached from node1"]
         eventually(lambda: site.count("nodes_without_agent") == 1)
     finally:
         site.start_agents("node1")

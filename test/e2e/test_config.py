@@ -64,7 +64,7 @@ def test_check_prints_the_lines_with_which_a_file_of_the_python_plugin_behaves_a
     done = subprocess.run(
         [DAEMON, "check"], cwd=plugin.directory, env=plugin.env, text=True, capture_output=True, check=True
     )
-    lines = [line.strip() for line in done.stdout.splitlines() if line.startswith(" " * 23)]
+    lines = [line.strip() for line in done.stdout.splitlines() if line.startswith(" " * 21)]
     file.write_text(file.read_text() + "\n".join(lines))
     body = pod_request(
         shell("echo $GREETING", image="host"), annotations={"slurm-job.vk.io/pre-exec": "export GREETING=hi"}

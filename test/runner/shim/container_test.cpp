@@ -33,7 +33,7 @@ TEST_CASE("an entrypoint is recovered from Apptainer's runscript, whatever it ho
 TEST_CASE("the user and the group are chosen as under containerd") {
   const account_files files{"# note\nroot:x:0:0::/root:/bin/sh\r\nweb:x:101:102:Web:/srv:/bin/sh\n",
                             "root:x:0:\nweb:x:102:\nadm:x:4:other,web\n"};
-  const auto chosen = [&](std::string image_user, k8s::security_context security = {}) {
+  const auto chosen = [&](std::string image_user, const k8s::security_context& security = {}) {
     const auto found =
         choose_account({.job = {500, 501}, .image_user = std::move(image_user), .security = security}, files);
     return found ? cat(found->user, ":", found->group, " ", found->home, " +", found->supplementary_groups.size())
