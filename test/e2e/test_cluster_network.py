@@ -135,7 +135,7 @@ def test_datagrams_pings_and_their_errors_pass_both_ways_and_are_counted(site):
     after = site.count("bytes_total", path="pool_to_cluster"), site.count("bytes_total", path="cluster_to_pool")
     assert all(later - earlier > 4 * 60000 for earlier, later in zip(before, after, strict=True))
     assert (site.count("agents"), site.count("addresses")) == (2, 65534)
-    assert site.count("addresses_used") >= site.count("pod_links") >= 2
+    eventually(lambda: site.count("addresses_used") >= site.count("pod_links") >= 2, "the count of addresses")
 
 
 def test_services_follow_readiness_and_affinity_and_lead_anywhere(site):
