@@ -7,7 +7,7 @@
 ///
 /// This is not Beast's websocket::stream. Measured with Boost 1.83, g++ 14 and -Os, without deflate, that adds 320 kB
 /// to a static program, 7 kB to each idle connection and 14 s of CPU to the build. The runner that every job carries
-/// has 4.5 MB, and an idle link costs the daemon 36 kB.
+/// has 5.4 MB, and an idle link costs the daemon 36 kB.
 namespace interlink::link {
 
 enum class opcode : std::uint8_t { continuation = 0, text = 1, binary = 2, close = 8, ping = 9, pong = 10 };
