@@ -63,7 +63,7 @@ interlink_module(daemon/frontends/interlink USES common/util daemon/htcondor/cap
 interlink_module(daemon/frontends/admin USES common/util common/http_client daemon/links daemon/frontends/interlink)
 interlink_module(daemon/frontends/kubelet
   SUBDIRECTORIES node pods status server
-  USES common/util common/io common/k8s common/http_client common/link daemon/config daemon/planner daemon/jobs/state
+  USES common/util common/io common/k8s common/plan common/http_client common/link daemon/config daemon/planner daemon/jobs/state
        daemon/htcondor/tools daemon/htcondor/schedd daemon/htcondor/capacity daemon/jobs/pods daemon/tls daemon/server
        daemon/links daemon/k8s_client daemon/network
   LIBRARIES zlib::static)

@@ -42,7 +42,8 @@ def is_ready(status):
 
 
 def state_of(status, name="main"):
-    containers = status.get("initContainerStatuses", []) + status.get("containerStatuses", [])
+    lists = ("initContainerStatuses", "containerStatuses", "ephemeralContainerStatuses")
+    containers = [each for name in lists for each in status.get(name, [])]
     return next((each["state"] for each in containers if each["name"] == name), {})
 
 

@@ -135,13 +135,13 @@ def test_conditions_follow_the_probes_and_the_gates(direct, share):
     assert job["RemoteHost"].endswith("@" + annotations["htcondor-job.vk.io/machine"])
 
     # Nothing is written for a pod that has not changed, by a restarted daemon either.
-    version = pod.read()["metadata"]["resourceVersion"]
     pod.event("Started")
+    before = pod.read()
     node.plugin.crash()
     node.plugin.start()
     node.await_registration()
     assert node.create(shell("echo later")).output() == "later\n"
-    assert pod.read()["metadata"]["resourceVersion"] == version
+    assert pod.read() == before
 
     (share / "sick").touch()
     pod.when(lambda status: not is_ready(status))

@@ -23,6 +23,7 @@ class rehearsed_pod {
     for (const auto& next : fsm.step(incoming, now)) {
       if (next.what == kind::remove) requested.emplace_back(removals.at(std::to_underlying(next.how)));
       if (next.what == kind::shorten_grace) requested.emplace_back("shorten grace");
+      if (next.what == kind::resize) requested.emplace_back("resize");
       if (next.what == kind::release) requested.emplace_back("release");
       if (next.what == kind::fetch_journal) requested.emplace_back("fetch");
       if (next.what == kind::flush) dispatch(event::flushed{fsm.revision()});

@@ -59,6 +59,7 @@ std::string to_attribute(snapshot state) {
   withhold(state.failure);
   for (auto& container : state.containers) {
     container.probes.output.clear();
+    container.probes.warning = {};
     if (container.ended) withhold(container.ended->output);
     if (container.previous) withhold(container.previous->output);
   }

@@ -21,9 +21,9 @@ struct position {
 };
 BOOST_DESCRIBE_STRUCT(position, (), (attempt, sequence))
 
-/// The check whose failure made the runner stop a container.
-enum class failed_check : std::uint8_t { none, probe, post_start };
-BOOST_DESCRIBE_ENUM(failed_check, none, probe, post_start)
+/// The check whose failure made the runner stop a container. With `spec`, the run no longer matched the pod's.
+enum class failed_check : std::uint8_t { none, probe, post_start, spec };
+BOOST_DESCRIBE_ENUM(failed_check, none, probe, post_start, spec)
 
 /// How one run of a container ended.
 struct termination {
@@ -48,9 +48,10 @@ struct probe_results {
   bool was_ready = false;
   std::string failure;  // of the last probe that failed
   std::string output;
+  shared_text warning;  // of the last probe that succeeded with one
   bool operator==(const probe_results&) const = default;
 };
-BOOST_DESCRIBE_STRUCT(probe_results, (), (started, ready, was_ready, failure, output))
+BOOST_DESCRIBE_STRUCT(probe_results, (), (started, ready, was_ready, failure, output, warning))
 
 /// Terminated is final: a container that will run again is waiting.
 enum class phase : std::uint8_t { waiting, running, terminated };
@@ -79,11 +80,12 @@ struct container_state {
   bool pulling = false;        // it waits for its image to be fetched or unpacked
   bool backs_off = false;      // it waits for its restart, which does not follow at once
   shared_text image_id;        // REGISTRY/REPOSITORY@DIGEST, once the runner knows that
+  shared_text edited_image;    // see `plan::container`
   bool operator==(const container_state&) const = default;
 };
 BOOST_DESCRIBE_STRUCT(container_state, (),
                       (now, reason, message, runs, started, ended, previous, probes, daemon_probes, pulling, backs_off,
-                       image_id))
+                       image_id, edited_image))
 
 /// How far the output is that a pod stages out.
 enum class delivery : std::uint8_t {
@@ -95,6 +97,26 @@ BOOST_DESCRIBE_ENUM(delivery, pending, left_to_htcondor, arrived)
 
 inline constexpr std::string_view stage_in_failed = "StageInFailed";
 inline constexpr std::string_view stage_out_failed = "StageOutFailed";
+
+/// What has become of the resources that the pod's spec has now.
+enum class resize_outcome : std::uint8_t {
+  applied,
+  infeasible,  // they do not fit the slot
+  blocked,     // a memory limit is below what is in use, so it is tried again
+};
+BOOST_DESCRIBE_ENUM(resize_outcome, applied, infeasible, blocked)
+
+/// What a runner that takes updates (common/plan/update.hpp) says of them.
+struct update_state {
+  std::int64_t slot_cpus = 0;
+  std::int64_t slot_memory_mib = 0;
+  std::uint32_t wanted = 0;       // rises whenever a container is about to start, and asks for an update
+  std::uint64_t fingerprint = 0;  // of the last update; 0 before the first
+  resize_outcome resize = resize_outcome::applied;
+  shared_text resize_error;
+  bool operator==(const update_state&) const = default;
+};
+BOOST_DESCRIBE_STRUCT(update_state, (), (slot_cpus, slot_memory_mib, wanted, fingerprint, resize, resize_error))
 
 /// A snapshot without a version says only in its messages what `stopped_for`, `pulling` and `backs_off` say.
 inline constexpr int snapshot_version = 1;
@@ -116,6 +138,7 @@ struct snapshot {
   shared_text link_error;      // why the runner cannot call the daemon
   std::vector<std::uint32_t> pull_milliseconds;  // for each image that had to be fetched or unpacked
   std::optional<port_holders> ports;             // once the daemon probes a container; earlier releases stored none
+  std::optional<update_state> updates;
   int version = snapshot_version;
   bool operator==(const snapshot&) const = default;
 
@@ -123,7 +146,7 @@ struct snapshot {
 };
 BOOST_DESCRIBE_STRUCT(snapshot, (),
                       (at, containers, machine, address, interrupted, done, abridged, output, failure, failure_reason,
-                       requeued, notices, link_error, pull_milliseconds, ports, version))
+                       requeued, notices, link_error, pull_milliseconds, ports, updates, version))
 
 /// Whether a container's process was started in the attempt, or failed to start. Waiting for an image is neither.
 bool has_begun(const snapshot& state);

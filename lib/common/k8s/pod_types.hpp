@@ -12,8 +12,31 @@ namespace interlink::k8s {
 enum class restart_policy : std::uint8_t { never, on_failure, always };
 BOOST_DESCRIBE_ENUM(restart_policy, never, on_failure, always)
 
-enum class container_role : std::uint8_t { main, init, sidecar };
-BOOST_DESCRIBE_ENUM(container_role, main, init, sidecar)
+enum class container_role : std::uint8_t { main, init, sidecar, ephemeral };
+BOOST_DESCRIBE_ENUM(container_role, main, init, sidecar, ephemeral)
+
+/// An entry of `restartPolicyRules`, whose action is Restart.
+struct restart_rule {
+  std::vector<int> exit_codes;
+  bool is_negated = false;  // the operator is NotIn
+
+  [[nodiscard]] bool matches(int exit_code) const;
+};
+BOOST_DESCRIBE_STRUCT(restart_rule, (), (exit_codes, is_negated))
+
+/// A variable with a `fileKeyRef`, whose value is not known before its container starts.
+struct file_variable {
+  std::string name;
+  std::string volume;
+  std::string path;
+  std::string key;
+  bool is_optional = false;
+  std::optional<std::string> earlier;  // the value that an earlier entry gives the same name
+
+  /// Stands for the value until then, also where `$(NAME)` has been expanded.
+  [[nodiscard]] std::string mark() const;
+};
+BOOST_DESCRIBE_STRUCT(file_variable, (), (name, volume, path, key, is_optional, earlier))
 
 /// A mount's `recursiveReadOnly`.
 enum class recursive_read_only : std::uint8_t { disabled, if_possible, enabled };

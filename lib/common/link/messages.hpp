@@ -17,8 +17,9 @@ enum class request_type : std::uint8_t {
   volume,  // its new files are the input
   grace,   // the pod's delete has given this grace period
   logins,  // the input is `container_logins`. On a new link it follows the volumes, and says that they are up to date.
+  update,  // the input is a `plan::pod_update`
 };
-BOOST_DESCRIBE_ENUM(request_type, journal, exec, attach, forward, usage, volume, grace, logins)
+BOOST_DESCRIBE_ENUM(request_type, journal, exec, attach, forward, usage, volume, grace, logins, update)
 
 /// By a container's name, the login for its image's registry, in the form of `plan::container::login`. An empty one
 /// means none. A container that is not named has the plan's. `plan::put_logins` adds the further ones.
@@ -37,25 +38,55 @@ struct request {
 };
 BOOST_DESCRIBE_STRUCT(request, (), (what, name, command, input, terminal, port, after, grace_period))
 
-/// One container's CPU and memory, in the units of the kubelet's Summary API.
+/// A directory, and the file system that it lies on, as the kubelet's FsStats has them.
+struct disk_usage {
+  std::string name;  // of a volume
+  timestamp measured = 0;
+  std::uint64_t used_bytes = 0;
+  std::uint64_t used_inodes = 0;
+  std::uint64_t capacity_bytes = 0;
+  std::uint64_t available_bytes = 0;
+  std::uint64_t inodes = 0;
+  std::uint64_t free_inodes = 0;
+  bool in_memory = false;
+};
+BOOST_DESCRIBE_STRUCT(disk_usage, (),
+                      (name, measured, used_bytes, used_inodes, capacity_bytes, available_bytes, inodes, free_inodes,
+                       in_memory))
+
+/// How the tries of one of a container's probes have ended.
+struct probe_counts {
+  k8s::probe_kind kind = k8s::probe_kind::startup;
+  std::uint64_t successful = 0;
+  std::uint64_t failed = 0;
+  std::uint64_t unknown = 0;
+};
+BOOST_DESCRIBE_STRUCT(probe_counts, (), (kind, successful, failed, unknown))
+
+/// What one container uses, in the units of the kubelet's Summary API.
 struct container_usage {
   std::string name;
   timestamp started = 0;
   std::uint64_t cpu_nanoseconds = 0;
   std::uint64_t cpu_nanocores = 0;  // since the last measurement
   std::uint64_t memory_bytes = 0;
+  std::optional<disk_usage> rootfs;  // its writable layer
+  std::uint64_t log_bytes = 0;
+  std::vector<probe_counts> probes;
 };
-BOOST_DESCRIBE_STRUCT(container_usage, (), (name, started, cpu_nanoseconds, cpu_nanocores, memory_bytes))
+BOOST_DESCRIBE_STRUCT(container_usage, (),
+                      (name, started, cpu_nanoseconds, cpu_nanocores, memory_bytes, rootfs, log_bytes, probes))
 
 /// The runner's last message on a stream.
 struct outcome {
   int code = 0;               // a command's
   std::string error_message;  // why the request was not carried out
   std::vector<container_usage> usage;
+  std::vector<disk_usage> volumes;
 
   static constexpr std::array stored_keys{stored::key{"error_message", "problem"}};
 };
-BOOST_DESCRIBE_STRUCT(outcome, (), (code, error_message, usage))
+BOOST_DESCRIBE_STRUCT(outcome, (), (code, error_message, usage, volumes))
 
 /// Opens a stream and sends the request.
 task<result<stream_ptr>> begin(std::shared_ptr<multiplexer> link, request message);

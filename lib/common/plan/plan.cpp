@@ -13,7 +13,9 @@ result<pod_plan> decode(std::string_view text) { return stored::decode_versioned
 image_source image_of(const container& spec) {
   auto logins = spec.more_logins;
   if (!spec.login.empty()) logins.insert(logins.begin(), spec.login);
-  return {spec.name, spec.image, spec.pull, std::move(logins), spec.image_roots};
+  // The link's logins go by the owner, and are for the registry of the image that the job was submitted with.
+  auto owner = spec.edited_image.empty() ? spec.name : cat(spec.name, "@", to_hex(stable_hash(spec.image)));
+  return {std::move(owner), spec.image, spec.pull, std::move(logins), spec.image_roots};
 }
 
 void put_logins(string_map& message, const image_source& source) {
@@ -38,22 +40,27 @@ const cluster_network* cluster_network_of(const pod_plan& plan) {
   return plan.network && plan.network->cluster ? &*plan.network->cluster : nullptr;
 }
 
+void fill_in_mark(container& spec, std::string_view mark, std::string_view value) {
+  const auto fill = [&](std::string& text) { text = replace_all(text, mark, value); };
+  for (auto& [name, text] : spec.env) fill(text);
+  for (auto& variable : spec.file_variables) {
+    if (variable.earlier) fill(*variable.earlier);
+  }
+  for (auto& mount : spec.mounts) fill(mount.sub_path);
+  fill(spec.script);
+  std::ranges::for_each(spec.command, fill);
+  std::ranges::for_each(spec.args, fill);
+  for (auto* probe : {&spec.probes.startup, &spec.probes.readiness, &spec.probes.liveness}) {
+    if (*probe) std::ranges::for_each((*probe)->action.command, fill);
+  }
+}
+
 void fill_in_addresses(pod_plan& plan, std::string_view machine_address) {
   auto pod_address = plan.private_network ? "127.0.0.1" : machine_address;
   if (const auto* const cluster = cluster_network_of(plan)) pod_address = cluster->address;
-  const auto fill = [&](std::string& text) {
-    text = replace_all(replace_all(text, pod_ip_mark, pod_address), host_ip_mark, machine_address);
-  };
-  // Each of these may have had a variable expanded into it.
   for (auto& each : plan.containers) {
-    for (auto& [name, value] : each.env) fill(value);
-    for (auto& mount : each.mounts) fill(mount.sub_path);
-    fill(each.script);
-    std::ranges::for_each(each.command, fill);
-    std::ranges::for_each(each.args, fill);
-    for (auto* probe : {&each.probes.startup, &each.probes.readiness, &each.probes.liveness}) {
-      if (*probe) std::ranges::for_each((*probe)->action.command, fill);
-    }
+    fill_in_mark(each, pod_ip_mark, pod_address);
+    fill_in_mark(each, host_ip_mark, machine_address);
   }
 }
 

@@ -13,8 +13,7 @@
 /// All that the runner needs to run a pod. It is stored and sent as JSON (common/util/stored.hpp), and holds secrets.
 namespace interlink::plan {
 
-/// A plan with `cluster_network` or an image volume has version 2, so that no runner of version 1 runs it without its
-/// NetworkPolicy or that volume's files. Every other plan has version 1.
+/// A plan has version 2 only if a runner of version 1 would run it wrongly, as without its NetworkPolicy.
 inline constexpr int format_version = 2;
 /// File names in the job's directory.
 inline constexpr std::string_view plan_file = "interlink-plan.json";
@@ -116,13 +115,24 @@ struct container {
   bool process_one = false;  // the command is process 1, in place of the shim
   std::optional<k8s::console> console;
   std::optional<k8s::restart_policy> restart;  // its own, in place of the pod's; a sidecar has none
+  std::vector<k8s::restart_rule> restart_rules;
+  std::vector<k8s::file_variable> file_variables;
+  std::string process_target;  // the container whose processes an ephemeral one sees
+
+  // These are for a pod that takes updates.
+  std::string config_error;    // why it cannot start. Its variables and its command are then missing.
+  bool reads_objects = false;  // a variable comes from a ConfigMap or a Secret
+  std::string edited_image;    // the image as the pod names it, unless the job was submitted with that one
+  std::string resize_key;      // the resources whose resizePolicy is RestartContainer, as text
 
   static constexpr std::array stored_keys{stored::key{"role", "part"}};
 };
 BOOST_DESCRIBE_STRUCT(container, (),
                       (name, role, image, script, command, args, env, working_dir, mounts, probes, post_start, pre_stop,
                        stop_signal, termination_path, logs_as_message, memory_limit, gpu_flag, pull, login, image_roots,
-                       millicpu_limit, storage_limit, security, process_one, console, restart, more_logins))
+                       millicpu_limit, storage_limit, security, process_one, console, restart, more_logins,
+                       restart_rules, file_variables, process_target, config_error, reads_objects, edited_image,
+                       resize_key))
 
 /// A file of an emptyDir that comes from a URL, or goes to one.
 struct transfer {
@@ -175,7 +185,8 @@ struct pod_plan {  // NOLINT(clang-analyzer-optin.performance.Padding): grouped 
   int grace_period = 0;
   timestamp deadline = 0;
   std::int64_t memory_limit = 0;      // for all containers together; 0: none
-  std::vector<container> containers;  // init containers and sidecars first
+  std::vector<container> containers;  // init containers and sidecars first. An update adds the ephemeral ones.
+  bool shares_processes = false;
   std::vector<volume> volumes;
   std::optional<std::uint32_t> fs_group;
 
@@ -213,6 +224,8 @@ struct pod_plan {  // NOLINT(clang-analyzer-optin.performance.Padding): grouped 
   /// From then on the plan's tokens or registry logins may be out of date, so a runner that starts later lets the link
   /// bring new ones first. 0: never.
   timestamp refresh_after = 0;
+  /// If it is not 0, the link brings each `pod_update`, and this is when the plan was made.
+  timestamp updated_at = 0;
 
   static constexpr std::array stored_keys{stored::key{"pre_exec_script", "prelude"},
                                           stored::key{"pre_exec_env", "prelude_env"}};
@@ -222,7 +235,7 @@ BOOST_DESCRIBE_STRUCT(pod_plan, (),
                        image_cache, pre_exec_script, pre_exec_env, mesh, private_network, interconnect, daemon_networks,
                        spooled, max_log_bytes, hostname, full_hostname, host_aliases, ports, image_cache_bytes,
                        pull_timeout, may_requeue, notices, inputs, outputs, hides_credentials, link, live_volumes,
-                       memory_limit, refresh_after, network, dns, sysctls, fs_group))
+                       memory_limit, refresh_after, network, dns, sysctls, fs_group, shares_processes, updated_at))
 
 std::string encode(const pod_plan& plan);
 result<pod_plan> decode(std::string_view text);
@@ -241,6 +254,8 @@ std::chrono::seconds pull_timeout_of(const pod_plan& plan);
 /// Null unless the pod is part of the cluster's network.
 const cluster_network* cluster_network_of(const pod_plan& plan);
 
+/// Replaces a mark wherever a variable of the container may have been expanded.
+void fill_in_mark(container& spec, std::string_view mark, std::string_view value);
 /// Puts the pod's address and the machine's where the marks are.
 void fill_in_addresses(pod_plan& plan, std::string_view machine_address);
 

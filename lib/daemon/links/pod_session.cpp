@@ -42,7 +42,7 @@ result<> pod_session::validate(const link::request& request) const {
   if (request.what == link::request_type::forward)
     return request.port != 0 ? result<>() : fail("that is no port", fault::malformed);
 
-  if (!std::ranges::contains(pod->pod().spec.containers, request.name, &jobs::container_spec::name))
+  if (pod->pod().find_container(request.name) == nullptr)
     return fail(cat("the pod has no container ", quote(request.name)), fault::not_found);
   if (request.what == link::request_type::exec && request.command.empty())
     return fail("a command is needed", fault::malformed);

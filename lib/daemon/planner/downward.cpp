@@ -43,7 +43,7 @@ std::string resource_value(const field& reference, const field& pod, std::string
   const auto section = take_until(name, '.');
   const auto divisor = quantity::parse(reference["divisor"].text("1")).value_or(quantity());
   const auto wanted = reference["containerName"].text(container);
-  for (const auto* list : {"containers", "initContainers"}) {
+  for (const auto* list : {"containers", "initContainers", "ephemeralContainers"}) {
     for (const auto& item : pod["spec"][list].items()) {
       if (item["name"].text() != wanted) continue;
       const auto amount = stated_amount(item["resources"], pod["spec"]["resources"], section, name, default_limits);

@@ -3,17 +3,17 @@
 namespace interlink::k8s {
 namespace {
 
-std::vector<field> all_containers(const field& pod) {
-  auto all = pod["spec"]["initContainers"].items();
-  std::ranges::move(pod["spec"]["containers"].items(), std::back_inserter(all));
-  return all;
-}
-
 void note_name(std::set<object_name>& names, bool is_secret, const field& name) {
   if (name) names.insert({is_secret, name.required_text()});
 }
 
 }  // namespace
+
+std::vector<field> all_containers(const field& pod) {
+  auto all = pod["spec"]["initContainers"].items();
+  std::ranges::move(pod["spec"]["containers"].items(), std::back_inserter(all));
+  return all;
+}
 
 string_map read_entries(const field& object, bool is_secret) {
   string_map entries;
@@ -47,19 +47,23 @@ std::set<object_name> objects_of_volume(const field& volume) {
   return names;
 }
 
+std::set<object_name> objects_of_variables(const field& container) {
+  std::set<object_name> names;
+  for (const auto& item : container["envFrom"].items()) {
+    note_name(names, false, item["configMapRef"]["name"]);
+    note_name(names, true, item["secretRef"]["name"]);
+  }
+  for (const auto& item : container["env"].items()) {
+    note_name(names, false, item["valueFrom"]["configMapKeyRef"]["name"]);
+    note_name(names, true, item["valueFrom"]["secretKeyRef"]["name"]);
+  }
+  return names;
+}
+
 std::set<object_name> objects_of_pod(const field& pod) {
   std::set<object_name> names;
   for (const auto& volume : mounted_volumes(pod)) names.merge(objects_of_volume(volume));
-  for (const auto& container : all_containers(pod)) {
-    for (const auto& item : container["envFrom"].items()) {
-      note_name(names, false, item["configMapRef"]["name"]);
-      note_name(names, true, item["secretRef"]["name"]);
-    }
-    for (const auto& item : container["env"].items()) {
-      note_name(names, false, item["valueFrom"]["configMapKeyRef"]["name"]);
-      note_name(names, true, item["valueFrom"]["secretKeyRef"]["name"]);
-    }
-  }
+  for (const auto& container : all_containers(pod)) names.merge(objects_of_variables(container));
   return names;
 }
 

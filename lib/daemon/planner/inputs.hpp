@@ -29,11 +29,14 @@ struct pod_inputs {
   resource_list default_limits;  // what the job has, where a container states neither limit nor request
 };
 
+/// In the plan's order, so without the ephemeral ones.
+std::vector<field> all_containers(const field& pod);
 /// The decoded entries of a ConfigMap or a Secret.
 string_map read_entries(const field& object, bool is_secret);
 /// Those that a container mounts. Nothing is fetched for the others.
 std::vector<field> mounted_volumes(const field& pod);
 std::set<object_name> objects_of_volume(const field& volume);
+std::set<object_name> objects_of_variables(const field& container);
 /// All that the variables and the mounted volumes name.
 std::set<object_name> objects_of_pod(const field& pod);
 

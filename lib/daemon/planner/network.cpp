@@ -121,25 +121,6 @@ void take_full_hostname(pod_plan& plan, const k8s::pod& pod, const field& settin
   }
 }
 
-void plan_names(pod_plan& plan, const k8s::pod& pod, const field& spec, const config::settings& config,
-                pod_origin origin) {
-  constexpr std::size_t max_label = 63;
-  plan.host_aliases = pod.host_aliases;
-  if (pod.host_network) return;
-  if (pod.overrides_hostname) {
-    if (pod.hostname.size() > max_kernel_hostname)
-      spec["hostnameOverride"].refuse(cat("may have at most ", max_kernel_hostname, " characters"));
-    plan.hostname = pod.hostname;
-    return;
-  }
-  plan.hostname = pod.hostname.substr(0, max_label);
-  plan.hostname.erase(plan.hostname.find_last_not_of("-.") + 1);
-  if (pod.subdomain.empty()) return;
-  plan.full_hostname =
-      cat(plan.hostname, ".", pod.subdomain, ".", pod.id.namespace_name, ".svc.", config.network.cluster_domain);
-  if (const auto setting = spec["setHostnameAsFQDN"]; setting.flag()) take_full_hostname(plan, pod, setting, origin);
-}
-
 std::vector<k8s::container_port> declared_ports(const k8s::pod& pod) {
   std::vector<k8s::container_port> all;
   for (const auto& each : pod.containers) all.insert(all.end(), each.ports.begin(), each.ports.end());
@@ -200,6 +181,25 @@ void join_cluster_network(pod_plan& plan, const k8s::pod& pod, const field& spec
 }
 
 }  // namespace
+
+void plan_names(pod_plan& plan, const k8s::pod& pod, const field& spec, const config::settings& config,
+                pod_origin origin) {
+  constexpr std::size_t max_label = 63;
+  plan.host_aliases = pod.host_aliases;
+  if (pod.host_network) return;
+  if (pod.overrides_hostname) {
+    if (pod.hostname.size() > max_kernel_hostname)
+      spec["hostnameOverride"].refuse(cat("may have at most ", max_kernel_hostname, " characters"));
+    plan.hostname = pod.hostname;
+    return;
+  }
+  plan.hostname = pod.hostname.substr(0, max_label);
+  plan.hostname.erase(plan.hostname.find_last_not_of("-.") + 1);
+  if (pod.subdomain.empty()) return;
+  plan.full_hostname =
+      cat(plan.hostname, ".", pod.subdomain, ".", pod.id.namespace_name, ".svc.", config.network.cluster_domain);
+  if (const auto setting = spec["setHostnameAsFQDN"]; setting.flag()) take_full_hostname(plan, pod, setting, origin);
+}
 
 void plan_network(planned_pod& planned, const field& spec, const config::settings& config, pod_origin origin) {
   auto& plan = planned.plan;

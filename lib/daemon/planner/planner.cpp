@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <set>
 
+#include "daemon/planner/containers.hpp"
 #include "daemon/planner/hardware.hpp"
-#include "daemon/planner/images.hpp"
 #include "daemon/planner/labels.hpp"
 #include "daemon/planner/network.hpp"
 #include "daemon/planner/policy.hpp"
@@ -14,71 +14,6 @@
 
 namespace interlink::plan {
 namespace {
-
-/// A job runs as an ordinary user with no capabilities, which keeps the rest of a securityContext by itself.
-void refuse_protections_without_container(const k8s::container& source, std::string_view mode) {
-  const auto& requested = source.security;
-  if (!requested.read_only_root && !requested.no_escalation && !requested.default_seccomp) return;
-  throw validation_error(cat(source.where, ".securityContext: ", mode, " has no container, so it cannot keep ",
-                             "readOnlyRootFilesystem, allowPrivilegeEscalation or a seccompProfile"));
-}
-
-/// The last word of `command` interprets the last of `args`. A command such as `sh -c` needs no such help.
-void plan_host_mode(container& planned, const k8s::container& source, const config::settings& config) {
-  if (!config.policy.host_mode) {
-    throw validation_error(
-        forbidden_unless(source.where + ".image: host mode is switched off here", "HostMode", "true"),
-        fault::forbidden);
-  }
-  refuse_protections_without_container(source, "host mode");
-  if (source.command.empty()) throw validation_error(source.where + ".command: is required in host mode");
-  planned.image.clear();
-  planned.mounts.clear();
-  if (source.args.empty() || source.command.back().starts_with('-')) return;
-  planned.command = split(source.command.back(), " ");
-  planned.script = source.args.back();
-  planned.args.clear();
-}
-
-/// Zero if there is none.
-k8s::quantity limit_of(const k8s::resource_list& limits, std::string_view resource) {
-  const auto found = limits.find(resource);
-  return found != limits.end() ? found->second : k8s::quantity();
-}
-
-container plan_container(const k8s::container& source, const k8s::pod& pod, const config::settings& config) {
-  auto image = plan_image(source.image, source.where + ".image", pod.id, config);
-  container planned{.name = source.name,
-                    .role = source.role,
-                    .image = std::move(image.image),
-                    .command = source.command,
-                    .args = source.args,
-                    .env = source.env,
-                    .working_dir = source.working_dir,
-                    .mounts = source.mounts,
-                    .probes = config.probes.enabled ? source.probes : k8s::probe_set{},
-                    .post_start = source.post_start,
-                    .pre_stop = source.pre_stop,
-                    .stop_signal = source.stop_signal,
-                    .termination_path = source.termination_path,
-                    .logs_as_message = source.logs_as_message,
-                    .gpu_flag = gpu_flag(source)};
-  planned.memory_limit = limit_of(source.limits, "memory").ceil();
-  planned.storage_limit = limit_of(source.limits, "ephemeral-storage").ceil();
-  const auto cpus = limit_of(source.limits.contains("cpu") ? source.limits : pod.limits, "cpu");
-  planned.millicpu_limit = std::min(cpus, k8s::quantity::of(INT32_MAX)).thousandths();
-  planned.pull = source.pull;
-  planned.image_roots = std::move(image.roots);
-  planned.restart = source.restart;
-  if (config.link) planned.console = source.console;
-  if (source.security != k8s::security_context{}) planned.security = source.security;
-  planned.env.emplace("HOSTNAME", pod.hostname);
-  if (const auto address = annotation(pod.id, "interlink.eu/pod-ip"); is_word(address, ".:")) {
-    planned.env.emplace("POD_IP", address);
-  }
-  if (is_host_image(planned.image)) plan_host_mode(planned, source, config);
-  return planned;
-}
 
 void plan_runtime(pod_plan& plan, const k8s::identity& id, const config::settings& config) {
   plan.runtime = config.runtime.path.empty() ? config.runtime.name : config.runtime.path;
@@ -117,6 +52,14 @@ void plan_process_one(pod_plan& plan, const k8s::identity& id) {
   }
 }
 
+bool is_beyond_version_1(const pod_plan& plan) {
+  const auto has_new_fields = [](const container& each) {
+    return !each.restart_rules.empty() || !each.file_variables.empty();
+  };
+  return plan.shares_processes || std::ranges::any_of(plan.containers, has_new_fields) ||
+         std::ranges::contains(plan.volumes, volume_kind::image, &volume::kind);
+}
+
 void plan_containers(planned_pod& planned, const field& request, const config::settings& config) {
   auto& plan = planned.plan;
   plan.restart = planned.pod.restart;
@@ -124,7 +67,8 @@ void plan_containers(planned_pod& planned, const field& request, const config::s
   plan.fs_group = k8s::read_fs_group(request["pod"]["spec"]);
   for (const auto& each : planned.pod.containers) plan.containers.push_back(plan_container(each, planned.pod, config));
   plan.volumes = plan_volumes(request, planned.pod, config);
-  if (std::ranges::contains(plan.volumes, volume_kind::image, &volume::kind)) plan.version = format_version;
+  plan.shares_processes = request["pod"]["spec"]["shareProcessNamespace"].flag();
+  if (is_beyond_version_1(plan)) plan.version = format_version;
   add_logins(plan, config.runtime.logins);
   plan.notices = planned.pod.notices;
   plan_process_one(plan, planned.pod.id);

@@ -10,6 +10,8 @@
 namespace interlink::k8s {
 namespace {
 
+constexpr std::size_t max_file_variables = 100;
+
 std::string read_name(const field& source, std::string_view fallback = {}) {
   auto name = fallback.empty() ? source.required_text() : source.text(fallback);
   if (!is_safe_name(name)) source.refuse(cat(quote(name), " may hold only letters, digits, '-', '_' and '.'"));
@@ -53,20 +55,37 @@ class expander {
 };
 
 /// interLink has expanded the values already, so they are taken as they are.
-string_map read_env(const field& container, const field& pod) {
-  string_map env;
+void read_env(const field& source, const field& pod, container& found) {
+  auto& env = found.env;
   std::size_t size = 0;
-  for (const auto& item : container["env"].items()) {
+  for (const auto& item : source["env"].items()) {
     const auto name = exec_text(item["name"]);
     if (name.empty() || name.contains('=')) item["name"].refuse("must be non-empty and hold no '='");
-    if (const auto file = item["valueFrom"]["fileKeyRef"]) file.refuse("a variable cannot come from a file here");
     auto value = exec_text(item["value"]);
-    if (value.empty()) value = downward_value(item["valueFrom"], pod, container["name"].text()).value_or("");
+    if (item["valueFrom"]["fileKeyRef"]) {
+      if (found.file_variables.size() == max_file_variables)
+        item.refuse(cat("a container may have at most ", max_file_variables, " variables from files"));
+      auto& variable = found.file_variables.emplace_back(read_file_variable(item));
+      if (env.contains(name)) variable.earlier = env[name];
+      value = variable.mark();
+    }
+    if (value.empty()) value = downward_value(item["valueFrom"], pod, source["name"].text()).value_or("");
     size += name.size() + value.size();
     if (size > 2 << 20) item.refuse("the container's variables exceed 2 MiB");
     env[name] = std::move(value);
   }
-  return env;
+}
+
+std::vector<restart_rule> read_restart_rules(const field& source) {
+  std::vector<restart_rule> rules;
+  for (const auto& item : source.items()) {
+    if (item["action"].required_text() != "Restart") item["action"].refuse("only Restart is supported");
+    auto& rule = rules.emplace_back();
+    rule.is_negated = item["exitCodes"]["operator"].choice({"In", "NotIn"}) == "NotIn";
+    for (const auto& code : item["exitCodes"]["values"].items())
+      rule.exit_codes.push_back(static_cast<int>(code.number(0, INT32_MIN)));
+  }
+  return rules;
 }
 
 mount read_mount(const field& source, expander& expanded) {
@@ -116,6 +135,19 @@ std::vector<host_alias> read_host_aliases(const field& source) {
   return aliases;
 }
 
+}  // namespace
+
+file_variable read_file_variable(const field& item) {
+  const auto source = item["valueFrom"]["fileKeyRef"];
+  const auto path = contained_path(source["path"].required_text());
+  if (!path || path->empty()) source["path"].refuse("must be a relative path without '..'");
+  return {.name = item["name"].required_text(),
+          .volume = read_name(source["volumeName"]),
+          .path = *path,
+          .key = source["key"].required_text(),
+          .is_optional = source["optional"].flag()};
+}
+
 container read_container(const field& source, container_role role, const field& pod) {
   container found{.where = source.path(), .name = read_name(source["name"]), .role = role};
   found.restart = read_restart_policy(source["restartPolicy"]);
@@ -129,13 +161,18 @@ container read_container(const field& source, container_role role, const field& 
   found.pull = read_pull_policy(source["imagePullPolicy"], found.image);
   found.ports = read_ports(source["ports"]);
   found.security = read_security_context(source, pod);
-  found.env = read_env(source, pod);
+  found.restart_rules = read_restart_rules(source["restartPolicyRules"]);
+  read_env(source, pod, found);
   expander expanded(found.env);
   found.command = expanded.all(source["command"]);
   found.args = expanded.all(source["args"]);
   found.working_dir = exec_text(source["workingDir"]);
   found.requests = read_resources(source["resources"]["requests"]);
   found.limits = read_resources(source["resources"]["limits"]);
+  for (const auto& item : source["resizePolicy"].items()) {
+    if (item["restartPolicy"].text() == "RestartContainer")
+      found.restarts_on_resize.push_back(item["resourceName"].text());
+  }
   for (const auto& item : source["volumeMounts"].items()) found.mounts.push_back(read_mount(item, expanded));
   found.termination_path = source["terminationMessagePath"].text("/dev/termination-log");
   found.logs_as_message = source["terminationMessagePolicy"].choice({"File", "FallbackToLogsOnError"}) != "File";
@@ -155,8 +192,6 @@ container read_container(const field& source, container_role role, const field& 
   found.stop_signal = source["lifecycle"]["stopSignal"].text();
   return found;
 }
-
-}  // namespace
 
 bool is_safe_name(std::string_view text) {
   return is_word(text, "-_.") && text.size() <= 253 && is_word(text.substr(0, 1), "");

@@ -39,14 +39,17 @@ struct container {
   std::string name;
   container_role role = container_role::main;
   std::optional<restart_policy> restart;  // its own, in place of the pod's; a sidecar has none
+  std::vector<restart_rule> restart_rules;
   std::string image;
   pull_policy pull = pull_policy::if_not_present;
   strings command;  // with $(VAR) expanded, like args, exec probes and sub-paths
   strings args;
   string_map env;
+  std::vector<file_variable> file_variables;
   std::string working_dir;
   resource_list requests;
   resource_list limits;
+  strings restarts_on_resize;  // the resources whose resizePolicy is RestartContainer
   std::vector<mount> mounts;
   probe_set probes;
   std::optional<handler> post_start;
@@ -87,6 +90,9 @@ std::string read_address(const field& source);
 std::string read_image(const field& source);
 /// If `source` is absent, the default for that image.
 pull_policy read_pull_policy(const field& source, std::string_view image);
+/// `item` is an entry of `env` with a `fileKeyRef`.
+file_variable read_file_variable(const field& item);
+container read_container(const field& source, container_role role, const field& pod);
 std::string read_uid(const field& pod);
 pod read_pod(const field& source);
 /// `source` must be present.

@@ -68,7 +68,7 @@ std::optional<std::string> variable_value(const input_reader& inputs, const fiel
     const auto* value = find_key(inputs.find(is_secret, reference["name"], reference), reference["key"], reference);
     return value != nullptr ? std::optional(*value) : std::nullopt;
   }
-  if (const auto file = source["fileKeyRef"]) file.refuse("a variable cannot come from a file here");
+  if (source["fileKeyRef"]) return read_file_variable(item).mark();
   auto value = inputs.downward(source, container["name"].text());
   if (!value) source.refuse("must have one of configMapKeyRef, secretKeyRef, fieldRef, resourceFieldRef");
   return value;
@@ -87,14 +87,30 @@ json::array resolve_env(input_reader& inputs, const field& container) {
       env[item["prefix"].text() + key] = inputs.copied(value, item);
     }
   }
+  json::array resolved;
+  const auto add = [&resolved](const std::string& name, const std::string& value) {
+    resolved.emplace_back(json::object{{"name", name}, {"value", value}});
+  };
   for (const auto& item : container["env"].items()) {
+    if (item["valueFrom"]["fileKeyRef"]) {
+      // The runner reads the file, and falls back on the value so far.
+      if (const auto earlier = env.find(item["name"].text()); earlier != env.end())
+        add(earlier->first, inputs.copied(earlier->second, item));
+      resolved.push_back(item.value());
+    }
     const auto value = variable_value(inputs, item, env, container);
     if (!value) continue;
     if (valid_utf8(*value) != *value) item.refuse("a variable must be UTF-8 text");
     env[item["name"].required_text()] = inputs.copied(*value, item);
   }
-  json::array resolved;
-  for (const auto& [name, value] : env) resolved.emplace_back(json::object{{"name", name}, {"value", value}});
+  for (const auto& [name, value] : env) add(name, value);
+  return resolved;
+}
+
+json::value with_resolved_env(input_reader& inputs, const field& container) {
+  auto resolved = container.value();
+  resolved.as_object().erase("envFrom");
+  resolved.get_object()["env"] = resolve_env(inputs, container);
   return resolved;
 }
 
@@ -205,12 +221,15 @@ json::value resolve_pod(const field& pod, const pod_inputs& provided) {
   for (const auto* list : {"initContainers", "containers"}) {
     for (std::size_t index = 0; const auto& container : pod["spec"][list].items()) {
       handed.emplace_back(objects.take(container["name"].required_text()));
-      auto& target = resolved.at("spec").at(list).at(index++).get_object();
-      target.erase("envFrom");
-      target["env"] = resolve_env(inputs, container);
+      resolved.at("spec").at(list).at(index++) = with_resolved_env(inputs, container);
     }
   }
   return json::object{{"pod", std::move(resolved)}, {"container", std::move(handed)}};
+}
+
+json::value resolve_container(const field& pod, const field& container, const pod_inputs& provided) {
+  input_reader inputs(provided, pod);
+  return with_resolved_env(inputs, container);
 }
 
 json::value resolve_volume(const field& pod, const field& volume, const pod_inputs& provided) {

@@ -46,7 +46,6 @@ void check_container(const field& container, std::set<std::string>& notices) {
   const auto context = container["securityContext"];
   check_other_systems_options(context, notices);
   if (context["privileged"].flag()) notices.insert("privileged is not granted");
-  if (!container["restartPolicyRules"].items().empty()) notices.insert("restartPolicyRules are not applied");
   if (context["procMount"].text("Default") != "Default") notices.insert("procMount is not applied");
   for (const auto& mount : container["volumeMounts"].items()) {
     if (mount["mountPropagation"].text("None") != "None") notices.insert("mountPropagation is not applied");
@@ -107,10 +106,10 @@ strings settings_not_kept(const field& pod_spec) {
     if (context["fsGroup"] && volume["persistentVolumeClaim"])
       notices.insert("fsGroup does not change the files of a claim, which the pod uses as the job's user");
   }
-  for (const auto* key : {"hostPID", "hostIPC", "shareProcessNamespace"}) {
+  for (const auto* key : {"hostPID", "hostIPC"}) {
     if (pod_spec[key].flag()) notices.insert(cat(key, " is not applied"));
   }
-  for (const auto* list : {"initContainers", "containers"}) {
+  for (const auto* list : {"initContainers", "containers", "ephemeralContainers"}) {
     for (const auto& container : pod_spec[list].items()) check_container(container, notices);
   }
   strings all(notices.begin(), notices.end());

@@ -58,6 +58,7 @@ job read_job(std::string directory, const result<std::string>& plan_text) {
   self.earlier = read_history(job_ad);
   self.account = {.user = geteuid(), .group = getegid(), .name = ad_value(job_ad, "Owner")};
   self.submitted_environment = replace_all(ad_value(job_ad, "Environment"), "'", "");
+  self.slot_cpus = to_number(ad_value(machine_ad, "Cpus")).value_or(0);
   self.slot_memory_mib = to_number(ad_value(machine_ad, "Memory")).value_or(0);
   self.slot_disk_bytes = to_number(ad_value(machine_ad, "Disk")).value_or(0) * k8s::kibibyte;
   self.machine = ad_value(machine_ad, "Machine");

@@ -27,12 +27,13 @@ struct job_history {
 /// The plan, and what HTCondor tells a job about itself.
 struct job {
   std::string directory;
-  plan::pod_plan plan;
+  plan::pod_plan plan;        // an update can change its containers, so hold no reference to one across `co_await`
   std::string error_message;  // why there is no plan
   std::uint32_t attempt = 1;  // NumShadowStarts
   job_history earlier;
   shim::account account;              // who the job runs as
   std::string submitted_environment;  // the job ad's Environment
+  std::int64_t slot_cpus = 0;
   std::int64_t slot_memory_mib = 0;
   std::int64_t slot_disk_bytes = 0;  // 0: not known
   std::string machine;               // the execute machine's name

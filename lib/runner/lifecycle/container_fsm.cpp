@@ -12,8 +12,12 @@ constexpr int start_error_code = 128;
 constexpr int killed_code = 128 + SIGKILL;
 constexpr std::size_t max_error_length = 800;
 constexpr std::string_view stopped_during_pull = "stopped while its image was being fetched";
+constexpr std::string_view stopped_before_start = "stopped before it had started";
 /// How long a failed pull shows as ErrImagePull, before it shows as ImagePullBackOff.
 constexpr duration pull_error_period = 6s;
+constexpr duration min_config_delay = 1s;
+constexpr duration max_config_delay = 10s;
+constexpr std::string_view config_error_reason = "CreateContainerConfigError";
 // The kubelet's limits for termination messages: of all of a pod's containers, and for FallbackToLogsOnError.
 constexpr std::size_t max_pod_message_bytes = 12 << 10;
 constexpr int max_fallback_lines = 80;
@@ -24,6 +28,13 @@ std::string last_lines(const std::string& text, int lines) {
   return lines == 0 ? text.substr(start + 1) : text;
 }
 
+/// A restart's first delay is zero, but a pull's is not.
+backoff first_pull_backoff() {
+  backoff delays;
+  delays.next(0);
+  return delays;
+}
+
 journal::termination start_error(std::string_view message, std::string reason) {
   return {.code = start_error_code, .reason = std::move(reason), .message = one_line(message, max_error_length)};
 }
@@ -31,10 +42,10 @@ journal::termination start_error(std::string_view message, std::string reason) {
 }  // namespace
 
 container_fsm::container_fsm(const plan::pod_plan& plan, std::size_t index, std::int64_t slot_memory_mib)
-    : plan_(&plan), spec_(&plan.containers.at(index)), slot_memory_mib_(slot_memory_mib) {
-  // A restart's first delay is zero, but a pull's is not.
-  pull_backoff_.next(0);
-}
+    : plan_(&plan),
+      spec_(plan.containers.at(index)),
+      slot_memory_mib_(slot_memory_mib),
+      pull_backoff_(first_pull_backoff()) {}
 
 void container_fsm::fail_to_start(std::string_view message, blame blamed, std::string reason) {
   outcome_ = {start_error(message, std::move(reason)), blamed};
@@ -47,12 +58,47 @@ void container_fsm::fail_to_pull(std::string_view message, blame blamed) {
 
 void container_fsm::directory_reset(const result<>& reset) {
   if (!reset) return fail_to_start(reset.error().message);
-  if (is_killed_ && !is_host_mode()) return fail_to_pull(stopped_during_pull);
-  step_ = is_host_mode() ? run_step::prepare : run_step::pull;
+  if (is_killed_) return fail_to_start(stopped_before_start);
+  step_ = run_step::configure;
+}
+
+void container_fsm::configured(plan::container spec, instant now) {
+  if (step_ != run_step::configure) return;
+  if (spec.image != spec_.image) {
+    pull_deadline_.reset();
+    pull_backoff_ = first_pull_backoff();
+  }
+  spec_ = std::move(spec);
+  is_spec_outdated_ = false;
+  if (spec_.config_error.empty()) {
+    step_ = is_host_mode() ? run_step::prepare : run_step::pull;
+    return;
+  }
+  step_ = run_step::back_off;
+  config_delay_ = std::clamp(2 * config_delay_, min_config_delay, max_config_delay);
+  retry_at_ = now + config_delay_;
+  waiting_ = {std::string(config_error_reason), one_line(spec_.config_error, max_error_length)};
+  publish_back_off_at_.reset();
+}
+
+void container_fsm::spec_changed() {
+  is_spec_outdated_ = true;
+  if (step_ == run_step::back_off) configure_again(false);
+}
+
+void container_fsm::configure_again(bool is_retry) {
+  step_ = run_step::configure;
+  is_retry_ = is_retry;
+}
+
+void container_fsm::resize(const plan::container& resized) {
+  spec_.memory_limit = resized.memory_limit;
+  spec_.millicpu_limit = resized.millicpu_limit;
 }
 
 void container_fsm::pulled(const result<>& pull, instant now) {
   if (step_ != run_step::pull) return;
+  if (is_spec_outdated_) return configure_again(false);
   if (pull) {
     step_ = run_step::prepare;
     return;
@@ -86,7 +132,7 @@ void container_fsm::advance(instant now, bool has_new_login) {
     publish_back_off_at_.reset();
     waiting_ = {"ImagePullBackOff", cat("back-off ", pull_delay_ / 1s, "s: ", pull_error_)};
   }
-  if (retries) step_ = run_step::pull;
+  if (retries) configure_again(true);
 }
 
 void container_fsm::prepared(result<std::vector<launch_mode>> modes) {
@@ -121,7 +167,7 @@ void container_fsm::launch_failed(const std::string& message) {
     ++mode_index_;
     return;
   }
-  fail_to_start(cat("the runtime could not start ", spec_->image, ": ", first_launch_error_));
+  fail_to_start(cat("the runtime could not start ", spec_.image, ": ", first_launch_error_));
   if (!is_killed_) step_ = run_step::check_runtime;
 }
 
@@ -168,7 +214,7 @@ journal::termination container_fsm::termination_of(const launch_end& end) const 
               .message = "the command could not be started",
               .output = text};
     case response_type::misconfigured:
-    case response_type::unprotected: return start_error(text, "CreateContainerConfigError");
+    case response_type::unprotected: return start_error(text, std::string(config_error_reason));
     case response_type::out_of_memory:
       return {.code = killed_code, .reason = "OOMKilled", .message = oom_message(false), .output = text};
     default: return {.code = end.response->code, .output = text};
@@ -176,7 +222,7 @@ journal::termination container_fsm::termination_of(const launch_end& end) const 
 }
 
 std::string container_fsm::oom_message(bool by_kernel) const {
-  const auto limit_mib = spec_->memory_limit / k8s::mebibyte;
+  const auto limit_mib = spec_.memory_limit / k8s::mebibyte;
   const auto own_limit = cat("its memory limit of ", limit_mib, "Mi");
   if (!by_kernel) return "OOMKilled: the container used more than " + own_limit;
   const auto message =
@@ -189,13 +235,17 @@ void container_fsm::kill(kill_cause cause) {
   is_killed_ = true;
   if (cause == kill_cause::pod_memory_limit) exceeded_pod_memory_ = true;
   if (step_ == run_step::pull) fail_to_pull(stopped_during_pull);
-  if (step_ == run_step::back_off) fail_to_pull(pull_error_);
+  if (step_ != run_step::back_off && step_ != run_step::configure) return;
+  if (!spec_.config_error.empty())
+    return fail_to_start(spec_.config_error, blame::container, std::string(config_error_reason));
+  if (!pull_error_.empty()) return fail_to_pull(pull_error_);
+  fail_to_start(stopped_before_start);
 }
 
 run_outcome container_fsm::outcome(const std::string& log_tail) const {
   auto outcome = outcome_;
   auto& end = outcome.termination;
-  const bool falls_back_to_logs = spec_->logs_as_message && end.output.empty() && end.code != 0;
+  const bool falls_back_to_logs = spec_.logs_as_message && end.output.empty() && end.code != 0;
   if (falls_back_to_logs) end.output = last_lines(log_tail, max_fallback_lines);
   keep_end(end.output, max_pod_message_bytes / plan_->containers.size());
   return outcome;

@@ -11,6 +11,7 @@ namespace interlink::lifecycle {
 /// What a run needs done next, with the call that answers it.
 enum class run_step : std::uint8_t {
   reset_directory,  // `directory_reset`
+  configure,        // `configured`: the container's spec as it is now. A kill ends it.
   pull,             // `pulled`. A kill ends it, so the pull must not be awaited past that.
   back_off,         // `advance`, at `next_wake` or when a login changes. A kill ends it too.
   prepare,          // `prepared`: mounts and files, or a host-mode container's script
@@ -57,7 +58,15 @@ class container_fsm {
 
   [[nodiscard]] run_step step() const { return step_; }
 
+  /// It does not change from the step `prepare` on, but for its limits.
+  [[nodiscard]] const plan::container& spec() const { return spec_; }
+
   void directory_reset(const result<>& reset);
+  /// A spec with a `config_error` is asked for again, for as long as that lasts.
+  void configured(plan::container spec, instant now);
+  /// The plan has another spec for the container. A run that is not prepared yet takes that.
+  void spec_changed();
+  void resize(const plan::container& resized);
   /// A pull that fails with `fault::unavailable` or `fault::not_found` is tried again until the plan's pull timeout.
   void pulled(const result<>& pull, instant now);
   /// A login that the last pull did not have is tried at once.
@@ -72,6 +81,8 @@ class container_fsm {
   /// In the step `launch` the caller must also end the shim, and `launch_ended` must still follow.
   void kill(kill_cause cause = kill_cause::stop);
 
+  /// For the step `configure`: whether a back-off has run out, so that the spec may be as old as that.
+  [[nodiscard]] bool is_retry() const { return is_retry_; }
   /// For the step `back_off`.
   [[nodiscard]] const waiting_state& waiting() const { return waiting_; }
   [[nodiscard]] instant next_wake() const;
@@ -87,23 +98,27 @@ class container_fsm {
   [[nodiscard]] run_outcome outcome(const std::string& log_tail) const;
 
  private:
-  [[nodiscard]] bool is_host_mode() const { return spec_->image.empty(); }
-  [[nodiscard]] bool has_read_only_root() const { return spec_->security && spec_->security->read_only_root; }
+  [[nodiscard]] bool is_host_mode() const { return spec_.image.empty(); }
+  [[nodiscard]] bool has_read_only_root() const { return spec_.security && spec_.security->read_only_root; }
   void fail_to_start(std::string_view message, blame blamed = blame::container, std::string reason = "StartError");
   void fail_to_pull(std::string_view message, blame blamed = blame::container);
+  void configure_again(bool is_retry);
   void launch_failed(const std::string& message);
   [[nodiscard]] journal::termination termination_of(const launch_end& end) const;
   [[nodiscard]] std::string oom_message(bool by_kernel) const;
 
   const plan::pod_plan* plan_;
-  const plan::container* spec_;
+  plan::container spec_;
   std::int64_t slot_memory_mib_;
   run_step step_ = run_step::reset_directory;
   bool has_started_ = false;
   bool is_killed_ = false;
   bool exceeded_pod_memory_ = false;
+  bool is_retry_ = false;
+  bool is_spec_outdated_ = false;
   run_outcome outcome_;
 
+  duration config_delay_{};
   backoff pull_backoff_;
   std::optional<instant> pull_deadline_;  // counted from the first failure
   std::string pull_error_;

@@ -16,9 +16,37 @@ constexpr int never_started_code = 128;
 }  // namespace
 
 pod_fsm::pod_fsm(const plan::pod_plan& plan)
-    : plan_(&plan), states_(plan.containers.size()), containers_(plan.containers.size()) {
+    : plan_(&plan),
+      states_(plan.containers.size()),
+      containers_(plan.containers.size()),
+      shutdown_grace_(plan.grace_period) {
   const bool initialises = !plan.containers.empty() && plan.containers.front().role != container_role::main;
   for (auto& state : states_) state.reason = initialises ? "PodInitializing" : "ContainerCreating";
+}
+
+void pod_fsm::add_container(bool has_run) {
+  const bool may_start = !has_run && shutdown_ == cause::none;
+  containers_.push_back({.at = may_start ? stage::unstarted : stage::finished});
+  states_.push_back({.reason = "ContainerCreating"});
+}
+
+void pod_fsm::replace(std::size_t index, timestamp now) {
+  auto& self = containers_[index];
+  if (self.at == stage::backing_off) {
+    self.restart_backoff = {};
+    self.restart_at = now;
+  }
+  const bool has_a_process = self.at == stage::post_start || self.at == stage::running;
+  // A kubelet lets an init container finish with the image that it has.
+  const bool runs_to_its_end = plan_->containers[index].role == container_role::init;
+  if (has_a_process && !runs_to_its_end)
+    begin_stop(index, plan_->grace_period, now, "", "", journal::failed_check::spec);
+}
+
+void pod_fsm::image_chosen(std::size_t index, std::string_view edited_image) {
+  auto& state = states_[index];
+  if (state.edited_image.str() != edited_image) state.image_id = {};
+  state.edited_image = edited_image;
 }
 
 void pod_fsm::wait_for_sandbox(const std::string& message) {
@@ -70,7 +98,8 @@ void pod_fsm::begin_running(std::size_t index) {
   state.now = phase::running;
   state.reason.clear();
   state.message.clear();
-  const bool ready = spec.role != container_role::init && !spec.probes.startup && !spec.probes.readiness;
+  const bool serves = spec.role == container_role::main || spec.role == container_role::sidecar;
+  const bool ready = serves && !spec.probes.startup && !spec.probes.readiness;
   probed(index, {.started = !spec.probes.startup, .ready = ready, .was_ready = ready});
   if (spec.role == container_role::main) containers_[index].unblocks_next = true;
 }
@@ -105,12 +134,14 @@ void pod_fsm::probe_failed(std::size_t index, k8s::probe_kind kind, std::string_
 }
 
 bool pod_fsm::restarts(std::size_t index, int code) const {
-  const auto role = plan_->containers[index].role;
-  if (shutdown_ != cause::none) return false;
-  if (role == container_role::sidecar) return true;
-  const auto policy = plan_->containers[index].restart.value_or(plan_->restart);
-  if (policy == k8s::restart_policy::never) return false;
-  return code != 0 || (role == container_role::main && policy == k8s::restart_policy::always);
+  const auto& spec = plan_->containers[index];
+  if (shutdown_ != cause::none || spec.role == container_role::ephemeral) return false;
+  if (spec.role == container_role::sidecar) return true;
+  const bool has_initialised = spec.role == container_role::init && code == 0;
+  if (has_initialised) return false;
+  if (std::ranges::any_of(spec.restart_rules, [code](const auto& rule) { return rule.matches(code); })) return true;
+  const auto policy = spec.restart.value_or(plan_->restart);
+  return policy == k8s::restart_policy::always || (policy == k8s::restart_policy::on_failure && code != 0);
 }
 
 void pod_fsm::blame_shutdown(journal::termination& end) const {
@@ -139,6 +170,11 @@ void pod_fsm::exited(std::size_t index, journal::termination end, timestamp now)
     end.stopped_for = self.stop->check;
     if (end.output.empty()) end.output = self.stop->output;
   }
+  const bool is_replaced = self.stop && self.stop->check == journal::failed_check::spec && shutdown_ == cause::none;
+  if (is_replaced) {
+    end.stopped_for = journal::failed_check::spec;
+    self.restart_backoff = {};
+  }
   if (end.reason.empty()) end.reason = end.code == 0 ? "Completed" : "Error";
   end.started = state.started != 0 ? state.started : now;
   end.finished = now;
@@ -149,7 +185,7 @@ void pod_fsm::exited(std::size_t index, journal::termination end, timestamp now)
       self.unblocks_next || spec.role == container_role::main || (spec.role == container_role::init && end.code == 0);
   state.probes.started = state.probes.ready = state.daemon_probes = false;
 
-  const bool will_restart = restarts(index, end.code);
+  const bool will_restart = is_replaced || restarts(index, end.code);
   const auto wait = will_restart ? self.restart_backoff.next(now - end.started) : 0;
   self.restart_at = now + wait;
   state.pulling = false;
@@ -169,8 +205,9 @@ void pod_fsm::exited(std::size_t index, journal::termination end, timestamp now)
   state.ended = std::move(end);
 }
 
-void pod_fsm::interrupt(timestamp now) {
+void pod_fsm::interrupt(timestamp now, std::optional<int> grace_period) {
   check_for_end(now);
+  shutdown_grace_ = grace_period.value_or(plan_->grace_period);
   shut_down(cause::interrupted, now, "the job was stopped before this container started");
 }
 
@@ -204,7 +241,7 @@ void pod_fsm::shut_down(cause why, timestamp now, const std::string& message) {
   shutdown_ = why;
   for (std::size_t index = 0; index < containers_.size(); ++index) {
     auto& state = states_[index];
-    if (containers_[index].live()) begin_stop(index, plan_->grace_period, now, "");
+    if (containers_[index].live()) begin_stop(index, shutdown_grace_, now, "");
     if (containers_[index].live() || containers_[index].at == stage::finished) continue;
     if (!state.ended) {
       state.ended = {
@@ -238,7 +275,8 @@ void pod_fsm::launch(std::size_t index, std::vector<action>& actions) {
   state = {.reason = "ContainerCreating",
            .runs = state.runs + 1,
            .previous = std::move(state.ended),
-           .image_id = state.image_id};
+           .image_id = state.image_id,
+           .edited_image = state.edited_image};
   containers_[index].at = stage::launching;
   actions.push_back({action_type::launch, index});
 }
@@ -282,8 +320,9 @@ std::vector<action> pod_fsm::advance(timestamp now) {
   for (std::size_t index = 0; index < containers_.size(); ++index) {
     auto& self = containers_[index];
     const auto& spec = plan_->containers[index];
-    if ((self.at == stage::unstarted && is_unblocked) || (self.at == stage::backing_off && now >= self.restart_at))
-      launch(index, actions);
+    const bool may_begin = self.at == stage::unstarted && (is_unblocked || spec.role == container_role::ephemeral);
+    const bool may_restart = self.at == stage::backing_off && now >= self.restart_at;
+    if (may_begin || may_restart) launch(index, actions);
     if (std::exchange(self.is_action_due, false) && !self.stop) {
       actions.push_back({self.at == stage::post_start ? action_type::post_start : action_type::start_probes, index});
     }
@@ -312,7 +351,9 @@ int pod_fsm::exit_code() const {
   if (interrupted()) return stopped_code;
   for (std::size_t index = 0; index < states_.size(); ++index) {
     const auto& end = states_[index].ended;
-    if (plan_->containers[index].role != container_role::sidecar && end && end->code != 0) return end->code;
+    const auto role = plan_->containers[index].role;
+    const bool counts = role == container_role::main || role == container_role::init;
+    if (counts && end && end->code != 0) return end->code;
   }
   return 0;
 }

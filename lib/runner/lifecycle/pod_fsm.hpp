@@ -22,12 +22,18 @@ class pod_fsm {
  public:
   explicit pod_fsm(const plan::pod_plan& plan);
 
+  /// The plan has gained an ephemeral container. One that `has_run` in an earlier attempt is not started.
+  void add_container(bool has_run);
+  /// The container has another image, or a resize that takes a restart. It starts again whatever its restart policy.
+  void replace(std::size_t index, timestamp now);
   /// Why the first container has not been launched.
   void wait_for_sandbox(const std::string& message);
   /// What a launch is busy with, or waits for. It is no restart, however long it takes.
   void preparing(std::size_t index, std::string reason, std::string message);
   /// The same, for a launch that fetches or unpacks the image.
   void pulling(std::size_t index, std::string message);
+  /// Which image the launch has taken from the plan.
+  void image_chosen(std::size_t index, std::string_view edited_image);
   void image_found(std::size_t index, std::string_view id) { states_[index].image_id = id; }
   /// The container can never start, so the pod ends whatever its restart policy. `exited` must follow.
   void abandon(std::size_t index, timestamp now);
@@ -39,8 +45,8 @@ class pod_fsm {
   void probed(std::size_t index, journal::probe_results probe_results);
   void probe_failed(std::size_t index, k8s::probe_kind kind, std::string_view failure, std::string output,
                     timestamp now);
-  /// HTCondor is stopping the job.
-  void interrupt(timestamp now);
+  /// HTCondor is stopping the job, or the pod has been deleted with a longer grace period than the plan's.
+  void interrupt(timestamp now, std::optional<int> grace_period = {});
   /// The pod is over a limit on its storage. It fails whatever its restart policy, with next to no grace period.
   void evict(std::string message, timestamp now);
   /// The grace period of what is stopping ends at `deadline`, unless it ends sooner.
@@ -54,7 +60,7 @@ class pod_fsm {
   [[nodiscard]] bool interrupted() const { return shutdown_ == cause::interrupted; }
   /// Nothing runs, and nothing will.
   [[nodiscard]] bool finished() const;
-  /// The first failure's code, or 0. Sidecars do not count.
+  /// The first failure's code, or 0. Sidecars and ephemeral containers do not count.
   [[nodiscard]] int exit_code() const;
 
  private:
@@ -100,6 +106,7 @@ class pod_fsm {
   std::vector<journal::container_state> states_;
   std::vector<container> containers_;
   cause shutdown_ = cause::none;
+  int shutdown_grace_;  // in seconds
   std::string eviction_message_;
 };
 

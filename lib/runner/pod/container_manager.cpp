@@ -37,9 +37,35 @@ void container_manager::evict(const std::string& message) {
   observer_.changed();
 }
 
-void container_manager::notify_logins_changed() {
+void container_manager::notify_of_link() {
   for (const auto& each : containers_) {
-    if (each.run) each.run->notify_logins_changed();
+    if (each.run) each.run->notify_of_link();
+  }
+}
+
+void container_manager::apply_update(const plan::pod_update& update, const std::string& resize_error) {
+  observer_.notices(update.notices);
+  for (const auto& [index, takes_a_restart] : pod_->updates.apply(update, resize_error, wall_now())) {
+    const auto& run = containers_[index].run;
+    if (run) run->notify_spec_changed();
+    if (!run && takes_a_restart) fsm_.replace(index, now());
+  }
+  for (std::size_t index = 0; index < containers_.size(); ++index) follow_spec(index);
+  while (containers_.size() < plan_->containers.size()) {
+    fsm_.add_container(std::ranges::contains(update.finished, plan_->containers[containers_.size()].name));
+    containers_.emplace_back();
+  }
+  notify_of_link();
+  observer_.changed();
+}
+
+void container_manager::follow_spec(std::size_t index) {
+  const auto& run = containers_[index].run;
+  if (!run || !run->is_running() || plan_->updated_at == 0) return;
+  if (lifecycle::takes_a_restart(run->spec(), plan_->containers[index])) {
+    fsm_.replace(index, now());
+  } else {
+    run->resize();
   }
 }
 
@@ -74,6 +100,8 @@ void container_manager::perform(const lifecycle::action& action) {
 
 void container_manager::launch(std::size_t index) {
   container_run::observer progress;
+  progress.asked_for_update = observer_.changed;
+  progress.image_chosen = [this, index](std::string_view image) { fsm_.image_chosen(index, image); };
   progress.waiting = [this, index](const lifecycle::waiting_state& waiting) {
     fsm_.preparing(index, waiting.reason, waiting.message);
     observer_.changed();
@@ -89,6 +117,8 @@ void container_manager::launch(std::size_t index) {
     network().refresh_ports();
     if (daemon_probes) port_report_.start();
     fsm_.started(index, daemon_probes, now());
+    // An update may have come during the launch.
+    follow_spec(index);
     observer_.changed();
   };
   containers_[index].run =
@@ -103,6 +133,8 @@ task<> container_manager::follow_run(std::size_t index) {
   containers_[index] = {};
   network().refresh_ports();
 
+  // An ephemeral container has no say in the pod's fate.
+  if (run->spec().role == k8s::container_role::ephemeral) outcome.blamed = blame::container;
   const bool lacks_protection = outcome.blamed == blame::protection;
   const bool has_other_runs =
       std::ranges::any_of(containers_, [](const container& each) { return each.run != nullptr; });

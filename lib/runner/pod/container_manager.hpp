@@ -32,14 +32,16 @@ class container_manager {
   [[nodiscard]] instant next_wake() const;
 
   void wait_for_sandbox(const std::string& message) { fsm_.wait_for_sandbox(message); }
-  /// HTCondor is stopping the job.
-  void interrupt() { fsm_.interrupt(now()); }
+  void interrupt(std::optional<int> grace_period = {}) { fsm_.interrupt(now(), grace_period); }
   /// What is stopping gets at most `seconds` from `since`.
   void shorten_grace(timestamp since, int seconds) { fsm_.shorten_grace(since + (seconds * one_second), now()); }
   /// A probe that the daemon runs has failed.
   void kill_for_daemon(std::size_t index, const journal::kill_request& request);
   void evict(const std::string& message);
-  void notify_logins_changed();
+  /// See `container_run::notify_of_link`.
+  void notify_of_link();
+  /// See `lifecycle::pod_updates::apply`. The containers are then restarted, resized and added to match.
+  void apply_update(const plan::pod_update& update, const std::string& resize_error);
   task<> stop_tasks();
 
   [[nodiscard]] const lifecycle::pod_fsm& fsm() const { return fsm_; }
@@ -59,6 +61,8 @@ class container_manager {
   void perform(const lifecycle::action& action);
   void launch(std::size_t index);
   task<> follow_run(std::size_t index);
+  /// Restarts or resizes a running container, as the plan has it now.
+  void follow_spec(std::size_t index);
 
   void start_hook(const lifecycle::action& action);
   task<> run_hook(lifecycle::action action, std::shared_ptr<container_run> run);

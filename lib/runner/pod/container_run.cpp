@@ -5,12 +5,15 @@
 #include "common/io/system.hpp"
 #include "runner/htcondor/cgroup.hpp"
 #include "runner/pod/output_tail.hpp"
+#include "runner/volumes/file_variables.hpp"
 
 namespace interlink::runner {
 namespace {
 
 using lifecycle::run_step;
 
+/// A container then starts with what the runner knows, and is restarted if the update turns out to take that.
+constexpr duration update_timeout = 5s;
 constexpr duration launch_timeout = 10min;
 constexpr duration kill_timeout = 10s;
 /// For the exit code of a runtime whose shim has gone without a response.
@@ -28,11 +31,12 @@ bool needs_image_of(const plan::container& spec, const plan::volume& volume) {
 
 container_run::container_run(pod_context& pod, std::uint32_t index, std::uint32_t number, observer progress)
     : pod_(&pod),
-      spec_(&pod.self->plan.containers.at(index)),
+      index_(index),
+      is_restart_(number > 1),
       observer_(std::move(progress)),
       directory_(pod.self->work_path(cat("run-", index))),
       fsm_(pod.self->plan, index, pod.self->slot_memory_mib),
-      stop_signal_(image::signal_number(spec_->stop_signal)),
+      stop_signal_(image::signal_number(spec().stop_signal)),
       shim_(std::make_shared<shim_client>(pod.run_tasks, io::stream())),
       log_(std::make_shared<container_log>(pod.run_tasks, pod.journal, index, number)) {}
 
@@ -40,6 +44,7 @@ task<lifecycle::run_outcome> container_run::run() {
   while (fsm_.step() != run_step::done) {
     switch (fsm_.step()) {
       case run_step::reset_directory: co_await reset_directory(); break;
+      case run_step::configure: co_await configure(); break;
       case run_step::pull: co_await pull(); break;
       case run_step::back_off: co_await back_off(); break;
       case run_step::prepare: fsm_.prepared(prepare()); break;
@@ -51,7 +56,7 @@ task<lifecycle::run_outcome> container_run::run() {
   }
   // Its mounts go now, though a session may hold the run for longer.
   prepared_.reset();
-  if (const auto mode = fsm_.working_mode()) pod_->working_modes[spec_->image] = *mode;
+  if (const auto mode = fsm_.working_mode()) pod_->working_modes[spec().image] = *mode;
   auto outcome = fsm_.outcome(log_->tail());
   outcome.termination.log_size = log_->size();
   co_return outcome;
@@ -76,6 +81,39 @@ task<> container_run::reset_directory() {
   fsm_.directory_reset(reset);
 }
 
+void container_run::notify_spec_changed() {
+  fsm_.spec_changed();
+  changed_.notify_all();
+}
+
+void container_run::resize() {
+  fsm_.resize(pod_->self->plan.containers.at(index_));
+  shim_->resize(limits_after_resize(*pod_->self, spec()));
+}
+
+task<> container_run::configure() {
+  const bool is_first = !std::exchange(has_been_configured_, true);
+  const bool is_repeat = is_first ? is_restart_ : fsm_.is_retry();
+  const bool follows_others = is_first && pod_->has_started_any;
+  if (pod_->updates.should_ask(spec(), is_repeat, follows_others, wall_now())) co_await await_update();
+
+  auto current = pod_->self->plan.containers.at(index_);
+  if (current.config_error.empty()) {
+    if (const auto filled = fill_in_file_variables(*pod_->self, current); !filled)
+      current.config_error = filled.error().message;
+  }
+  observer_.image_chosen(current.edited_image);
+  fsm_.configured(std::move(current), steady_now());
+}
+
+task<> container_run::await_update() {
+  const auto request = pod_->updates.ask();
+  observer_.asked_for_update();
+  const auto deadline = steady_now() + update_timeout;
+  while (pod_->updates.may_be_answered(request) && !is_killed() && steady_now() < deadline)
+    co_await changed_.wait_until(deadline);
+}
+
 /// The fetch is a task of its own, so that a kill need not wait for it.
 task<> container_run::pull() {
   tried_logins_ = current_logins();
@@ -93,12 +131,18 @@ task<> container_run::fetch_image(std::shared_ptr<container_run> self) {
 }
 
 task<result<>> container_run::get_images(image_store::progress on_progress) {
+  // The pod came with containers in host mode alone.
+  if (pod_->runtime.empty()) {
+    const auto runtime = find_runtime(pod_->self->plan.runtime);
+    if (!runtime) co_return fail(runtime.error().message, fault::malformed);
+    pod_->runtime = *runtime;
+  }
   const bool may_mount = pod_->sandbox.namespaces.has_value();
-  auto found = co_await pod_->images.get(plan::image_of(*spec_), pod_->runtime, may_mount, on_progress);
+  auto found = co_await pod_->images.get(plan::image_of(spec()), pod_->runtime, may_mount, on_progress);
   if (!found) co_return std::unexpected(found.error());
   image_ = std::move(*found);
   for (const auto& volume : pod_->self->plan.volumes) {
-    if (is_killed() || !needs_image_of(*spec_, volume)) continue;
+    if (is_killed() || !needs_image_of(spec(), volume)) continue;
     const auto directory = co_await pod_->images.get_volume(*volume.image, pod_->runtime, on_progress);
     if (!directory) co_return std::unexpected(directory.error());
     pulled_volumes_[volume.name] = *directory;
@@ -107,41 +151,41 @@ task<result<>> container_run::get_images(image_store::progress on_progress) {
 }
 
 strings container_run::current_logins() const {
-  auto all = pod_->images.logins_of(plan::image_of(*spec_));
+  auto all = pod_->images.logins_of(plan::image_of(spec()));
   for (const auto& volume : pod_->self->plan.volumes) {
-    if (needs_image_of(*spec_, volume))
+    if (needs_image_of(spec(), volume))
       std::ranges::move(pod_->images.logins_of(*volume.image), std::back_inserter(all));
   }
   return all;
 }
 
 task<> container_run::back_off() {
-  const auto has_new_login = [this] { return current_logins() != tried_logins_; };
+  const auto has_new_login = [this] { return spec().config_error.empty() && current_logins() != tried_logins_; };
   observer_.waiting(fsm_.waiting());
   if (!has_new_login()) co_await changed_.wait_until(fsm_.next_wake());
   fsm_.advance(steady_now(), has_new_login());
-  if (fsm_.step() == run_step::pull) observer_.waiting(fsm_.waiting());
+  if (fsm_.step() == run_step::configure) observer_.waiting(fsm_.waiting());
 }
 
 result<std::vector<lifecycle::launch_mode>> container_run::prepare() {
-  const bool is_host_mode = spec_->image.empty();
+  const bool is_host_mode = spec().image.empty();
   auto prepared = is_host_mode
-                      ? prepare_host_launch(*pod_->self, pod_->sandbox, *spec_, directory_)
-                      : prepare_launch(*pod_->self, pod_->sandbox, *spec_, image_, pulled_volumes_, directory_);
+                      ? prepare_host_launch(*pod_->self, pod_->sandbox, spec(), directory_)
+                      : prepare_launch(*pod_->self, pod_->sandbox, spec(), image_, pulled_volumes_, directory_);
   if (!prepared) return std::unexpected(prepared.error());
   prepared_ = std::move(*prepared);
   if (is_host_mode) return {};
 
   observer_.image_found(image_.id);
-  if (spec_->stop_signal.empty()) stop_signal_ = image::signal_number(image_.settings.stop_signal);
+  if (spec().stop_signal.empty()) stop_signal_ = image::signal_number(image_.settings.stop_signal);
   std::optional<lifecycle::launch_mode> known;
-  if (pod_->working_modes.contains(spec_->image)) known = pod_->working_modes[spec_->image];
+  if (pod_->working_modes.contains(spec().image)) known = pod_->working_modes[spec().image];
   return lifecycle::launch_modes(pod_->sandbox.namespaces.has_value(), prepared_->launch.read_only_root, known);
 }
 
 task<> container_run::mark_job() {
   const auto mark = co_await pod_->job_ad.mark_once();
-  if (mark && spec_->image.empty()) pod_->has_started_any = true;
+  if (mark && spec().image.empty()) pod_->has_started_any = true;
   fsm_.job_marked(mark);
 }
 
@@ -160,7 +204,7 @@ task<> container_run::launch() {
 
 /// Also readies the writable layer for the mode that is to be tried.
 io::command container_run::shim_command() {
-  if (spec_->image.empty()) return {.arguments = {io::own_program(), "shim"}, .directory = pod_->self->directory};
+  if (spec().image.empty()) return {.arguments = {io::own_program(), "shim"}, .directory = pod_->self->directory};
   set_launch_mode(*prepared_, fsm_.mode());
   return runtime_command(*pod_->self, pod_->runtime, exec_arguments(prepared_->launch, io::own_program()));
 }
@@ -219,7 +263,7 @@ task<std::optional<shim::response>> container_run::follow_main_process() {
 void container_run::on_started(strings notices) {
   shim_->close_at(instant::max());
   stats_ = container_stats(steady_now());
-  if (spec_->console) {
+  if (spec().console) {
     const auto console = shim_->take_streams();
     input_ = console.input;
     log_->add_source(console.output);

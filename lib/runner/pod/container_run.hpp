@@ -14,6 +14,8 @@ class container_run : public std::enable_shared_from_this<container_run> {
  public:
   /// Is told how far the run has come.
   struct observer {
+    std::function<void()> asked_for_update;
+    std::function<void(std::string_view edited_image)> image_chosen;
     std::function<void(const lifecycle::waiting_state&)> waiting;
     std::function<void(std::string message)> pulling;
     std::function<void(std::string_view id)> image_found;
@@ -25,8 +27,12 @@ class container_run : public std::enable_shared_from_this<container_run> {
 
   /// Returns once the log is complete.
   task<lifecycle::run_outcome> run();
-  /// A pull that is backing off tries its new login at once.
-  void notify_logins_changed() { changed_.notify_all(); }
+  /// The link has brought logins or an update, or has gone down. A run that waits for one of these goes on.
+  void notify_of_link() { changed_.notify_all(); }
+  /// The plan has another spec for the container.
+  void notify_spec_changed();
+  /// Gives a running container the limits that the plan has now.
+  void resize();
   void send_stop_signal() { shim_->signal_main(stop_signal_); }
   /// Also gives up a pull or a launch.
   void kill(lifecycle::kill_cause cause = lifecycle::kill_cause::stop);
@@ -34,7 +40,7 @@ class container_run : public std::enable_shared_from_this<container_run> {
   /// Whether the main process has started, and not ended.
   [[nodiscard]] bool is_running() const { return fsm_.has_started() && shim_->is_open(); }
   [[nodiscard]] bool is_killed() const { return fsm_.is_killed(); }
-  [[nodiscard]] const plan::container& spec() const { return *spec_; }
+  [[nodiscard]] const plan::container& spec() const { return fsm_.spec(); }
   /// It holds the writable layer, of which `copied_bytes` are the image's.
   [[nodiscard]] const std::string& directory() const { return directory_; }
   [[nodiscard]] std::int64_t copied_bytes() const { return copied_bytes_; }
@@ -48,6 +54,8 @@ class container_run : public std::enable_shared_from_this<container_run> {
 
  private:
   task<> reset_directory();
+  task<> configure();
+  task<> await_update();
   task<> pull();
   static task<> fetch_image(std::shared_ptr<container_run> self);
   /// The container's own, and those of its volumes.
@@ -66,11 +74,13 @@ class container_run : public std::enable_shared_from_this<container_run> {
   void on_started(strings notices);
 
   pod_context* pod_;
-  const plan::container* spec_;
+  std::uint32_t index_;
+  bool is_restart_;
+  bool has_been_configured_ = false;
   observer observer_;
   std::string directory_;  // for the writable layer and the run's scripts
   lifecycle::container_fsm fsm_;
-  io::event changed_;  // a pull has ended, a login has changed, or the run has been killed
+  io::event changed_;  // a pull has ended, the link has brought something, or the run has been killed
 
   strings tried_logins_;
   local_image image_;

@@ -38,7 +38,8 @@ std::int64_t others_limits(const plan::pod_plan& plan, const plan::container& sp
   constexpr std::int64_t unlimited = INT64_MAX / 2;
   std::int64_t total = 0;
   for (const auto& other : plan.containers) {
-    if (&other == &spec || other.role == k8s::container_role::init) continue;
+    const bool is_lasting = other.role == k8s::container_role::main || other.role == k8s::container_role::sidecar;
+    if (other.name == spec.name || !is_lasting) continue;
     if (spec.role == k8s::container_role::init && other.role == k8s::container_role::main) continue;
     if (other.memory_limit == 0 || other.memory_limit > unlimited - total) return unlimited;
     total += other.memory_limit;
@@ -184,6 +185,10 @@ result<prepared_launch> prepare_launch(const job& self, const pod_sandbox& sandb
     launch.binds.push_back({script, std::string(image::variables_script), true});
   }
   return prepared;
+}
+
+shim::new_limits limits_after_resize(const job& self, const plan::container& spec) {
+  return {spec.memory_limit, others_limits(self.plan, spec), limits_to_show(self, spec)};
 }
 
 void set_launch_mode(prepared_launch& prepared, lifecycle::launch_mode mode) {

@@ -21,6 +21,8 @@ result<prepared_launch> prepare_launch(const job& self, const pod_sandbox& sandb
 result<prepared_launch> prepare_host_launch(const job& self, const pod_sandbox& sandbox, const plan::container& spec,
                                             const std::string& directory);
 
+shim::new_limits limits_after_resize(const job& self, const plan::container& spec);
+
 /// Readies the writable layer for a try in that mode.
 void set_launch_mode(prepared_launch& prepared, lifecycle::launch_mode mode);
 

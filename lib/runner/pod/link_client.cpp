@@ -7,6 +7,7 @@
 #include "runner/network/dial.hpp"
 #include "runner/network/forward.hpp"
 #include "runner/pod/sessions.hpp"
+#include "runner/pod/update_receiver.hpp"
 
 namespace interlink::runner {
 namespace {
@@ -17,7 +18,7 @@ constexpr duration tolerated_outage = 60s;
 constexpr duration healthy_lifetime = 10s;
 constexpr duration finish_timeout = 2s;
 constexpr duration measure_timeout = 3s;
-constexpr std::size_t max_volume_update_bytes = 64 << 20;
+constexpr std::size_t max_update_bytes = 64 << 20;
 /// Room for hundreds of containers whose passwords are tokens of a few KiB.
 constexpr std::size_t max_logins_bytes = 4 << 20;
 
@@ -45,6 +46,11 @@ void link_client::end_refresh() {
   if (!std::exchange(is_refresh_over_, true)) observer_.changed();
 }
 
+void link_client::set_link_down(bool is_down) {
+  pod_->updates.set_link_down(is_down);
+  containers_->notify_of_link();
+}
+
 void link_client::set_error(std::string error_message) {
   error_message_ = std::move(error_message);
   observer_.changed();
@@ -56,11 +62,13 @@ task<> link_client::maintain(plan::link_target target) {
     const auto peer = co_await dial(target, pod_->self->attempt, link::protocol_name);
     if (!peer) {
       end_refresh();
+      set_link_down(true);
       // Each change is a record in the journal, so the first cause stands.
       if (error_message_.empty() && steady_now() >= tolerated_until) set_error(one_line(peer.error().message, 250));
       continue;
     }
     set_error("");
+    set_link_down(false);
     const auto began = steady_now();
     link_ = std::make_shared<link::multiplexer>([this](const link::stream_ptr& opened) {
       tasks_.spawn("a request on the link", serve(opened), [opened] { opened->close(); });
@@ -94,6 +102,7 @@ task<link::outcome> link_client::handle(link::request request, link::stream_ptr 
     case link::request_type::usage: co_return co_await handle_usage();
     case link::request_type::volume: co_return co_await handle_volume(request.name, peer);
     case link::request_type::logins: co_return co_await handle_logins(peer);
+    case link::request_type::update: co_return co_await handle_update(peer);
     case link::request_type::journal: co_await pod_->journal.feed(peer, request.after); break;
     case link::request_type::grace: observer_.grace_period(request.grace_period);
   }
@@ -127,13 +136,20 @@ task<link::outcome> link_client::handle_logins(link::stream_ptr peer) {
   const auto logins = stored::decode<link::container_logins>(text);
   if (!logins) co_return link::outcome{.error_message = logins.error().message};
   pod_->images.replace_logins(*logins);
-  containers_->notify_logins_changed();
+  containers_->notify_of_link();
   end_refresh();
   co_return link::outcome{};
 }
 
+task<link::outcome> link_client::handle_update(link::stream_ptr peer) const {
+  auto update = stored::decode<plan::pod_update>(co_await read_request_input(peer, max_update_bytes));
+  if (!update) co_return link::outcome{.error_message = update.error().message};
+  const auto received = co_await receive_update(pod_, containers_, std::move(*update));
+  co_return link::outcome{.error_message = received ? "" : received.error().message};
+}
+
 task<link::outcome> link_client::handle_volume(std::string name, link::stream_ptr peer) const {
-  const auto text = co_await read_request_input(peer, max_volume_update_bytes);
+  const auto text = co_await read_request_input(peer, max_update_bytes);
   const auto updated = stored::decode<std::vector<plan::file>>(text).and_then(
       [&](const std::vector<plan::file>& files) { return update_volume(*pod_->self, name, files); });
   co_return link::outcome{.error_message = updated ? "" : updated.error().message};

@@ -30,12 +30,14 @@ class link_client {
  private:
   task<> maintain(plan::link_target target);
   void end_refresh();
+  void set_link_down(bool is_down);
   void set_error(std::string error_message);
   task<> serve(link::stream_ptr peer);
   task<link::outcome> handle(link::request request, link::stream_ptr peer);
   task<link::outcome> handle_session(link::request request, link::stream_ptr peer);
   task<link::outcome> handle_usage() const;
   task<link::outcome> handle_logins(link::stream_ptr peer);
+  task<link::outcome> handle_update(link::stream_ptr peer) const;
   task<link::outcome> handle_volume(std::string name, link::stream_ptr peer) const;
 
   pod_context* pod_;

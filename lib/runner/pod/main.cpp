@@ -111,7 +111,7 @@ bool has_run_before(const job& self, const result<io::stream>& chirp) {
 
 int run_job() {
   const auto directory = io::absolute(".");
-  const auto self = read_job(directory, take_plan_file(directory));
+  auto self = read_job(directory, take_plan_file(directory));
   io::file streamed(dup(STDOUT_FILENO));
   if (!self.error_message.empty()) return fail_job(self, std::move(streamed), self.error_message);
 
@@ -133,7 +133,7 @@ int run_job() {
 /// In the process that the pre-exec script's shell has become.
 int resume_job() {
   auto handed = io::run(take_over());
-  const auto self = read_job(handed.directory, std::move(handed.plan_text));
+  auto self = read_job(handed.directory, std::move(handed.plan_text));
   if (!self.error_message.empty()) return fail_job(self, std::move(handed.streamed), self.error_message);
   return supervise(self, std::move(handed.streamed), std::move(handed.starter), std::move(handed.parent));
 }

@@ -7,6 +7,7 @@
 #include "runner/htcondor/job_ad_sync.hpp"
 #include "runner/htcondor/journal_writer.hpp"
 #include "runner/lifecycle/launch_mode.hpp"
+#include "runner/lifecycle/pod_updates.hpp"
 #include "runner/pod/pod_sandbox.hpp"
 
 namespace interlink::runner {
@@ -17,10 +18,16 @@ inline constexpr io::restart_policy never_restarted{.max_failures = 1};
 /// What all runs of a pod's containers share.
 struct pod_context {
   /// `starter` may be a closed stream.
-  pod_context(const job& own_job, io::file streamed, io::stream starter)
-      : self(&own_job), journal(own_job, std::move(streamed)), job_ad(own_job, std::move(starter)), images(own_job) {}
+  pod_context(job& own_job, io::file streamed, io::stream starter)
+      : self(&own_job),
+        updates(own_job.plan, {.slot_cpus = own_job.slot_cpus, .slot_memory_mib = own_job.slot_memory_mib},
+                own_job.address),
+        journal(own_job, std::move(streamed)),
+        job_ad(own_job, std::move(starter)),
+        images(own_job) {}
 
   const job* self;
+  lifecycle::pod_updates updates;
   journal_writer journal;
   job_ad_sync job_ad;
   image_store images;

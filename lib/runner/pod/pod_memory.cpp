@@ -39,10 +39,12 @@ task<pod_memory> measure_pod(std::vector<running_container> containers, page_cou
 }  // namespace
 
 task<> enforce_pod_memory_limit(const pod_context* pod, const container_manager* containers) {
-  const auto limit = pod->self->plan.memory_limit;
   const auto directories = directories_in_memory(*pod->self, pod->sandbox);
   const auto is_over_limit = [&](const pod_memory& found) {
-    return found.largest && shim::total_memory(found.total, shim::bytes_in_directories(directories)) > limit;
+    // A resize can change it.
+    const auto limit = pod->self->plan.memory_limit;
+    return limit > 0 && found.largest &&
+           shim::total_memory(found.total, shim::bytes_in_directories(directories)) > limit;
   };
   for (;; co_await io::sleep_for(pod_memory_period)) {
     const auto at_most = co_await measure_pod(containers->running(), page_count::resident);

@@ -34,6 +34,7 @@ class shim_client : public std::enable_shared_from_this<shim_client> {
   /// The descriptors that came with the last `started`.
   [[nodiscard]] process_streams take_streams() const;
   void signal_main(int signal) { send({.signal = signal}); }
+  void resize(const shim::new_limits& limits) { send({.resizes = limits}); }
 
   /// Runs a probe's or a hook's command in the container, and kills it at the deadline.
   task<probe::outcome> exec(strings command, instant deadline);

@@ -27,7 +27,7 @@ constexpr duration special_file_timeout = 2min;
 /// the requests to stop.
 class supervisor {
  public:
-  supervisor(const job& self, io::file streamed, io::stream starter)
+  supervisor(job& self, io::file streamed, io::stream starter)
       : job_(&self),
         pod_(self, std::move(streamed), std::move(starter)),
         containers_(pod_, {.changed = [this] { wake_.notify(); },
@@ -92,11 +92,12 @@ class supervisor {
       co_return blame_machine(written.error().message);
     co_await await_special_files();
     co_await await_refresh();
-    if (job_->plan.memory_limit > 0)
-      tasks_.supervise("the pod's memory limit", [this] { return enforce_pod_memory_limit(&pod_, &containers_); });
     if (lifecycle::has_storage_limit(job_->plan))
       tasks_.supervise("the pod's storage limits", [this] { return enforce_storage_limits(&pod_, &containers_); });
     while (!has_given_up()) {
+      // A resize can bring the pod's first limit.
+      if (job_->plan.memory_limit > 0 && !std::exchange(limits_pod_memory_, true))
+        tasks_.supervise("the pod's memory limit", [this] { return enforce_pod_memory_limit(&pod_, &containers_); });
       containers_.sync();
       if (containers_.fsm().finished()) break;
       publish();
@@ -201,9 +202,13 @@ class supervisor {
   }
 
   /// The link may bring a delete's grace period before HTCondor's signal, or with a second delete long after.
+  /// HTCondor would cut short one that is longer than the plan's, so then the signal comes only when that much is left.
   void set_grace(int seconds) {
     if (containers_.fsm().interrupted()) {
       containers_.shorten_grace(containers_.now(), seconds);
+    } else if (seconds > job_->plan.grace_period) {
+      is_stop_requested_ = true;
+      containers_.interrupt(seconds);
     } else {
       early_grace_ = seconds;
     }
@@ -266,7 +271,8 @@ class supervisor {
                             .notices = notices_,
                             .link_error = link_.error_message(),
                             .pull_milliseconds = pod_.images.pull_milliseconds(),
-                            .ports = containers_.port_holders()};
+                            .ports = containers_.port_holders(),
+                            .updates = pod_.updates.state()};
     if (!requeue_reason_.empty()) state.containers.clear();
     if (state == published_) return;
     published_ = pod_.journal.add_state(std::move(state));
@@ -282,6 +288,7 @@ class supervisor {
   std::string failure_;         // why the pod as a whole has failed
   std::string failure_reason_;  // the same as the pod's status.reason
   std::string requeue_reason_;  // why the job goes back to the queue
+  bool limits_pod_memory_ = false;
   bool is_stop_requested_ = false;
   std::optional<int> early_grace_;  // in seconds, from a delete whose signal has not come yet
   bool has_ended_ = false;
@@ -294,7 +301,7 @@ class supervisor {
 
 }  // namespace
 
-int supervise(const job& self, io::file streamed, io::stream starter, io::stream parent) {
+int supervise(job& self, io::file streamed, io::stream starter, io::stream parent) {
   supervisor pod(self, std::move(streamed), std::move(starter));
   return io::run(pod.run(std::move(parent)));
 }

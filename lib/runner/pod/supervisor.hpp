@@ -10,6 +10,6 @@ inline constexpr int runner_failure_code = 125;
 
 /// Runs the loop until the pod has ended. Returns the job's exit code, or `back_to_the_queue`. `streamed` is the
 /// job's stdout. `starter` (chirp) and `parent` (see pre_exec.hpp) may be closed streams.
-int supervise(const job& self, io::file streamed, io::stream starter, io::stream parent);
+int supervise(job& self, io::file streamed, io::stream starter, io::stream parent);
 
 }  // namespace interlink::runner

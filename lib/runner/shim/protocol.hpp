@@ -107,6 +107,14 @@ BOOST_DESCRIBE_STRUCT(start_request, (),
 
 inline constexpr std::uint32_t main_process_id = 0;
 
+/// What a resize changes of the `start_request`.
+struct new_limits {
+  std::int64_t memory = 0;
+  std::int64_t others_memory = 0;
+  cgroup_limits shown;
+};
+BOOST_DESCRIBE_STRUCT(new_limits, (), (memory, others_memory, shown))
+
 /// Each later line. It runs `command` beside the main process; without one, it signals the process of request `id`.
 struct request {
   std::uint32_t id = 0;
@@ -117,8 +125,10 @@ struct request {
   bool terminal = false;
   bool measures_usage = false;                // in place of all that
   std::optional<page_count> measures_memory;  // likewise
+  std::optional<new_limits> resizes;          // likewise, and it has no response
 };
-BOOST_DESCRIBE_STRUCT(request, (), (id, command, signal, is_session, terminal, measures_usage, measures_memory))
+BOOST_DESCRIBE_STRUCT(request, (),
+                      (id, command, signal, is_session, terminal, measures_usage, measures_memory, resizes))
 
 enum class response_type : std::uint8_t {
   started,

@@ -157,6 +157,8 @@ class shim {
       } else if (next.measures_memory) {
         const auto held = memory_held_by(container_processes(start_.process_one), *next.measures_memory);
         respond({.id = next.id, .type = response_type::measured, .memory = held});
+      } else if (next.resizes) {
+        resize(*next.resizes);
       } else if (next.is_session) {
         start_session(next);
       } else if (!next.command.empty()) {
@@ -167,6 +169,11 @@ class shim {
         signal_command(commands_[next.id], next.signal);
       }
     }
+  }
+
+  void resize(const new_limits& limits) {
+    start_.memory.limit = limits.memory;
+    start_.memory.others_limits = limits.others_memory;
   }
 
   /// A session is signalled only when its caller has gone. What it leaves behind when it ends by itself lives on.

@@ -91,7 +91,7 @@ result<mount_source> find_in_image(const plan::volume& volume, const k8s::mount&
 result<mount_source> find_source(const job& self, const k8s::mount& mount, const std::string& copy,
                                  const string_map& pulled_volumes) {
   const auto volume = std::ranges::find(self.plan.volumes, mount.volume, &plan::volume::name);
-  if (volume == self.plan.volumes.end()) return fail("it is not in the plan");
+  if (volume == self.plan.volumes.end()) return fail("the job has only the volumes that its first containers mount");
   if (volume->kind() == plan::volume_kind::image) return find_in_image(*volume, mount, pulled_volumes);
   const auto directory = volume_directory(self, volume->name);
   const bool is_on_host = volume->kind() == plan::volume_kind::host_path;

@@ -363,7 +363,8 @@ TEST_CASE("a pull secret's logins match and come in the order of a kubelet's") {
 
 TEST_CASE("fields that cannot be done are refused by name") {
   check_refused(plan_from("", R"("os":{"name":"windows"})"), "spec.os.name");
-  check_refused(plan_from(R"("env":[{"name":"A","valueFrom":{"fileKeyRef":{"key":"K"}}}])"), "fileKeyRef");
+  check_refused(plan_from(R"("env":[{"name":"A","valueFrom":{"fileKeyRef":{"key":"K"}}}])"), "fileKeyRef.path");
+  check_refused(plan_from(R"("restartPolicyRules":[{"action":"RestartAllContainers"}])"), "restartPolicyRules");
 }
 
 TEST_CASE("a token is closed to others if the pod has one user or an fsGroup") {

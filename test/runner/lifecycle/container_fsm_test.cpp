@@ -17,6 +17,7 @@ struct simulated_run {
   /// Lets the current step succeed. A launch is not for this.
   void succeed() {
     if (fsm.step() == run_step::reset_directory) return fsm.directory_reset({});
+    if (fsm.step() == run_step::configure) return fsm.configured(plan.containers[0], now);
     if (fsm.step() == run_step::pull) return fsm.pulled({}, now);
     if (fsm.step() == run_step::prepare) return fsm.prepared(modes);
     if (fsm.step() != run_step::mark_job) throw std::logic_error("the run has passed that step");
@@ -67,6 +68,7 @@ TEST_CASE("a run ends with its command's exit code, and remembers the mode that 
 
 TEST_CASE("a run in host mode pulls nothing, and has one try") {
   simulated_run run(plan::container{});
+  run.run_to(run_step::configure);
   run.succeed();
   CHECK(run.fsm.step() == run_step::prepare);
   run.run_to(run_step::launch);
@@ -85,7 +87,8 @@ TEST_CASE("a failed pull backs off as under a kubelet, and fails the pod at the 
     CHECK(run.fsm.waiting().reason == "ImagePullBackOff");
     CHECK(run.fsm.waiting().message == cat("back-off ", delay, "s: no route"));
     CHECK(run.sleep() == slept - 6s);
-    CHECK(run.fsm.step() == run_step::pull);
+    CHECK(run.fsm.is_retry());
+    run.run_to(run_step::pull);
   }
   run.fail_pull();
   CHECK(run.end().message == "gave up after 100 s (Job.ImagePullTimeoutSeconds): no route");
@@ -99,7 +102,41 @@ TEST_CASE("a new login ends the back-off of a pull, and nothing else does") {
   run.fsm.advance(run.now + 1s, false);
   CHECK(run.fsm.step() == run_step::back_off);
   run.fsm.advance(run.now + 1s, true);
-  CHECK(run.fsm.step() == run_step::pull);
+  CHECK(run.fsm.step() == run_step::configure);
+}
+
+TEST_CASE("a new image ends the back-off of a pull, and has the whole pull timeout") {
+  simulated_run run;
+  run.run_to(run_step::pull);
+  run.fail_pull();
+  run.now += 500s;
+  run.plan.containers[0].image = "mended";
+  run.fsm.spec_changed();
+  CHECK_FALSE(run.fsm.is_retry());
+  run.run_to(run_step::pull);
+  run.fail_pull();
+  CHECK(run.fsm.step() == run_step::back_off);
+}
+
+TEST_CASE("an image that is replaced during its pull is not started") {
+  simulated_run run;
+  run.run_to(run_step::pull);
+  run.plan.containers[0].image = "new";
+  run.fsm.spec_changed();
+  run.run_to(run_step::launch);
+  CHECK(run.fsm.spec().image == "new");
+}
+
+TEST_CASE("a container waits for as long as its config has an error") {
+  simulated_run run(plan::container{.image = "app", .config_error = "no Secret"});
+  for (const auto delay : {1s, 2s, 4s, 8s, 10s, 10s}) {
+    run.run_to(run_step::back_off);
+    CHECK(run.fsm.waiting().reason == "CreateContainerConfigError");
+    CHECK(run.sleep() == delay);
+    run.now += 1h;
+  }
+  run.fsm.kill();
+  CHECK(run.end().message == "no Secret");
 }
 
 TEST_CASE("an image that may not be pulled stays ErrImageNeverPull") {
@@ -162,7 +199,7 @@ TEST_CASE("a run that is killed while its directory is reset pulls nothing") {
   simulated_run run;
   run.fsm.kill();
   run.succeed();
-  CHECK(run.end().reason == "ErrImagePull");
+  CHECK(run.end().message == "stopped before it had started");
 }
 
 TEST_CASE("a run that is killed during its pull ends at once, whatever the pull brings later") {
@@ -265,15 +302,18 @@ TEST_CASE("every run ends, starts its command at most once, and begins nothing a
     bool is_marked = false;
     bool has_succeeded = false;
     for (int steps = 0; fsm.step() != run_step::done; ++steps) {
-      RC_ASSERT(steps < 50);
+      RC_ASSERT(steps < 200);
       const auto step = fsm.step();
       const bool begins_work = step == run_step::pull || step == run_step::back_off || step == run_step::launch;
       RC_ASSERT(!(begins_work && fsm.is_killed()));
       if (one_in(12)) fsm.kill();
       if (step == run_step::reset_directory) fsm.directory_reset(mostly_done());
+      if (one_in(12)) fsm.spec_changed();
+      if (step == run_step::configure)
+        fsm.configured({.image = run.plan.containers[0].image, .config_error = one_in(4) ? "missing" : ""}, run.now);
       if (step == run_step::pull && one_in(2)) run.fail_pull();
       if (step == run_step::pull && fsm.step() == step) fsm.pulled(mostly_done(), run.now);
-      if (step == run_step::back_off) RC_ASSERT(run.sleep() >= 0s);
+      if (step == run_step::back_off && fsm.step() == step) RC_ASSERT(run.sleep() >= 0s);
       if (step == run_step::prepare) fsm.prepared(mostly_done().transform([&] { return run.modes; }));
       if (step == run_step::check_runtime) fsm.runtime_checked(one_in(2));
       if (step == run_step::mark_job) {

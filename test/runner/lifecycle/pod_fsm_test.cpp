@@ -86,6 +86,63 @@ TEST_CASE("the policy and the role decide what runs again") {
   }
 }
 
+TEST_CASE("a restart rule comes before the container's policy") {
+  const auto after = [](k8s::restart_rule rule, int code) {
+    rehearsal pod(restart_policy::always, {{.restart = restart_policy::never, .restart_rules = {std::move(rule)}}});
+    pod.step();
+    return pod.exit(0, code);
+  };
+  CHECK(after({.exit_codes = {0, 42}}, 42) == "launch 0");
+  CHECK(after({.exit_codes = {0, 42}}, 0) == "launch 0");
+  CHECK(after({.exit_codes = {0, 42}}, 1).empty());
+  CHECK(after({.exit_codes = {0}, .is_negated = true}, 1) == "launch 0");
+  CHECK(after({.exit_codes = {0}, .is_negated = true}, 0).empty());
+}
+
+TEST_CASE("a container that is replaced starts again at once, whatever its policy, unless the pod is ending") {
+  rehearsal pod(restart_policy::never, {{}});
+  pod.step();
+  for (int times = 0; times < 3; ++times) {
+    pod.start(0);
+    pod.fsm.replace(0, pod.now);
+    CHECK(pod.step() == "signal 0");
+    CHECK(pod.exit(0, 0) == "launch 0");
+  }
+  CHECK(pod.fsm.states()[0].previous.value().stopped_for == journal::failed_check::spec);
+  pod.start(0);
+  pod.fsm.replace(0, pod.now);
+  pod.interrupt();
+  CHECK(pod.exit(0, 0).empty());
+  CHECK(pod.fsm.finished());
+}
+
+TEST_CASE("an ephemeral container starts beside an init container, runs once, and ends with the pod") {
+  rehearsal pod(restart_policy::on_failure, {{.role = container_role::init}, {}});
+  pod.step();
+  for (const bool has_run : {true, false, false}) {
+    pod.plan.containers.push_back({.role = container_role::ephemeral});
+    pod.fsm.add_container(has_run);
+  }
+  CHECK(pod.step() == "launch 3, launch 4");
+  CHECK(pod.exit(3, 1).empty());
+  pod.start(4);
+  CHECK(pod.exit(0, 0) == "launch 1");
+  CHECK(pod.exit(1, 0) == "signal 4");
+  pod.exit(4, 143);
+  CHECK(pod.fsm.finished());
+  CHECK(pod.fsm.exit_code() == 0);
+}
+
+TEST_CASE("a delete can give a longer grace period than the plan") {
+  rehearsal pod(restart_policy::always, {{}});
+  pod.step();
+  pod.start(0);
+  pod.fsm.interrupt(pod.now, 100);
+  CHECK(pod.step() == "signal 0");
+  CHECK(pod.interrupt().empty());
+  CHECK(pod.sleep() == "100 s: kill 0");
+}
+
 TEST_CASE("a sidecar holds the next container until it has started, and stops after it") {
   const plan::container sidecar{
       .role = container_role::sidecar, .probes = {.startup = k8s::probe{}}, .pre_stop = k8s::handler{}};

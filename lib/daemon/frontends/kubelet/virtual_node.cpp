@@ -1,6 +1,7 @@
 #include "daemon/frontends/kubelet/virtual_node.hpp"
 
 #include "daemon/frontends/kubelet/pods/login_syncer.hpp"
+#include "daemon/frontends/kubelet/pods/update_syncer.hpp"
 #include "daemon/frontends/kubelet/pods/volume_syncer.hpp"
 #include "daemon/frontends/kubelet/server/server.hpp"
 #include "daemon/htcondor/schedd/condor_connection.hpp"
@@ -91,6 +92,7 @@ struct virtual_node::state {
         node(parts.config, *server, backend, parts.instance),
         bound(parts.config, *server, parts.pods, parts.links, node, pod_network.get()),
         logins(parts.config, *server, parts.pods, bound, parts.links),
+        updates(parts.config, *server, parts.pods, bound, parts.links),
         targets(bound, parts.links, logins),
         volumes(parts.config, *server, targets),
         listener({&parts.config, &parts.pods, &parts.links}, *server, bound, parts.render_metrics) {
@@ -106,6 +108,7 @@ struct virtual_node::state {
   registration node;
   pod_controller bound;
   login_syncer logins;
+  update_syncer updates;
   linked_volume_targets targets;
   volume_syncer volumes;
   kubelet_server listener;
@@ -131,6 +134,7 @@ result<> virtual_node::start() {
   state_->bound.start();
   state_->volumes.start();
   state_->logins.start();
+  state_->updates.start();
   return {};
 }
 

@@ -95,6 +95,14 @@ class condor_connection final : public connection {
 
   task<result<>> release(strings jobs) override { return tools_->release(std::move(jobs)); }
 
+  task<result<>> resize(strings jobs, jobs::job_size size) override {
+    string_map numbers;
+    for (const auto* name : {"RequestCpus", "xcount", "InterlinkResizedCpus"}) numbers[name] = cat(size.cpus);
+    for (const auto* name : {"RequestMemory", "maxMemory", "InterlinkResizedMemory"})
+      numbers[name] = cat(size.memory_mib);
+    return tools_->edit(one_of_jobs(jobs), numbers);
+  }
+
   task<result<>> fetch(strings jobs) override {
     auto fetched = co_await tools_->fetch_output(std::move(jobs));
     if (!fetched && condor::is_missing_file(fetched.error().message)) fetched.error().kind = fault::not_found;

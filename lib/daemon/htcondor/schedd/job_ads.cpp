@@ -18,7 +18,7 @@ jobs::remover remover_by(std::string_view reason) {
 strings job_attributes() {
   return split(
       "ClusterId ProcId GlobalJobId InterlinkInstance InterlinkPodUID InterlinkStarted "
-      "InterlinkPodName InterlinkNamespace InterlinkNode "
+      "InterlinkPodName InterlinkNamespace InterlinkNode InterlinkResizedCpus InterlinkResizedMemory "
       "InterlinkState JobStatus NumShadowStarts RemoteHost StageInFinish RoutedToJobId RoutedFromJobId "
       "TransferringInput HoldReasonCode HoldReasonSubCode NumHolds HoldReason VacateReason RemoveReason ExitCode "
       "ExitSignal ExitBySignal QDate CompletionDate JobCurrentStartDate EnteredCurrentStatus",
@@ -53,6 +53,8 @@ listed_job read_job(const condor::ad& ad, std::string_view instance) {
                    .started = time("JobCurrentStartDate"),
                    .entered = time("EnteredCurrentStatus"),
                    .state_attribute = ad.text(journal::state_attribute)};
+  if (ad.number("InterlinkResizedCpus"))
+    job.resized_to = {count("InterlinkResizedCpus"), count("InterlinkResizedMemory")};
   job.removed_by = remover_by(job.remove_reason);
   if (ad.flag("ExitBySignal")) {
     job.exit_signal = count("ExitSignal", 127);

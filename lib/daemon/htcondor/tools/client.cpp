@@ -160,6 +160,12 @@ task<result<>> client::set_attribute(std::string constraint, std::string name, s
   co_return without_output(co_await run("condor_qedit", std::move(arguments), {}));
 }
 
+task<result<>> client::edit(std::string constraint, string_map expressions) {
+  strings arguments{"-constraint", std::move(constraint)};
+  for (const auto& [name, expression] : expressions) arguments.insert(arguments.end(), {name, expression});
+  co_return without_output(co_await run("condor_qedit", addressed(std::move(arguments)), {}));
+}
+
 task<result<>> client::tail(std::string job, std::string file, std::size_t bytes,
                             std::function<void(std::string_view)> sink) {
   auto arguments = addressed({"-maxbytes", cat(bytes), "-no-stdout", std::move(job), std::move(file)});

@@ -42,6 +42,8 @@ class client {
   task<result<>> release(strings jobs);
   /// Sets a string attribute, and has it forwarded to the running job. `value` needs no escaping.
   task<result<>> set_attribute(std::string constraint, std::string name, std::string value);
+  /// Sets these ClassAd expressions in one transaction.
+  task<result<>> edit(std::string constraint, string_map expressions);
   /// The last bytes of a running job's output file, in chunks.
   task<result<>> tail(std::string job, std::string file, std::size_t bytes, std::function<void(std::string_view)> sink);
   /// Brings spooled jobs' output to the directories that they were submitted from.

@@ -18,16 +18,17 @@ result<journal::run_id> find_run(const entry* self, const log_request& request) 
     return fail("the data directory had no record of this pod, so its logs are lost", fault::not_found);
   if (!jobs::has_journal(pod))
     return fail("the Python plugin submitted this pod's job, and kept no logs for it", fault::not_found);
-  const auto container = std::ranges::find(pod.spec.containers, request.container, &jobs::container_spec::name);
+  const auto* const container = pod.find_container(request.container);
   const auto name = cat("container ", quote(request.container), " in pod ", quote(pod.spec.name));
-  if (container == pod.spec.containers.end()) return fail("ContainerName: there is no " + name, fault::not_found);
+  if (container == nullptr) return fail("ContainerName: there is no " + name, fault::not_found);
   if (const auto run = choose_run(pod, container->index, request.previous)) return *run;
   if (request.previous) return fail("there is no previous terminated " + name, fault::malformed);
 
   const auto whole = status_of(self->fsm, {.now = wall_now()});
   if (whole.presumed)
     return fail("the running job's log cannot be reached; it comes at the job's end", fault::unavailable);
-  const auto& status = whole.containers.at(container - pod.spec.containers.begin());
+  const auto& list = container->role == k8s::container_role::ephemeral ? whole.ephemeral_containers : whole.containers;
+  const auto& status = *std::ranges::find(list, container->name, [](const auto& each) { return each.spec.name; });
   // It ended without ever starting. No record has run 0, so its log is empty.
   if (status.end) return journal::run_id{};
   return fail(cat(name, " is waiting to start: ", status.reason), fault::malformed);

@@ -148,7 +148,7 @@ status_context service::context(const entry& self) const {
   const auto* const driver = dispatcher_.schedds().driver_of(pod);
   return {.schedd_error = driver != nullptr ? driver->last_contact().error_message : std::string_view(),
           .disk_error = disk_->error_message(),
-          .idle_reason = may_be_idle && explain_wait_ ? explain_wait_(pod.spec.job.needs) : "",
+          .idle_reason = may_be_idle && explain_wait_ ? explain_wait_(pod.needs()) : "",
           .lacks_room = !self.has_room && self.fsm.wants_a_job(),
           .stands_by = stands_by(),
           .awaits_every_queue = dispatcher_.awaits_every_queue(self),

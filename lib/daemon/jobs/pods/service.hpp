@@ -61,6 +61,10 @@ class service {
   [[nodiscard]] bool knows(std::string_view uid);
   /// Like `create`, for a pod that the service `knows`.
   task<result<std::string>> await_job(std::string uid, instant deadline = steady_now() + request_timeout);
+  /// The pod's spec has been edited.
+  void amend(std::string_view uid, jobs::amendment to) {
+    dispatcher_.dispatch(uid, jobs::event::amended{std::move(to)});
+  }
   /// Returns once the deletion is on the disk.
   task<result<>> remove(std::string uid, std::optional<int> grace_period);
 

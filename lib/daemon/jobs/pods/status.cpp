@@ -128,6 +128,7 @@ container_status reported_status(const record& pod, const jobs::container_spec& 
                           .pulling = state.pulling,
                           .backs_off = state.backs_off,
                           .image_id = state.image_id};
+  if (!state.edited_image.empty()) status.spec.image = state.edited_image;
   auto runs = state.runs;
   if (const auto* earlier = earlier_of(pod, container.index)) {
     runs += earlier->count;
@@ -182,6 +183,30 @@ container_status status_of_container(const job_fsm& self, const jobs::container_
   return status;
 }
 
+/// It runs once, so an attempt that was interrupted has ended it too.
+container_status status_of_ephemeral_container(const job_fsm& self, const jobs::container_spec& container,
+                                               const status_context& context) {
+  const auto& pod = self.pod();
+  auto status = status_of_container(self, container, context);
+  const auto& state = state_of(pod, container.index);
+  if (const auto* const earlier = earlier_of(pod, container.index)) status.end = earlier->end;
+  if (state.started != 0 && state.ended) status.end = state.ended;
+  if (status.end) status.phase = phase::terminated;
+  status.last.reset();
+  status.restarts = 0;
+  return status;
+}
+
+edit_status edit_status_of(const job_fsm& self) {
+  const auto& pod = self.pod();
+  const auto& state = pod.progress.state;
+  const bool is_on_a_machine = state.updates && !state.containers.empty() && !state.interrupted;
+  if (!is_on_a_machine) return {pod.takes_updates(), self.requests_its_needs() ? pod.fingerprint() : 0};
+  const auto& updates = *state.updates;
+  const auto fingerprint = updates.fingerprint != 0 ? updates.fingerprint : pod.spec.fingerprint;
+  return {pod.takes_updates(), fingerprint, updates.resize, updates.resize_error, state.link_error};
+}
+
 }  // namespace
 
 std::string_view name_of(pod_phase phase) {
@@ -207,7 +232,8 @@ pod_status status_of(const job_fsm& pod, const status_context& context,
                     .spooled = pod.pod().is_spooled(),
                     .adopted = jobs::is_adopted(pod.pod()),
                     .failure = progress.failed,
-                    .notices = progress.state.notices};
+                    .notices = progress.state.notices,
+                    .edits = edit_status_of(pod)};
   if (jobs::awaits_delivery(pod.pod())) {
     status.delivery = join_messages("the containers have succeeded, and their output is being uploaded", "; ",
                                     {pod.unknown_reason(), context.schedd_error});
@@ -219,6 +245,9 @@ pod_status status_of(const job_fsm& pod, const status_context& context,
   if (!pod.unknown_reason().empty() && !jobs::has_result(pod.pod())) status.notices.push_back(pod.unknown_reason());
   for (const auto& container : jobs::has_whole_spec(pod.pod()) ? spec.containers : containers)
     status.containers.push_back(status_of_container(pod, container, context));
+  if (!progress.amended) return status;
+  for (const auto& container : progress.amended->ephemeral_containers)
+    status.ephemeral_containers.push_back(status_of_ephemeral_container(pod, container, context));
   return status;
 }
 

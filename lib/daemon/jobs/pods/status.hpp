@@ -49,6 +49,15 @@ struct container_status {
   shared_text image_id;
 };
 
+/// How far the edits of a pod's spec have reached its job.
+struct edit_status {
+  bool takes_updates = false;
+  std::uint64_t fingerprint = 0;  // of the spec that the job follows; 0 while it is between two
+  journal::resize_outcome resize = journal::resize_outcome::applied;
+  shared_text resize_error;
+  shared_text link_error;  // why no update can reach the runner at present
+};
+
 /// What both frontends report about a pod.
 struct pod_status {
   std::string uid;
@@ -70,6 +79,8 @@ struct pod_status {
   std::optional<jobs::failure> failure;
   strings notices;  // what the pod asks for and does not get, and what the daemon cannot tell about it
   std::vector<container_status> containers;
+  std::vector<container_status> ephemeral_containers;
+  edit_status edits;
 };
 
 /// `containers` stand in for those of an adopted job, whose own are not known.

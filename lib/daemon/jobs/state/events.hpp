@@ -75,12 +75,16 @@ struct journal_collected {
 struct deleted {
   std::optional<int> grace_period;
 };
+struct amended {
+  amendment to;
+};
 
 }  // namespace event
 
-using any_event = std::variant<event::flushed, event::flush_failed, event::rerouted, event::found_elsewhere,
-                               event::submit_began, event::submit_ended, event::job_seen, event::query_ended,
-                               event::looked_up, event::journal_grew, event::journal_collected, event::deleted>;
+using any_event =
+    std::variant<event::flushed, event::flush_failed, event::rerouted, event::found_elsewhere, event::submit_began,
+                 event::submit_ended, event::job_seen, event::query_ended, event::looked_up, event::journal_grew,
+                 event::journal_collected, event::deleted, event::amended>;
 
 /// A request of job_fsm's. To "answer" is to feed it the event of that name.
 struct action {
@@ -94,6 +98,7 @@ struct action {
     read_journal,   // all that is on this host, and answer
     fetch_journal,  // all that the schedd has for `job`, and answer
     shorten_grace,  // tell the runner of `job` the record's `deletion_grace`, before any removal
+    resize,         // have `job` request the record's `needs`
     remove,         // `job`, as `how` says
     release,        // `job`
     query,          // the queue again, by `due`

@@ -20,6 +20,13 @@ enum class remover : std::uint8_t {
 /// The HoldReasonCode of a spooled job from its submit until a second after its input has arrived.
 inline constexpr int spooling_hold = 16;
 
+/// The part of a job's request that a resize of its pod changes.
+struct job_size {
+  std::int32_t cpus = 0;
+  std::int32_t memory_mib = 0;
+  auto operator<=>(const job_size&) const = default;
+};
+
 /// What the queue or the history says about a job.
 struct job_ad {
   std::string id;  // CLUSTER.PROC
@@ -46,6 +53,7 @@ struct job_ad {
   timestamp entered = 0;        // its present status
   timestamp as_of = 0;          // when the query began
   std::string state_attribute;  // a spooled job's snapshot, as `journal::to_attribute` writes it
+  std::optional<job_size> resized_to;
 
   [[nodiscard]] bool is_active() const {
     return status == job_status::running || status == job_status::transferring || status == job_status::suspended;

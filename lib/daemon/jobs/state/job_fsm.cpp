@@ -147,8 +147,11 @@ void job_fsm::submit_again() {
 }
 
 void job_fsm::on(const event::deleted& incoming) {
-  if (!deleted_) stopping_for_deletion_ = !pod_.progress.state.interrupted;
-  deleted_ = true;
+  const bool is_first = !std::exchange(deleted_, true);
+  if (is_first) {
+    stopping_for_deletion_ = !pod_.progress.state.interrupted;
+    deleted_at_ = now_;
+  }
   emit(action::kind::publish);
   const bool has_no_job = stage_ == stage::unsubmitted || stage_ == stage::settled;
   if (has_no_job) return emit(action::kind::forget);
@@ -158,7 +161,23 @@ void job_fsm::on(const event::deleted& incoming) {
     grace = incoming.grace_period;
     emit(action::kind::save);
   }
+  auto& remove_after = pod_.progress.remove_after;
+  const auto extra_seconds = std::int64_t{incoming.grace_period.value_or(0)} - pod_.spec.job.grace_period;
+  const auto wanted = now_ + (extra_seconds * one_second);
+  const bool lengthens = is_first && extra_seconds > 0 && stopping_for_deletion_ && pod_.progress.state.updates;
+  const bool shortens_again = incoming.grace_period && remove_after != 0 && wanted < remove_after;
+  if (lengthens || shortens_again) {
+    remove_after = wanted;
+    emit(action::kind::save);
+  }
   request_query(now_);
+}
+
+void job_fsm::on(const event::amended& incoming) {
+  if (stage_ == stage::settled || incoming.to.fingerprint == pod_.fingerprint()) return;
+  pod_.progress.amended = incoming.to;
+  emit(action::kind::save);
+  if (!requests_its_needs()) request_query(now_);
 }
 
 void job_fsm::apply_snapshots(const std::vector<journal::snapshot>& snapshots) {

@@ -21,6 +21,11 @@ enum class stage : std::uint8_t {
   settled,  // it has its result, and its job has left the queue
 };
 
+/// The planner keeps both within 32 bits.
+inline job_size size_of(const plan::resources& needs) {
+  return {static_cast<std::int32_t>(needs.cpus), static_cast<std::int32_t>(needs.memory_mib)};
+}
+
 /// What the last query said of the pod's job.
 struct observed_job {
   job_status status = job_status::unknown;
@@ -72,6 +77,8 @@ class job_fsm {
   [[nodiscard]] const std::string& running_job() const {
     return observed_.copy.empty() ? pod_.progress.job : observed_.copy.str();
   }
+  /// Whether its job is known to request what the pod needs now.
+  [[nodiscard]] bool requests_its_needs() const { return requested_size() == size_of(pod_.needs()); }
   /// Why its last submit failed.
   [[nodiscard]] const std::string& error_message() const { return error_message_; }
   /// What could not be told, and holds the pod up.
@@ -99,6 +106,7 @@ class job_fsm {
   void on(const event::submit_began& incoming);
   void on(const event::submit_ended& incoming);
   void on(const event::deleted& incoming);
+  void on(const event::amended& incoming);
   void on(const event::journal_grew& incoming);
   void on(const event::journal_collected& incoming);
   void emit(action::kind what, std::string job = {});
@@ -125,6 +133,9 @@ class job_fsm {
   [[nodiscard]] bool has_left_its_machine(const job_ad& job) const;
   void follow(const job_ad& job);
   void tend_live_job(const job_ad& job);
+  [[nodiscard]] job_size requested_size() const { return resized_to_.value_or(size_of(pod_.spec.job.needs)); }
+  void follow_needs(const job_ad& job);
+  [[nodiscard]] bool is_in_a_longer_grace_period(const job_ad& job) const;
   void judge(const job_ad& job);
   [[nodiscard]] bool has_succeeded_unreported(const job_ad& job) const;
   void dispose_of(const job_ad& job);
@@ -158,6 +169,8 @@ class job_fsm {
   timestamp abridged_since_ =
       0;                       // since when the state attribute has been ahead of what is known, without its messages
   shared_text abandoned_job_;  // its removal has been asked for, on condition that it is still spooling
+  std::optional<job_size> resized_to_;  // as the last query showed it
+  timestamp deleted_at_ = 0;            // 0 if that was before the daemon's start
   shared_text error_message_;
   shared_text unknown_reason_;
   std::unique_ptr<pending_verdict> pending_verdict_;

@@ -14,6 +14,8 @@ constexpr timestamp spool_release_timeout = 15 * one_second;
 constexpr std::int64_t stopping_margin = 60;
 /// condor_tail gets no answer in a job's first eight seconds.
 constexpr timestamp tail_timeout = 15 * one_second;
+/// For a runner to show that the link has brought it a delete.
+constexpr timestamp link_stop_timeout = 3 * one_second;
 constexpr timestamp fast_poll_after_stop = 3 * one_second;
 constexpr timestamp fast_poll_after_exit = 10 * one_second;
 
@@ -48,10 +50,19 @@ void job_fsm::on(const event::job_seen& incoming) {
   // Kubernetes keeps a deleted pod until its job has gone, which is a moment after its containers.
   const bool has_just_stopped = deleted_ && now_ < last_ending_time(pod_) + fast_poll_after_stop;
   if (has_just_stopped) request_query(now_ + (one_second / 4));
+  if (deleted_ && is_in_a_longer_grace_period(job)) return request_query(now_ + link_stop_timeout);
   if (deleted_) return remove(job);
   record_status(job);
   if (has_result(pod_)) return dispose_of(job);
   follow(job);
+}
+
+/// The runner is stopping the containers by itself, and HTCondor would not wait for as long.
+bool job_fsm::is_in_a_longer_grace_period(const job_ad& job) const {
+  const auto& progress = pod_.progress;
+  const bool is_stopping = progress.state.interrupted || now_ < deleted_at_ + link_stop_timeout;
+  const bool is_the_same_attempt = job.routed || job.attempts == progress.state.at.attempt;
+  return now_ < progress.remove_after && job.is_active() && is_the_same_attempt && is_stopping;
 }
 
 void job_fsm::bind_job(const job_ad& job) {
@@ -179,6 +190,7 @@ void job_fsm::follow(const job_ad& job) {
 /// The ad gives no cause to end the pod.
 void job_fsm::tend_live_job(const job_ad& job) {
   auto& progress = pod_.progress;
+  if (progress.amended) follow_needs(job);
   if (held_for_memory(job)) {
     if (progress.memory_kill.empty()) emit(action::kind::save);
     progress.memory_kill = "OOMKilled: HTCondor put the job on hold: " + job.hold_reason;
@@ -188,6 +200,21 @@ void job_fsm::tend_live_job(const job_ad& job) {
   // Only the queue tells when HTCondor has uploaded the output, and most of that is small.
   const bool has_just_ended = awaits_delivery(pod_) && now_ < last_ending_time(pod_) + fast_poll_after_exit;
   if (has_just_ended) request_query(now_ + one_second);
+}
+
+void job_fsm::follow_needs(const job_ad& job) {
+  if (resized_to_ != job.resized_to) {
+    resized_to_ = job.resized_to;
+    emit(action::kind::publish);
+  }
+  // A router has made its copy already.
+  if (requests_its_needs() || job.routed) return;
+  // Sites hold a job whose peak is above its request. So that of a running job may only grow, and within its slot.
+  const auto& updates = pod_.progress.state.updates;
+  const bool fits_its_slot =
+      updates && updates->fingerprint == pod_.fingerprint() && updates->resize == journal::resize_outcome::applied;
+  const bool has_grown = pod_.needs().memory_mib > requested_size().memory_mib;
+  if (job.is_waiting() || (fits_its_slot && has_grown)) emit(action::kind::resize, job.id);
 }
 
 /// All of the journal that can be had has been taken in.

@@ -1,9 +1,20 @@
 #include "daemon/jobs/state/record.hpp"
 
+#include <algorithm>
+
 #include "common/util/stored.hpp"
 #include "daemon/jobs/state/adoption.hpp"
 
 namespace interlink::jobs {
+
+const container_spec* record::find_container(std::string_view name) const {
+  const auto find_in = [name](const std::vector<container_spec>& containers) {
+    const auto found = std::ranges::find(containers, name, &container_spec::name);
+    return found != containers.end() ? &*found : nullptr;
+  };
+  if (const auto* const found = find_in(spec.containers)) return found;
+  return progress.amended ? find_in(progress.amended->ephemeral_containers) : nullptr;
+}
 
 pod_spec make_spec(const plan::planned_pod& planned, timestamp now) {
   const auto& id = planned.pod.id;

@@ -59,17 +59,18 @@ struct pod_spec {
   shared_text node;          // if the daemon took the pod as that node, and not through /create
   /// The record was made from a job in the queue that the data directory did not know. Its containers are not known.
   bool recovered = false;
-  shared_text virtual_node;     // the node of the interLink that created the pod
-  bool in_mesh = false;         // interLink's mesh script starts the runner, and gives the job its exit code
-  shared_text cluster_address;  // if the pod is part of the cluster's network
-  string_map volume_images;     // for a node's pod, the URL of each image volume by its `image_source::owner`
+  shared_text virtual_node;       // the node of the interLink that created the pod
+  bool in_mesh = false;           // interLink's mesh script starts the runner, and gives the job its exit code
+  shared_text cluster_address;    // if the pod is part of the cluster's network
+  string_map volume_images;       // for a node's pod, the URL of each image volume by its `image_source::owner`
+  std::uint64_t fingerprint = 0;  // see `plan::pod_update`; 0 if the job takes no updates
 
   static constexpr std::array stored_keys{stored::key{"namespace_name", "space"}};
 };
 BOOST_DESCRIBE_STRUCT(pod_spec, (),
                       (version, uid, name, namespace_name, created, deadline, queue_timeout, restart, spooled,
                        containers, probes, job, adopted_from, access_point, hold_timeout, own_network, node, recovered,
-                       virtual_node, in_mesh, cluster_address, volume_images))
+                       virtual_node, in_mesh, cluster_address, volume_images, fingerprint))
 
 /// What a container did in the job's earlier attempts.
 struct earlier_runs {
@@ -88,6 +89,15 @@ struct failure {
 };
 BOOST_DESCRIBE_STRUCT(failure, (), (reason, message, code, time))
 
+/// What a pod asks for since its spec was last edited, in place of what its `pod_spec` has.
+struct amendment {
+  std::uint64_t fingerprint = 0;
+  timestamp deadline = 0;
+  plan::resources needs;
+  std::vector<container_spec> ephemeral_containers;
+};
+BOOST_DESCRIBE_STRUCT(amendment, (), (fingerprint, deadline, needs, ephemeral_containers))
+
 /// The part of a record that is written again at each change.
 struct pod_progress {
   std::string job;                    // CLUSTER.PROC; empty until it is known
@@ -99,9 +109,12 @@ struct pod_progress {
   shared_text memory_kill;            // how HTCondor stopped the last attempt, if that was for its memory
   std::optional<route> rerouted;      // in place of the spec's
   std::optional<int> deletion_grace;  // if its delete gave less than the spec
+  timestamp remove_after = 0;         // if it gave more: when only the spec's is left, which HTCondor allows for
+  std::optional<amendment> amended;
 };
 BOOST_DESCRIBE_STRUCT(pod_progress, (),
-                      (job, state, earlier, failed, settled, delivered, memory_kill, rerouted, deletion_grace))
+                      (job, state, earlier, failed, settled, delivered, memory_kill, rerouted, deletion_grace,
+                       remove_after, amended))
 
 /// A pod's stored state.
 struct record {
@@ -114,6 +127,19 @@ struct record {
     return progress.rerouted ? progress.rerouted->access_point.str() : spec.access_point.str();
   }
   [[nodiscard]] route current_route() const { return {access_point(), is_spooled()}; }
+  [[nodiscard]] timestamp deadline() const { return progress.amended ? progress.amended->deadline : spec.deadline; }
+  [[nodiscard]] const plan::resources& needs() const {
+    return progress.amended ? progress.amended->needs : spec.job.needs;
+  }
+  [[nodiscard]] std::uint64_t fingerprint() const {
+    return progress.amended ? progress.amended->fingerprint : spec.fingerprint;
+  }
+  /// Whether edits of the pod can reach its containers. A site may have installed a runner that is too old for that.
+  [[nodiscard]] bool takes_updates() const {
+    return spec.fingerprint != 0 && (progress.state.containers.empty() || progress.state.updates);
+  }
+  /// Also an ephemeral one. Null if there is none.
+  [[nodiscard]] const container_spec* find_container(std::string_view name) const;
   [[nodiscard]] int hold_timeout() const {
     return spec.hold_timeout > 0 ? spec.hold_timeout : config::job_settings::default_hold_timeout;
   }

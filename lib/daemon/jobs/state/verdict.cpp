@@ -121,7 +121,7 @@ std::optional<failure> verdict_on(const record& pod, const job_ad& job, timestam
 
 std::optional<failure> expiry(const record& pod, timestamp now) {
   const auto& spec = pod.spec;
-  if (spec.deadline != 0 && now >= spec.deadline) {
+  if (pod.deadline() != 0 && now >= pod.deadline()) {
     return failure{"DeadlineExceeded", "the pod's deadline (activeDeadlineSeconds) passed while its job was waiting",
                    killed_code, now};
   }

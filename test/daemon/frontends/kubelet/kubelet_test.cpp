@@ -155,11 +155,11 @@ TEST_CASE("a Service on IPv6 has its address in brackets where a port follows") 
   CHECK((variables.at("MY_DB_SERVICE_HOST") == "fd00::1" && variables.at("MY_DB_SERVICE_PORT_A_B") == "5"));
 }
 
-TEST_CASE("kubectl debug is told that its container will not run") {
+TEST_CASE("kubectl debug is told that its container will not run in a job that takes no updates") {
   const auto object = parse_json(R"({"metadata":{"uid":"u","name":"n","namespace":"s"},
                                      "spec":{"ephemeralContainers":[{"name":"debugger"}]}})");
   const auto pod = kubelet::read_bound_pod(field(*object, ""));
-  CHECK(kubelet::event_generator().generate(pod, {}).at(0).reason == "UpdateNotApplied");
+  CHECK(kubelet::event_generator().generate(pod, {.uid = "u"}).at(0).reason == "UpdateNotApplied");
 }
 
 TEST_CASE("the Node announces the pods' network for as long as there is one, whatever others write there") {

@@ -1,6 +1,7 @@
 #include <catch2/catch_test_macros.hpp>
 
 #include "daemon/jobs/pods/service.hpp"
+#include "support/schedd_without_history.hpp"
 #include "support/scratch.hpp"
 
 using namespace interlink;
@@ -8,7 +9,7 @@ using namespace interlink;
 namespace {
 
 /// Has an empty queue and no history, and throws at each submit that includes the pod "cursed".
-class throwing_schedd final : public schedd::connection {
+class throwing_schedd final : public schedd_without_history {
  public:
   [[nodiscard]] std::size_t max_batch_size(bool /*spooled*/) const override { return 10; }
 
@@ -22,24 +23,9 @@ class throwing_schedd final : public schedd::connection {
     co_return answer;
   }
 
-  void claim(schedd::untagged_job /*job*/) override { FAIL("unexpected"); }
-
   task<result<>> list_jobs(schedd::job_sink sink) override {
     for (const auto& job : queue_) sink(job);
     co_return result<>();
-  }
-
-  task<result<schedd::factories>> list_factories() override { co_return schedd::factories(); }
-  task<result<bool>> search_history(strings /*uids*/, schedd::job_sink /*sink*/) override { co_return true; }
-  task<result<>> remove(strings /*jobs*/, jobs::removal /*how*/) override { co_return fail("unexpected"); }
-  task<result<>> release(strings /*jobs*/) override { co_return fail("unexpected"); }
-  task<result<>> fetch(strings /*jobs*/) override { co_return fail("unexpected"); }
-  task<result<>> tail(std::string /*job*/, std::size_t /*bytes*/,
-                      std::function<void(std::string_view)> /*sink*/) override {
-    co_return fail("unexpected");
-  }
-  task<result<>> set_attribute(strings /*jobs*/, std::string /*name*/, std::string /*value*/) override {
-    co_return fail("unexpected");
   }
 
  private:

@@ -5,6 +5,7 @@
 
 #include "common/util/log.hpp"
 #include "daemon/config/load.hpp"
+#include "support/schedd_without_history.hpp"
 #include "support/scratch.hpp"
 
 using namespace interlink;
@@ -23,12 +24,11 @@ struct scripted_queue {
   int removals = 0;
 };
 
-class scripted_schedd final : public schedd::connection {
+class scripted_schedd final : public schedd_without_history {
  public:
   explicit scripted_schedd(scripted_queue& queue) : queue_(&queue) {}
 
   [[nodiscard]] std::size_t max_batch_size(bool /*spooled*/) const override { return 1; }
-  void claim(schedd::untagged_job /*job*/) override { FAIL("unexpected"); }
 
   task<schedd::submit_result> submit(std::vector<schedd::submission> pods, bool /*spooled*/) override {
     const auto id = cat(++queue_->submits, ".0");
@@ -49,18 +49,6 @@ class scripted_schedd final : public schedd::connection {
     ++queue_->removals;
     if (queue_->jobs_end_before_removal) queue_->jobs.clear();
     co_return fail("condor_rm has failed");
-  }
-
-  task<result<schedd::factories>> list_factories() override { co_return schedd::factories(); }
-  task<result<bool>> search_history(strings /*uids*/, schedd::job_sink /*sink*/) override { co_return true; }
-  task<result<>> release(strings /*jobs*/) override { co_return fail("unexpected"); }
-  task<result<>> fetch(strings /*jobs*/) override { co_return fail("unexpected"); }
-  task<result<>> tail(std::string /*job*/, std::size_t /*bytes*/,
-                      std::function<void(std::string_view)> /*sink*/) override {
-    co_return fail("unexpected");
-  }
-  task<result<>> set_attribute(strings /*jobs*/, std::string /*name*/, std::string /*value*/) override {
-    co_return fail("unexpected");
   }
 
  private:

@@ -187,3 +187,53 @@ TEST_CASE("a record that is older than its pod's move takes the job at the other
   submitted.dispatch(moved);
   CHECK(submitted.fsm.pod().access_point().empty());
 }
+
+TEST_CASE("a queued job's request follows a resize, and a running one's only grows, once its runner has agreed") {
+  const auto resized_to = [](std::int64_t memory_mib) {
+    rehearsed_pod pod({.spec = {.containers = {{.name = "main"}}, .job = {.needs = {1, 100}}, .fingerprint = 1},
+                       .progress = {.job = "1.0"}});
+    pod.dispatch(jobs::event::amended{{.fingerprint = 2, .needs = {1, memory_mib}}});
+    return pod;
+  };
+  auto queued = resized_to(50);
+  CHECK(queued.see({.status = jobs::job_status::idle}) == "resize");
+  CHECK_FALSE(queued.fsm.requests_its_needs());
+  CHECK(queued.see({.status = jobs::job_status::idle, .resized_to = jobs::job_size{1, 50}}).empty());
+  CHECK(queued.fsm.requests_its_needs());
+
+  for (const std::int64_t memory_mib : {50, 120}) {
+    auto running = resized_to(memory_mib);
+    const jobs::job_ad job{.status = jobs::job_status::running, .attempts = 1};
+    CHECK(running.see(job).empty());
+    auto agreed = rehearsed_pod::running(1);
+    agreed.updates = {.fingerprint = 2};
+    running.hear(agreed);
+    CHECK(running.see(job) == (memory_mib > 100 ? "resize" : ""));
+  }
+}
+
+TEST_CASE("a job is removed only when what is left of a longer grace period is what HTCondor allows for") {
+  rehearsed_pod pod({.spec = {.containers = {{.name = "main"}}, .job = {.grace_period = 30}, .fingerprint = 1},
+                     .progress = {.job = "1.0"}});
+  const jobs::job_ad job{.status = jobs::job_status::running, .attempts = 1};
+  auto state = rehearsed_pod::running(1);
+  state.updates.emplace();
+  pod.hear(state);
+  pod.dispatch(jobs::event::deleted{100});
+  CHECK(pod.see(job).empty());
+  pod.now += 60 * one_second;
+
+  SECTION("or at once if the runner has not heard of it") { CHECK(pod.see(job) == "remove"); }
+  ++state.at.sequence;
+  state.interrupted = true;
+  pod.hear(state);
+  CHECK(pod.see(job).empty());
+  SECTION("when its time has come") {
+    pod.now += 10 * one_second;
+    CHECK(pod.see(job) == "remove");
+  }
+  SECTION("or at a second, shorter delete") {
+    pod.dispatch(jobs::event::deleted{5});
+    CHECK(pod.see(job) == "shorten grace, remove");
+  }
+}

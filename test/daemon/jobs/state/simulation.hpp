@@ -174,6 +174,7 @@ class life {
         if (delete_is_stored_) saved_.reset();
         return;
       case kind::shorten_grace:
+      case kind::resize:
       case kind::release:
       case kind::publish:
       case kind::query: return;

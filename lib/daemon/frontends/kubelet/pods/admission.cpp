@@ -1,5 +1,7 @@
 #include "daemon/frontends/kubelet/pods/admission.hpp"
 
+#include "daemon/frontends/kubelet/pods/edits.hpp"
+#include "daemon/frontends/kubelet/pods/failures.hpp"
 #include "daemon/htcondor/schedd/condor_connection.hpp"
 #include "daemon/planner/planner.hpp"
 #include "daemon/planner/policy.hpp"
@@ -8,7 +10,40 @@
 namespace interlink::kubelet {
 namespace {
 
-/// No execute machine is known yet, so the runner fills these in.
+result<plan::planned_pod> resolve_and_plan(const field& pod, const k8s::pod_inputs& inputs,
+                                           const config::settings& config, timestamp start_time) {
+  return try_parse([&] { return k8s::resolve_pod(pod, inputs); }).and_then([&](const json::value& request) {
+    return plan::plan_pod(request, config, start_time, plan::pod_origin::node);
+  });
+}
+
+/// With a link, a container can wait for its objects in the job while the others run.
+result<plan::planned_pod> plan_around_config_errors(const field& pod, const k8s::pod_inputs& inputs,
+                                                    const config::settings& config, timestamp start_time) {
+  auto whole = resolve_and_plan(pod, inputs, config, start_time);
+  if (whole || !config.link || !is_container_config_error(whole.error())) return whole;
+  auto reduced = pod.value();
+  const auto errors = try_parse([&] { return set_aside_config_errors(reduced, inputs, config); });
+  if (!errors || errors->empty()) return whole;
+
+  auto planned = resolve_and_plan(field(reduced, "pod"), inputs, config, start_time);
+  if (!planned) return planned;
+  planned->plan.version = plan::format_version;
+  for (auto& each : planned->plan.containers) {
+    if (errors->contains(each.name)) each.config_error = errors->at(each.name);
+  }
+  return planned;
+}
+
+void take_updates(const field& pod, jobs::pod_spec& spec, plan::pod_plan& plan) {
+  spec.fingerprint = spec_fingerprint(pod, false);
+  plan.updated_at = spec.created;
+  for (std::size_t index = 0; const auto& each : k8s::all_containers(pod))
+    plan.containers.at(index++).reads_objects = !k8s::objects_of_variables(each).empty();
+}
+
+}  // namespace
+
 void mark_addresses(json::value& pod) {
   auto& status = pod.as_object()["status"];
   if (!status.is_object()) status.emplace_object();
@@ -16,22 +51,27 @@ void mark_addresses(json::value& pod) {
   status.get_object()["hostIP"] = plan::host_ip_mark;
 }
 
-}  // namespace
+k8s::pod_inputs inputs_without_objects(const field& pod, const services& known, const config::settings& config) {
+  const auto namespace_name = pod["metadata"]["namespace"].text();
+  const auto links = pod["spec"]["enableServiceLinks"];
+  return {.holder = cat("the namespace ", quote(namespace_name), " has"),
+          .service_variables = known.variables_for(namespace_name, !links || links.flag()),
+          .default_limits = default_limits(config, pod)};
+}
 
 result<admitted_pod> plan_admitted(const field& pod, const k8s::pod_inputs& inputs, const pull_logins& pull,
                                    const config::settings& config) {
   const auto now = wall_now();
   // The pod's deadline counts from here, also if it has waited for an object.
   const auto start_time = parse_time(pod["status"]["startTime"].text()).value_or(now);
-  auto planned = try_parse([&] { return k8s::resolve_pod(pod, inputs); }).and_then([&](const json::value& request) {
-    return plan::plan_pod(request, config, start_time, plan::pod_origin::node);
-  });
+  auto planned = plan_around_config_errors(pod, inputs, config, start_time);
   if (!planned) return std::unexpected(planned.error());
   plan::add_logins(planned->plan, pull.logins);
   planned->job.submit_lines =
       cat(planned->job.submit_lines, "\nMY.", schedd::node_attribute, " = \"", config.node.name, "\"");
   auto spec = jobs::make_spec(*planned, now);
   spec.node = config.node.name;
+  if (config.link) take_updates(pod, spec, planned->plan);
   for (auto& each : spec.containers) each.source = planned->plan.containers.at(each.index).image;
   for (const auto& each : planned->plan.volumes) {
     if (each.is_pulled()) spec.volume_images[each.image->owner] = each.image->image;
@@ -61,11 +101,9 @@ task<result<admitted_pod>> admit(k8s_client::client* api, const config::settings
   mark_addresses(pod);
   const field top(pod, "pod");
   const auto namespace_name = top["metadata"]["namespace"].text();
-  k8s::pod_inputs inputs{.holder = cat("the namespace ", quote(namespace_name), " has")};
+  k8s::pod_inputs inputs;
   const auto names = try_parse([&] {
-    const auto links = top["spec"]["enableServiceLinks"];
-    inputs.service_variables = known->variables_for(namespace_name, !links || links.flag());
-    inputs.default_limits = default_limits(*config, top);
+    inputs = inputs_without_objects(top, *known, *config);
     return k8s::objects_of_pod(top);
   });
   if (!names) co_return std::unexpected(names.error());

@@ -29,6 +29,10 @@ task<result<admitted_pod>> admit(k8s_client::client* api, const config::settings
 result<admitted_pod> plan_admitted(const field& pod, const k8s::pod_inputs& inputs, const pull_logins& pull,
                                    const config::settings& config);
 
+/// No execute machine is known to the daemon, so the runner fills these in.
+void mark_addresses(json::value& pod);
+/// Throws `validation_error`.
+k8s::pod_inputs inputs_without_objects(const field& pod, const services& known, const config::settings& config);
 /// What a container's limits count as in the downward API, where it states none.
 k8s::resource_list default_limits(const config::settings& config, const field& pod);
 

@@ -2,6 +2,9 @@
 
 #include <algorithm>
 
+#include "common/plan/update.hpp"
+#include "daemon/planner/inputs.hpp"
+
 namespace interlink::kubelet {
 namespace {
 
@@ -43,6 +46,15 @@ void read_containers(const field& spec, bound_pod& pod) {
   };
   for (const auto& each : inits) add(each, k8s::container_role::init);
   for (const auto& each : mains) add(each, k8s::container_role::main);
+}
+
+void read_ephemeral_containers(const field& object, bound_pod& pod) {
+  for (const auto& each : ephemeral_containers_of(object)) {
+    pod.ephemeral_containers.push_back(
+        {each["name"].text(), each["image"].text().substr(0, max_image_name), k8s::container_role::ephemeral});
+  }
+  pod.has_more_ephemeral_containers =
+      object["spec"]["ephemeralContainers"].items().size() > pod.ephemeral_containers.size();
 }
 
 std::string controller_of(const field& metadata) {
@@ -105,7 +117,8 @@ void read_spec(const field& object, bound_pod& pod) {
   read_part([&] { pod.pull_secrets = pull_secrets_of(object); });
   read_part([&] { pod.deadline = seconds_in(spec["activeDeadlineSeconds"]); });
   read_part([&] { pod.closed_gates = closed_gates_of(object); });
-  read_part([&] { pod.has_ephemeral_containers = !spec["ephemeralContainers"].items().empty(); });
+  read_part([&] { read_ephemeral_containers(object, pod); });
+  read_part([&] { pod.fingerprint = spec_fingerprint(object); });
   read_part([&] { pod.metadata_hash = hash_of_projected_metadata(object); });
   read_part([&] { pod.generation = object["metadata"]["generation"].number(0, 0, INT64_MAX); });
   read_part([&] { pod.edit_hash = hash_of_edits(object["metadata"]); });
@@ -147,6 +160,21 @@ bound_pod read_bound_pod(const field& pod) {
   read_spec(field(pod.value(), "pod"), read);
   if (meta["deletionTimestamp"]) read.deletion_grace = seconds_in(meta["deletionGracePeriodSeconds"]);
   return read;
+}
+
+std::vector<field> ephemeral_containers_of(const field& pod) {
+  auto all = pod["spec"]["ephemeralContainers"].items();
+  if (all.size() > plan::max_ephemeral_containers) all.erase(all.begin() + plan::max_ephemeral_containers, all.end());
+  return all;
+}
+
+std::uint64_t spec_fingerprint(const field& pod, bool counts_ephemeral_containers) {
+  const auto text_of = [](const field& part) { return part ? to_text(part.value()) : ""; };
+  auto text = cat(text_of(pod["spec"]["activeDeadlineSeconds"]), "\n", text_of(pod["spec"]["resources"]));
+  for (const auto& each : k8s::all_containers(pod))
+    text += cat("\n", text_of(each["image"]), text_of(each["resources"]));
+  if (counts_ephemeral_containers) text += std::string(ephemeral_containers_of(pod).size(), '+');
+  return stable_hash(text) | 1;
 }
 
 void set_published(bound_pod& pod, published_status status) {

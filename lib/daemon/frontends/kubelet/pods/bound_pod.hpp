@@ -29,7 +29,9 @@ struct bound_pod {
   shared_text closed_gates;           // why its readiness gates keep it from being ready
   std::uint64_t metadata_hash = 0;    // of its labels and annotations, if a volume shows any
   std::uint64_t edit_hash = 0;        // changes when another than this node edits its spec, labels or annotations
-  bool has_ephemeral_containers = false;
+  std::uint64_t fingerprint = 0;      // see `spec_fingerprint`
+  std::vector<jobs::container_spec> ephemeral_containers;  // up to `plan::max_ephemeral_containers`
+  bool has_more_ephemeral_containers = false;
 
   // Its status on the API server, and what `set_published` derives from that.
   timestamp start_time = 0;
@@ -42,6 +44,11 @@ struct bound_pod {
 
 /// Throws `validation_error` only if it cannot tell which pod that is, or what its status is.
 bound_pod read_bound_pod(const field& pod);
+/// Of the parts of its spec that can be edited while it runs: images, resources, deadline and ephemeral containers.
+/// It is never 0.
+std::uint64_t spec_fingerprint(const field& pod, bool counts_ephemeral_containers = true);
+/// Those that the node runs.
+std::vector<field> ephemeral_containers_of(const field& pod);
 /// The container's own, or else the pod's.
 k8s::restart_policy restart_policy_of(const bound_pod& pod, std::string_view container);
 repeated_spec repeated_spec_of(const bound_pod& pod, std::string_view container);

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "daemon/frontends/kubelet/status/conditions.hpp"
+
 namespace interlink::kubelet {
 namespace {
 
@@ -24,8 +26,8 @@ class bound_pod_fsm::transition {
 
   void on(pod_event::object_changed& changed) {
     const bool has_new_deadline = !object_.uid.empty() && changed.object.deadline != object_.deadline;
-    if (has_new_deadline && context_.known.has_record)
-      emit_warning("UpdateNotApplied", "activeDeadlineSeconds stays as it was, since a job cannot be changed");
+    if (has_new_deadline && context_.known.has_record && !context_.takes_updates)
+      emit_warning("UpdateNotApplied", cat("activeDeadlineSeconds stays as it was", since_it_takes_no_updates));
     const bool was_refused = pod_.refusal_delay_ > duration::zero();
     if (was_refused && changed.object.edit_hash != object_.edit_hash) retry_after({});
     pod_.object_ = std::move(changed.object);

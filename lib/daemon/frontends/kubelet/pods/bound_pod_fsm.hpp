@@ -102,6 +102,7 @@ struct pod_context {
   bool record_is_deleted = false;
   bool holds_lease = false;
   bool has_link = false;
+  bool takes_updates = false;  // see `jobs::record`
   bool api_is_failing = false;
   std::string why_no_record;  // for a pod that had one
   timestamp now = 0;

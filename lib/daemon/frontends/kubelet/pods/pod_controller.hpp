@@ -33,6 +33,9 @@ class pod_controller {
   [[nodiscard]] bool has_listed() const { return has_listed_; }
   /// It is dropped if the pod has had too many, or this daemon is not the node.
   void record_event(const std::string& uid, const event& happened);
+  [[nodiscard]] const services& known_services() const { return services_; }
+  /// A pod's object or its record may have changed. This daemon holds the Lease.
+  callback_list<const std::string& /*uid*/> on_sync;
 
  private:
   /// What the calls of one start hand on to each other. It may hold secrets, so it lasts no longer than the start.

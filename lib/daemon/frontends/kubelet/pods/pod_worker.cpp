@@ -24,6 +24,7 @@ pod_context pod_controller::context_of(const std::string& uid) const {
     const auto phase = pods::phase_of(*record, context.now);
     context.known.has_record = true;
     context.known.has_result = phase == pods::pod_phase::succeeded || phase == pods::pod_phase::failed;
+    context.takes_updates = record->pod().takes_updates();
     context.record_is_deleted = record->is_deleted();
   } else {
     context.why_no_record = pods_->why_unknown(uid);
@@ -55,6 +56,7 @@ task<> pod_controller::sync_pod(std::string uid) {
   co_await node_->await_lease();
   const auto* const pod = find(uid);
   if (pod == nullptr) co_return;
+  on_sync.notify(uid);
   pod_event::sync turn;
   const auto* const record = pods_->find(uid);
   if (record != nullptr && !pod->is_terminal) {

@@ -2,6 +2,9 @@
 
 #include <algorithm>
 
+#include "common/plan/update.hpp"
+#include "daemon/frontends/kubelet/status/conditions.hpp"
+
 namespace interlink::kubelet {
 namespace {
 
@@ -16,8 +19,10 @@ struct event_cause {
 };
 
 std::string field_path_of(const jobs::container_spec& container) {
-  return cat(container.role == k8s::container_role::main ? "spec.containers{" : "spec.initContainers{", container.name,
-             "}");
+  std::string_view list = "initContainers";
+  if (container.role == k8s::container_role::main) list = "containers";
+  if (container.role == k8s::container_role::ephemeral) list = "ephemeralContainers";
+  return cat("spec.", list, "{", container.name, "}");
 }
 
 /// Why the pod as a whole waits, if that is worth an event.
@@ -42,9 +47,9 @@ class event_cause_finder {
     if (main != status.containers.end()) {
       if (auto wait = pod_wait_event(*main)) causes_.push_back({std::move(*wait)});
     }
-    for (const auto& container : status.containers) add_container(pod, status, container);
-    if (pod.has_ephemeral_containers)
-      causes_.push_back({{true, "UpdateNotApplied", "Ephemeral containers do not run, since a job cannot be changed"}});
+    for (const auto& container : status.containers) add_container(status, container);
+    for (const auto& container : status.ephemeral_containers) add_container(status, container);
+    if (!status.uid.empty()) add_unapplied_edits(pod, status);
     for (const auto& notice : status.notices) causes_.push_back({{true, "Notice", notice}});
     if (!status.delivery.empty()) causes_.push_back({{false, "StagingOut", status.delivery}});
     if (status.failure) causes_.push_back({{true, status.failure->reason, status.failure->message}});
@@ -52,7 +57,7 @@ class event_cause_finder {
   }
 
  private:
-  void add_container(const bound_pod& pod, const pods::pod_status& status, const pods::container_status& container) {
+  void add_container(const pods::pod_status& status, const pods::container_status& container) {
     const auto& name = container.spec.name;
     const auto path = field_path_of(container.spec);
     const auto run = cat(container.restarts);
@@ -69,16 +74,33 @@ class event_cause_finder {
 
     const auto& termination = container.end ? container.end : container.last;
     if (termination) add_termination(name, *termination, path);
+    // Without a record, the start's failure has given this event.
+    if (container.reason == "CreateContainerConfigError" && !status.uid.empty())
+      causes_.push_back({{true, "Failed", "Error: " + container.message, path}});
     if (container.backs_off)
       causes_.push_back({{true, "BackOff", "Back-off restarting failed container " + name, path}, run});
     if (status.deleted && container.phase == journal::phase::running)
       causes_.push_back({{false, "Killing", "Stopping container " + name, path}});
+  }
 
-    const auto listed = std::ranges::find(pod.containers, name, &jobs::container_spec::name);
-    if (listed != pod.containers.end() && listed->image != container.spec.image) {
-      const auto why =
-          cat("The image stays ", quote(container.spec.image), ", since a job cannot be changed; replace the pod");
-      causes_.push_back({{true, "UpdateNotApplied", why, path}});
+  void add_unapplied_edits(const bound_pod& pod, const pods::pod_status& status) {
+    const auto add = [this](std::string message, std::string path = {}) {
+      causes_.push_back({{true, "UpdateNotApplied", std::move(message), std::move(path)}});
+    };
+    const auto& edits = status.edits;
+    if (pod.has_more_ephemeral_containers)
+      add(cat("Only the first ", plan::max_ephemeral_containers, " ephemeral containers run"));
+    if (edits.takes_updates) {
+      const bool is_held_up = edits.fingerprint != pod.fingerprint && !edits.link_error.empty();
+      if (is_held_up) add(cat("The edit waits for the pod's link: ", edits.link_error));
+      return;
+    }
+    if (!pod.ephemeral_containers.empty()) add(cat("Ephemeral containers do not run", since_it_takes_no_updates));
+    for (const auto& container : status.containers) {
+      const auto listed = std::ranges::find(pod.containers, container.spec.name, &jobs::container_spec::name);
+      if (listed == pod.containers.end() || listed->image == container.spec.image) continue;
+      add(cat("The image stays ", quote(container.spec.image), since_it_takes_no_updates),
+          field_path_of(container.spec));
     }
   }
 
@@ -101,6 +123,9 @@ class event_cause_finder {
       causes_.push_back({{false, "Killing", cat("Container ", name, " was ", end.message), path}, when});
     } else if (end.stopped_for == journal::failed_check::post_start) {
       causes_.push_back({{true, "FailedPostStartHook", pods::termination_message(end), path}, when});
+    } else if (end.stopped_for == journal::failed_check::spec) {
+      causes_.push_back(
+          {{false, "Killing", cat("Container ", name, " definition changed, will be restarted"), path}, when});
     } else if (never_started) {
       causes_.push_back({{true, "Failed", "Error: " + pods::termination_message(end), path}, when});
     }

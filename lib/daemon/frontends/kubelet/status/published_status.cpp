@@ -7,8 +7,8 @@ namespace {
 
 /// In the order of `condition_type`.
 constexpr std::array<std::string_view, condition_type_count> condition_type_names{
-    "PodScheduled", "PodReadyToStartContainers", "Initialized",     "ContainersReady",
-    "Ready",        "DisruptionTarget",          "PodResizePending"};
+    "PodScheduled", "PodReadyToStartContainers", "Initialized",      "ContainersReady",
+    "Ready",        "DisruptionTarget",          "PodResizePending", "PodResizeInProgress"};
 /// In the order of `condition_status`.
 constexpr std::array<std::string_view, 4> condition_status_names{"", "True", "False", "Unknown"};
 
@@ -196,6 +196,7 @@ published_status read_published_status(const field& pod) {
           .conditions = read_pod_conditions(status["conditions"]),
           .init_containers = read_container_statuses(status["initContainerStatuses"]),
           .containers = read_container_statuses(status["containerStatuses"]),
+          .ephemeral_containers = read_container_statuses(status["ephemeralContainerStatuses"]),
           .instance = annotations[instance_annotation].text(),
           .job = annotations[job_annotation].text(),
           .machine = annotations[machine_annotation].text(),
@@ -215,6 +216,7 @@ json::object to_json(const published_status& status) {
                       {"conditions", pod_conditions_json(status.conditions)},
                       {"initContainerStatuses", container_statuses_json(status.init_containers)},
                       {"containerStatuses", container_statuses_json(status.containers)},
+                      {"ephemeralContainerStatuses", container_statuses_json(status.ephemeral_containers)},
                       {"annotations", annotations}};
   if (status.observed_generation != 0) object["observedGeneration"] = status.observed_generation;
   prune(object);
@@ -236,9 +238,10 @@ json::object status_patch(const std::string& uid, const published_status& curren
     if (desired.observed_generation != 0) changes["observedGeneration"] = desired.observed_generation;
     conditions.emplace_back(std::move(changes));
   }
-  const auto* const resize = "PodResizePending";
-  if (before["conditions"][resize] && !after["conditions"][resize])
-    conditions.emplace_back(json::object{{"type", resize}, {"$patch", "delete"}});
+  for (const auto* type : {"PodResizePending", "PodResizeInProgress"}) {
+    if (before["conditions"][type] && !after["conditions"][type])
+      conditions.emplace_back(json::object{{"type", type}, {"$patch", "delete"}});
+  }
   status["conditions"] = std::move(conditions);
   for (const auto* key : {"hostIP", "podIP"}) {
     if (before[key].text() == after[key].text()) continue;

@@ -53,8 +53,9 @@ enum class condition_type : std::uint8_t {
   ready,
   disruption_target,
   pod_resize_pending,
+  pod_resize_in_progress,
 };
-inline constexpr std::size_t condition_type_count = 7;
+inline constexpr std::size_t condition_type_count = 8;
 
 enum class condition_status : std::uint8_t { absent, is_true, is_false, unknown };
 
@@ -87,6 +88,7 @@ struct published_status {
   pod_conditions conditions;
   std::vector<published_container> init_containers;  // with the sidecars
   std::vector<published_container> containers;
+  std::vector<published_container> ephemeral_containers;
 
   shared_text instance;
   std::string job;

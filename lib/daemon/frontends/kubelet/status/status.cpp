@@ -39,6 +39,7 @@ published_state state_of(const container_status& container) {
 /// Whether the API server lets a container leave this terminated state.
 bool may_restart(const bound_pod& pod, const jobs::container_spec& container, const published_state& termination) {
   if (container.role == k8s::container_role::sidecar) return true;
+  if (container.role == k8s::container_role::ephemeral) return false;
   const auto policy = restart_policy_of(pod, container.name);
   const bool has_failed = termination.exit_code != 0;
   return policy == k8s::restart_policy::always || (policy == k8s::restart_policy::on_failure && has_failed);
@@ -58,11 +59,26 @@ void set_container_ids(const bound_pod& pod, const container_status& container, 
   }
 }
 
+/// Whether the pod's job has the resources that its spec has now.
+bool has_current_resources(const bound_pod& pod, const pods::pod_status& status) {
+  const bool was_planned = !status.uid.empty() || status.is_over;
+  const auto& edits = status.edits;
+  return !was_planned || (edits.fingerprint == pod.fingerprint && edits.resize == journal::resize_outcome::applied);
+}
+
+/// That of its run, or for a container that has yet to start, the one that it will get.
+std::string image_to_publish(const bound_pod& pod, const pods::pod_status& status, const container_status& container) {
+  const auto listed = std::ranges::find(pod.containers, container.spec.name, &jobs::container_spec::name);
+  const bool has_never_started = container.phase == journal::phase::waiting && !container.last;
+  const bool gets_listed_image = status.edits.takes_updates && has_never_started && listed != pod.containers.end();
+  return valid_utf8(gets_listed_image ? listed->image : container.spec.image);
+}
+
 published_container container_to_publish(const bound_pod& pod, const pods::pod_status& status,
                                          const container_status& container,
                                          const std::vector<published_container>& current_list) {
   published_container desired{.name = container.spec.name,
-                              .image = valid_utf8(container.spec.image),
+                              .image = image_to_publish(pod, status, container),
                               .image_id = valid_utf8(container.image_id),
                               .state = state_of(container),
                               .restart_count = container.restarts,
@@ -80,10 +96,9 @@ published_container container_to_publish(const bound_pod& pod, const pods::pod_s
     const bool would_go_back = !container.end && !may_restart(pod, container.spec, current->state);
     if (is_unknown || would_go_back) return *current;
   }
-  // A job keeps the resources that it was planned with.
-  const bool was_planned = !status.uid.empty() || status.is_over;
-  if (was_planned && !current->repeated.resources.empty()) desired.repeated.resources = current->repeated.resources;
-  if (desired.image_id.empty()) desired.image_id = current->image_id;
+  if (!has_current_resources(pod, status) && !current->repeated.resources.empty())
+    desired.repeated.resources = current->repeated.resources;
+  if (desired.image_id.empty() && desired.image == current->image) desired.image_id = current->image_id;
   desired.restart_count = std::max(desired.restart_count, current->restart_count);
   return desired;
 }
@@ -96,27 +111,58 @@ void wait_behind_init_containers(published_status& status) {
   }
 }
 
-/// The API server takes a resize from any pod whose status has resources. With this reason the scheduler goes on
-/// counting those of the status.
-void report_infeasible_resize(const bound_pod& pod, const published_status& current, published_status& desired,
-                              timestamp now) {
+/// With the reason Infeasible, the scheduler goes on counting the resources of the status.
+void report_resize(const bound_pod& pod, const pods::pod_status& status, const published_status& current,
+                   published_status& desired, timestamp now) {
   const auto is_resized = [&pod](const published_container& each) {
     const auto wanted = repeated_spec_of(pod, each.name).resources;
     return !wanted.empty() && wanted != each.repeated.resources;
   };
-  if (std::ranges::none_of(desired.containers, is_resized) && std::ranges::none_of(desired.init_containers, is_resized))
-    return;
-  const auto& before = current.conditions[condition_type::pod_resize_pending];
-  const auto since = before.status == condition_status::is_true ? before.last_transition : whole_seconds(now);
-  desired.conditions[condition_type::pod_resize_pending] = {
-      condition_status::is_true, "Infeasible", "a job's resources cannot be changed; replace the pod", since};
+  const auto& edits = status.edits;
+  const bool is_answered = edits.fingerprint == pod.fingerprint && edits.resize != journal::resize_outcome::applied;
+  const bool differs =
+      std::ranges::any_of(desired.containers, is_resized) || std::ranges::any_of(desired.init_containers, is_resized);
+  if (status.is_over || (!differs && !is_answered)) return;
+
+  const auto set = [&](condition_type type, std::string_view reason, std::string_view message) {
+    const auto& before = current.conditions[type];
+    const auto since = before.status == condition_status::is_true ? before.last_transition : whole_seconds(now);
+    desired.conditions[type] = {condition_status::is_true, reason, valid_utf8(message), since};
+  };
+  if (!edits.takes_updates) {
+    set(condition_type::pod_resize_pending, "Infeasible", cat("the resources stay", since_it_takes_no_updates));
+  } else if (!is_answered) {
+    set(condition_type::pod_resize_in_progress, "", edits.link_error);
+  } else if (edits.resize == journal::resize_outcome::infeasible) {
+    set(condition_type::pod_resize_pending, "Infeasible", edits.resize_error);
+  } else {
+    set(condition_type::pod_resize_in_progress, "Error", edits.resize_error);
+  }
+}
+
+/// One that the pod's record does not have yet waits.
+std::vector<published_container> ephemeral_containers_to_publish(const bound_pod& pod, const pods::pod_status& status,
+                                                                 const published_status& current) {
+  std::vector<published_container> all;
+  for (const auto& listed : pod.ephemeral_containers) {
+    container_status container{.spec = listed};
+    const auto known =
+        std::ranges::find(status.ephemeral_containers, listed.name, [](const auto& each) { return each.spec.name; });
+    if (known != status.ephemeral_containers.end()) container = *known;
+    if (!status.uid.empty() && !status.edits.takes_updates)
+      container.message = cat("it will not start", since_it_takes_no_updates);
+    all.push_back(container_to_publish(pod, status, container, current.ephemeral_containers));
+  }
+  return all;
 }
 
 pod_phase phase_to_publish(const bound_pod& pod, const pods::pod_status& status) {
   const bool has_result = status.phase == pod_phase::succeeded || status.phase == pod_phase::failed;
-  // Sidecars are stopped after the result is known, and nothing is written after the final phase.
-  const bool awaits_sidecars = !status.is_over && std::ranges::any_of(status.containers, is_running);
-  if (has_result && !awaits_sidecars) return status.phase;
+  // Sidecars and ephemeral containers are stopped after the result is known, and nothing is written after the final
+  // phase.
+  const bool runs_any = std::ranges::any_of(status.containers, is_running) ||
+                        std::ranges::any_of(status.ephemeral_containers, is_running);
+  if (has_result && (status.is_over || !runs_any)) return status.phase;
   const bool runs = pod.has_run || status.phase == pod_phase::running || status.phase == pod_phase::succeeded;
   return runs ? pod_phase::running : pod_phase::pending;
 }
@@ -155,12 +201,17 @@ pods::pod_status refused_status(const std::string& reason, const std::string& me
 pods::pod_status final_status(const bound_pod& pod, const pods::pod_status* last, const std::string& why,
                               timestamp now) {
   auto status = last != nullptr ? *last : waiting_status(pod, "", "");
-  for (auto& container : status.containers) {
-    if (container.end) continue;
+  const auto end_unknown = [&](container_status& container) {
+    if (container.end) return;
     container.phase = journal::phase::terminated;
     container.end = {.code = jobs::killed_code, .reason = "ContainerStatusUnknown", .message = why, .finished = now};
     container.probes = {};
+  };
+  if (last == nullptr) {
+    for (const auto& each : pod.ephemeral_containers) status.ephemeral_containers.push_back({.spec = each});
   }
+  std::ranges::for_each(status.containers, end_unknown);
+  std::ranges::for_each(status.ephemeral_containers, end_unknown);
   const auto has_failed = [](const container_status& each) { return is_main(each) && each.end->code != 0; };
   const bool has_succeeded =
       last != nullptr && !status.failure && !status.stages_out && std::ranges::none_of(status.containers, has_failed);
@@ -194,7 +245,8 @@ published_status status_to_publish(const bound_pod& pod, const published_status&
     }
   }
   wait_behind_init_containers(desired);
-  report_infeasible_resize(pod, current, desired, now);
+  desired.ephemeral_containers = ephemeral_containers_to_publish(pod, status, current);
+  report_resize(pod, status, current, desired, now);
 
   // The annotations are then all that is left to say where the pod ran.
   const bool has_lost_its_job = status.is_over && pod.has_job && status.job.empty();
