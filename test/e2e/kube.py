@@ -65,6 +65,7 @@ class ApiServer:
             f"--service-cluster-ip-range={services}",
             "--cert-dir=tls",
             "--token-auth-file=users.csv",
+            "--feature-gates=ContainerRestartRules=true,EnvFiles=true",
             "--authorization-mode=RBAC",
             "--kubelet-preferred-address-types=InternalIP",
             "--service-account-issuer=https://localhost",

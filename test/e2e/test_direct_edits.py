@@ -52,7 +52,8 @@ def test_an_ephemeral_container_runs_once_and_decides_nothing(direct, share, rem
     pod = node.create(shell(await_file("done")), restartPolicy="OnFailure").running()
     debug(pod, "first", "echo looked; exit 7", "--profile=baseline")
     debug(pod, "second", IDLE, "--profile=general")
-    status = pod.when(lambda status: "terminated" in state_of(status, "first") and "running" in state_of(status, "second"))
+    pod.when(lambda status: "terminated" in state_of(status, "first"))
+    status = pod.when(lambda status: "running" in state_of(status, "second"))
     assert state_of(status, "first")["terminated"]["exitCode"] == 7 and condition(status, "Ready")["status"] == "True"
     assert pod.log("--container=first") == "looked\n"
     assert node.kubectl("exec", pod.name, "--container=second", "--", "hostname") == f"{pod.name}\n"
@@ -111,7 +112,7 @@ def test_a_resize_holds_within_the_slot(direct, share):
     assert main_of(status)["resources"] == memory("250Mi")
 
     resize(pod, memory("24Mi"))
-    status = pod.when(lambda status: condition(status, "PodResizeInProgress").get("reason") == "Error")
+    status = pod.when(lambda status: condition(status, "PodResizeInProgress").get("reason") == "Error", 12)
     assert "while it uses" in condition(status, "PodResizeInProgress")["message"]
     assert not condition(status, "PodResizePending") and main_of(status)["restartCount"] == 0
     (share / "free").touch()
@@ -201,7 +202,8 @@ def test_variables_from_files_and_restart_rules(direct):
     script = 'test -e /work/once || { touch /work/once; exit 42; }; echo "$B $C ${D-unset} $(A)"'
     main = shell(script, env=env, volumeMounts=[WORK], restartPolicy="Never", restartPolicyRules=rules)
     volumes = [{"name": "work", "emptyDir": {}}]
-    pod = node.create(main, initContainers=[shell("echo \"A='a b'\" >/work/env", "first", volumeMounts=[WORK])], volumes=volumes)
+    writer = shell("echo \"A='a b'\" >/work/env", "first", volumeMounts=[WORK])
+    pod = node.create(main, initContainers=[writer], volumes=volumes)
     spy = shell("ln -s /etc/passwd /work/env", "first", volumeMounts=[WORK])
     refused = node.create(shell("true", env=[from_file("A")]), initContainers=[spy], volumes=volumes)
     assert pod.output() == "<a b> default unset a b\n" and main_of(pod.end())["restartCount"] == 1

@@ -69,6 +69,9 @@ job read_job(std::string directory, const result<std::string>& plan_text) {
   if (plan) {
     self.plan = std::move(*plan);
     plan::fill_in_addresses(self.plan, self.address);
+    // The job was resized in the queue, so even a recent plan is out of date.
+    const bool is_resized = !ad_value(job_ad, "InterlinkResizedCpus").empty();
+    if (is_resized) self.plan.updated_at = std::min<timestamp>(self.plan.updated_at, 1);
   } else {
     self.error_message = "the runner cannot read its plan: " + plan.error().message;
   }

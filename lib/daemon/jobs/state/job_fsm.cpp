@@ -20,7 +20,8 @@ job_fsm job_fsm::loaded(record pod, bool deleted) {
   self.accepted_ = true;
   self.is_from_disk_ = true;
   self.deleted_ = deleted;
-  self.stopping_for_deletion_ = deleted && !self.pod_.progress.state.interrupted;
+  const auto& progress = self.pod_.progress;
+  self.stopping_for_deletion_ = deleted && (progress.stops_for_deletion || !progress.state.interrupted);
   return self;
 }
 
@@ -150,6 +151,8 @@ void job_fsm::on(const event::deleted& incoming) {
   const bool is_first = !std::exchange(deleted_, true);
   if (is_first) {
     stopping_for_deletion_ = !pod_.progress.state.interrupted;
+    // It is saved with the snapshot that shows the interruption.
+    pod_.progress.stops_for_deletion = stopping_for_deletion_;
     deleted_at_ = now_;
   }
   emit(action::kind::publish);

@@ -108,13 +108,14 @@ struct pod_progress {
   bool delivered = false;             // HTCondor has uploaded the output that the runner left to it
   shared_text memory_kill;            // how HTCondor stopped the last attempt, if that was for its memory
   std::optional<route> rerouted;      // in place of the spec's
+  bool stops_for_deletion = false;    // its delete has found containers that no eviction had interrupted
   std::optional<int> deletion_grace;  // if its delete gave less than the spec
   timestamp remove_after = 0;         // if it gave more: when only the spec's is left, which HTCondor allows for
   std::optional<amendment> amended;
 };
 BOOST_DESCRIBE_STRUCT(pod_progress, (),
                       (job, state, earlier, failed, settled, delivered, memory_kill, rerouted, deletion_grace,
-                       remove_after, amended))
+                       remove_after, amended, stops_for_deletion))
 
 /// A pod's stored state.
 struct record {
