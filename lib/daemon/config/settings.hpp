@@ -157,6 +157,8 @@ struct job_settings {
   int image_pull_timeout_seconds = 900;
   static constexpr int default_hold_timeout = 600;
   int hold_timeout_seconds = default_hold_timeout;
+  std::optional<int> keep_claim_seconds;  // nothing: the default, which depends on what the job requests
+  int gang_timeout_seconds = 600;
   std::string runner_path;
   strings architectures;  // by `architecture::name`; empty: the daemon's own
 };
