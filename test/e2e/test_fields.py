@@ -12,13 +12,29 @@ from specs import pod_request, shell
 V = [{"name": "v", "mountPath": "/v"}]
 LIMITS = {"limits": {"memory": "64Mi", "cpu": "500m"}}
 VERDICTS = ("yes", "in part", "refused", "reported", "for the control plane", "not set")
-TYPES = ("PodSpec", "Container", "VolumeMount", "PodSecurityContext", "SecurityContext", "PodStatus")
+# By their headings in the manual.
+TYPES = {
+    "PodSpec": ["PodSpec"],
+    "Container": ["Container", "EphemeralContainer"],
+    "Probes and hooks": ["Probe", "Lifecycle", "LifecycleHandler", "HTTPGetAction", "TCPSocketAction", "GRPCAction"],
+    "VolumeMount": ["VolumeMount"],
+    "Volume": ["Volume", "VolumeProjection"],
+    "Volume sources": [
+        *(f"{each}VolumeSource" for each in ("ConfigMap", "Secret", "Projected", "DownwardAPI", "EmptyDir")),
+        *(f"{each}VolumeSource" for each in ("HostPath", "PersistentVolumeClaim", "NFS", "Image")),
+        *("KeyToPath", "DownwardAPIVolumeFile", "ServiceAccountTokenProjection"),
+    ],
+    "PodSecurityContext": ["PodSecurityContext"],
+    "SecurityContext": ["SecurityContext"],
+    "PodStatus": ["PodStatus"],
+    "ContainerStatus": ["ContainerStatus", "VolumeMountStatus"],
+}
 
 
-def verdicts_in_the_manual(kind):
-    """Each field under the heading of that type, with the text beside it."""
+def verdicts_in_the_manual(heading):
+    """Each field under that heading, with the text beside it."""
     page = (CHECKOUT / "docs/reference/fields.md").read_text()
-    section = page.partition(f"\n## {kind}\n")[2].partition("\n## ")[0]
+    section = page.partition(f"\n## {heading}\n")[2].partition("\n## ")[0]
     rows = [line.split("|") for line in section.splitlines() if line.startswith("| `")]
     return {name: row[2].strip() for row in rows for name in re.findall(r"`(\w+)`", row[1])}
 
@@ -26,10 +42,11 @@ def verdicts_in_the_manual(kind):
 def test_the_manual_has_a_verdict_on_every_field_of_the_api(kubernetes):
     schemas = kubernetes.ask("GET", "/openapi/v3/api/v1")["components"]["schemas"]
     undecided = []
-    for kind in TYPES:
-        verdicts = verdicts_in_the_manual(kind)
-        fields = schemas[f"io.k8s.api.core.v1.{kind}"]["properties"]
-        undecided += [f"{kind}.{name}" for name in fields if not verdicts.get(name, "").startswith(VERDICTS)]
+    for heading, kinds in TYPES.items():
+        verdicts = verdicts_in_the_manual(heading)
+        for kind in kinds:
+            fields = schemas[f"io.k8s.api.core.v1.{kind}"]["properties"]
+            undecided += [f"{kind}.{name}" for name in fields if not verdicts.get(name, "").startswith(VERDICTS)]
     assert undecided == []
 
 

@@ -11,11 +11,14 @@ namespace {
 // The kubelet's limits.
 constexpr std::size_t max_body = 10 << 10;
 constexpr int max_redirects = 10;
+/// A warning goes into every snapshot of the pod.
+constexpr std::size_t max_body_in_warning = 200;
 
 struct http_answer {
   unsigned status = 0;  // 0: there was none, and `error_message` says why
   outcome failure;
   bool plain_text_peer = false;  // HTTPS was answered in plain HTTP
+  std::string body;
 };
 
 outcome unknown_port() { return {grade::error, "the container declares no port of that name"}; }
@@ -71,19 +74,29 @@ task<http_answer> http_get(http_client::request request, pod_address pod) {
       failed.plain_text_peer = answer.error().kind == fault::malformed;
       co_return failed;
     }
-    if (const auto body = co_await answer->read_up_to(max_body); !body) {
+    const auto body = co_await answer->read_up_to(max_body);
+    if (!body) {
       const bool timed_out = body.error().kind == fault::unavailable;
       co_return no_answer(timed_out ? grade::failure : grade::error, body.error().message);
     }
     const auto location = answer->header("Location");
     const bool is_redirect = answer->status() / 100 == 3 && !location.empty();
-    if (!is_redirect) co_return http_answer{.status = answer->status()};
+    http_answer last{.status = answer->status(), .body = *body};
+    if (!is_redirect) co_return last;
     const auto next = http_client::follow(request.where, location);
     if (!next) co_return no_answer(grade::failure, "the redirect's Location is not an HTTP URL");
-    if (lowercase(next->host) != lowercase(request.where.host)) co_return http_answer{.status = answer->status()};
+    if (lowercase(next->host) != lowercase(request.where.host)) co_return last;
     request.where = *next;
   }
   co_return no_answer(grade::failure, cat("stopped after ", max_redirects, " redirects"));
+}
+
+outcome outcome_of_probe(const http_answer& answer) {
+  if (answer.status == 0) return answer.failure;
+  if (answer.status / 100 == 2) return {};
+  if (answer.status / 100 == 3)
+    return {.warning = "Probe terminated redirects, Response body: " + one_line(answer.body, max_body_in_warning)};
+  return {grade::failure, cat("HTTP probe failed with statuscode: ", answer.status)};
 }
 
 }  // namespace
@@ -113,9 +126,7 @@ task<outcome> check_network(k8s::handler action, pod_address pod, instant deadli
   if (action.port == 0) co_return unknown_port();
   if (action.kind == k8s::mechanism::http || action.kind == k8s::mechanism::https) {
     const auto answer = co_await http_get(first_request(action, pod, "kube-probe/1.34", deadline), pod);
-    if (answer.status == 0) co_return answer.failure;
-    if (answer.status >= 200 && answer.status < 400) co_return outcome{};
-    co_return outcome{grade::failure, cat("HTTP probe failed with statuscode: ", answer.status)};
+    co_return outcome_of_probe(answer);
   }
   const auto target = first_url(action, pod);
   const auto rejected = co_await check_before_connecting(pod, target, deadline);

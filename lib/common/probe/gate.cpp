@@ -8,6 +8,11 @@ namespace interlink::probe {
 using k8s::probe_kind;
 using std::chrono::seconds;
 
+std::string_view probe_type_of(probe_kind kind) {
+  constexpr std::array types{"Startup", "Readiness", "Liveness"};
+  return types.at(std::to_underlying(kind));
+}
+
 gate::gate(k8s::probe_set probes, instant container_start, instant now, journal::probe_results earlier)
     : probes_(std::move(probes)), container_start_(container_start), results_(std::move(earlier)) {
   schedule(probe_kind::startup, now);
@@ -31,6 +36,9 @@ void gate::record(probe_kind kind, const outcome& found, instant now) {
     results_.output = found.output;
   }
   if (found.result == grade::error) return;
+  // Each change of the results is stored, and a warning's text may differ at every attempt.
+  if (!found.warning.empty() && !std::exchange(worker_of(kind).has_warned, true))
+    results_.warning = cat(probe_type_of(kind), " probe warning: ", found.warning);
 
   const bool reached_threshold = count_towards_threshold(kind, found.result);
   if (!reached_threshold) return;

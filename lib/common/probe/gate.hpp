@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <map>
 
 #include "common/journal/state.hpp"
 #include "common/k8s/probe.hpp"
@@ -15,8 +16,15 @@ enum class grade : std::uint8_t { success, failure, error };
 struct outcome {
   grade result = grade::success;
   std::string message;
-  std::string output;  // what an exec probe printed
+  std::string output;   // what an exec probe printed
+  std::string warning;  // that comes with a success
 };
+
+/// How many attempts of a container's probes have ended in each way, over all of its runs.
+using attempt_counts = std::map<std::pair<k8s::probe_kind, grade>, std::uint64_t>;
+
+/// As the kubelet spells it in events and metrics.
+std::string_view probe_type_of(k8s::probe_kind kind);
 
 /// The kubelet's schedule and thresholds for one run of one container. The startup probe holds the others back.
 /// It does no IO, and takes the time as an argument.
@@ -41,6 +49,7 @@ class gate {
     instant next_attempt;
     grade last_result = grade::error;  // errors are not counted, so this stands for none yet
     int consecutive = 0;               // attempts in a row with that result, up to its threshold
+    bool has_warned = false;
   };
 
   worker& worker_of(k8s::probe_kind kind);

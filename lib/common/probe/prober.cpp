@@ -43,6 +43,7 @@ struct prober::state {
   /// Gives the outcome to the gate, and calls the host back if a verdict has changed.
   void record(k8s::probe_kind kind, const outcome& found) {
     count_attempt(kind, found.result);
+    if (callbacks.counts != nullptr) ++(*callbacks.counts)[{kind, found.result}];
     const auto before = rules.probe_results();
     rules.record(kind, found, steady_now());
     if (rules.probe_results() != before) {

@@ -20,6 +20,8 @@ class prober {
     std::function<void(const journal::probe_results&)> on_change;
     /// A startup or liveness probe has reached its failure threshold, so the container must be killed.
     std::function<void(k8s::probe_kind, const outcome&)> on_fatal;
+    /// If set, each attempt is counted there. It must outlive the prober.
+    attempt_counts* counts = nullptr;
   };
 
   prober(gate rules, host callbacks);

@@ -9,14 +9,39 @@ constexpr duration round_timeout = 7s;
 constexpr duration measurement_timeout = 4s;
 constexpr duration cache_lifetime = 1s;
 
-/// The names come from the execute machine, and go into metrics as they are.
-void drop_unknown_containers(const jobs::pod_spec& spec, std::vector<link::container_usage>& all) {
-  std::set<std::string> names;
-  for (const auto& each : spec.containers) names.insert(each.name);
-  std::erase_if(all, [&](const link::container_usage& each) { return names.erase(each.name) == 0; });
+bool may_name_a_volume(std::string_view name) { return !name.empty() && name.size() <= 63 && is_word(name, "-"); }
+
+probe::attempt_counts attempts_in(const std::vector<link::probe_counts>& reported) {
+  probe::attempt_counts attempts;
+  for (const auto& each : reported) {
+    attempts[{each.kind, probe::grade::success}] = each.successful;
+    attempts[{each.kind, probe::grade::failure}] = each.failed;
+    attempts[{each.kind, probe::grade::error}] = each.unknown;
+  }
+  // As under a kubelet, a series begins with its first attempt.
+  std::erase_if(attempts, [](const auto& series) { return series.second == 0; });
+  return attempts;
 }
 
 }  // namespace
+
+pod_usage checked_usage(const jobs::record& pod, link::outcome answer, timestamp now) {
+  pod_usage checked{pod.spec.uid, pod.spec.name, pod.spec.namespace_name, pod.spec.created, now};
+  for (auto& each : answer.usage) {
+    const auto* const container = pod.find_container(each.name);
+    if (container == nullptr || checked.images.contains(each.name)) continue;
+    checked.images[each.name] = container->image.str();
+    if (each.rootfs) each.rootfs->measured = std::clamp<timestamp>(each.rootfs->measured, 0, now);
+    checked.containers.push_back(std::move(each));
+  }
+  std::set<std::string> volumes;
+  for (auto& each : answer.volumes) {
+    if (!may_name_a_volume(each.name) || !volumes.insert(each.name).second) continue;
+    each.measured = std::clamp<timestamp>(each.measured, 0, now);
+    checked.volumes.push_back(std::move(each));
+  }
+  return checked;
+}
 
 /// What the workers of one round share.
 struct stats_collector::round {
@@ -43,12 +68,8 @@ task<> stats_collector::measure_pod(std::shared_ptr<round> work, std::string uid
                                                         std::min(work->deadline, steady_now() + measurement_timeout));
   const auto* const pod = context_.pods->find(uid);
   if (!response || pod == nullptr) co_return;
-  const auto& spec = pod->pod().spec;
-  drop_unknown_containers(spec, response->usage);
-  if (response->usage.empty()) co_return;
-  pod_usage measured{uid, spec.name, spec.namespace_name, spec.created, wall_now(), std::move(response->usage)};
-  for (const auto& each : spec.containers) measured.images[each.name] = each.image.str();
-  work->found.pods.push_back(std::move(measured));
+  auto measured = checked_usage(pod->pod(), std::move(*response), wall_now());
+  if (!measured.containers.empty()) work->found.pods.push_back(std::move(measured));
 }
 
 task<> stats_collector::run_worker(std::shared_ptr<round> work) {
@@ -92,6 +113,32 @@ task<std::shared_ptr<const node_usage>> stats_collector::read() {
   last_ = std::make_shared<const node_usage>(std::move(work->found));
   last_read_ = steady_now();
   co_return last_;
+}
+
+task<std::vector<probe_series>> stats_collector::read_probes() {
+  const auto usage = co_await read();
+  // By UID and container. The runner may have probed one run of a container, and the daemon another.
+  std::map<std::pair<std::string, std::string>, probe_series> by_container;
+  const auto add = [&by_container](const probe_series& found) {
+    const auto [known, is_new] = by_container.try_emplace({found.uid, found.container}, found);
+    if (is_new) return;
+    for (const auto& [key, count] : found.attempts) known->second.attempts[key] += count;
+  };
+  for (const auto& pod : usage->pods) {
+    for (const auto& each : pod.containers) {
+      if (!each.probes.empty()) add({pod.uid, pod.name, pod.namespace_name, each.name, attempts_in(each.probes)});
+    }
+  }
+  context_.pods->for_each([&](const pods::entry& each) {
+    const auto& spec = each.pod().spec;
+    if (spec.node != node_) return;
+    for (const auto& [container, attempts] : each.probe_attempts)
+      add({spec.uid, spec.name, spec.namespace_name, container, attempts});
+  });
+  std::vector<probe_series> all;
+  all.reserve(by_container.size());
+  for (auto& [key, series] : by_container) all.push_back(std::move(series));
+  co_return all;
 }
 
 }  // namespace interlink::links

@@ -12,7 +12,8 @@ struct pod_usage {
   timestamp created = 0;
   timestamp measured = 0;
   std::vector<link::container_usage> containers;
-  string_map images;  // by the name of each container of the pod
+  std::vector<link::disk_usage> volumes;
+  string_map images;  // by the name of each of `containers`
 
   /// Of all its containers.
   [[nodiscard]] link::container_usage total() const;
@@ -25,6 +26,19 @@ struct node_usage {
   std::vector<pod_usage> pods;
 };
 
+/// The attempts of one container's probes.
+struct probe_series {
+  std::string uid;
+  std::string pod;
+  std::string namespace_name;
+  std::string container;
+  probe::attempt_counts attempts;
+};
+
+/// A runner's answer, without the containers that the pod does not have, the volumes that it cannot have, and any name
+/// that comes twice. The names come from the execute machine, and go into metrics as they are.
+pod_usage checked_usage(const jobs::record& pod, link::outcome answer, timestamp now);
+
 /// Asks the runners of a node's pods what they use, and only when somebody wants to know. A pod that does not answer in
 /// time is left out.
 class stats_collector {
@@ -33,6 +47,8 @@ class stats_collector {
 
   /// Callers who come within a moment share one round.
   task<std::shared_ptr<const node_usage>> read();
+  /// Of the probes that the runners run, and of those that the daemon runs, which need no link.
+  task<std::vector<probe_series>> read_probes();
 
  private:
   struct round;

@@ -21,6 +21,7 @@ std::string wire_text(const field& source) {
 }
 
 handler read_http(const field& source, const field& ports) {
+  if (source["protocol"].text("HTTP1") != "HTTP1") source["protocol"].refuse("only HTTP1 is supported");
   const bool secure = source["scheme"].choice({"HTTP", "HTTPS"}) == "HTTPS";
   handler found{.kind = secure ? mechanism::https : mechanism::http, .host = wire_text(source["host"])};
   found.port = read_port(source["port"], ports);
@@ -43,6 +44,7 @@ handler read_handler(const field& source, const field& ports) {
     return {.kind = mechanism::tcp, .host = wire_text(tcp["host"]), .port = read_port(tcp["port"], ports)};
   }
   if (const auto grpc = source["grpc"]) {
+    if (grpc["mode"].text("Plaintext") != "Plaintext") grpc["mode"].refuse("only Plaintext is supported");
     return {.kind = mechanism::grpc, .port = read_port(grpc["port"], ports), .path = wire_text(grpc["service"])};
   }
   if (const auto sleep = source["sleep"]) {

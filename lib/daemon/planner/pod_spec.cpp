@@ -96,6 +96,7 @@ mount read_mount(const field& source, expander& expanded) {
   if (!inside || inside->empty()) source["mountPath"].refuse("must be a path below / without '..'");
   found.path = "/" + *inside;
 
+  if (!source["bindMountOptions"].items().empty()) source["bindMountOptions"].refuse("is not supported");
   const auto recursion = source["recursiveReadOnly"].choice({"Disabled", "IfPossible", "Enabled"});
   if (recursion != "Disabled" && !found.read_only) source["recursiveReadOnly"].refuse("needs readOnly: true");
   if (recursion == "IfPossible") found.recursion = recursive_read_only::if_possible;

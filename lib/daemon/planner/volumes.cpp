@@ -11,6 +11,11 @@ namespace {
 
 constexpr std::size_t max_volume_bytes = 32 << 20;
 
+/// With a mode, an owner keeps a file from the pod's other users, so the pod must not run without it.
+void refuse_file_owner(const field& user) {
+  if (user) user.refuse("is not supported; fsGroup gives the files a group");
+}
+
 /// Fills volumes from the objects that came with the request.
 class projector {
  public:
@@ -26,6 +31,7 @@ class projector {
 
   std::vector<file> files_of(std::string_view name, std::string_view type, const field& source) {
     files_.clear();
+    refuse_file_owner(source["defaultUser"]);
     default_mode_ = static_cast<unsigned>(source["defaultMode"].number(0644, 0, 0777));
     if (type == "configMap") add_object("configMaps", source["name"], source, true);
     if (type == "secret") add_object("secrets", source["secretName"], source, true);
@@ -88,6 +94,7 @@ class projector {
 
   /// Applies an item's mode, and says whether its file is there.
   bool finish_item(const field& item) {
+    refuse_file_owner(item["user"]);
     const auto found = files_.find(checked_path(item["path"].required_text(), item["path"]));
     if (found != files_.end()) found->second.mode = static_cast<unsigned>(item["mode"].number(default_mode_, 0, 0777));
     return found != files_.end();
@@ -139,6 +146,10 @@ class projector {
       }
       for (const auto& item : part["configMap"]["items"].items()) finish_item(item);
       add_downward(part["downwardAPI"]);
+      for (const auto* type : {"clusterTrustBundle", "podCertificate"}) {
+        if (part[type]) part[type].refuse("is not supported");
+      }
+      refuse_file_owner(part["serviceAccountToken"]["user"]);
       if (const auto token = part["serviceAccountToken"]) restrict_token(token["path"]);
     }
   }
@@ -222,6 +233,7 @@ void plan_image_volume(volume& planned, const field& source, const k8s::identity
 }
 
 void plan_empty_dir(volume& planned, const field& source) {
+  if (source["mode"].number(0777) != 0777) source["mode"].refuse("only 0777 is supported");
   planned.in_memory = source["medium"].choice({"", "Memory"}) == "Memory";
   if (const auto limit = source["sizeLimit"]) planned.size_limit = k8s::read_quantity(limit).ceil();
 }

@@ -79,9 +79,14 @@ std::vector<running_container> container_manager::running() const {
   std::vector<running_container> all;
   for (std::size_t index = 0; index < containers_.size(); ++index) {
     const auto& run = containers_[index].run;
-    if (run && run->is_running()) all.push_back({run, fsm_.states()[index].started});
+    if (run && run->is_running()) all.push_back({run, fsm_.states()[index].started, index});
   }
   return all;
+}
+
+probe::attempt_counts container_manager::probe_attempts(std::size_t index) const {
+  const auto found = probe_attempts_.find(index);
+  return found != probe_attempts_.end() ? found->second : probe::attempt_counts();
 }
 
 void container_manager::perform(const lifecycle::action& action) {
@@ -219,6 +224,7 @@ void container_manager::start_probes(std::size_t index) {
     if (run->is_running()) fsm_.probe_failed(index, kind, outcome.message, outcome.output, now());
     observer_.changed();
   };
+  callbacks.counts = &probe_attempts_[index];
   probe::gate gate(run->spec().probes, to_instant(fsm_.states()[index].started), steady_now());
   containers_[index].probes = std::make_unique<probe::prober>(std::move(gate), std::move(callbacks));
 }

@@ -10,6 +10,7 @@ namespace interlink::runner {
 struct running_container {
   std::shared_ptr<container_run> run;
   timestamp started = 0;
+  std::size_t index = 0;  // in the plan
 };
 
 /// Carries out what `lifecycle::pod_fsm` decides: it starts and stops the containers' runs, their hooks and their
@@ -46,6 +47,7 @@ class container_manager {
 
   [[nodiscard]] const lifecycle::pod_fsm& fsm() const { return fsm_; }
   [[nodiscard]] std::vector<running_container> running() const;
+  [[nodiscard]] probe::attempt_counts probe_attempts(std::size_t index) const;
   [[nodiscard]] const std::optional<journal::port_holders>& port_holders() const { return port_report_.holders(); }
   /// The time of day at the start, moved on by a clock that takes no steps.
   [[nodiscard]] timestamp now() const { return began_wall_ + (steady_now() - began_).count(); }
@@ -78,7 +80,8 @@ class container_manager {
   instant began_ = steady_now();
   timestamp began_wall_ = wall_now();
   lifecycle::pod_fsm fsm_;
-  std::vector<container> containers_;  // in the plan's order
+  std::map<std::size_t, probe::attempt_counts> probe_attempts_;  // by index
+  std::vector<container> containers_;                            // in the plan's order
   port_report port_report_;
   io::task_group tasks_;
 };

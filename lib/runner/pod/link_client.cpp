@@ -17,7 +17,6 @@ constexpr duration tolerated_outage = 60s;
 /// A link that lasted this long was healthy, so the next dial need not wait.
 constexpr duration healthy_lifetime = 10s;
 constexpr duration finish_timeout = 2s;
-constexpr duration measure_timeout = 3s;
 constexpr std::size_t max_update_bytes = 64 << 20;
 /// Room for hundreds of containers whose passwords are tokens of a few KiB.
 constexpr std::size_t max_logins_bytes = 4 << 20;
@@ -85,6 +84,11 @@ task<> link_client::finish() {
   while (link_ && !link_->is_idle() && steady_now() < deadline) co_await io::sleep_for(2ms);
 }
 
+task<> link_client::stop_tasks() {
+  usage_.stop();
+  return tasks_.cancel_and_join();
+}
+
 task<> link_client::serve(link::stream_ptr peer) {
   const auto request = co_await link::receive_request(peer);
   link::outcome outcome;
@@ -99,7 +103,7 @@ task<link::outcome> link_client::handle(link::request request, link::stream_ptr 
     case link::request_type::attach: co_return co_await handle_session(std::move(request), peer);
     case link::request_type::forward:
       co_return co_await run_forward(request.port, pod_->sandbox.network.descriptor(), peer);
-    case link::request_type::usage: co_return co_await handle_usage();
+    case link::request_type::usage: co_return co_await usage_.report();
     case link::request_type::volume: co_return co_await handle_volume(request.name, peer);
     case link::request_type::logins: co_return co_await handle_logins(peer);
     case link::request_type::update: co_return co_await handle_update(peer);
@@ -116,19 +120,6 @@ task<link::outcome> link_client::handle_session(link::request request, link::str
     co_return co_await session(&tasks_, each.run, request, peer);
   }
   co_return link::outcome{.error_message = cat("the container ", quote(request.name), " is not running")};
-}
-
-task<link::outcome> link_client::handle_usage() const {
-  const auto deadline = steady_now() + measure_timeout;
-  link::outcome all;
-  for (const auto& each : containers_->running()) {
-    auto usage = co_await each.run->measure_usage(deadline);
-    if (!usage) continue;
-    usage->name = each.run->spec().name;
-    usage->started = each.started;
-    all.usage.push_back(std::move(*usage));
-  }
-  co_return all;
 }
 
 task<link::outcome> link_client::handle_logins(link::stream_ptr peer) {

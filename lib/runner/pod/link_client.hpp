@@ -1,6 +1,7 @@
 #pragma once
 
 #include "runner/pod/container_manager.hpp"
+#include "runner/pod/usage_reporter.hpp"
 
 namespace interlink::runner {
 
@@ -25,7 +26,7 @@ class link_client {
   [[nodiscard]] bool is_refresh_over() const { return is_refresh_over_; }
   /// Gives the last records and the sessions' last output a moment to arrive.
   task<> finish();
-  task<> stop_tasks() { return tasks_.cancel_and_join(); }
+  task<> stop_tasks();
 
  private:
   task<> maintain(plan::link_target target);
@@ -35,7 +36,6 @@ class link_client {
   task<> serve(link::stream_ptr peer);
   task<link::outcome> handle(link::request request, link::stream_ptr peer);
   task<link::outcome> handle_session(link::request request, link::stream_ptr peer);
-  task<link::outcome> handle_usage() const;
   task<link::outcome> handle_logins(link::stream_ptr peer);
   task<link::outcome> handle_update(link::stream_ptr peer) const;
   task<link::outcome> handle_volume(std::string name, link::stream_ptr peer) const;
@@ -46,6 +46,7 @@ class link_client {
   std::shared_ptr<link::multiplexer> link_;  // null while there is none
   std::string error_message_;
   bool is_refresh_over_ = false;
+  usage_reporter usage_{*pod_->self, *containers_, tasks_};
   io::task_group tasks_;
 };
 

@@ -1,24 +1,11 @@
 #include "runner/pod/pod_storage.hpp"
 
-#include <algorithm>
-
-#include "runner/image/disk_limit.hpp"
 #include "runner/lifecycle/storage_limits.hpp"
 
 namespace interlink::runner {
 namespace {
 
 constexpr duration min_storage_period = 5s;
-/// The pause is this many times as long as the last measurement, so that many files cost a bounded share of a CPU.
-constexpr int storage_pause_factor = 50;
-
-/// A directory to be measured.
-struct storage_place {
-  std::string name;
-  std::string directory;
-  bool is_layer = false;
-  std::int64_t uncounted = 0;
-};
 
 std::vector<storage_place> limited_places(const pod_context& pod, const container_manager& containers) {
   const auto& plan = pod.self->plan;
@@ -31,35 +18,45 @@ std::vector<storage_place> limited_places(const pod_context& pod, const containe
       places.push_back({.name = volume.name, .directory = volume_directory(*pod.self, volume.name)});
   }
   if (!has_pod_limit) return places;
-  for (const auto& each : containers.running()) {
-    const auto& run = *each.run;
-    places.push_back(
-        {.name = run.spec().name, .directory = run.directory(), .is_layer = true, .uncounted = run.copied_bytes()});
-  }
+  for (const auto& each : containers.running()) places.push_back(layer_of(*each.run));
   return places;
 }
 
-/// It blocks.
-lifecycle::storage_usage measure_places(const std::vector<storage_place>& places) {
+lifecycle::storage_usage usage_of_places(const disk_stats& disks, const std::vector<storage_place>& places) {
   lifecycle::storage_usage usage;
   for (const auto& each : places) {
     auto& sizes = each.is_layer ? usage.layers : usage.empty_dirs;
-    sizes[each.name] = std::max<std::int64_t>(image::disk_usage(each.directory) - each.uncounted, 0);
+    if (const auto found = disks.find(each)) sizes[each.name] = static_cast<std::int64_t>(found->used_bytes);
   }
   return usage;
 }
 
 }  // namespace
 
+storage_place layer_of(const container_run& run) {
+  return {.name = run.spec().name, .directory = run.directory(), .is_layer = true, .uncounted = run.copied_bytes()};
+}
+
+std::vector<storage_place> own_volumes(const job& self) {
+  std::vector<storage_place> places;
+  for (const auto& volume : self.plan.volumes) {
+    const bool is_projected = volume.kind() == plan::volume_kind::projected;
+    if (!is_projected && volume.kind() != plan::volume_kind::empty_dir) continue;
+    places.push_back({.name = volume.name,
+                      .directory = volume_directory(self, volume.name),
+                      .in_memory = is_projected || volume.in_memory});
+  }
+  return places;
+}
+
 task<> enforce_storage_limits(const pod_context* pod, container_manager* containers) {
-  for (auto pause = min_storage_period;;) {
+  disk_stats disks;
+  for (auto pause = min_storage_period;; pause = disks.next_due(min_storage_period) - steady_now()) {
     co_await io::sleep_for(pause);
     const auto places = limited_places(*pod, *containers);
-    const auto began = steady_now();
-    lifecycle::storage_usage usage;
-    co_await io::offload_reading([&] { usage = measure_places(places); });
-    pause = std::max<duration>(min_storage_period, (steady_now() - began) * storage_pause_factor);
-    if (const auto message = lifecycle::exceeded_storage_limit(pod->self->plan, usage)) containers->evict(*message);
+    co_await disks.measure(places);
+    const auto message = lifecycle::exceeded_storage_limit(pod->self->plan, usage_of_places(disks, places));
+    if (message) containers->evict(*message);
   }
 }
 

@@ -161,3 +161,18 @@ TEST_CASE("destroying a prober cancels the check that is under way") {
   }
   CHECK(run_until([&] { return held_by_check.use_count() == 1; }));
 }
+
+TEST_CASE("a redirect that is not followed gives a warning, which each probe stores once") {
+  const auto moved = [](std::string_view body) {
+    return probe_against(cat("HTTP/1.0 302 Found\r\nLocation: http://elsewhere.invalid/\r\n\r\n", body), true);
+  };
+  CHECK(probe_against("HTTP/1.0 200 OK\r\n\r\nfine", true).warning.empty());
+  CHECK(moved(std::string(5000, 'x')).warning.size() < 300);
+
+  probe::gate rules({.readiness = k8s::probe{}}, steady_now(), steady_now());
+  rules.record(k8s::probe_kind::readiness, moved("first"), steady_now());
+  rules.record(k8s::probe_kind::readiness, moved("second"), steady_now());
+  CHECK(rules.probe_results().ready);
+  CHECK(rules.probe_results().warning.str() ==
+        "Readiness probe warning: Probe terminated redirects, Response body: first");
+}

@@ -384,3 +384,23 @@ TEST_CASE("a token is closed to others if the pod has one user or an fsGroup") {
   CHECK(modes(R"("runAsUser":5)", R"("runAsUser":6)") == std::pair(0604U, 0604U));
   CHECK(modes(R"("fsGroup":7)", "") == std::pair(0644U, 0640U));
 }
+
+TEST_CASE("the fields that are newer than Kubernetes 1.34 are refused by name, unless they say the default") {
+  const auto with_volume = [](std::string_view source) {
+    return plan_from(R"("volumeMounts":[{"name":"v","mountPath":"/v"}])",
+                     cat(R"("volumes":[{"name":"v",)", source, "}]"));
+  };
+  check_refused(with_volume(R"("emptyDir":{"mode":448})"), "emptyDir.mode");
+  CHECK(with_volume(R"("emptyDir":{"mode":511})"));
+  check_refused(with_volume(R"("configMap":{"name":"c","defaultUser":0})"), "configMap.defaultUser");
+  check_refused(with_volume(R"("configMap":{"name":"c","items":[{"key":"k","path":"k","user":1}]})"), ".user");
+  check_refused(with_volume(R"("projected":{"sources":[{"serviceAccountToken":{"path":"t","user":1}}]})"), ".user");
+  check_refused(with_volume(R"("projected":{"sources":[{"podCertificate":{"signerName":"s"}}]})"), "podCertificate");
+  check_refused(with_volume(R"("projected":{"sources":[{"clusterTrustBundle":{"path":"t"}}]})"), "clusterTrustBundle");
+  check_refused(plan_from(R"("volumeMounts":[{"name":"v","mountPath":"/v","bindMountOptions":["noexec"]}])"),
+                "bindMountOptions");
+  check_refused(plan_from(R"("readinessProbe":{"httpGet":{"port":80,"protocol":"HTTP2"}})"), "httpGet.protocol");
+  CHECK(plan_from(R"("readinessProbe":{"httpGet":{"port":80,"protocol":"HTTP1"}})"));
+  check_refused(plan_from(R"("readinessProbe":{"grpc":{"port":80,"mode":"TLS"}})"), "grpc.mode");
+  CHECK(plan_from(R"("readinessProbe":{"grpc":{"port":80,"mode":"Plaintext"}})"));
+}

@@ -28,7 +28,7 @@ probe::pod_address address_of(const journal::snapshot& state) {
 }  // namespace
 
 void probing::follow(const std::string& uid) {
-  const auto* self = pods_->find(uid);
+  auto* const self = pods_->find(uid);
   auto before = by_pod_.extract(uid);
   if (self == nullptr) return;
   for (const auto& container : self->pod().spec.containers) {
@@ -38,13 +38,14 @@ void probing::follow(const std::string& uid) {
     for (auto& each : before ? std::span(before.mapped()) : std::span<active>()) {
       if (each.run == *run) prober = std::move(each.prober);
     }
-    by_pod_[uid].push_back(
-        {*run, prober ? std::move(prober) : start(self->pod(), *run, self->pod().spec.probes.at(container.name))});
+    if (!prober) prober = start(*self, *run, container.name);
+    by_pod_[uid].push_back({*run, std::move(prober)});
   }
 }
 
-std::unique_ptr<probe::prober> probing::start(const jobs::record& pod, const journal::run_id& run,
-                                              const k8s::probe_set& probes) {
+std::unique_ptr<probe::prober> probing::start(entry& owner, const journal::run_id& run, const std::string& container) {
+  const auto& pod = owner.pod();
+  const auto& probes = pod.spec.probes.at(container);
   const auto& state = pod.progress.state.containers[run.container];
   const auto uid = pod.spec.uid;
   probe::prober::host callbacks;
@@ -63,6 +64,7 @@ std::unique_ptr<probe::prober> probing::start(const jobs::record& pod, const jou
               "); asking the runner for a kill");
     tasks_->spawn("pod " + uid, request_kill(uid, run, {run.attempt, run.run, kind, found.message}));
   };
+  callbacks.counts = &owner.probe_attempts[container];
   // The start is by the execute machine's clock, which may be ahead.
   const auto now = steady_now();
   const duration age(std::max<timestamp>(wall_now() - state.started, 0));

@@ -22,8 +22,7 @@ class probing {
     std::unique_ptr<probe::prober> prober;
   };
 
-  std::unique_ptr<probe::prober> start(const jobs::record& pod, const journal::run_id& run,
-                                       const k8s::probe_set& probes);
+  std::unique_ptr<probe::prober> start(entry& owner, const journal::run_id& run, const std::string& container);
   [[nodiscard]] bool is_probed(const std::string& uid, const journal::run_id& run) const;
   task<> request_kill(std::string uid, journal::run_id run, journal::kill_request request);
 

@@ -78,6 +78,8 @@ class service {
   /// Why there is no status for a pod that was once created.
   [[nodiscard]] std::string why_unknown(std::string_view uid) const;
   strings uids();
+  /// `visit` must not call the service back.
+  void for_each(const std::function<void(const entry&)>& visit) { pods_.for_each(visit); }
   /// Null if there is no such pod. It is good until the next `co_await`.
   const jobs::job_fsm* find(std::string_view uid) { return dispatcher_.find(uid); }
   /// Whether there was such a pod here, which has been deleted or whose record was damaged.

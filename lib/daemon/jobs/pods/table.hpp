@@ -5,6 +5,7 @@
 #include <unordered_map>
 
 #include "common/io/task_group.hpp"
+#include "common/probe/gate.hpp"
 #include "common/util/callback_list.hpp"
 #include "daemon/jobs/pods/pod_metrics.hpp"
 #include "daemon/jobs/state/job_fsm.hpp"
@@ -26,6 +27,7 @@ struct entry {
   std::uint32_t touches = 0;  // so that a reader can tell whether it has missed one
   bool has_room = false;      // it counts against its access point's MaxJobs, and so may be submitted
   pod_metrics counted;
+  std::map<std::string, probe::attempt_counts> probe_attempts;  // the daemon's own, by container
 
   [[nodiscard]] const jobs::record& pod() const { return fsm.pod(); }
 };

@@ -61,8 +61,7 @@ task<http::reply> kubelet_server::handle_request(http::request* request) {
     case route_id::container_logs: co_return co_await handle_logs(call);
     case route_id::resource_metrics: co_return co_await handle_usage(usage_format::prometheus);
     case route_id::cadvisor_metrics: co_return co_await handle_usage(usage_format::cadvisor);
-    // The runners do not report their probes' attempts, but a stock Prometheus needs this target to be up.
-    case route_id::probe_metrics: co_return http::reply{.content_type = prometheus_content_type};
+    case route_id::probe_metrics: co_return co_await handle_probe_metrics();
     case route_id::pod_list: co_return co_await handle_pod_list();
     case route_id::stats_summary: co_return co_await handle_usage(usage_format::summary);
     case route_id::daemon_metrics:
@@ -138,6 +137,13 @@ task<http::reply> kubelet_server::handle_pod_list() {
   auto listed = co_await stream_pod_list(&list_api_, context_.config->node.name);
   if (!listed) co_return text_error_reply(listed.error());
   co_return std::move(*listed);
+}
+
+task<http::reply> kubelet_server::handle_probe_metrics() {
+  const auto probed = co_await stats_.read_probes();
+  http::reply response{.content_type = prometheus_content_type};
+  co_await io::offload([&] { response.body = probe_metrics(probed); });
+  co_return response;
 }
 
 task<http::reply> kubelet_server::handle_usage(usage_format format) {

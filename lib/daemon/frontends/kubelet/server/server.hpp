@@ -32,6 +32,7 @@ class kubelet_server {
   task<http::reply> handle_command(authorized_request call, link::request_type type);
   task<http::reply> handle_port_forward(authorized_request call);
   task<http::reply> handle_pod_list();
+  task<http::reply> handle_probe_metrics();
   task<http::reply> handle_usage(usage_format format);
 
   links::session_context context_;

@@ -72,6 +72,9 @@ class event_cause_finder {
       if (has_relapsed && container.phase == journal::phase::running) causes_.push_back({unhealthy, run + " again"});
     }
 
+    if (!container.probes.warning.empty())
+      causes_.push_back({{true, "ProbeWarning", container.probes.warning.str(), path}, run});
+
     const auto& termination = container.end ? container.end : container.last;
     if (termination) add_termination(name, *termination, path);
     // Without a record, the start's failure has given this event.
