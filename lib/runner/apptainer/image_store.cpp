@@ -53,6 +53,7 @@ local_image cached_image(const std::string& entry) {
     known = std::move(*settings);
   auto found = rootfs_image(entry + image::root_name, known);
   if (io::exists(entry + image::owners_name)) found.owners_file = entry + image::owners_name;
+  found.lost_capabilities = io::read_file(entry + image::capabilities_name).value_or("");
   found.id = io::read_file(entry + image_id_name).value_or("");
   return found;
 }

@@ -15,6 +15,7 @@ struct local_image {
   image::config settings;
   bool has_variables_script = false;  // and `settings.env` has all that it would set
   std::string owners_file;            // see `layer_stack::owners`
+  std::string lost_capabilities;      // see `image::capabilities_name`
   std::string id;                     // REGISTRY/REPOSITORY@DIGEST, if that is known
 };
 

@@ -44,10 +44,11 @@ void claim_directory(const container_launch& launch, const std::string& path) {
 
 /// The layer and the namespaces are ours to choose. Apptainer's --compat would put a small layer in memory, and like
 /// --containall give each container an IPC namespace of its own.
-strings without_overridden_options(const strings& options) {
+strings without_overridden_options(const container_launch& launch) {
   constexpr std::array overridden{"--compat", "--writable-tmpfs", "--containall", "-C"};
   strings filtered;
-  for (const auto& option : options) {
+  for (const auto& option : launch.options) {
+    if (launch.joins_pid_namespace && (option == "--pid" || option == "-p")) continue;
     if (option == "--compat") filtered.insert(filtered.end(), {"--no-eval", "--no-umask"});
     if (!std::ranges::contains(overridden, option)) filtered.push_back(option);
   }
@@ -138,13 +139,13 @@ strings exec_arguments(const container_launch& launch, const std::string& runner
   strings arguments{"exec", "--no-init", "--pwd", "/"};
   const auto add = [&arguments](const strings& more) { arguments.insert(arguments.end(), more.begin(), more.end()); };
   add({"--contain", "--cleanenv"});
-  if (launch.mode.pid_namespace) add({"--pid"});
+  if (launch.mode.pid_namespace && !launch.joins_pid_namespace) add({"--pid"});
   if (launch.mode.pid_namespace && !launch.has_pods_ipc) add({"--ipc"});
   if (!launch.hostname.empty() && launch.mode.pid_namespace) add({"--hostname", launch.hostname});
   add(layer_options(launch));
   add({"--mount", mount_option({runner, shim::shim_path, true})});
   for (const auto& each : launch.binds) add({"--mount", mount_option(each)});
-  add(without_overridden_options(launch.options));
+  add(without_overridden_options(launch));
   add({launch.image, shim::shim_path, "shim"});
   return arguments;
 }

@@ -25,8 +25,9 @@ struct container_launch {
   std::string directory;  // empty and this run's own
   lifecycle::launch_mode mode;
   bool read_only_root = false;
-  bool has_pods_ipc = false;  // the runtime is started in the pod's IPC namespace, and is to make no other
-  std::string hostname;       // if the runtime is to set it
+  bool has_pods_ipc = false;         // the runtime is started in the pod's IPC namespace, and is to make no other
+  bool joins_pid_namespace = false;  // the shim does, which it could not from within one of the runtime's
+  std::string hostname;              // if the runtime is to set it
   std::vector<bind> binds;
   strings options;
 };

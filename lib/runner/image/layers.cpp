@@ -20,6 +20,7 @@ constexpr std::string_view whiteout = ".wh.";
 constexpr std::string_view opaque_whiteout = ".wh..wh..opq";
 constexpr std::size_t max_entries = 4'000'000;
 constexpr std::size_t max_owners = 500'000;
+constexpr std::size_t max_files_with_capabilities = 64;
 constexpr int max_directory_depth = 256;
 
 struct layer_input {
@@ -85,6 +86,17 @@ void set_attributes(archive_entry* entry, const std::string& path) {
   while (archive_entry_xattr_next(entry, &name, &value, &size) == ARCHIVE_OK) {
     if (is_kept_attribute(or_empty(name))) lsetxattr(path.c_str(), name, value, size, 0);
   }
+}
+
+bool has_capabilities(archive_entry* entry) {
+  const char* name = nullptr;
+  const void* value = nullptr;
+  std::size_t size = 0;
+  archive_entry_xattr_reset(entry);
+  while (archive_entry_xattr_next(entry, &name, &value, &size) == ARCHIVE_OK) {
+    if (or_empty(name) == "security.capability") return true;
+  }
+  return false;
 }
 
 bool is_real_directory(const std::string& path) {
@@ -153,6 +165,8 @@ result<> layer_stack::add_entry(archive* reader, archive_entry* entry) {
   const std::pair<std::uint32_t, std::uint32_t> owner(archive_entry_uid(entry), archive_entry_gid(entry));
   owners_.erase(*path);
   if ((owner.first != 0 || owner.second != 0) && owners_.size() < max_owners) owners_[*path] = owner;
+  if (has_capabilities(entry) && with_capabilities_.size() < max_files_with_capabilities)
+    with_capabilities_.insert(*path);
   return made;
 }
 
@@ -212,6 +226,8 @@ result<> layer_stack::remove(const std::string& path) {
   owners_.erase(path);
   // '0' is the character after '/'.
   owners_.erase(owners_.lower_bound(path + "/"), owners_.lower_bound(path + "0"));
+  with_capabilities_.erase(path);
+  with_capabilities_.erase(with_capabilities_.lower_bound(path + "/"), with_capabilities_.lower_bound(path + "0"));
   return io::remove_tree(whole);
 }
 

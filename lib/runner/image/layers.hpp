@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <map>
+#include <set>
 #include <unordered_set>
 
 #include "common/util/result.hpp"
@@ -28,6 +29,8 @@ class layer_stack {
   result<> add(const layer_source& source);
   /// `UID GID PATH`, each ended by a NUL, for the files that the image gives to another user or group than root.
   [[nodiscard]] std::string owners() const;
+  /// The first of the files to which the image gives capabilities.
+  [[nodiscard]] const std::set<std::string>& files_with_capabilities() const { return with_capabilities_; }
 
  private:
   result<> add_entry(archive* reader, archive_entry* entry);
@@ -42,6 +45,7 @@ class layer_stack {
 
   std::string root_;
   std::map<std::string, std::pair<std::uint32_t, std::uint32_t>> owners_;
+  std::set<std::string> with_capabilities_;
   std::unordered_set<std::uint64_t> in_this_layer_;  // hashes of paths
   bool has_lower_layers_ = false;
   // Neighbours in an archive mostly share their directory.

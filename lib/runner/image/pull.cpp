@@ -88,6 +88,8 @@ result<> pull(const pull_request& request) {
   }
   if (done && !request.is_volume) done = fit_for_apptainer(root);
   if (done) done = io::write_file(request.directory + owners_name, layers.owners());
+  if (const auto& files = layers.files_with_capabilities(); done && !files.empty())
+    done = io::write_file(request.directory + capabilities_name, join(strings(files.begin(), files.end()), ", "));
   if (done) done = io::write_file(request.directory + config_name, *settings);
   return done;
 }

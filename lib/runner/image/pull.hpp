@@ -10,6 +10,8 @@ namespace interlink::image {
 inline constexpr const char* root_name = "/rootfs";
 inline constexpr const char* config_name = "/config.json";
 inline constexpr const char* owners_name = "/owners";
+/// The files that have lost their capabilities, as text for a notice.
+inline constexpr const char* capabilities_name = "/capabilities";
 
 /// What the supervisor writes to the stdin of `interlink-pod-runner pull`.
 struct pull_request {

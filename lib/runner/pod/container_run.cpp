@@ -1,5 +1,7 @@
 #include "runner/pod/container_run.hpp"
 
+#include <fcntl.h>
+
 #include <algorithm>
 
 #include "common/io/system.hpp"
@@ -173,6 +175,7 @@ result<std::vector<lifecycle::launch_mode>> container_run::prepare() {
                       ? prepare_host_launch(*pod_->self, pod_->sandbox, spec(), directory_)
                       : prepare_launch(*pod_->self, pod_->sandbox, spec(), image_, pulled_volumes_, directory_);
   if (!prepared) return std::unexpected(prepared.error());
+  if (const auto chosen = choose_pid_namespace(*prepared); !chosen) return std::unexpected(chosen.error());
   prepared_ = std::move(*prepared);
   if (is_host_mode) return {};
 
@@ -181,6 +184,26 @@ result<std::vector<lifecycle::launch_mode>> container_run::prepare() {
   std::optional<lifecycle::launch_mode> known;
   if (pod_->working_modes.contains(spec().image)) known = pod_->working_modes[spec().image];
   return lifecycle::launch_modes(pod_->sandbox.namespaces.has_value(), prepared_->launch.read_only_root, known);
+}
+
+result<> container_run::choose_pid_namespace(prepared_launch& prepared) const {
+  const bool is_host_mode = spec().image.empty();
+  // As under a kubelet, the pod's namespace comes before a target's.
+  if (const auto& pods = pod_->sandbox.processes) {
+    if (!is_host_mode) share_pid_namespace(prepared, {pods, &pods->descriptor});
+    return {};
+  }
+  const auto& name = spec().process_target;
+  if (name.empty()) return {};
+  const auto target = pod_->pid_namespaces.find(name);
+  if (target == pod_->pid_namespaces.end()) return fail(cat("the target container ", quote(name), " is not running"));
+  if (target->second && !is_host_mode) {
+    share_pid_namespace(prepared, target->second);
+  } else {
+    prepared.notices.push_back(cat("targetContainerName is not applied to ", quote(spec().name),
+                                   ": it needs containers with images, and user and PID namespaces"));
+  }
+  return {};
 }
 
 task<> container_run::mark_job() {
@@ -214,6 +237,12 @@ task<lifecycle::launch_end> container_run::run_shim(io::command command) {
   auto output = io::make_pipe();
   auto errors = io::make_pipe();
   if (!socket || !output || !errors) co_return lifecycle::launch_end{.runtime_error = "no file descriptors are left"};
+  if (const auto& to_join = prepared_->pid_namespace) {
+    std::vector<io::file> descriptors;
+    descriptors.emplace_back(fcntl(to_join->get(), F_DUPFD_CLOEXEC, 0));
+    // JSON may start with a space. A shim that does not get the descriptor says so.
+    std::ignore = io::send_with_descriptors(socket->writer, " ", descriptors);
+  }
   // The shim must outlive this process for a moment, to kill what it has started.
   command.orphan_signal = 0;
   command.network = pod_->sandbox.network.descriptor();
@@ -231,6 +260,7 @@ task<lifecycle::launch_end> container_run::run_shim(io::command command) {
 
   lifecycle::launch_end end;
   end.response = co_await follow_main_process();
+  pod_->pid_namespaces.erase(spec().name);
   shim_->close();
   input_.close();
   if (end.response) {
@@ -256,11 +286,11 @@ task<std::optional<shim::response>> container_run::follow_main_process() {
     if (response->type != shim::response_type::unprotected) pod_->has_started_any = true;
     if (response->type != shim::response_type::started) co_return response;
     copied_bytes_ = response->copied_bytes;
-    if (fsm_.started()) on_started(std::move(response->notices));
+    if (fsm_.started()) on_started(std::move(*response));
   }
 }
 
-void container_run::on_started(strings notices) {
+void container_run::on_started(shim::response response) {
   shim_->close_at(instant::max());
   stats_ = container_stats(steady_now());
   if (spec().console) {
@@ -268,7 +298,13 @@ void container_run::on_started(strings notices) {
     input_ = console.input;
     log_->add_source(console.output);
   }
+  auto pid_namespace = response.has_pid_namespace ? shim_->take_pid_namespace() : io::file();
+  const bool can_be_joined = pid_namespace && pod_->sandbox.namespaces && fsm_.mode().pid_namespace;
+  pod_->pid_namespaces[spec().name] = can_be_joined ? std::make_shared<io::file>(std::move(pid_namespace)) : nullptr;
+
+  auto& notices = response.notices;
   std::ranges::copy(fsm_.mode_notices(), std::back_inserter(notices));
+  if (prepared_) std::ranges::copy(prepared_->notices, std::back_inserter(notices));
   observer_.started(notices);
 }
 

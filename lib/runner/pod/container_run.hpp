@@ -63,6 +63,7 @@ class container_run : public std::enable_shared_from_this<container_run> {
   [[nodiscard]] strings current_logins() const;
   task<> back_off();
   result<std::vector<lifecycle::launch_mode>> prepare();
+  result<> choose_pid_namespace(prepared_launch& prepared) const;
   task<> mark_job();
   task<> launch();
   task<> check_runtime();
@@ -71,7 +72,7 @@ class container_run : public std::enable_shared_from_this<container_run> {
   task<lifecycle::launch_end> run_shim(io::command command);
   /// Returns the response about the main process's end, if one comes.
   task<std::optional<shim::response>> follow_main_process();
-  void on_started(strings notices);
+  void on_started(shim::response response);
 
   pod_context* pod_;
   std::uint32_t index_;

@@ -9,6 +9,8 @@ namespace interlink::runner {
 namespace {
 
 constexpr const char* credentials_path = "/run/secrets/htcondor";
+/// What a job asks for its writable layers if the pod does not say.
+constexpr std::int64_t default_layer_bytes = 256 * k8s::mebibyte;
 
 /// HTCondor sets these to the slot's CPUs.
 constexpr std::array thread_counts{"CUBACORES",
@@ -167,6 +169,7 @@ result<prepared_launch> prepare_launch(const job& self, const pod_sandbox& sandb
   start.security = spec.security.value_or(k8s::security_context{});
   start.hostname = self.plan.hostname;
   start.subordinate_ids = sandbox.has_subordinate_ids();
+  start.max_copied_bytes = std::max(default_layer_bytes, spec.storage_limit) / 2;
   start.process_one = spec.process_one;
   start.gpus = enables_gpus(launch.options);
   start.uses_machines_files = start.gpus || self.plan.interconnect;
@@ -175,6 +178,8 @@ result<prepared_launch> prepare_launch(const job& self, const pod_sandbox& sandb
   launch.read_only_root = start.security.read_only_root;
   describe_volumes(self, sandbox, spec, start);
   add_pod_files(self, sandbox, prepared);
+  if (!image.lost_capabilities.empty())
+    prepared.notices.push_back("the image's file capabilities are not applied: " + image.lost_capabilities);
 
   if (sandbox.has_subordinate_ids() && !image.owners_file.empty())
     launch.binds.push_back({image.owners_file, shim::owners_path, true});
@@ -185,6 +190,14 @@ result<prepared_launch> prepare_launch(const job& self, const pod_sandbox& sandb
     launch.binds.push_back({script, std::string(image::variables_script), true});
   }
   return prepared;
+}
+
+void share_pid_namespace(prepared_launch& prepared, std::shared_ptr<const io::file> pid_namespace) {
+  prepared.pid_namespace = std::move(pid_namespace);
+  prepared.launch.joins_pid_namespace = true;
+  prepared.start.joins_pid_namespace = true;
+  if (std::exchange(prepared.start.process_one, false))
+    prepared.notices.emplace_back("htcondor-job.vk.io/process-one is not applied in a shared PID namespace");
 }
 
 shim::new_limits limits_after_resize(const job& self, const plan::container& spec) {

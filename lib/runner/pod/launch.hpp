@@ -12,6 +12,8 @@ struct prepared_launch {
   container_launch launch;
   shim::start_request start;
   container_mounts mounts;
+  std::shared_ptr<const io::file> pid_namespace;  // to be joined
+  strings notices;
 };
 
 /// These two write what the container needs into `directory`.
@@ -20,6 +22,9 @@ result<prepared_launch> prepare_launch(const job& self, const pod_sandbox& sandb
                                        const std::string& directory);
 result<prepared_launch> prepare_host_launch(const job& self, const pod_sandbox& sandbox, const plan::container& spec,
                                             const std::string& directory);
+
+/// Has the container start in that PID namespace, in place of a new one.
+void share_pid_namespace(prepared_launch& prepared, std::shared_ptr<const io::file> pid_namespace);
 
 shim::new_limits limits_after_resize(const job& self, const plan::container& spec);
 

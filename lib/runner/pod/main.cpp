@@ -153,6 +153,7 @@ int main(int argc, char** argv) {
   if (is_call("as-user", 4)) return execute_as_user(arguments);
   if (is_call("within-disk-limit", 4)) return execute_within_disk_limit(arguments);
   if (is_call("make-namespaces", 2)) return make_namespaces(arguments[1]);
+  if (is_call("pause", 2)) return hold_pid_namespace(arguments[1]);
   if (is_call("check-runtime", 2)) return check_runtime(arguments[1]);
   if (is_call("check-link", 2)) return check_link(arguments[1]);
   const bool resumes = arguments == strings{"resume"};

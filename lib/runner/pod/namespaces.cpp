@@ -3,6 +3,8 @@
 #include <fcntl.h>
 #include <sched.h>
 #include <sys/mount.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -10,6 +12,8 @@
 #include "common/io/child.hpp"
 #include "common/io/stream.hpp"
 #include "common/io/system.hpp"
+#include "runner/shim/pid_namespace.hpp"
+#include "runner/shim/root.hpp"
 #include "runner/volumes/volumes.hpp"
 
 namespace interlink::runner {
@@ -73,6 +77,18 @@ result<> join_namespaces(int pid, const job& self, pod_namespaces& joined) {
   return {};
 }
 
+result<> prepare_pause(const std::string& empty_directory) {
+  // The containers will have to do the same, which a masked /proc around the job forbids.
+  if (!shim::mount_proc()) return io::system_failure("mount", "/proc");
+  const bool is_confined = prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 && prctl(PR_SET_DUMPABLE, 0) == 0 &&
+                           chroot(empty_directory.c_str()) == 0 && chdir("/") == 0;
+  if (!is_confined) return io::system_failure("confine", "process 1");
+  prctl(PR_SET_NAME, "pause");
+  // The kernel then reaps the orphans.
+  (void)std::signal(SIGCHLD, SIG_IGN);
+  return {};
+}
+
 }  // namespace
 
 task<result<pod_namespaces>> enter_namespaces(const job* self) {
@@ -103,6 +119,37 @@ int make_namespaces(const std::string& directory) {
   if (!report_step(step)) return 1;
   report_step(mount_memory(directory, 0));
   return 0;
+}
+
+task<result<std::shared_ptr<shared_pid_namespace>>> make_shared_pid_namespace(const job* self, int network) {
+  const auto root = self->work_path("pause");
+  auto socket_pair = io::make_directories(root).and_then(io::make_socket_pair);
+  if (!socket_pair) co_return std::unexpected(socket_pair.error());
+  const io::command command{.arguments = {io::own_program(), "pause", root}, .network = network};
+  auto process = io::child::start(command, {socket_pair->reader.get(), -1, -1});
+  if (!process) co_return std::unexpected(process.error());
+  socket_pair->reader = io::file();
+  const io::stream helper(std::move(socket_pair->writer));
+  helper.close_at(steady_now() + step_timeout);
+
+  if (const auto made = co_await await_step(helper); !made) co_return std::unexpected(made.error());
+  auto descriptor = io::open(cat("/proc/", process->pid(), "/ns/pid_for_children"), O_RDONLY);
+  if (!descriptor) co_return std::unexpected(descriptor.error());
+  co_await helper.write("!");
+  co_return std::make_shared<shared_pid_namespace>(std::move(*process), std::move(*descriptor));
+}
+
+int hold_pid_namespace(const std::string& empty_directory) {
+  // HTCondor may signal all of a job's processes, and the containers must have their grace period.
+  sigset_t all;
+  sigfillset(&all);
+  sigprocmask(SIG_BLOCK, &all, nullptr);
+  const bool has_namespaces = shim::enter_mount_namespace() && unshare(CLONE_NEWPID) == 0;
+  const int first = has_namespaces ? fork() : -1;
+  if (first < 0) report_step(io::system_failure("make", "a PID namespace"));
+  if (first > 0) waitpid(first, nullptr, 0);
+  if (first != 0 || !report_step(prepare_pause(empty_directory))) return 1;
+  for (;;) pause();
 }
 
 std::optional<id_range> subordinate_range(std::string_view ranges, std::string_view passwd, std::uint32_t user) {

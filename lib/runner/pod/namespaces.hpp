@@ -1,5 +1,6 @@
 #pragma once
 
+#include "common/io/child.hpp"
 #include "common/io/files.hpp"
 #include "common/io/loop.hpp"
 #include "runner/htcondor/job.hpp"
@@ -18,6 +19,18 @@ struct pod_namespaces {
 task<result<pod_namespaces>> enter_namespaces(const job* self);
 /// The other side of that: a process that makes the namespaces, and tries them out on `directory`.
 int make_namespaces(const std::string& directory);
+
+/// The PID namespace of a pod with shareProcessNamespace. It lasts as long as `holder`.
+struct shared_pid_namespace {
+  io::child holder;
+  io::file descriptor;
+};
+
+/// This process must be in the pod's user namespace. `network` is the pod's network namespace, or -1.
+task<result<std::shared_ptr<shared_pid_namespace>>> make_shared_pid_namespace(const job* self, int network);
+/// The other side of that. Process 1 only reaps. Containers see it, so it holds nothing of the supervisor's, cannot be
+/// traced, and has `empty_directory` as its root.
+int hold_pid_namespace(const std::string& empty_directory);
 
 /// A range of subordinate user or group ids.
 struct id_range {

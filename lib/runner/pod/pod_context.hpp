@@ -34,6 +34,8 @@ struct pod_context {
   pod_sandbox sandbox;
   std::string runtime;                                          // Apptainer's path
   std::map<std::string, lifecycle::launch_mode> working_modes;  // by image
+  /// Those of the running containers, by name. Null for a container that has none of its own.
+  std::map<std::string, std::shared_ptr<const io::file>> pid_namespaces;
   bool has_started_any = false;  // a container may have run, so the job must not move to another machine
   /// The tasks of the runs. A run ends on the loop and its pull may outlast it, so it cannot own them: each of them
   /// holds a shared pointer to what it uses.

@@ -61,6 +61,22 @@ void choose_volume_group(const job& self, pod_sandbox& sandbox) {
                                 ", for want of subordinate ids; the pod's users can use them all the same"));
 }
 
+task<> share_processes(const job* self, pod_sandbox* sandbox, result<> user_namespace) {
+  const auto& plan = self->plan;
+  if (!user_namespace) {
+    sandbox->notices.push_back("shareProcessNamespace is not applied: " + user_namespace.error().message);
+    co_return;
+  }
+  auto made = co_await make_shared_pid_namespace(self, sandbox->network.descriptor());
+  if (!made) {
+    sandbox->notices.push_back("shareProcessNamespace is not applied: " + made.error().message);
+    co_return;
+  }
+  sandbox->processes = std::move(*made);
+  if (count_images(plan) < std::ssize(plan.containers))
+    sandbox->notices.emplace_back("shareProcessNamespace does not show the processes of containers in host mode");
+}
+
 }  // namespace
 
 bool has_images(const plan::pod_plan& plan) { return count_images(plan) > 0; }
@@ -91,6 +107,8 @@ task<result<pod_sandbox>> create_pod_sandbox(const job* self) {
   done = co_await sandbox.network.set_up(self, user_namespace);
   if (!done) co_return std::unexpected(done.error());
   std::ranges::copy(sandbox.network.notices(), std::back_inserter(sandbox.notices));
+  // Containers in host mode see all of the machine's processes.
+  if (plan.shares_processes && has_images(plan)) co_await share_processes(self, &sandbox, user_namespace);
   co_return sandbox;
 }
 

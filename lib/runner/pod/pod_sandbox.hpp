@@ -10,7 +10,8 @@ namespace interlink::runner {
 struct pod_sandbox {
   std::optional<pod_namespaces> namespaces;  // none if the machine allows none, or the pod needs none
   pod_network network;
-  std::optional<memory_directory> memory;     // for projected volumes, where there are no namespaces
+  std::shared_ptr<shared_pid_namespace> processes;  // if the pod asks for one, and the machine allows it
+  std::optional<memory_directory> memory;           // for projected volumes, where there are no namespaces
   std::optional<std::uint32_t> volume_group;  // the fsGroup, if the pod's own volumes have it in place of the job's
   strings notices;                            // what this machine could not give the pod
 

@@ -33,6 +33,8 @@ class shim_client : public std::enable_shared_from_this<shim_client> {
   task<std::optional<shim::response>> next_main_response();
   /// The descriptors that came with the last `started`.
   [[nodiscard]] process_streams take_streams() const;
+  /// The one that follows those.
+  [[nodiscard]] io::file take_pid_namespace() const { return socket_.take_descriptor(); }
   void signal_main(int signal) { send({.signal = signal}); }
   void resize(const shim::new_limits& limits) { send({.resizes = limits}); }
 

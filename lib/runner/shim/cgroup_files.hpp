@@ -1,5 +1,8 @@
 #pragma once
 
+#include <map>
+
+#include "common/io/files.hpp"
 #include "runner/shim/protocol.hpp"
 
 /// A container has no cgroup of its own, and yet the JVM, Go and Dask size themselves by a cgroup's files. So files
@@ -16,7 +19,20 @@ strings controller_directories(std::string_view cgroups, std::string_view mounti
 string_map version_1_files(const cgroup_limits& limits);
 string_map version_2_files(const cgroup_limits& limits);
 
-/// The files' content is kept in the directory `store`. What the machine does not allow is left as it is.
-void show_cgroup_limits(const cgroup_limits& limits, const std::string& store);
+/// The files that a container sees. They are read-only there, and stay open here for a resize.
+class cgroup_files {
+ public:
+  /// Their content is kept in the directory `store`. What the machine does not allow is left as it is.
+  void show(const cgroup_limits& limits, const std::string& store);
+  /// Rewrites those that are shown, which takes no privilege.
+  void update(const cgroup_limits& limits) const;
+
+ private:
+  bool cover(const std::string& directory, const std::string& name, const std::string& store);
+  bool show_in_version_1(const cgroup_limits& limits, const std::string& store);
+  void show_in_version_2(const cgroup_limits& limits, const std::string& store);
+
+  std::map<std::string, io::file> sources_;  // by name
+};
 
 }  // namespace interlink::shim

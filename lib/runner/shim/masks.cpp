@@ -6,7 +6,6 @@
 #include <array>
 
 #include "common/io/files.hpp"
-#include "runner/shim/cgroup_files.hpp"
 #include "runner/shim/root.hpp"
 
 namespace interlink::shim {
@@ -57,13 +56,11 @@ void mask_proc(const start_request& start) {
   }
 }
 
-void mask_kernel_files(const start_request& start) {
+void mask_kernel_files(const start_request& start, cgroup_files& shown) {
   if (overlaps_a_volume(start, hidden_store)) return;
-  if (mount("tmpfs", hidden_store, "tmpfs", mask_flags, "mode=755") != 0) return;
+  if (mount("tmpfs", hidden_store, "tmpfs", mask_flags, "mode=755,size=1m") != 0) return;
   keep_uncovered_mounts();
-  if (!overlaps_a_volume(start, "/sys/fs/cgroup")) show_cgroup_limits(start.shown_limits, hidden_store);
-  // Unlike a remount of the mount alone, this reaches the files that have been bound from it.
-  mount(nullptr, hidden_store, nullptr, MS_REMOUNT | MS_RDONLY | mask_flags, nullptr);
+  if (!overlaps_a_volume(start, "/sys/fs/cgroup")) shown.show(start.shown_limits, hidden_store);
   mask_path(start, hidden_store);
   mask_path(start, "/sys/devices/virtual/powercap");
   remount_read_only("/sys");

@@ -8,14 +8,17 @@
 #include <unistd.h>
 
 #include <array>
+#include <map>
 
 #include "common/io/system.hpp"
 #include "common/util/time.hpp"
+#include "runner/shim/protocol.hpp"
 
 namespace interlink::shim {
 namespace {
 
 // The places of fields in /proc/PID/stat, counted from the one after the program's name.
+constexpr std::size_t parent_field = 1;
 constexpr std::size_t session_field = 3;
 constexpr std::size_t first_time_field = 11;
 constexpr std::size_t time_fields = 4;
@@ -23,6 +26,10 @@ constexpr std::size_t time_fields = 4;
 strings status_fields(int pid) {
   const auto status = io::read_file(cat("/proc/", pid, "/stat")).value_or("");
   return split(std::string_view(status).substr(status.rfind(')') + 1), " ");
+}
+
+bool is_shim(int pid) {
+  return io::read_file(cat("/proc/", pid, "/cmdline")).value_or("").starts_with(std::string(shim_path) + '\0');
 }
 
 io::file copy_of(const io::file& original) { return io::file(fcntl(original.get(), F_DUPFD_CLOEXEC, 0)); }
@@ -112,11 +119,22 @@ result<int> start_process(const strings& argv, const string_map& environment, co
 
 std::vector<int> container_processes(bool in_inner_namespace) {
   if (!in_inner_namespace) return io::descendants();
-  std::vector<int> all;
+  std::multimap<int, int> children;
   for (const auto& name : io::list_directory("/proc")) {
-    if (const auto pid = to_number<int>(name)) all.push_back(*pid);
+    const auto pid = to_number<int>(name);
+    if (!pid) continue;
+    const auto fields = status_fields(*pid);
+    if (fields.size() > parent_field) children.emplace(to_number<int>(fields[parent_field]).value_or(0), *pid);
   }
-  return all;
+  // A parent outside the namespace shows as 0. Such a child that is a shim has an ephemeral container below it.
+  std::vector<int> own;
+  std::vector<int> foreign;
+  while (auto entry = children.extract(0)) (is_shim(entry.mapped()) ? foreign : own).push_back(entry.mapped());
+  for (std::size_t next = 0; next < foreign.size(); ++next) {
+    while (auto entry = children.extract(foreign[next])) foreign.push_back(entry.mapped());
+  }
+  for (const auto& [parent, pid] : children) own.push_back(pid);
+  return own;
 }
 
 void kill_session(int leader, bool in_inner_namespace) {

@@ -67,7 +67,7 @@ struct cgroup_limits {
 };
 BOOST_DESCRIBE_STRUCT(cgroup_limits, (), (memory, millicpus))
 
-/// The first line.
+/// The first line. Its first byte comes with the PID namespace that the container is to join, if any.
 struct start_request {
   strings command;
   strings args;
@@ -94,16 +94,18 @@ struct start_request {
   std::vector<expected_mount> mounts;
   bool subordinate_ids = false;               // see `pod_namespaces`
   bool process_one = false;                   // the command is process 1 of a PID namespace below the shim's
+  bool joins_pid_namespace = false;           // the runtime has made none
   bool gpus = false;                          // the runtime has bound a GPU driver's libraries
   bool uses_machines_files = false;           // host paths or devices, to which the job's groups may give the right
   std::optional<std::uint32_t> volume_group;  // see `pod_sandbox`
+  std::int64_t max_copied_bytes = 0;          // see `restore_owners`
   cgroup_limits shown_limits;
 };
 BOOST_DESCRIBE_STRUCT(start_request, (),
                       (command, args, env, default_env, working_dir, termination_path, memory, job, has_console,
                        terminal, contained, image_env, image_entrypoint, image_args, image_user, security, hostname,
                        lower_layer, empty_dirs, mounts, subordinate_ids, process_one, gpus, uses_machines_files,
-                       volume_group, shown_limits, resolv_conf))
+                       volume_group, shown_limits, resolv_conf, joins_pid_namespace, max_copied_bytes))
 
 inline constexpr std::uint32_t main_process_id = 0;
 
@@ -151,9 +153,11 @@ struct response {
   std::int64_t copied_bytes = 0;  // at the start: what of the image had to be copied into the writable layer
   std::int64_t cpu_nanoseconds = 0;
   std::int64_t memory_bytes = 0;
-  held_memory memory;  // the response to `measures_memory`
+  held_memory memory;              // the response to `measures_memory`
+  bool has_pid_namespace = false;  // at the start: the last of its descriptors is the main process's PID namespace
 };
 BOOST_DESCRIBE_STRUCT(response, (),
-                      (id, type, code, text, notices, copied_bytes, cpu_nanoseconds, memory_bytes, memory))
+                      (id, type, code, text, notices, copied_bytes, cpu_nanoseconds, memory_bytes, memory,
+                       has_pid_namespace))
 
 }  // namespace interlink::shim

@@ -87,13 +87,36 @@ result<> mount_layer(const std::string& lower, const std::string& root) {
   return io::make_directories(root + old_root);
 }
 
+/// A file of the image, and the owner that it is to have.
+struct owned_file {
+  std::string path;
+  uid_t user = 0;
+  gid_t group = 0;
+  mode_t mode = 0;
+  std::int64_t bytes = 0;
+};
+
+std::vector<owned_file> owned_files(std::string_view list) {
+  std::vector<owned_file> files;
+  while (!list.empty()) {
+    auto entry = take_until(list, '\0');
+    const auto user = to_number<uid_t>(take_until(entry, ' ')).value_or(0);
+    const auto group = to_number<gid_t>(take_until(entry, ' ')).value_or(0);
+    std::string path(entry);
+    struct stat status{};
+    if (path.starts_with(old_root) || lstat(path.c_str(), &status) != 0) continue;
+    files.push_back({std::move(path), user, group, status.st_mode, status.st_blocks * 512});
+  }
+  return files;
+}
+
+}  // namespace
+
 result<> enter_mount_namespace() {
   if (unshare(CLONE_NEWNS) != 0 || mount(nullptr, "/", nullptr, MS_REC | MS_SLAVE, nullptr) != 0)
     return io::system_failure("make", "a mount namespace");
   return {};
 }
-
-}  // namespace
 
 result<> bind_for_this_process(const std::string& file, const std::string& target) {
   if (auto entered = enter_mount_namespace(); !entered) return entered;
@@ -166,21 +189,23 @@ result<> verify_mount(const expected_mount& expected) {
   return {};
 }
 
-std::int64_t restore_owners(std::string_view list) {
-  std::int64_t copied = 0;
-  while (!list.empty()) {
-    auto entry = take_until(list, '\0');
-    const auto user = to_number<uid_t>(take_until(entry, ' ')).value_or(0);
-    const auto group = to_number<gid_t>(take_until(entry, ' ')).value_or(0);
-    const std::string path(entry);
-    struct stat before{};
-    if (path.starts_with(old_root) || lstat(path.c_str(), &before) != 0) continue;
-    const bool loses_bits = S_ISREG(before.st_mode) && (before.st_mode & (S_ISUID | S_ISGID)) != 0;
-    if (lchown(path.c_str(), user, group) != 0) continue;
-    if (loses_bits) chmod(path.c_str(), before.st_mode);
-    copied += before.st_blocks * 512;
+restored_owners restore_owners(std::string_view list, std::int64_t max_bytes) {
+  auto files = owned_files(list);
+  std::ranges::sort(files, {},
+                    [](const owned_file& each) { return std::pair((each.mode & S_IROTH) != 0, each.bytes); });
+  restored_owners done;
+  for (const auto& each : files) {
+    const bool sets_ids = S_ISREG(each.mode) && (each.mode & (S_ISUID | S_ISGID)) != 0;
+    const bool is_too_large = S_ISREG(each.mode) && each.bytes > 0 && done.copied_bytes + each.bytes > max_bytes;
+    if (is_too_large && !sets_ids) {
+      ++done.files_left_out;
+    } else if (lchown(each.path.c_str(), each.user, each.group) == 0) {
+      // A change of owner clears those bits.
+      if (sets_ids) chmod(each.path.c_str(), each.mode);
+      done.copied_bytes += each.bytes;
+    }
   }
-  return copied;
+  return done;
 }
 
 void take_over_files(const std::string& directory, const account& user, std::optional<std::uint32_t> volume_group) {

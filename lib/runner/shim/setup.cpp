@@ -51,7 +51,13 @@ result<> setup::make_root() {
   const auto owners = start_->subordinate_ids ? io::read_file(owners_path, 256 << 20).value_or("") : "";
   return enter_own_layer(start_->lower_layer, [&] {
     // Any other user has the job's id, and so has all of the image's files already.
-    if (choose_user() && is_real_root()) copied_bytes_ = restore_owners(owners);
+    if (!choose_user() || !is_real_root()) return;
+    const auto restored = restore_owners(owners, start_->max_copied_bytes);
+    copied_bytes_ = restored.copied_bytes;
+    if (restored.files_left_out == 0) return;
+    notices_.push_back(cat(restored.files_left_out, " of the image's files belong to root in place of their owners, ",
+                           "since a start copies at most ", start_->max_copied_bytes >> 20,
+                           "Mi for that; raise the container's ephemeral-storage limit"));
   });
 }
 
@@ -118,7 +124,7 @@ result<> setup::prepare() {
   if (user_.user != 0 && start_->subordinate_ids) {
     for (const auto& directory : start_->empty_dirs) take_over_files(directory, user_, start_->volume_group);
   }
-  mask_kernel_files(*start_);
+  mask_kernel_files(*start_, cgroup_files_);
   return protect_root();
 }
 

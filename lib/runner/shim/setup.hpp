@@ -1,5 +1,6 @@
 #pragma once
 
+#include "runner/shim/cgroup_files.hpp"
 #include "runner/shim/protocol.hpp"
 
 namespace interlink::shim {
@@ -23,6 +24,7 @@ class setup {
   [[nodiscard]] const strings& notices() const { return notices_; }
   /// What of the image lies in the writable layer before the container has written anything.
   [[nodiscard]] std::int64_t copied_bytes() const { return copied_bytes_; }
+  cgroup_files take_cgroup_files() { return std::move(cgroup_files_); }
 
  private:
   result<> choose_user();
@@ -39,6 +41,7 @@ class setup {
   const start_request* start_;
   account user_;
   strings notices_;
+  cgroup_files cgroup_files_;
   std::int64_t copied_bytes_ = 0;
 };
 

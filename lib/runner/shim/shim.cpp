@@ -3,12 +3,13 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <sched.h>
-#include <sys/mount.h>
 #include <sys/signalfd.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 
 #include <array>
+#include <cstring>
 
 #include "common/io/files.hpp"
 #include "common/io/stream.hpp"
@@ -18,6 +19,7 @@
 #include "runner/shim/command.hpp"
 #include "runner/shim/masks.hpp"
 #include "runner/shim/memory.hpp"
+#include "runner/shim/pid_namespace.hpp"
 #include "runner/shim/process.hpp"
 #include "runner/shim/setup.hpp"
 
@@ -33,6 +35,20 @@ std::string read_some(const io::file& source) {
   return {block.data(), static_cast<std::size_t>(std::max<ssize_t>(read(source.get(), block.data(), block.size()), 0))};
 }
 
+/// Takes one byte from the socket. Returns the descriptor that came with it, if one did.
+io::file read_byte_with_descriptor(const io::file& socket, std::string& bytes) {
+  char byte = 0;
+  iovec chunk{&byte, 1};
+  alignas(cmsghdr) std::array<char, CMSG_SPACE(sizeof(int))> control{};
+  msghdr message{.msg_iov = &chunk, .msg_iovlen = 1, .msg_control = control.data(), .msg_controllen = control.size()};
+  if (recvmsg(socket.get(), &message, MSG_CMSG_CLOEXEC) != 1) return {};
+  bytes += byte;
+  const auto* const header = CMSG_FIRSTHDR(&message);
+  int number = -1;
+  if (header != nullptr && header->cmsg_type == SCM_RIGHTS) std::memcpy(&number, CMSG_DATA(header), sizeof number);
+  return io::file(number);
+}
+
 /// By the kinds of failure that `setup` names.
 response_type response_type_for(const error& failure) {
   if (failure.kind == fault::forbidden) return response_type::misconfigured;
@@ -44,6 +60,7 @@ response_type response_type_for(const error& failure) {
 class shim {
  public:
   int run() {
+    namespace_to_join_ = read_byte_with_descriptor(socket_, unread_);
     while (!unread_.contains('\n')) {
       if (!receive()) return 1;
     }
@@ -58,9 +75,8 @@ class shim {
       respond({.type = response_type_for(started.error()), .text = started.error().message});
       return 0;
     }
-    respond({.type = response_type::started, .notices = container.notices(), .copied_bytes = container.copied_bytes()},
-            console_.supervisor_ends);
-    console_ = {};
+    respond_with_start(container);
+    cgroup_files_ = container.take_cgroup_files();
     for (handle_requests(); !end_ && wait(); handle_requests()) check_memory();
     // The end of a PID namespace's first process is the end of all in it.
     if (!start_.process_one) io::kill_descendants();
@@ -85,6 +101,17 @@ class shim {
     return io::send_with_descriptors(socket_, stored::encode(message) + "\n", descriptors);
   }
 
+  void respond_with_start(const setup& container) {
+    auto descriptors = std::exchange(console_, {}).supervisor_ends;
+    const bool has_pid_namespace = static_cast<bool>(main_namespace_);
+    if (has_pid_namespace) descriptors.push_back(std::move(main_namespace_));
+    respond({.type = response_type::started,
+             .notices = container.notices(),
+             .copied_bytes = container.copied_bytes(),
+             .has_pid_namespace = has_pid_namespace},
+            descriptors);
+  }
+
   bool receive() {
     const auto more = read_some(socket_);
     unread_ += more;
@@ -101,6 +128,10 @@ class shim {
     sigset_t all;
     sigfillset(&all);
     sigprocmask(SIG_BLOCK, &all, nullptr);
+    if (start_.joins_pid_namespace) {
+      const auto joined = join_pid_namespace(std::move(namespace_to_join_), socket_);
+      if (!joined) return fail(joined.error().message, fault::unavailable);
+    }
     signals_ = io::file(signalfd(-1, &all, SFD_CLOEXEC | SFD_NONBLOCK));
     // Programs open /proc/1/fd/1 and 2, or /dev/stderr as another user, to reach the log.
     dup2(STDOUT_FILENO, STDERR_FILENO);
@@ -121,6 +152,7 @@ class shim {
       if (dropped && !exec_failure.empty()) return fail(exec_failure);
     }
     if (!dropped || start_.process_one) return dropped;
+    if (start_.contained) main_namespace_ = io::file(open("/proc/self/ns/pid", O_RDONLY | O_CLOEXEC));
     return start_process(argv, environment_, main_streams()).transform([this](int pid) { main_ = pid; });
   }
 
@@ -132,14 +164,16 @@ class shim {
   /// Both processes return, and go on to give up the same privileges. Probes and hooks will join the new namespace.
   result<> fork_process_one() {
     constexpr std::string_view what = "the PID namespace that htcondor-job.vk.io/process-one needs";
+    // This process will not be in the /proc that the child mounts.
+    const io::file self(open("/proc/self", O_PATH | O_DIRECTORY | O_CLOEXEC));
     auto ends = io::make_pipe();
     if (!ends || unshare(CLONE_NEWPID | CLONE_NEWNS) != 0) return io::system_failure("make", what);
     main_ = fork();
     if (main_ < 0) return io::system_failure("enter", what);
     exec_error_ = std::move(main_ == 0 ? ends->writer : ends->reader);
-    if (main_ == 0 && mount("proc", "/proc", "proc", MS_NOSUID | MS_NODEV | MS_NOEXEC, nullptr) != 0)
-      return io::system_failure("mount /proc for", what);
+    if (main_ == 0 && !mount_proc()) return io::system_failure("mount /proc for", what);
     if (main_ == 0) mask_proc(start_);
+    if (main_ > 0) main_namespace_ = io::file(openat(self.get(), "ns/pid_for_children", O_RDONLY | O_CLOEXEC));
     return {};
   }
 
@@ -174,6 +208,7 @@ class shim {
   void resize(const new_limits& limits) {
     start_.memory.limit = limits.memory;
     start_.memory.others_limits = limits.others_memory;
+    cgroup_files_.update(limits.shown);
   }
 
   /// A session is signalled only when its caller has gone. What it leaves behind when it ends by itself lives on.
@@ -240,9 +275,10 @@ class shim {
   }
 
   void handle_signals() {
-    // Scripts that signal process 1 mean the main process.
+    // Scripts that signal process 1 mean the main process. In a namespace that it has joined, this is not process 1.
     for (signalfd_siginfo info{}; read(signals_.get(), &info, sizeof info) > 0;) {
-      if (info.ssi_signo != SIGCHLD && info.ssi_signo != SIGPIPE) kill(main_, static_cast<int>(info.ssi_signo));
+      const bool is_for_shim = info.ssi_signo == SIGCHLD || info.ssi_signo == SIGPIPE || start_.joins_pid_namespace;
+      if (!is_for_shim) kill(main_, static_cast<int>(info.ssi_signo));
     }
     int status = 0;
     for (int pid = 0; (pid = waitpid(-1, &status, WNOHANG)) > 0;) {
@@ -280,7 +316,10 @@ class shim {
   start_request start_;
   io::variables environment_;
   console console_;  // of the main process, until it has started
-  int main_ = 0;     // the main process's id
+  io::file namespace_to_join_;
+  io::file main_namespace_;  // the main process's PID namespace, until the supervisor has it
+  cgroup_files cgroup_files_;
+  int main_ = 0;  // the main process's id
   bool main_has_ended_ = false;
   io::file exec_error_;  // a pipe from a process 1 that could not execute the command
   std::map<std::uint32_t, command> commands_;

@@ -1,7 +1,13 @@
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "common/io/files.hpp"
+#include "common/io/system.hpp"
 #include "runner/shim/account.hpp"
 #include "runner/shim/command.hpp"
 #include "runner/shim/root.hpp"
 #include "support/property.hpp"
+#include "support/scratch.hpp"
 
 using namespace interlink;
 using namespace interlink::shim;
@@ -73,4 +79,33 @@ TEST_CASE("variables are layered: HTCondor's, the image's, the site's, the pod's
 TEST_CASE("mount points are read with their escapes, outermost first") {
   CHECK(mount_points("3 1 0:1 / /a\\040b/c rw - tmpfs x rw\n2 1 0:1 / /a\\040b rw - tmpfs x rw\ntorn\n") ==
         strings{"/a b", "/a b/c"});
+}
+
+TEST_CASE("owners are restored within a bound: private and small files first, and setuid files always") {
+  const scratch directory;
+  constexpr std::int64_t unit = 64 << 10;
+  std::string list;
+  const auto add = [&](std::string_view name, std::int64_t units, unsigned mode) {
+    const auto path = cat(directory.path(), "/", name);
+    std::string content;
+    while (std::ssize(content) < units * unit) content += io::random_hex(256);
+    REQUIRE(io::write_file(path, content, mode));
+    list.append(cat(geteuid(), " ", getegid(), " ", path)).push_back('\0');
+  };
+  const auto restored_within = [&list](std::int64_t units) {
+    const auto done = restore_owners(list, units * unit + unit / 2);
+    return std::pair(done.copied_bytes / unit, static_cast<std::int64_t>(done.files_left_out));
+  };
+  using units_and_left_out = std::pair<std::int64_t, std::int64_t>;
+  add("large", 8, 0644);
+  add("small", 1, 0644);
+  add("private", 2, 0600);
+  CHECK(restored_within(11) == units_and_left_out(11, 0));
+  CHECK(restored_within(10) == units_and_left_out(3, 1));
+  CHECK(restored_within(2) == units_and_left_out(2, 2));
+  add("setuid", 4, 04755);
+  CHECK(restored_within(0) == units_and_left_out(4, 3));
+  struct stat status{};
+  REQUIRE(stat(cat(directory.path(), "/setuid").c_str(), &status) == 0);
+  CHECK((status.st_mode & S_ISUID) != 0);
 }
