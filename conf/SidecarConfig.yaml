@@ -38,7 +38,7 @@ Network:
 #   - {key: example.org/htcondor, effect: NoSchedule}
 
 Capacity:
-  Mode: available # `total` lets pods queue on a pool that is always full
+  # Mode: total # lets pods queue on a pool that is always full; the default as a node
   Quota: # the most that Kubernetes is offered
     CPU: 1000
     Memory: 4Ti

@@ -104,7 +104,7 @@ std::unexpected<error> daemon_failure(const error& cause, std::string_view daemo
 }
 
 task<check_result> check_collector(condor::client* tools, const config::settings* config) {
-  capacity::collector source([](std::string_view /*job*/) { return false; });
+  capacity::collector source;
   std::vector pools{tools};
   const auto pool = co_await source.look(std::move(pools), config->inventory);
   const auto setting = setting_of(*tools, "Collector", "--collector-host or HTCondor's configuration");

@@ -14,7 +14,7 @@ task<result<json::value>> inventory_from_collector(const config::settings* confi
   const auto directory = workspace::make();
   if (!directory) co_return std::unexpected(directory.error());
   condor::clients tools(*config, directory->path());
-  capacity::collector source([](std::string_view /*job*/) { return false; });
+  capacity::collector source;
   auto found = co_await source.look(tools.for_collectors(), config->inventory);
   if (!found) co_return std::unexpected(found.error());
   auto pool = std::make_shared<const capacity::snapshot>(std::move(*found));

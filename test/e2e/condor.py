@@ -56,6 +56,17 @@ MASTER_BACKOFF_CONSTANT = 1
 MASTER_BACKOFF_CEILING = 2
 """
 TOKENS = "SEC_DEFAULT_AUTHENTICATION_METHODS = FS, IDTOKENS\nSEC_TOKEN_POOL_SIGNING_KEY_FILE = $(LOCAL_DIR)/keys/POOL\n"
+# HTCondor's own, with which a job that finds no kept claim waits for the negotiator.
+DEFAULT_TIMERS = """
+UPDATE_INTERVAL = 300
+NEGOTIATOR_INTERVAL = 60
+NEGOTIATOR_MIN_INTERVAL = 5
+NEGOTIATOR_CYCLE_DELAY = 20
+SCHEDD_INTERVAL = 300
+SCHEDD_MIN_INTERVAL = 5
+"""
+# So that no job gets the slot, of another size, that an earlier one has left.
+NO_KEPT_CLAIMS = "JOB_TRANSFORM_NAMES = NoKeptClaims\nJOB_TRANSFORM_NoKeptClaims = SET KeepClaimIdle 0\n"
 # As on an HTCondor-CE, only a copy of each job runs.
 ROUTER = """
 DAEMON_LIST = $(DAEMON_LIST) JOB_ROUTER

@@ -4,7 +4,7 @@ import contextlib
 import os
 
 import pytest
-from condor import Pool
+from condor import NO_KEPT_CLAIMS, Pool
 from direct_node import DirectNode, control_plane
 from file_server import FileServer
 from images import BUSYBOX, busybox_sandbox, runtime
@@ -17,7 +17,7 @@ from registry import Registry
 def pool():
     """Shared by the tests of one worker, so they leave its daemons and its configuration alone."""
     assert os.geteuid() != 0, "HTCondor takes no jobs from root; use ./dev test"
-    with contextlib.closing(Pool()) as shared:
+    with contextlib.closing(Pool(NO_KEPT_CLAIMS)) as shared:
         yield shared
 
 

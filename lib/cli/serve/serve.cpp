@@ -77,7 +77,7 @@ class daemon_instance {
             [this, runner = own_runner()](const std::string& name) {
               return schedd::connect_through(tools_.of(name), {disk_->instance(), name, runner});
             },
-            [this](const plan::resources& needs) { return capacity_.explain_wait(needs); }) {}
+            std::bind_front(&capacity::monitor::explain_wait, &capacity_)) {}
 
   result<> start(std::vector<io::file> inherited_listeners) {
     const auto addresses = open_api_listeners(server_, config_, std::move(inherited_listeners));
@@ -175,7 +175,10 @@ class daemon_instance {
   condor::clients tools_{config_, config_.data_directory};
   pods::service pods_;
   capacity::monitor capacity_{
-      config_, tools_, {[this](std::string_view job) { return pods_.owns(job); }, [this] { return contact(); }}};
+      config_,
+      tools_,
+      {{std::bind_front(&pods::service::owns, &pods_), std::bind_front(&pods::service::submits_as, &pods_)},
+       [this] { return contact(); }}};
   links::link_server links_{config_, pods_};
   links::admin_socket admin_socket_{{&config_, &pods_, &links_}};
   api::backend backend_{

@@ -27,7 +27,8 @@ std::vector<taint> read_taints(const entry& source) {
 
 capacity_settings read_capacity(const entry& source) {
   capacity_settings capacity;
-  capacity.total = source["Mode"].choice({"available", "total"}) == "total";
+  if (const auto mode = source["Mode"])
+    capacity.mode = mode.choice({"available", "total"}) == "total" ? capacity_mode::total : capacity_mode::available;
   capacity.refresh_seconds = source["RefreshSeconds"].number(capacity.refresh_seconds, 1, 86400);
   capacity.minimum_cpu = source["Minimum"]["CPU"].amount().value_or(capacity.minimum_cpu);
   capacity.minimum_memory = read_memory(source["Minimum"]["Memory"]).value_or(capacity.minimum_memory);

@@ -71,10 +71,12 @@ struct quota_settings {
   std::optional<k8s::quantity> gpu;
 };
 
+enum class capacity_mode : std::uint8_t { available, total };
+
 /// The section Capacity.
 struct capacity_settings {
   std::string script;
-  bool total = false;  // Mode: total
+  std::optional<capacity_mode> mode;  // nothing: the default, which depends on the frontend
   int refresh_seconds = 15;
   k8s::quantity minimum_cpu = k8s::quantity::of(1);
   k8s::quantity minimum_memory = k8s::quantity::of(1024 * k8s::mebibyte);

@@ -34,12 +34,13 @@ struct job_request {
   shared_text inputs;
   /// What stands between the quotation marks of transfer_output_remaps.
   shared_text output_remaps;
+  std::int32_t priority = 0;  // HTCondor's JobPrio
 
   [[nodiscard]] bool stages_out() const { return !output_remaps.empty(); }
   bool operator==(const job_request&) const = default;
 };
 BOOST_DESCRIBE_STRUCT(job_request, (),
-                      (needs, grace_period, submit_lines, runner_path, architectures, inputs, output_remaps))
+                      (needs, grace_period, submit_lines, runner_path, architectures, inputs, output_remaps, priority))
 
 /// A job attribute that holds "=". A schedd drops the remap of a spooled job if its URL has that sign, so a remap
 /// refers to this instead, and gets the sign when the job is matched.

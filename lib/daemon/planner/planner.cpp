@@ -8,6 +8,7 @@
 #include "daemon/planner/labels.hpp"
 #include "daemon/planner/network.hpp"
 #include "daemon/planner/policy.hpp"
+#include "daemon/planner/priority.hpp"
 #include "daemon/planner/resources.hpp"
 #include "daemon/planner/staging.hpp"
 #include "daemon/planner/volumes.hpp"
@@ -166,6 +167,7 @@ result<planned_pod> plan_pod(const json::value& request, const config::settings&
                    .grace_period = pod.grace_period,
                    .runner_path = flavor.runner_path,
                    .architectures = join(architectures, " ")};
+    plan_priority(planned, body["pod"]["spec"], flavor);
     auto lines = plan_staging(planned, flavor, config);
     // An HTCondor-CE gives its copy of the job this many minutes. The config's own lines come later, and so win.
     const auto minutes = (std::int64_t{pod.deadline} + pod.grace_period + 119) / 60;

@@ -13,6 +13,9 @@ constexpr std::string_view avoids_last_machine =
     "(MY.NumJobCompletions ?: 0) == 0 || TARGET.Machine =!= MY.MachineAttrMachine0 || "
     "time() - MY.JobCurrentStartDate > min({10 * MY.NumJobCompletions, 300})";
 
+/// An expression, since a site's submit lines or transforms may ask for GPUs too.
+constexpr std::string_view default_keep_claim_seconds = "(MY.RequestGPUs ?: 0) > 0 ? 0 : 60";
+
 /// Whether the text reads the same as a ClassAd number. "007" and "1e3" do not, so they stay strings.
 bool is_plain_number(std::string_view text) {
   const auto digits = [](std::string_view part) { return part.size() <= 15 && to_number<std::uint64_t>(part); };
@@ -121,6 +124,8 @@ std::string submit_lines(const k8s::identity& id, const config::job_settings& fl
   if (!flavor.requirements.empty()) requirements.push_back(flavor.requirements);
   requirements.emplace_back(avoids_last_machine);
   lines.push_back(cat("requirements = (", join(requirements, ") && ("), ")"));
+  const auto& keep = flavor.keep_claim_seconds;
+  lines.push_back("keep_claim_idle = " + (keep ? cat(*keep) : std::string(default_keep_claim_seconds)));
   if (const auto group = flavor.accounting_groups.find(id.namespace_name); group != flavor.accounting_groups.end()) {
     lines.push_back("accounting_group = " + group->second);
   }

@@ -102,7 +102,8 @@ TEST_CASE("every key is read, however the file was saved") {
   const auto& taint = config.taints->at(0);
   CHECK(strings{taint.key, taint.value, taint.effect} == strings{"example.com/gpu", "true", "NoExecute"});
   const auto& capacity = config.capacity;
-  CHECK((capacity.script == "report --json" && capacity.total && capacity.refresh_seconds == 3));
+  CHECK((capacity.script == "report --json" && capacity.mode == config::capacity_mode::total &&
+         capacity.refresh_seconds == 3));
   CHECK((capacity.minimum_cpu == quantity::parse("500m") && capacity.minimum_memory == quantity::parse("2Gi")));
   CHECK((capacity.quota.cpu == quantity::of(10) && capacity.quota.memory == quantity::parse("1Ti")));
   CHECK((capacity.quota.pods == quantity::of(20) && capacity.quota.gpu == quantity()));

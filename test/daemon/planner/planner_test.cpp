@@ -1,6 +1,7 @@
 #include "daemon/planner/planner.hpp"
 
 #include "daemon/config/load.hpp"
+#include "daemon/planner/priority.hpp"
 #include "support/property.hpp"
 #include "support/scratch.hpp"
 
@@ -43,6 +44,29 @@ TEST_CASE("an init container's needs count with the sidecars before it") {
   CHECK(cpus(cpu("init", "4", "") + "," + cpu("side", "2", "Always")) == 4);
   CHECK(cpus(cpu("side", "2.1", "Always")) == 4);
   CHECK(plan_from("").value().job.needs == plan::resources{.cpus = 1, .memory_mib = 512, .disk_kib = 4352 << 10});
+}
+
+TEST_CASE("a pod's priority is its job's, and the system classes come just above all others") {
+  const auto priority = [](std::int64_t of_pod) {
+    return plan_from("", cat(R"("priority":)", of_pod)).value().job.priority;
+  };
+  CHECK(plan_from("").value().job.priority == 0);
+  CHECK((priority(-10) == -10 && priority(1'000'000'000) == 1'000'000'000));
+  CHECK((priority(2'000'000'000) == 1'000'000'001 && priority(2'000'001'000) == 1'000'000'002));
+  CHECK((priority(INT32_MIN) == -1'000'000'000 && priority(INT64_MAX) == 1'000'000'002));
+  check_refused(plan_from("", R"("priority":"high")"), "priority");
+  for_all([](std::int32_t one, std::int32_t other) {
+    RC_ASSERT(plan::job_priority(std::min(one, other)) <= plan::job_priority(std::max(one, other)));
+  });
+}
+
+TEST_CASE("a pod is told if the site's own priority replaces its own") {
+  config::settings config;
+  config.job.submit_lines = {"Priority = 5"};
+  CHECK(plan_from("", R"("priority":1)", "", config).value().plan.notices.at(0).contains("priority"));
+  CHECK(plan_from("", R"("priority":0)", "", config).value().plan.notices.empty());
+  config.job.submit_lines = {"priority = $(priority) + 5"};
+  CHECK(plan_from("", R"("priority":1)", "", config).value().job.priority == 1);
 }
 
 TEST_CASE("image names become paths or URLs") {
@@ -195,7 +219,7 @@ TEST_CASE("a pod's attribute is one line of a submit file with no live macro, or
     const auto planned = plan_from("", "", R"("htcondor-job.vk.io/attr.Project":)" + json_string(value), config);
     if (!planned) RC_SUCCEED("refused");
     const auto& lines = planned->job.submit_lines.str();
-    const auto text = replace_all(replace_all(lines.substr(lines.find('\n') + 1), "$(DOLLAR)", ""), "\\\"", "");
+    const auto text = replace_all(replace_all(lines.substr(lines.find("\nMY.") + 1), "$(DOLLAR)", ""), "\\\"", "");
     RC_ASSERT(!text.contains('\n') && !text.contains('$'));
     RC_ASSERT(to_number(value) || (text.starts_with("MY.Project = \"") && text.find('"', 14) == text.size() - 1));
   });

@@ -97,18 +97,19 @@ std::vector<config::taint> read_script_taints(const field& source) {
   return taints;
 }
 
-slot_resources offered_resources(const snapshot& pool, const config::capacity_settings& rules) {
-  if (rules.total) return pool.total;
+slot_resources offered_resources(const snapshot& pool, config::capacity_mode mode) {
+  if (mode == config::capacity_mode::total) return pool.total;
   // Kubernetes subtracts the requests of this node's pods itself.
   auto available = pool.free;
   available.add(pool.held);
+  available.add(pool.kept);
   return available;
 }
 
 }  // namespace
 
-figures pool_figures(const snapshot& pool, const config::capacity_settings& rules) {
-  const auto offered = offered_resources(pool, rules);
+figures pool_figures(const snapshot& pool, const config::capacity_settings& rules, config::capacity_mode default_mode) {
+  const auto offered = offered_resources(pool, rules.mode.value_or(default_mode));
   const auto cpu = std::max(quantity::of(offered.amounts.cpus), rules.minimum_cpu);
   const auto memory = std::max(bytes_of(offered.amounts.memory_mib, k8s::mebibyte), rules.minimum_memory);
   const auto disk = bytes_of(offered.amounts.disk_kib, k8s::kibibyte);

@@ -39,8 +39,9 @@ class outage_capacity {
   bool has_zeroed_pods_ = false;
 };
 
-/// The pool's figures in the configured mode, raised to the minimum.
-figures pool_figures(const snapshot& pool, const config::capacity_settings& rules);
+/// The pool's figures in the configured mode, or else in the frontend's default, raised to the minimum.
+figures pool_figures(const snapshot& pool, const config::capacity_settings& rules,
+                     config::capacity_mode default_mode = config::capacity_mode::available);
 /// Checks what ClusterResourcesScript printed. A failure names the field.
 result<report> read_report(std::string_view output);
 /// Lowers each figure to its quota.

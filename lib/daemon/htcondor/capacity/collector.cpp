@@ -30,6 +30,22 @@ task<result<snapshot>> collector::look(std::vector<condor::client*> pools, confi
   co_return totals;
 }
 
+task<result<largest_slots>> collector::sizes_where(std::vector<condor::client*> pools, std::string constraint) {
+  largest_slots sizes;
+  const condor::ad_sink sink = [&sizes](const condor::ad& slot) {
+    constexpr plan::resources any_size{INT64_MAX, INT64_MAX, INT64_MAX, INT64_MAX};
+    sizes.add(slot.flag("DynamicSlot") ? any_size : survey::installed_size(slot));
+  };
+  // A partitionable slot may not describe the GPUs that it has given to its dynamic slots.
+  const auto telling_slots = cat("(DynamicSlot =!= true || GPUs > 0) && ", constraint);
+  const auto attributes = survey::size_attributes();
+  for (auto* tools : pools) {
+    const auto outcome = co_await tools->slots_where(telling_slots, attributes, sink);
+    if (!outcome) co_return std::unexpected(outcome.error());
+  }
+  co_return sizes;
+}
+
 void collector::warn_of_silence(const strings& errors) {
   if (!errors.empty() && errors != last_errors_)
     log::warning("a collector does not answer, so its slots are not counted: ", join(errors, "; "));
@@ -43,7 +59,7 @@ task<result<snapshot>> collector::query_ads(std::vector<condor::client*> pools,
   // One pool may go by two names, or have two collectors.
   const bool may_repeat_slots = pools.size() > 1;
   for (int queries = 1;; ++queries) {
-    survey slots(*rules, adapters_, is_our_job_);
+    survey slots(*rules, adapters_, ours_);
     auto attributes = slots.attributes();
     if (may_repeat_slots) attributes.insert(attributes.end(), {"Name", "MyAddress"});
     std::unordered_set<std::uint64_t> counted;
@@ -68,7 +84,7 @@ task<result<snapshot>> collector::query_ads(std::vector<condor::client*> pools,
 
 task<result<snapshot>> collector::query_totals(std::vector<condor::client*> pools,
                                                const config::inventory_settings* rules) {
-  survey slots(*rules, {}, is_our_job_);
+  survey slots(*rules, {}, ours_);
   for (auto* tools : pools) {
     auto columns = survey::columns();
     const auto text = co_await tools->slots_as_text(std::move(columns));

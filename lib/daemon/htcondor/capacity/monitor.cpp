@@ -10,6 +10,7 @@
 #include "daemon/htcondor/capacity/object.hpp"
 #include "daemon/htcondor/capacity/poller.hpp"
 #include "daemon/htcondor/capacity/pool_view.hpp"
+#include "daemon/htcondor/capacity/requirements.hpp"
 #include "daemon/htcondor/capacity/script.hpp"
 #include "daemon/htcondor/tools/credential.hpp"
 
@@ -20,6 +21,8 @@ namespace {
 constexpr duration first_poll_timeout = 30s;
 /// For a source that is good to have, but must not hold up the others if it hangs.
 constexpr duration brief_timeout = 2s;
+/// Each takes a query of the collector.
+constexpr std::size_t max_constraints_per_poll = 4;
 
 /// Nothing while any access point's credential can be used.
 task<std::optional<std::string>> credential_error(const config::settings* config) {
@@ -72,6 +75,7 @@ struct monitor::state {
   poller host_poller{"measuring the data directory"};
 
   pool_view pool;
+  matching_slots matches;
   report scripted;  // the script's last good answer
   bool has_script_answered = false;
   string_map pinged_accelerators;
@@ -88,13 +92,18 @@ struct monitor::state {
   /// The one that the node's figures come from.
   poller& capacity_poller() { return has_script() ? script_poller : pool_poller; }
 
+  /// A node of the daemon's own lets pods queue. interLink's virtual node offers only what is free.
+  [[nodiscard]] config::capacity_mode default_mode_of_node() const {
+    return config->kubernetes ? config::capacity_mode::total : config::capacity_mode::available;
+  }
+
   /// The last figures that were known, before the quotas.
-  [[nodiscard]] report last_report() const {
+  [[nodiscard]] report last_report(config::capacity_mode default_mode) const {
     report content;
     if (has_script()) {
       content = scripted;
     } else if (pool.accepted()) {
-      content.resources = pool_figures(*pool.accepted(), config->capacity);
+      content.resources = pool_figures(*pool.accepted(), config->capacity, default_mode);
     }
     if (config->taints) content.taints = config->taints;
     return content;
@@ -137,6 +146,18 @@ struct monitor::state {
     }
   }
 
+  task<> poll_matches() {
+    for (;; co_await io::sleep_for(1s * config->capacity.refresh_seconds)) {
+      if (!pool_warning().empty()) continue;
+      const auto constraints = matches.due(steady_now(), max_constraints_per_poll);
+      for (const auto& constraint : constraints) {
+        auto sizes = co_await collector::sizes_where(tools->for_collectors(), constraint);
+        if (!sizes) log::debug("cannot tell which machines meet a job's requirements: ", sizes.error().message);
+        matches.record(constraint, sizes ? std::optional(std::move(*sizes)) : std::nullopt, steady_now());
+      }
+    }
+  }
+
   task<> poll_script() {
     for (;;) {
       if (has_script()) {
@@ -165,7 +186,7 @@ struct monitor::state {
 };
 
 monitor::monitor(const config::settings& config, condor::clients& tools, own_jobs jobs) {
-  collector source(jobs.includes);
+  collector source(jobs.claims);
   state_ = std::make_unique<state>(&config, &tools, std::move(jobs), std::move(source));
 }
 
@@ -173,6 +194,7 @@ monitor::~monitor() = default;
 
 void monitor::start() {
   tasks_.supervise("the polls of the collector", [this] { return state_->poll_pool(); });
+  tasks_.supervise("the checks of waiting jobs' requirements", [this] { return state_->poll_matches(); });
   tasks_.supervise("the runs of ClusterResourcesScript", [this] { return state_->poll_script(); });
   tasks_.supervise("the polls of this machine", [this] { return state_->poll_host(); });
 }
@@ -192,7 +214,7 @@ task<result<std::string>> monitor::ping(std::function<bool()> has_jobs) {
   }
   if (outage && !has_jobs()) co_return fail(*outage, fault::unavailable);
 
-  auto content = self.last_report();
+  auto content = self.last_report(config::capacity_mode::available);
   content.resources = within_quota(content.resources, self.config->capacity.quota);
   if (outage) {
     content.status = "warning";
@@ -217,14 +239,14 @@ task<std::string> monitor::node_json() {
 
   const std::array conditions{ready_condition(self.jobs.schedd()), self.network, self.memory, self.disk, self.full};
   const auto address = internal_address(*self.config, self.addresses);
-  co_return node_object(*self.config, self.last_report(), address, conditions);
+  co_return node_object(*self.config, self.last_report(self.default_mode_of_node()), address, conditions);
 }
 
 task<description> monitor::describe() {
   const auto text = co_await node_json();
   const auto& self = *state_;
   description found{.object = parse_json(text).value_or(json::value()),
-                    .knows_figures = !self.last_report().resources.empty(),
+                    .knows_figures = !self.last_report(self.default_mode_of_node()).resources.empty(),
                     .knows_taints = self.config->taints || !self.has_script() || self.has_script_answered};
   if (const auto pool = self.pool.accepted(); pool && pool->detailed) found.hardware_labels = hardware_labels(*pool);
   co_return found;
@@ -247,13 +269,13 @@ result<> monitor::ready() const {
   return {};
 }
 
-std::string monitor::explain_wait(const plan::resources& needs) const {
+std::string monitor::explain_wait(const plan::resources& needs, const shared_text& submit_lines) {
   const auto& pool = state_->pool;
   if (state_->pool_poller.failing()) return {};
   // The negotiator cannot match a slot that the collector does not list.
   if (!pool.rejection_reason().empty()) return pool.rejection_reason();
   if (!pool.accepted()) return {};
-  return capacity::explain_wait(*pool.accepted(), needs);
+  return capacity::explain_wait(*pool.accepted(), needs, state_->matches.find(submit_lines, needs, steady_now()));
 }
 
 }  // namespace interlink::capacity

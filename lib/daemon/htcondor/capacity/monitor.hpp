@@ -6,6 +6,7 @@
 #include "common/io/task_group.hpp"
 #include "common/util/time.hpp"
 #include "daemon/config/settings.hpp"
+#include "daemon/htcondor/capacity/snapshot.hpp"
 #include "daemon/htcondor/tools/clients.hpp"
 #include "daemon/planner/job.hpp"
 
@@ -21,8 +22,7 @@ struct schedd_contact {
 
 /// What the node needs to know of this daemon's pods.
 struct own_jobs {
-  /// Whether a slot's job is one of ours.
-  std::function<bool(std::string_view global_job_id)> includes;
+  own_claims claims;
   std::function<schedd_contact()> schedd;
 };
 
@@ -58,7 +58,8 @@ class monitor {
   [[nodiscard]] result<> ready() const;
 
   /// Why an idle job with these needs has no machine; empty if the pool gives no clue. Cheap enough for every status.
-  [[nodiscard]] std::string explain_wait(const plan::resources& needs) const;
+  /// The collector is asked about requirements that are new, so a later call may know more.
+  std::string explain_wait(const plan::resources& needs, const shared_text& submit_lines);
 
  private:
   struct state;

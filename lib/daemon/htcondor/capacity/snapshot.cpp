@@ -85,7 +85,7 @@ plan::resources largest_slots::peak() const {
   return maximum;
 }
 
-std::string explain_wait(const snapshot& pool, const plan::resources& needs) {
+std::string explain_wait(const snapshot& pool, const plan::resources& needs, const largest_slots* matching) {
   if (pool.machines.empty()) {
     if (pool.excluded_slots > 0) return "Inventory.Exclude.Nodes excludes every machine";
     return "the pool has no machines";
@@ -104,7 +104,14 @@ std::string explain_wait(const snapshot& pool, const plan::resources& needs) {
   if (!pool.detailed) return {};
   if (needs.gpus > maximum.gpus) return no_machine_has(counted(needs.gpus, "GPU"), cat(maximum.gpus));
   if (!pool.largest.fit(needs)) return cat("no machine has ", describe_needs(needs), " together");
-  if (!pool.largest_free.fit(needs)) return cat("the machines that have ", describe_needs(needs), " are busy");
+  if (matching != nullptr && matching->empty()) return "no machine meets its requirements, busy or not";
+  if (matching != nullptr && !matching->fit(needs))
+    return cat("no machine that meets its requirements has ", describe_needs(needs));
+  if (!pool.largest_free.fit(needs)) {
+    const bool keeps_claims = pool.kept.amounts.cpus > 0;
+    return cat("the machines that have ", describe_needs(needs), " are busy",
+               keeps_claims ? ", and the slots that earlier pods have kept are too small (Job.KeepClaimSeconds)" : "");
+  }
   return "a slot of its size is free, so it awaits its turn or a machine that meets its requirements";
 }
 

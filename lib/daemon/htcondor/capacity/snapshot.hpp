@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <set>
 
 #include "daemon/planner/job.hpp"
@@ -53,6 +54,7 @@ class largest_slots {
   [[nodiscard]] bool fit(const plan::resources& needs) const;
   /// The most that any one slot has of each resource.
   [[nodiscard]] plan::resources peak() const;
+  [[nodiscard]] bool empty() const { return sizes_.empty(); }
 
  private:
   std::vector<plan::resources> sizes_;
@@ -68,11 +70,21 @@ struct snapshot {
   slot_resources total;
   slot_resources free;
   slot_resources held;  // by this daemon's running jobs
+  slot_resources kept;  // by idle claims that its next jobs can use
   largest_slots largest;
   largest_slots largest_free;
 };
 
-/// Why a job with these needs has no slot; empty if the snapshot cannot tell.
-std::string explain_wait(const snapshot& pool, const plan::resources& needs);
+/// Whose claims a survey takes for this daemon's. By default, none.
+struct own_claims {
+  std::function<bool(std::string_view global_job_id)> has_job = [](auto /*job*/) { return false; };
+  std::function<bool(std::string_view schedd, std::string_view user)> is_submitter = [](auto... /*names*/) {
+    return false;
+  };
+};
+
+/// Why a job with these needs has no slot; empty if the snapshot cannot tell. `matching` are the slots, busy or not,
+/// that may meet its requirements; null if those are not known.
+std::string explain_wait(const snapshot& pool, const plan::resources& needs, const largest_slots* matching = nullptr);
 
 }  // namespace interlink::capacity

@@ -73,8 +73,8 @@ execute_node::adapter& adapter_of(execute_node& host, const std::string& resourc
 
 }  // namespace
 
-survey::survey(config::inventory_settings rules, strings adapters, std::function<bool(std::string_view)> is_our_job)
-    : rules_(std::move(rules)), adapters_(std::move(adapters)), is_our_job_(std::move(is_our_job)) {
+survey::survey(config::inventory_settings rules, strings adapters, own_claims ours)
+    : rules_(std::move(rules)), adapters_(std::move(adapters)), ours_(std::move(ours)) {
   // The patterns may have been reloaded since these adapters were seen.
   std::erase_if(adapters_,
                 [&](const std::string& name) { return !plan::is_interconnect(name, rules_.interconnect_patterns); });
@@ -91,7 +91,7 @@ survey::~survey() = default;
 strings survey::attributes() const {
   auto names = split(
       "Machine State DynamicSlot BackfillSlot Draining Offline GlobalJobId Cpus Memory Disk GPUs TotalSlotCpus "
-      "TotalSlotMemory TotalSlotDisk TotalSlotGPUs GPUs_GlobalMemoryMb",
+      "TotalSlotMemory TotalSlotDisk TotalSlotGPUs GPUs_GlobalMemoryMb Activity RemoteScheddName RemoteOwner",
       " ");
   for (const auto name : {plan::gpu_name_attribute, plan::gpu_devices_attribute, plan::storage_classes_attribute,
                           plan::fabric_attribute, plan::hca_families_attribute}) {
@@ -107,7 +107,13 @@ strings survey::attributes() const {
 
 void survey::add(const condor::ad& slot) {
   // Even on an excluded machine, since Kubernetes subtracts that pod's requests all the same.
-  if (runs_our_job(slot)) found_.held.add(read_resources(slot, measure::current));
+  if (runs_our_job(slot)) {
+    found_.held.add(read_resources(slot, measure::current));
+  } else if (is_kept_for_us(slot)) {
+    const auto kept = read_resources(slot, measure::current);
+    found_.kept.add(kept);
+    found_.largest_free.add(kept.amounts);
+  }
   if (borrows_resources(slot)) return;
 
   const auto machine_name = slot.text("Machine");
@@ -128,6 +134,18 @@ void survey::add(const condor::ad& slot) {
     const auto kind = found_.hardware_kinds.insert(read_hardware(slot, machine_name, has_gpus)).first;
     host->hardware = &*kind;
   }
+}
+
+strings survey::size_attributes() {
+  return split("DynamicSlot Cpus Memory Disk GPUs TotalSlotCpus TotalSlotMemory TotalSlotDisk TotalSlotGPUs", " ");
+}
+
+plan::resources survey::installed_size(const condor::ad& slot) {
+  const auto amount = [&slot](std::string_view name) {
+    const auto whole = slot.number(cat("TotalSlot", name));
+    return slot_amount(whole ? whole : slot.number(name));
+  };
+  return {amount("Cpus"), amount("Memory"), amount("Disk"), amount("GPUs")};
 }
 
 strings survey::columns() {
@@ -173,7 +191,12 @@ execute_node* survey::admit_slot(const std::string& machine_name) {
 
 bool survey::runs_our_job(const condor::ad& slot) const {
   const auto job = slot.text("GlobalJobId");
-  return !job.empty() && !is_unclaimed(slot) && is_our_job_(job);
+  return !job.empty() && !is_unclaimed(slot) && ours_.has_job(job);
+}
+
+bool survey::is_kept_for_us(const condor::ad& slot) const {
+  const bool is_idle_claim = slot.text("State") == "Claimed" && slot.text("Activity") == "Idle";
+  return is_idle_claim && ours_.is_submitter(slot.text("RemoteScheddName"), slot.text("RemoteOwner"));
 }
 
 bool survey::hides_storage(const std::string& machine_name, const std::string& storage_class) const {

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <functional>
 #include <memory>
 
 #include "daemon/htcondor/capacity/snapshot.hpp"
@@ -17,12 +16,16 @@ namespace interlink::capacity {
 class survey {
  public:
   /// `adapters` are the interconnect resources that earlier surveys came across.
-  survey(config::inventory_settings rules, strings adapters, std::function<bool(std::string_view)> is_our_job);
+  survey(config::inventory_settings rules, strings adapters, own_claims ours);
   ~survey();
 
   /// What to ask the collector for.
   [[nodiscard]] strings attributes() const;
   void add(const condor::ad& slot);
+
+  /// What a slot has when it runs nothing, and the attributes that tell.
+  static plan::resources installed_size(const condor::ad& slot);
+  static strings size_attributes();
 
   /// The columns of the lines that `add_line` reads, for a pool whose JSON cannot be had.
   static strings columns();
@@ -42,6 +45,7 @@ class survey {
   /// Counts a slot of this host. Null if the machine is excluded, or beyond the bounds.
   execute_node* admit_slot(const std::string& machine_name);
   [[nodiscard]] bool runs_our_job(const condor::ad& slot) const;
+  [[nodiscard]] bool is_kept_for_us(const condor::ad& slot) const;
   [[nodiscard]] bool hides_storage(const std::string& machine_name, const std::string& storage_class) const;
   [[nodiscard]] machine_hardware read_hardware(const condor::ad& slot, const std::string& machine_name,
                                                bool has_gpus) const;
@@ -51,7 +55,7 @@ class survey {
 
   config::inventory_settings rules_;
   strings adapters_;
-  std::function<bool(std::string_view)> is_our_job_;
+  own_claims ours_;
   std::vector<pattern> excluded_machines_;
   std::vector<pattern> storage_filters_;  // one for each of `rules_.excluded_storage`
   std::set<std::string> adapters_seen_;

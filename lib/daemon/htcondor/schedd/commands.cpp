@@ -61,9 +61,11 @@ std::string canonical_key(std::string_view key) {
 
 /// condor_submit reads many other commands only for a cluster's first job.
 bool is_read_for_each_job(std::string_view key) {
-  constexpr std::array keys{
-      "requirements",         "job_max_vacate_time",   "accounting_group",      "priority", "leave_in_queue", "rank",
-      "transfer_input_files", "transfer_output_files", "transfer_output_remaps"};
+  constexpr std::array keys{"requirements",           "job_max_vacate_time",
+                            "accounting_group",       "priority",
+                            "leave_in_queue",         "rank",
+                            "transfer_input_files",   "transfer_output_files",
+                            "transfer_output_remaps", "keep_claim_idle"};
   return key.starts_with("request_") || key.starts_with("my.") || std::ranges::contains(keys, key);
 }
 
@@ -96,6 +98,7 @@ std::vector<submit_command> commands_for(const plan::job_request& job, bool spoo
   auto commands = spooled ? spooling_commands(job) : streaming_commands(job);
   commands.push_back({"transfer_input_files", input_files(job, spooled)});
   commands.push_back({"transfer_output_remaps", cat("\"", job.output_remaps, "\"")});
+  commands.push_back({"priority", cat(job.priority)});
   std::ranges::move(resource_commands(job), std::back_inserter(commands));
   for (const auto& line : split(job.submit_lines, "\n")) {
     std::string_view value = line;

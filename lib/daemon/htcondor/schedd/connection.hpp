@@ -9,6 +9,13 @@
 /// One access point.
 namespace interlink::schedd {
 
+/// How a job came by the claim of its first attempt.
+enum class claim_origin : std::uint8_t {
+  unknown,  // also before and after that attempt
+  kept,     // the schedd had it already when the job was submitted
+  negotiated,
+};
+
 /// A job as the queue or the history lists it, with the pod that its attributes name.
 struct listed_job {
   std::string uid;  // empty if it turns out to be no pod's
@@ -17,6 +24,8 @@ struct listed_job {
   std::string pod_name;
   std::string pod_namespace;
   std::string node;  // empty for a pod that came through /create
+  std::string user;  // its submitter, as a slot's RemoteOwner has it
+  claim_origin claim = claim_origin::unknown;
 };
 
 /// A pod's job that lacks our attributes, since the Python plugin submitted it.

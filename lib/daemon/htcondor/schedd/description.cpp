@@ -97,7 +97,7 @@ std::string describe_jobs(const submitter& from, std::span<const submission> pod
                 "notification = never",
                 "MY.WantRemoteUpdates = true",
                 cat("on_exit_remove = ExitBySignal =!= true || ExitSignal =!= ", plan::requeue_signal),
-                "job_machine_attrs = Machine",
+                "job_machine_attrs = Machine, State, EnteredCurrentState",
                 "rank = TARGET.HasSingularity =?= true"};
   const auto add = [&lines](const strings& more) { lines.insert(lines.end(), more.begin(), more.end()); };
   job_table table(pods);

@@ -30,6 +30,15 @@ bool is_promised(std::string_view job, const factories& found) {
   return factory != found.end() && to_number(job) >= factory->second.made;
 }
 
+/// When the pod's spooled job came to its machine, as far as the daemon knows; 0 unless it is there, and reports to
+/// this queue.
+timestamp spooled_start_time(const jobs::job_fsm& pod, const jobs::job_ad& job) {
+  if (!pod.pod().is_spooled() || job.status != jobs::job_status::running || job.routed) return 0;
+  if (const auto since = pod.observed().running_since; since != 0) return since;
+  // The schedd's clock, which a transfer of input has to go by, counts whole seconds and may be ahead.
+  return job.transferring_input ? std::min(job.started + one_second, wall_now()) : wall_now();
+}
+
 }  // namespace
 
 jobs::tick next_tick() {
@@ -85,6 +94,8 @@ task<> driver::run_queries() {
   while (!stopping_) {
     const auto began = steady_now();
     next_query_ = began + poll_period_();
+    if (release_due_ <= began) release_due_.reset();
+    if (release_due_) query_by(*release_due_);
     co_await query();
     co_await carry_out_changes();
     // However often it is asked for, a query leaves the schedd most of its time.
@@ -97,12 +108,15 @@ task<> driver::run_queries() {
 task<> driver::query() {
   const auto began = next_tick();
   std::vector<std::uint64_t> global_ids;
+  timestamp last_spooled_start = 0;
 
   const job_sink take = [&](const listed_job& job) {
     const auto& uid = job.uid;
     if (uid.empty()) return;
     global_ids.push_back(stable_hash(job.global_id));
+    claims_.record(job);
     const auto* pod = pods_->find(uid);
+    if (pod != nullptr) last_spooled_start = std::max(last_spooled_start, spooled_start_time(*pod, job.ad));
     if (pod != nullptr && pod->pod().access_point() == name_)
       return pods_->dispatch(uid, event::job_seen{&job.ad, began});
     const auto how = pods_->handle_unmatched_job(job, name_, began);
@@ -116,6 +130,11 @@ task<> driver::query() {
   // A personal pool stops with the daemon, and so fails the calls that are under way.
   if (!outcome && stopping_) co_return;
   record_contact(outcome);
+  claims_.end_query(outcome.has_value());
+  if (outcome && last_spooled_start != 0) {
+    const auto age = duration(wall_now() - last_spooled_start);
+    if (const auto due = early_.after_start(age, steady_now(), poll_period_())) query_by(*due);
+  }
   if (outcome) {
     std::ranges::sort(global_ids);
     global_ids_ = std::move(global_ids);

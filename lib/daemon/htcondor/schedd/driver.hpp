@@ -4,7 +4,9 @@
 #include <set>
 
 #include "common/io/task_group.hpp"
+#include "daemon/htcondor/schedd/claims.hpp"
 #include "daemon/htcondor/schedd/connection.hpp"
+#include "daemon/htcondor/schedd/early_queries.hpp"
 #include "daemon/htcondor/schedd/pod_registry.hpp"
 
 namespace interlink::schedd {
@@ -57,12 +59,14 @@ class driver {
   [[nodiscard]] bool is_submitting() const { return submitting_; }
   /// Whether the last query showed that job as one of ours.
   [[nodiscard]] bool has_job(std::string_view global_id) const;
+  [[nodiscard]] const claim_tracker& claims() const { return claims_; }
 
  private:
   struct queued_pod {
     std::string uid;
     bool spooled = false;
     shared_text shape;  // only pods with the same `shape_of` can share a submit
+    std::int32_t priority = 0;
   };
 
   /// Distinguishes a call that hangs from one that is slow as usual.
@@ -89,6 +93,7 @@ class driver {
   batch pop_submit_batch();
   /// In a burst, waits a moment for the creates that are still arriving.
   task<> gather(bool spooled);
+  void query_after_submit(bool spooled);
 
   // In driver.cpp.
   task<> run_queries();
@@ -112,7 +117,7 @@ class driver {
   call_timer submit_timer_;
   instant avoided_until_;  // unhealthy until then, after a submit that failed for no fault of its pods
 
-  std::deque<queued_pod> to_submit_;
+  std::deque<queued_pod> to_submit_;  // the highest priority first
   bool submitting_ = false;
   std::set<std::string> to_look_up_;
   bool looking_up_ = false;
@@ -124,6 +129,9 @@ class driver {
   std::set<std::string> failed_before_;  // the same for the query before that
   instant next_query_ = instant::max();
   io::event query_moved_;
+  early_queries early_;
+  std::optional<instant> release_due_;  // of a spooled batch, until a query has begun after that
+  claim_tracker claims_;
   std::vector<std::uint64_t> global_ids_;  // hashes, sorted
 };
 

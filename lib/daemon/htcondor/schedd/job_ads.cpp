@@ -13,6 +13,16 @@ jobs::remover remover_by(std::string_view reason) {
   return jobs::remover::someone_else;
 }
 
+/// The schedd copies the machine's attributes from the ad that it got when it claimed the slot.
+claim_origin claim_origin_of(const condor::ad& ad) {
+  const auto claimed = ad.number("MachineAttrEnteredCurrentState0");
+  const auto queued = ad.number("QDate");
+  const bool is_first_attempt = ad.number("NumShadowStarts") == 1;
+  if (!is_first_attempt || !claimed || !queued || ad.text("MachineAttrState0") != "Claimed")
+    return claim_origin::unknown;
+  return *claimed < *queued ? claim_origin::kept : claim_origin::negotiated;
+}
+
 }  // namespace
 
 strings job_attributes() {
@@ -21,7 +31,8 @@ strings job_attributes() {
       "InterlinkPodName InterlinkNamespace InterlinkNode InterlinkResizedCpus InterlinkResizedMemory "
       "InterlinkState JobStatus NumShadowStarts RemoteHost StageInFinish RoutedToJobId RoutedFromJobId "
       "TransferringInput HoldReasonCode HoldReasonSubCode NumHolds HoldReason VacateReason RemoveReason ExitCode "
-      "ExitSignal ExitBySignal QDate CompletionDate JobCurrentStartDate EnteredCurrentStatus",
+      "ExitSignal ExitBySignal QDate CompletionDate JobCurrentStartDate EnteredCurrentStatus "
+      "User MachineAttrState0 MachineAttrEnteredCurrentState0",
       " ");
 }
 
@@ -67,7 +78,9 @@ listed_job read_job(const condor::ad& ad, std::string_view instance) {
           .ad = std::move(job),
           .pod_name = ad.text("InterlinkPodName"),
           .pod_namespace = ad.text("InterlinkNamespace"),
-          .node = ad.text("InterlinkNode")};
+          .node = ad.text("InterlinkNode"),
+          .user = ad.text("User"),
+          .claim = claim_origin_of(ad)};
 }
 
 }  // namespace interlink::schedd

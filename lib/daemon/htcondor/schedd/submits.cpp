@@ -39,7 +39,9 @@ task<submit_result> submit_batch(connection* schedd, std::vector<submission> pod
 
 void driver::submit(std::string uid) {
   const auto& pod = pods_->find(uid)->pod();
-  to_submit_.push_back({std::move(uid), pod.is_spooled(), shape_of(pod.spec.job, pod.is_spooled())});
+  const auto& job = pod.spec.job;
+  const auto place = std::ranges::upper_bound(to_submit_, job.priority, std::greater(), &queued_pod::priority);
+  to_submit_.insert(place, {std::move(uid), pod.is_spooled(), shape_of(job, pod.is_spooled()), job.priority});
   if (!contact_.reachable) query_by(steady_now());
   resume_submits();
 }
@@ -98,6 +100,14 @@ task<> driver::gather(bool spooled) {
   }
 }
 
+void driver::query_after_submit(bool spooled) {
+  // A short job can come and go between two polls, and leave a claim that nothing would show to be ours.
+  if (!claims_.knows_submitter()) query_by(steady_now());
+  if (!spooled || release_due_) return;
+  release_due_ = early_.after_spooling(steady_now());
+  if (release_due_) query_by(*release_due_);
+}
+
 task<> driver::run_submits() {
   while (may_submit()) {
     auto next = pop_submit_batch();
@@ -114,6 +124,7 @@ task<> driver::run_submits() {
         answer.outcome == submit_outcome::unknown || answer.outcome == submit_outcome::unreached;
     if (queue_is_full || schedd_is_at_fault) avoided_until_ = steady_now() + 10s;
     if (succeeded) avoided_until_ = {};
+    if (succeeded) query_after_submit(next.spooled);
     if (!succeeded)
       log::warning("could not submit ", uids.size(), " job(s), the first for pod ", uids.front(), ": ",
                    answer.error_message);

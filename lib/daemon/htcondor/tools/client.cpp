@@ -31,6 +31,8 @@ strings tool_environment(const config::htcondor_settings& settings, const std::s
   set("BEARER_TOKEN_FILE", settings.bearer_token_file);
   set("_condor_SCITOKENS_FILE", settings.bearer_token_file);
   set("_condor_TOOL_DEBUG", settings.tool_debug);
+  // Since 25.14 this is off by default. An older schedd would leave a new job waiting, even beside a kept claim.
+  set("_condor_SUBMIT_SEND_RESCHEDULE", "true");
   return variables;
 }
 
@@ -105,6 +107,10 @@ task<result<>> client::query(std::string tool, strings arguments, strings attrib
 
 task<result<>> client::slots(strings attributes, ad_sink sink) {
   return query("condor_status", {}, std::move(attributes), std::move(sink), 45s);
+}
+
+task<result<>> client::slots_where(std::string constraint, strings attributes, ad_sink sink) {
+  return query("condor_status", {"-constraint", std::move(constraint)}, std::move(attributes), std::move(sink), 45s);
 }
 
 task<result<std::string>> client::slots_as_text(strings attributes) {

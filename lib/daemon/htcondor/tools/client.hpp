@@ -24,6 +24,8 @@ class client {
 
   /// `condor_status -json`, projected.
   task<result<>> slots(strings attributes, ad_sink sink);
+  /// The same for some slots. In `constraint`, the slot is MY.
+  task<result<>> slots_where(std::string constraint, strings attributes, ad_sink sink);
   /// `condor_status -autoformat`: a line for each slot.
   task<result<std::string>> slots_as_text(strings attributes);
   /// Whether the collector knows of a job router, as that of an HTCondor-CE does.

@@ -43,7 +43,12 @@ void receiver::start() {
 
 void receiver::watch(const std::string& uid) {
   if (!can_tail(uid)) return queue_read(uid, false);
-  const auto& state = pods_->find(uid)->pod().progress.state;
+  const auto* pod = pods_->find(uid);
+  const auto& state = pod->pod().progress.state;
+  // condor_tail gets no answer so soon, and the runner is about to publish its first state.
+  const auto started = pod->observed().running_since;
+  const bool has_just_started = started == 0 || wall_now() < started + (2 * one_second);
+  if (state.containers.empty() && has_just_started) return;
   request_refresh(uid, state.containers.empty() ? 2s : tail_period);
 }
 

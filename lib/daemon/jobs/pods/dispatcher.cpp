@@ -198,7 +198,9 @@ std::vector<entry*> dispatcher::waiting_for_jobs() {
   pods_->for_each([&](entry& self) {
     if (self.fsm.wants_a_job()) waiting.push_back(&self);
   });
-  std::ranges::sort(waiting, {}, [](const entry* self) { return self->pod().spec.created; });
+  std::ranges::sort(waiting, {}, [](const entry* self) {
+    return std::pair(-std::int64_t{self->pod().spec.job.priority}, self->pod().spec.created);
+  });
   return waiting;
 }
 

@@ -53,6 +53,11 @@ bool service::owns(std::string_view global_job_id) const {
   return std::ranges::any_of(dispatcher_.schedds().drivers(), has_it);
 }
 
+bool service::submits_as(std::string_view schedd, std::string_view user) const {
+  const auto is_that_one = [&](const schedd::driver* each) { return each->claims().is_our_submitter(schedd, user); };
+  return std::ranges::any_of(dispatcher_.schedds().drivers(), is_that_one);
+}
+
 bool service::has_listed_jobs() const { return dispatcher_.schedds().have_listed_jobs(); }
 
 bool service::knows(std::string_view uid) { return pods_.find(uid) != nullptr || pods_.was_deleted(uid); }
@@ -148,7 +153,7 @@ status_context service::context(const entry& self) const {
   const auto* const driver = dispatcher_.schedds().driver_of(pod);
   return {.schedd_error = driver != nullptr ? driver->last_contact().error_message : std::string_view(),
           .disk_error = disk_->error_message(),
-          .idle_reason = may_be_idle && explain_wait_ ? explain_wait_(pod.needs()) : "",
+          .idle_reason = may_be_idle && explain_wait_ ? explain_wait_(pod.needs(), pod.spec.job.submit_lines) : "",
           .lacks_room = !self.has_room && self.fsm.wants_a_job(),
           .stands_by = stands_by(),
           .awaits_every_queue = dispatcher_.awaits_every_queue(self),

@@ -17,8 +17,8 @@ struct pod_counts {
   std::size_t unasked = 0;
 };
 
-/// Why no machine takes a job with these needs; empty if that is not known.
-using wait_explainer = std::function<std::string(const plan::resources& needs)>;
+/// Why no machine takes a job with these needs and submit lines; empty if that is not known.
+using wait_explainer = std::function<std::string(const plan::resources& needs, const shared_text& submit_lines)>;
 
 /// What the daemon's node knows about the pods that are bound to it. Its functions must not call the service back.
 struct bound_pods {
@@ -115,6 +115,8 @@ class service {
     return dispatcher_.schedds().reports();
   }
   [[nodiscard]] bool owns(std::string_view global_job_id) const;
+  /// Whether the daemon's jobs go to that schedd as that user.
+  [[nodiscard]] bool submits_as(std::string_view schedd, std::string_view user) const;
   [[nodiscard]] const std::string& disk_error() const { return disk_->error_message(); }
 
   /// Called for each new pod before it is stored. A subscriber may add to the plan.

@@ -11,7 +11,10 @@ namespace {
 
 capacity::snapshot surveyed(const strings& ads, const config::inventory_settings& rules = {},
                             const strings& adapters = {}) {
-  capacity::survey slots(rules, adapters, [](std::string_view job) { return job.starts_with("ours#"); });
+  const capacity::own_claims ours{
+      .has_job = [](std::string_view job) { return job.starts_with("ours#"); },
+      .is_submitter = [](std::string_view schedd, std::string_view user) { return schedd == "ours" && user == "us"; }};
+  capacity::survey slots(rules, adapters, ours);
   for (const auto& text : ads) slots.add(condor::ad(parse_json(cat("{", text, "}")).value().as_object()));
   return slots.take();
 }
@@ -45,8 +48,38 @@ TEST_CASE("available capacity is the open slots and what our own jobs hold; tota
   CHECK(pool.free.amounts == resources{7, 38000, 2048, 0});
   CHECK(capacity::pool_figures(pool, {}) ==
         capacity::figures{"15", "46000Mi", "15", {{"ephemeral-storage", "3145728"}, {"nvidia.com/gpu", "1"}}});
-  CHECK(capacity::pool_figures(pool, {.total = true}) ==
+  CHECK(capacity::pool_figures(pool, {.mode = config::capacity_mode::total}) ==
         capacity::figures{"20", "51000Mi", "20", {{"ephemeral-storage", "4194304"}, {"nvidia.com/gpu", "2"}}});
+}
+
+TEST_CASE("a mode in the config overrides the frontend's default") {
+  using enum config::capacity_mode;
+  const auto pool = surveyed(mixed_pool());
+  CHECK(capacity::pool_figures(pool, {}, total).cpu == "20");
+  CHECK(capacity::pool_figures(pool, {.mode = available}, total).cpu == "15");
+}
+
+TEST_CASE("an idle claim of our submitter is available to us, and no other claim is") {
+  const auto claim = [](int cpus, std::string_view activity, std::string_view schedd, std::string_view user) {
+    return cat(R"("Machine":"a","DynamicSlot":true,"State":"Claimed","Memory":100,"Cpus":)", cpus, R"(,"Activity":")",
+               activity, R"(","RemoteScheddName":")", schedd, R"(","RemoteOwner":")", user, "\"");
+  };
+  const auto pool = surveyed({R"("Machine":"a","State":"Unclaimed","TotalSlotCpus":30,"TotalSlotMemory":400)",
+                              claim(2, "Idle", "ours", "us"), claim(4, "Busy", "ours", "us"),
+                              claim(8, "Idle", "other", "us"), claim(16, "Idle", "ours", "them")});
+  CHECK(capacity::pool_figures(pool, {}).cpu == "2");
+  CHECK(pool.free.amounts.cpus == 0);
+  CHECK(explain_wait(pool, {2, 100}).starts_with("a slot of its size is free"));
+  CHECK(explain_wait(pool, {3, 100}).ends_with("have kept are too small (Job.KeepClaimSeconds)"));
+}
+
+TEST_CASE("a waiting job is told that no machine meets its requirements, but only if that is known") {
+  const auto pool = surveyed(mixed_pool());
+  capacity::largest_slots matching;
+  CHECK(explain_wait(pool, {2, 1}, &matching) == "no machine meets its requirements, busy or not");
+  matching.add({1, 32000});
+  CHECK(explain_wait(pool, {2, 1}, &matching) == "no machine that meets its requirements has 2 CPUs and 1Mi of memory");
+  CHECK(explain_wait(pool, {1, 1}, &matching) == explain_wait(pool, {1, 1}));
 }
 
 TEST_CASE("a full pool reads as the minimum, and its GPUs as zero") {

@@ -27,6 +27,11 @@ TEST_CASE("jobs share a submit whatever their amounts, requirements, attributes'
                        {.needs = {2, 3}, .submit_lines = "request_memory = 2G"}));
 }
 
+TEST_CASE("jobs share a submit whatever their priorities, and however long they keep their claims") {
+  CHECK(share_a_submit({.submit_lines = "keep_claim_idle = 0", .priority = -5},
+                       {.submit_lines = "keep_claim_idle = (MY.RequestGPUs ?: 0) > 0 ? 0 : 60"}));
+}
+
 TEST_CASE("jobs do not where one would inherit from another, or a macro would mean something else") {
   CHECK_FALSE(share_a_submit({.submit_lines = "MY.Project = 1"}, {}));
   CHECK_FALSE(share_a_submit({.needs = {.gpus = 1}}, {}));
