@@ -18,8 +18,9 @@ from pod_network import network
 from runner_alone import runner
 from running_pods import big_log, busy, exits
 from staged_data import staged_data
+from steps import steps
 
-USUAL = [throughput, bursts, busy, exits, runner, network, scale, churn, big_log, large_pool, staged_data]
+USUAL = [throughput, bursts, steps, busy, exits, runner, network, scale, churn, big_log, large_pool, staged_data]
 USUAL += [node_exits, reach, cluster_network]
 PARTS = {part.__name__: part for part in (*USUAL, access_points, node_scale, idle_links, cluster_network_scale)}
 

@@ -14,9 +14,9 @@ IDLE = "START = false\nDAEMON_LIST = MASTER COLLECTOR SCHEDD STARTD\nSCHEDD_INTE
 
 
 @contextlib.contextmanager
-def daemon(directory, image, idle, remote=False, **config):
+def daemon(directory, image, idle, remote=False, pool_config="", **config):
     """A daemon with default settings on a pool of its own. With `idle` no job starts, and none is matched."""
-    with contextlib.closing(Pool(IDLE if idle else "")) as pool:
+    with contextlib.closing(Pool(IDLE if idle else pool_config)) as pool:
         config = {"SingularityPath": runtime(), "ImageOverrides": {BUSYBOX: str(image)}, **config}
         plugin = Plugin(directory, pool, config, pool.remote_flags() if remote else [])
         try:
