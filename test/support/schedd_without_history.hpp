@@ -16,7 +16,7 @@ class schedd_without_history : public interlink::schedd::connection {
   outcome<bool> search_history(strings /*uids*/, interlink::schedd::job_sink /*sink*/) override { co_return true; }
   outcome<> remove(strings /*jobs*/, interlink::jobs::removal /*how*/) override { return unexpected(); }
   outcome<> release(strings /*jobs*/) override { return unexpected(); }
-  outcome<> resize(strings /*jobs*/, interlink::jobs::job_size /*size*/) override { return unexpected(); }
+  outcome<> edit(strings /*jobs*/, interlink::jobs::job_edit /*change*/) override { return unexpected(); }
   outcome<> fetch(strings /*jobs*/) override { return unexpected(); }
   outcome<> tail(std::string /*job*/, std::size_t /*bytes*/, std::function<void(std::string_view)> /*sink*/) override {
     return unexpected();

@@ -19,6 +19,7 @@
 #include "daemon/htcondor/capacity/object.hpp"
 #include "daemon/htcondor/schedd/condor_connection.hpp"
 #include "daemon/htcondor/schedd/runners.hpp"
+#include "daemon/links/gang_coordinator.hpp"
 #include "daemon/server/server.hpp"
 
 namespace interlink::daemon {
@@ -133,6 +134,7 @@ class daemon_instance {
  private:
   result<> start_link_server() {
     if (auto started = links_.start(capacity::internal_address(config_, io::own_addresses())); !started) return started;
+    gangs_.start();
     if (const auto opened = admin_socket_.start(); !opened)
       log::warning("the commands exec and port-forward will not work: ", opened.error().message);
     return {};
@@ -180,6 +182,7 @@ class daemon_instance {
       {{std::bind_front(&pods::service::owns, &pods_), std::bind_front(&pods::service::submits_as, &pods_)},
        [this] { return contact(); }}};
   links::link_server links_{config_, pods_};
+  links::gang_coordinator gangs_{pods_, links_};
   links::admin_socket admin_socket_{{&config_, &pods_, &links_}};
   api::backend backend_{
       .config = config_,

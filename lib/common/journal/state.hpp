@@ -118,6 +118,10 @@ struct update_state {
 };
 BOOST_DESCRIBE_STRUCT(update_state, (), (slot_cpus, slot_memory_mib, wanted, fingerprint, resize, resize_error))
 
+/// Where a pod of a gang is, in this attempt.
+enum class barrier_stage : std::uint8_t { before, waiting, passed };
+BOOST_DESCRIBE_ENUM(barrier_stage, before, waiting, passed)
+
 /// A snapshot without a version says only in its messages what `stopped_for`, `pulling` and `backs_off` say.
 inline constexpr int snapshot_version = 1;
 
@@ -130,6 +134,7 @@ struct snapshot {
   bool interrupted = false;                 // HTCondor is stopping the job
   bool done = false;                        // the runner has no more to do, and this attempt's logs are complete
   bool abridged = false;                    // the journal has more to say than this copy
+  barrier_stage barrier = barrier_stage::before;
   delivery output = delivery::pending;
   shared_text failure;         // why the runner could not see the pod through
   shared_text failure_reason;  // the same as a status reason, if it is about staging
@@ -146,7 +151,7 @@ struct snapshot {
 };
 BOOST_DESCRIBE_STRUCT(snapshot, (),
                       (at, containers, machine, address, interrupted, done, abridged, output, failure, failure_reason,
-                       requeued, notices, link_error, pull_milliseconds, ports, updates, version))
+                       requeued, notices, link_error, pull_milliseconds, ports, updates, barrier, version))
 
 /// Whether a container's process was started in the attempt, or failed to start. Waiting for an image is neither.
 bool has_begun(const snapshot& state);

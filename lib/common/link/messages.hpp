@@ -14,12 +14,14 @@ enum class request_type : std::uint8_t {
   attach,
   forward,
   usage,
-  volume,  // its new files are the input
-  grace,   // the pod's delete has given this grace period
-  logins,  // the input is `container_logins`. On a new link it follows the volumes, and says that they are up to date.
-  update,  // the input is a `plan::pod_update`
+  volume,   // its new files are the input
+  grace,    // the pod's delete has given this grace period
+  logins,   // the input is `container_logins`. On a new link it follows the volumes, and says that they are up to date.
+  update,   // the input is a `plan::pod_update`
+  start,    // the pod's gang has gathered. This and the next are for the attempt in `after` alone.
+  requeue,  // it has not, for the reason in `name`, so the job is to give its slot back
 };
-BOOST_DESCRIBE_ENUM(request_type, journal, exec, attach, forward, usage, volume, grace, logins, update)
+BOOST_DESCRIBE_ENUM(request_type, journal, exec, attach, forward, usage, volume, grace, logins, update, start, requeue)
 
 /// By a container's name, the login for its image's registry, in the form of `plan::container::login`. An empty one
 /// means none. A container that is not named has the plan's. `plan::put_logins` adds the further ones.

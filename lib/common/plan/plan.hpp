@@ -226,6 +226,8 @@ struct pod_plan {  // NOLINT(clang-analyzer-optin.performance.Padding): grouped 
   timestamp refresh_after = 0;
   /// If it is not 0, the link brings each `pod_update`, and this is when the plan was made.
   timestamp updated_at = 0;
+  /// If it is not 0, no container starts before the link says that the pod's gang has gathered. In seconds.
+  int gang_timeout = 0;
 
   static constexpr std::array stored_keys{stored::key{"pre_exec_script", "prelude"},
                                           stored::key{"pre_exec_env", "prelude_env"}};
@@ -235,7 +237,8 @@ BOOST_DESCRIBE_STRUCT(pod_plan, (),
                        image_cache, pre_exec_script, pre_exec_env, mesh, private_network, interconnect, daemon_networks,
                        spooled, max_log_bytes, hostname, full_hostname, host_aliases, ports, image_cache_bytes,
                        pull_timeout, may_requeue, notices, inputs, outputs, hides_credentials, link, live_volumes,
-                       memory_limit, refresh_after, network, dns, sysctls, fs_group, shares_processes, updated_at))
+                       memory_limit, refresh_after, network, dns, sysctls, fs_group, shares_processes, updated_at,
+                       gang_timeout))
 
 std::string encode(const pod_plan& plan);
 result<pod_plan> decode(std::string_view text);

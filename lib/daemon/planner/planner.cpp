@@ -4,6 +4,7 @@
 #include <set>
 
 #include "daemon/planner/containers.hpp"
+#include "daemon/planner/gang.hpp"
 #include "daemon/planner/hardware.hpp"
 #include "daemon/planner/labels.hpp"
 #include "daemon/planner/network.hpp"
@@ -157,6 +158,8 @@ result<planned_pod> plan_pod(const json::value& request, const config::settings&
       architectures = selected_architectures(body["pod"]["spec"], flavor.architectures);
       hardware.requirements.push_back(architecture_requirement(architectures));
     }
+    plan_gang(planned, body["pod"]["metadata"], flavor, config);
+    if (planned.gang.size > 0) hardware.requirements.push_back(gang_requirement());
     plan.interconnect = hardware.interconnect;
     plan_network(planned, body["pod"]["spec"], config, origin);
     planned.queue_timeout = flavor.queue_timeout_seconds;

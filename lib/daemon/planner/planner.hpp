@@ -7,6 +7,14 @@
 
 namespace interlink::plan {
 
+/// Which pods of its namespace a pod starts together with.
+struct gang_membership {
+  shared_text name;
+  int size = 0;     // 0: it is in no gang
+  int timeout = 0;  // in seconds
+};
+BOOST_DESCRIBE_STRUCT(gang_membership, (), (name, size, timeout))
+
 /// The planner's output: the plan for the runner, and the request for HTCondor.
 struct planned_pod {
   k8s::pod pod;
@@ -14,6 +22,7 @@ struct planned_pod {
   job_request job;
   int queue_timeout = 0;
   int hold_timeout = 0;
+  gang_membership gang;
   /// interLink sent a script for the whole pod, which the plan runs in place of the containers.
   bool scripted = false;
 };

@@ -8,10 +8,12 @@
 namespace interlink::plan {
 namespace {
 
-/// A job that its runner has put back in the queue keeps off that machine for a while, longer each time.
+/// A job that its runner has put back in the queue keeps off that machine for a while, longer each time. That is not
+/// for a gang's job that has been deferred, whose machine was not at fault.
 constexpr std::string_view avoids_last_machine =
     "(MY.NumJobCompletions ?: 0) == 0 || TARGET.Machine =!= MY.MachineAttrMachine0 || "
-    "time() - MY.JobCurrentStartDate > min({10 * MY.NumJobCompletions, 300})";
+    "time() - MY.JobCurrentStartDate > min({10 * MY.NumJobCompletions, 300}) || "
+    "(MY.InterlinkNotBefore >= MY.JobCurrentStartDate) =?= true";
 
 /// An expression, since a site's submit lines or transforms may ask for GPUs too.
 constexpr std::string_view default_keep_claim_seconds = "(MY.RequestGPUs ?: 0) > 0 ? 0 : 60";

@@ -108,9 +108,17 @@ task<link::outcome> link_client::handle(link::request request, link::stream_ptr 
     case link::request_type::logins: co_return co_await handle_logins(peer);
     case link::request_type::update: co_return co_await handle_update(peer);
     case link::request_type::journal: co_await pod_->journal.feed(peer, request.after); break;
+    case link::request_type::start:
+    case link::request_type::requeue: handle_gang_answer(request); break;
     case link::request_type::grace: observer_.grace_period(request.grace_period);
   }
   co_return link::outcome{};
+}
+
+void link_client::handle_gang_answer(const link::request& request) const {
+  if (request.after.attempt != pod_->self->attempt) return;
+  if (request.what == link::request_type::start) return observer_.start();
+  observer_.requeue(one_line(request.name));
 }
 
 task<link::outcome> link_client::handle_session(link::request request, link::stream_ptr peer) {

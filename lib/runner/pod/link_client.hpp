@@ -13,6 +13,9 @@ class link_client {
     std::function<void()> changed;
     /// The pod has been deleted with this grace period.
     std::function<void(int seconds)> grace_period;
+    /// See `gang_barrier`.
+    std::function<void()> start;
+    std::function<void(std::string reason)> requeue;
   };
 
   link_client(pod_context& pod, container_manager& containers, observer supervisor)
@@ -35,6 +38,7 @@ class link_client {
   void set_error(std::string error_message);
   task<> serve(link::stream_ptr peer);
   task<link::outcome> handle(link::request request, link::stream_ptr peer);
+  void handle_gang_answer(const link::request& request) const;
   task<link::outcome> handle_session(link::request request, link::stream_ptr peer);
   task<link::outcome> handle_logins(link::stream_ptr peer);
   task<link::outcome> handle_update(link::stream_ptr peer) const;

@@ -6,6 +6,7 @@
 #include "common/io/system.hpp"
 #include "runner/lifecycle/storage_limits.hpp"
 #include "runner/pod/container_manager.hpp"
+#include "runner/pod/gang_barrier.hpp"
 #include "runner/pod/link_client.hpp"
 #include "runner/pod/pod_memory.hpp"
 #include "runner/pod/pod_storage.hpp"
@@ -33,8 +34,12 @@ class supervisor {
         containers_(pod_, {.changed = [this] { wake_.notify(); },
                            .notices = [this](const strings& notices) { add_notices(notices); },
                            .machine_failed = [this](const std::string& message) { blame_machine(message); }}),
+        barrier_(pod_, [this] { wake_.notify(); }),
         link_(pod_, containers_,
-              {.changed = [this] { wake_.notify(); }, .grace_period = [this](int seconds) { set_grace(seconds); }}),
+              {.changed = [this] { wake_.notify(); },
+               .grace_period = [this](int seconds) { set_grace(seconds); },
+               .start = [this] { barrier_.pass(); },
+               .requeue = [this](std::string reason) { barrier_.requeue(std::move(reason)); }}),
         notices_(self.plan.notices) {}
 
   task<int> run(io::stream parent) {
@@ -92,6 +97,7 @@ class supervisor {
       co_return blame_machine(written.error().message);
     co_await await_special_files();
     co_await await_refresh();
+    if (job_->plan.gang_timeout > 0) co_await await_gang();
     if (lifecycle::has_storage_limit(job_->plan))
       tasks_.supervise("the pod's storage limits", [this] { return enforce_storage_limits(&pod_, &containers_); });
     while (!has_given_up()) {
@@ -146,6 +152,20 @@ class supervisor {
     while (!link_.is_refresh_over() && !is_stop_requested_ && steady_now() < deadline) {
       publish();
       co_await wake_.wait_until(deadline);
+    }
+  }
+
+  task<> await_gang() {
+    tasks_.supervise("the gang's pulls", [this] { return barrier_.pull_images(); }, never_restarted);
+    // The pod's deadline is all that can be due.
+    while (barrier_.stage() != journal::barrier_stage::passed && !is_stop_requested_ &&
+           steady_now() < containers_.next_wake()) {
+      barrier_.follow_link(link_.error_message(), steady_now());
+      requeue_reason_ = barrier_.requeue_reason();
+      if (has_given_up()) co_return;
+      containers_.wait_for_sandbox(barrier_.message());
+      publish();
+      co_await wake_.wait_until(steady_now() + 1s);
     }
   }
 
@@ -264,6 +284,7 @@ class supervisor {
                             .address = job_->address,
                             .interrupted = is_interrupted,
                             .done = has_completed || !failure_.empty(),
+                            .barrier = barrier_.stage(),
                             .output = output_,
                             .failure = failure_,
                             .failure_reason = failure_reason_,
@@ -283,6 +304,7 @@ class supervisor {
   io::auto_reset_event wake_;
   pod_context pod_;
   container_manager containers_;
+  gang_barrier barrier_;
   link_client link_;
   strings notices_;
   std::string failure_;         // why the pod as a whole has failed

@@ -428,3 +428,29 @@ TEST_CASE("the fields that are newer than Kubernetes 1.34 are refused by name, u
   check_refused(plan_from(R"("readinessProbe":{"grpc":{"port":80,"mode":"TLS"}})"), "grpc.mode");
   CHECK(plan_from(R"("readinessProbe":{"grpc":{"port":80,"mode":"Plaintext"}})"));
 }
+
+TEST_CASE("a gang needs a link, a size and a name") {
+  config::settings linked;
+  linked.link.emplace();
+  const std::string size = R"("htcondor-job.vk.io/gang-size":" 3")";
+  const std::string name = R"("htcondor-job.vk.io/gang":"g")";
+  CHECK(plan_from("", "", size + "," + name, linked).value().gang.size == 3);
+  check_refused(plan_from("", "", size + "," + name), "no Link section");
+  check_refused(plan_from("", "", size, linked), "no controller");
+  check_refused(plan_from("", "", name, linked), "gang-size");
+  check_refused(plan_from("", "", name + R"(,"htcondor-job.vk.io/gang-size":"many")", linked), "must be a number");
+}
+
+TEST_CASE("a gang is named by Kueue's pod group, or else by the pod's controller") {
+  config::settings linked;
+  linked.link.emplace();
+  const auto gang_of = [&linked](std::string_view metadata) {
+    const auto body = cat(R"({"pod":{"metadata":{"uid":"u","name":"n",)", metadata,
+                          R"(},"spec":{"containers":[{"name":"main","image":"img"}]}}})");
+    return plan::plan_pod(parse_json(body).value(), linked, 0).value().gang.name.str();
+  };
+  CHECK(gang_of(R"("labels":{"kueue.x-k8s.io/pod-group-name":"ranks"},
+                   "annotations":{"kueue.x-k8s.io/pod-group-total-count":"2"})") == "ranks");
+  CHECK(gang_of(R"("ownerReferences":[{"name":"x","uid":"1"},{"name":"job","uid":"2","controller":true}],
+                   "annotations":{"htcondor-job.vk.io/gang-size":"2"})") == "job/2");
+}

@@ -4,6 +4,7 @@
 #include "daemon/htcondor/schedd/job_ads.hpp"
 #include "daemon/htcondor/schedd/untagged_jobs.hpp"
 #include "daemon/htcondor/tools/output.hpp"
+#include "daemon/planner/gang.hpp"
 
 namespace interlink::schedd {
 namespace {
@@ -95,11 +96,14 @@ class condor_connection final : public connection {
 
   task<result<>> release(strings jobs) override { return tools_->release(std::move(jobs)); }
 
-  task<result<>> resize(strings jobs, jobs::job_size size) override {
+  task<result<>> edit(strings jobs, jobs::job_edit change) override {
     string_map numbers;
-    for (const auto* name : {"RequestCpus", "xcount", "InterlinkResizedCpus"}) numbers[name] = cat(size.cpus);
-    for (const auto* name : {"RequestMemory", "maxMemory", "InterlinkResizedMemory"})
-      numbers[name] = cat(size.memory_mib);
+    if (const auto& size = change.size) {
+      for (const auto* name : {"RequestCpus", "xcount", "InterlinkResizedCpus"}) numbers[name] = cat(size->cpus);
+      for (const auto* name : {"RequestMemory", "maxMemory", "InterlinkResizedMemory"})
+        numbers[name] = cat(size->memory_mib);
+    }
+    if (change.not_before != 0) numbers[std::string(plan::not_before_attribute)] = cat(change.not_before / one_second);
     return tools_->edit(one_of_jobs(jobs), numbers);
   }
 

@@ -85,8 +85,8 @@ class connection {
   virtual task<result<bool>> search_history(strings uids, job_sink sink) = 0;
   virtual task<result<>> remove(strings jobs, jobs::removal how) = 0;
   virtual task<result<>> release(strings jobs) = 0;
-  /// Changes what the jobs request, which their ads then show as `resized_to`.
-  virtual task<result<>> resize(strings jobs, jobs::job_size size) = 0;
+  /// Their ads then show it as `resized_to` and `not_before`.
+  virtual task<result<>> edit(strings jobs, jobs::job_edit change) = 0;
 
   /// Brings each spooled job's journal into its pod's directory, and nothing for a job that has left the queue.
   /// `fault::not_found`: one of them has none to bring.

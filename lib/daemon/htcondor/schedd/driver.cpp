@@ -13,7 +13,7 @@ namespace event = jobs::event;
 
 /// Keeps a command line well under the kernel's limit.
 constexpr std::size_t max_per_call = 500;
-constexpr std::ptrdiff_t max_sizes_per_query = 8;
+constexpr std::ptrdiff_t max_edits_per_query = 8;
 
 strings pop_batch(std::set<std::string>& waiting) {
   strings some;
@@ -85,7 +85,7 @@ void driver::query_by(instant due) {
 
 void driver::cancel_changes() {
   to_shorten_.clear();
-  to_resize_.clear();
+  to_edit_.clear();
   to_remove_.clear();
   to_release_.clear();
 }
@@ -160,7 +160,7 @@ void driver::record_contact(const result<>& outcome) {
 // Whatever fails here, the next query shows what is left to do.
 task<> driver::carry_out_changes() {
   auto shortenings = std::exchange(to_shorten_, {});
-  auto resizes = std::exchange(to_resize_, {});
+  auto edits = std::exchange(to_edit_, {});
   auto removals = std::exchange(to_remove_, {});
   auto releases = std::exchange(to_release_, {});
   if (!contact_.reachable) co_return;
@@ -172,12 +172,12 @@ task<> driver::carry_out_changes() {
       if (!outcome) report_failed_change("shorten the grace period of", some, outcome.error());
     }
   }
-  // Each size takes a call, and the removals are not to wait for many. The next query brings the rest again.
-  for (auto& [size, jobs] : resizes | std::views::take(max_sizes_per_query)) {
+  // Each distinct edit takes a call, and the removals are not to wait for many. The next query brings the rest again.
+  for (auto& [change, jobs] : edits | std::views::take(max_edits_per_query)) {
     const auto some = pop_batch(jobs);
-    const auto outcome = co_await schedd_->resize(some, size);
+    const auto outcome = co_await schedd_->edit(some, change);
     if (outcome) query_by(steady_now());
-    if (!outcome) report_failed_change("resize", some, outcome.error());
+    if (!outcome) report_failed_change("edit", some, outcome.error());
   }
   for (auto& [how, jobs] : removals) {
     while (!jobs.empty()) {

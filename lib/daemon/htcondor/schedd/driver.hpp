@@ -43,7 +43,7 @@ class driver {
   void look_up(std::string uid);
   /// These four are carried out, in this order, after the next query or the one that is under way.
   void shorten_grace(std::string job, int seconds) { to_shorten_[seconds].insert(std::move(job)); }
-  void resize(std::string job, jobs::job_size size) { to_resize_[size].insert(std::move(job)); }
+  void edit(std::string job, jobs::job_edit change) { to_edit_[change].insert(std::move(job)); }
   void remove(std::string job, jobs::removal how) { to_remove_[how].insert(std::move(job)); }
   void release(std::string job) { to_release_.insert(std::move(job)); }
   /// Drops those of the four that have not begun. Each query has the state machines ask again.
@@ -123,7 +123,7 @@ class driver {
   bool looking_up_ = false;
   std::map<jobs::removal, std::set<std::string>> to_remove_;
   std::map<int, std::set<std::string>> to_shorten_;
-  std::map<jobs::job_size, std::set<std::string>> to_resize_;
+  std::map<jobs::job_edit, std::set<std::string>> to_edit_;
   std::set<std::string> to_release_;
   std::set<std::string> failed_now_;     // "CHANGE JOB", for each change that has failed since the last query
   std::set<std::string> failed_before_;  // the same for the query before that

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "daemon/htcondor/schedd/commands.hpp"
+#include "daemon/planner/gang.hpp"
 
 namespace interlink::schedd {
 namespace {
@@ -29,7 +30,8 @@ strings job_attributes() {
   return split(
       "ClusterId ProcId GlobalJobId InterlinkInstance InterlinkPodUID InterlinkStarted "
       "InterlinkPodName InterlinkNamespace InterlinkNode InterlinkResizedCpus InterlinkResizedMemory "
-      "InterlinkState JobStatus NumShadowStarts RemoteHost StageInFinish RoutedToJobId RoutedFromJobId "
+      "InterlinkNotBefore InterlinkState JobStatus NumShadowStarts RemoteHost StageInFinish RoutedToJobId "
+      "RoutedFromJobId "
       "TransferringInput HoldReasonCode HoldReasonSubCode NumHolds HoldReason VacateReason RemoveReason ExitCode "
       "ExitSignal ExitBySignal QDate CompletionDate JobCurrentStartDate EnteredCurrentStatus "
       "User MachineAttrState0 MachineAttrEnteredCurrentState0",
@@ -66,6 +68,7 @@ listed_job read_job(const condor::ad& ad, std::string_view instance) {
                    .state_attribute = ad.text(journal::state_attribute)};
   if (ad.number("InterlinkResizedCpus"))
     job.resized_to = {count("InterlinkResizedCpus"), count("InterlinkResizedMemory")};
+  job.not_before = time(plan::not_before_attribute);
   job.removed_by = remover_by(job.remove_reason);
   if (ad.flag("ExitBySignal")) {
     job.exit_signal = count("ExitSignal", 127);

@@ -13,7 +13,8 @@ constexpr duration placing_period = 1s;
 
 /// A job_fsm asks for these again after each query, for as long as they are needed.
 bool changes_a_queued_job(kind what) {
-  return what == kind::remove || what == kind::release || what == kind::shorten_grace || what == kind::resize;
+  return what == kind::remove || what == kind::release || what == kind::shorten_grace || what == kind::resize ||
+         what == kind::defer;
 }
 
 }  // namespace
@@ -172,7 +173,8 @@ void dispatcher::carry_out(entry& self, const jobs::action& next) {
     case kind::read_journal: return journals_.read(uid);
     case kind::fetch_journal: return journals_.fetch(uid);
     case kind::shorten_grace: return driver->shorten_grace(next.job, *self.pod().progress.deletion_grace);
-    case kind::resize: return driver->resize(next.job, jobs::size_of(self.pod().needs()));
+    case kind::resize: return driver->edit(next.job, {.size = jobs::size_of(self.pod().needs())});
+    case kind::defer: return driver->edit(next.job, {.not_before = next.due});
     case kind::remove: return driver->remove(next.job, next.how);
     case kind::release: return driver->release(next.job);
     case kind::query: return driver->query_by(steady_now() + duration(next.due - wall_now()));

@@ -65,6 +65,8 @@ class service {
   void amend(std::string_view uid, jobs::amendment to) {
     dispatcher_.dispatch(uid, jobs::event::amended{std::move(to)});
   }
+  /// See `jobs::event::deferred`.
+  void defer(std::string_view uid, timestamp until) { dispatcher_.dispatch(uid, jobs::event::deferred{until}); }
   /// Returns once the deletion is on the disk.
   task<result<>> remove(std::string uid, std::optional<int> grace_period);
 

@@ -95,6 +95,9 @@ wait_reason wait_of_the_job(const job_fsm& self, const status_context& context) 
             .backs_off = true};
   if (seen.status == job_status::held) return blocked("JobHeld", cat(job, " is on hold: ", seen.reason));
   if (seen.status == job_status::suspended) return blocked("JobSuspended", "HTCondor has suspended " + job);
+  const bool is_deferred = self.not_before() > context.now && seen.status == job_status::idle;
+  if (is_deferred && progress.state.requeued.empty())
+    return {"JobQueued", job + " waits in HTCondor's queue until its gang tries again", job_wait::queued};
   if (!progress.state.requeued.empty())
     return {"JobQueued", cat(job, " went back to HTCondor's queue: ", progress.state.requeued), job_wait::queued};
 

@@ -78,13 +78,17 @@ struct deleted {
 struct amended {
   amendment to;
 };
+/// The job is not to be matched before that time, in whole seconds.
+struct deferred {
+  timestamp until = 0;
+};
 
 }  // namespace event
 
 using any_event =
     std::variant<event::flushed, event::flush_failed, event::rerouted, event::found_elsewhere, event::submit_began,
                  event::submit_ended, event::job_seen, event::query_ended, event::looked_up, event::journal_grew,
-                 event::journal_collected, event::deleted, event::amended>;
+                 event::journal_collected, event::deleted, event::amended, event::deferred>;
 
 /// A request of job_fsm's. To "answer" is to feed it the event of that name.
 struct action {
@@ -99,6 +103,7 @@ struct action {
     fetch_journal,  // all that the schedd has for `job`, and answer
     shorten_grace,  // tell the runner of `job` the record's `deletion_grace`, before any removal
     resize,         // have `job` request the record's `needs`
+    defer,          // keep `job` from being matched before `due`
     remove,         // `job`, as `how` says
     release,        // `job`
     query,          // the queue again, by `due`

@@ -27,6 +27,13 @@ struct job_size {
   auto operator<=>(const job_size&) const = default;
 };
 
+/// What the daemon sets in a job's ad after its submit.
+struct job_edit {
+  std::optional<job_size> size;
+  timestamp not_before = 0;  // 0: it stays
+  auto operator<=>(const job_edit&) const = default;
+};
+
 /// What the queue or the history says about a job.
 struct job_ad {
   std::string id;  // CLUSTER.PROC
@@ -54,6 +61,7 @@ struct job_ad {
   timestamp as_of = 0;          // when the query began
   std::string state_attribute;  // a spooled job's snapshot, as `journal::to_attribute` writes it
   std::optional<job_size> resized_to;
+  timestamp not_before = 0;  // see `plan::not_before_attribute`
 
   [[nodiscard]] bool is_active() const {
     return status == job_status::running || status == job_status::transferring || status == job_status::suspended;

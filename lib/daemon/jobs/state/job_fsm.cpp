@@ -176,13 +176,6 @@ void job_fsm::on(const event::deleted& incoming) {
   request_query(now_);
 }
 
-void job_fsm::on(const event::amended& incoming) {
-  if (stage_ == stage::settled || incoming.to.fingerprint == pod_.fingerprint()) return;
-  pod_.progress.amended = incoming.to;
-  emit(action::kind::save);
-  if (!requests_its_needs()) request_query(now_);
-}
-
 void job_fsm::apply_snapshots(const std::vector<journal::snapshot>& snapshots) {
   // A recovered pod's runner reports on containers of which the record knows nothing.
   if (!has_journal(pod_)) return;

@@ -79,6 +79,8 @@ class job_fsm {
   }
   /// Whether its job is known to request what the pod needs now.
   [[nodiscard]] bool requests_its_needs() const { return requested_size() == size_of(pod_.needs()); }
+  /// The time before which its job is known not to be matched.
+  [[nodiscard]] timestamp not_before() const { return not_before_; }
   /// Why its last submit failed.
   [[nodiscard]] const std::string& error_message() const { return error_message_; }
   /// What could not be told, and holds the pod up.
@@ -106,7 +108,6 @@ class job_fsm {
   void on(const event::submit_began& incoming);
   void on(const event::submit_ended& incoming);
   void on(const event::deleted& incoming);
-  void on(const event::amended& incoming);
   void on(const event::journal_grew& incoming);
   void on(const event::journal_collected& incoming);
   void emit(action::kind what, std::string job = {});
@@ -133,13 +134,18 @@ class job_fsm {
   [[nodiscard]] bool has_left_its_machine(const job_ad& job) const;
   void follow(const job_ad& job);
   void tend_live_job(const job_ad& job);
-  [[nodiscard]] job_size requested_size() const { return resized_to_.value_or(size_of(pod_.spec.job.needs)); }
-  void follow_needs(const job_ad& job);
   [[nodiscard]] bool is_in_a_longer_grace_period(const job_ad& job) const;
   void judge(const job_ad& job);
   [[nodiscard]] bool has_succeeded_unreported(const job_ad& job) const;
   void dispose_of(const job_ad& job);
   void remove(const job_ad& job);
+
+  // Edits of its ad, in job_edits.cpp.
+  void on(const event::amended& incoming);
+  void on(const event::deferred& incoming);
+  [[nodiscard]] job_size requested_size() const { return resized_to_.value_or(size_of(pod_.spec.job.needs)); }
+  void follow_deferral(const job_ad& job);
+  void follow_needs(const job_ad& job);
 
   // No job in the queue, in missing_job.cpp.
   void on(const event::query_ended& incoming);
@@ -171,6 +177,8 @@ class job_fsm {
   shared_text abandoned_job_;  // its removal has been asked for, on condition that it is still spooling
   std::optional<job_size> resized_to_;  // as the last query showed it
   timestamp deleted_at_ = 0;            // 0 if that was before the daemon's start
+  timestamp deferred_until_ = 0;        // as it should be
+  timestamp not_before_ = 0;            // as the last query showed it
   shared_text error_message_;
   shared_text unknown_reason_;
   std::unique_ptr<pending_verdict> pending_verdict_;

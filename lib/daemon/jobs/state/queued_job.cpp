@@ -191,6 +191,7 @@ void job_fsm::follow(const job_ad& job) {
 void job_fsm::tend_live_job(const job_ad& job) {
   auto& progress = pod_.progress;
   if (progress.amended) follow_needs(job);
+  if (pod_.spec.gang) follow_deferral(job);
   if (held_for_memory(job)) {
     if (progress.memory_kill.empty()) emit(action::kind::save);
     progress.memory_kill = "OOMKilled: HTCondor put the job on hold: " + job.hold_reason;
@@ -200,21 +201,6 @@ void job_fsm::tend_live_job(const job_ad& job) {
   // Only the queue tells when HTCondor has uploaded the output, and most of that is small.
   const bool has_just_ended = awaits_delivery(pod_) && now_ < last_ending_time(pod_) + fast_poll_after_exit;
   if (has_just_ended) request_query(now_ + one_second);
-}
-
-void job_fsm::follow_needs(const job_ad& job) {
-  if (resized_to_ != job.resized_to) {
-    resized_to_ = job.resized_to;
-    emit(action::kind::publish);
-  }
-  // A router has made its copy already.
-  if (requests_its_needs() || job.routed) return;
-  // Sites hold a job whose peak is above its request. So that of a running job may only grow, and within its slot.
-  const auto& updates = pod_.progress.state.updates;
-  const bool fits_its_slot =
-      updates && updates->fingerprint == pod_.fingerprint() && updates->resize == journal::resize_outcome::applied;
-  const bool has_grown = pod_.needs().memory_mib > requested_size().memory_mib;
-  if (job.is_waiting() || (fits_its_slot && has_grown)) emit(action::kind::resize, job.id);
 }
 
 /// All of the journal that can be had has been taken in.

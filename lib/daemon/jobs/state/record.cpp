@@ -30,6 +30,7 @@ pod_spec make_spec(const plan::planned_pod& planned, timestamp now) {
                 .hold_timeout = planned.hold_timeout,
                 .own_network = planned.plan.private_network || planned.plan.mesh,
                 .in_mesh = planned.plan.mesh};
+  if (planned.gang.size > 0) spec.gang = planned.gang;
   for (std::uint32_t index = 0; const auto& each : planned.pod.containers) {
     if (!planned.scripted) {
       spec.containers.push_back(

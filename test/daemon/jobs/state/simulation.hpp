@@ -175,6 +175,7 @@ class life {
         return;
       case kind::shorten_grace:
       case kind::resize:
+      case kind::defer:
       case kind::release:
       case kind::publish:
       case kind::query: return;
