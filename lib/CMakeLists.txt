@@ -21,7 +21,9 @@ interlink_module(runner/image
 interlink_module(runner/shim USES common/util common/io common/k8s)
 interlink_module(runner/lifecycle USES common/util common/plan common/journal runner/shim)
 interlink_module(runner/htcondor USES common/util common/io common/plan common/journal common/link runner/shim)
-interlink_module(runner/volumes USES common/util common/io common/plan runner/image runner/htcondor)
+interlink_module(runner/volumes
+  USES common/util common/io common/plan runner/image runner/htcondor
+  LIBRARIES archive::static)
 interlink_module(runner/apptainer USES common/util common/io runner/lifecycle runner/image runner/htcondor runner/volumes)
 interlink_module(runner/gateway USES common/util common/io common/net common/netlink common/k8s)
 interlink_module(runner/cluster

@@ -112,7 +112,7 @@ def test_a_resize_holds_within_the_slot(direct, share):
     assert main_of(status)["resources"] == memory("250Mi")
 
     resize(pod, memory("24Mi"))
-    status = pod.when(lambda status: condition(status, "PodResizeInProgress").get("reason") == "Error", 12)
+    status = pod.when(lambda status: condition(status, "PodResizeInProgress").get("reason") == "Error")
     assert "while it uses" in condition(status, "PodResizeInProgress")["message"]
     assert not condition(status, "PodResizePending") and main_of(status)["restartCount"] == 0
     (share / "free").touch()

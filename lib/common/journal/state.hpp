@@ -139,6 +139,7 @@ struct snapshot {
   shared_text failure;         // why the runner could not see the pod through
   shared_text failure_reason;  // the same as a status reason, if it is about staging
   shared_text requeued;        // why the runner has started nothing here, and put the job back in the queue
+  shared_text restored;        // what of an earlier attempt's files is back
   strings notices;             // what the pod asks for and does not get
   shared_text link_error;      // why the runner cannot call the daemon
   std::vector<std::uint32_t> pull_milliseconds;  // for each image that had to be fetched or unpacked
@@ -151,7 +152,7 @@ struct snapshot {
 };
 BOOST_DESCRIBE_STRUCT(snapshot, (),
                       (at, containers, machine, address, interrupted, done, abridged, output, failure, failure_reason,
-                       requeued, notices, link_error, pull_milliseconds, ports, updates, barrier, version))
+                       requeued, notices, link_error, pull_milliseconds, ports, updates, barrier, restored, version))
 
 /// Whether a container's process was started in the attempt, or failed to start. Waiting for an image is neither.
 bool has_begun(const snapshot& state);

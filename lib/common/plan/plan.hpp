@@ -27,6 +27,12 @@ inline constexpr std::string_view outbox = "interlink-out";
 inline constexpr std::string_view blank_outbox = "blank/interlink-out";
 static_assert(blank_outbox.ends_with(outbox));
 
+/// The archive of the emptyDirs that a pod keeps over an eviction. It too comes with the job, empty, and HTCondor sends
+/// the last one that it has received whole in its place.
+inline constexpr std::string_view checkpoint_file = "interlink-checkpoint.tar";
+inline constexpr std::string_view blank_checkpoint = "blank/interlink-checkpoint.tar";
+static_assert(blank_checkpoint.ends_with(checkpoint_file));
+
 /// Stand in a plan for the downward API's addresses, which only the runner knows.
 inline constexpr std::string_view pod_ip_mark = "interlink-pod-ip-4f1c9a7e2b6d";
 inline constexpr std::string_view host_ip_mark = "interlink-host-ip-4f1c9a7e2b6d";
@@ -217,6 +223,8 @@ struct pod_plan {  // NOLINT(clang-analyzer-optin.performance.Padding): grouped 
 
   std::vector<transfer> inputs;
   std::vector<transfer> outputs;
+  strings kept_volumes;  // see `checkpoint_file`
+  std::int64_t max_checkpoint_bytes = 0;
   bool hides_credentials = false;  // the job's OAuth tokens are for its transfers alone
 
   std::optional<link_target> link;
@@ -238,7 +246,7 @@ BOOST_DESCRIBE_STRUCT(pod_plan, (),
                        spooled, max_log_bytes, hostname, full_hostname, host_aliases, ports, image_cache_bytes,
                        pull_timeout, may_requeue, notices, inputs, outputs, hides_credentials, link, live_volumes,
                        memory_limit, refresh_after, network, dns, sysctls, fs_group, shares_processes, updated_at,
-                       gang_timeout))
+                       gang_timeout, kept_volumes, max_checkpoint_bytes))
 
 std::string encode(const pod_plan& plan);
 result<pod_plan> decode(std::string_view text);

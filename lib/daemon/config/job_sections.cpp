@@ -171,6 +171,7 @@ job_settings read_job(const entry& source, job_settings job) {
       source["ImagePullTimeoutSeconds"].number(job.image_pull_timeout_seconds, 1, INT32_MAX);
   job.hold_timeout_seconds = source["HoldTimeoutSeconds"].number(job.hold_timeout_seconds, 1, INT32_MAX);
   if (const auto seconds = source["KeepClaimSeconds"]) job.keep_claim_seconds = seconds.number(0, 0, INT32_MAX);
+  job.max_checkpoint_size = read_memory(source["MaxCheckpointSize"]).value_or(job.max_checkpoint_size);
   job.gang_timeout_seconds = source["GangTimeoutSeconds"].number(job.gang_timeout_seconds, 1, INT32_MAX);
   if (const auto listed = source["Architectures"]) job.architectures = read_architectures(listed);
   if (const auto runner = source["RunnerPath"]) {

@@ -161,6 +161,7 @@ struct job_settings {
   int hold_timeout_seconds = default_hold_timeout;
   std::optional<int> keep_claim_seconds;  // nothing: the default, which depends on what the job requests
   int gang_timeout_seconds = 600;
+  k8s::quantity max_checkpoint_size = k8s::quantity::of(k8s::gibibyte);
   std::string runner_path;
   strings architectures;  // by `architecture::name`; empty: the daemon's own
 };

@@ -24,6 +24,7 @@ BOOST_DESCRIBE_STRUCT(resources, (), (cpus, memory_mib, disk_kib, gpus))
 struct job_request {
   resources needs;
   int grace_period = 0;
+  bool has_checkpoint = false;  // see `checkpoint_file`
   /// Submit commands from the config and the pod's annotations, one a line and already escaped.
   shared_text submit_lines;
   /// A runner on the execute machines; empty if ours is to be sent along.
@@ -40,7 +41,8 @@ struct job_request {
   bool operator==(const job_request&) const = default;
 };
 BOOST_DESCRIBE_STRUCT(job_request, (),
-                      (needs, grace_period, submit_lines, runner_path, architectures, inputs, output_remaps, priority))
+                      (needs, grace_period, has_checkpoint, submit_lines, runner_path, architectures, inputs,
+                       output_remaps, priority))
 
 /// A job attribute that holds "=". A schedd drops the remap of a spooled job if its URL has that sign, so a remap
 /// refers to this instead, and gets the sign when the job is matched.

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "daemon/planner/checkpoint.hpp"
 #include "daemon/planner/containers.hpp"
 #include "daemon/planner/gang.hpp"
 #include "daemon/planner/hardware.hpp"
@@ -178,6 +179,7 @@ result<planned_pod> plan_pod(const json::value& request, const config::settings&
     lines.push_back(submit_lines(pod.id, flavor, hardware));
     planned.job.submit_lines = join(lines, "\n");
     planned.job.needs.disk_kib = job_disk_kib(totals, plan, flavor);
+    plan_checkpoint(planned, flavor);
     return planned;
   });
 }

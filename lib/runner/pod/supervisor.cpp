@@ -11,6 +11,7 @@
 #include "runner/pod/pod_memory.hpp"
 #include "runner/pod/pod_storage.hpp"
 #include "runner/pod/pre_exec.hpp"
+#include "runner/volumes/checkpoint.hpp"
 #include "runner/volumes/staging.hpp"
 
 namespace interlink::runner {
@@ -37,7 +38,11 @@ class supervisor {
         barrier_(pod_, [this] { wake_.notify(); }),
         link_(pod_, containers_,
               {.changed = [this] { wake_.notify(); },
-               .grace_period = [this](int seconds) { set_grace(seconds); },
+               .grace_period =
+                   [this](int seconds) {
+                     is_deleted_ = true;
+                     set_grace(seconds);
+                   },
                .start = [this] { barrier_.pass(); },
                .requeue = [this](std::string reason) { barrier_.requeue(std::move(reason)); }}),
         notices_(self.plan.notices) {}
@@ -52,6 +57,7 @@ class supervisor {
     const auto& fsm = containers_.fsm();
     const bool has_succeeded = !has_given_up() && !fsm.interrupted() && fsm.exit_code() == 0;
     if (has_succeeded && !job_->plan.outputs.empty()) co_await stage_out();
+    if (!job_->plan.kept_volumes.empty()) co_await keep_volumes();
 
     const bool requeues = !requeue_reason_.empty();
     if (requeues) co_await pod_.job_ad.remove_mark();
@@ -85,7 +91,32 @@ class supervisor {
         wake_.notify();
       });
     }
-    if (const auto moved = move_inputs_in(*job_); !moved) give_up(journal::stage_in_failed, moved.error());
+    if (const auto moved = move_inputs_in(*job_); !moved) co_return give_up(journal::stage_in_failed, moved.error());
+    if (!job_->plan.kept_volumes.empty()) co_await restore_volumes();
+  }
+
+  task<> restore_volumes() {
+    result<std::string> restored;
+    co_await io::offload_reading([&] { restored = restore_checkpoint(*job_); });
+    restored_ = restored.value_or("");
+    if (restored) co_return;
+    const auto why = "the kept volumes could not be restored: " + restored.error().message;
+    if (restored.error().kind == fault::malformed) co_return add_notices({why});
+    blame_machine(why);
+  }
+
+  /// The last archive stays unless a container has had the files, since they may not have been restored whole.
+  task<> keep_volumes() {
+    const bool may_run_again = (containers_.fsm().interrupted() && !is_deleted_) || !requeue_reason_.empty();
+    if (!may_run_again) co_return discard_checkpoint(*job_);
+    if (!pod_.has_started_any) co_return;
+    publish();
+    io::kill_descendants();
+    result<> saved;
+    co_await io::offload_reading([&] { saved = save_checkpoint(*job_); });
+    if (!saved)
+      add_notices(
+          {"the kept volumes were not saved, so an earlier copy stays if there is one: " + saved.error().message});
   }
 
   task<> run_containers() {
@@ -289,6 +320,7 @@ class supervisor {
                             .failure = failure_,
                             .failure_reason = failure_reason_,
                             .requeued = requeue_reason_,
+                            .restored = restored_,
                             .notices = notices_,
                             .link_error = link_.error_message(),
                             .pull_milliseconds = pod_.images.pull_milliseconds(),
@@ -313,7 +345,9 @@ class supervisor {
   bool limits_pod_memory_ = false;
   bool is_stop_requested_ = false;
   std::optional<int> early_grace_;  // in seconds, from a delete whose signal has not come yet
+  bool is_deleted_ = false;         // as far as the link has told
   bool has_ended_ = false;
+  std::string restored_;
   journal::delivery output_ = journal::delivery::pending;
   bool has_abandoned_output_ = false;  // the job was stopped during the upload
   journal::snapshot published_;

@@ -38,11 +38,16 @@ std::int64_t charge_for_files(const memory_budget& budget) {
 
 held_memory memory_held_by(const std::vector<int>& processes, page_count how) {
   held_memory total;
+  std::int64_t largest_anonymous = 0;
   for (const int pid : processes) {
-    const auto each = how == page_count::resident ? resident(pid) : proportional(pid);
+    const auto whole = resident(pid);
+    const auto each = how == page_count::resident ? whole : proportional(pid);
+    largest_anonymous = std::max(largest_anonymous, whole.anonymous);
     total.anonymous += each.anonymous;
     total.shared += each.shared;
   }
+  // A child that is forked or ends during the count takes its share of its parent's pages with it.
+  total.anonymous = std::max(total.anonymous, largest_anonymous);
   return total;
 }
 

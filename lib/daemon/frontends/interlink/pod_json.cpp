@@ -176,6 +176,7 @@ json::object pod_summary(pods::pod_status status, bool waiting_until_ready) {
   }
   if (!status.access_point.empty()) summary["accessPoint"] = status.access_point;
   auto& notices = summary["notices"].emplace_array();
+  if (!status.restored.empty()) notices.push_back(text(status.restored));
   for (const auto& notice : status.notices) notices.push_back(text(notice));
   summary["containers"] = std::move(containers);
   return summary;

@@ -12,6 +12,8 @@ using command_list = std::vector<submit_command>;
 
 /// Beyond the grace period: the kubelet's last two seconds, and time to hand over the journal.
 constexpr std::int64_t vacate_margin = 15;
+/// For the runner to pack the kept volumes.
+constexpr std::int64_t checkpoint_margin = 300;
 /// An ended job waits for the daemon for ten days at most.
 constexpr std::string_view ended_lately = "time() - EnteredCurrentStatus < 864000";
 
@@ -19,8 +21,17 @@ std::string input_files(const plan::job_request& job, bool spooled) {
   strings files{std::string(plan::plan_file)};
   if (spooled) files.push_back(cat("../../", plan::blank_journal));
   if (job.stages_out()) files.push_back(cat("../../", plan::blank_outbox));
+  if (job.has_checkpoint) files.push_back(cat("../../", plan::blank_checkpoint));
   if (!job.inputs.empty()) files.push_back(job.inputs);
   return join(files, ", ");
+}
+
+std::string output_files(const plan::job_request& job, bool spooled) {
+  strings files;
+  if (spooled) files.emplace_back(plan::journal_file);
+  if (job.stages_out()) files.push_back(cat(plan::outbox, "/"));
+  if (job.has_checkpoint) files.emplace_back(plan::checkpoint_file);
+  return files.empty() ? "\"\"" : join(files, ", ");
 }
 
 command_list streaming_commands(const plan::job_request& job) {
@@ -29,26 +40,27 @@ command_list streaming_commands(const plan::job_request& job) {
           {"stream_output", "true"},
           {"erase_output_and_error_on_restart", "false"},
           {"skip_filechecks", "true"},
-          {"when_to_transfer_output", "ON_EXIT"},
-          {"transfer_output_files", job.stages_out() ? cat(plan::outbox, "/") : "\"\""},
+          {"when_to_transfer_output", job.has_checkpoint ? "ON_EXIT_OR_EVICT" : "ON_EXIT"},
+          {"transfer_output_files", output_files(job, false)},
           {"leave_in_queue", job.stages_out() ? cat("JobStatus == 4 && ", ended_lately) : "false"}};
 }
 
 command_list spooling_commands(const plan::job_request& job) {
   const auto removed_by_another = cat("JobStatus == 3 && !regexp(\"", our_removal, "\", RemoveReason ?: \"\")");
   return {{"when_to_transfer_output", "ON_EXIT_OR_EVICT"},
-          {"transfer_output_files", cat(plan::journal_file, job.stages_out() ? cat(", ", plan::outbox, "/") : "")},
+          {"transfer_output_files", output_files(job, true)},
           {"leave_in_queue", cat("(JobStatus == 4 || (", removed_by_another, ")) && ", ended_lately)}};
 }
 
 /// Some sites refuse a size without its unit. An HTCondor-CE sizes its copy of the job by the two attributes.
 command_list resource_commands(const plan::job_request& job) {
   const auto& needs = job.needs;
-  command_list commands{{"request_cpus", cat(needs.cpus)},
-                        {"request_memory", cat(needs.memory_mib, "M")},
-                        {"job_max_vacate_time", cat(job.grace_period + vacate_margin)},
-                        {"MY.xcount", cat(needs.cpus)},
-                        {"MY.maxMemory", cat(needs.memory_mib)}};
+  command_list commands{
+      {"request_cpus", cat(needs.cpus)},
+      {"request_memory", cat(needs.memory_mib, "M")},
+      {"job_max_vacate_time", cat(job.grace_period + (job.has_checkpoint ? checkpoint_margin : vacate_margin))},
+      {"MY.xcount", cat(needs.cpus)},
+      {"MY.maxMemory", cat(needs.memory_mib)}};
   if (needs.disk_kib > 0) commands.push_back({"request_disk", cat(needs.disk_kib, "K")});
   if (needs.gpus > 0) commands.push_back({"request_gpus", cat(needs.gpus)});
   return commands;

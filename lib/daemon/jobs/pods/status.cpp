@@ -234,6 +234,7 @@ pod_status status_of(const job_fsm& pod, const status_context& context,
                     .stages_out = spec.job.stages_out(),
                     .spooled = pod.pod().is_spooled(),
                     .adopted = jobs::is_adopted(pod.pod()),
+                    .restored = progress.state.restored,
                     .failure = progress.failed,
                     .notices = progress.state.notices,
                     .edits = edit_status_of(pod)};

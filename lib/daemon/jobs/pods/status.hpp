@@ -76,6 +76,7 @@ struct pod_status {
   bool adopted = false;   // from the Python plugin, or recovered from the queue
   bool presumed = false;  // the job runs, but its runner reports nothing, so every container is taken to run
   std::string delivery;   // what the pod waits for, once its containers have succeeded
+  shared_text restored;   // what of an earlier attempt's files is back
   std::optional<jobs::failure> failure;
   strings notices;  // what the pod asks for and does not get, and what the daemon cannot tell about it
   std::vector<container_status> containers;

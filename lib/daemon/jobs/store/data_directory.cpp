@@ -99,6 +99,7 @@ task<result<std::unique_ptr<data_directory>>> data_directory::open(std::string r
   opened->lock_ = std::move(*lock);
   co_return opened->read_instance()
       .and_then([&] { return io::write_file(cat(top, "/", plan::blank_journal), ""); })
+      .and_then([&] { return io::write_file(cat(top, "/", plan::blank_checkpoint), ""); })
       .transform([&] { return std::move(opened); });
 }
 

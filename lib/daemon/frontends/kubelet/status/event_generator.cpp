@@ -51,6 +51,7 @@ class event_cause_finder {
     for (const auto& container : status.ephemeral_containers) add_container(status, container);
     if (!status.uid.empty()) add_unapplied_edits(pod, status);
     for (const auto& notice : status.notices) causes_.push_back({{true, "Notice", notice}});
+    if (!status.restored.empty()) causes_.push_back({{false, "Restored", status.restored}});
     if (!status.delivery.empty()) causes_.push_back({{false, "StagingOut", status.delivery}});
     if (status.failure) causes_.push_back({{true, status.failure->reason, status.failure->message}});
     return std::move(causes_);
