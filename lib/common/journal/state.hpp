@@ -76,16 +76,17 @@ struct container_state {
   std::optional<termination> ended;     // of the latest run, or of a container that was never started
   std::optional<termination> previous;  // of the run before
   probe_results probes;
-  bool daemon_probes = false;  // the daemon runs the probes, and `probes` is its to fill
-  bool pulling = false;        // it waits for its image to be fetched or unpacked
-  bool backs_off = false;      // it waits for its restart, which does not follow at once
-  shared_text image_id;        // REGISTRY/REPOSITORY@DIGEST, once the runner knows that
-  shared_text edited_image;    // see `plan::container`
+  bool daemon_probes = false;       // the daemon runs the probes, and `probes` is its to fill
+  bool pulling = false;             // it waits for its image to be fetched or unpacked
+  bool backs_off = false;           // it waits for its restart, which does not follow at once
+  bool protects_submounts = false;  // it has mounts with recursiveReadOnly, and the machine could give them that
+  shared_text image_id;             // REGISTRY/REPOSITORY@DIGEST, once the runner knows that
+  shared_text edited_image;         // see `plan::container`
   bool operator==(const container_state&) const = default;
 };
 BOOST_DESCRIBE_STRUCT(container_state, (),
                       (now, reason, message, runs, started, ended, previous, probes, daemon_probes, pulling, backs_off,
-                       image_id, edited_image))
+                       image_id, edited_image, protects_submounts))
 
 /// How far the output is that a pod stages out.
 enum class delivery : std::uint8_t {

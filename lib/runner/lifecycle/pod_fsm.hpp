@@ -34,6 +34,7 @@ class pod_fsm {
   void pulling(std::size_t index, std::string message);
   /// Which image the launch has taken from the plan.
   void image_chosen(std::size_t index, std::string_view edited_image);
+  void submounts_protected(std::size_t index) { states_[index].protects_submounts = true; }
   void image_found(std::size_t index, std::string_view id) { states_[index].image_id = id; }
   /// The container can never start, so the pod ends whatever its restart policy. `exited` must follow.
   void abandon(std::size_t index, timestamp now);

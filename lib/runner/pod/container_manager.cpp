@@ -121,6 +121,7 @@ void container_manager::launch(std::size_t index) {
     const bool daemon_probes = is_probed_by_daemon(index);
     network().refresh_ports();
     if (daemon_probes) port_report_.start();
+    if (containers_[index].run->protects_submounts()) fsm_.submounts_protected(index);
     fsm_.started(index, daemon_probes, now());
     // An update may have come during the launch.
     follow_spec(index);

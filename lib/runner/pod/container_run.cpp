@@ -83,6 +83,12 @@ task<> container_run::reset_directory() {
   fsm_.directory_reset(reset);
 }
 
+bool container_run::protects_submounts() const {
+  const auto is_asked_for = [](k8s::recursive_read_only mode) { return mode != k8s::recursive_read_only::disabled; };
+  return prepared_ && std::ranges::any_of(spec().mounts, is_asked_for, &k8s::mount::recursion) &&
+         std::ranges::none_of(prepared_->start.mounts, is_asked_for, &shim::expected_mount::unmet_recursion);
+}
+
 void container_run::notify_spec_changed() {
   fsm_.spec_changed();
   changed_.notify_all();

@@ -39,6 +39,8 @@ class container_run : public std::enable_shared_from_this<container_run> {
 
   /// Whether the main process has started, and not ended.
   [[nodiscard]] bool is_running() const { return fsm_.has_started() && shim_->is_open(); }
+  /// See `journal::container_state`.
+  [[nodiscard]] bool protects_submounts() const;
   [[nodiscard]] bool is_killed() const { return fsm_.is_killed(); }
   [[nodiscard]] const plan::container& spec() const { return fsm_.spec(); }
   /// It holds the writable layer, of which `copied_bytes` are the image's.

@@ -130,6 +130,7 @@ container_status reported_status(const record& pod, const jobs::container_spec& 
                           .probes = state.probes,
                           .pulling = state.pulling,
                           .backs_off = state.backs_off,
+                          .protects_submounts = state.protects_submounts,
                           .image_id = state.image_id};
   if (!state.edited_image.empty()) status.spec.image = state.edited_image;
   auto runs = state.runs;

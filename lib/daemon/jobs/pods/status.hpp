@@ -46,6 +46,7 @@ struct container_status {
   job_wait waits_for = job_wait::none;
   bool pulling = false;    // it waits for its image
   bool backs_off = false;  // it waits for its restart
+  bool protects_submounts = false;
   shared_text image_id;
 };
 

@@ -7,10 +7,6 @@ namespace {
 
 /// A status has to fit into its object beside the spec.
 constexpr std::size_t max_repeated_bytes = 4096;
-/// How the runner's notice begins. What it lacks is the machine's, so one such notice stands for all mounts.
-constexpr std::string_view no_recursion_notice = "recursiveReadOnly is not possible";
-/// The runner drops the notices beyond these.
-constexpr std::size_t max_runner_notices = 40;
 
 json::object resources_to_repeat(const field& resources) {
   json::object repeated;
@@ -53,12 +49,10 @@ repeated_spec read_repeated_spec(const field& container) {
   return {text_to_repeat(resources), text_to_repeat(mounts)};
 }
 
-void resolve_recursive_read_only(repeated_spec& repeated, bool has_started, const strings& notices) {
+void resolve_recursive_read_only(repeated_spec& repeated, bool is_enabled) {
   if (!repeated.volume_mounts.str().contains("IfPossible")) return;
   auto mounts = parse_json(repeated.volume_mounts);
   if (!mounts) return;
-  const auto denies = [](const std::string& notice) { return notice.starts_with(no_recursion_notice); };
-  const bool is_enabled = has_started && notices.size() < max_runner_notices && std::ranges::none_of(notices, denies);
   for (auto& mount : mounts->as_array()) {
     auto* const mode = mount.as_object().if_contains("recursiveReadOnly");
     if (mode != nullptr && *mode == "IfPossible") *mode = is_enabled ? "Enabled" : "Disabled";

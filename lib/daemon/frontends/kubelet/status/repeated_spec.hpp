@@ -14,9 +14,8 @@ struct repeated_spec {
 
 /// From a container's spec or its status. A part that cannot be read, or has more than 4 KiB, is left empty.
 repeated_spec read_repeated_spec(const field& container);
-/// A status may not say `IfPossible`. It becomes `Enabled` once the container has started and the pod's notices do not
-/// say otherwise, and is `Disabled` until then.
-void resolve_recursive_read_only(repeated_spec& repeated, bool has_started, const strings& notices);
+/// A status may not say `IfPossible`. It is `Disabled` until the runner says otherwise.
+void resolve_recursive_read_only(repeated_spec& repeated, bool is_enabled);
 /// Adds `resources`, `allocatedResources` and `volumeMounts`.
 void write_repeated_spec(const repeated_spec& repeated, json::object& container_status);
 

@@ -87,7 +87,7 @@ published_container container_to_publish(const bound_pod& pod, const pods::pod_s
   if (container.last) desired.last_state = terminated(*container.last);
   if (!status.presumed) set_container_ids(pod, container, desired);
   desired.repeated = repeated_spec_of(pod, container.spec.name);
-  resolve_recursive_read_only(desired.repeated, container.started != 0 && !status.presumed, status.notices);
+  resolve_recursive_read_only(desired.repeated, container.protects_submounts);
 
   const auto current = std::ranges::find(current_list, desired.name, &published_container::name);
   if (current == current_list.end()) return desired;

@@ -7,16 +7,14 @@ using namespace interlink;
 TEST_CASE("a status says IfPossible's outcome, and reads back as it was written") {
   const auto source = parse_json(
       R"({"volumeMounts":[{"name":"v","mountPath":"/v","readOnly":true,"recursiveReadOnly":"IfPossible"}]})");
-  const auto outcome = [&](bool has_started, const strings& notices) {
+  const auto outcome = [&](bool is_enabled) {
     auto repeated = kubelet::read_repeated_spec(field(source.value(), ""));
-    kubelet::resolve_recursive_read_only(repeated, has_started, notices);
+    kubelet::resolve_recursive_read_only(repeated, is_enabled);
     json::value status = json::object();
     kubelet::write_repeated_spec(repeated, status.as_object());
     CHECK((kubelet::read_repeated_spec(field(status, "")) == repeated));
     return field(status, "")["volumeMounts"].items().at(0)["recursiveReadOnly"].text();
   };
-  CHECK(outcome(true, {"hostPID is not applied"}) == "Enabled");
-  CHECK(outcome(false, {}) == "Disabled");
-  CHECK(outcome(true, {R"(recursiveReadOnly is not possible for "/v" on this machine)"}) == "Disabled");
-  CHECK(outcome(true, strings(40, "another")) == "Disabled");
+  CHECK(outcome(true) == "Enabled");
+  CHECK(outcome(false) == "Disabled");
 }
