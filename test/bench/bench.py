@@ -7,7 +7,7 @@ from pathlib import Path
 
 sys.path.append(str(Path(__file__).resolve().parents[1] / "e2e"))
 
-from as_a_node import node_exits, node_scale
+from as_a_node import node_bursts, node_exits, node_scale
 from bursts import access_points, bursts
 from cluster_traffic import cluster_network, cluster_network_scale
 from images import busybox_sandbox
@@ -21,7 +21,7 @@ from staged_data import staged_data
 from steps import steps
 
 USUAL = [throughput, bursts, steps, busy, exits, runner, network, scale, churn, big_log, large_pool, staged_data]
-USUAL += [node_exits, reach, cluster_network]
+USUAL += [node_exits, node_bursts, reach, cluster_network]
 PARTS = {part.__name__: part for part in (*USUAL, access_points, node_scale, idle_links, cluster_network_scale)}
 
 

@@ -9,7 +9,7 @@ from waiting import eventually
 
 
 def exec_probe(script, **more):
-    return {"exec": {"command": ["sh", "-c", script]}, "periodSeconds": 1, **more}
+    return {"exec": {"command": ["sh", "-c", script]}, "periodSeconds": 1, "timeoutSeconds": 60, **more}
 
 
 def from_field(name, path):
@@ -121,6 +121,8 @@ def test_conditions_follow_the_probes_and_the_gates(direct, share):
     assert (
         not status["containerStatuses"][0]["started"] and condition(status, "Ready")["reason"] == "ContainersNotReady"
     )
+    record = node.plugin.data / "pods" / pod.uid / "record"
+    older_record = record.read_bytes()
     (share / "started").touch()
     status = pod.when(lambda status: condition(status, "ContainersReady")["status"] == "True")
     assert condition(status, "Ready")["reason"] == "ReadinessGatesNotReady"
@@ -136,8 +138,12 @@ def test_conditions_follow_the_probes_and_the_gates(direct, share):
 
     # Nothing is written for a pod that has not changed, by a restarted daemon either.
     pod.event("Started")
+    # The raise of its tolerations is an edit, which its status then acknowledges.
+    pod.when(lambda status: status["observedGeneration"] == 2)
     before = pod.read()
     node.plugin.crash()
+    # As after a power cut, the record lacks what only the journal has.
+    record.write_bytes(older_record)
     node.plugin.start()
     node.await_registration()
     assert node.create(shell("echo later")).output() == "later\n"

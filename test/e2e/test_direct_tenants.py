@@ -114,6 +114,23 @@ def test_a_pull_secret_that_comes_late_is_tried_after_the_others(direct, registr
     assert pod.output() == "pulled\n"
 
 
+def test_a_burst_costs_few_reads_and_gives_no_later_pod_an_old_value(direct):
+    node, count = direct(), 40
+    level = [{"name": "LEVEL", "valueFrom": {"configMapKeyRef": {"name": "settings", "key": "level"}}}]
+    node.put("configmaps", "settings", data={"level": "old"})
+    node.plugin.stop()
+    for _ in range(count):
+        node.create(shell("true", env=level, resources={"requests": {"cpu": "900"}}), nodeName=node.name)
+    node.plugin.start()
+    eventually(lambda: ": created" in node.plugin.log(), "the first job")
+    node.put("configmaps", "settings", data={"level": "new"})
+    assert node.create(shell("echo $LEVEL", env=level), nodeName=node.name).output() == "new\n"
+
+    eventually(lambda: all("htcondor-job.vk.io/job" in each["metadata"].get("annotations", {}) for each in node.pods()))
+    # Each pod names two ConfigMaps, and could be read itself.
+    assert 0 < node.plugin.metric('interlink_kubernetes_requests_total{method="GET",code="200"}') < 2 * count
+
+
 def test_the_default_toleration_of_a_lost_node_is_raised(direct):
     node = direct(Kubernetes={"OutageToleranceSeconds": 7200})
     chosen = {"key": "node.kubernetes.io/not-ready", "operator": "Exists", "effect": "NoExecute"}

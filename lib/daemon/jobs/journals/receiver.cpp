@@ -94,6 +94,12 @@ task<> receiver::read_now(std::string uid) {
   for (int batches = 0; batches < 2 && is_reading_; ++batches) co_await batch_read_.wait_until();
 }
 
+task<> receiver::await_reads() {
+  // One batch may be under way, and the last may not be full.
+  for (auto batches = (to_read_.size() / max_reads_at_once) + 2; batches > 0 && is_reading_; --batches)
+    co_await batch_read_.wait_until();
+}
+
 void receiver::apply_update(const std::string& uid, journal_update found, bool answer) {
   const auto* pod = pods_->find(uid);
   if (pod == nullptr) return;

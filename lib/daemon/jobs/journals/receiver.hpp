@@ -27,6 +27,8 @@ class receiver {
   void read(const std::string& uid) { queue_read(uid, true); }
   void fetch(const std::string& uid);
   void forget(const std::string& uid);
+  /// Waits for the reads that have been queued so far.
+  task<> await_reads();
 
   /// For a reader of the log: has the journal brought up to date, unless that was done within `age`.
   void request_refresh(const std::string& uid, duration age);

@@ -77,6 +77,9 @@ class service {
   /// `containers` stand in for those that are not known.
   std::optional<pod_status> status(std::string_view uid,
                                    const std::vector<jobs::container_spec>& containers = {{.name = "job"}});
+  /// Returns when the records' changes so far have been written, or the disk has taken too long.
+  task<> await_saves() { return pods_.await_saves(); }
+  task<> await_journal_reads() { return dispatcher_.journals().await_reads(); }
   /// Why there is no status for a pod that was once created.
   [[nodiscard]] std::string why_unknown(std::string_view uid) const;
   strings uids();

@@ -96,7 +96,7 @@ task<result<>> recheck_predicates(k8s_client::client* api, std::string node_name
 }
 
 task<result<admitted_pod>> admit(k8s_client::client* api, const config::settings* config, const services* known,
-                                 json::value pod, strings pull_secrets) {
+                                 json::value pod, strings pull_secrets, read_sharing sharing) {
   if (!known->has_listed()) co_return fail("the cluster's Services have not been read yet", fault::unavailable);
   mark_addresses(pod);
   const field top(pod, "pod");
@@ -108,13 +108,13 @@ task<result<admitted_pod>> admit(k8s_client::client* api, const config::settings
   });
   if (!names) co_return std::unexpected(names.error());
 
-  auto objects = co_await fetch_objects(api, namespace_name, *names);
+  auto objects = co_await fetch_objects(api, namespace_name, *names, sharing);
   if (!objects) co_return std::unexpected(objects.error());
   inputs.objects = std::move(*objects);
   auto tokens = co_await request_tokens(api, top, k8s::mounted_volumes(top));
   if (!tokens) co_return std::unexpected(tokens.error());
   inputs.tokens = std::move(tokens->by_place);
-  const auto pull = co_await fetch_pull_logins(api, namespace_name, pull_secrets);
+  const auto pull = co_await fetch_pull_logins(api, namespace_name, pull_secrets, sharing);
   if (!pull) co_return std::unexpected(pull.error());
 
   auto admitted = plan_admitted(top, inputs, *pull, *config);

@@ -16,6 +16,14 @@ constexpr duration max_refusal_delay = 5min;
 /// After a conflict or a 404, the watch brings what has happened.
 bool is_overtaken(const error& cause) { return cause.kind == fault::conflict || cause.kind == fault::not_found; }
 
+/// Whether all that the status says is that the pod is on its way into HTCondor's queue, or waits there.
+bool only_awaits_its_turn(const pods::pod_status& status) {
+  const bool is_blocked =
+      std::ranges::contains(status.containers, pods::job_wait::blocked, &pods::container_status::waits_for);
+  const bool has_news = is_blocked || status.deleted || status.failure || !status.notices.empty();
+  return status.phase == pods::pod_phase::pending && status.machine.empty() && !has_news;
+}
+
 }  // namespace
 
 /// One step: takes an event, changes the pod and collects the actions.
@@ -233,6 +241,12 @@ class bound_pod_fsm::transition {
 
   void publish_record(pod_event::sync& turn) {
     auto status = std::move(turn.status).value();
+    if (only_awaits_its_turn(status)) {
+      // The end of the start brings another sync, and one write then has the job too.
+      if (pod_.stage_ == stage::creating_record) return;
+      actions_.postpone_sync = turn.yields_to_a_burst;
+      if (actions_.postpone_sync) return;
+    }
     pod_.needs_polling_ = turn.status_needs_polling;
     if (would_be_replaced(object_, status)) {
       auto& publish_at = pod_.publish_failure_at_;

@@ -28,6 +28,7 @@ struct object_changed {
 struct sync {
   std::optional<pods::pod_status> status;  // of its record
   bool status_needs_polling = false;       // it can change with no notice from the pod service
+  bool yields_to_a_burst = false;          // other pods' starts come before a status that says only that it waits
 };
 /// The pod's turn in the start queue.
 struct start {};
@@ -67,7 +68,7 @@ using any = std::variant<object_changed, sync, start, object_read, admitted, sta
 /// The action of a step that takes time. Its outcome comes back as the event that is named here.
 struct pod_call {
   enum class kind : std::uint8_t {
-    read_object,    // `object_read`
+    read_object,    // `object_read`: from the cache if that has the manifest
     admit,          // `admitted`: fetch the dependencies of the object that was read, and plan it
     write_status,   // `status_written`
     create_record,  // `record_created`: hand the plan to the pod service
@@ -91,6 +92,7 @@ struct pod_actions {
   std::vector<event> events;
   std::string warning;  // for the log
   bool queue_sync = false;
+  bool postpone_sync = false;  // queue one when the burst has ended
   bool queue_start = false;
   std::optional<retry_timer> retry;  // replaces an earlier one, and ends in `retry_due`
   std::optional<pod_call> call;

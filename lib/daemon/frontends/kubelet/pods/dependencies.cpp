@@ -50,17 +50,24 @@ void add_pull_secret(const std::string& name, const string_map& entries, pull_lo
   for (const auto& [scope, of_scope] : *logins) std::ranges::copy(of_scope, std::back_inserter(found.logins[scope]));
 }
 
+task<result<json::value>> get_dependency(k8s_client::client* api, std::string path, read_sharing sharing) {
+  if (sharing.reads == nullptr) return api->get(std::move(path));
+  return sharing.reads->get(api, std::move(path), sharing.needed_since);
+}
+
 }  // namespace
 
 task<result<std::map<k8s::object_name, string_map>>> fetch_objects(k8s_client::client* api, std::string namespace_name,
-                                                                   std::set<k8s::object_name> names) {
+                                                                   std::set<k8s::object_name> names,
+                                                                   read_sharing sharing) {
   if (names.size() > max_objects_of_a_pod)
     co_return fail(cat("a pod may name at most ", max_objects_of_a_pod, " ConfigMaps and Secrets"), fault::malformed);
   std::map<k8s::object_name, string_map> objects;
   std::size_t bytes = 0;
   for (const auto& wanted : names) {
     const auto* const resource = wanted.is_secret ? "secrets" : "configmaps";
-    const auto object = co_await api->get(k8s_client::path_of(namespace_name, resource, wanted.name));
+    const auto object =
+        co_await get_dependency(api, k8s_client::path_of(namespace_name, resource, wanted.name), sharing);
     if (!object && object.error().kind == fault::not_found) continue;
     auto entries = object.and_then([&](const json::value& document) {
       return try_parse([&] { return k8s::read_entries(field(document, ""), wanted.is_secret); });
@@ -102,13 +109,14 @@ task<result<issued_tokens>> request_tokens(k8s_client::client* api, field pod, s
   co_return issued;
 }
 
-task<result<pull_logins>> fetch_pull_logins(k8s_client::client* api, std::string namespace_name, strings secret_names) {
+task<result<pull_logins>> fetch_pull_logins(k8s_client::client* api, std::string namespace_name, strings secret_names,
+                                            read_sharing sharing) {
   std::vector<k8s::object_name> names;
   std::set<k8s::object_name> distinct;
   for (const auto& name : secret_names) {
     if (distinct.insert({true, name}).second) names.push_back({true, name});
   }
-  const auto secrets = co_await fetch_objects(api, std::move(namespace_name), std::move(distinct));
+  const auto secrets = co_await fetch_objects(api, std::move(namespace_name), std::move(distinct), sharing);
   if (!secrets) co_return std::unexpected(secrets.error());
   pull_logins found;
   for (const auto& each : names) {

@@ -6,6 +6,7 @@ namespace interlink::kubelet {
 namespace {
 
 constexpr int max_syncs_at_once = 16;
+constexpr int max_admissions_at_once = 16;
 /// Those that wait for their jobs together share a call of condor_submit.
 constexpr int max_starts_at_once = 128;
 /// When the schedd goes away every queued pod's message changes, so resyncs have a pace.
@@ -14,6 +15,10 @@ constexpr duration resync_period = 1s;
 /// Retries have a pace of their own, which leaves most of the calls to new pods.
 constexpr duration pod_retry_spacing = 20ms;
 constexpr duration retry_idle_pause = 100ms;
+/// Postponed syncs leave half of the workers to those that cannot wait.
+constexpr std::size_t max_syncs_beside_postponed = max_syncs_at_once / 2;
+constexpr duration postponed_sync_pause = 10ms;
+constexpr duration postponed_sync_idle_pause = 250ms;
 
 }  // namespace
 
@@ -26,11 +31,13 @@ pod_controller::pod_controller(const config::settings& config, k8s_client::endpo
       node_(&node),
       network_(network),
       status_api_(server, 8),
-      admission_api_(server, 4),
+      admission_api_(server, 8),
+      admissions_(max_admissions_at_once),
       event_recorder_(server, config.node.name),
       tolerations_(
           server, config.kubernetes->outage_tolerance_seconds, [this] { return node_->await_lease(); },
-          [this](const std::string& uid, const event& happened) { record_event(uid, happened); }),
+          [this](const std::string& uid, const event& happened) { record_event(uid, happened); },
+          [this](const std::string& namespace_name) { return turns_.is_in_a_burst(namespace_name); }),
       syncs_(
           max_syncs_at_once, [this](std::string uid) { return sync_pod(std::move(uid)); },
           [this](const std::string& uid) { dispatch(uid, pod_event::sync_aborted{}); }),
@@ -66,6 +73,8 @@ void pod_controller::start() {
   tolerations_.start();
   tasks_.supervise("looking at queued pods", [this] { return run_resync(); });
   tasks_.supervise("retrying pods", [this] { return run_retries(); });
+  tasks_.supervise("starting pods", [this] { return run_starts(); });
+  tasks_.supervise("writing postponed statuses", [this] { return run_postponed_syncs(); });
 }
 
 std::set<std::string> pod_controller::former_node_names() const {
@@ -115,7 +124,8 @@ void pod_controller::update_object(const field& object, bool is_listed) {
   const auto* const before = find(uid);
   const bool is_newly_unreadable =
       !fresh.unreadable.empty() && (before == nullptr || fresh.unreadable != before->unreadable);
-  auto actions = cache_.update(std::move(fresh), is_listed, context_of(uid));
+  auto actions =
+      cache_.update(std::move(fresh), is_listed, context_of(uid), [&object] { return to_text(object.value()); });
   if (!actions) return;
 
   const auto& pod = *find(uid);
@@ -174,6 +184,30 @@ task<> pod_controller::run_retries() {
       dispatch(uid, pod_event::retry_due{});
       co_await io::sleep_for(pod_retry_spacing);
     }
+  }
+}
+
+/// The next pod is chosen only when it can be admitted, so a newcomer of another namespace waits for few others.
+task<> pod_controller::run_starts() {
+  for (;;) {
+    while (!turns_.has_starts()) co_await start_queued_.wait_until();
+    auto permit = co_await admissions_.acquire();
+    const auto turn = turns_.take_start();
+    if (!turn) continue;
+    next_starts_[turn->uid] = {.turn = *turn, .admission_permit = std::move(permit)};
+    starts_.add(turn->uid);
+  }
+}
+
+task<> pod_controller::run_postponed_syncs() {
+  for (;;) {
+    shared_reads_.forget_old(steady_now());
+    while (syncs_.size() < max_syncs_beside_postponed) {
+      const auto due = turns_.take_postponed_sync(steady_now());
+      if (!due) break;
+      syncs_.add(due->uid);
+    }
+    co_await io::sleep_for(turns_.has_postponed_syncs() ? postponed_sync_pause : postponed_sync_idle_pause);
   }
 }
 

@@ -6,6 +6,7 @@
 #include "daemon/frontends/kubelet/pods/admission.hpp"
 #include "daemon/frontends/kubelet/pods/pod_cache.hpp"
 #include "daemon/frontends/kubelet/pods/retry_schedule.hpp"
+#include "daemon/frontends/kubelet/pods/start_queue.hpp"
 #include "daemon/frontends/kubelet/pods/tolerations.hpp"
 #include "daemon/frontends/kubelet/status/event_recorder.hpp"
 #include "daemon/links/link_server.hpp"
@@ -40,6 +41,7 @@ class pod_controller {
  private:
   /// What the calls of one start hand on to each other. It may hold secrets, so it lasts no longer than the start.
   struct start_data {
+    fair_queue::entry turn;
     io::semaphore::permit admission_permit;
     json::value object;
     admitted_pod admitted;
@@ -55,6 +57,8 @@ class pod_controller {
   task<> delete_orphaned_record(std::string uid, std::optional<int> grace_period);
   task<> run_resync();
   task<> run_retries();
+  task<> run_starts();
+  task<> run_postponed_syncs();
 
   // Stepping a pod and carrying out its actions, in pod_worker.cpp.
   [[nodiscard]] pod_context context_of(const std::string& uid) const;
@@ -87,7 +91,12 @@ class pod_controller {
   bool knows_every_pod_ = false;  // the last list of this node's pods skipped none
   retry_schedule retries_;
   replacement_backoff replacements_;
-  io::semaphore admissions_{8};  // bounds the pods whose dependencies are being fetched
+  bool has_read_journals_ = false;  // since the daemon's start
+  start_queue turns_;
+  io::auto_reset_event start_queued_;
+  io::semaphore admissions_;                                 // bounds the pods whose dependencies are being fetched
+  std::unordered_map<std::string, start_data> next_starts_;  // of those that wait in `starts_`
+  k8s_client::shared_reads shared_reads_;
 
   event_recorder event_recorder_;
   services services_;

@@ -1,6 +1,7 @@
 #include "common/io/retry.hpp"
 #include "common/util/log.hpp"
 #include "daemon/frontends/kubelet/pods/pod_controller.hpp"
+#include "daemon/k8s_client/response_parser.hpp"
 
 namespace interlink::kubelet {
 namespace {
@@ -47,12 +48,21 @@ std::optional<pod_call> pod_controller::apply(const std::string& uid, pod_action
     const auto delay = actions.retry->has_jitter ? io::with_jitter(actions.retry->delay) : actions.retry->delay;
     retries_.set(find(uid)->namespace_name, uid, steady_now() + delay);
   }
-  if (actions.queue_start) starts_.add(uid);
+  if (actions.queue_start) {
+    turns_.add_start({find(uid)->namespace_name, uid, steady_now()});
+    start_queued_.notify();
+  }
+  if (actions.postpone_sync) turns_.postpone_sync({find(uid)->namespace_name, uid, steady_now()});
   if (actions.queue_sync) syncs_.add(uid);
   return std::move(actions.call);
 }
 
 task<> pod_controller::sync_pod(std::string uid) {
+  if (!has_read_journals_) {
+    // A record can be older than the status that the daemon's last run has published from the journal.
+    co_await pods_->await_journal_reads();
+    has_read_journals_ = true;
+  }
   co_await node_->await_lease();
   const auto* const pod = find(uid);
   if (pod == nullptr) co_return;
@@ -62,13 +72,16 @@ task<> pod_controller::sync_pod(std::string uid) {
   if (record != nullptr && !pod->is_terminal) {
     turn.status_needs_polling = pods::depends_on_context(*record);
     turn.status = pods_->status(uid, pod->containers);
+    const bool is_new = wall_now() < record->pod().spec.created + start_queue::max_postponement.count();
+    turn.yields_to_a_burst = is_new && turns_.is_in_a_burst(pod->namespace_name);
   }
   co_await run_calls(uid, std::move(turn), nullptr);
 }
 
 task<> pod_controller::start_pod(std::string uid) {
-  start_data data;
-  data.admission_permit = co_await admissions_.acquire();
+  auto data = std::move(next_starts_.at(uid));
+  next_starts_.erase(uid);
+  const io::on_exit leave([this, &data] { turns_.end_start(data.turn); });
   pod_event::start_aborted aborted{{"the daemon has met an internal error, which is in its log", fault::unavailable}};
   try {
     co_return co_await run_calls(uid, pod_event::start{}, &data);
@@ -110,6 +123,10 @@ task<std::optional<pod_event::any>> pod_controller::perform(std::string uid, pod
 }
 
 task<pod_event::any> pod_controller::read_object(std::string uid, start_data* data) {
+  if (const auto manifest = cache_.take_manifest(uid)) {
+    data->object = k8s_client::parse_response(*manifest).value();
+    co_return pod_event::object_read{uid};
+  }
   auto object = co_await admission_api_.get(path_of_pod(*find(uid)));
   if (!object) co_return pod_event::object_read{std::unexpected(object.error())};
   update_from_response(*object);
@@ -123,7 +140,9 @@ task<pod_event::any> pod_controller::admit_object(std::string uid, start_data* d
   auto fits = check_predicates(field(object, "pod"), node_->traits());
   if (!fits) fits = co_await recheck_predicates(&admission_api_, config_->node.name, &object);
   if (!fits) co_return pod_event::admitted{std::unexpected(fits.error())};
-  auto admitted = co_await admit(&admission_api_, config_, &services_, object, pull_secrets);
+  // The pod was there when its start was queued, so it gets no value that was replaced before it was made.
+  const read_sharing sharing{&shared_reads_, data->turn.queued_at};
+  auto admitted = co_await admit(&admission_api_, config_, &services_, object, pull_secrets, sharing);
   if (!admitted) co_return pod_event::admitted{std::unexpected(admitted.error())};
   if (network_ != nullptr) {
     auto reservation = network_->admit(field(object, "pod"), admitted->spec, admitted->plan);
@@ -138,7 +157,10 @@ task<pod_event::any> pod_controller::write_status(std::string uid, pod_call call
   const auto* const pod = find(uid);
   auto patch = status_patch(uid, pod->published, call.status);
   if (needs_unchanged_object(call.purpose)) patch["metadata"].as_object()["resourceVersion"] = cat(pod->version);
-  const auto response = co_await status_api_.patch(path_of_pod(*pod) + "/status", patch);
+  const auto path = path_of_pod(*pod) + "/status";
+  // If the daemon is killed, its next run must not find an older record and take the status back.
+  if (call.purpose == write_purpose::sync) co_await pods_->await_saves();
+  const auto response = co_await status_api_.patch(path, patch);
   if (response) update_from_response(*response);
   auto stored = response.and_then(
       [](const json::value& object) { return try_parse([&] { return read_published_status(field(object, "")); }); });

@@ -1,6 +1,7 @@
 #include "daemon/frontends/kubelet/pods/tolerations.hpp"
 
 #include "common/util/log.hpp"
+#include "daemon/frontends/kubelet/pods/start_queue.hpp"
 
 namespace interlink::kubelet {
 namespace {
@@ -43,8 +44,9 @@ void toleration_raiser::update(const bound_pod& pod, const field& object) {
   if (!raised) report_failure(pod.uid, raised.error().message);
   if (!raised || !*raised) return forget(pod.uid);
 
-  const auto [place, is_new] = by_uid_.try_emplace(pod.uid, pod.namespace_name, pod.name);
+  const auto [place, is_new] = by_uid_.try_emplace(pod.uid, pod.namespace_name, pod.name, steady_now());
   place->second.tolerations = to_text(**raised);
+  place->second.awaits_first_start = pod.start_time == 0;
   if (is_new) schedule_.set(pod.namespace_name, pod.uid, steady_now() + delay_);
 }
 
@@ -73,6 +75,11 @@ task<> toleration_raiser::run() {
 task<> toleration_raiser::raise(std::string uid) {
   if (!by_uid_.contains(uid)) co_return;
   const auto pending = by_uid_.at(uid);
+  // An edit just before its start would make that fail with a conflict, and it has no job to lose yet.
+  const bool may_wait = pending.awaits_first_start || steady_now() < pending.seen_at + start_queue::max_postponement;
+  if (may_wait && is_in_a_burst_(pending.namespace_name))
+    co_return schedule_.set(pending.namespace_name, uid, steady_now() + delay_);
+
   // The list is replaced whole. If another has added to it meanwhile, the API server refuses this.
   const json::object changes{{"metadata", json::object{{"uid", uid}}},
                              {"spec", json::object{{"tolerations", parse_json(pending.tolerations).value()}}}};

@@ -17,16 +17,18 @@ std::optional<json::array> raised_tolerations(const field& pod, int seconds);
 class toleration_raiser {
  public:
   using event_sink = std::function<void(const std::string& uid, const event& happened)>;
+  using burst_test = std::function<bool(const std::string& namespace_name)>;
   /// A pod's start comes first, and one that ends sooner costs no call.
   static constexpr duration usual_delay = 3s;
 
-  /// `await_lease` returns once this daemon is the node.
+  /// `await_lease` returns once this daemon is the node. A namespace that `is_in_a_burst` has its starts first.
   toleration_raiser(k8s_client::endpoint& server, int seconds, std::function<task<>()> await_lease, event_sink emit,
-                    duration delay = usual_delay)
+                    burst_test is_in_a_burst, duration delay = usual_delay)
       : api_(server, 1),
         seconds_(seconds),
         await_lease_(std::move(await_lease)),
         emit_(std::move(emit)),
+        is_in_a_burst_(std::move(is_in_a_burst)),
         delay_(delay) {}
 
   void start();
@@ -38,7 +40,9 @@ class toleration_raiser {
   struct pending_patch {
     shared_text namespace_name;
     std::string name;
+    instant seen_at;
     shared_text tolerations;  // as JSON
+    bool awaits_first_start = false;
     bool has_failed = false;  // and the pod has had its event
   };
 
@@ -50,6 +54,7 @@ class toleration_raiser {
   int seconds_;
   std::function<task<>()> await_lease_;
   event_sink emit_;
+  burst_test is_in_a_burst_;
   duration delay_;
   std::unordered_map<std::string, pending_patch> by_uid_;
   retry_schedule schedule_;

@@ -24,10 +24,6 @@ event_recorder::event_recorder(k8s_client::endpoint& server, std::string node)
 }
 
 void event_recorder::record(const bound_pod& pod, const event& happened) {
-  if (waiting_.size() >= max_waiting_events) {
-    ++metrics::counter(dropped_events);
-    return;
-  }
   const auto now = format_time(wall_now());
   const json::object about{{"apiVersion", "v1"}, {"kind", "Pod"},  {"namespace", pod.namespace_name.str()},
                            {"name", pod.name},   {"uid", pod.uid}, {"fieldPath", happened.field_path}};
@@ -43,29 +39,46 @@ void event_recorder::record(const bound_pod& pod, const event& happened) {
                       {"lastTimestamp", now},
                       {"count", 1}};
   const auto key = stable_hash(cat(pod.uid, happened.field_path, happened.reason, happened.message));
-  waiting_.push_back({key, pod.namespace_name, std::move(object)});
+  waiting_[pod.namespace_name.str()].push_back({key, pod.namespace_name, std::move(object)});
+  if (++waiting_count_ > max_waiting_events) drop_one();
   if (std::exchange(is_writing_, true)) return;
   // The event at fault goes, and the next one to be recorded starts the writing again.
-  tasks_.spawn("writing events", write_waiting(), [this] {
-    if (!waiting_.empty()) waiting_.pop_front();
-    is_writing_ = false;
-  });
+  tasks_.spawn("writing events", write_waiting(), [this] { is_writing_ = false; });
+}
+
+void event_recorder::drop_one() {
+  const auto fullest = std::ranges::max_element(waiting_, {}, [](const auto& each) { return each.second.size(); });
+  fullest->second.pop_back();
+  if (fullest->second.empty()) waiting_.erase(fullest);
+  --waiting_count_;
+  ++metrics::counter(dropped_events);
+}
+
+event_recorder::waiting_event event_recorder::take_next() {
+  auto next = waiting_.upper_bound(last_served_);
+  if (next == waiting_.end()) next = waiting_.begin();
+  last_served_ = next->first;
+  auto taken = std::move(next->second.front());
+  next->second.pop_front();
+  if (next->second.empty()) waiting_.erase(next);
+  --waiting_count_;
+  return taken;
 }
 
 task<> event_recorder::write_waiting() {
   while (!waiting_.empty()) {
     const auto next_turn = steady_now() + event_spacing;
-    auto written = co_await write(waiting_.front());
+    const auto next = take_next();
+    auto written = co_await write(next);
     io::backoff waits(10s);
     for (int tries = 1; !written && written.error().kind == fault::unavailable && tries < max_event_tries; ++tries) {
       co_await io::sleep_for(waits.next());
-      written = co_await write(waiting_.front());
+      written = co_await write(next);
     }
     if (!written) {
       ++metrics::counter(dropped_events);
       log::debug("an event was not written: ", written.error().message);
     }
-    waiting_.pop_front();
     co_await io::sleep_for(next_turn - steady_now());
   }
   is_writing_ = false;

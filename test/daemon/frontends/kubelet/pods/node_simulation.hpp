@@ -28,6 +28,8 @@ enum class defect : std::uint8_t {
   start_failure_is_written_blindly,
   retry_is_dropped,
   unchanged_status_is_written,
+  postponed_sync_is_dropped,
+  outdated_manifest_is_kept,
 };
 
 struct simulated_job {
@@ -77,6 +79,7 @@ class simulated_node {
     std::optional<pod_call> call;
     bound_pod base;  // the cached object when the call was made
     std::optional<response> pending;
+    bool has_asked_the_server = false;  // since the start began
   };
   /// All that a restart loses.
   struct daemon_memory {
@@ -84,6 +87,7 @@ class simulated_node {
     worker syncs;
     worker starts;
     bool has_retry = false;
+    bool has_postponed_sync = false;
     bool has_listed = false;
     bool is_watching = false;
     bool has_orphan = false;                     // a record whose removal waits for the Lease
@@ -106,6 +110,15 @@ class simulated_node {
     if (part == 5) advance_predecessor();
     const bool knows_of_deletion = daemon_.has_listed && !daemon_.cache.contains(uid_) && !daemon_.has_orphan;
     expect(!knows_of_deletion || !record_ || record_->is_deleted, "no job outlives its deleted pod");
+    const bool follows_a_job = record_ && !record_->is_deleted && object_ && !object_->is_terminal;
+    if (follows_a_job && is_at_rest()) expect(object_->has_job, "a pod shows its job, or has a sync to come");
+  }
+
+  [[nodiscard]] bool is_at_rest() const {
+    const auto is_idle = [](const worker& each) { return !each.is_queued && !each.call && !each.pending; };
+    const bool has_timer = daemon_.has_retry || daemon_.has_postponed_sync;
+    const bool is_up_to_date = daemon_.is_watching && daemon_.watch.empty();
+    return is_up_to_date && !has_timer && is_idle(daemon_.syncs) && is_idle(daemon_.starts);
   }
 
   void start_without_faults() {
@@ -275,6 +288,10 @@ class simulated_node {
 
   std::optional<pod_call> apply(pod_actions actions) {
     if (actions.queue_sync) daemon_.syncs.is_queued = true;
+    if (actions.postpone_sync) {
+      expect(record_ && record_->at == simulated_job::stage::queued, "only the status of a queued pod is postponed");
+      daemon_.has_postponed_sync = planted_ != defect::postponed_sync_is_dropped;
+    }
     if (actions.queue_start) daemon_.starts.is_queued = true;
     if (actions.retry && planted_ != defect::retry_is_dropped) daemon_.has_retry = true;
     return std::move(actions.call);
@@ -288,7 +305,12 @@ class simulated_node {
 
   void update_cache(bound_pod object, bool is_listed) {
     if (planted_ == defect::unchanged_status_is_written) object.published.message = "misread";
-    if (auto actions = daemon_.cache.update(std::move(object), is_listed, context())) apply(std::move(*actions));
+    // The version stands for the whole manifest. One that is too large is not kept.
+    auto manifest = cat(planted_ == defect::outdated_manifest_is_kept ? 1 : object.version);
+    pod_cache::manifest_source source = [&manifest] { return manifest; };
+    if (!keeps_manifests_) source = nullptr;
+    if (auto actions = daemon_.cache.update(std::move(object), is_listed, context(), source))
+      apply(std::move(*actions));
   }
 
   void erase_from_cache() {
@@ -330,13 +352,15 @@ class simulated_node {
     if (!has_faults_ || one_in(2)) holds_lease_ = true;
     if (holds_lease_ && std::exchange(daemon_.has_orphan, false)) delete_record();
     if (std::exchange(daemon_.has_retry, false)) dispatch(pod_event::retry_due{});
+    const bool burst_ends = !has_faults_ || one_in(4);
+    if (burst_ends && std::exchange(daemon_.has_postponed_sync, false)) daemon_.syncs.is_queued = true;
     const auto* const pod = daemon_.cache.find(uid_);
     if (pod != nullptr && pod->needs_polling()) daemon_.syncs.is_queued = true;
   }
 
   pod_event::any sync_event() {
     if (!record_) return pod_event::sync{};
-    return pod_event::sync{record_status()};
+    return pod_event::sync{.status = record_status(), .yields_to_a_burst = has_faults_ && one_in(2)};
   }
 
   /// A call is made, takes effect and returns in three steps, with anything else in between.
@@ -362,13 +386,25 @@ class simulated_node {
     if (call->type == pod_call::kind::delete_record) return delete_record();
     if (call->type == pod_call::kind::create_record) {
       expect(holds_lease_, "only the holder of the Lease starts pods");
+      expect(self.has_asked_the_server, "no job is made from the cache alone");
       const auto outcome = any_start_failure();
       if (outcome && !record_ && !was_dropped_) record_ = simulated_job{};
       self.pending = response{pod_event::record_created{outcome}};
       return;
     }
     self.base = *daemon_.cache.object(uid_);
+    if (call->type == pod_call::kind::read_object && reads_from_the_cache(self)) return;
+    if (call->type != pod_call::kind::admit) self.has_asked_the_server = true;
     self.call = std::move(call);
+  }
+
+  bool reads_from_the_cache(worker& self) {
+    const auto manifest = daemon_.cache.take_manifest(uid_);
+    if (!manifest) return false;
+    expect(*manifest == cat(self.base.version), "a kept manifest is that of the cached version");
+    self.has_asked_the_server = false;
+    self.pending = response{pod_event::object_read{uid_}};
+    return true;
   }
 
   result<> any_start_failure() {
@@ -413,6 +449,7 @@ class simulated_node {
   unsigned disturbance_odds_ = one_in(2) ? 12 : 36;  // one step in so many has one
   unsigned start_failure_odds_ = one_in(2) ? 4 : 1;  // one admission or create in so many fails
   bool may_be_deleted_ = one_in(2);
+  bool keeps_manifests_ = !one_in(4);
   std::string uid_ = "u";
   timestamp now_ = 1'800'000'000 * one_second;
   bool has_faults_ = false;

@@ -38,7 +38,9 @@ TEST_CASE("the node's simulation finds each planted defect by the rule that it b
       {exit_code_is_lost, "no failure reads as success"},
       {start_failure_is_written_blindly, "a terminal status never changes"},
       {retry_is_dropped, "once the faults stop"},
-      {unchanged_status_is_written, "nothing is written"}};
+      {unchanged_status_is_written, "nothing is written"},
+      {postponed_sync_is_dropped, "a pod shows its job"},
+      {outdated_manifest_is_kept, "a kept manifest"}};
   for (const auto& [planted, rule] : rules) {
     const auto found = simulate_bound_pods(50'000, planted);
     INFO("defect " << static_cast<int>(planted) << ": " << found);

@@ -106,7 +106,8 @@ TEST_CASE("a pod whose tolerations may not be raised gets an event that says why
   api.always("PATCH", seed_pod_path, fake_api_server::status(403, "may not patch pods"));
   std::vector<kubelet::event> events;
   const auto emit = [&](const std::string& /*uid*/, const kubelet::event& happened) { events.push_back(happened); };
-  kubelet::toleration_raiser raiser(api, 7200, [] { return io::yield(); }, emit, 0s);
+  kubelet::toleration_raiser raiser(
+      api, 7200, [] { return io::yield(); }, emit, [](const std::string& /*namespace_name*/) { return false; }, 0s);
   const auto object = seed_pod();
   raiser.update(kubelet::read_bound_pod(field(object, "")), field(object, ""));
   raiser.start();
