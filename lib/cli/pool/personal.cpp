@@ -56,6 +56,8 @@ NEGOTIATOR_MIN_INTERVAL = 1
 NEGOTIATOR_CYCLE_DELAY = 1
 SCHEDD_INTERVAL = 5
 SCHEDD_MIN_INTERVAL = 1
+# A new claim is quick here, and a kept one would hold up a larger pod on these few CPUs.
+CLAIM_WORKLIFE = 5
 )";
 
 result<std::string> find_master() {
