@@ -7,7 +7,7 @@ import time
 
 from condor import Pool
 from many_pods import delete_all, empty_queue, restart_seconds
-from rig import IDLE, daemon, megabytes, seconds_of, show, tool_calls
+from rig import IDLE, cpu_milliseconds, daemon, megabytes, seconds_of, show, tool_calls
 from traffic import body_for, new_uids, request_for, request_with, send_all
 from waiting import eventually
 
@@ -57,19 +57,27 @@ def spool_bytes(pool):
 
 
 def burst(directory, image, name, memories, remote=False):
-    ours, plain, spooled = [], [], []
+    ours, plain, spooled, schedd_shares, calls = [], [], [], [], []
+    submits = 'interlink_tool_duration_seconds_count{tool="condor_submit"}'
     with daemon(directory / name, image, idle=True, remote=remote) as plugin:
         for _ in range(5):
             plain.append(PODS / plain_seconds(directory, plugin.pool, memories, remote))
             uids = new_uids(PODS)
             requests = list(map(create_with_memory, uids, memories))
+            schedd = plugin.pool.schedd_pid()
+            schedd_before, calls_before = cpu_milliseconds(schedd, with_children=False), plugin.metric(submits)
             began = time.perf_counter()
             send_all(plugin.port, requests)
             await_idle(plugin.pool, PODS)
             ours.append(PODS / (time.perf_counter() - began))
+            schedd_seconds = (cpu_milliseconds(schedd, with_children=False) - schedd_before) / 1000
+            schedd_shares.append(schedd_seconds * ours[-1] / PODS)
+            calls.append(plugin.metric(submits) - calls_before)
             spooled.append(spool_bytes(plugin.pool))
             delete_all(plugin, uids)
     show(name, statistics.median(ours), "/s", {"one condor_submit": statistics.median(plain)})
+    show("calls of condor_submit", statistics.median(calls), "")
+    show("the schedd's CPU time", 100 * statistics.median(schedd_shares), "% of the burst")
     if remote:
         show("in the spool", statistics.median(spooled) / PODS / 1e3, "kB a pod")
 
