@@ -61,13 +61,15 @@ interlink_module(daemon/links
 interlink_module(daemon/k8s_client USES common/util common/io common/http_client daemon/config daemon/tls)
 interlink_module(daemon/network
   USES common/util common/net common/packet_link daemon/config daemon/links daemon/k8s_client)
+interlink_module(daemon/volumes
+  USES common/util common/io daemon/config daemon/planner daemon/htcondor/schedd daemon/jobs/pods daemon/k8s_client)
 interlink_module(daemon/frontends/interlink USES common/util daemon/htcondor/capacity daemon/jobs/pods daemon/server)
 interlink_module(daemon/frontends/admin USES common/util common/http_client daemon/links daemon/frontends/interlink)
 interlink_module(daemon/frontends/kubelet
   SUBDIRECTORIES node pods status server
   USES common/util common/io common/k8s common/plan common/http_client common/link daemon/config daemon/planner daemon/jobs/state
        daemon/htcondor/tools daemon/htcondor/schedd daemon/htcondor/capacity daemon/jobs/pods daemon/tls daemon/server
-       daemon/links daemon/k8s_client daemon/network
+       daemon/links daemon/k8s_client daemon/network daemon/volumes
   LIBRARIES zlib::static)
 
 # On each real node of the cluster.

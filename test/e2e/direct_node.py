@@ -14,8 +14,12 @@ from waiting import eventually, unused_port
 CONTROLLERS = [
     "daemonset-controller",
     "deployment-controller",
+    "ephemeral-volume-controller",
     "job-controller",
     "node-lifecycle-controller",
+    "persistentvolume-binder-controller",
+    "persistentvolume-protection-controller",
+    "persistentvolumeclaim-protection-controller",
     "replicaset-controller",
     "root-ca-certificate-publisher-controller",
     "certificatesigningrequest-signing-controller",

@@ -21,6 +21,10 @@ rules:
   # It cannot list these, and reads only those that its pods name.
   - {apiGroups: [""], resources: [configmaps, secrets], verbs: [get]}
   - {apiGroups: [""], resources: [serviceaccounts/token], verbs: [create]}
+  # It follows its pods' claims to their volumes. All but `get` is for Policy.StorageClasses.
+  - {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [get, list, watch]}
+  - {apiGroups: [""], resources: [persistentvolumes], verbs: [get, list, watch, create, patch, delete]}
+  - {apiGroups: [storage.k8s.io], resources: [storageclasses], verbs: [get]}
   # Only for `check`, which prints the patch that keeps a DaemonSet off the node.
   - {apiGroups: [apps], resources: [daemonsets], verbs: [get]}
   # For the callers of the kubelet's port.

@@ -93,4 +93,8 @@ bool lies_below(std::string_view path, const strings& roots) {
   });
 }
 
+bool paths_overlap(const std::string& first, const std::string& second) {
+  return lies_below(first, {second}) || lies_below(second, {first});
+}
+
 }  // namespace interlink::plan

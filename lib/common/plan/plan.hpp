@@ -68,6 +68,15 @@ enum class volume_kind : std::uint8_t {
   image,      // the files of `image`, read-only. If that is a directory, `host_path` names it too.
 };
 
+/// A claim's folder below a directory of Policy.StorageClasses.
+struct shared_folder {
+  std::string root;        // that directory
+  std::string marker;      // a file in it, which shows that its file system is mounted. Empty in the job that makes it.
+  std::string name;        // the folder's
+  std::string volume_uid;  // its PersistentVolume's
+};
+BOOST_DESCRIBE_STRUCT(shared_folder, (), (root, marker, name, volume_uid))
+
 /// A volume that at least one container mounts.
 struct volume {
   std::string name;
@@ -80,6 +89,8 @@ struct volume {
   std::int64_t size_limit = 0;
   timestamp tokens_expire = 0;  // when the first of the projected tokens among `files` does; 0: there are none
   std::optional<image_source> image;
+  std::optional<shared_folder> folder;  // it lies below `host_path`
+  strings closed_roots;  // the path with its links resolved must lie neither below nor above one of these
 
   [[nodiscard]] bool is_pulled() const { return image && host_path.empty(); }
   /// The stored format has no key for the kind, so it follows from the members that are stored.
@@ -91,7 +102,7 @@ struct volume {
 };
 BOOST_DESCRIBE_STRUCT(volume, (),
                       (name, files, read_only, host_path, host_type, allowed_roots, in_memory, size_limit,
-                       tokens_expire, image))
+                       tokens_expire, image, folder, closed_roots))
 
 struct container {
   std::string name;
@@ -281,5 +292,7 @@ bool daemon_may_probe(const pod_plan& plan, const container& probed);
 std::optional<std::string_view> local_source(std::string_view image);
 /// Whether `path` is one of `roots` or lies below one.
 bool lies_below(std::string_view path, const strings& roots);
+/// Whether one of the two lies below the other, or they are the same.
+bool paths_overlap(const std::string& first, const std::string& second);
 
 }  // namespace interlink::plan

@@ -215,6 +215,11 @@ policy_settings read_policy(const entry& source) {
     const auto exported = cat(lowercase(name.substr(0, colon)), ":/", join(split(name.substr(colon + 1), "/"), "/"));
     if (auto path = read_remote_path(value); !path.empty()) policy.nfs[exported] = std::move(path);
   }
+  for (const auto& [name, value] : source["StorageClasses"].members()) {
+    if (!is_dns_name(name)) value.refuse("is not the name of a StorageClass");
+    if (value.line().empty()) value.refuse("needs a directory");
+    policy.storage_classes[name] = read_remote_path(value);
+  }
   for (const auto& item : source["TransferURLs"].items()) policy.transfer_urls.push_back(read_url_prefix(item));
   if (source["RuntimeClasses"]) policy.runtime_classes.clear();
   for (const auto& item : source["RuntimeClasses"].items()) {

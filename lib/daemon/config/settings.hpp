@@ -178,6 +178,7 @@ struct policy_settings {
   bool exec = true;
   bool port_forward = true;
   bool host_network = true;
+  string_map storage_classes;  // by name, the directory below which the class's claims get their folders
 };
 
 /// The section Network.

@@ -26,7 +26,8 @@ struct pod_inputs {
   std::map<object_name, string_map> objects;  // each with its entries decoded
   std::map<token_place, std::string> tokens;
   string_map service_variables;
-  resource_list default_limits;  // what the job has, where a container states neither limit nor request
+  resource_list default_limits;     // what the job has, where a container states neither limit nor request
+  json::object persistent_volumes;  // see `plan::persistent_volumes_key`
 };
 
 /// In the plan's order, so without the ephemeral ones.

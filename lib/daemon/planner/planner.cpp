@@ -9,6 +9,7 @@
 #include "daemon/planner/hardware.hpp"
 #include "daemon/planner/labels.hpp"
 #include "daemon/planner/network.hpp"
+#include "daemon/planner/persistent_volumes.hpp"
 #include "daemon/planner/policy.hpp"
 #include "daemon/planner/priority.hpp"
 #include "daemon/planner/resources.hpp"
@@ -60,7 +61,7 @@ bool is_beyond_version_1(const pod_plan& plan) {
     return !each.restart_rules.empty() || !each.file_variables.empty();
   };
   return plan.shares_processes || std::ranges::any_of(plan.containers, has_new_fields) ||
-         std::ranges::contains(plan.volumes, volume_kind::image, &volume::kind);
+         std::ranges::any_of(plan.volumes, needs_version_2);
 }
 
 void plan_containers(planned_pod& planned, const field& request, const config::settings& config) {
@@ -131,6 +132,8 @@ result<planned_pod> plan_pod(const json::value& request, const config::settings&
   return try_parse([&] {
     const field body(request, "");
     if (!body["pod"]) body["pod"].refuse("is required");
+    if (origin != pod_origin::node && body[persistent_volumes_key])
+      body[persistent_volumes_key].refuse("is not part of a request");
     planned_pod planned{.pod = k8s::read_pod(body["pod"])};
     const auto& pod = planned.pod;
     auto& plan = planned.plan;

@@ -1,6 +1,7 @@
 #include "daemon/planner/resolve.hpp"
 
 #include "daemon/planner/expand.hpp"
+#include "daemon/planner/persistent_volumes.hpp"
 
 namespace interlink::k8s {
 namespace {
@@ -224,7 +225,9 @@ json::value resolve_pod(const field& pod, const pod_inputs& provided) {
       resolved.at("spec").at(list).at(index++) = with_resolved_env(inputs, container);
     }
   }
-  return json::object{{"pod", std::move(resolved)}, {"container", std::move(handed)}};
+  json::object request{{"pod", std::move(resolved)}, {"container", std::move(handed)}};
+  if (!provided.persistent_volumes.empty()) request[plan::persistent_volumes_key] = provided.persistent_volumes;
+  return request;
 }
 
 json::value resolve_container(const field& pod, const field& container, const pod_inputs& provided) {

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "daemon/planner/images.hpp"
+#include "daemon/planner/persistent_volumes.hpp"
 #include "daemon/planner/policy.hpp"
 
 namespace interlink::plan {
@@ -173,16 +174,6 @@ void plan_host_path(volume& planned, const field& source, const config::settings
       {"", "DirectoryOrCreate", "Directory", "FileOrCreate", "File", "Socket", "CharDevice", "BlockDevice"});
 }
 
-/// The entry for the pod's own namespace, or else the one for every namespace.
-std::optional<std::string> claim_path(const string_map& claims, std::string_view pod_namespace,
-                                      std::string_view claim) {
-  // Such a name would spell another namespace's entry.
-  if (claim.contains('/')) return std::nullopt;
-  if (const auto own = claims.find(cat(pod_namespace, "/", claim)); own != claims.end()) return own->second;
-  if (const auto common = claims.find(cat("*/", claim)); common != claims.end()) return common->second;
-  return std::nullopt;
-}
-
 void plan_claim(volume& planned, const field& source, std::string_view pod_namespace, const config::settings& config) {
   const auto claim = source["claimName"].required_text();
   const auto path = claim_path(config.policy.claims, pod_namespace, claim);
@@ -196,10 +187,10 @@ void plan_claim(volume& planned, const field& source, std::string_view pod_names
 }
 
 /// The execute machines have mounted the export already, so the volume is a directory of that mount.
-void plan_nfs(volume& planned, const field& source, const config::settings& config) {
-  const auto path = source["path"].required_text();
+void plan_export(volume& planned, const field& source, const field& where, const std::string& path,
+                 const config::settings& config) {
   const auto inside = path.starts_with('/') ? k8s::contained_path(path.substr(1)) : std::nullopt;
-  if (!inside) source["path"].refuse("must be an absolute path without '..'");
+  if (!inside) where.refuse("must be an absolute path without '..'");
   const auto wanted = cat(lowercase(source["server"].required_text()), ":/", *inside);
   // Sorted by name, so the last export that holds the path is the closest.
   for (const auto& [exported, mounted] : config.policy.nfs) {
@@ -212,7 +203,60 @@ void plan_nfs(volume& planned, const field& source, const config::settings& conf
     source.refuse(forbidden_unless_mapped(why, "NFS", config.policy.nfs, wanted), fault::forbidden);
   }
   planned.host_type = "Directory";
+}
+
+void plan_nfs(volume& planned, const field& source, const config::settings& config) {
+  plan_export(planned, source, source["path"], source["path"].required_text(), config);
   planned.read_only = source["readOnly"].flag();
+}
+
+/// The NFS CSI driver reads its keys in any case.
+void plan_nfs_driver(volume& planned, const field& attributes, const config::settings& config) {
+  json::value lowered = json::object();
+  for (const auto& [key, value] : attributes.text_map()) lowered.get_object()[lowercase(key)] = value;
+  const field source(lowered, attributes.path());
+  const auto below = source["subdir"].text();
+  if (below.contains("${")) source["subdir"].refuse("a placeholder is not supported");
+  const auto parts = split(cat(source["share"].required_text(), "/", below), "/");
+  plan_export(planned, source, source["share"], "/" + join(parts, "/"), config);
+}
+
+void plan_persistent_volume(volume& planned, const field& bound, std::string_view pod_namespace,
+                            const config::settings& config) {
+  const auto spec = bound["spec"];
+  const auto driver = spec["csi"]["driver"].text();
+  if (spec["hostPath"]) {
+    plan_host_path(planned, spec["hostPath"], config);
+  } else if (spec["local"]) {
+    plan_host_path(planned, spec["local"], config);
+    planned.host_type = "Directory";
+  } else if (spec["nfs"]) {
+    plan_nfs(planned, spec["nfs"], config);
+  } else if (driver == "nfs.csi.k8s.io") {
+    plan_nfs_driver(planned, spec["csi"]["volumeAttributes"], config);
+  } else if (driver == shared_folder_driver) {
+    const auto& folder = planned.folder.emplace(read_shared_folder(bound, pod_namespace, config));
+    planned.host_path = folder.root;
+    planned.host_type = "Directory";
+  } else {
+    const auto entry = cat(pod_namespace, "/", spec["claimRef"]["name"].text());
+    spec.refuse(forbidden_unless_mapped("is of a type that is not supported", "Claims", config.policy.claims, entry),
+                fault::forbidden);
+  }
+  planned.read_only = asks_for_read_only(bound);
+}
+
+/// The folders of a class belong to their claims, whatever else of the file system is open to all pods.
+void close_class_directories(volume& planned, const field& source, const config::settings& config) {
+  if (planned.allowed_roots.empty()) return;
+  const auto plain_path = "/" + k8s::contained_path(join(split(planned.host_path, "/"), "/")).value_or("");
+  for (const auto& [name, root] : config.policy.storage_classes) {
+    const auto reaches_it = [&root](const std::string& path) { return paths_overlap(path, root); };
+    if (std::ranges::none_of(planned.allowed_roots, reaches_it)) continue;
+    if (reaches_it(plain_path))
+      source.refuse("overlaps a directory of Policy.StorageClasses, which only claims lead to", fault::forbidden);
+    planned.closed_roots.push_back(root);
+  }
 }
 
 void plan_image_volume(volume& planned, const field& source, const k8s::identity& id, const config::settings& config) {
@@ -248,6 +292,8 @@ std::string type_of(const field& item) {
 
 }  // namespace
 
+bool needs_version_2(const volume& planned) { return planned.image || planned.folder || !planned.closed_roots.empty(); }
+
 bool is_projection(const field& volume) {
   const auto type = type_of(volume);
   return type == "configMap" || type == "secret" || type == "projected" || type == "downwardAPI";
@@ -275,6 +321,10 @@ std::vector<volume> plan_volumes(const field& request, const k8s::pod& pod, cons
       if (!config.runtime.export_pod_data) continue;
       planned.files = projection.files_of(planned.name, type, item[type]);
       planned.read_only = true;
+    } else if (const auto bound = request[persistent_volumes_key][planned.name]) {
+      const auto path = cat(item.path(), ".persistentVolume");
+      plan_persistent_volume(planned, field(bound.value(), path), pod.id.namespace_name, config);
+      if (item["persistentVolumeClaim"]["readOnly"].flag()) planned.read_only = true;
     } else if (type == "hostPath") {
       plan_host_path(planned, item[type], config);
     } else if (type == "persistentVolumeClaim") {
@@ -288,6 +338,7 @@ std::vector<volume> plan_volumes(const field& request, const k8s::pod& pod, cons
     } else {
       item[type].refuse(cat("volume ", quote(planned.name), " is of a type that is not supported"));
     }
+    close_class_directories(planned, item, config);
     volumes.push_back(std::move(planned));
   }
   for (const auto& container : pod.containers) {

@@ -22,6 +22,7 @@
 #include "runner/pod/supervisor.hpp"
 #include "runner/shim/privileges.hpp"
 #include "runner/shim/shim.hpp"
+#include "runner/volumes/shared_folder.hpp"
 
 namespace interlink::runner {
 namespace {
@@ -70,6 +71,21 @@ int execute_within_disk_limit(const strings& arguments) {
   const auto code = io::run(image::run_within_disk_limit(command, arguments[1], to_number(arguments[2]).value_or(0)));
   io::kill_descendants();
   return code ? *code : print_error(code.error());
+}
+
+/// mark-directory ROOT MARKER
+int mark_directory(const strings& arguments) {
+  const auto marked = mark_shared_root({.root = arguments[1], .marker = arguments[2]});
+  return marked ? 0 : print_error(marked.error());
+}
+
+/// remove-folder ROOT MARKER NAME VOLUME_UID
+int remove_claims_folder(const strings& arguments) {
+  const job self{.directory = io::absolute(".")};
+  // For the files of subordinate ids. On a machine without namespaces, the removal says what it cannot do.
+  (void)io::run(enter_namespaces(&self));
+  const auto removed = remove_folder({arguments[1], arguments[2], arguments[3], arguments[4]});
+  return removed ? 0 : print_error(removed.error());
 }
 
 int check_runtime(const std::string& name) {
@@ -156,6 +172,8 @@ int main(int argc, char** argv) {
   if (is_call("pause", 2)) return hold_pid_namespace(arguments[1]);
   if (is_call("check-runtime", 2)) return check_runtime(arguments[1]);
   if (is_call("check-link", 2)) return check_link(arguments[1]);
+  if (is_call("mark-directory", 3)) return mark_directory(arguments);
+  if (is_call("remove-folder", 5)) return remove_claims_folder(arguments);
   const bool resumes = arguments == strings{"resume"};
   if (!arguments.empty() && !resumes) {
     (void)std::fputs(usage, stdout);

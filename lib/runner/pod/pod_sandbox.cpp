@@ -6,6 +6,7 @@
 
 #include "runner/network/hosts.hpp"
 #include "runner/shim/groups.hpp"
+#include "runner/volumes/shared_folder.hpp"
 #include "runner/volumes/volumes.hpp"
 
 namespace interlink::runner {
@@ -86,6 +87,8 @@ bool has_several_images(const plan::pod_plan& plan) { return count_images(plan) 
 task<result<pod_sandbox>> create_pod_sandbox(const job* self) {
   const auto& plan = self->plan;
   const auto machine_error = [](const error& cause) { return fail(cause.message); };
+  // As with a port that is taken, the job moves on however often it has done so before.
+  if (const auto why = missing_shared_root(plan); !why.empty()) co_return fail(why, fault::conflict);
   if (const auto made = io::make_directories(self->work_path("shm")); !made) co_return machine_error(made.error());
 
   pod_sandbox sandbox;

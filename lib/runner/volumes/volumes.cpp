@@ -8,6 +8,7 @@
 
 #include "common/io/files.hpp"
 #include "runner/volumes/live_volume.hpp"
+#include "runner/volumes/shared_folder.hpp"
 
 namespace interlink::runner {
 namespace {
@@ -49,9 +50,20 @@ bool has_host_type(unsigned mode, std::string_view host_type) {
   return host_type.empty() || S_ISREG(mode);
 }
 
+result<std::string> resolve_host_path(const plan::volume& volume) {
+  if (volume.folder) return provide_folder(*volume.folder);
+  auto path = confined(volume.host_path, volume.allowed_roots);
+  if (!path) return path;
+  for (const auto& root : volume.closed_roots) {
+    if (plan::paths_overlap(*path, io::real_path(root).value_or(root)))
+      return fail(volume.host_path + " leads to a directory of Policy.StorageClasses", fault::forbidden);
+  }
+  return path;
+}
+
 result<mount_source> host_source(const plan::volume& volume) {
   const auto& type = volume.host_type;
-  const auto path = confined(volume.host_path, volume.allowed_roots);
+  const auto path = resolve_host_path(volume);
   auto source = hold_source(path, creation_for(type));
   if (!source) {
     const bool is_missing = path && source.error().kind == fault::not_found;

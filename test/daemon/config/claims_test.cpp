@@ -34,3 +34,14 @@ TEST_CASE("a namespace and name that no pod could have are refused") {
     CHECK(loaded.error().message.contains("NAMESPACE/NAME"));
   }
 }
+
+TEST_CASE("a storage class has a name and an absolute directory") {
+  const auto load = [](std::string_view classes) {
+    return config::parse(cat("Policy: {StorageClasses: {", classes, "}}"), "c.yaml");
+  };
+  CHECK(load("homes: /shared//homes/").value().values.policy.storage_classes == string_map{{"homes", "/shared/homes"}});
+  for (const auto* classes : {"Homes: /shared", "homes: shared", "homes: /a/../b", "homes: ''"}) {
+    INFO(classes);
+    CHECK_FALSE(load(classes));
+  }
+}

@@ -5,6 +5,7 @@
 #include "daemon/frontends/kubelet/pods/volume_syncer.hpp"
 #include "daemon/frontends/kubelet/server/server.hpp"
 #include "daemon/htcondor/schedd/condor_connection.hpp"
+#include "daemon/volumes/provisioner.hpp"
 
 namespace interlink::kubelet {
 namespace {
@@ -81,6 +82,11 @@ std::unique_ptr<network::pod_network> make_pod_network(const daemon_parts& parts
   return std::make_unique<network::pod_network>(parts.config, server, parts.pods, parts.links, authorize);
 }
 
+interlink::volumes::node_view view_for_provisioner(const registration& node) {
+  return {.is_in_charge = [&node] { return node.holds_lease() && !node.has_predecessors(); },
+          .labels = [&node] { return node.traits().labels; }};
+}
+
 }  // namespace
 
 /// Each member uses only those before it.
@@ -95,6 +101,7 @@ struct virtual_node::state {
         updates(parts.config, *server, parts.pods, bound, parts.links),
         targets(bound, parts.links, logins),
         volumes(parts.config, *server, targets),
+        provisioner(parts.config, *server, parts.pods, view_for_provisioner(node)),
         listener({&parts.config, &parts.pods, &parts.links}, *server, bound, parts.render_metrics) {
     link_subscription = parts.links.on_link.subscribe([this, &pods = parts.pods](const std::string& uid) {
       const auto* const record = pods.find(uid);
@@ -111,6 +118,7 @@ struct virtual_node::state {
   update_syncer updates;
   linked_volume_targets targets;
   volume_syncer volumes;
+  interlink::volumes::provisioner provisioner;
   kubelet_server listener;
   subscription link_subscription;
 };
@@ -135,6 +143,7 @@ result<> virtual_node::start() {
   state_->volumes.start();
   state_->logins.start();
   state_->updates.start();
+  state_->provisioner.start();
   return {};
 }
 

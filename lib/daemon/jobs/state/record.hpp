@@ -62,6 +62,7 @@ struct pod_spec {
   shared_text virtual_node;       // the node of the interLink that created the pod
   bool in_mesh = false;           // interLink's mesh script starts the runner, and gives the job its exit code
   shared_text cluster_address;    // if the pod is part of the cluster's network
+  strings folders;                // the name of each `plan::shared_folder` that the pod mounts
   string_map volume_images;       // for a node's pod, the URL of each image volume by its `image_source::owner`
   std::uint64_t fingerprint = 0;  // see `plan::pod_update`; 0 if the job takes no updates
   std::optional<plan::gang_membership> gang;
@@ -69,7 +70,7 @@ struct pod_spec {
   static constexpr std::array stored_keys{stored::key{"namespace_name", "space"}};
 };
 BOOST_DESCRIBE_STRUCT(pod_spec, (),
-                      (version, uid, name, namespace_name, created, deadline, queue_timeout, restart, spooled,
+                      (version, uid, name, namespace_name, folders, created, deadline, queue_timeout, restart, spooled,
                        containers, probes, job, adopted_from, access_point, hold_timeout, own_network, node, recovered,
                        virtual_node, in_mesh, cluster_address, volume_images, fingerprint, gang))
 

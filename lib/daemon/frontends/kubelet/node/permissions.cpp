@@ -24,6 +24,8 @@ constexpr std::array needed_permissions{permission{"", "nodes", "create"},
                                         permission{"", "services", "list watch"},
                                         permission{"", "configmaps", "get"},
                                         permission{"", "secrets", "get"},
+                                        permission{"", "persistentvolumeclaims", "get"},
+                                        permission{"", "persistentvolumes", "get"},
                                         permission{"", "serviceaccounts/token", "create"},
                                         permission{"authentication.k8s.io", "tokenreviews", "create"},
                                         permission{"authorization.k8s.io", "subjectaccessreviews", "create"}};
@@ -33,10 +35,16 @@ constexpr std::array network_permissions{permission{"", "namespaces", "list watc
                                          permission{"discovery.k8s.io", "endpointslices", "list watch"},
                                          permission{"networking.k8s.io", "networkpolicies", "list watch"},
                                          permission{"networking.k8s.io", "servicecidrs", "list watch"}};
+/// And with Policy.StorageClasses, these.
+constexpr std::array provisioner_permissions{permission{"", "persistentvolumeclaims", "list watch"},
+                                             permission{"", "persistentvolumes", "list watch create patch delete"},
+                                             permission{"storage.k8s.io", "storageclasses", "get"}};
 
 std::vector<permission> permissions_for(const config::settings& config) {
   std::vector all(needed_permissions.begin(), needed_permissions.end());
   if (!config.network.pod_cidr.empty()) all.insert(all.end(), network_permissions.begin(), network_permissions.end());
+  if (!config.policy.storage_classes.empty())
+    all.insert(all.end(), provisioner_permissions.begin(), provisioner_permissions.end());
   return all;
 }
 

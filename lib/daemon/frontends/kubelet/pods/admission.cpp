@@ -1,5 +1,6 @@
 #include "daemon/frontends/kubelet/pods/admission.hpp"
 
+#include "daemon/frontends/kubelet/pods/claims.hpp"
 #include "daemon/frontends/kubelet/pods/edits.hpp"
 #include "daemon/frontends/kubelet/pods/failures.hpp"
 #include "daemon/htcondor/schedd/condor_connection.hpp"
@@ -75,6 +76,7 @@ result<admitted_pod> plan_admitted(const field& pod, const k8s::pod_inputs& inpu
   for (auto& each : spec.containers) each.source = planned->plan.containers.at(each.index).image;
   for (const auto& each : planned->plan.volumes) {
     if (each.is_pulled()) spec.volume_images[each.image->owner] = each.image->image;
+    if (each.folder) spec.folders.push_back(each.folder->name);
   }
   return admitted_pod{std::move(spec), std::move(planned->plan), pull.errors};
 }
@@ -111,6 +113,9 @@ task<result<admitted_pod>> admit(k8s_client::client* api, const config::settings
   auto objects = co_await fetch_objects(api, namespace_name, *names, sharing);
   if (!objects) co_return std::unexpected(objects.error());
   inputs.objects = std::move(*objects);
+  auto persistent_volumes = co_await fetch_persistent_volumes(api, config, top);
+  if (!persistent_volumes) co_return std::unexpected(persistent_volumes.error());
+  inputs.persistent_volumes = std::move(*persistent_volumes);
   auto tokens = co_await request_tokens(api, top, k8s::mounted_volumes(top));
   if (!tokens) co_return std::unexpected(tokens.error());
   inputs.tokens = std::move(tokens->by_place);

@@ -1,6 +1,7 @@
 #include "daemon/frontends/kubelet/pods/pod_controller.hpp"
 
 #include "common/util/log.hpp"
+#include "daemon/volumes/folder_jobs.hpp"
 
 namespace interlink::kubelet {
 namespace {
@@ -157,6 +158,7 @@ void pod_controller::erase_object(const std::string& uid, std::optional<int> gra
 void pod_controller::erase_unlisted(const std::string& node) {
   auto recorded = pods_->uids();
   std::erase_if(recorded, [&](const std::string& uid) { return pods_->find(uid)->pod().spec.node != node; });
+  std::erase_if(recorded, volumes::is_folder_job);
   for (const auto& uid : cache_.missing_from_list(node, recorded)) erase_object(uid, std::nullopt);
 }
 
