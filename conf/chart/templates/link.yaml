@@ -1,4 +1,9 @@
 {{- if .Values.link.enabled -}}
+{{- with .Values.link -}}
+{{- if not (or (eq .service.type "ClusterIP") .url .ingress.enabled) -}}
+{{- fail (printf "link.service.type %s needs link.url, such as wss://HOST:PORT: the address at which the execute machines reach that Service" .service.type) -}}
+{{- end -}}
+{{- end -}}
 apiVersion: v1
 kind: Service
 metadata:
