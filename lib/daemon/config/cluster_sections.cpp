@@ -14,6 +14,7 @@ kubernetes_settings read_kubernetes(const entry& source) {
                            .requests_certificate = source["RequestCertificate"].flag(false),
                            .default_taint = source["DefaultTaint"].flag(true)};
   read.outage_tolerance_seconds = source["OutageToleranceSeconds"].number(read.outage_tolerance_seconds, 0, INT32_MAX);
+  if (const auto chosen = source["NodeCertificate"]) read.node_certificate = chosen.flag(false);
   if (lowercase(read.kubeconfig) == "in-cluster") read.kubeconfig.clear();
   if (read.certificate_file.empty() != read.key_file.empty())
     source.refuse("needs both CertFile and KeyFile, or neither");

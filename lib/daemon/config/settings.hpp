@@ -197,6 +197,7 @@ struct kubernetes_settings {
   std::string certificate_file;
   std::string key_file;
   bool requests_certificate = false;
+  std::optional<bool> node_certificate;  // nothing: only with a kubeconfig that `join` has written
   bool default_taint = true;
   int outage_tolerance_seconds = 86400;  // what the cluster's default tolerations of a lost node are raised to
   bool operator==(const kubernetes_settings&) const = default;
