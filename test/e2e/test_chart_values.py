@@ -42,7 +42,9 @@ def test_a_value_that_would_have_no_effect_is_refused(value, named):
     assert done.returncode != 0 and named in done.stderr
 
 
-@pytest.mark.parametrize("address", ["link.url=wss://link.test", "link.ingress.enabled=true,link.ingress.host=link.test"])
+@pytest.mark.parametrize(
+    "address", ["link.url=wss://link.test", "link.ingress.enabled=true,link.ingress.host=link.test"]
+)
 def test_an_exposed_link_takes_its_address_from_the_url_or_the_ingress(address):
     done = render("link.service.type=NodePort", address, "image.tag=2", "resources.limits.cpu=2", "global.site=a")
     assert "URL: wss://link.test" in done.stdout, done.stderr
