@@ -23,11 +23,13 @@ asks_for_kubernetes() { [[ " $* " == *" --kubernetes "* ]]; }
 # The groups of docker/packages.txt that a command of ./dev needs.
 groups_for() {
   local groups="build runtime pool sample"
+  [[ $1 != test-root || ${2:-} != --quick ]] || { echo "$groups test quick" && return; }
+  [[ $1 != test-root || ${2:-} != --guest ]] || { echo "$groups test guest" && return; }
   case $1 in
     run | build) asks_for_kubernetes "$@" && echo "$groups cluster" || echo "$groups" ;;
     bench) echo "$groups package test bench" ;;
     package) echo "$groups cross package" ;;
-    test-root) echo "$groups cross package test root" ;;
+    test-root) echo "$groups cross package test root guest" ;;
     *) echo "$groups package test" ;;
   esac
 }

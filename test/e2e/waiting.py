@@ -1,8 +1,12 @@
 """Polling, and ports for the servers that tests start."""
 
+import os
 import random
 import socket
 import time
+
+# By how much longer each wait may last, as in an emulated machine.
+SLOWDOWN = int(os.environ.get("INTERLINK_TEST_SLOWDOWN", "1"))
 
 
 def eventually(look, what="", seconds=60, seen=None):
@@ -10,6 +14,7 @@ def eventually(look, what="", seconds=60, seen=None):
 
     `seen` is a dict that `look` keeps up to date, for the failure's message.
     """
+    seconds *= SLOWDOWN
     give_up = time.monotonic() + seconds
     pause = 0.02
     while True:
@@ -17,7 +22,7 @@ def eventually(look, what="", seconds=60, seen=None):
         if found:
             return found
         assert time.monotonic() < give_up, f"gave up after {seconds} s waiting for {what or look}; last seen: {seen}"
-        time.sleep(pause)
+        time.sleep(pause * SLOWDOWN)
         pause = min(pause * 1.5, 0.4)
 
 

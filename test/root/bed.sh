@@ -82,7 +82,7 @@ inside() {
   export BED_CACHE=$cache INTERLINK_PROGRAMS=/run/bed/bin TMPDIR=/run/bed/tmp HOME=/run/bed
   export PYTHONPATH=$here:$here/../e2e
   # The images come first: apt needs the machine's network.
-  flock "$cache/lock" python3 -B "$here/build_images.py"
+  [[ -n ${BED_WITHOUT_IMAGES:-} ]] || flock "$cache/lock" python3 -B "$here/build_images.py"
   # This shell remains process 1, and reaps the orphans.
   unshare --net sh -ec 'ip link set lo up; exec "$@"' sh "$@"
 }

@@ -4,6 +4,7 @@ import contextlib
 
 import pytest
 from docker_registry import serve
+from images import BUSYBOX, busybox_sandbox
 from podman import Podman
 from root_pool import MAPPED, PLAIN, RootPool, add_accounts, open_directory, start_daemon
 from specs import shell
@@ -50,6 +51,15 @@ def container(registry):
 
 
 @pytest.fixture(scope="session")
+def busybox():
+    """The image of `specs.shell`, which needs no registry."""
+    directory = busybox_sandbox(open_directory())
+    (directory / "etc/passwd").write_text("root:x:0:0::/root:/bin/sh\napp:x:1234:2345::/home/app:/bin/sh\n")
+    (directory / "etc/group").write_text("root:x:0:\napp:x:2345:\n")
+    return directory
+
+
+@pytest.fixture(scope="session")
 def image_caches(accounts):
     return {user: open_directory(user) for user in (PLAIN, MAPPED)}
 
@@ -63,11 +73,12 @@ def share():
 
 
 @pytest.fixture
-def start(request, image_caches):
+def start(request, image_caches, busybox):
     """start(user=PLAIN, pool=None, cache=True, **config) runs a daemon until the test ends."""
     started = []
 
     def start_plugin(user=PLAIN, pool=None, cache=True, **config):
+        config.setdefault("ImageOverrides", {BUSYBOX: str(busybox)})
         if cache:
             config["ImageCacheFolder"] = str(image_caches[user])
         started.append(start_daemon(pool or request.getfixturevalue("pool"), user, **config))

@@ -19,6 +19,8 @@ AS_ROOT = """
 ENABLE_KERNEL_TUNING = false
 BASE_CGROUP = htcondor
 CGROUP_MEMORY_LIMIT_POLICY = hard
+# Or a job could get the slot, and so the memory limit, that an earlier one has left.
+CLAIM_WORKLIFE = 0
 UID_DOMAIN = localhost
 TRUST_UID_DOMAIN = true
 CONDOR_Q_ONLY_MY_JOBS = false

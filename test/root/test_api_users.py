@@ -7,6 +7,8 @@ from plugin import Plugin
 from root_pool import as_user, open_directory
 from waiting import eventually
 
+pytestmark = pytest.mark.quick
+
 OWN, LISTED, OTHER = 61001, 61002, 61003
 ADDRESSES = ["127.0.0.1", "127.0.0.7", "[::1]", "[::ffff:127.0.0.1]", "192.0.2.1"]
 

@@ -25,6 +25,7 @@ def memory_cgroup(pid):
     return Path("/sys/fs/cgroup/memory" + line.split(":")[2])
 
 
+@pytest.mark.quick
 def test_the_pool_holds_a_plain_job_that_passes_its_memory(pool):
     """The control: without it, the other cases could pass on a pool that enforces nothing."""
     description = f"""executable = /bin/dd
@@ -40,13 +41,12 @@ def test_the_pool_holds_a_plain_job_that_passes_its_memory(pool):
 
 
 @pytest.mark.parametrize("restart_policy", ["Never", "Always"])
-def test_every_container_lies_in_the_jobs_cgroup(plugin, container, restart_policy):
+@pytest.mark.quick
+def test_every_container_lies_in_the_jobs_cgroup(plugin, restart_policy):
     """On cgroup v1, HTCondor moves a job there after it has started. What the job has forked by then stays outside."""
-    # With its image in the cache, a container starts soonest.
-    plugin.create(pod_request(container("small", "true"))).output()
     for _ in range(3):
         words = [str(uuid.uuid4()) for _ in range(4)]
-        mains = [container("small", "sleep 600; exit", args=[word]) for word in words]
+        mains = [shell("sleep 600; exit", args=[word]) for word in words]
         for pod in [plugin.create(pod_request(main, restartPolicy=restart_policy)) for main in mains]:
             pod.running()
         for word in words:
@@ -55,18 +55,20 @@ def test_every_container_lies_in_the_jobs_cgroup(plugin, container, restart_poli
 
 
 @pytest.mark.parametrize("script", [f"exec {TAKE_600_MB}", TAKE_600_MB + "; exit"], ids=["main process", "child"])
-def test_a_kill_by_the_kernel_is_oom_killed_and_names_the_limit(plugin, container, script):
+@pytest.mark.quick
+def test_a_kill_by_the_kernel_is_oom_killed_and_names_the_limit(plugin, script):
     """Several pods, since the kernel and the runner race."""
-    pods = [plugin.create(pod_request(container("small", script, resources=limited_to("128Mi")))) for _ in range(4)]
+    pods = [plugin.create(pod_request(shell(script, resources=limited_to("128Mi")))) for _ in range(4)]
     ends = [pod.end() for pod in pods]
     assert [(end["exitCode"], end["reason"]) for end in ends] == [(137, "OOMKilled")] * 4
     assert all("128" in end["message"] for end in ends), ends
 
 
-def test_a_kill_by_the_runner_is_oom_killed_and_spares_the_other_container(plugin, container):
+@pytest.mark.quick
+def test_a_kill_by_the_runner_is_oom_killed_and_spares_the_other_container(plugin):
     """The slot has room, so the kernel does nothing."""
-    hog = container("small", "dd if=/dev/zero bs=300M count=1 | sleep 600", resources=limited_to("128Mi"))
-    other = container("small", "sleep 600", "other", resources=limited_to("1Gi"))
+    hog = shell("dd if=/dev/zero bs=300M count=1 | sleep 600", resources=limited_to("128Mi"))
+    other = shell("sleep 600", "other", resources=limited_to("1Gi"))
     pod = plugin.create(pod_request(hog, other))
     end = pod.end()
     assert (end["exitCode"], end["reason"]) == (137, "OOMKilled")
@@ -74,8 +76,9 @@ def test_a_kill_by_the_runner_is_oom_killed_and_spares_the_other_container(plugi
     assert pod.running("other")["restartCount"] == 0
 
 
-def test_without_a_limit_the_kill_names_the_slots_size(plugin, container):
-    main = container("small", f"exec {TAKE_600_MB}", resources={"requests": {"memory": "64Mi"}})
+@pytest.mark.quick
+def test_without_a_limit_the_kill_names_the_slots_size(plugin):
+    main = shell(f"exec {TAKE_600_MB}", resources={"requests": {"memory": "64Mi"}})
     pod = plugin.create(pod_request(main))
     end = pod.end()
     (job,) = eventually(lambda: plugin.pool.history(pod), "the job to leave the queue")
@@ -83,14 +86,16 @@ def test_without_a_limit_the_kill_names_the_slots_size(plugin, container):
     assert str(job["MemoryProvisioned"]) in end["message"]
 
 
-def test_a_sigkill_from_elsewhere_is_not_oom_killed(plugin, container):
-    end = plugin.create(pod_request(container("small", "kill -9 $$$$", resources=limited_to("128Mi")))).end()
+@pytest.mark.quick
+def test_a_sigkill_from_elsewhere_is_not_oom_killed(plugin):
+    end = plugin.create(pod_request(shell("kill -9 $$$$", resources=limited_to("128Mi")))).end()
     assert (end["exitCode"], end["reason"]) == (137, "Error")
 
 
-def test_a_container_that_the_kernel_killed_restarts_in_the_same_job(plugin, container, share):
+@pytest.mark.quick
+def test_a_container_that_the_kernel_killed_restarts_in_the_same_job(plugin, share):
     script = f"[ -e /share/ran ] && exec echo again; touch /share/ran; exec {TAKE_600_MB}"
-    main = container("small", script, resources=limited_to("128Mi"))
+    main = shell(script, resources=limited_to("128Mi"))
     pod = plugin.create(sharing(share, pod_request(main, restartPolicy="OnFailure")))
     status = pod.when(lambda main: main["state"].get("terminated", {}).get("exitCode") == 0)
     assert (status["restartCount"], status["lastState"]["terminated"]["reason"]) == (1, "OOMKilled")
@@ -98,10 +103,10 @@ def test_a_container_that_the_kernel_killed_restarts_in_the_same_job(plugin, con
     assert job["NumJobStarts"] == 1
 
 
-def pod_killed_with_its_whole_job(plugin, container, share, restart_policy):
+def pod_killed_with_its_whole_job(plugin, share, restart_policy):
     """As cgroup v2's memory.oom.group does it: when the kernel kills one process, all the others die too."""
     script = f"[ -e /share/ran ] && exec sleep 600; touch /share/ran; {await_file('go')}; exec {TAKE_600_MB}"
-    main = container("small", script, args=[str(share)], resources=limited_to("128Mi"))
+    main = shell(script, args=[str(share)], resources=limited_to("128Mi"))
     pod = plugin.create(sharing(share, pod_request(main, restartPolicy=restart_policy)))
     pod.running()
     eventually((share / "ran").exists, "the first run")
@@ -118,23 +123,25 @@ def pod_killed_with_its_whole_job(plugin, container, share, restart_policy):
 
 
 @pytest.mark.parametrize("restart_policy", ["Always", "OnFailure"])
-def test_when_the_whole_job_is_killed_a_pod_that_may_restart_runs_again(plugin, container, share, restart_policy):
-    pod = pod_killed_with_its_whole_job(plugin, container, share, restart_policy)
+def test_when_the_whole_job_is_killed_a_pod_that_may_restart_runs_again(plugin, share, restart_policy):
+    pod = pod_killed_with_its_whole_job(plugin, share, restart_policy)
     status = pod.when(lambda main: "running" in main["state"] and main["restartCount"] == 1, seconds=120)
     assert status["lastState"]["terminated"]["reason"] == "OOMKilled"
 
 
-def test_when_the_whole_job_is_killed_a_never_pod_is_oom_killed(plugin, container, share):
-    end = pod_killed_with_its_whole_job(plugin, container, share, "Never").end()
+@pytest.mark.quick
+def test_when_the_whole_job_is_killed_a_never_pod_is_oom_killed(plugin, share):
+    end = pod_killed_with_its_whole_job(plugin, share, "Never").end()
     assert (end["exitCode"], end["reason"]) == (137, "OOMKilled")
     assert "128" in end["message"]
 
 
 @pytest.mark.parametrize("directory", ["/dev/shm", "/memory"])
-def test_a_file_in_memory_counts_against_the_limit(plugin, container, directory):
+@pytest.mark.quick
+def test_a_file_in_memory_counts_against_the_limit(plugin, directory):
     script = f"exec dd if=/dev/zero of={directory}/file bs=1M count=600"
     mounts = [{"name": "v", "mountPath": "/memory"}]
-    main = container("small", script, resources=limited_to("128Mi"), volumeMounts=mounts)
+    main = shell(script, resources=limited_to("128Mi"), volumeMounts=mounts)
     pod = plugin.create(pod_request(main, volumes=[{"name": "v", "emptyDir": {"medium": "Memory"}}]))
     end = pod.end()
     assert end["reason"] == "OOMKilled", (end, pod.log())

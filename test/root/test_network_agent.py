@@ -16,6 +16,8 @@ from connections import transfer
 from kube import ApiServer
 from waiting import eventually
 
+pytestmark = pytest.mark.quick
+
 PROGRAM = Path(os.environ["INTERLINK_PROGRAMS"]) / "interlink-htcondor"
 NODE_IP, RANGE, POD_IP = "192.0.2.1", "10.250.0.0/16", "10.250.0.2"
 LABEL, ANNOTATION = "htcondor.node-restriction.kubernetes.io/pod-network", "htcondor-job.vk.io/pod-network"

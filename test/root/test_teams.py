@@ -5,10 +5,10 @@ import copy
 import shutil
 import subprocess
 
+import pytest
 from claims import HOME, Claim, add_class, await_absence
 from condor import TOKENS
 from direct_node import DirectNode, control_plane
-from images import BUSYBOX, busybox_sandbox
 from pods import ROOT
 from root_pool import MAPPED, PLAIN, as_user, open_directory
 from specs import shell
@@ -25,6 +25,7 @@ def in_namespace(node, name):
     return team
 
 
+@pytest.mark.quick
 def test_each_team_owns_its_folders_and_removes_them_as_itself(start, own_pool, share):
     pool = own_pool(TOKENS)
     root, tokens = open_directory(), open_directory(PLAIN)
@@ -36,12 +37,11 @@ def test_each_team_owns_its_folders_and_removes_them_as_itself(start, own_pool, 
     entries = [pool.access_point(user, TokenFile=str(tokens / user), Namespaces=[user]) for user in (PLAIN, MAPPED)]
     # The second leaves a directory that only one of its subordinate ids can enter.
     scripts = {PLAIN: "touch /h/note", MAPPED: "mkdir -m 700 /h/d && touch /h/d/note && chown -R 1234:1234 /h/d"}
-    images = {BUSYBOX: str(busybox_sandbox(open_directory()))}
 
     with contextlib.closing(control_plane(open_directory())) as cluster:
         node = DirectNode(cluster, share)
         settings = node.configured(AccessPoints=entries, Policy={"StorageClasses": {"homes": str(root)}})
-        node.plugin = start(PLAIN, pool, cache=False, ImageOverrides=images, **settings)
+        node.plugin = start(PLAIN, pool, cache=False, **settings)
         node.await_registration()
         add_class(node, "homes")
         claims = {user: Claim(in_namespace(node, user), "home", {"storageClassName": "homes"}) for user in scripts}

@@ -5,7 +5,7 @@ import pwd
 import pytest
 from pods import PRIVATE_NETWORK, ROOT, notices
 from root_pool import MAPPED, PLAIN
-from specs import pod_request, sharing
+from specs import pod_request, sharing, shell
 from waiting import eventually
 
 WHO = "id -u; id -g; echo $HOME"
@@ -57,8 +57,9 @@ def test_a_user_without_an_account_can_run(start, user, podman, container):
     assert pod.output() == podman.run(main) == "100123\n0\n"
 
 
-def test_where_nothing_names_a_user_it_stays_the_jobs(start, user, container):
-    pod = start(user).create(pod_request(container("small", "id -u")))
+@pytest.mark.quick
+def test_where_nothing_names_a_user_it_stays_the_jobs(start, user):
+    pod = start(user).create(pod_request(shell("id -u")))
     assert int(pod.output()) == pwd.getpwnam(user).pw_uid
 
 
@@ -78,13 +79,13 @@ def test_with_subordinate_ids_root_sees_the_images_owners(start, podman, contain
     assert pod.output() == podman.run(main) == "0:0\n1234:2345\nprivate\nrefused\n"
 
 
-def test_with_subordinate_ids_the_pods_groups_hold(start, container):
+@pytest.mark.quick
+def test_with_subordinate_ids_the_pods_groups_hold(start):
     script = "touch /v/$N; id -G; stat -Lc '%g %a' /v /v/$N /d/name; echo log >/proc/1/fd/1"
     mounts = [{"name": name, "mountPath": f"/{name}"} for name in "vd"]
     users = {"root": ROOT, "app": {"runAsUser": 1234}, "same": {"runAsUser": 1234, "runAsGroup": 2000}}
     containers = [
-        container("small", script, securityContext=context, volumeMounts=mounts, env=[{"name": "N", "value": name}])
-        | {"name": name}
+        shell(script, securityContext=context, volumeMounts=mounts, env=[{"name": "N", "value": name}]) | {"name": name}
         for name, context in users.items()
     ]
     items = [{"path": "name", "mode": 0o400, "fieldRef": {"fieldPath": "metadata.name"}}]
@@ -128,14 +129,15 @@ def test_root_can_do_it_all_again_after_a_restart(start, user, podman, container
 
 
 @pytest.mark.parametrize("ending", ["exit", "delete"])
-def test_the_scratch_directory_is_removed_after_real_chowns(start, container, ending):
+@pytest.mark.quick
+def test_the_scratch_directory_is_removed_after_real_chowns(start, ending):
     script = """set -e
-        for directory in /opt/locked /volume/locked; do
+        for directory in /tmp/locked /volume/locked; do
             mkdir $directory; touch $directory/file; chown -R 1234:2345 $directory; chmod 700 $directory; done
         stat -c %u /volume/locked"""
     if ending == "delete":
         script += "; exec sleep 600"
-    main = container("small", script, securityContext=ROOT, volumeMounts=[{"name": "v", "mountPath": "/volume"}])
+    main = shell(script, securityContext=ROOT, volumeMounts=[{"name": "v", "mountPath": "/volume"}])
     plugin = start(MAPPED)
     pod = plugin.create(pod_request(main, volumes=[{"name": "v", "emptyDir": {}}]))
     pod.when(lambda main: "waiting" not in main["state"])
