@@ -8,6 +8,7 @@ RUN /src/docker/install-packages.sh build && /src/docker/install-packages.sh cro
 COPY CMakeLists.txt /src/
 COPY app /src/app
 COPY cmake /src/cmake
+COPY conf/chart/templates/access.yaml /src/conf/chart/templates/
 COPY lib /src/lib
 RUN cmake -S /src -B /build -G Ninja -DINTERLINK_STATIC=ON \
  && cmake --build /build --parallel "$(nproc)" \

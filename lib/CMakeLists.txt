@@ -90,6 +90,14 @@ interlink_module(cli
 
 interlink_finish_modules()
 
+# `join` grants what the chart does.
+set(access_file ${PROJECT_SOURCE_DIR}/conf/chart/templates/access.yaml)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${access_file})
+file(READ ${access_file} access_template)
+configure_file(${PROJECT_SOURCE_DIR}/cmake/access-template.cpp.in access_template.cpp @ONLY)
+target_sources(cli PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/access_template.cpp)
+set_source_files_properties(${CMAKE_CURRENT_BINARY_DIR}/access_template.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+
 # spdlog and fmt are used as headers, since distributions ship no archives of them.
 target_include_directories(cli-serve SYSTEM PRIVATE $<TARGET_PROPERTY:spdlog::spdlog,INTERFACE_INCLUDE_DIRECTORIES>)
 target_compile_definitions(cli-serve PRIVATE SPDLOG_USE_STD_FORMAT)

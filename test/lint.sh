@@ -5,7 +5,7 @@ cd "$(dirname "$0")/.."
 
 render_chart() {
   echo "# Made from conf/chart by ./dev format. Change the chart, or patch this in kustomization.yaml."
-  helm template htcondor-node conf/chart --namespace interlink
+  helm template htcondor-node conf/chart --namespace interlink --no-hooks
 }
 
 mapfile -t cpp < <(find app lib test -name '*.[ch]pp')

@@ -34,7 +34,7 @@ def say(text):
 
 def make_account(cluster, directory):
     """A kubeconfig with the rights that the chart gives the daemon."""
-    render = [*CHART, "-s=templates/access.yaml"]
+    render = [*CHART, "--set=nodeCertificate=false", "-s=templates/access.yaml"]
     cluster.kubectl("create", "--filename=-", stdin=subprocess.check_output(render, text=True))
     token = cluster.kubectl("create", "token", "htcondor-node", "--namespace=kube-system", "--duration=8760h")
     return cluster.write_kubeconfig(directory / "node.kubeconfig", {"token": token.strip()})

@@ -6,6 +6,11 @@ image:
   pullSecrets: []
 
 nodeName: htcondor
+formerNodeNames: [] # after a change of nodeName, for as long as the old name has pods
+
+# The daemon reads its pods' Secrets and gets their tokens as system:node:NAME, with a certificate like a kubelet's.
+# false is for clusters that sign no such certificates. The account can then read every Secret and make any token.
+nodeCertificate: true
 
 # These name the pool of `interlink-htcondor pool ensure --name htcondor` in the same namespace.
 htcondor:

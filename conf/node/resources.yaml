@@ -4,8 +4,8 @@
 apiVersion: v1
 kind: ServiceAccount
 metadata:
-  name: htcondor-node
-  namespace: interlink
+  name: "htcondor-node"
+  namespace: "interlink"
 ---
 # Source: interlink-htcondor/templates/daemon.yaml
 apiVersion: v1
@@ -19,6 +19,7 @@ data:
     DataRootFolder: /var/lib/interlink-htcondor/data
     Kubernetes:
       Kubeconfig: in-cluster
+      NodeCertificate: true
       RequestCertificate: false
     Link:
       Address: 0.0.0.0
@@ -49,7 +50,6 @@ kind: ClusterRole
 metadata:
   name: interlink-htcondor-node-htcondor
 rules:
-  # RBAC cannot tie `create` to a name.
   - {apiGroups: [""], resources: [nodes], verbs: [create]}
   - {apiGroups: [""], resources: [nodes], resourceNames: ["htcondor"], verbs: [get, update]}
   - {apiGroups: [""], resources: [nodes/status], resourceNames: ["htcondor"], verbs: [update]}
@@ -58,9 +58,6 @@ rules:
   - {apiGroups: [""], resources: [pods/status], verbs: [patch]}
   - {apiGroups: [""], resources: [events], verbs: [create, patch]}
   - {apiGroups: [""], resources: [services], verbs: [list, watch]}
-  # It cannot list these, and reads only those that its pods name.
-  - {apiGroups: [""], resources: [configmaps, secrets], verbs: [get]}
-  - {apiGroups: [""], resources: [serviceaccounts/token], verbs: [create]}
   # It follows its pods' claims to their volumes. All but `get` is for Policy.StorageClasses.
   - {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [get, list, watch]}
   - {apiGroups: [""], resources: [persistentvolumes], verbs: [get, list, watch, create, patch, delete]}
@@ -70,6 +67,18 @@ rules:
   # For the callers of the kubelet's port.
   - {apiGroups: [authentication.k8s.io], resources: [tokenreviews], verbs: [create]}
   - {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]}
+  # Another must approve these. With the subresource nodeclient, the account could become any node.
+  - {apiGroups: [certificates.k8s.io], resources: [certificatesigningrequests], verbs: [create, get]}
+---
+# Source: interlink-htcondor/templates/access.yaml
+# The cluster then approves a request that the node makes with its certificate, and for its own name.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: interlink-htcondor-node-htcondor:renewal
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: "system:certificates.k8s.io:certificatesigningrequests:selfnodeclient"}
+subjects:
+  - {apiGroup: rbac.authorization.k8s.io, kind: User, name: "system:node:htcondor"}
 ---
 # Source: interlink-htcondor/templates/access.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -78,7 +87,7 @@ metadata:
   name: interlink-htcondor-node-htcondor
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: interlink-htcondor-node-htcondor}
 subjects:
-  - {kind: ServiceAccount, name: htcondor-node, namespace: interlink}
+  - {kind: ServiceAccount, name: "htcondor-node", namespace: "interlink"}
 ---
 # Source: interlink-htcondor/templates/access.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -91,6 +100,17 @@ rules:
   - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: ["htcondor"], verbs: [get, update]}
 ---
 # Source: interlink-htcondor/templates/access.yaml
+# For the authority of the certificates that callers show at the kubelet's port.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: interlink-htcondor-node-htcondor
+  namespace: kube-system
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: extension-apiserver-authentication-reader}
+subjects:
+  - {kind: ServiceAccount, name: "htcondor-node", namespace: "interlink"}
+---
+# Source: interlink-htcondor/templates/access.yaml
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata:
@@ -98,7 +118,7 @@ metadata:
   namespace: kube-node-lease
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: interlink-htcondor-node-htcondor}
 subjects:
-  - {kind: ServiceAccount, name: htcondor-node, namespace: interlink}
+  - {kind: ServiceAccount, name: "htcondor-node", namespace: "interlink"}
 
 ---
 # Source: interlink-htcondor/templates/link.yaml
@@ -135,7 +155,7 @@ spec:
         app.kubernetes.io/name: interlink-htcondor
         app.kubernetes.io/instance: htcondor-node
       annotations:
-        checksum/config: "24401a87287fbf409d1744e2f7cf022de1b96c2ec2404b9700952da6ad2f63a9"
+        checksum/config: "0bbed3209743cbf31a32ca52d2e62db7f9e97df888f6c8555f3c6040c3cf3713"
     spec:
       serviceAccountName: htcondor-node
       enableServiceLinks: false
@@ -196,3 +216,75 @@ spec:
           secret:
             secretName: "htcondor"
             items: [{key: token, path: token}]
+
+---
+# Source: interlink-htcondor/templates/access.yaml
+# RBAC cannot hold a right to the pods or the volumes of one node, nor `create` to a name.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: interlink-htcondor-node-htcondor
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [""], apiVersions: ["*"], operations: [CREATE, UPDATE, DELETE], resources: [nodes, nodes/status, pods, pods/status, pods/eviction, persistentvolumes]}
+      - {apiGroups: [coordination.k8s.io], apiVersions: ["*"], operations: [CREATE, UPDATE, DELETE], resources: [leases]}
+      - {apiGroups: [certificates.k8s.io], apiVersions: ["*"], operations: [CREATE], resources: [certificatesigningrequests]}
+  matchConditions:
+    # The node's own user is here for clusters without the admission plugin NodeRestriction.
+    - name: is-the-daemon
+      expression: >-
+        request.userInfo.username in ["system:serviceaccount:interlink:htcondor-node", "system:node:htcondor"]
+  variables:
+    - {name: resource, expression: request.resource.resource}
+    - {name: before, expression: "dyn(request.operation == 'CREATE' ? object : oldObject)"}
+    - {name: after, expression: "dyn(request.operation == 'DELETE' ? oldObject : object)"}
+    - {name: oldLabels, expression: "request.operation == 'CREATE' ? {} : variables.before.metadata.?labels.orValue({})"}
+    - {name: labels, expression: "variables.after.metadata.?labels.orValue({})"}
+  validations:
+    - reason: Forbidden
+      message: the daemon may write only its own Node and Lease
+      expression: >-
+        !(variables.resource in ["nodes", "leases"]) || variables.after.metadata.name == "htcondor"
+    # Pods with strong rights go by these labels.
+    - reason: Forbidden
+      message: the daemon may give its Node this label only if Node.Labels had it when the rights were applied
+      expression: >-
+        variables.resource != "nodes" || variables.labels.all(key,
+        !key.matches(r"^(.*\.)?node-restriction\.kubernetes\.io/|^node-role\.kubernetes\.io/(control-plane|master)$") ||
+        key == "htcondor.node-restriction.kubernetes.io/pod-network" || key in [] ||
+        (key in variables.oldLabels && variables.oldLabels[key] == variables.labels[key]))
+    - reason: Forbidden
+      message: the daemon may write only the pods that are bound to its node
+      expression: >-
+        variables.resource != "pods" ||
+        (request.operation != "CREATE" && variables.before.spec.?nodeName.orValue("") in ["htcondor"])
+    - reason: Forbidden
+      message: the daemon may not change a pod's labels, owners or resource claims
+      expression: >-
+        variables.resource != "pods" || request.operation != "UPDATE" || (variables.labels == variables.oldLabels &&
+        variables.after.metadata.?ownerReferences == variables.before.metadata.?ownerReferences &&
+        variables.after.?status.?resourceClaimStatuses == variables.before.?status.?resourceClaimStatuses)
+    # A node may read the Secrets that its pods' volumes name, so a source has none of the members that name one.
+    - reason: Forbidden
+      message: the daemon may write only the volumes of its own shared folders, and may not change their spec
+      expression: >-
+        variables.resource != "persistentvolumes" || (variables.after.spec == variables.before.spec &&
+        variables.after.spec.?csi.?driver.orValue("") == "shared-folder.htcondor-job.vk.io" &&
+        variables.after.spec.csi.?volumeAttributes.?node.orValue("") == "htcondor" &&
+        variables.after.spec.csi.all(key, key in ["driver", "volumeHandle", "volumeAttributes"]))
+    - reason: Forbidden
+      message: the daemon may ask only for a kubelet's certificates
+      expression: >-
+        variables.resource != "certificatesigningrequests" ||
+        variables.after.spec.signerName in ["kubernetes.io/kube-apiserver-client-kubelet", "kubernetes.io/kubelet-serving"]
+---
+# Source: interlink-htcondor/templates/access.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: interlink-htcondor-node-htcondor
+spec:
+  policyName: interlink-htcondor-node-htcondor
+  validationActions: [Deny]

@@ -166,7 +166,7 @@ result<std::unique_ptr<k8s_client::endpoint>> check_and_open_endpoint(const opti
   for (const auto& name : {chosen.node_name, chosen.pool_node}) {
     if (!name.empty() && !is_word(name, "-.")) return fail(cat(quote(name), " is not the name of a Node"));
   }
-  if (const auto token = read_token(chosen.kubeconfig); !token) return std::unexpected(token.error());
+  if (const auto found = read_agent_access(chosen.kubeconfig); !found) return std::unexpected(found.error());
   return k8s_client::open_endpoint(chosen.kubeconfig);
 }
 

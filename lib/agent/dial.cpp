@@ -2,7 +2,7 @@
 
 #include "common/link/upgrade.hpp"
 #include "common/packet_link/messages.hpp"
-#include "daemon/k8s_client/access.hpp"
+#include "daemon/k8s_client/exec_credential.hpp"
 #include "daemon/tls/connection.hpp"
 
 namespace interlink::agent {
@@ -23,20 +23,31 @@ task<result<std::shared_ptr<io::connection>>> connect_with_tls(link_target targe
   co_return co_await tls::connection::connect(*trust, *socket, target.url.host);
 }
 
+/// A plugin runs for each dial, so its token is never an old one.
+task<result<std::string>> fetch_token(std::string kubeconfig) {
+  result<k8s_client::access> found;
+  co_await io::offload_reading([&] { found = read_agent_access(kubeconfig); });
+  if (!found) co_return std::unexpected(found.error());
+  if (!found->plugin) co_return found->token;
+  const auto printed = co_await k8s_client::run_exec_plugin(*found->plugin);
+  if (!printed) co_return std::unexpected(printed.error());
+  if (printed->token.empty()) co_return fail("the exec plugin gives no token: a daemon knows its agents by that");
+  co_return printed->token;
+}
+
 }  // namespace
 
-result<std::string> read_token(const std::string& kubeconfig) {
-  const auto found = k8s_client::read_access(kubeconfig);
+result<k8s_client::access> read_agent_access(const std::string& kubeconfig) {
+  auto found = k8s_client::read_access(kubeconfig);
   // The message names the daemon's setting.
   if (!found) return fail(replace_all(found.error().message, "Kubernetes.Kubeconfig: ", ""));
-  if (found->token.empty())
+  if (found->token.empty() && !found->plugin)
     return fail(cat("the user in ", kubeconfig, " needs a token or a tokenFile: a daemon knows its agents by that"));
-  return found->token;
+  return found;
 }
 
 task<result<std::shared_ptr<io::connection>>> dial(link_target target, identity caller) {
-  result<std::string> token;
-  co_await io::offload_reading([&] { token = read_token(caller.kubeconfig); });
+  const auto token = co_await fetch_token(caller.kubeconfig);
   if (!token) co_return std::unexpected(token.error());
   const auto deadline = steady_now() + dial_timeout;
   const auto peer = co_await connect_with_tls(target, deadline);

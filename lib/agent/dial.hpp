@@ -2,6 +2,7 @@
 
 #include "agent/nodes.hpp"
 #include "common/io/connection.hpp"
+#include "daemon/k8s_client/access.hpp"
 
 namespace interlink::agent {
 
@@ -11,8 +12,8 @@ struct identity {
   std::string node_name;
 };
 
-/// The bearer token as it is now, since it rotates. It blocks.
-result<std::string> read_token(const std::string& kubeconfig);
+/// Fails unless it has a bearer token, or a plugin that may give one. It blocks.
+result<k8s_client::access> read_agent_access(const std::string& kubeconfig);
 
 /// Calls a daemon, and returns the WebSocket of a packet link.
 task<result<std::shared_ptr<io::connection>>> dial(link_target target, identity caller);

@@ -5,6 +5,7 @@
 
 #include "agent/agent.hpp"
 #include "cli/commands.hpp"
+#include "cli/join.hpp"
 #include "cli/pool_command.hpp"
 #include "cli/serve/logging.hpp"
 #include "cli/serve/serve.hpp"
@@ -235,6 +236,7 @@ int main(int argc, char** argv) {
   add_exec_command(app, call);
   add_port_forward_command(app, call);
   add_check_command(app, call);
+  add_join_commands(app, call.action);
   add_inventory_command(app, call);
   add_pool_command(app, call);
   add_network_agent_command(app, call);

@@ -8,7 +8,7 @@ import subprocess
 import uuid
 
 from kube import ApiServer
-from plugin import CHECKOUT
+from plugin import CHECKOUT, DAEMON
 from waiting import eventually, unused_port
 
 CONTROLLERS = [
@@ -22,8 +22,11 @@ CONTROLLERS = [
     "persistentvolumeclaim-protection-controller",
     "replicaset-controller",
     "root-ca-certificate-publisher-controller",
+    "certificatesigningrequest-approving-controller",
     "certificatesigningrequest-signing-controller",
 ]
+# The chart's default. Without it a node has the chart's wider rights, which need no approval.
+CERTIFIED = ("nodeCertificate=true",)
 
 
 def control_plane(directory, *flags, more_controllers=(), **place):
@@ -70,20 +73,29 @@ class DirectNode:
         self.name, self.port = f"n{uuid.uuid4().hex[:8]}", unused_port()
         self.path = f"/api/v1/namespaces/{self.name}"
         cluster.ask("POST", "/api/v1/namespaces", {"metadata": {"name": self.name}})
-        options = [f"--set={each}" for each in (f"nodeName={self.name}", *values)]
-        render = ["helm", "template", "node", CHECKOUT / "conf/chart", "--namespace", self.name, *options]
-        access = subprocess.run([*render, "-s", "templates/access.yaml"], check=True, capture_output=True, text=True)
-        cluster.kubectl("create", "--validate=false", "--filename=-", stdin=access.stdout)
-        self.token_file = directory / f"{self.name}.token"
-        self.token_file.write_text(self.token("node"))
-        kubeconfig = cluster.write_kubeconfig(
-            directory / f"{self.name}.kubeconfig", {"tokenFile": str(self.token_file)}, cluster.address
-        )
         self.settings = {
-            "Kubernetes": {"Kubeconfig": kubeconfig},
+            "Kubernetes": {"Kubeconfig": self.install_account(values)},
             "Node": {"Name": self.name, "InternalIP": "127.0.0.1", "KubeletPort": self.port},
             "Policy": {"HostPaths": [str(directory)]},
         }
+        self.needs_approval = CERTIFIED[0] in values
+        if self.needs_approval:
+            self.settings["Kubernetes"]["NodeCertificate"] = True
+
+    def install_account(self, values):
+        """Returns the path of its kubeconfig."""
+        options = [f"--set={each}" for each in (f"nodeName={self.name}", "nodeCertificate=false", *values)]
+        render = ["helm", "template", "node", CHECKOUT / "conf/chart", "--namespace", self.name, *options]
+        access = subprocess.run([*render, "-s", "templates/access.yaml"], check=True, capture_output=True, text=True)
+        self.cluster.kubectl("create", "--validate=false", "--filename=-", stdin=access.stdout)
+        self.token_file = self.directory / f"{self.name}.token"
+        self.token_file.write_text(self.token("node"))
+        path = self.directory / f"{self.name}.kubeconfig"
+        return self.cluster.write_kubeconfig(path, {"tokenFile": str(self.token_file)}, self.cluster.address)
+
+    def approve(self):
+        command = [DAEMON, "approve", f"--node={self.name}", f"--namespace={self.name}", "--account=node"]
+        return subprocess.check_output([*command, "--timeout=90"], env=self.cluster.env, text=True)
 
     def configured(self, **config):
         """`settings`, with the keys of each section of `config` added."""
@@ -96,6 +108,11 @@ class DirectNode:
 
     def await_registration(self):
         eventually(lambda: self.plugin.call("GET", "/readyz")[0] == 200, "the node to register", 90)
+        if self.needs_approval:
+            self.approve()
+        return self.await_namespace()
+
+    def await_namespace(self):
         for needed in ("serviceaccounts/default", "configmaps/kube-root-ca.crt"):
             eventually(lambda path=f"{self.path}/{needed}": self.cluster.call("GET", path)[0] == 200, needed)
         return self

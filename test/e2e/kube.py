@@ -66,7 +66,8 @@ class ApiServer:
             "--cert-dir=tls",
             "--token-auth-file=users.csv",
             "--feature-gates=ContainerRestartRules=true,EnvFiles=true",
-            "--authorization-mode=RBAC",
+            "--authorization-mode=Node,RBAC",
+            "--enable-admission-plugins=NodeRestriction",
             "--kubelet-preferred-address-types=InternalIP",
             "--service-account-issuer=https://localhost",
             "--service-account-key-file=accounts.key",
@@ -90,12 +91,12 @@ class ApiServer:
         self.kubeconfig.write_text(json.dumps(config))
         eventually(self._serves, "kube-apiserver", 180)
 
-    def issue(self, name, subject, signed=False):
+    def issue(self, name, subject, signed=False, *flags):
         """Makes NAME.crt and NAME.key in the directory. One that is `signed` is a client of the cluster."""
         files = ["-keyout", f"{name}.key", "-out", f"{name}.crt"]
         signer = ["-CA", "authority.crt", "-CAkey", "authority.key", "-addext", "basicConstraints=CA:FALSE"]
         request = ["openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes"]
-        command = [*request, "-subj", subject, *files, *(signer if signed else [])]
+        command = [*request, "-subj", subject, *files, *flags, *(signer if signed else [])]
         subprocess.run(command, cwd=self.directory, check=True, capture_output=True)
         return self.directory / f"{name}.crt", self.directory / f"{name}.key"
 
@@ -118,11 +119,17 @@ class ApiServer:
         self.server = self.launch(*self.server_command, network=self.network)
         eventually(self._serves, "kube-apiserver", 180)
 
-    def call(self, method, path, body=None):
-        """The status and the JSON of one call, which costs far less than a start of kubectl."""
+    def call(self, method, path, body=None, token=None, certificate=None):
+        """The status and the JSON of one call, which costs far less than a start of kubectl.
+
+        It is the administrator's, unless there is a `token` or a `certificate` and its key.
+        """
         context = ssl.create_default_context(cafile=self.directory / "tls/apiserver.crt")
         kind = "application/strategic-merge-patch+json" if method == "PATCH" else "application/json"
-        headers = {"Authorization": f"Bearer {self.token}", "Content-Type": kind}
+        headers = {"Authorization": f"Bearer {token or self.token}", "Content-Type": kind}
+        if certificate:
+            context.load_cert_chain(*certificate)
+            del headers["Authorization"]
         with contextlib.closing(http.client.HTTPSConnection(self.host, self.port, context=context)) as connection:
             connection.request(method, path, None if body is None else json.dumps(body), headers)
             response = connection.getresponse()

@@ -5,6 +5,7 @@ import contextlib
 import json
 import os
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -12,7 +13,7 @@ import yaml
 from condor import TOKENS
 from direct_node import control_plane
 from kube import ApiServer
-from plugin import CHECKOUT
+from plugin import CHECKOUT, DAEMON
 from waiting import eventually, unused_port
 
 # Runs a command with the directory $0 as /run, as the same user.
@@ -25,14 +26,18 @@ class Release:
     def __init__(self, cluster, pool, chart, *options):
         self.cluster = cluster
         self.kubectl("create", "secret", "generic", "htcondor", f"--from-literal=token={pool.token()}")
-        self.helm("install", "release", chart, *options)
+        # It returns only when the hooks have run.
+        self.installation = ThreadPoolExecutor(1).submit(self.helm, "install", "release", chart, *options)
+        eventually(lambda: self.installation.done() or "release-approve" in self.kubectl("get", "jobs"), "helm")
+        if self.installation.done():
+            self.installation.result()
         (deployment,) = self.get("deployments")["items"]
         self.spec = deployment["spec"]["template"]["spec"]
         self.containers = {each["name"]: each for each in self.spec["containers"]}
 
     def helm(self, *words):
         command = ["helm", "--namespace=interlink", *words]
-        done = subprocess.run(command, env=self.cluster.env, text=True, capture_output=True, timeout=120)
+        done = subprocess.run(command, env=self.cluster.env, text=True, capture_output=True, timeout=300)
         assert done.returncode == 0, done.stderr
 
     def kubectl(self, *words):
@@ -40,6 +45,18 @@ class Release:
 
     def get(self, reference):
         return self.cluster.get(reference, "--namespace=interlink")
+
+    def run_approval_hook(self, directory):
+        """As a kubelet would, and only then does helm end."""
+        selector = "--selector=job-name=release-approve"
+        (pod,) = eventually(lambda: self.cluster.get("pods", "--namespace=interlink", selector)["items"], "the hook")
+        token = self.kubectl("create", "token", pod["spec"]["serviceAccountName"]).strip()
+        env = {"KUBECONFIG": self.cluster.write_kubeconfig(directory / "hook", {"token": token})}
+        subprocess.run([DAEMON, *pod["spec"]["containers"][0]["args"]], env=env, check=True)
+        assert ":approve" not in self.kubectl("get", "clusterrolebindings")
+        path = f"/api/v1/namespaces/interlink/pods/{pod['metadata']['name']}/status"
+        self.cluster.ask("PATCH", path, {"status": {"phase": "Succeeded"}})
+        self.installation.result()
 
     def volume_at(self, container, path):
         """The volume that holds a path of the container, and the path within it."""
@@ -95,7 +112,11 @@ def test_our_chart_makes_a_restricted_pod_whose_daemon_is_a_node(cluster, own_po
     values = [f"htcondor.collector={pool.collector}", f"htcondor.schedd={pool.schedd}", "config.Node.Labels.a=b"]
     values += ["link.ingress.enabled=true", "link.ingress.host=localhost"]
     release = Release(cluster, pool, CHECKOUT / "conf/chart", *(f"--set={each}" for each in values))
-    (pod,) = eventually(lambda: release.get("pods")["items"], "the pod to be admitted")
+
+    def daemon_pods():
+        return cluster.get("pods", "--namespace=interlink", "--selector=!job-name")["items"]
+
+    (pod,) = eventually(daemon_pods, "the pod to be admitted")
     service, ingress = release.get("service/release")["spec"], release.get("ingress/release")["spec"]
     assert service["selector"].items() <= pod["metadata"]["labels"].items()
     assert ingress["rules"][0]["http"]["paths"][0]["backend"]["service"]["port"]["name"] == service["ports"][0]["name"]
@@ -110,11 +131,13 @@ def test_our_chart_makes_a_restricted_pod_whose_daemon_is_a_node(cluster, own_po
     options["Link"] = {"Address": "127.0.0.1", "Port": unused_port()}
     options["Node"] |= {"InternalIP": "127.0.0.1", "KubeletPort": unused_port()}
     start(pool, **options)
+    release.run_approval_hook(tmp_path)
+    assert "htcondor:approve" not in release.kubectl("get", "clusterroles")
     run_the_sample_job(cluster)
     assert cluster.get("node/htcondor")["metadata"]["labels"]["a"] == "b"
-    assert "nodeName" not in release.get("pods")["items"][0]["spec"], "the daemon's own pod must not go to the pool"
+    assert "nodeName" not in daemon_pods()[0]["spec"], "the daemon's own pod must not go to the pool"
 
-    release.helm("upgrade", "release", CHECKOUT / "conf/chart", "--set=link.enabled=false")
+    release.helm("upgrade", "release", CHECKOUT / "conf/chart", "--set=link.enabled=false", "--no-hooks")
     assert not release.get("services,ingresses")["items"]
     release.helm("uninstall", "release")
     assert release.get("persistentvolumeclaim/release")
@@ -148,7 +171,7 @@ def test_a_range_adds_an_agent_for_each_real_node_and_the_rights_of_both_sides(c
     add_node("worker", {})
     cluster.kubectl("label", "namespace/interlink", "pod-security.kubernetes.io/enforce=restricted")
     values = "network.podCIDR=10.250.0.0/16,network.clusterDomain=site.test,network.agent.namespace=kube-system"
-    installed = helm("install", "release", chart, f"--set={values},config.Network.Default=own")
+    installed = helm("install", "release", chart, "--no-hooks", f"--set={values},config.Network.Default=own")
     assert installed.returncode == 0, installed.stderr
 
     config = yaml.safe_load(cluster.get("configmap/release", "--namespace=interlink")["data"]["SidecarConfig.yaml"])
@@ -171,7 +194,7 @@ def test_a_range_adds_an_agent_for_each_real_node_and_the_rights_of_both_sides(c
     watched += [("networkpolicies", "networking.k8s.io"), ("servicecidrs", "networking.k8s.io")]
     assert all(may(daemon, verb, *each) for verb in ("list", "watch") for each in watched)
 
-    assert helm("upgrade", "release", chart, "--reset-values").returncode == 0
+    assert helm("upgrade", "release", chart, "--reset-values", "--no-hooks").returncode == 0
     assert not cluster.get("daemonsets", "--all-namespaces")["items"]
     eventually(lambda: not any(may(daemon, "list", *each) for each in watched), "the daemon's rights to go")
 

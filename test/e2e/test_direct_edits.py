@@ -4,7 +4,7 @@ import json
 import time
 
 import pytest
-from direct_node import condition, state_of
+from direct_node import CERTIFIED, condition, state_of
 from images import BUSYBOX
 from specs import await_file, shell
 from waiting import eventually
@@ -170,7 +170,7 @@ def test_a_later_deadline_and_a_longer_grace_period_hold(direct, share):
 
 
 def test_each_start_reads_its_own_objects(direct, share):
-    node = direct(linked=True)
+    node = direct(values=CERTIFIED, linked=True)
     node.put("configmaps", "mode", data={"MODE": "old"})
     sources = [{"configMapRef": {"name": "mode"}}, {"secretRef": {"name": "later"}}]
     main = shell(f"echo $MODE $WORD; [ $MODE = new ] || {{ {await_file('go')}; exit 1; }}", envFrom=sources)

@@ -220,7 +220,7 @@ def test_a_client_certificate_serves_and_other_credentials_are_refused_by_name(k
     certificate, key = kubernetes.issue(node.name + "-weak", "/CN=visitor", signed=True)
     kubernetes.write_kubeconfig(path, {"client-certificate": str(certificate), "client-key": str(key)})
     assert "may not" in (report := check()) and "patch pods/status" in report
-    kubernetes.write_kubeconfig(path, {"exec": {"command": "cloud-login"}})
+    kubernetes.write_kubeconfig(path, {"auth-provider": {"name": "oidc"}})
     refused = start(launch=False, **settings)
     refused.launch()
-    assert refused.process.wait(60) == 1 and "exec: is not supported" in refused.log()
+    assert refused.process.wait(60) == 1 and "auth-provider: is not supported" in refused.log()

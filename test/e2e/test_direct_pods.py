@@ -3,7 +3,7 @@
 import base64
 import json
 
-from direct_node import condition, is_ready, state_of
+from direct_node import CERTIFIED, condition, is_ready, state_of
 from specs import await_file, shell
 from waiting import eventually
 
@@ -21,7 +21,7 @@ def claims_of(token):
 
 
 def test_a_pod_gets_all_that_it_names(direct, registry):
-    node, images = direct(), registry(login="team:rosebud")
+    node, images = direct(values=CERTIFIED), registry(login="team:rosebud")
     node.put("configmaps", "settings", data={"LEVEL": "debug"}, binaryData={"blob": "AP8="})
     node.put("secrets", "keys", stringData={"key": "s3cret"})
     images.write_login(node.directory / "login.json")
@@ -76,7 +76,7 @@ def test_a_pod_gets_all_that_it_names(direct, registry):
 
 
 def test_a_missing_object_makes_a_pod_wait_and_a_refusal_fails_it(direct):
-    node = direct()
+    node = direct(values=CERTIFIED)
     late = {"name": "LATE", "valueFrom": {"configMapKeyRef": {"name": "late", "key": "word"}}}
     for_variable = node.create(shell("echo $LATE", env=[late]))
     mounting = shell("cat /s/word", volumeMounts=[{"name": "s", "mountPath": "/s"}])

@@ -2,7 +2,7 @@
 
 import json
 
-from direct_node import state_of
+from direct_node import CERTIFIED, state_of
 from specs import await_file, shell
 from waiting import eventually
 
@@ -83,7 +83,7 @@ def test_a_controller_whose_jobs_keep_being_removed_backs_off(direct):
 
 
 def test_a_volume_that_cannot_be_refreshed_is_reported_and_holds_up_no_other(direct):
-    node = direct(linked=True)
+    node = direct(values=CERTIFIED, linked=True)
     node.put("configmaps", "level", data={"level": "info"})
     volumes = [
         {"name": "a", "configMap": {"name": "crowded", "optional": True}},
@@ -115,7 +115,7 @@ def test_a_pull_secret_that_comes_late_is_tried_after_the_others(direct, registr
 
 
 def test_a_burst_costs_few_reads_and_gives_no_later_pod_an_old_value(direct):
-    node, count = direct(), 40
+    node, count = direct(values=CERTIFIED), 40
     level = [{"name": "LEVEL", "valueFrom": {"configMapKeyRef": {"name": "settings", "key": "level"}}}]
     node.put("configmaps", "settings", data={"level": "old"})
     node.plugin.stop()
@@ -132,7 +132,7 @@ def test_a_burst_costs_few_reads_and_gives_no_later_pod_an_old_value(direct):
 
 
 def test_the_default_toleration_of_a_lost_node_is_raised(direct):
-    node = direct(Kubernetes={"OutageToleranceSeconds": 7200})
+    node = direct(values=CERTIFIED, Kubernetes={"OutageToleranceSeconds": 7200})
     chosen = {"key": "node.kubernetes.io/not-ready", "operator": "Exists", "effect": "NoExecute"}
     pod = node.create(shell("sleep 600"), nodeName=node.name, tolerations=[chosen | {"tolerationSeconds": 600}])
     eventually(lambda: [each["tolerationSeconds"] for each in pod.read()["spec"]["tolerations"]] == [600, 7200])

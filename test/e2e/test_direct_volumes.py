@@ -7,7 +7,7 @@ import uuid
 
 import pytest
 from claims import HOME, SIZE, VOLUMES, Claim, add_class, await_absence, warning_about
-from direct_node import state_of
+from direct_node import CERTIFIED, state_of
 from images import BUSYBOX
 from plugin import CHECKOUT
 from specs import await_file, shell
@@ -26,7 +26,7 @@ def provisioner(direct, root):
 
     def start_node(**fields):
         name = f"c{uuid.uuid4().hex[:8]}"
-        node = direct(Policy={"StorageClasses": {name: str(root)}, "HostPaths": [str(root.parent)]})
+        node = direct(values=CERTIFIED, Policy={"StorageClasses": {name: str(root)}, "HostPaths": [str(root.parent)]})
         add_class(node, name, **fields)
         return node, name
 

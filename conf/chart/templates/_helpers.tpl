@@ -36,7 +36,7 @@ wss://{{ .Release.Name }}.{{ .Release.Namespace }}.svc:{{ .Values.link.service.p
 {{- define "config" -}}
 {{- $fixed := dict "DataRootFolder" "/var/lib/interlink-htcondor/data" "SidecarAddress" "127.0.0.1" "SidecarPort" 8000 -}}
 {{- $_ := set $fixed "Node" (dict "Name" .Values.nodeName "KubeletPort" 10250) -}}
-{{- $_ := set $fixed "Kubernetes" (dict "Kubeconfig" "in-cluster" "RequestCertificate" .Values.requestCertificate) -}}
+{{- $_ := set $fixed "Kubernetes" (dict "Kubeconfig" "in-cluster" "NodeCertificate" .Values.nodeCertificate "RequestCertificate" .Values.requestCertificate) -}}
 {{- if .Values.link.enabled -}}
 {{- $_ := set $fixed "Link" (dict "Address" "0.0.0.0" "Port" 8443 "URL" (include "linkURL" .)) -}}
 {{- end -}}

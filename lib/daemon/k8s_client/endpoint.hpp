@@ -49,6 +49,9 @@ class endpoint {
 /// The real API server, as `read_access` finds it. Fails if the credentials cannot be read or used. The server need not
 /// be up.
 result<std::unique_ptr<endpoint>> open_endpoint(std::string kubeconfig);
+/// The same server as `base`, called with the client certificate that `identity` gives at each request. It has no part
+/// in the log's and the metrics' account of outages.
+std::unique_ptr<endpoint> open_endpoint_as(const endpoint& base, std::function<result<tls::identity>()> identity);
 
 /// How long a Retry-After header asks for, within bounds.
 duration retry_after(std::string_view header);

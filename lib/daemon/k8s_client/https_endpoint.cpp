@@ -3,6 +3,7 @@
 #include "common/http_client/client.hpp"
 #include "common/util/log.hpp"
 #include "common/util/metrics.hpp"
+#include "daemon/k8s_client/credential_source.hpp"
 #include "daemon/k8s_client/endpoint.hpp"
 #include "daemon/tls/connection.hpp"
 
@@ -22,10 +23,33 @@ constexpr duration api_idle_timeout = 45s;
 constexpr std::size_t max_api_response_bytes = 64 << 20;
 constexpr std::size_t max_watch_error_bytes = 64 << 10;
 
+/// Another endpoint's server, with a client certificate in place of its credential.
+class certificate_source final : public credential_source {
+ public:
+  certificate_source(const endpoint& base, std::function<result<tls::identity>()> identity)
+      : base_(&base), identity_(std::move(identity)) {}
+
+  task<result<access>> get(bool /*was_refused*/) override {
+    const auto& base = base_->present_access();
+    co_return identity_().transform([&base](const tls::identity& own) {
+      return access{.server = base.server,
+                    .server_name = base.server_name,
+                    .authorities = base.authorities,
+                    .verifies = base.verifies,
+                    .own = own};
+    });
+  }
+
+ private:
+  const endpoint* base_;
+  std::function<result<tls::identity>()> identity_;
+};
+
 /// The API server over HTTPS, and the credentials for it as they rotate.
 class https_endpoint final : public endpoint {
  public:
-  explicit https_endpoint(std::string kubeconfig) : kubeconfig_(std::move(kubeconfig)) {}
+  https_endpoint(std::unique_ptr<credential_source> source, bool reports_outages)
+      : source_(std::move(source)), reports_outages_(reports_outages) {}
 
   std::unique_ptr<transport> make_transport() override;
   [[nodiscard]] bool is_failing() const override { return is_failing_; }
@@ -45,15 +69,16 @@ class https_endpoint final : public endpoint {
     return {};
   }
 
-  /// Reads the credentials again if they are a minute old, or have been refused.
-  task<> refresh_credentials() {
-    const duration max_age = is_unauthorized_ ? 1s : 60s;
-    if (steady_now() < read_at_ + max_age) co_return;
-    read_at_ = steady_now();
-    result<access> found;
-    co_await io::offload_reading([&] { found = read_access(kubeconfig_); });
-    const auto used = found.and_then([this](const access& fresh) { return use_credentials(fresh); });
-    if (!used) log::warning(used.error().message, "; the last credentials stay in use");
+  /// Fails if there are none at all.
+  task<result<>> refresh_credentials() {
+    auto found = co_await source_->get(is_unauthorized_);
+    if (!found) co_return std::unexpected(found.error());
+    if (*found == access_ || *found == unusable_) co_return result<>();
+    auto used = use_credentials(*found);
+    if (used || generation_ == 0) co_return used;
+    log::warning(used.error().message, "; the last credentials stay in use");
+    unusable_ = std::move(*found);
+    co_return result<>();
   }
 
   [[nodiscard]] task<result<std::shared_ptr<io::connection>>> connect() const {
@@ -81,20 +106,21 @@ class https_endpoint final : public endpoint {
   void count_response(std::string_view method, const result<unsigned>& status) {
     ++metrics::counter(requests, cat("method=\"", method, "\",code=\"", status.value_or(0), "\""));
     is_unauthorized_ = status == 401U;
-    const bool fails = !status || is_unauthorized_;
-    if (!status && !is_failing_) log::error("the API server does not answer: ", status.error().message);
-    if (is_unauthorized_ && !is_failing_) log::error("the API server refuses the credential");
-    if (!fails && is_failing_) log::info("the API server answers again");
-    is_failing_ = fails;
-    metrics::gauge(server_up) = fails ? 0 : 1;
+    const bool was_failing = std::exchange(is_failing_, !status || is_unauthorized_);
+    if (!reports_outages_) return;
+    if (!status && !was_failing) log::error("the API server does not answer: ", status.error().message);
+    if (is_unauthorized_ && !was_failing) log::error("the API server refuses the credential");
+    if (!is_failing_ && was_failing) log::info("the API server answers again");
+    metrics::gauge(server_up) = is_failing_ ? 0 : 1;
   }
 
  private:
-  std::string kubeconfig_;
+  std::unique_ptr<credential_source> source_;
+  bool reports_outages_;
   access access_;
+  access unusable_;  // the last that has been warned of
   tls::context tls_;
   std::uint32_t generation_ = 0;
-  instant read_at_ = steady_now();
   bool is_unauthorized_ = false;  // the last response was a 401
   bool is_failing_ = false;
 };
@@ -111,8 +137,7 @@ class https_transport final : public transport {
   explicit https_transport(https_endpoint& server) : server_(&server) {}
 
   task<result<api_response>> send(api_request request) override {
-    co_await server_->refresh_credentials();
-    auto response = co_await exchange(server_->to_http(request));
+    auto response = co_await exchange(&request);
     server_->count_response(request.method, response.transform([](const api_response& each) { return each.status; }));
     if (!response) co_return fail(response.error().message, fault::unavailable);
     co_return response;
@@ -153,7 +178,10 @@ class https_transport final : public transport {
     return nullptr;
   }
 
-  task<result<api_response>> exchange(http_client::request request) {
+  task<result<api_response>> exchange(const api_request* wanted) {
+    const auto refreshed = co_await server_->refresh_credentials();
+    if (!refreshed) co_return std::unexpected(refreshed.error());
+    auto request = server_->to_http(*wanted);
     const auto generation = server_->generation();
     result<std::shared_ptr<io::connection>> peer = pop_idle_connection();
     if (!*peer) peer = co_await server_->connect();
@@ -175,7 +203,8 @@ class https_transport final : public transport {
   }
 
   task<result<http_client::response>> open_stream(std::string path, duration max_silence) {
-    co_await server_->refresh_credentials();
+    const auto refreshed = co_await server_->refresh_credentials();
+    if (!refreshed) co_return std::unexpected(refreshed.error());
     const auto peer = co_await server_->connect();
     if (!peer) co_return std::unexpected(peer.error());
     auto request = server_->to_http({.method = "GET", .path = std::move(path)});
@@ -194,9 +223,14 @@ std::unique_ptr<transport> https_endpoint::make_transport() { return std::make_u
 result<std::unique_ptr<endpoint>> open_endpoint(std::string kubeconfig) {
   auto found = read_access(kubeconfig);
   if (!found) return std::unexpected(found.error());
-  auto server = std::make_unique<https_endpoint>(std::move(kubeconfig));
+  auto source = std::make_unique<kubeconfig_source>(std::move(kubeconfig), *found);
+  auto server = std::make_unique<https_endpoint>(std::move(source), true);
   if (const auto used = server->use_credentials(std::move(*found)); !used) return std::unexpected(used.error());
   return server;
+}
+
+std::unique_ptr<endpoint> open_endpoint_as(const endpoint& base, std::function<result<tls::identity>()> identity) {
+  return std::make_unique<https_endpoint>(std::make_unique<certificate_source>(base, std::move(identity)), false);
 }
 
 duration retry_after(std::string_view header) {

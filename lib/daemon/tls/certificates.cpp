@@ -78,20 +78,42 @@ result<identity> make_self_signed(const std::string& host) {
 
 result<signing_request> make_signing_request(const subject& owner, const std::string& address) {
   const auto key = make_key();
-  const std::unique_ptr<X509_REQ, freed_by<X509_REQ_free>> made(X509_REQ_new());
-  const auto names = alternative_name(address);
-  if (!key || !made || !names) return library_failure("cannot make a signing request");
+  const owned_request made(X509_REQ_new());
+  const auto names = address.empty() ? nullptr : alternative_name(address);
+  if (!key || !made || (!names && !address.empty())) return library_failure("cannot make a signing request");
 
   auto* const name = X509_REQ_get_subject_name(made.get());
   for (const auto& each : owner.organisations) add_name_entry(name, NID_organizationName, each);
   add_name_entry(name, NID_commonName, owner.name);
   X509_REQ_set_pubkey(made.get(), key.get());
-  auto* const extensions = sk_X509_EXTENSION_new_null();
-  sk_X509_EXTENSION_push(extensions, names.get());
-  X509_REQ_add_extensions(made.get(), extensions);
-  sk_X509_EXTENSION_free(extensions);
+  if (names) {
+    auto* const extensions = sk_X509_EXTENSION_new_null();
+    sk_X509_EXTENSION_push(extensions, names.get());
+    X509_REQ_add_extensions(made.get(), extensions);
+    sk_X509_EXTENSION_free(extensions);
+  }
   if (X509_REQ_sign(made.get(), key.get(), EVP_sha256()) == 0) return library_failure("cannot sign a request");
   return signing_request{written_by([&](BIO* to) { PEM_write_bio_X509_REQ(to, made.get()); }), to_pem(key.get())};
+}
+
+bool requests_only(std::string_view request, const subject& owner) {
+  // The API server reads the first block, where OpenSSL would skip those of other kinds.
+  if (!request.starts_with("-----BEGIN CERTIFICATE REQUEST-----\n") || request.rfind("-----BEGIN") != 0) return false;
+  const auto read = read_request(request);
+  auto* const key = read ? X509_REQ_get0_pubkey(read.get()) : nullptr;
+  const bool is_signed = key != nullptr && X509_REQ_verify(read.get(), key) == 1;
+  ERR_clear_error();
+  if (!is_signed || X509_REQ_get_attr_count(read.get()) > 0) return false;
+  const auto* const name = X509_REQ_get_subject_name(read.get());
+  return subject_of(name) == owner && std::cmp_equal(X509_NAME_entry_count(name), owner.organisations.size() + 1);
+}
+
+std::optional<certificate_facts> describe(std::string_view certificate) {
+  const auto chain = read_certificates(certificate);
+  if (chain.empty()) return std::nullopt;
+  const auto* const first = chain.front().get();
+  return certificate_facts{subject_of(X509_get_subject_name(first)).value_or(subject{}),
+                           to_timestamp(X509_get0_notBefore(first)), to_timestamp(X509_get0_notAfter(first))};
 }
 
 timestamp renewal_time(std::string_view certificate, const std::string& address) {

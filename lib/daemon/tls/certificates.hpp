@@ -18,6 +18,7 @@ struct identity {
 struct subject {
   std::string name;
   strings organisations;
+  bool operator==(const subject&) const = default;
 };
 
 /// A new key with a certificate for `host`, a name or an IP address, that lasts for decades and can sign no other.
@@ -29,8 +30,20 @@ struct signing_request {
   std::string key;
 };
 
-/// A new key, and the request to certify it for `owner` at the IP address.
+/// A new key, and the request to certify it for `owner` at the IP address. A client has no address.
 result<signing_request> make_signing_request(const subject& owner, const std::string& address);
+/// Whether the request's subject is `owner` and no more, its key has signed it, and it asks for no extension.
+bool requests_only(std::string_view request, const subject& owner);
+
+/// Whose a certificate is, and when it holds.
+struct certificate_facts {
+  subject owner;
+  timestamp begin = 0;
+  timestamp end = 0;
+};
+
+/// Of the first in a chain; nothing if there is none.
+std::optional<certificate_facts> describe(std::string_view certificate);
 /// When four fifths of the certificate's life have passed; 0 if it is none, or is not for the IP address.
 timestamp renewal_time(std::string_view certificate, const std::string& address);
 

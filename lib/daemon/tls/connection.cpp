@@ -28,17 +28,6 @@ result<> use_identity(SSL_CTX* settings, const identity& own) {
   return {};
 }
 
-strings name_entries(const X509_NAME* name, int kind) {
-  strings found;
-  for (int at = -1; (at = X509_NAME_get_index_by_NID(name, kind, at)) >= 0;) {
-    unsigned char* text = nullptr;
-    const int size = ASN1_STRING_to_UTF8(&text, X509_NAME_ENTRY_get_data(X509_NAME_get_entry(name, at)));
-    if (size > 0) found.emplace_back(text, text + size);
-    OPENSSL_free(text);
-  }
-  return found;
-}
-
 int accept_pinned_or_verify(X509_STORE_CTX* chain, void* pinned) {
   const bool is_pinned = X509_cmp(X509_STORE_CTX_get0_cert(chain), static_cast<X509*>(pinned)) == 0;
   return is_pinned || X509_verify_cert(chain) == 1 ? 1 : 0;
@@ -224,9 +213,7 @@ task<bool> connection::write(std::string bytes) {
 std::optional<subject> connection::peer() const {
   const auto* const presented = SSL_get0_peer_certificate(session_);
   if (presented == nullptr || SSL_get_verify_result(session_) != X509_V_OK) return std::nullopt;
-  const auto names = name_entries(X509_get_subject_name(presented), NID_commonName);
-  if (names.empty()) return std::nullopt;
-  return subject{names.back(), name_entries(X509_get_subject_name(presented), NID_organizationName)};
+  return subject_of(X509_get_subject_name(presented));
 }
 
 }  // namespace interlink::tls

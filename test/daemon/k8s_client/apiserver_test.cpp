@@ -68,8 +68,17 @@ TEST_CASE("a kubeconfig's files lie beside it, and its data may be wrapped") {
   CHECK(access_with("client-certificate-data: \"Y2Vy\\ndA==\", client-key: token").value().own.certificate == "cert");
 }
 
+TEST_CASE("a kubeconfig's empty members ask for nothing") {
+  const auto found = access_with(
+      "token: t, as-user-extra: {}, as-groups: [], as: '', username: '', exec: null, auth-provider: {}, tokenFile: '', "
+      "client-certificate: '', client-key-data: '', extensions: [{name: e, extension: {a: b}}]",
+      "server: 'https://h', proxy-url: '', certificate-authority: '', disable-compression: true");
+  CHECK(found.value().token == "t");
+  CHECK_FALSE(access_with("token: t, exec: {command: unused}").value().plugin);
+}
+
 TEST_CASE("what a kubeconfig cannot have is refused by name, without its secret") {
-  for (const std::string key : {"exec", "auth-provider", "password", "as"}) {
+  for (const std::string key : {"auth-provider", "password", "as", "as-groups", "as-user-extra"}) {
     const auto message = access_with(cat("token: t, ", key, ": hidden")).error().message;
     CHECK((message.contains(key) && !message.contains("hidden")));
   }

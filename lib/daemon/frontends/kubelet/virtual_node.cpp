@@ -1,10 +1,13 @@
 #include "daemon/frontends/kubelet/virtual_node.hpp"
 
+#include "daemon/frontends/kubelet/node/node_certificate.hpp"
+#include "daemon/frontends/kubelet/node/pod_endpoint.hpp"
 #include "daemon/frontends/kubelet/pods/login_syncer.hpp"
 #include "daemon/frontends/kubelet/pods/update_syncer.hpp"
 #include "daemon/frontends/kubelet/pods/volume_syncer.hpp"
 #include "daemon/frontends/kubelet/server/server.hpp"
 #include "daemon/htcondor/schedd/condor_connection.hpp"
+#include "daemon/k8s_client/token_renewal.hpp"
 #include "daemon/volumes/provisioner.hpp"
 
 namespace interlink::kubelet {
@@ -93,14 +96,19 @@ interlink::volumes::node_view view_for_provisioner(const registration& node) {
 struct virtual_node::state {
   state(std::unique_ptr<k8s_client::endpoint> opened, const daemon_parts& parts)
       : server(std::move(opened)),
+        kubeconfig(parts.config.kubernetes->kubeconfig),
+        has_certificate(uses_node_certificate(parts.config, server->present_access())),
         pod_network(make_pod_network(parts, *server)),
         backend(parts, pod_network.get()),
         node(parts.config, *server, backend, parts.instance),
-        bound(parts.config, *server, parts.pods, parts.links, node, pod_network.get()),
-        logins(parts.config, *server, parts.pods, bound, parts.links),
-        updates(parts.config, *server, parts.pods, bound, parts.links),
+        certificate(parts.config, *server),
+        with_certificate(*server, certificate.server()),
+        pod_server(has_certificate ? &with_certificate : server.get()),
+        bound(parts.config, *pod_server, parts.pods, parts.links, node, pod_network.get()),
+        logins(parts.config, *pod_server, parts.pods, bound, parts.links),
+        updates(parts.config, *pod_server, parts.pods, bound, parts.links),
         targets(bound, parts.links, logins),
-        volumes(parts.config, *server, targets),
+        volumes(parts.config, *pod_server, targets),
         provisioner(parts.config, *server, parts.pods, view_for_provisioner(node)),
         listener({&parts.config, &parts.pods, &parts.links}, *server, bound, parts.render_metrics) {
     link_subscription = parts.links.on_link.subscribe([this, &pods = parts.pods](const std::string& uid) {
@@ -110,9 +118,14 @@ struct virtual_node::state {
   }
 
   std::unique_ptr<k8s_client::endpoint> server;
+  std::string kubeconfig;
+  bool has_certificate;
   std::unique_ptr<network::pod_network> pod_network;
   daemon_node_backend backend;
   registration node;
+  node_certificate certificate;
+  pod_endpoint with_certificate;
+  k8s_client::endpoint* pod_server;
   pod_controller bound;
   login_syncer logins;
   update_syncer updates;
@@ -121,6 +134,7 @@ struct virtual_node::state {
   interlink::volumes::provisioner provisioner;
   kubelet_server listener;
   subscription link_subscription;
+  io::task_group tasks;
 };
 
 virtual_node::virtual_node(std::unique_ptr<state> parts) : state_(std::move(parts)) {}
@@ -139,6 +153,12 @@ result<> virtual_node::start() {
     if (auto started = state_->pod_network->start(); !started) return started;
   }
   state_->node.start();
+  if (state_->has_certificate) state_->certificate.start([this] { return state_->node.await_lease(); });
+  if (state_->server->present_access().renewed_account) {
+    state_->tasks.supervise("renewing the kubeconfig's token", [this] {
+      return k8s_client::renew_kubeconfig_periodically(state_->server.get(), state_->kubeconfig);
+    });
+  }
   state_->bound.start();
   state_->volumes.start();
   state_->logins.start();

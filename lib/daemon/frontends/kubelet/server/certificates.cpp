@@ -1,34 +1,10 @@
 #include "daemon/frontends/kubelet/server/certificates.hpp"
 
-#include "common/io/retry.hpp"
 #include "common/util/log.hpp"
-#include "common/util/stored.hpp"
+#include "daemon/frontends/kubelet/node/issued_certificate.hpp"
+#include "daemon/k8s_client/signing_requests.hpp"
 
 namespace interlink::kubelet {
-
-/// What the cluster has issued. It is kept, since each request may need an administrator's approval.
-struct issued_certificate {
-  int version = 1;
-  std::string certificate;
-  std::string key;
-};
-BOOST_DESCRIBE_STRUCT(issued_certificate, (), (version, certificate, key))
-
-namespace {
-
-constexpr std::string_view signing_requests = "/apis/certificates.k8s.io/v1/certificatesigningrequests";
-
-/// Empty while the request is pending. Throws `validation_error`.
-std::string certificate_in(const field& request) {
-  for (const auto& each : request["status"]["conditions"].items()) {
-    const auto type = each["type"].text();
-    if (type == "Denied" || type == "Failed")
-      throw validation_error(cat(type, ": ", each["message"].text()), fault::forbidden);
-  }
-  return from_base64(request["status"]["certificate"].text()).value_or("");
-}
-
-}  // namespace
 
 certificates::certificates(const config::settings& config, k8s_client::endpoint& server, http::server& listener,
                            std::string address)
@@ -67,11 +43,9 @@ result<> certificates::start() {
   auto own = tls::make_self_signed(address_);
   if (!own) return std::unexpected(own.error());
   if (settings_.requests_certificate) {
-    const auto saved = io::read_file(issued_path()).and_then([](const std::string& text) {
-      return stored::decode_versioned<issued_certificate>(text, issued_certificate{}.version);
-    });
+    const auto saved = load_issued_certificate(issued_path());
     is_issued_ = saved && tls::renewal_time(saved->certificate, address_) != 0;
-    if (is_issued_) own = {saved->certificate, saved->key};
+    if (is_issued_) own = saved;
   }
   std::string authorities;
   auto used = read_files(*own, authorities).and_then([&] { return install(*own, authorities); });
@@ -114,27 +88,11 @@ task<> certificates::reload_periodically() {
 }
 
 task<result<tls::identity>> certificates::request_certificate() {
-  const auto made = tls::make_signing_request({"system:node:" + node_, {"system:nodes"}}, address_);
-  if (!made) co_return std::unexpected(made.error());
-  const json::object spec{{"request", to_base64(made->request)},
-                          {"signerName", "kubernetes.io/kubelet-serving"},
-                          {"usages", json::array{"digital signature", "server auth"}}};
-  const json::object request{{"metadata", json::object{{"generateName", "interlink-htcondor-"}}}, {"spec", spec}};
-  const auto created = co_await api_.create(std::string(signing_requests), request);
-  const auto name = created.and_then([](const json::value& object) {
-    return try_parse([&] { return field(object, "")["metadata"]["name"].required_text(); });
-  });
-  if (!name) co_return std::unexpected(name.error());
-  log::info("the kubelet's certificate awaits: kubectl certificate approve ", *name);
-
+  const auto pending = co_await k8s_client::request_certificate(&api_, node_, address_);
+  if (!pending) co_return std::unexpected(pending.error());
+  log::info("the kubelet's certificate awaits: kubectl certificate approve ", pending->name);
   // The cluster clears away a request that nobody answers.
-  for (io::backoff waits(15s);; co_await io::sleep_for(waits.next())) {
-    const auto current = co_await api_.get(cat(signing_requests, "/", http_client::escape(*name)));
-    const auto certificate = current.and_then(
-        [](const json::value& object) { return try_parse([&] { return certificate_in(field(object, "")); }); });
-    if (!certificate && certificate.error().kind != fault::unavailable) co_return std::unexpected(certificate.error());
-    if (certificate && !certificate->empty()) co_return tls::identity{*certificate, made->key};
-  }
+  co_return co_await k8s_client::await_certificate(&api_, *pending);
 }
 
 task<> certificates::renew_periodically() {
@@ -145,8 +103,7 @@ task<> certificates::renew_periodically() {
     if (outcome) {
       is_issued_ = true;
       log::info("the kubelet's port has its certificate from the cluster");
-      const auto text = stored::encode(issued_certificate{.certificate = own_.certificate, .key = own_.key});
-      co_await io::offload([&] { outcome = io::replace_file(issued_path(), text); });
+      co_await io::offload([&] { outcome = save_issued_certificate(issued_path(), *issued); });
     }
     if (!outcome) log::warning("Kubernetes.RequestCertificate: ", outcome.error().message);
     const bool is_outage = !outcome && outcome.error().kind == fault::unavailable;
