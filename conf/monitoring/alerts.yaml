@@ -30,6 +30,13 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} cannot reach the API server, or does not hold its Lease."
           runbook: "`/readyz` names the cause. Check the kubeconfig, and that no second daemon has the same `Node.Name`."
+      - alert: InterlinkNodeCertificateEnds
+        expr: interlink_node_certificate_expiry_seconds - time() < 3600
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} has no node certificate, or it ends within an hour."
+          runbook: "New pods wait without one. The daemon's log names its request: approve that, or run `join` again."
       - alert: InterlinkDataDiskFull
         expr: interlink_data_disk_full == 1
         for: 1m

@@ -120,7 +120,7 @@ class ClusterSite(Site):
 
     def start_agents(self, *names):
         for name in names:
-            self.nodes[name].start_agent(DAEMON.resolve(), self.agent_account)
+            self.nodes[name].start_agent(DAEMON.resolve(), self.agent_account, by_plugin=name == "node2")
         eventually(lambda: self.plugin.get("/network").get("nodesWithoutAgent") == [], "the agents to attach")
 
     def bind(self, machine, app, *containers, name=None, **spec):

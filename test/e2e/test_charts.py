@@ -198,6 +198,10 @@ def test_a_range_adds_an_agent_for_each_real_node_and_the_rights_of_both_sides(c
     assert not cluster.get("daemonsets", "--all-namespaces")["items"]
     eventually(lambda: not any(may(daemon, "list", *each) for each in watched), "the daemon's rights to go")
 
+    # No kubelet runs the hook here, and its rights do not outlast helm's wait.
+    assert "release-approve" in helm("upgrade", "release", chart, "--timeout=2s").stderr
+    assert ":approve" not in cluster.kubectl("get", "clusterrolebindings")
+
 
 def test_the_kustomization_is_accepted(tmp_path):
     with contextlib.closing(ApiServer(tmp_path)) as cluster:

@@ -5,6 +5,7 @@ import re
 import subprocess
 
 import yaml
+from direct_node import CERTIFIED
 from images import docker_archive
 from plugin import CHECKOUT
 from specs import pod_request, shell
@@ -35,6 +36,7 @@ TROUBLES = {
     "InterlinkScheddDown": {"interlink_schedd_up": "0x120"},
     "InterlinkAccessPointDown": {'interlink_access_point_up{access_point="a"}': "0x120"},
     "InterlinkKubernetesDown": {"interlink_node_registered": "0x120"},
+    "InterlinkNodeCertificateEnds": {"interlink_node_certificate_expiry_seconds": "9000x120"},
     "InterlinkDataDiskFull": {"interlink_data_disk_full": "1x120"},
     "InterlinkDataDiskLow": {"interlink_data_disk_free_bytes": "9x120"},
     "InterlinkPodsInDoubt": {"interlink_pods_in_doubt": "1x120"},
@@ -46,6 +48,7 @@ TROUBLES = {
     "InterlinkLoopStalls": slow("event_loop_lag_seconds", 0.5),
 }
 HEALTH = {
+    "interlink_node_certificate_expiry_seconds": "90000x120",
     "interlink_schedd_up": "1x120",
     "interlink_node_registered": "1x120",
     "interlink_data_disk_free_bytes": "50x120",
@@ -79,7 +82,7 @@ def test_the_dashboards_queries_are_valid(tmp_path):
 
 def test_a_fresh_daemon_has_every_metric_that_is_named_and_the_manual_names_all(direct):
     options = {"AccessPoints": [{"Name": "here"}], "Network": {"PodCIDR": "10.250.0.0/16"}}
-    plugin = direct(linked=True, values=["network.podCIDR=10.250.0.0/16"], **options).plugin
+    plugin = direct(linked=True, values=["network.podCIDR=10.250.0.0/16", *CERTIFIED], **options).plugin
     eventually(
         lambda: plugin.metric("interlink_data_disk_size_bytes") >= plugin.metric("interlink_data_disk_free_bytes") > 0
     )

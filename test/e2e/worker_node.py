@@ -4,9 +4,11 @@ import contextlib
 import datetime
 import http.client
 import ipaddress
+import json
 import os
 import subprocess
 import threading
+from pathlib import Path
 
 POOL_RANGE, CLUSTER_RANGE, CLUSTER_DNS = "10.250.0.0/16", "10.244.0.0/16", "10.96.0.10"
 LEASES = "/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases"
@@ -114,9 +116,16 @@ class WorkerNode:
         request = {"spec": {"boundObjectRef": bond, "expirationSeconds": 365 * 86400}}
         return self.cluster.ask("POST", f"{account}/token", request)["status"]["token"]
 
-    def start_agent(self, program, account):
+    def start_agent(self, program, account, by_plugin=False):
+        """`by_plugin` has its token come from an exec plugin."""
         assert can_use_tun(), "the agent needs /dev/net/tun, which ./dev provides when root starts it"
-        kubeconfig = self._write_kubeconfig("agent", self.token_of(account))
+        token = self.token_of(account)
+        kubeconfig = self._write_kubeconfig("agent", token)
+        if by_plugin:
+            version = "client.authentication.k8s.io/v1"
+            printed = json.dumps({"apiVersion": version, "kind": "ExecCredential", "status": {"token": token}})
+            user = {"exec": {"apiVersion": version, "command": "echo", "args": [printed], "interactiveMode": "Never"}}
+            self.cluster.write_kubeconfig(Path(kubeconfig), user, self.cluster.address)
         flags = ["network-agent", f"--kubeconfig={kubeconfig}", f"--node-name={self.name}"]
         self.agent = self.cluster.launch(program, *flags, network=self.network, log=self.agent_log)
 

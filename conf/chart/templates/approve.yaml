@@ -48,6 +48,7 @@ metadata:
     helm.sh/hook-weight: "2"
 spec:
   backoffLimit: 0 # it gives up its rights when it fails, too
+  activeDeadlineSeconds: 290 # within the five minutes that helm waits
   template:
     spec:
       serviceAccountName: {{ $name }}

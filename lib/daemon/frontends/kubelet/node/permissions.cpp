@@ -99,7 +99,7 @@ task<result<strings>> missing_permissions(k8s_client::endpoint* server, std::vec
 
 task<result<>> check_certificate_permissions(const config::settings* config, k8s_client::endpoint* account) {
   constexpr std::string_view advice = "\nRun `join` again, or start the daemon and run `approve` or `helm upgrade`.";
-  const auto own = load_node_certificate(*config);
+  auto own = load_node_certificate(*config);
   if (!own) co_return fail(cat(own.error().message, advice));
   const auto server = k8s_client::open_endpoint_as(*account, [&own] { return own; });
   const std::vector needed(certificate_permissions.begin(), certificate_permissions.end());
