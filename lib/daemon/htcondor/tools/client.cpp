@@ -4,6 +4,7 @@
 #include "common/util/log.hpp"
 #include "common/util/metrics.hpp"
 #include "daemon/htcondor/tools/credential.hpp"
+#include "daemon/htcondor/tools/diagnosis.hpp"
 #include "daemon/htcondor/tools/output.hpp"
 
 namespace interlink::condor {
@@ -21,6 +22,11 @@ strings tool_environment(const config::htcondor_settings& settings, const std::s
   set("_condor_COLLECTOR_HOST", settings.collector_host);
   set("_condor_SCHEDD_HOST", settings.schedd_host);
   set("_condor_SCHEDD_NAME", settings.schedd_name);
+  if (!settings.schedd_name.empty() && settings.schedd_host.empty()) {
+    // With these files, the tools would take this machine's schedd whatever its name.
+    for (const auto* name : {"ADDRESS_FILE", "SUPER_ADDRESS_FILE", "DAEMON_AD_FILE"})
+      set(cat("_condor_SCHEDD_", name), "/dev/null");
+  }
   set("_condor_SEC_DEFAULT_AUTHENTICATION_METHODS", settings.auth_method);
   set("_condor_AUTH_SSL_CLIENT_CADIR", settings.ca_directory);
   set("_condor_AUTH_SSL_CLIENT_CERTFILE", settings.certificate_file);
@@ -34,6 +40,13 @@ strings tool_environment(const config::htcondor_settings& settings, const std::s
   // Since 25.14 this is off by default. An older schedd would leave a new job waiting, even beside a kept claim.
   set("_condor_SUBMIT_SEND_RESCHEDULE", "true");
   return variables;
+}
+
+/// All that a failed tool has said, or else how it has ended.
+std::string failure_text(const io::finished_command& outcome) {
+  const auto printed = trim(outcome.errors).empty() ? trim(outcome.output) : trim(outcome.errors);
+  if (outcome.timed_out || outcome.truncated || printed.empty()) return outcome.error_message();
+  return std::string(printed);
 }
 
 result<> without_output(const result<std::string>& outcome) {
@@ -64,7 +77,8 @@ task<> client::refresh_token() {
     const auto token = io::read_file(path);
     if (!token || *token == token_) return;
     copied = io::make_directories(token_directory_).and_then([&] {
-      return io::replace_file(token_directory_ + "/token", *token);
+      // HTCondor would take a byte order mark for a part of the token.
+      return io::replace_file(token_directory_ + "/token", join(tokens_in(*token), "\n") + "\n");
     });
     if (copied) token_ = *token;
   });
@@ -77,7 +91,7 @@ strings client::addressed(strings arguments) const {
   return arguments;
 }
 
-task<result<std::string>> client::run(std::string tool, strings arguments, io::run_options options) {
+task<io::finished_command> client::execute(std::string tool, strings arguments, io::run_options options) {
   co_await refresh_token();
   arguments.insert(arguments.begin(), tool);
   const io::command command_line{
@@ -89,10 +103,40 @@ task<result<std::string>> client::run(std::string tool, strings arguments, io::r
   metrics::latency(tool_latency, label).observe(steady_now() - began);
   metrics::counter(tool_failures, label) += outcome.succeeded() ? 0 : 1;
   log::debug(tool, " ended with ", outcome.code, " after ", (steady_now() - began) / 1ms, " ms");
+  co_return outcome;
+}
+
+task<result<strings>> client::list_schedds() {
+  strings arguments{"-schedd", "-autoformat", "Name"};
+  io::run_options options{.limit = 5s};
+  const auto outcome = co_await execute("condor_status", std::move(arguments), std::move(options));
+  if (outcome.succeeded()) co_return split(valid_utf8(outcome.output), "\r\n");
+  auto printed = failure_text(outcome);
+  auto cause = co_await explain("condor_status", std::move(printed));
+  co_return fail(std::move(cause));
+}
+
+task<std::string> client::explain(std::string tool, std::string printed) {
+  const auto found = symptom_of(printed);
+  tool_failure failure{
+      .tool = std::move(tool), .printed = std::move(printed), .settings = settings_, .access_point = access_point_};
+  if (found == symptom::unauthenticated || found == symptom::unauthorized)
+    co_await io::offload_reading([&] { failure.credential_error = check_credential(failure.settings, wall_now()); });
+  const bool asks_for_schedds =
+      found == symptom::schedd_not_located && is_found_by_name(failure.settings) && failure.tool != "condor_status";
+  if (asks_for_schedds) failure.schedds = co_await list_schedds();
+  co_return diagnose(failure);
+}
+
+task<result<std::string>> client::run(std::string tool, strings arguments, io::run_options options) {
+  auto outcome = co_await execute(tool, std::move(arguments), std::move(options));
   if (outcome.succeeded()) co_return std::move(outcome.output);
-  const auto error_message = outcome.error_message();
-  const bool refused = outcome.code < 127 && !is_outage(error_message) && !is_refused_credential(error_message);
-  co_return fail(cat(tool, ": ", error_message), refused ? fault::rejected : fault::unavailable);
+  const auto printed = failure_text(outcome);
+  log::debug(tool, " printed: ", summary_of(printed));
+  const bool refused = outcome.code < 127 && !is_outage(printed) && !is_refused_credential(printed);
+  auto message = co_await explain(tool, printed);
+  if (tool == "condor_submit" && has_failed_before_the_queue(printed)) message.insert(0, nothing_submitted);
+  co_return fail(std::move(message), refused ? fault::rejected : fault::unavailable);
 }
 
 task<result<>> client::query(std::string tool, strings arguments, strings attributes, ad_sink sink, duration limit) {
@@ -139,6 +183,11 @@ task<result<>> client::history(std::string constraint, strings attributes, std::
   auto outcome = co_await query("condor_history", std::move(arguments), std::move(attributes), std::move(sink), 60s);
   if (!outcome && keeps_no_history(outcome.error().message)) co_return result<>();
   co_return outcome;
+}
+
+task<result<>> client::ping_for_write() {
+  auto arguments = addressed({"-type", "schedd", "-verbose", "WRITE"});
+  co_return without_output(co_await run("condor_ping", std::move(arguments), {}));
 }
 
 task<result<strings>> client::submit(std::string description, std::size_t count, bool spool) {

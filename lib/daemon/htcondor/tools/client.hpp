@@ -6,8 +6,8 @@
 
 namespace interlink::condor {
 
-/// Runs HTCondor's tools, each with a deadline. A failure carries the tool's own message: as `fault::rejected` if
-/// HTCondor said no, and as `fault::unavailable` if the tool did not start, finish or reach its daemon, or the
+/// Runs HTCondor's tools, each with a deadline. A failure's message is that of `diagnose`. It is `fault::rejected`
+/// if HTCondor said no, and `fault::unavailable` if the tool did not start, finish or reach its daemon, or the
 /// credential was refused. After a failed query, the ads that reached the sink are only a part and must be dropped.
 class client {
  public:
@@ -37,6 +37,9 @@ class client {
   /// At most `matches` ads, newest first. A schedd that keeps no history has none.
   task<result<>> history(std::string constraint, strings attributes, std::size_t matches, ad_sink sink);
 
+  /// Whether the schedd lets this user submit. It changes nothing.
+  task<result<>> ping_for_write();
+
   /// Returns the ids of the `count` jobs, in order. After a failure the jobs may exist all the same.
   task<result<strings>> submit(std::string description, std::size_t count, bool spool);
   /// `which` is condor_rm's own arguments.
@@ -52,6 +55,10 @@ class client {
   task<result<>> fetch_output(strings jobs);
 
  private:
+  task<io::finished_command> execute(std::string tool, strings arguments, io::run_options options);
+  /// Asks the credential's file and the collector for what the tool's text leaves open.
+  task<std::string> explain(std::string tool, std::string printed);
+  task<result<strings>> list_schedds();
   task<result<std::string>> run(std::string tool, strings arguments, io::run_options options);
   task<result<>> query(std::string tool, strings arguments, strings attributes, ad_sink sink, duration limit);
   [[nodiscard]] strings addressed(strings arguments) const;

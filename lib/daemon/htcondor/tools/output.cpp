@@ -3,14 +3,11 @@
 #include <algorithm>
 
 namespace interlink::condor {
-namespace {
 
 bool mentions(std::string_view text, std::initializer_list<std::string_view> phrases) {
   const auto lower = lowercase(text);
   return std::ranges::any_of(phrases, [&](std::string_view phrase) { return lower.contains(phrase); });
 }
-
-}  // namespace
 
 result<strings> read_job_ids(std::string_view output, std::size_t count) {
   strings ids;
@@ -27,19 +24,26 @@ result<strings> read_job_ids(std::string_view output, std::size_t count) {
   return ids;
 }
 
+bool is_schedd_not_located(std::string_view error_message) {
+  // condor_q prints "(null)" on a machine whose configuration has no schedd.
+  return mentions(error_message, {"can't find address", "no record of schedd", "couldn't contact the condor_collector",
+                                  "couldn't locate", "unable to locate", "no such schedd", "error: (null)"});
+}
+
 bool is_outage(std::string_view error_message) {
   const bool lost_contact =
-      mentions(error_message, {"can't find address", "failed to connect", "cedar:", "secman:", "unable to locate",
-                               "couldn't contact", "timed out", "failed to spool"});
+      is_schedd_not_located(error_message) ||
+      mentions(error_message, {"failed to connect", "cedar:", "secman:", "couldn't contact", "timed out",
+                               "failed to spool", "can't find collector", "unable to resolve"});
   return lost_contact && !is_refused_credential(error_message) && !is_missing_file(error_message);
 }
 
-bool never_reached_the_queue(std::string_view error_message) {
+bool has_failed_before_the_queue(std::string_view printed) {
   // A submit may lose its schedd later too, as it spools. It then has another message.
   const bool failed_to_connect =
-      mentions(error_message, {"error: can't find address of", "error: failed to connect to queue manager",
-                               "error: failed to connect to local queue manager"});
-  return failed_to_connect && !mentions(error_message, {"failed to commit job submission", "failed to spool"});
+      mentions(printed, {"error: can't find address of", "error: failed to connect to queue manager",
+                         "error: failed to connect to local queue manager"});
+  return failed_to_connect && !mentions(printed, {"failed to commit job submission", "failed to spool"});
 }
 
 bool is_refused_credential(std::string_view error_message) {
@@ -56,7 +60,7 @@ bool is_missing_file(std::string_view error_message) { return mentions(error_mes
 
 bool keeps_no_history(std::string_view error_message) {
   return mentions(error_message, {"no history file", "history file not", "history is not", "history undefined",
-                                  "not enabled", "history has been disabled"});
+                                  "history is unset", "not enabled", "history has been disabled"});
 }
 
 }  // namespace interlink::condor
