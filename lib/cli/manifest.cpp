@@ -1,5 +1,6 @@
 #include "cli/manifest.hpp"
 
+#include "cli/manifest_fields.hpp"
 #include "daemon/config/yaml.hpp"
 #include "daemon/planner/resolve.hpp"
 
@@ -12,6 +13,10 @@ class manifests {
   void add(const json::value& object) {
     const field source(object, "");
     const auto kind = source["kind"].required_text();
+    if (kind != "List" && kind != "Pod" && kind != "ConfigMap" && kind != "Secret")
+      source["kind"].refuse(quote(kind) + " is not one of Pod, ConfigMap, Secret");
+    if (const auto version = source["apiVersion"]; version.text("v1") != "v1") version.refuse("must be v1");
+    refuse_unknown_fields(source, kind);
     if (kind == "List") {
       for (const auto& item : source["items"].items()) {
         if (item) add(item.value());
@@ -19,14 +24,12 @@ class manifests {
     } else if (kind == "Pod") {
       if (!pod_.is_null()) source["kind"].refuse("this is a second Pod, and only one can be run");
       pod_ = object;
-    } else if (kind == "ConfigMap" || kind == "Secret") {
+    } else {
       const auto name = source["metadata"]["name"];
       const k8s::object_name key{kind == "Secret", name.required_text()};
       if (!inputs_.objects.emplace(key, k8s::read_entries(source, key.is_secret)).second) {
         name.refuse(cat("there are two of ", kind, " ", quote(name.text())));
       }
-    } else {
-      source["kind"].refuse(quote(kind) + " is not one of Pod, ConfigMap, Secret");
     }
   }
 

@@ -98,6 +98,11 @@ TEST_CASE("a wrong manifest names its file and field") {
   const auto [pod, start] = GENERATE(table<std::string, std::string>({
       {"", "the files hold no Pod"},
       {"kind: Deployment", "pod.yaml:1: kind: \"Deployment\" is not one of Pod, ConfigMap, Secret"},
+      {"{kind: Pod, apiVersion: apps/v1}", "pod.yaml:1: apiVersion: must be v1"},
+      {pod_with("resorces: {}"), "pod.yaml:1: spec.containers[0].resorces: unknown field; did you mean resources?"},
+      {pod_with("restartPolicyy: ~"), "pod.yaml:1: spec.containers[0].restartPolicyy: unknown field"},
+      {pod_with("volumes: []"), "pod.yaml:1: spec.containers[0].volumes: unknown field; check its spelling and"},
+      {"{kind: Secret, stringdata: {}}", "pod.yaml:1: stringdata: unknown field; did you mean stringData?"},
       {"kind: Pod", "pod.yaml: pod.metadata.name: is required"},
       {"kind: Pod\n---\nkind: Pod", "pod.yaml:3: kind: this is a second Pod"},
       {"{kind: Secret, metadata: {name: login}}", "pod.yaml:1: metadata.name: there are two"},

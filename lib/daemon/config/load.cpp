@@ -103,6 +103,41 @@ void refuse_mistyped_keys(const document& file) {
   }
 }
 
+/// Warns if `section` has the key with no value, which counts as absent.
+void warn_if_bare(const entry& section, std::string_view key, std::string_view advice) {
+  for (const auto& [name, value] : section.members()) {
+    if (name == key && !value) value.warn(cat("has no value, so it is ignored; ", advice));
+  }
+}
+
+/// In a map whose keys are the user's own, such an entry is dropped.
+void warn_of_bare_entries(const entry& map) {
+  for (const auto& [name, value] : map.members()) {
+    if (!value) value.warn("has no value, so it is ignored");
+  }
+}
+
+void warn_of_bare_job_keys(const entry& job) {
+  for (const auto* key : {"Attributes", "AccountingGroups", "TransferCredentials"}) warn_of_bare_entries(job[key]);
+}
+
+/// For the keys at which an empty value and an absent one differ.
+void warn_of_bare_keys(const entry& root) {
+  constexpr std::string_view for_none = "write [] for none";
+  warn_if_bare(root, "Kubernetes", "write `Kubernetes: {}` to be a node");
+  warn_if_bare(root, "Link", "write `Link: {}` to have one");
+  warn_if_bare(root, "Taints", "write [] to clear the node's");
+  warn_if_bare(root["Probes"], "DaemonNetworks", for_none);
+  for (const auto* key : {"HostPaths", "RuntimeClasses"}) warn_if_bare(root["Policy"], key, for_none);
+  for (const auto* key : {"Claims", "NFS"}) warn_of_bare_entries(root["Policy"][key]);
+  warn_of_bare_entries(root["ImageOverrides"]);
+  warn_of_bare_job_keys(root["Job"]);
+  for (const auto& [name, flavor] : root["Flavors"].members()) {
+    warn_of_bare_job_keys(flavor);
+    for (const auto* key : {"AllowedAttributes", "SubmitLines", "Architectures"}) warn_if_bare(flavor, key, for_none);
+  }
+}
+
 /// The lines that undo the defaults which the Python plugin lacks, for a file that may have been written for it.
 strings python_plugin_lines(const entry& root) {
   if (root["Policy"] || root["Kubernetes"]) return {};
@@ -178,6 +213,7 @@ result<loaded> parse(std::string_view yaml, std::string_view name) {
     read_network_section(root, config);
     read_access_points(root, config);
     refuse_mistyped_keys(file);
+    warn_of_bare_keys(root);
     return loaded{
         .values = std::move(config), .warnings = file.warnings(), .python_plugin_lines = python_plugin_lines(root)};
   });

@@ -149,10 +149,10 @@ TEST_CASE("a flavor lies over Job: maps merge by name, and the rest is replaced"
 }
 
 TEST_CASE("an empty value is absent, and an empty list is a list") {
-  const auto blank =
-      settings_of(GENERATE("", "# nothing\n", "---\n", "{}",
-                           "ContainerRuntime: ''\nSidecarPort:\nTaints:\nPolicy:\nImagePrefix: ' '\n"
-                           "Probes: {DaemonNetworks: }\nCapacity: {Quota: {CPU: , Pods: ~}}\nJob: []\n"));
+  const std::string yaml = GENERATE("", "# nothing\n", "---\n", "{}",
+                                    "ContainerRuntime: ''\nSidecarPort:\nTaints:\nPolicy:\nImagePrefix: ' '\n"
+                                    "Probes: {DaemonNetworks: }\nCapacity: {Quota: {CPU: , Pods: ~}}\nJob: []\n");
+  const auto blank = config::parse(yaml, "c.yaml").value().values;
   CHECK((blank.runtime.name == "singularity" && blank.port == 8000 && blank.runtime.image_prefix == "docker://"));
   CHECK((!blank.taints && !blank.policy.host_mode && !blank.probes.daemon_networks && !blank.capacity.quota.cpu));
 

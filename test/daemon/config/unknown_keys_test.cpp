@@ -68,3 +68,20 @@ TEST_CASE("a file of the Python plugin is told only the lines that it lacks, and
   CHECK((!config.probes.report_waiting_until_ready && config.delete_unasked_seconds == 7200));
   CHECK(opened.python_plugin_lines.empty());
 }
+
+TEST_CASE("a key with no value is a warning where that differs from an empty one") {
+  const auto [yaml, start] = GENERATE(table<std::string, std::string>({
+      {"Kubernetes:\n#  Kubeconfig: k", "c.yaml:1: Kubernetes: has no value, so it is ignored; write `Kubernetes: {}`"},
+      {"Socket: s\nLink:\n", "c.yaml:2: Link: has no value"},
+      {"Taints:", "c.yaml:1: Taints: has no value"},
+      {"Probes:\n  DaemonNetworks:", "c.yaml:2: Probes.DaemonNetworks: has no value"},
+      {"Policy:\n  HostPaths:", "c.yaml:2: Policy.HostPaths: has no value, so it is ignored; write [] for none"},
+      {"Policy: {Claims: {a/b: }}", "c.yaml:1: Policy.Claims.a/b: has no value"},
+      {"Job: {Attributes: {Project: }}", "c.yaml:1: Job.Attributes.Project: has no value"},
+      {"Flavors: {long: {SubmitLines: }}", "c.yaml:1: Flavors.long.SubmitLines: has no value"},
+  }));
+  const auto warnings = config::parse(yaml, "c.yaml").value().warnings;
+  REQUIRE(warnings.size() == 1);
+  CHECK(warnings[0].substr(0, start.size()) == start);
+  CHECK(config::parse("Job:\nPolicy:\nSocket:\nTaints: []\nLink: {}", "c.yaml").value().warnings.empty());
+}
