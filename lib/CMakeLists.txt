@@ -80,8 +80,8 @@ interlink_module(agent
 # The commands, of which `serve` puts the daemon together.
 interlink_module(cli/pool USES common/util common/io common/k8s daemon/config daemon/tls LIBRARIES yaml::${linkage})
 interlink_module(cli/serve
-  USES common/util common/io daemon/config daemon/htcondor/schedd daemon/htcondor/capacity daemon/server daemon/links
-       daemon/frontends/interlink daemon/frontends/admin daemon/frontends/kubelet cli/pool)
+  USES common/util common/io common/plan daemon/config daemon/htcondor/schedd daemon/htcondor/capacity daemon/server
+       daemon/links daemon/jobs/store daemon/frontends/interlink daemon/frontends/admin daemon/frontends/kubelet cli/pool)
 interlink_module(cli
   USES common/util common/io common/plan common/http_client common/link daemon/config daemon/planner daemon/htcondor/tools
        daemon/htcondor/schedd daemon/htcondor/capacity daemon/jobs/pods daemon/links daemon/k8s_client daemon/network

@@ -5,7 +5,10 @@
 #include "cli/check_daemon_sets.hpp"
 #include "cli/check_job.hpp"
 #include "cli/check_network.hpp"
+#include "cli/check_service.hpp"
+#include "cli/check_start.hpp"
 #include "cli/commands.hpp"
+#include "cli/serve/present_listeners.hpp"
 #include "cli/terminal.hpp"
 #include "cli/workspace.hpp"
 #include "common/io/signals.hpp"
@@ -15,7 +18,6 @@
 #include "daemon/htcondor/capacity/script.hpp"
 #include "daemon/htcondor/schedd/runners.hpp"
 #include "daemon/htcondor/tools/credential.hpp"
-#include "daemon/htcondor/tools/output.hpp"
 #include "daemon/links/credentials.hpp"
 
 namespace interlink::cli {
@@ -53,7 +55,8 @@ class checklist {
 };
 
 check_result check_tools(bool remote) {
-  strings missing{"condor_submit", "condor_q", "condor_rm", "condor_status", "condor_history", "condor_qedit"};
+  strings missing{"condor_submit",  "condor_q",     "condor_rm",      "condor_status",
+                  "condor_history", "condor_qedit", "condor_release", "condor_ping"};
   if (remote) missing.insert(missing.end(), {"condor_tail", "condor_transfer_data"});
   std::erase_if(missing, [](const std::string& tool) { return io::find_program(tool).has_value(); });
   if (missing.empty()) return "in " + io::parent_of(io::find_program("condor_submit").value_or(""));
@@ -70,18 +73,21 @@ check_result check_runner(const config::settings& config, const std::string& run
   return join(*files, ", ");
 }
 
-check_result check_data_directory(const std::string& directory) {
-  auto nearest = directory;
-  while (!io::exists(nearest) && nearest != "/") nearest = io::parent_of(nearest);
-  if (!io::is_directory(nearest) || access(nearest.c_str(), W_OK | X_OK) != 0) {
-    return fail(cat("this user cannot write to a directory ", nearest, "\nChange its owner, or set DataRootFolder."));
-  }
-  return nearest == directory ? directory : directory + " (made at the first start)";
-}
-
 /// What to correct: a key of the access point's entry, or else the flags.
 std::string_view setting_of(const condor::client& tools, std::string_view key, std::string_view flags) {
   return tools.access_point().empty() ? flags : key;
+}
+
+/// The daemon leaves these to HTCondor, which says only that it cannot authenticate.
+std::optional<std::string> check_ssl_files(const config::htcondor_settings& given) {
+  for (const auto* path : {&given.proxy_file, &given.certificate_file, &given.key_file}) {
+    if (path->empty()) continue;
+    const auto content = io::read_file(*path);
+    if (!content) return content.error().message;
+    if (!content->contains("-----BEGIN")) return *path + " is not in PEM form";
+  }
+  if (given.ca_directory.empty() || io::is_directory(given.ca_directory)) return std::nullopt;
+  return given.ca_directory + " is not a directory";
 }
 
 check_result check_credential(const condor::client& tools) {
@@ -90,25 +96,18 @@ check_result check_credential(const condor::client& tools) {
     const auto setting = setting_of(tools, "TokenFile", "--token-file, --bearer-token-file, --proxy or --certfile");
     return fail(cat(*error_message, "\nRenew it, or correct ", setting, "."));
   }
+  if (const auto error_message = check_ssl_files(given))
+    return fail(*error_message + "\nCorrect --proxy, --certfile, --keyfile or --cadir.");
   strings files{given.token_file, given.bearer_token_file, given.proxy_file, given.certificate_file};
   std::erase(files, "");
   return files.empty() ? "none is given, so HTCondor's own configuration decides" : join(files, ", ");
-}
-
-std::unexpected<error> daemon_failure(const error& cause, std::string_view daemon, std::string_view flags) {
-  if (condor::is_refused_credential(cause.message)) {
-    return fail(
-        cat(cause.message, "\nThe ", daemon, " does not accept this user: check --auth-method and the credential."));
-  }
-  return fail(cat(cause.message, "\nCheck that the ", daemon, " is running, and that ", flags, " names it."));
 }
 
 task<check_result> check_collector(condor::client* tools, const config::settings* config) {
   capacity::collector source;
   std::vector pools{tools};
   const auto pool = co_await source.look(std::move(pools), config->inventory);
-  const auto setting = setting_of(*tools, "Collector", "--collector-host or HTCondor's configuration");
-  if (!pool) co_return daemon_failure(pool.error(), "collector", setting);
+  if (!pool) co_return std::unexpected(pool.error());
   // A pool that grows on demand may well be empty.
   if (pool->machines.empty()) co_return "it answers, but " + capacity::explain_wait(*pool, {});
   const auto& total = pool->total.amounts;
@@ -121,12 +120,12 @@ task<check_result> check_schedd(condor::client* tools) {
   const strings attributes{"ClusterId"};
   const condor::ad_sink ignore = [](const condor::ad& /*job*/) {};
   const auto queried = co_await tools->queue(constraint, attributes, ignore);
-  const auto setting = setting_of(*tools, "Schedd", "--schedd-host, --schedd-name or HTCondor's configuration");
-  if (!queried) co_return daemon_failure(queried.error(), "schedd", setting);
+  if (!queried) co_return std::unexpected(queried.error());
   if (geteuid() == 0 && !tools->remote()) {
     co_return fail("it answers, but HTCondor takes no jobs from root\nRun the daemon as an ordinary user.");
   }
-  co_return tools->remote() ? "it answers; jobs will be spooled" : "it answers";
+  if (const auto allowed = co_await tools->ping_for_write(); !allowed) co_return std::unexpected(allowed.error());
+  co_return cat("it answers, and lets this user submit", tools->remote() ? "; jobs will be spooled" : "");
 }
 
 task<check_result> check_script(const condor::client* tools, const config::settings* config) {
@@ -184,17 +183,41 @@ void warn_of_daemon_sets(const config::settings* config) {
   for (const auto& each : *found) checklist::print_row("warn", "daemon set", each);
 }
 
-void check_pool(checklist& list, const config::settings* config, const check_options& options,
-                const std::string& directory) {
+void check_cluster_credential(checklist& list, const config::kubernetes_settings& settings) {
+  constexpr duration min_life = 30min;
+  constexpr duration min_life_without_warning = std::chrono::days(30);
+  const auto end = cluster_credential_expiry(settings);
+  if (!end) return;
+  const auto seconds_left = *end - wall_now() / one_second;
+  if (seconds_left >= min_life_without_warning / 1s) return;
+  const auto message = cat("the credential of ", settings.kubeconfig, seconds_left > 0 ? " expires" : " expired",
+                           " at ", format_time(*end * one_second), ", and the daemon cannot renew it\n",
+                           "Run `join`, whose kubeconfig renews itself in a directory that the daemon can write.");
+  if (seconds_left >= min_life / 1s) return checklist::print_row("warn", "kubernetes", message);
+  list.record("kubernetes", fail(message));
+}
+
+/// `check` itself runs outside the unit's sandbox.
+void check_sandbox(checklist& list, const config::settings& config) {
+  const auto properties = io::run(daemon::show_unit("interlink-htcondor.service", std::string(sandbox_properties)));
+  if (auto conflict = find_sandbox_conflict(properties, config)) list.record("service", fail(std::move(*conflict)));
+}
+
+void check_pool(checklist& list, const config::settings* config, const checked_daemon& checked,
+                const check_options& options, const std::string& directory) {
   auto runner = io::parent_of(io::own_program()) + "/interlink-pod-runner";
   if (!list.record("runner", check_runner(*config, runner))) runner.clear();
-  list.record("data dir", check_data_directory(config->data_directory));
+  if (checked.is_service) check_sandbox(list, *config);
+  list.record("start", io::run(check_start(&checked, directory)));
+  if (config->kubernetes) check_cluster_credential(list, *config->kubernetes);
   if (config->kubernetes) list.record("kubernetes", io::run(kubelet::check_permissions(config)));
   if (config->kubernetes) warn_of_daemon_sets(config);
   if (!config->network.pod_cidr.empty()) {
     list.record_or_skip("pod network", io::run(check_range_in_cluster(config)));
     list.record_or_skip("agents", io::run(check_agents(config)));
   }
+
+  if (checked.options.personal_pool) return checklist::print_row("skip", "pool", "the daemon starts a personal one");
 
   bool interrupted = false;
   std::vector<subscription> signals;
@@ -217,9 +240,16 @@ void check_pool(checklist& list, const config::settings* config, const check_opt
 
 }  // namespace
 
-int check_setup(const config::flags& flags, const check_options& options) {
+int check_setup(const check_options& options) {
   checklist list;
-  const auto loaded = config::load(flags, io::environment());
+  const auto checked = find_checked_daemon(options);
+  if (!checked) {
+    list.record("service", std::unexpected(checked.error()));
+    return list.exit_code();
+  }
+  if (!checked->origin.empty()) checklist::print_row(checked->is_service ? "ok" : "note", "service", checked->origin);
+  for (const auto& warning : checked->warnings) checklist::print_row("warn", "service", warning);
+  const auto loaded = config::load(checked->options.flags, io::environment());
   if (!loaded) {
     list.record("config", fail(loaded.error().message + "\nCorrect it, or name another file with --config."));
     return list.exit_code();
@@ -235,7 +265,7 @@ int check_setup(const config::flags& flags, const check_options& options) {
   }
   const auto directory = workspace::make();
   if (!directory) return report_failure(directory.error().message);
-  check_pool(list, &loaded->values, options, directory->path());
+  check_pool(list, &loaded->values, *checked, options, directory->path());
   return list.exit_code();
 }
 

@@ -1,6 +1,8 @@
 #pragma once
 
-#include "daemon/config/load.hpp"
+#include <functional>
+
+#include "cli/serve/serve.hpp"
 
 /// The commands beside `serve`. Each returns its exit code; results go to stdout, and all else to stderr.
 namespace interlink::cli {
@@ -50,9 +52,11 @@ int forward_ports(const config::settings& config, const forward_options& options
 struct check_options {
   bool job = false;
   int timeout_seconds = 300;
+  strings daemon_arguments;  // those of its flags that `serve` has too, as they were given
+  std::function<result<daemon::serve_options>(const strings&)> parse_serve_flags;
 };
 
-/// Tests the configuration and the pool, without the daemon.
-int check_setup(const config::flags& flags, const check_options& options);
+/// Tests the configuration, the daemon's start and the pool, with or without a running daemon.
+int check_setup(const check_options& options);
 
 }  // namespace interlink::cli

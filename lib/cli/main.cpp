@@ -52,6 +52,35 @@ void add_serve_flags(CLI::App& command, daemon::serve_options& options) {
                    "Run jobs on a one-machine pool that ends with the daemon");
   command.add_flag("--dummy-job", "Accepted for the Python plugin's sake, and unused");
   add_htcondor_flags(command, options.flags.htcondor);
+  // An empty group is left out of the help.
+  command.add_option("--rehearse-in", options.rehearsal_directory)->group("");
+  command.add_flag("--rehearse-service", options.rehearses_service)->group("");
+}
+
+result<daemon::serve_options> parse_serve_flags(const strings& arguments) {
+  daemon::serve_options options;
+  CLI::App app;
+  app.option_defaults()->take_last();
+  add_serve_flags(app, options);
+  add_serve_flags(*app.add_subcommand("serve"), options);
+  try {
+    app.parse(strings(arguments.rbegin(), arguments.rend()));
+  } catch (const CLI::ParseError& failure) {
+    return fail(failure.what());
+  }
+  return options;
+}
+
+/// The flags with a value that were given to `command` and that `serve`, which is `app` itself, has too.
+strings given_serve_flags(const CLI::App& app, const CLI::App& command) {
+  strings arguments;
+  for (const auto* level : {&app, &command}) {
+    for (const auto* option : level->parse_order()) {
+      const bool is_wanted = option->get_expected_min() > 0 && app.get_option_no_throw(option->get_name()) != nullptr;
+      if (is_wanted) arguments.insert(arguments.end(), {option->get_name(), option->results().back()});
+    }
+  }
+  return arguments;
 }
 
 /// What the command line has chosen. CLI11 fills the options, then calls the callback that sets `action`.
@@ -136,15 +165,18 @@ void add_port_forward_command(CLI::App& app, invocation& call) {
 }
 
 void add_check_command(CLI::App& app, invocation& call) {
-  auto& command =
-      *app.add_subcommand("check", "Test the config, the tools, the credential, the collector and the schedd");
+  auto& command = *app.add_subcommand("check", "Test the config, the daemon's start, the credential and the pool");
   add_daemon_flags(command, call.serving.flags);
   command.add_flag("--job", call.checking.job, "Also test the container runtime, with a job");
   command.add_option("--timeout", call.checking.timeout_seconds, "How long that job may take (default: 300)")
       ->check(CLI::Range(1, 86400).description(""))
       ->type_name("SECONDS");
   add_htcondor_flags(command, call.serving.flags.htcondor);
-  command.callback([&call] { call.action = [&call] { return check_setup(call.serving.flags, call.checking); }; });
+  command.callback([&call, &app, &command] {
+    call.checking.daemon_arguments = given_serve_flags(app, command);
+    call.checking.parse_serve_flags = parse_serve_flags;
+    call.action = [&call] { return check_setup(call.checking); };
+  });
 }
 
 int print_discovery(const invocation& call) {

@@ -173,13 +173,13 @@ def test_check_says_what_to_do(start, pool, tmp_path):
     assert "was held" in failures("--job")
     assert "FAIL  credential" in (found := failures("--token-file", "lost")) and "Renew it" in found
     found = failures("--collector-host", f"127.0.0.1:{plugin.port}", "--schedd-host", pool.schedd, "--job")
-    assert "that the collector is running" in found and "that the schedd is running" in found
+    assert found.count("cannot be reached; check that it runs") == 2
     assert "skip  runtime" in found
-    assert "does not accept this user" in failures("--auth-method", "CLAIMTOBE")
+    assert "cannot authenticate this user by CLAIMTOBE" in failures("--auth-method", "CLAIMTOBE")
     plugin.write_config(
         ClusterResourcesScript="echo many", DataRootFolder=str(plugin.directory / "SidecarConfig.yaml/a")
     )
-    assert "FAIL  script" in (found := failures()) and "FAIL  data dir " in found
+    assert "FAIL  script" in (found := failures()) and "FAIL  start " in found
     plugin.env["PATH"] = str(plugin.directory)
     assert "not on PATH: condor_submit" in failures()
     plugin.write_config(SidecarPort="any")

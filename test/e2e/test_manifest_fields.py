@@ -28,7 +28,8 @@ def test_run_accepts_each_field_of_the_api_server_and_refuses_another_in_each_ty
 
     def refusal():
         text = json.dumps({"kind": "List", "items": [*objects, {"kind": "End"}]})
-        return subprocess.run([DAEMON, "run", "-"], cwd=tmp_path, input=text, text=True, capture_output=True).stderr
+        options = {"cwd": tmp_path, "text": True, "capture_output": True, "timeout": 60}
+        return subprocess.run([DAEMON, "run", "-"], input=text, **options).stderr
 
     assert '"End" is not one of' in refusal() and len(places) > 80
     for made, path in places.values():

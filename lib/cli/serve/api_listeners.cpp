@@ -77,28 +77,38 @@ result<> check_exposure(const io::socket_address& address, const config::setting
 
 }  // namespace
 
+result<bool> has_configured_listener(const std::vector<io::socket_address>& inherited, const config::settings& config) {
+  for (const auto& address : inherited) {
+    if (const auto allowed = check_exposure(address, config); !allowed) return std::unexpected(allowed.error());
+  }
+  return std::ranges::any_of(inherited, [&](const auto& address) { return is_configured_address(address, config); });
+}
+
 result<strings> open_api_listeners(http::server& server, const config::settings& config,
                                    std::vector<io::file> inherited) {
-  const local_user_filter filter(config);
+  std::vector<io::socket_address> passed;
   strings addresses;
-  bool has_configured_address = false;
-  for (auto& listener : inherited) {
-    const auto address = io::local_address(listener.get()).value_or(io::socket_address());
-    // A Unix socket gets the filter too, since systemd's default mode lets every user connect.
-    const auto adopted =
-        check_exposure(address, config).and_then([&] { return server.adopt(std::move(listener), filter); });
-    if (!adopted) return std::unexpected(adopted.error());
-    addresses.push_back(address.text() + " (from systemd)");
-    if (is_configured_address(address, config)) has_configured_address = true;
+  for (const auto& listener : inherited) {
+    passed.push_back(io::local_address(listener.get()).value_or(io::socket_address()));
+    addresses.push_back(passed.back().text() + " (from systemd)");
   }
-  if (has_configured_address) return addresses;
+  const auto has_configured_address = has_configured_listener(passed, config);
+  if (!has_configured_address) return std::unexpected(has_configured_address.error());
+  // A Unix socket gets the filter too, since systemd's default mode lets every user connect.
+  const local_user_filter filter(config);
+  for (auto& listener : inherited) {
+    if (const auto adopted = server.adopt(std::move(listener), filter); !adopted)
+      return std::unexpected(adopted.error());
+  }
+  if (*has_configured_address) return addresses;
 
   if (config.socket.empty()) {
     if (const auto port = server.listen(config.address, config.port, filter); !port)
-      return std::unexpected(port.error());
+      return fail("SidecarAddress and SidecarPort: " + port.error().message);
     addresses.push_back(cat(config.address, ":", config.port));
   } else {
-    if (const auto bound = server.listen(config.socket, accept_any_user); !bound) return std::unexpected(bound.error());
+    if (const auto bound = server.listen(config.socket, accept_any_user); !bound)
+      return fail("Socket: " + bound.error().message);
     addresses.push_back(config.socket);
   }
   if (!inherited.empty()) {

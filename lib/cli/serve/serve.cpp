@@ -2,11 +2,13 @@
 
 #include <fcntl.h>
 #include <sys/resource.h>
+#include <unistd.h>
 
 #include "cli/pool/personal.hpp"
 #include "cli/serve/api_listeners.hpp"
 #include "cli/serve/exit_watchdog.hpp"
 #include "cli/serve/logging.hpp"
+#include "cli/serve/rehearsal.hpp"
 #include "cli/serve/router.hpp"
 #include "common/io/signals.hpp"
 #include "common/io/sockets.hpp"
@@ -119,6 +121,9 @@ class daemon_instance {
     log::info("reloaded the settings");
   }
 
+  /// Removes the socket that a start has made, if any.
+  void close_api() { server_.close(); }
+
   task<> stop() {
     const exit_watchdog watchdog(stop_timeout, 1, "the stop has timed out; the data directory's file system may hang");
     server_.close();
@@ -207,17 +212,53 @@ struct process_state {
   });
 };
 
+/// The part of a start that comes before there is a `daemon_instance`.
+task<result<std::unique_ptr<store::data_directory>>> open_disk(const config::settings* config, bool has_personal_pool) {
+  if (has_personal_pool && config->htcondor.remote())
+    co_return fail("--personal-pool cannot go with --collector-host and --schedd-host");
+  auto disk = co_await store::data_directory::open(config->data_directory);
+  if (!disk) co_return disk;
+  if (const auto provided = schedd::provide_runners(*config, own_runner(), config->data_directory); !provided)
+    co_return std::unexpected(provided.error());
+  co_return disk;
+}
+
+/// Ends the process with no destructor, since that of a `daemon_instance` would run the loop.
+[[noreturn]] void end_rehearsal(const result<std::string>& verdict) {
+  const bool is_told = io::file(STDOUT_FILENO).write(verdict ? *verdict : verdict.error().message);
+  _exit(verdict && is_told ? 0 : 1);
+}
+
+/// The real start, on a copy of the data directory. It only queues its tasks, and the loop never runs them here, so
+/// neither the schedd nor the API server hears of this daemon.
+[[noreturn]] void rehearse(const serve_options& options) {
+  auto config = load_config(options.flags);
+  if (!config) end_rehearsal(std::unexpected(config.error()));
+  log::set_threshold(log::level::error);
+  const auto real_directory = config->data_directory;
+  const auto success = prepare_rehearsal(*config, options.rehearsal_directory, options.rehearses_service);
+  if (!success) end_rehearsal(success);
+  const auto in_real_terms = [&real_directory, copy = config->data_directory](const error& cause) {
+    return fail(replace_all(cause.message, copy, real_directory));
+  };
+  auto disk = io::run(open_disk(&*config, options.personal_pool));
+  if (!disk) end_rehearsal(in_real_terms(disk.error()));
+
+  daemon_instance daemon(std::move(*config), options.flags, std::move(*disk));
+  const auto started = daemon.start({});
+  daemon.close_api();
+  if (!started) end_rehearsal(in_real_terms(started.error()));
+  end_rehearsal(success);
+}
+
 task<result<>> run_daemon(process_state* process, serve_options options, std::vector<io::file> inherited_listeners) {
   auto config = load_config(options.flags);
   if (!config) co_return std::unexpected(config.error());
-  auto disk = co_await store::data_directory::open(config->data_directory);
+  auto disk = co_await open_disk(&*config, options.personal_pool);
   if (!disk) co_return std::unexpected(disk.error());
-  if (auto provided = schedd::provide_runners(*config, own_runner(), config->data_directory); !provided)
-    co_return provided;
 
   result<std::unique_ptr<pool::personal>> personal_pool;
   if (options.personal_pool) {
-    if (config->htcondor.remote()) co_return fail("--personal-pool cannot go with --collector-host and --schedd-host");
     personal_pool = co_await pool::personal::start(config->data_directory + "/pool");
     if (!personal_pool) co_return std::unexpected(personal_pool.error());
     config->htcondor.config_file = (*personal_pool)->config_file();
@@ -240,6 +281,7 @@ task<result<>> run_daemon(process_state* process, serve_options options, std::ve
 }  // namespace
 
 int serve(const serve_options& options) {
+  if (!options.rehearsal_directory.empty()) rehearse(options);
   // Before anything else can open a descriptor under one of their numbers.
   auto inherited = io::take_inherited_listeners();
   if (!inherited) {
