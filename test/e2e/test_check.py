@@ -118,6 +118,21 @@ def test_check_of_a_node_tries_its_port_and_its_credential_and_registers_nothing
     code, report = check(plugin)
     assert code == 0 and "cannot renew" not in report, report
 
+    brief, version = node.token("node", expirationSeconds=600), "client.authentication.k8s.io/v1beta1"
+    printed = json.dumps({"apiVersion": version, "kind": "ExecCredential", "status": {"token": brief}})
+    account = {"version": 1, "namespace": node.name, "serviceAccount": "node"}
+    renewing = {"token": brief, "extensions": [{"name": "htcondor-job.vk.io/renewal", "extension": account}]}
+    (kubeconfig := share / "own/kubeconfig").parent.mkdir()
+    plugin.write_config(**node.configured(Kubernetes={"Kubeconfig": str(kubeconfig), "NodeCertificate": False}))
+    for user in ({"exec": {"apiVersion": version, "command": "echo", "args": [printed]}}, renewing):
+        kubernetes.write_kubeconfig(kubeconfig, user)
+        written = kubeconfig.read_text()
+        code, report = check(plugin)
+        assert code == 0 and "cannot renew" not in report and kubeconfig.read_text() == written, report
+    kubeconfig.parent.chmod(0o500)
+    assert "cannot renew" in failure(plugin, "kubernetes")
+    kubeconfig.parent.chmod(0o700)
+
     plugin.write_config(**node.configured(Kubernetes={"CertFile": "lost.crt", "KeyFile": "lost.key"}))
     assert start_failure(plugin).startswith("Kubernetes.CertFile: ")
     plugin.write_config(**node.configured(Node={"KubeletPort": taken_port}))
