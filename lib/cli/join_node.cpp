@@ -60,17 +60,21 @@ result<> prepare_credential_files(const config::settings& config) {
   return fail(cat("Kubernetes.Kubeconfig: ", path, " is not a file that `join` has written; move it away"));
 }
 
+std::string path_of_joined_object(const json::value& object) {
+  const field top(object, "");
+  return cat(collection_path_of(top), "/", http_client::escape(top["metadata"]["name"].text()));
+}
+
 /// Makes the object, or puts it in the place of the one of its name.
 task<result<>> put_joined_object(k8s_client::client* api, json::object object) {
   const json::value wanted = object;
   const field top(wanted, "");
   const auto subject = cat(top["kind"].text(), " ", top["metadata"]["name"].text());
-  const auto collection = collection_path_of(top);
-  const auto path = cat(collection, "/", http_client::escape(top["metadata"]["name"].text()));
+  const auto path = path_of_joined_object(wanted);
   auto outcome = co_await api->get(path);
   const bool is_new = !outcome && outcome.error().kind == fault::not_found;
   if (is_new) {
-    outcome = co_await api->create(collection, object);
+    outcome = co_await api->create(collection_path_of(top), object);
   } else if (outcome) {
     const auto release = try_parse([&] {
       const auto metadata = field(*outcome, "")["metadata"];
@@ -103,6 +107,25 @@ task<result<>> put_joined_objects(k8s_client::client* api, std::vector<json::obj
     for (int tries = 1; !written && written.error().kind == fault::conflict && tries < max_tries; ++tries)
       written = co_await put_joined_object(api, each);
     if (!written) co_return written;
+  }
+  co_return result<>();
+}
+
+/// Removes what an earlier run has made for the certificate, and `kept` lacks.
+task<result<>> remove_certificate_objects(k8s_client::client* api, config::settings config,
+                                          k8s_client::account_name account, std::vector<json::object> kept) {
+  config.kubernetes->node_certificate = true;
+  const auto all = objects_to_join(config, account, {});
+  if (!all) co_return std::unexpected(all.error());
+  for (const auto& each : *all) {
+    const auto path = path_of_joined_object(each);
+    if (std::ranges::contains(kept, path, path_of_joined_object)) continue;
+    // A cluster that has no such kind answers without a Status, so only an object that is seen is removed.
+    const auto present = co_await api->get(path);
+    if (!present) continue;
+    const auto removed = co_await api->remove(path, {});
+    if (!removed) co_return std::unexpected(removed.error());
+    print(cat("removed ", path, "\n"));
   }
   co_return result<>();
 }
@@ -170,6 +193,7 @@ task<result<>> join_node(k8s_client::endpoint* server, const config::settings* c
 
   auto made = co_await make_joined_namespace(&api, account.namespace_name, node);
   if (made) made = co_await put_joined_objects(&api, *objects);
+  if (made && !has_certificate) made = co_await remove_certificate_objects(&api, *config, account, *objects);
   if (!made) co_return made;
   const auto token = co_await k8s_client::request_account_token(&api, account);
   if (!token) co_return fail("cannot get the account's token: " + token.error().message);

@@ -243,16 +243,16 @@ def test_join_grants_what_the_chart_does_and_refuses_what_it_would_harm(kubernet
         assert {key: joined.get(key) for key in charted} == charted
         return sorted(kind for kind, _, _ in joined.keys() - charted.keys())
 
-    node.plugin.write_config(**node.configured(Kubernetes={"NodeCertificate": False}))
-    assert node.join(f"--namespace={place}").returncode == 0
-    assert compare("nodeCertificate=false") == ["Namespace", "Role", "RoleBinding"]
-    assert not requests_of(node)
     network = {"Network": {"PodCIDR": "10.250.0.0/16"}, "Link": {"Address": "127.0.0.1"}}
     node.plugin.write_config(**node.configured(Node={"Labels": {label: "a"}}, **network))
     assert node.join(f"--namespace={place}", "--former-node=old").returncode == 0
     escaped = label.replace(".", r"\.")
     values = ("network.podCIDR=10.250.0.0/16", "formerNodeNames={old}", f"config.Node.Labels.{escaped}=a")
     assert compare(*values) == ["Namespace", "Role", "RoleBinding"]
+    node.plugin.write_config(**node.configured(Kubernetes={"NodeCertificate": False}))
+    assert node.join(f"--namespace={place}").returncode == 0
+    assert compare(*values, "nodeCertificate=false") == ["Namespace", "Role", "RoleBinding"]
+    assert len(requests_of(node)) == 1
 
     def refusal(**config):
         node.plugin.write_config(**node.configured(**config))
