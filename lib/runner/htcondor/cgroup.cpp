@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "common/io/files.hpp"
+#include "runner/htcondor/cgroup_rules.hpp"
 #include "runner/shim/cgroup_files.hpp"
 
 namespace interlink::runner {
@@ -45,11 +46,7 @@ std::int64_t oom_kills() {
   const auto cgroups = io::read_file("/proc/self/cgroup").value_or("");
   const auto mounts = io::read_file("/proc/self/mountinfo", 16 << 20).value_or("");
   for (const auto& path : oom_counter_files(cgroups, mounts)) {
-    const auto text = io::read_file(path).value_or("");
-    for (std::string_view rest = text; !rest.empty();) {
-      auto line = take_until(rest, '\n');
-      if (take_until(line, ' ') == "oom_kill") return to_number(line).value_or(0);
-    }
+    if (const auto kills = cgroup_counter(io::read_file(path).value_or(""), "oom_kill")) return *kills;
   }
   return 0;
 }

@@ -63,6 +63,7 @@ job read_job(std::string directory, const result<std::string>& plan_text) {
   self.slot_disk_bytes = to_number(ad_value(machine_ad, "Disk")).value_or(0) * k8s::kibibyte;
   self.machine = ad_value(machine_ad, "Machine");
   self.address = address_in(ad_value(machine_ad, "MyAddress"));
+  self.condor_version = ad_value(machine_ad, "CondorVersion");
   self.hca_families = ad_value(machine_ad, plan::hca_families_attribute);
 
   auto plan = plan_text.and_then(plan::decode);

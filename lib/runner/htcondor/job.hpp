@@ -38,6 +38,7 @@ struct job {
   std::int64_t slot_disk_bytes = 0;  // 0: not known
   std::string machine;               // the execute machine's name
   std::string address;               // and its IP address
+  std::string condor_version;        // and its CondorVersion
   std::string hca_families;          // see `plan::hca_families_attribute`
 
   [[nodiscard]] std::string journal_path() const { return cat(directory, "/", plan::journal_file); }

@@ -177,7 +177,8 @@ void container_fsm::runtime_checked(bool works) {
 }
 
 void container_fsm::launch_ended(const launch_end& end) {
-  const bool shim_came_up = has_started_ || end.response;
+  const bool is_oom_in_own_cgroup = end.own_cgroups_oom != oom_cause::none;
+  const bool shim_came_up = has_started_ || end.response || is_oom_in_own_cgroup;
   if (!shim_came_up) return launch_failed(end.runtime_error);
   step_ = run_step::done;
   auto& termination = outcome_.termination = termination_of(end);
@@ -188,9 +189,14 @@ void container_fsm::launch_ended(const launch_end& end) {
     termination.reason = "OOMKilled";
     termination.message =
         cat("OOMKilled: the pod used more than its memory limit of ", plan_->memory_limit / k8s::mebibyte, "Mi");
+  } else if (is_oom_in_own_cgroup) {
+    // The whole cgroup is killed, though a shell may see its child die and exit first.
+    termination.code = killed_code;
+    termination.reason = "OOMKilled";
+    termination.message = oom_message(end.own_cgroups_oom);
   } else if (was_sigkilled && is_unexplained && end.kernel_oom_killed) {
     termination.reason = "OOMKilled";
-    termination.message = oom_message(true);
+    termination.message = oom_message(oom_cause::slot);
   }
 
   if (is_host_mode()) return;
@@ -216,15 +222,15 @@ journal::termination container_fsm::termination_of(const launch_end& end) const 
     case response_type::misconfigured:
     case response_type::unprotected: return start_error(text, std::string(config_error_reason));
     case response_type::out_of_memory:
-      return {.code = killed_code, .reason = "OOMKilled", .message = oom_message(false), .output = text};
+      return {.code = killed_code, .reason = "OOMKilled", .message = oom_message(oom_cause::own_limit), .output = text};
     default: return {.code = end.response->code, .output = text};
   }
 }
 
-std::string container_fsm::oom_message(bool by_kernel) const {
+std::string container_fsm::oom_message(oom_cause cause) const {
   const auto limit_mib = spec_.memory_limit / k8s::mebibyte;
   const auto own_limit = cat("its memory limit of ", limit_mib, "Mi");
-  if (!by_kernel) return "OOMKilled: the container used more than " + own_limit;
+  if (cause == oom_cause::own_limit) return "OOMKilled: the container used more than " + own_limit;
   const auto message =
       cat("OOMKilled: the kernel killed the container when the job used more than its slot's ", slot_memory_mib_, "Mi");
   if (limit_mib > 0) return message + ", with " + own_limit;

@@ -35,11 +35,15 @@ struct run_outcome {
   blame blamed = blame::container;
 };
 
+/// The limit at which a container was killed for memory.
+enum class oom_cause : std::uint8_t { none, own_limit, slot };
+
 /// What is known of a launch once its shim has gone.
 struct launch_end {
-  std::optional<shim::response> response;  // the shim's last word on the main process
-  std::string runtime_error;               // why there is none
-  bool kernel_oom_killed = false;          // the job's cgroup has counted an OOM kill meanwhile
+  std::optional<shim::response> response;       // the shim's last word on the main process
+  std::string runtime_error;                    // why there is none
+  bool kernel_oom_killed = false;               // the job's cgroup has counted an OOM kill meanwhile
+  oom_cause own_cgroups_oom = oom_cause::none;  // in place of that, for a container with a cgroup of its own
 };
 
 /// A container's `state.waiting`.
@@ -105,7 +109,7 @@ class container_fsm {
   void configure_again(bool is_retry);
   void launch_failed(const std::string& message);
   [[nodiscard]] journal::termination termination_of(const launch_end& end) const;
-  [[nodiscard]] std::string oom_message(bool by_kernel) const;
+  [[nodiscard]] std::string oom_message(oom_cause cause) const;
 
   const plan::pod_plan* plan_;
   plan::container spec_;

@@ -25,6 +25,13 @@ constexpr std::size_t max_runtime_error = 600;
 /// Gives the runtime time to clean up. Destroying it kills what is left.
 task<> reap_runtime(io::child runtime) { co_await runtime.wait_until(steady_now() + kill_timeout); }
 
+/// See `shim::start_request`. JSON may start with spaces.
+bool send_before_start(const io::file& socket, io::file descriptor) {
+  std::vector<io::file> descriptors;
+  descriptors.push_back(std::move(descriptor));
+  return io::send_with_descriptors(socket, " ", descriptors);
+}
+
 bool needs_image_of(const plan::container& spec, const plan::volume& volume) {
   return volume.is_pulled() && std::ranges::contains(spec.mounts, volume.name, &k8s::mount::volume);
 }
@@ -96,6 +103,8 @@ void container_run::notify_spec_changed() {
 
 void container_run::resize() {
   fsm_.resize(pod_->self->plan.containers.at(index_));
+  // The kernel takes any limit that the API server does, and the next start sets them all anew.
+  if (cgroup_) (void)cgroup_->set_limits(spec());
   shim_->resize(limits_after_resize(*pod_->self, spec()));
 }
 
@@ -225,10 +234,39 @@ task<> container_run::check_runtime() {
 
 task<> container_run::launch() {
   const auto oom_kills_before = oom_kills();
-  auto end = co_await run_shim(shim_command());
+  auto cgroup_procs = make_cgroup();
+  auto end = co_await run_shim(shim_command(), std::move(cgroup_procs));
   const bool was_sigkilled = !end.response || end.response->code == 128 + SIGKILL;
-  end.kernel_oom_killed = was_sigkilled && oom_kills() > oom_kills_before;
+  if (cgroup_) {
+    end.own_cgroups_oom = cgroup_->oom_cause();
+  } else {
+    end.kernel_oom_killed = was_sigkilled && oom_kills() > oom_kills_before;
+  }
+  release_cgroup();
   fsm_.launch_ended(end);
+}
+
+io::file container_run::make_cgroup() {
+  cgroup_error_.clear();
+  const auto& pods = pod_->sandbox.cgroup;
+  if (!pods) return {};
+  const auto directory = cat(*pods, "/container-", spec().name, "-", ++pod_->cgroups_made);
+  auto procs = container_cgroup::make(directory, *pod_->self, spec()).and_then([this](const auto& made) {
+    cgroup_ = made;
+    return made->open_procs();
+  });
+  if (!procs) {
+    cgroup_error_ = procs.error().message;
+    release_cgroup();
+    return {};
+  }
+  pod_->run_tasks.supervise("a container's memory limit",
+                            std::bind_front(container_cgroup::enforce_memory_limit, cgroup_), never_restarted);
+  return std::move(*procs);
+}
+
+void container_run::release_cgroup() {
+  if (cgroup_) pod_->run_tasks.spawn("the removal of a cgroup", container_cgroup::remove(std::exchange(cgroup_, {})));
 }
 
 /// Also readies the writable layer for the mode that is to be tried.
@@ -238,17 +276,15 @@ io::command container_run::shim_command() {
   return runtime_command(*pod_->self, pod_->runtime, exec_arguments(prepared_->launch, io::own_program()));
 }
 
-task<lifecycle::launch_end> container_run::run_shim(io::command command) {
+task<lifecycle::launch_end> container_run::run_shim(io::command command, io::file cgroup_procs) {
   auto socket = io::make_socket_pair();
   auto output = io::make_pipe();
   auto errors = io::make_pipe();
   if (!socket || !output || !errors) co_return lifecycle::launch_end{.runtime_error = "no file descriptors are left"};
-  if (const auto& to_join = prepared_->pid_namespace) {
-    std::vector<io::file> descriptors;
-    descriptors.emplace_back(fcntl(to_join->get(), F_DUPFD_CLOEXEC, 0));
-    // JSON may start with a space. A shim that does not get the descriptor says so.
-    std::ignore = io::send_with_descriptors(socket->writer, " ", descriptors);
-  }
+  // A shim that does not get the namespace says so.
+  if (const auto& to_join = prepared_->pid_namespace)
+    send_before_start(socket->writer, io::file(fcntl(to_join->get(), F_DUPFD_CLOEXEC, 0)));
+  prepared_->start.has_cgroup = cgroup_procs && send_before_start(socket->writer, std::move(cgroup_procs));
   // The shim must outlive this process for a moment, to kill what it has started.
   command.orphan_signal = 0;
   command.network = pod_->sandbox.network.descriptor();
@@ -308,7 +344,13 @@ void container_run::on_started(shim::response response) {
   const bool can_be_joined = pid_namespace && pod_->sandbox.namespaces && fsm_.mode().pid_namespace;
   pod_->pid_namespaces[spec().name] = can_be_joined ? std::make_shared<io::file>(std::move(pid_namespace)) : nullptr;
 
+  if (cgroup_ && !response.is_in_cgroup) {
+    cgroup_error_ = "the container could not join it";
+    release_cgroup();
+  }
+
   auto& notices = response.notices;
+  if (!cgroup_error_.empty()) notices.push_back(cat(quote(spec().name), " has no cgroup of its own: ", cgroup_error_));
   std::ranges::copy(fsm_.mode_notices(), std::back_inserter(notices));
   if (prepared_) std::ranges::copy(prepared_->notices, std::back_inserter(notices));
   observer_.started(notices);
@@ -316,7 +358,8 @@ void container_run::on_started(shim::response response) {
 
 task<std::optional<link::container_usage>> container_run::measure_usage(instant deadline) {
   const shim::request request{.measures_usage = true};
-  const auto response = co_await shim_->call(request, deadline);
+  auto response = cgroup_ ? cgroup_->measure() : std::nullopt;
+  if (!response) response = co_await shim_->call(request, deadline);
   if (!response) co_return std::nullopt;
   co_return stats_.add_sample(*response, steady_now());
 }

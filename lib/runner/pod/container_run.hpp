@@ -1,6 +1,7 @@
 #pragma once
 
 #include "runner/lifecycle/container_fsm.hpp"
+#include "runner/pod/container_cgroup.hpp"
 #include "runner/pod/container_log.hpp"
 #include "runner/pod/container_stats.hpp"
 #include "runner/pod/launch.hpp"
@@ -70,8 +71,11 @@ class container_run : public std::enable_shared_from_this<container_run> {
   task<> launch();
   task<> check_runtime();
 
+  /// Returns what the shim is to join it by. Without one, the shim enforces the memory limit.
+  io::file make_cgroup();
+  void release_cgroup();
   io::command shim_command();
-  task<lifecycle::launch_end> run_shim(io::command command);
+  task<lifecycle::launch_end> run_shim(io::command command, io::file cgroup_procs);
   /// Returns the response about the main process's end, if one comes.
   task<std::optional<shim::response>> follow_main_process();
   void on_started(shim::response response);
@@ -92,6 +96,8 @@ class container_run : public std::enable_shared_from_this<container_run> {
   int stop_signal_;
   std::int64_t copied_bytes_ = 0;
 
+  std::shared_ptr<container_cgroup> cgroup_;  // of the launch, if it has one
+  std::string cgroup_error_;                  // why it has none, though the pod has
   std::shared_ptr<shim_client> shim_;
   std::shared_ptr<container_log> log_;
   container_stats stats_;

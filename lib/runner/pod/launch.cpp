@@ -99,7 +99,6 @@ bool enables_gpus(const strings& options) {
 /// The files hide the limits of the job's cgroup, so the slot's memory stands in for none.
 shim::cgroup_limits limits_to_show(const job& self, const plan::container& spec) {
   const auto memory = spec.memory_limit > 0 ? spec.memory_limit : self.plan.memory_limit;
-  if (memory == 0 && spec.millicpu_limit == 0) return {};
   return {.memory = memory > 0 ? memory : self.slot_memory_mib * k8s::mebibyte, .millicpus = spec.millicpu_limit};
 }
 
@@ -174,7 +173,8 @@ result<prepared_launch> prepare_launch(const job& self, const pod_sandbox& sandb
   start.gpus = enables_gpus(launch.options);
   start.uses_machines_files = start.gpus || self.plan.interconnect;
   start.volume_group = sandbox.volume_group;
-  start.shown_limits = limits_to_show(self, spec);
+  const bool has_limit = spec.memory_limit > 0 || self.plan.memory_limit > 0 || spec.millicpu_limit > 0;
+  if (has_limit || sandbox.cgroup) start.shown_limits = limits_to_show(self, spec);
   launch.read_only_root = start.security.read_only_root;
   describe_volumes(self, sandbox, spec, start);
   add_pod_files(self, sandbox, prepared);

@@ -13,6 +13,7 @@
 #include "runner/apptainer/runtime.hpp"
 #include "runner/htcondor/cgroup.hpp"
 #include "runner/htcondor/chirp.hpp"
+#include "runner/htcondor/delegation.hpp"
 #include "runner/htcondor/journal_writer.hpp"
 #include "runner/image/disk_limit.hpp"
 #include "runner/image/pull.hpp"
@@ -135,6 +136,7 @@ int run_job() {
   const auto chirp = io::run(connect_chirp_if_needed(&self));
   const bool is_a_job = !io::variable("_CONDOR_JOB_AD").empty();
   if (is_a_job && !io::exists(io::variable("_CONDOR_CHIRP_CONFIG"))) io::run(await_own_cgroup());
+  if (is_a_job) enter_pod_cgroup();
   if (has_run_before(self, chirp)) return end_without_pod(self, std::move(streamed), {.interrupted = true});
 
   auto starter = chirp.value_or(io::stream());

@@ -12,6 +12,7 @@
 #include "common/io/child.hpp"
 #include "common/io/stream.hpp"
 #include "common/io/system.hpp"
+#include "runner/shim/kernel_files.hpp"
 #include "runner/shim/pid_namespace.hpp"
 #include "runner/shim/root.hpp"
 #include "runner/volumes/volumes.hpp"
@@ -21,11 +22,6 @@ namespace {
 
 constexpr std::string_view step_done = "done";
 constexpr duration step_timeout = 60s;
-
-bool write_setting(const std::string& path, std::string_view text) {
-  const auto file = io::open(path, O_WRONLY);
-  return file && file->write(text);
-}
 
 /// Tells the supervisor how a step went, and waits for a byte from it to go on.
 bool report_step(const result<>& step) {
@@ -56,6 +52,7 @@ task<bool> map_with_subordinates(int pid, std::string kind, std::uint32_t own_id
 task<result<bool>> map_ids(int pid) {
   const bool many_users = co_await map_with_subordinates(pid, "uid", geteuid());
   const bool many_groups = many_users && co_await map_with_subordinates(pid, "gid", getegid());
+  using shim::write_setting;
   const auto process = cat("/proc/", pid, "/");
   const bool has_users = many_users || write_setting(process + "uid_map", cat("0 ", geteuid(), " 1"));
   const bool has_groups = many_groups || (write_setting(process + "setgroups", "deny") &&

@@ -36,7 +36,8 @@ struct pod_context {
   std::map<std::string, lifecycle::launch_mode> working_modes;  // by image
   /// Those of the running containers, by name. Null for a container that has none of its own.
   std::map<std::string, std::shared_ptr<const io::file>> pid_namespaces;
-  bool has_started_any = false;  // a container may have run, so the job must not move to another machine
+  std::uint64_t cgroups_made = 0;  // so that none has the name of one that is still being removed
+  bool has_started_any = false;    // a container may have run, so the job must not move to another machine
   /// The tasks of the runs. A run ends on the loop and its pull may outlast it, so it cannot own them: each of them
   /// holds a shared pointer to what it uses.
   io::task_group run_tasks;

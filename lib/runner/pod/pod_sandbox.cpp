@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "runner/htcondor/delegation.hpp"
 #include "runner/network/hosts.hpp"
 #include "runner/shim/groups.hpp"
 #include "runner/volumes/shared_folder.hpp"
@@ -92,6 +93,7 @@ task<result<pod_sandbox>> create_pod_sandbox(const job* self) {
   if (const auto made = io::make_directories(self->work_path("shm")); !made) co_return machine_error(made.error());
 
   pod_sandbox sandbox;
+  sandbox.cgroup = find_pod_cgroup();
   // A pod in host mode stays out of a user namespace if it can, since setuid programs do not work in one.
   result<> user_namespace = fail("");
   if (has_images(plan) || plan.private_network || plan.network || !plan.sysctls.empty()) {

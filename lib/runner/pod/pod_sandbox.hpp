@@ -9,6 +9,7 @@ namespace interlink::runner {
 /// What a pod's containers share, and what is made before any of them: namespaces, network, volumes and names.
 struct pod_sandbox {
   std::optional<pod_namespaces> namespaces;  // none if the machine allows none, or the pod needs none
+  std::optional<std::string> cgroup;         // the directory of the pod's, where the job's is delegated
   pod_network network;
   std::shared_ptr<shared_pid_namespace> processes;  // if the pod asks for one, and the machine allows it
   std::optional<memory_directory> memory;           // for projected volumes, where there are no namespaces

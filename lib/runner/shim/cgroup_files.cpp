@@ -15,7 +15,6 @@
 namespace interlink::shim {
 namespace {
 
-constexpr const char* cgroup_root = "/sys/fs/cgroup";
 constexpr unsigned long cgroup_mount_flags = MS_NOSUID | MS_NODEV | MS_NOEXEC;
 /// In microseconds, as a kubelet sets them.
 constexpr std::int64_t cpu_period = 100'000;
@@ -23,6 +22,11 @@ constexpr std::int64_t min_cpu_quota = 1000;
 
 std::int64_t cpu_quota(const cgroup_limits& limits) {
   return std::max(limits.millicpus * (cpu_period / 1000), min_cpu_quota);
+}
+
+bool sees_version_2() {
+  struct statfs status{};
+  return statfs(cgroup_root, &status) == 0 && status.f_type == CGROUP2_SUPER_MAGIC;
 }
 
 bool mount_cgroup_tmpfs() { return mount("tmpfs", cgroup_root, "tmpfs", cgroup_mount_flags, "mode=755") == 0; }
@@ -126,11 +130,11 @@ string_map version_2_files(const cgroup_limits& limits) {
   return {{"memory.max", memory + "\n"}, {"cpu.max", cat(quota, " ", cpu_period, "\n")}};
 }
 
+bool can_write_cgroups() { return sees_version_2() && !is_read_only(cgroup_root); }
+
 void cgroup_files::show(const cgroup_limits& limits, const std::string& store) {
   if (limits.memory == 0 && limits.millicpus == 0) return;
-  struct statfs status{};
-  const bool is_version_2 = statfs(cgroup_root, &status) == 0 && status.f_type == CGROUP2_SUPER_MAGIC;
-  if (is_version_2 || !show_in_version_1(limits, store)) show_in_version_2(limits, store);
+  if (sees_version_2() || !show_in_version_1(limits, store)) show_in_version_2(limits, store);
   update(limits);
 }
 

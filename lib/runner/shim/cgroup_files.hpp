@@ -5,9 +5,14 @@
 #include "common/io/files.hpp"
 #include "runner/shim/protocol.hpp"
 
-/// A container has no cgroup of its own, and yet the JVM, Go and Dask size themselves by a cgroup's files. So files
-/// with the container's limits are laid over the job's.
+/// The JVM, Go and Dask size themselves by a cgroup's files. A container has no cgroup of its own, or one whose limits
+/// are out of its sight, so files with its limits are laid over those that it sees.
 namespace interlink::shim {
+
+inline constexpr const char* cgroup_root = "/sys/fs/cgroup";
+
+/// Whether this process sees cgroups of version 2 on a mount that takes writes.
+bool can_write_cgroups();
 
 /// A process's place among the cgroups of version 2, or with `controller` among those of version 1. `cgroups` is its
 /// /proc/self/cgroup.

@@ -60,7 +60,7 @@ void mask_kernel_files(const start_request& start, cgroup_files& shown) {
   if (overlaps_a_volume(start, hidden_store)) return;
   if (mount("tmpfs", hidden_store, "tmpfs", mask_flags, "mode=755,size=1m") != 0) return;
   keep_uncovered_mounts();
-  if (!overlaps_a_volume(start, "/sys/fs/cgroup")) shown.show(start.shown_limits, hidden_store);
+  if (!overlaps_a_volume(start, cgroup_root)) shown.show(start.shown_limits, hidden_store);
   mask_path(start, hidden_store);
   mask_path(start, "/sys/devices/virtual/powercap");
   remount_read_only("/sys");

@@ -16,6 +16,7 @@
 #include <array>
 
 #include "common/io/files.hpp"
+#include "runner/shim/kernel_files.hpp"
 
 namespace interlink::shim {
 namespace {
@@ -77,8 +78,7 @@ class call_filter {
 };
 
 bool write_proc_self(std::string_view name, const std::string& text) {
-  const auto file = io::open(cat("/proc/self/", name), O_WRONLY);
-  return file && file->write(text);
+  return write_setting(cat("/proc/self/", name), text);
 }
 
 /// Only a process that has stayed in the outer namespace may write a map of several ids. It waits for a byte.

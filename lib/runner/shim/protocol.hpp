@@ -67,7 +67,8 @@ struct cgroup_limits {
 };
 BOOST_DESCRIBE_STRUCT(cgroup_limits, (), (memory, millicpus))
 
-/// The first line. Its first byte comes with the PID namespace that the container is to join, if any.
+/// The first line. Spaces before it come with a descriptor each: the PID namespace that the container is to join, if
+/// any, and then the cgroup.procs of its cgroup, if it has one.
 struct start_request {
   strings command;
   strings args;
@@ -79,7 +80,8 @@ struct start_request {
   account job;               // who the job runs as
   bool has_console = false;  // the command's stdin is kept open, and its `started` comes with descriptors
   bool terminal = false;
-  bool contained = false;   // false in host mode
+  bool contained = false;  // false in host mode
+  bool has_cgroup = false;
   std::string resolv_conf;  // in host mode, a file to be seen in place of the machine's
 
   // The rest is for a contained run.
@@ -105,7 +107,7 @@ BOOST_DESCRIBE_STRUCT(start_request, (),
                       (command, args, env, default_env, working_dir, termination_path, memory, job, has_console,
                        terminal, contained, image_env, image_entrypoint, image_args, image_user, security, hostname,
                        lower_layer, empty_dirs, mounts, subordinate_ids, process_one, gpus, uses_machines_files,
-                       volume_group, shown_limits, resolv_conf, joins_pid_namespace, max_copied_bytes))
+                       volume_group, shown_limits, resolv_conf, joins_pid_namespace, max_copied_bytes, has_cgroup))
 
 inline constexpr std::uint32_t main_process_id = 0;
 
@@ -155,9 +157,10 @@ struct response {
   std::int64_t memory_bytes = 0;
   held_memory memory;              // the response to `measures_memory`
   bool has_pid_namespace = false;  // at the start: the last of its descriptors is the main process's PID namespace
+  bool is_in_cgroup = false;       // at the start: it has joined the container's
 };
 BOOST_DESCRIBE_STRUCT(response, (),
                       (id, type, code, text, notices, copied_bytes, cpu_nanoseconds, memory_bytes, memory,
-                       has_pid_namespace))
+                       has_pid_namespace, is_in_cgroup))
 
 }  // namespace interlink::shim

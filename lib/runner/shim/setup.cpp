@@ -125,6 +125,8 @@ result<> setup::prepare() {
     for (const auto& directory : start_->empty_dirs) take_over_files(directory, user_, start_->volume_group);
   }
   mask_kernel_files(*start_, cgroup_files_);
+  if (start_->has_cgroup && can_write_cgroups())
+    notices_.push_back(cat("a container can change its own limits, since ", cgroup_root, " is writable in it"));
   return protect_root();
 }
 

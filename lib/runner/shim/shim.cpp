@@ -60,7 +60,7 @@ response_type response_type_for(const error& failure) {
 class shim {
  public:
   int run() {
-    namespace_to_join_ = read_byte_with_descriptor(socket_, unread_);
+    while (auto descriptor = read_byte_with_descriptor(socket_, unread_)) received_.push_back(std::move(descriptor));
     while (!unread_.contains('\n')) {
       if (!receive()) return 1;
     }
@@ -71,6 +71,7 @@ class shim {
       (void)io::file(STDERR_FILENO).write(rooted.error().message);
       return 1;
     }
+    if (start_.has_cgroup) join_cgroup();
     if (const auto started = start_main(container); !started) {
       respond({.type = response_type_for(started.error()), .text = started.error().message});
       return 0;
@@ -101,6 +102,16 @@ class shim {
     return io::send_with_descriptors(socket_, stored::encode(message) + "\n", descriptors);
   }
 
+  /// This process joins too, or the container could leave its cgroup by tracing it. It keeps no way into any cgroup.
+  void join_cgroup() { is_in_cgroup_ = take_last_descriptor().write("0"); }
+
+  io::file take_last_descriptor() {
+    if (received_.empty()) return {};
+    auto last = std::move(received_.back());
+    received_.pop_back();
+    return last;
+  }
+
   void respond_with_start(const setup& container) {
     auto descriptors = std::exchange(console_, {}).supervisor_ends;
     const bool has_pid_namespace = static_cast<bool>(main_namespace_);
@@ -108,7 +119,8 @@ class shim {
     respond({.type = response_type::started,
              .notices = container.notices(),
              .copied_bytes = container.copied_bytes(),
-             .has_pid_namespace = has_pid_namespace},
+             .has_pid_namespace = has_pid_namespace,
+             .is_in_cgroup = is_in_cgroup_},
             descriptors);
   }
 
@@ -129,7 +141,7 @@ class shim {
     sigfillset(&all);
     sigprocmask(SIG_BLOCK, &all, nullptr);
     if (start_.joins_pid_namespace) {
-      const auto joined = join_pid_namespace(std::move(namespace_to_join_), socket_);
+      const auto joined = join_pid_namespace(take_last_descriptor(), socket_);
       if (!joined) return fail(joined.error().message, fault::unavailable);
     }
     signals_ = io::file(signalfd(-1, &all, SFD_CLOEXEC | SFD_NONBLOCK));
@@ -255,7 +267,7 @@ class shim {
     std::vector<pollfd> watched{{socket_.get(), POLLIN, 0}, {signals_.get(), POLLIN, 0}};
     for (const auto& [id, each] : commands_) watched.push_back({each.output.get(), POLLIN, 0});
     for (const auto& each : orphaned_outputs_) watched.push_back({each.get(), POLLIN, 0});
-    poll(watched.data(), watched.size(), start_.memory.limit > 0 ? static_cast<int>(memory_period / 1ms) : -1);
+    poll(watched.data(), watched.size(), enforces_memory_limit() ? static_cast<int>(memory_period / 1ms) : -1);
     auto entry = watched.begin() + 2;
     for (auto& [id, each] : commands_) {
       if ((entry++)->revents != 0 && !collect(each)) each.output = io::file();
@@ -296,8 +308,10 @@ class shim {
     }
   }
 
+  [[nodiscard]] bool enforces_memory_limit() const { return start_.memory.limit > 0 && !is_in_cgroup_; }
+
   void check_memory() {
-    if (end_ || start_.memory.limit == 0 || steady_now() < next_memory_check_) return;
+    if (end_ || !enforces_memory_limit() || steady_now() < next_memory_check_) return;
     next_memory_check_ = steady_now() + memory_period / 2;
     if (exceeds(container_processes(start_.process_one), start_.memory))
       end_ = {.type = response_type::out_of_memory, .code = 128 + SIGKILL};
@@ -315,8 +329,9 @@ class shim {
   std::string unread_;
   start_request start_;
   io::variables environment_;
-  console console_;  // of the main process, until it has started
-  io::file namespace_to_join_;
+  console console_;                 // of the main process, until it has started
+  std::vector<io::file> received_;  // with the `start_request`
+  bool is_in_cgroup_ = false;
   io::file main_namespace_;  // the main process's PID namespace, until the supervisor has it
   cgroup_files cgroup_files_;
   int main_ = 0;  // the main process's id

@@ -16,7 +16,10 @@ from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
 CHECKOUT = HERE.parents[2]
-MODULES = ["virtio_blk", "9pnet_virtio", "9p", "crc32c_generic", "ext4", "overlay", "fuse", "loop", "squashfs", "tun"]
+MODULES = [
+    *("virtio_pci", "virtio_blk", "9pnet_virtio", "9p", "crc32c_generic", "ext4", "overlay"),
+    *("fuse", "loop", "squashfs", "tun", "veth"),
+]
 DEADLINE = 2 * 3600
 
 
@@ -51,7 +54,7 @@ def modules_in_order(kernel):
                 add(needed.replace("-", "_"))
             ordered[name] = content
 
-    for name in ("virtio_pci", *MODULES):
+    for name in MODULES:
         add(name)
     return ordered.values()
 

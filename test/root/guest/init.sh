@@ -29,6 +29,8 @@ mount --bind /disk/bed /new/run/bed
 mount --bind /disk/tmp /new/tmp
 ln -s /proc/self/fd /new/dev/fd
 ln -s /proc/self/fd/0 /new/dev/stdin
+ln -s /proc/self/fd/1 /new/dev/stdout
+ln -s /proc/self/fd/2 /new/dev/stderr
 chmod 666 /new/dev/fuse /new/dev/net/tun
 ip link set lo up
 hostname guest

@@ -270,6 +270,16 @@ TEST_CASE("an OOM kill names the limit that was passed") {
     run.respond(shim::response_type::out_of_memory);
     CHECK(run.end().message.ends_with("the container used more than its memory limit of 32Mi"));
   }
+  SECTION("that of its cgroup, though its shell has exited by itself") {
+    run.fsm.launch_ended({.response = shim::response{.type = shim::response_type::exited, .code = 1},
+                          .own_cgroups_oom = lifecycle::oom_cause::own_limit});
+    CHECK(run.end().code == 137);
+    CHECK(run.end().message.ends_with("the container used more than its memory limit of 32Mi"));
+  }
+  SECTION("the slot's, in a cgroup of its own") {
+    run.fsm.launch_ended({.own_cgroups_oom = lifecycle::oom_cause::slot});
+    CHECK(run.end().message.contains("its slot's 512Mi"));
+  }
   SECTION("the pod's") {
     run.fsm.kill(lifecycle::kill_cause::pod_memory_limit);
     run.exit_with(137);
@@ -279,6 +289,13 @@ TEST_CASE("an OOM kill names the limit that was passed") {
     run.exit_with(137, true);
     CHECK(run.end().message.contains("its slot's 512Mi"));
   }
+  CHECK(run.end().reason == "OOMKilled");
+}
+
+TEST_CASE("a shim that is killed at the container's limit before it responds is not tried in another mode") {
+  simulated_run run;
+  run.run_to(run_step::launch);
+  run.fsm.launch_ended({.own_cgroups_oom = lifecycle::oom_cause::own_limit});
   CHECK(run.end().reason == "OOMKilled");
 }
 
