@@ -83,6 +83,7 @@ task<http::reply> handle_health(backend* /*daemon*/, http::request* /*request*/)
 }
 
 task<http::reply> handle_readiness(backend* daemon, http::request* request) {
+  if (daemon->pods.is_leaving()) co_return http::error_reply(503, std::string(pods::leaving_message));
   if (const auto ready = daemon->node.ready(); !ready) co_return http::error_reply(503, ready.error().message);
   const auto error_message = daemon->node_error();
   if (!error_message.empty()) co_return http::error_reply(503, error_message);

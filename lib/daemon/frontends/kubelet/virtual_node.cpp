@@ -26,6 +26,7 @@ class daemon_node_backend final : public node_backend {
     return network_ != nullptr ? network_->announcement() : "";
   }
   void set_lease_holder(pods::lease_holder holder) override { pods_->set_lease_holder(holder); }
+  [[nodiscard]] bool is_leaving() const override { return pods_->is_leaving(); }
   task<result<>> remove_jobs_of(std::string instance) override {
     // A copy, since a reload may come between two calls.
     const auto access_points = config_->access_points;
@@ -86,7 +87,7 @@ std::unique_ptr<network::pod_network> make_pod_network(const daemon_parts& parts
 }
 
 interlink::volumes::node_view view_for_provisioner(const registration& node) {
-  return {.is_in_charge = [&node] { return node.holds_lease() && !node.has_predecessors(); },
+  return {.is_in_charge = [&node] { return node.holds_lease() && !node.has_predecessors() && !node.is_leaving(); },
           .labels = [&node] { return node.traits().labels; }};
 }
 

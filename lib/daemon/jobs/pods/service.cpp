@@ -2,6 +2,7 @@
 
 #include "common/util/log.hpp"
 #include "daemon/jobs/state/progress.hpp"
+#include "daemon/jobs/store/leave_request.hpp"
 
 namespace interlink::pods {
 namespace {
@@ -33,6 +34,8 @@ result<> service::start() {
   if (!started) return started;
   tasks_.supervise("the watch on the disk's room", [this] { return disk_->poll_free_space(); });
   tasks_.supervise("the search for lost deletes", [this] { return sweep_lost_deletes(); });
+  if (store::has_leave_request(config_->data_directory)) begin_leaving();
+  tasks_.supervise("the watch for a request to leave", [this] { return follow_leave_requests(); });
   log::info("instance ", disk_->instance(), " has ", pods_.size(), " pod(s)");
   return {};
 }
@@ -71,6 +74,7 @@ task<result<std::string>> service::store_and_submit(jobs::pod_spec spec, std::st
   const auto uid = spec.uid;
   const auto deadline = steady_now() + request_timeout;
   if (knows(uid)) co_return co_await await_job(uid);
+  if (is_leaving_) co_return fail(std::string(leaving_message), fault::unavailable);
   if (waiting_creates_ >= max_waiting_creates)
     co_return fail(cat(max_waiting_creates, " creates are waiting already"), fault::unavailable);
   if (pods_.size() >= max_pods) co_return fail(cat("the daemon has ", max_pods, " pods already"), fault::unavailable);

@@ -9,6 +9,7 @@
 namespace interlink::pods {
 
 inline constexpr std::size_t max_waiting_creates = 2048;
+inline constexpr std::string_view leaving_message = "the daemon takes no pods, since `leave` has been run";
 
 /// How many pods there are of each kind.
 struct pod_counts {
@@ -52,6 +53,8 @@ class service {
   /// For a daemon that is a node, which must say `unread` in the turn of the loop in which it calls `start`.
   void set_lease_holder(lease_holder found) { dispatcher_.set_lease_holder(found); }
   [[nodiscard]] bool stands_by() const { return dispatcher_.stands_by(); }
+  /// Whether `leave` has been run. If so, all pods are deleted and none is accepted, until a restart.
+  [[nodiscard]] bool is_leaving() const { return is_leaving_; }
   /// Whether each access point's queue has been read once. Until then, a pod without a record may still have a job.
   [[nodiscard]] bool has_listed_jobs() const;
 
@@ -151,6 +154,10 @@ class service {
   [[nodiscard]] std::string evidence_of_lost_delete(const entry& self) const;
   task<> sweep_lost_deletes();
 
+  // In leaving.cpp.
+  void begin_leaving();
+  task<> follow_leave_requests();
+
   const config::settings* config_;
   store::data_directory* disk_;
   /// The parts below call one another, so their tasks share this group and end together. It is declared before them,
@@ -165,6 +172,7 @@ class service {
   std::string last_rendered_;
   std::size_t waiting_creates_ = 0;
   bool stopped_ = false;
+  bool is_leaving_ = false;
 };
 
 }  // namespace interlink::pods

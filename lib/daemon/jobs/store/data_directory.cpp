@@ -114,20 +114,24 @@ result<> data_directory::read_instance() {
         io::replace_file(path, cat(R"({"version":)", directory_version, R"(,"id":")", io::random_hex(16), "\"}\n"));
     if (!made) return made;
   }
-  const auto id = io::read_file(path)
-                      .and_then([](const std::string& text) { return parse_json(text); })
-                      .and_then([](const json::value& document) {
-                        return try_parse([&] {
-                          const field top(document, "");
-                          if (top["version"].number(0) != directory_version)
-                            top["version"].refuse(cat("this release reads format ", directory_version));
-                          if (!is_word(top["id"].text(), "")) top["id"].refuse("must be letters and digits");
-                          return top["id"].text();
-                        });
-                      });
+  return instance_of(root_).transform([this](std::string id) { instance_ = std::move(id); });
+}
+
+result<std::string> data_directory::instance_of(const std::string& root) {
+  const auto path = root + "/instance.json";
+  auto text = io::read_file(path);
+  if (!text) return text;
+  auto id = parse_json(*text).and_then([](const json::value& document) {
+    return try_parse([&] {
+      const field top(document, "");
+      if (top["version"].number(0) != directory_version)
+        top["version"].refuse(cat("this release reads format ", directory_version));
+      if (!is_word(top["id"].text(), "")) top["id"].refuse("must be letters and digits");
+      return top["id"].text();
+    });
+  });
   if (!id) return fail(cat(path, ": ", id.error().message));
-  instance_ = *id;
-  return {};
+  return id;
 }
 
 result<> data_directory::load_pod(const std::string& uid, const std::function<void(jobs::record)>& take) {

@@ -21,6 +21,8 @@ class data_directory {
 
   /// Refuses a directory that another daemon uses, or that a later release has written.
   static task<result<std::unique_ptr<data_directory>>> open(std::string root);
+  /// Reads the id without opening the directory, which a daemon may have. `fault::not_found`: none has ever had it.
+  static result<std::string> instance_of(const std::string& root);
   /// Waits for the changes that have been queued. A coroutine must await this before it destroys the directory.
   task<> close() { return tasks_.join(); }
 

@@ -1,5 +1,10 @@
 #include "daemon/frontends/kubelet/node/lease.hpp"
 
+#include <sys/stat.h>
+
+#include "common/io/files.hpp"
+#include "common/io/system.hpp"
+
 namespace interlink::kubelet {
 namespace {
 
@@ -16,6 +21,16 @@ std::string micro_time(timestamp time) {
 
 }  // namespace
 
+holder_identity holder_identity::of(const std::string& instance, const std::string& data_directory) {
+  struct stat status{};
+  stat(data_directory.c_str(), &status);
+  const auto boot = io::read_file("/proc/sys/kernel/random/boot_id").value_or(io::host_name());
+  return {.directory = cat("interlink-htcondor/", instance, "/", status.st_ino),
+          .mount = to_hex(stable_hash(cat(boot, "/", status.st_dev)))};
+}
+
+std::string path_of_lease(std::string_view node) { return cat(leases_path, "/", node); }
+
 bool lease_observer::is_abandoned(const field& lease, instant now, timestamp wall_time) {
   const auto version = lease["metadata"]["resourceVersion"].text();
   if (version != std::exchange(version_, version)) unchanged_since_ = now;
@@ -26,13 +41,17 @@ bool lease_observer::is_abandoned(const field& lease, instant now, timestamp wal
   return has_expired && unchanged_for > min_unchanged_time;
 }
 
-task<result<>> lease::renew(std::string node_uid) {
+task<result<>> lease::renew(std::string node_uid, bool may_acquire) {
   const auto began = steady_now();
-  const auto path = cat(leases_path, "/", node_);
+  const auto path = path_of_lease(node_);
   const auto current = co_await api_.get(path);
   const bool is_missing = !current && current.error().kind == fault::not_found;
   if (!current) observer_.reset();
   if (!current && !is_missing) co_return std::unexpected(current.error());
+  if (is_missing && !may_acquire) {
+    held_until_ = {};
+    co_return fail("the Lease has gone, and is not made again after `leave`");
+  }
 
   json::object metadata{{"name", node_}};
   const auto is_free = try_parse([&] {
@@ -41,7 +60,7 @@ task<result<>> lease::renew(std::string node_uid) {
     metadata["resourceVersion"] = top["metadata"]["resourceVersion"].required_text();
     const auto holder = top["spec"]["holderIdentity"].text();
     if (holder.empty() || holder_.is_named(holder)) return true;
-    if (observer_.is_abandoned(top, steady_now(), wall_now())) return true;
+    if (may_acquire && observer_.is_abandoned(top, steady_now(), wall_now())) return true;
     is_anothers_ = true;
     held_until_ = {};
     throw validation_error(

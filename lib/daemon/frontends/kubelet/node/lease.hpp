@@ -9,10 +9,16 @@ struct holder_identity {
   std::string directory;
   std::string mount;
 
+  /// A copy of the data directory has the same instance, and a copy of its disk the same inode too. Only the directory's
+  /// lock keeps two daemons apart, and that holds within one mounted file system of one running kernel.
+  static holder_identity of(const std::string& instance, const std::string& data_directory);
+
   [[nodiscard]] std::string name() const { return cat(directory, "/", mount); }
   /// A Lease from an earlier release names only the directory.
   [[nodiscard]] bool is_named(std::string_view holder) const { return holder == name() || holder == directory; }
 };
+
+std::string path_of_lease(std::string_view node);
 
 /// Tells when another daemon has stopped renewing the Lease. No IO.
 class lease_observer {
@@ -35,7 +41,8 @@ class lease {
       : api_(server, 1), node_(std::move(node)), holder_(std::move(holder)) {}
 
   /// Takes or renews it. `fault::conflict` means that another holds it. With a `node_uid` it goes when the Node does.
-  task<result<>> renew(std::string node_uid);
+  /// Without `may_acquire`, it is neither made nor taken from another.
+  task<result<>> renew(std::string node_uid, bool may_acquire = true);
   [[nodiscard]] bool is_held() const { return steady_now() < held_until_; }
   /// Whether another held it when it was last read.
   [[nodiscard]] bool is_anothers() const { return is_anothers_; }

@@ -1,9 +1,5 @@
 #include "daemon/frontends/kubelet/node/registration.hpp"
 
-#include <sys/stat.h>
-
-#include "common/io/files.hpp"
-#include "common/io/system.hpp"
 #include "common/util/log.hpp"
 #include "common/util/metrics.hpp"
 #include "daemon/config/architecture.hpp"
@@ -18,16 +14,6 @@ constexpr duration desired_node_period = 1s;
 constexpr duration node_poll_period = 10s;
 constexpr duration heartbeat_period = 5min;
 constexpr metrics::family lease_held_metric{"interlink_node_registered", "Whether this daemon holds its node's Lease."};
-
-/// A copy of the data directory has the same instance, and a copy of its disk the same inode too. Only the directory's
-/// lock keeps two daemons apart, and that holds within one mounted file system of one running kernel.
-holder_identity identity_of(const std::string& instance, const std::string& data_directory) {
-  struct stat status{};
-  stat(data_directory.c_str(), &status);
-  const auto boot = io::read_file("/proc/sys/kernel/random/boot_id").value_or(io::host_name());
-  return {.directory = cat("interlink-htcondor/", instance, "/", status.st_ino),
-          .mount = to_hex(stable_hash(cat(boot, "/", status.st_dev)))};
-}
 
 /// A Node has one, so that of a mixed pool is the first that the config names.
 std::string architecture_of(const config::settings& config) {
@@ -52,7 +38,7 @@ registration::registration(const config::settings& config, k8s_client::endpoint&
       instance_(std::move(instance)),
       path_("/api/v1/nodes/" + config.node.name),
       api_(server, 1),
-      lease_(server, config.node.name, identity_of(instance_, config.data_directory)) {}
+      lease_(server, config.node.name, holder_identity::of(instance_, config.data_directory)) {}
 
 void registration::start() {
   set_lease_holder(pods::lease_holder::unread);
@@ -92,7 +78,7 @@ task<> registration::run_lease_renewal() {
   for (;;) {
     result<> renewed;
     if (!lease_.is_held()) renewed = co_await check_that_it_is_virtual();
-    if (renewed) renewed = co_await lease_.renew(node_uid_);
+    if (renewed) renewed = co_await lease_.renew(node_uid_, !is_leaving());
     log_new_error(lease_error_, renewed);
     // Whoever had the Lease in between may have left jobs, which the Node will tell.
     if (!renewed && !lease_.is_held()) is_registered_ = false;
@@ -161,6 +147,7 @@ task<result<>> registration::update_node(desired_node desired) {
   desired.server_version = server_version_;
   auto present = co_await api_.get(path_);
   const bool is_missing = !present && present.error().kind == fault::not_found;
+  if (is_missing && is_leaving()) co_return fail("the Node has gone, and is not made again after `leave`");
   if (is_missing) present = json::object{{"metadata", json::object{{"name", config_->node.name}}}};
   auto configured = present.and_then([&](const json::value& node) {
     return try_parse([&] {

@@ -17,6 +17,8 @@ class node_backend {
   /// The annotation for network agents; empty without Network.PodCIDR.
   [[nodiscard]] virtual std::string announce_pod_network() const { return {}; }
   virtual void set_lease_holder(pods::lease_holder holder) = 0;
+  /// Whether the command `leave` has been run.
+  [[nodiscard]] virtual bool is_leaving() const { return false; }
   /// Removes this node's jobs of an earlier data directory, at every access point.
   virtual task<result<>> remove_jobs_of(std::string instance) = 0;
 };
@@ -40,6 +42,8 @@ class registration {
   [[nodiscard]] const node_traits& traits() const { return traits_; }
   /// Whether an earlier data directory of this node may still have jobs.
   [[nodiscard]] bool has_predecessors() const { return !predecessors_.empty(); }
+  /// If so, it keeps up the Node and the Lease that it has, and makes or takes over neither.
+  [[nodiscard]] bool is_leaving() const { return backend_->is_leaving(); }
 
  private:
   task<> run_lease_renewal();
