@@ -85,6 +85,7 @@ interlink_module(cli/serve
 interlink_module(cli
   USES common/util common/io common/plan common/http_client common/link daemon/config daemon/planner daemon/htcondor/tools
        daemon/htcondor/schedd daemon/htcondor/capacity daemon/jobs/pods daemon/links daemon/k8s_client daemon/network
+       daemon/jobs/state daemon/jobs/store daemon/volumes
        daemon/frontends/admin daemon/frontends/kubelet agent cli/pool cli/serve
   LIBRARIES CLI11::CLI11 yaml::${linkage})
 

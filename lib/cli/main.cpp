@@ -6,6 +6,7 @@
 #include "agent/agent.hpp"
 #include "cli/commands.hpp"
 #include "cli/join.hpp"
+#include "cli/leave.hpp"
 #include "cli/pool_command.hpp"
 #include "cli/serve/logging.hpp"
 #include "cli/serve/serve.hpp"
@@ -90,6 +91,7 @@ struct invocation {
   check_options checking;
   pool_request pooling;
   delete_options deleting;
+  leave_options leaving;
   exec_options executing;
   forward_options forwarding;
   agent::options routing;
@@ -138,6 +140,15 @@ void add_delete_command(CLI::App& app, invocation& call) {
   add_daemon_flags(command, call.serving.flags);
   command.callback(
       [&call] { call.act_with_settings([&call](const auto& config) { return delete_pods(config, call.deleting); }); });
+}
+
+void add_leave_command(CLI::App& app, invocation& call) {
+  auto& command = *app.add_subcommand("leave", "Remove the daemon's pods and jobs for good, and its Node");
+  add_daemon_flags(command, call.serving.flags);
+  add_leave_flags(command, call.leaving);
+  add_htcondor_flags(command, call.serving.flags.htcondor);
+  command.callback(
+      [&call] { call.act_with_settings([&call](const auto& config) { return leave(config, call.leaving); }); });
 }
 
 void add_exec_command(CLI::App& app, invocation& call) {
@@ -265,6 +276,7 @@ int main(int argc, char** argv) {
   add_run_command(app, call);
   add_pods_command(app, call);
   add_delete_command(app, call);
+  add_leave_command(app, call);
   add_exec_command(app, call);
   add_port_forward_command(app, call);
   add_check_command(app, call);

@@ -139,7 +139,7 @@ def test_our_chart_makes_a_restricted_pod_whose_daemon_is_a_node(cluster, own_po
 
     release.helm("upgrade", "release", CHECKOUT / "conf/chart", "--set=link.enabled=false", "--no-hooks")
     assert not release.get("services,ingresses")["items"]
-    release.helm("uninstall", "release")
+    release.helm("uninstall", "release", "--no-hooks")
     assert release.get("persistentvolumeclaim/release")
 
 

@@ -273,12 +273,9 @@ task<result<>> provisioner::carry_out(reclaim_step step, made_volume volume, pla
       log::info("volume ", volume.name, ": its folder has been removed");
       change["preconditions"] = json::object{{"uid", volume.uid}, {"resourceVersion", volume.version}};
       co_return outcome_of_change(co_await api_.remove(path_of_volume(volume), change));
-    case reclaim_step::drop_finalizer: {
-      auto& metadata = change["metadata"].emplace_object();
-      metadata["resourceVersion"] = volume.version;
-      metadata["$deleteFromPrimitiveList/finalizers"].emplace_array().emplace_back(removal_finalizer);
+    case reclaim_step::drop_finalizer:
+      change = patch_without_finalizer(volume.version);
       co_return outcome_of_change(co_await api_.patch(path_of_volume(volume), change));
-    }
   }
   co_return result<>();
 }

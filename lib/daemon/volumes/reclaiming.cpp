@@ -44,6 +44,12 @@ bool asks_only_for_release(const made_volume& volume) {
   return volume.is_being_deleted && volume.has_finalizer && keeps_its_folder;
 }
 
+json::object patch_without_finalizer(std::string_view version) {
+  json::object metadata{{"resourceVersion", version}};
+  metadata["$deleteFromPrimitiveList/finalizers"].emplace_array().emplace_back(removal_finalizer);
+  return {{"metadata", std::move(metadata)}};
+}
+
 reclaim_step next_reclaim_step(const made_volume& volume, const reclaim_facts& facts) {
   if (!asks_for_removal(volume)) {
     if (facts.removal != job_stage::none) return reclaim_step::cancel_removal;

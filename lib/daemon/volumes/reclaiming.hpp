@@ -31,6 +31,9 @@ bool asks_for_removal(const made_volume& volume);
 /// Whether it is being deleted, keeps its folder, and waits only for the finalizer.
 bool asks_only_for_release(const made_volume& volume);
 
+/// Takes the daemon's finalizer off a volume that still has this resource version.
+json::object patch_without_finalizer(std::string_view version);
+
 enum class job_stage : std::uint8_t { none, under_way, succeeded, failed };
 
 /// What the daemon has found out beside the volume. "Could not tell" is false.

@@ -22,8 +22,6 @@ constexpr std::size_t max_record_size = 16 << 20;
 constexpr std::size_t compact_size = 64 << 10;
 /// For more paths than this, one flush of the file system costs less than one for each.
 constexpr std::size_t max_single_flushes = 24;
-/// A daemon that is killed as it starts a tool leaves the lock with that child for a moment.
-constexpr duration lock_timeout = 3s;
 
 /// The content of access-points.json.
 struct stored_schedds {
@@ -82,7 +80,7 @@ struct data_directory::change {
   io::auto_reset_event done;
 };
 
-task<result<std::unique_ptr<data_directory>>> data_directory::open(std::string root) {
+task<result<std::unique_ptr<data_directory>>> data_directory::open(std::string root, duration lock_timeout) {
   std::unique_ptr<data_directory> opened(new data_directory(std::move(root)));
   const auto& top = opened->root_;
   for (const auto name :
@@ -94,7 +92,7 @@ task<result<std::unique_ptr<data_directory>>> data_directory::open(std::string r
     chmod(top.c_str(), 0700);
   auto lock = co_await io::lock_file(top + "/lock", steady_now() + lock_timeout);
   if (!lock && lock.error().kind == fault::unavailable)
-    co_return fail("another daemon is using the data directory " + top);
+    co_return fail("another daemon is using the data directory " + top, fault::conflict);
   if (!lock) co_return std::unexpected(lock.error());
   opened->lock_ = std::move(*lock);
   co_return opened->read_instance()

@@ -19,8 +19,9 @@ class data_directory {
     timestamp time = 0;
   };
 
-  /// Refuses a directory that another daemon uses, or that a later release has written.
-  static task<result<std::unique_ptr<data_directory>>> open(std::string root);
+  /// Refuses a directory that another daemon uses (`fault::conflict`), or that a later release has written. It waits
+  /// for the lock, since a daemon that is killed as it starts a tool leaves that with the child for a moment.
+  static task<result<std::unique_ptr<data_directory>>> open(std::string root, duration lock_timeout = 3s);
   /// Reads the id without opening the directory, which a daemon may have. `fault::not_found`: none has ever had it.
   static result<std::string> instance_of(const std::string& root);
   /// Waits for the changes that have been queued. A coroutine must await this before it destroys the directory.

@@ -21,12 +21,14 @@ json::value lease_of(std::string_view holder, std::string_view version = "1") {
 struct recording_backend final : kubelet::node_backend {
   task<capacity::description> describe_pool() override { co_return capacity::description{.object = json::object()}; }
   void set_lease_holder(pods::lease_holder found) override { holder = found; }
+  [[nodiscard]] bool is_leaving() const override { return leaves; }
   task<result<>> remove_jobs_of(std::string instance) override {
     removed.push_back(std::move(instance));
     co_return result<>();
   }
 
   pods::lease_holder holder = pods::lease_holder::unread;
+  bool leaves = false;
   strings removed;
 };
 
@@ -135,4 +137,19 @@ TEST_CASE("the Node's kubeletVersion has the API server's minor version") {
   REQUIRE(run_loop_until([&] { return daemon.node.holds_lease(); }));
   const field node(daemon.api.objects.at(node_path), "");
   CHECK(node["status"]["nodeInfo"]["kubeletVersion"].text().starts_with("v1.36.0+interlink-htcondor."));
+}
+
+TEST_CASE("a daemon that is leaving keeps up its Lease, and makes neither that nor its Node") {
+  registering_daemon daemon;
+  daemon.backend.leaves = true;
+  std::string missing = "the Lease has gone";
+  SECTION("no Lease") {}
+  SECTION("no Node") {
+    const auto holder = kubelet::holder_identity::of("new", daemon.config.data_directory);
+    daemon.api.put(lease_path, lease_of(holder.name()));
+    missing = "the Node has gone";
+  }
+  daemon.node.start();
+  REQUIRE(run_loop_until([&] { return daemon.node.error_message().contains(missing); }));
+  for (const auto& each : daemon.api.requests) CHECK(each.method != "POST");
 }
