@@ -23,7 +23,10 @@ class departure {
  public:
   departure(const config::settings& config, const leave_options& options, std::string instance,
             const std::string& scratch_directory, k8s_client::endpoint* server)
-      : config_(&config), options_(&options), instance_(instance), jobs_(config, scratch_directory, std::move(instance)) {
+      : config_(&config),
+        options_(&options),
+        instance_(instance),
+        jobs_(config, scratch_directory, std::move(instance)) {
     if (server != nullptr) api_.emplace(*server, 1);
     if (options.instance.empty()) directory_.emplace(config.data_directory);
   }
@@ -139,7 +142,8 @@ class departure {
 
   task<result<>> survey_jobs() {
     const auto count = co_await jobs_.count();
-    co_return count.transform([&](std::size_t all) { print(cat("the instance ", instance_, " has ", all, " job(s)\n")); });
+    co_return count.transform(
+        [&](std::size_t all) { print(cat("the instance ", instance_, " has ", all, " job(s)\n")); });
   }
 
   task<result<>> check_lease() {
@@ -218,8 +222,8 @@ class departure {
   const leave_options* options_;
   std::string instance_;
   daemon_jobs jobs_;
-  std::optional<k8s_client::client> api_;        // nothing for a daemon that is no node
-  std::optional<node_removal> node_;             // nothing also if the Node is another's
+  std::optional<k8s_client::client> api_;       // nothing for a daemon that is no node
+  std::optional<node_removal> node_;            // nothing also if the Node is another's
   std::optional<leaving_directory> directory_;  // nothing if it is lost
 
   std::size_t next_step_ = 0;

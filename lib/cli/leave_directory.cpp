@@ -23,7 +23,8 @@ task<result<>> leaving_directory::stop_admission(daemon_jobs* jobs) {
   auto outcome = co_await take_if_unused(jobs);
   if (outcome && !std::exchange(has_requested_, true)) outcome = store::request_leave(root_);
   if (!outcome || !has_daemon() || store::is_leave_acknowledged(root_)) co_return outcome;
-  co_return fail("the daemon has not answered yet; one of release 1.1.0 or earlier must be stopped", fault::unavailable);
+  co_return fail("the daemon has not answered yet; one of release 1.1.0 or earlier must be stopped",
+                 fault::unavailable);
 }
 
 task<result<>> leaving_directory::remove_pods(daemon_jobs* jobs) {

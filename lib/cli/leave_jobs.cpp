@@ -45,8 +45,8 @@ daemon_jobs::daemon_jobs(const config::settings& config, std::string directory, 
 
 void daemon_jobs::include_predecessors(const strings& instances) {
   for (const auto& each : instances) {
-    constraint_ +=
-        cat(" || (InterlinkInstance is \"", each, "\" && ", schedd::node_attribute, " is \"", config_->node.name, "\")");
+    constraint_ += cat(" || (InterlinkInstance is \"", each, "\" && ", schedd::node_attribute, " is \"",
+                       config_->node.name, "\")");
   }
 }
 

@@ -11,7 +11,8 @@ task<result<>> list_each(k8s_client::client* api, std::string group, std::string
   listener.on_list_begin = [] {};
   listener.on_list_end = [](bool /*has_skipped*/) {};
   listener.on_object = [&take](const field& object, bool /*is_listed*/) { take(object); };
-  const auto path = cat(group, "/", resource, "?fieldSelector=", http_client::escape(selector), "&labelSelector=", http_client::escape(labels), "&");
+  const auto path = cat(group, "/", resource, "?fieldSelector=", http_client::escape(selector),
+                        "&labelSelector=", http_client::escape(labels), "&");
   for (k8s_client::list_reader pages(listener);;) {
     const auto page = co_await api->get(path + pages.query());
     const auto version = pages.take(page);

@@ -47,7 +47,9 @@ def is_gone(node):
     return [node.cluster.call("GET", path)[0] for path in (f"/api/v1/nodes/{node.name}", lease_of(node))] == [404, 404]
 
 
-def test_a_running_node_is_drained_through_an_interruption_and_keeps_its_users_files(direct, share, kubernetes, tmp_path):
+def test_a_running_node_is_drained_through_an_interruption_and_keeps_its_users_files(
+    direct, share, kubernetes, tmp_path
+):
     (homes := tmp_path / "homes").mkdir()
     class_name = f"c{uuid.uuid4().hex[:8]}"
     node = direct(Policy={"StorageClasses": {class_name: str(homes)}})
@@ -114,13 +116,18 @@ def test_a_stopped_node_leaves_only_when_its_schedd_has_answered(direct, start, 
     (share / "let").touch()
 
     # Another daemon, which was given this node's name by mistake.
-    twin = start(**node.configured()) 
+    twin = start(**node.configured())
     twin.stop()
     assert "so it stays" in leave(twin, *for_good(node))
     assert "give the flags that the daemon had" in leave(node.plugin, *for_good(node), code=1)
     silent = wrap_tool(tmp_path, "condor_q", "exec sleep 600")
     assert "Nothing has been removed" in leave(node.plugin, *flags, "--timeout=1", env=silent, code=1)
     assert len(jobs_of(node)) == 2 and not node.node()["spec"].get("unschedulable")
+
+    (tmp_path / "refusing").mkdir()
+    refusing = wrap_tool(tmp_path / "refusing", "condor_rm", "echo denied >&2; exit 1")
+    assert "not finished" in leave(node.plugin, *flags, "--timeout=2", env=refusing, code=1)
+    assert len(jobs_of(node)) == 2 and node.node() and ordinary.read()
 
     output = leave(node.plugin, *flags)
     assert (share / "done").exists() and not jobs_of(node) and is_gone(node) and ordinary.read() is None

@@ -9,8 +9,8 @@ struct holder_identity {
   std::string directory;
   std::string mount;
 
-  /// A copy of the data directory has the same instance, and a copy of its disk the same inode too. Only the directory's
-  /// lock keeps two daemons apart, and that holds within one mounted file system of one running kernel.
+  /// A copy of the data directory has the same instance, and a copy of its disk the same inode too. Only the
+  /// directory's lock keeps two daemons apart, and that holds within one mounted file system of one running kernel.
   static holder_identity of(const std::string& instance, const std::string& data_directory);
 
   [[nodiscard]] std::string name() const { return cat(directory, "/", mount); }
