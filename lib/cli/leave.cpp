@@ -107,15 +107,30 @@ class departure {
 
   // The steps that change nothing.
 
+  /// Asks with the daemon's own credential, which an earlier run may have ended.
+  task<bool> is_node_of_another_cluster() {
+    if (options_->kubeconfig.empty()) co_return false;
+    const auto server = k8s_client::open_endpoint(config_->kubernetes->kubeconfig);
+    if (!server) co_return false;
+    k8s_client::client api(**server, 1);
+    const auto owner = co_await read_node_owner(&api, config_->node.name);
+    co_return owner.has_value() && owner->instance == instance_;
+  }
+
   task<result<>> find_node() {
     const auto& name = config_->node.name;
     const auto owner = co_await read_node_owner(&*api_, name);
     if (!owner) co_return std::unexpected(owner.error());
+    bool is_elsewhere = false;
+    if (owner->instance != instance_) is_elsewhere = co_await is_node_of_another_cluster();
+    if (is_elsewhere)
+      co_return fail(cat(options_->kubeconfig, " leads to another cluster than the one in which the daemon is a node"));
     if (!owner->node_uid.empty() && owner->instance != instance_) {
       const auto whose = owner->instance.empty() ? "no daemon's" : "that of the instance " + owner->instance;
       print(cat("the node ", name, " is ", whose, ", so it stays with its pods, volumes and account\n"));
       co_return result<>();
     }
+    if (owner->node_uid.empty()) print(cat("the cluster has no node ", name, "\n"));
     jobs_.include_predecessors(owner->predecessors);
     node_.emplace(*api_, name, owner->node_uid, kubelet::holder_identity::of(instance_, config_->data_directory));
     co_return result<>();

@@ -3,6 +3,7 @@
 #include "cli/list_each.hpp"
 #include "cli/terminal.hpp"
 #include "daemon/frontends/kubelet/node/node_object.hpp"
+#include "daemon/k8s_client/signing_requests.hpp"
 #include "daemon/volumes/reclaiming.hpp"
 
 namespace interlink::cli {
@@ -224,7 +225,7 @@ task<result<std::vector<account_object>>> list_account_objects(k8s_client::clien
       found.push_back({.reference = cat(kind.resource, " ", namespace_name, scope.empty() ? "" : "/", name),
                        .path = cat(kind.group, scope, "/", kind.resource, "/", http_client::escape(name))});
     };
-    auto labels = "htcondor-job.vk.io/node=" + node;
+    auto labels = cat(k8s_client::owning_node_label, "=", node);
     if (kind.is_made_by_join) labels += ",app.kubernetes.io/managed-by=interlink-htcondor";
     const auto listed = co_await list_each(api, std::string(kind.group), std::string(kind.resource), take, "", labels);
     // An older API server has no admission policies.

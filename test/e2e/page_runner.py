@@ -34,8 +34,9 @@ start() {
 }
 stop() { is_active && kill $(cat $pid); while is_active; do sleep 0.05; done; }
 case "$*" in
-  "start interlink-htcondor" | "enable --now interlink-htcondor") start ;;
+  "start interlink-htcondor") start ;;
   "stop interlink-htcondor.socket interlink-htcondor" | "disable --now "*) stop ;;
+  "restart interlink-htcondor") stop; start ;;
   "try-restart interlink-htcondor.service") ! is_active || { stop; start; } ;;
   "reload interlink-htcondor") MAINPID=$(cat $pid) sh -c "$(sed -n 's/^ExecReload=//p' $unit)" ;;
   daemon-reload | *" interlink-htcondor.socket") ;;
@@ -179,7 +180,9 @@ class ChartKubelet:
             self.ended.add(uid)
             phase = "Succeeded" if process.returncode == 0 else "Failed"
             self._set_status(path, phase, "False")
-            self.cluster.call("PATCH", path, {"metadata": {"$deleteFromPrimitiveList/finalizers": ["kubelet.test/running"]}})
+            self.cluster.call(
+                "PATCH", path, {"metadata": {"$deleteFromPrimitiveList/finalizers": ["kubelet.test/running"]}}
+            )
         elif pod["status"]["phase"] == "Pending" and self._has_started(pod):
             self._set_status(path, "Running", "True")
 
@@ -232,7 +235,7 @@ class ChartKubelet:
         variables = {"KUBERNETES_SERVICE_HOST": "127.0.0.1", "KUBERNETES_SERVICE_PORT": self.cluster.port}
         variables |= {"CONDOR_CONFIG": self.pool.config, "PATH": f"{PROGRAMS}:{os.environ['PATH']}"}
         # docker/Dockerfile's WORKDIR and ENTRYPOINT.
-        directory = "/" if "command" in container else "/etc/interlink-htcondor"
+        directory = "/etc/interlink-htcondor" if (root / "etc/interlink-htcondor").exists() else "/"
         enter = [*wrapper, "env", f"--chdir={directory}", *(f"{key}={value}" for key, value in variables.items())]
         deployment = pod["metadata"].get("labels", {}).get("pod-template-hash") and name.rsplit("-", 2)[0]
         write_script(self.directory / "containers" / (deployment or name), f'exec {shlex.join(enter)} "$@"')

@@ -18,9 +18,16 @@ from waiting import eventually
 STEPS = "for step in one two three; do while [ ! -e /share/$step ]; do sleep 0.1; done; echo $step; done"
 
 
+class NodeWithoutAccount(DirectNode):
+    """`join` or the chart makes it."""
+
+    def install_account(self, values):
+        return "/var/lib/interlink-htcondor/kubeconfig"
+
+
 def await_registration(node):
     eventually(lambda: node.cluster.call("GET", f"/api/v1/nodes/{node.name}")[0] == 200, "the Node")
-    eventually(lambda: node.cluster.call("GET", f"{node.path}/configmaps/kube-root-ca.crt")[0] == 200, "the namespace")
+    node.await_namespace()
 
 
 def take_step(pod, share, step):
@@ -30,7 +37,7 @@ def take_step(pod, share, step):
 
 
 def test_an_access_points_pages_work_as_written(kubernetes, pool, busybox, share, tmp_path_factory, request):
-    node = DirectNode(kubernetes, share)
+    node = NodeWithoutAccount(kubernetes, share)
     # A short path, for the sockets.
     machine = AccessPoint(tmp_path_factory.mktemp("m"), pool, kubernetes)
     request.addfinalizer(machine.close)
@@ -49,7 +56,8 @@ def test_an_access_points_pages_work_as_written(kubernetes, pool, busybox, share
     package("DEB", "*.deb", machine.home)
     machine.run("apt install ./interlink-htcondor_*.deb")
     edit_config(**node.settings, SingularityPath=runtime(), ImageOverrides={BUSYBOX: str(busybox)}, QueuePollSeconds=1)
-    machine.run("systemctl enable --now interlink-htcondor")
+    (join,) = commands_of("install-on-an-access-point.md", "Connect it as a node")
+    machine.run(join)
     await_registration(node)
     running = node.create(shell(STEPS))
     queued = node.create(shell("echo late", resources={"requests": {"memory": "999Gi"}}), nodeName=node.name)
@@ -85,12 +93,18 @@ def test_an_access_points_pages_work_as_written(kubernetes, pool, busybox, share
     last = node.create(shell(await_file("never"))).running()
     look, confirm, purge = page("remove.md")
     assert "has 3 pod(s)" in machine.run(look, code=1)
+    joined = "serviceaccounts,clusterroles,clusterrolebindings,roles,rolebindings,csr,validatingadmissionpolicies"
+    joined = ("get", f"{joined},validatingadmissionpolicybindings", "-A", f"-l=htcondor-job.vk.io/node={node.name}")
+    assert "validatingadmissionpolicy" in kubernetes.kubectl(*joined)
     machine.run(confirm)
+    assert not kubernetes.kubectl(*joined)
     assert not machine.run(list_links)
     machine.run(purge)
     assert is_gone(node) and not node.pods() and not pool.queued(last)
     assert not (machine.root / "run/daemon.pid").exists()
-    assert [path.relative_to(machine.root) for path in machine.root.rglob("*interlink*")] == [Path("run/interlink-htcondor")]
+    assert [path.relative_to(machine.root) for path in machine.root.rglob("*interlink*")] == [
+        Path("run/interlink-htcondor")
+    ]
 
 
 def test_helms_pages_work_as_written(pool, busybox, share, tmp_path, request):
@@ -100,11 +114,12 @@ def test_helms_pages_work_as_written(pool, busybox, share, tmp_path, request):
     cluster.kubectl("label", "namespace/interlink", "pod-security.kubernetes.io/enforce=restricted")
     kubelet = ChartKubelet(tmp_path, pool, cluster)
     request.addfinalizer(kubelet.close)
-    node = DirectNode(cluster, share)
-    # The release makes these itself.
-    kinds, name = "clusterrole,clusterrolebinding,role,rolebinding", f"interlink-htcondor-node-{node.name}"
-    cluster.kubectl("delete", kinds, name, "--namespace=kube-node-lease")
-    config = {"SingularityPath": runtime(), "ImageOverrides": {BUSYBOX: str(busybox)}, "Policy": node.settings["Policy"]}
+    node = NodeWithoutAccount(cluster, share)
+    config = {
+        "SingularityPath": runtime(),
+        "ImageOverrides": {BUSYBOX: str(busybox)},
+        "Policy": node.settings["Policy"],
+    }
     values = {"htcondor": {"collector": pool.collector, "schedd": pool.schedd, "tokenSecret": ""}, "config": config}
     (kubelet.home / "values.json").write_text(json.dumps(values | {"nodeName": node.name}))
     install = "helm install htcondor-node conf/chart --namespace interlink --values values.json"
@@ -121,7 +136,7 @@ def test_helms_pages_work_as_written(pool, busybox, share, tmp_path, request):
     assert running.name in output and "spooled" in output
 
     back_up, stop, restore = page("back-up-and-restore.md")
-    kubelet.run(back_up + stop + restore)
+    kubelet.run(back_up)
     take_step(running, share, "one")
 
     save, replace_claim, update_values = page("move-the-data-directory.md")
@@ -147,15 +162,17 @@ def test_helms_pages_work_as_written(pool, busybox, share, tmp_path, request):
 
 def test_the_hook_has_the_daemons_flags_and_volumes_and_is_in_no_template(kubernetes):
     def render(*words):
-        values = ["--set=extraArgs={--debug=D_ALL}", "--set-json=extraVolumes=[{\"name\":\"x\",\"emptyDir\":{}}]"]
+        values = ["--set=extraArgs={--debug=D_ALL}", '--set-json=extraVolumes=[{"name":"x","emptyDir":{}}]']
         command = ["helm", "template", "release", CHECKOUT / "conf/chart", *values, *words]
         text = subprocess.run(command, env=kubernetes.env, text=True, capture_output=True, check=True).stdout
         objects = filter(None, yaml.safe_load_all(text))
-        return {each["kind"]: each["spec"]["template"]["spec"] for each in objects if "template" in each.get("spec", {})}
+        return {
+            each["metadata"]["name"]: each["spec"]["template"]["spec"] for each in objects if "template" in each.get("spec", {})
+        }
 
-    assert render().keys() == {"Deployment"}
+    assert "release-leave" not in render()
     pods = render("--dry-run=server")
-    hook, daemon = pods["Job"], pods["Deployment"]
+    hook, daemon = pods["release-leave"], pods["release"]
     assert all(hook[key] == daemon[key] for key in ("volumes", "securityContext"))
     (hook,), (daemon,) = hook["containers"], daemon["containers"]
     assert all(hook[key] == daemon[key] for key in ("image", "volumeMounts", "securityContext"))

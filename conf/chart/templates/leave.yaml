@@ -87,7 +87,8 @@ spec:
         nodeAffinity:
           requiredDuringSchedulingIgnoredDuringExecution:
             nodeSelectorTerms:
-              - matchExpressions: [{key: virtual-node.interlink/type, operator: DoesNotExist}]
+              - matchFields: [{key: metadata.name, operator: NotIn, values: [{{ quote $node }}]}]
+                matchExpressions: [{key: virtual-node.interlink/type, operator: DoesNotExist}]
         # It shares the daemon's volume. The term selects this pod too, so without a daemon any machine will do.
         podAffinity:
           requiredDuringSchedulingIgnoredDuringExecution:
