@@ -167,7 +167,9 @@ def test_the_hook_has_the_daemons_flags_and_volumes_and_is_in_no_template(kubern
         text = subprocess.run(command, env=kubernetes.env, text=True, capture_output=True, check=True).stdout
         objects = filter(None, yaml.safe_load_all(text))
         return {
-            each["metadata"]["name"]: each["spec"]["template"]["spec"] for each in objects if "template" in each.get("spec", {})
+            each["metadata"]["name"]: each["spec"]["template"]["spec"]
+            for each in objects
+            if "template" in each.get("spec", {})
         }
 
     assert "release-leave" not in render()
