@@ -67,6 +67,9 @@ def start(request, tmp_path, busybox, own_pool):
             config.setdefault("Policy", {**OPEN_POLICY, "TransferURLs": prefixes})
         flags = [*(pool.remote_flags() if remote else []), *flags]
         started.append(Plugin(tmp_path / f"daemon{len(started)}", pool, config, flags, env, wrapper, program))
+        is_placed_by_the_test = wrapper or program != DAEMON or "DataRootFolder" in config
+        if remote and not is_placed_by_the_test:
+            started[-1].hide_files()
         return started[-1].start() if launch else started[-1]
 
     yield start_plugin

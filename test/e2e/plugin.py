@@ -40,6 +40,19 @@ class Plugin:
         directory.mkdir(parents=True, exist_ok=True)
         self.write_config()
 
+    def hide_files(self):
+        """Has the daemon know its programs and its data by paths that lead nowhere for others, as on another machine."""
+        hidden = self.directory / "hidden"
+        for each in (self.data, hidden / "data", hidden / "bin"):
+            each.mkdir(0o700, parents=True)
+        (hidden / "data/reach.sock").symlink_to(self.data / "reach.sock")
+        self.write_config(DataRootFolder=str(hidden / "data"))
+        script = 'mount --rbind "$1" "$3/bin"; mount --bind "$2" "$3/data"; shift 3; exec "$@"'
+        mounts = ["unshare", "--map-current-user", "--keep-caps", "--mount", "sh", "-ec", script, "sh"]
+        without_rights = ["setpriv", "--ambient-caps=-all", "--inh-caps=-all"]
+        program = hidden / "bin" / DAEMON.name
+        self.command[:1] = [*mounts, PROGRAMS, self.data, hidden, *without_rights, program]
+
     def write_config(self, **changes):
         self.config.update(changes)
         (self.directory / "SidecarConfig.yaml").write_text(yaml.safe_dump(self.config))

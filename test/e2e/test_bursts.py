@@ -64,6 +64,23 @@ def test_a_spooled_batch_has_one_runner_in_the_spool_and_all_of_it_runs(start, o
     assert [pod.output() for pod in pods] == [f"{number}\n" for number in range(8)]
 
 
+# Each plays a part of HTCondor 25.8, which has no copy_to_spool.
+NEW_SUBMIT = """sed -e '/^copy_to_spool/d' -e 's/version >= 25[.]8[.]0/version >= 8.0.0/' | $real "$@" """
+NEW_SCHEDD = """text=$(cat)
+case $text in *copy_to_spool*) echo 'ERROR: Request to transfer executable cluster1.ickpt failed' >&2; exit 1; esac
+printf '%s\\n' "$text" | $real "$@" """
+
+
+@pytest.mark.parametrize("submit", [NEW_SUBMIT, NEW_SCHEDD], ids=["new tools", "new schedd"])
+def test_a_spooled_batch_runs_where_a_cluster_cannot_share_its_runner(start, tmp_path, submit):
+    plugin = start(remote=True, env=wrap_tool(tmp_path, "condor_submit", f"sleep 1; {submit}"))
+    pods = plugin.create_together([pod_request(shell(f"echo {number}")) for number in range(5)])
+    assert [pod.output() for pod in pods] == [f"{number}\n" for number in range(5)]
+    assert "could not submit" not in plugin.log()
+    jobs = [eventually(lambda pod=pod: plugin.pool.history(pod))[0] for pod in pods]
+    assert len({job["ClusterId"] for job in jobs}) < len(pods)
+
+
 def test_a_batch_runs_behind_a_job_router(start, own_pool, slow_submits):
     pool = own_pool(ROUTER)
     eventually(lambda: "Job_Router" in pool.tool("condor_status", "-any", "-af", "MyType"))

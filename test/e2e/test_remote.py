@@ -21,6 +21,13 @@ def test_a_finished_job_leaves_the_schedds_spool_before_its_pod_is_deleted(start
     assert (pod.end()["exitCode"], pod.log(), pod.output("other")) == (3, "out\n", "err\n")
 
 
+def test_these_tests_schedd_cannot_read_the_daemons_files(start):
+    plugin = start(remote=True, Job={"Requirements": "false"})
+    pod = plugin.create(pod_request(shell("true")))
+    (job,) = eventually(lambda: plugin.pool.queued(pod))
+    assert not Path(job["SUBMIT_Cmd"]).exists() and not Path(job["SUBMIT_Iwd"]).exists()
+
+
 def test_a_job_evicted_before_its_runner_has_started_runs_again(start, tmp_path):
     slow = tmp_path / "runner"
     slow.write_text(f"#!/bin/sh\nmkdir {tmp_path}/first && exec sleep 600\nexec {PROGRAMS}/interlink-pod-runner\n")

@@ -1,6 +1,7 @@
 #include "daemon/htcondor/schedd/condor_connection.hpp"
 
 #include "common/plan/plan.hpp"
+#include "common/util/log.hpp"
 #include "daemon/htcondor/schedd/job_ads.hpp"
 #include "daemon/htcondor/schedd/untagged_jobs.hpp"
 #include "daemon/htcondor/tools/output.hpp"
@@ -33,16 +34,23 @@ class condor_connection final : public connection {
   /// No job of a spooled batch can start before all of its files have been sent, and all are lost if that breaks off.
   [[nodiscard]] std::size_t max_batch_size(bool spooled) const override {
     if (!spooled) return 1000;
-    return may_route_jobs() ? 20 : 64;
+    return may_share_a_runner() ? 64 : 20;
   }
 
   task<submit_result> submit(std::vector<submission> pods, bool spooled) override {
     auto how = spooled ? spooling::runner_for_each_job : spooling::none;
     if (spooled && pods.size() > 1) {
       co_await look_for_a_router();
-      if (!may_route_jobs()) how = spooling::runner_once;
+      if (may_share_a_runner()) how = spooling::runner_once;
     }
     auto jobs = co_await tools_->submit(describe_jobs(from_, pods, how), pods.size(), spooled);
+    // That refusal comes before the commit, so there are no jobs yet.
+    if (!jobs && how == spooling::runner_once && condor::is_refused_cluster_executable(jobs.error().message)) {
+      log::info("the schedd takes no executable for a whole cluster, so each job is spooled with a runner of its own");
+      no_shared_runner_until_ = steady_now() + 24h;
+      auto description = describe_jobs(from_, pods, spooling::runner_for_each_job);
+      jobs = co_await tools_->submit(std::move(description), pods.size(), spooled);
+    }
     if (!jobs) co_return submit_result{.outcome = outcome_of(jobs.error()), .error_message = jobs.error().message};
     co_return submit_result{.outcome = submit_outcome::submitted, .jobs = std::move(*jobs)};
   }
@@ -123,6 +131,7 @@ class condor_connection final : public connection {
 
  private:
   [[nodiscard]] bool may_route_jobs() const { return pool_may_have_a_router_ || has_routed_a_job_; }
+  [[nodiscard]] bool may_share_a_runner() const { return !may_route_jobs() && steady_now() >= no_shared_runner_until_; }
 
   task<> look_for_a_router() {
     if (has_routed_a_job_ || steady_now() < next_look_for_a_router_) co_return;
@@ -157,6 +166,7 @@ class condor_connection final : public connection {
   bool pool_may_have_a_router_ = true;
   bool has_routed_a_job_ = false;
   instant next_look_for_a_router_;
+  instant no_shared_runner_until_;
 };
 
 }  // namespace

@@ -65,9 +65,12 @@ strings runner_lines(const submitter& from, const plan::job_request& job, spooli
   auto lines = executable_lines(from.runner, split(job.architectures, " "), how != spooling::none);
   lines.emplace_back("transfer_executable = true");
   if (how != spooling::runner_once) return lines;
+  // From 25.8 on, condor_submit ignores copy_to_spool. It tests its own version, since it may be upgraded at any time.
+  lines.emplace_back("if ! version >= 25.8.0");
   // The first has it sent for the cluster. The second keeps it out of each job's own input, which is spooled on hold.
   lines.emplace_back("copy_to_spool = true");
   lines.emplace_back("MY.TransferExecutable = JobStatus =!= 5");
+  lines.emplace_back("endif");
   return lines;
 }
 

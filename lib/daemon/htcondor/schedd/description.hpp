@@ -18,7 +18,9 @@ struct submitter {
 enum class spooling : std::uint8_t {
   none,
   runner_for_each_job,
-  runner_once,  // the cluster's jobs share it. A routed copy, which is in another cluster, would not find it.
+  // The cluster's jobs share it, if condor_submit is older than 25.8. A newer schedd refuses that, and a routed copy,
+  // which is in another cluster, would not find it.
+  runner_once,
 };
 
 /// A description that queues one job for each of `pods`, which must have the same `shape_of`. Its paths are relative to

@@ -163,7 +163,7 @@ task<result<std::string>> client::slots_as_text(strings attributes) {
 }
 
 task<result<bool>> client::has_job_router() {
-  strings arguments{"-generic", "-constraint", R"(MyType == "Job_Router")", "-autoformat", "Name"};
+  strings arguments{"-subsystem", "Job_Router", "-autoformat", "Name"};
   const auto names = co_await run("condor_status", std::move(arguments), {.limit = 5s});
   co_return names.transform([](const std::string& text) { return !trim(text).empty(); });
 }
@@ -195,7 +195,9 @@ task<result<strings>> client::submit(std::string description, std::size_t count,
   if (spool) arguments.insert(arguments.begin(), "-spool");
   if (remote())
     arguments.insert(arguments.begin(), {"-pool", settings_.collector_host, "-remote", settings_.schedd_host});
-  io::run_options options{.limit = spool ? 300s : 60s, .input = std::move(description)};
+  // Each spooled job may bring a runner of its own. The limit allows for 1 MB/s.
+  const duration limit = spool ? 300s + 8s * static_cast<int>(count) : 60s;
+  io::run_options options{.limit = limit, .input = std::move(description)};
   const auto printed = co_await run("condor_submit", std::move(arguments), std::move(options));
   co_return printed.and_then([count](const std::string& text) { return read_job_ids(text, count); });
 }

@@ -56,6 +56,10 @@ bool is_job_limit(std::string_view error_message) {
   return mentions(error_message, {"max_jobs_per_owner", "max_jobs_submitted", "max_jobs_per_submission"});
 }
 
+bool is_refused_cluster_executable(std::string_view error_message) {
+  return mentions(error_message, {"error: request to transfer executable"});
+}
+
 bool is_missing_file(std::string_view error_message) { return mentions(error_message, {"(errno 2)"}); }
 
 bool keeps_no_history(std::string_view error_message) {

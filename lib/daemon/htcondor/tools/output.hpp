@@ -28,6 +28,8 @@ inline bool never_reached_the_queue(std::string_view error_message) {
 bool is_refused_credential(std::string_view error_message);
 /// The schedd has as many jobs as it allows, in all or for this user, or the batch is too large.
 bool is_job_limit(std::string_view error_message);
+/// The schedd's answer to `copy_to_spool`, from 25.8 on.
+bool is_refused_cluster_executable(std::string_view error_message);
 bool is_missing_file(std::string_view error_message);
 bool keeps_no_history(std::string_view error_message);
 
