@@ -38,7 +38,7 @@ def test_malformed_creates_name_the_field_and_leave_nothing(plugin):
     for named, body in cases.items():
         code, message = plugin.refusal(body)
         assert code == 400 and named in message
-    blanks = {plugin.data / "blank/interlink-journal", plugin.data / "blank/interlink-out"}
+    blanks = {plugin.data / f"blank/interlink-{name}" for name in ("journal", "out", "checkpoint.tar")}
     assert set(plugin.data.glob("*/*")) == blanks
     assert not plugin.pool.ads("condor_q", f'InterlinkPodUID == "{nfs["pod"]["metadata"]["uid"]}"')
 

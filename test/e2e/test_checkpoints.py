@@ -41,7 +41,7 @@ def test_the_last_whole_copy_comes_back_and_goes_with_the_pod(direct, share, rem
     eventually(lambda: len(seen.read_text().splitlines()) == 5)
     assert seen.read_text().splitlines() == ["s x", "sts x", "sts x", "sts x", "ststs x"]
     assert "1 file(s) with 2 bytes into kept" in pod.event("Restored")["message"]
-    eventually(lambda: any("Job.MaxCheckpointSize" in each["message"] for each in pod.events()))
+    eventually(lambda: any("were not saved: they were over" in each["message"] for each in pod.events()))
 
     (share / "done").touch()
     assert pod.end()["phase"] == "Succeeded"

@@ -18,6 +18,7 @@ job_history read_history(std::string_view job_ad) {
           .requeues = was_requeued ? count("NumJobCompletions") : 0,
           .failed_inputs = to_number<std::uint32_t>(ad_value(holds_by_reason, "TransferInputError")).value_or(0),
           .watched_starts = count(watched_starts_attribute),
+          .unsaved_attempt = count(unsaved_attempt_attribute),
           .marked = !ad_value(job_ad, started_attribute).empty(),
           .last_slot = ad_value(job_ad, "LastRemoteHost")};
 }

@@ -14,12 +14,17 @@ inline constexpr std::string_view started_attribute = "InterlinkStarted";
 /// How many starts of the runner, up to the one that sets it, had started no container unless they left that mark.
 inline constexpr std::string_view watched_starts_attribute = "InterlinkWatchedStarts";
 
+/// The last attempt that could not save the kept volumes. The next attempt may replace its state before anyone has read
+/// it.
+inline constexpr std::string_view unsaved_attempt_attribute = "InterlinkUnsavedAttempt";
+
 /// What the job's ad says of its earlier attempts.
 struct job_history {
   std::uint32_t starts = 0;         // of the runner, as far as HTCondor has kept count
   std::uint32_t requeues = 0;       // runners that started nothing, and put the job back in the queue
   std::uint32_t failed_inputs = 0;  // attempts that ended before the runner, for want of an input file
   std::uint32_t watched_starts = 0;
+  std::uint32_t unsaved_attempt = 0;
   bool marked = false;    // it has `started_attribute`
   std::string last_slot;  // LastRemoteHost
 };

@@ -62,6 +62,11 @@ task<> job_ad_sync::mark_as_finished() {
   if (!std::exchange(marked_, true)) co_await mark_as_started();
 }
 
+task<> job_ad_sync::mark_as_unsaved() const {
+  const auto starter = co_await connect_chirp();
+  if (starter) co_await set_job_attribute(*starter, std::string(unsaved_attempt_attribute), cat(job_->attempt));
+}
+
 task<> job_ad_sync::remove_mark() const {
   if (!marked_) co_return;
   const auto starter = co_await connect_chirp();

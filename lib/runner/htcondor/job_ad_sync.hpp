@@ -24,6 +24,8 @@ class job_ad_sync {
   task<result<>> mark_once();
   /// Any other pod leaves it once its containers have succeeded, if it still has output to deliver.
   task<> mark_as_finished();
+  /// Sets `unsaved_attempt_attribute`.
+  task<> mark_as_unsaved() const;
   /// For a job that goes back to the queue. If this fails, the next attempt takes the pod for evicted, which is safe.
   [[nodiscard]] task<> remove_mark() const;
   /// The grace period that the pod's delete gave, in seconds, if the daemon has passed one on.

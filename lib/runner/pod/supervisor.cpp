@@ -96,6 +96,9 @@ class supervisor {
   }
 
   task<> restore_volumes() {
+    if (const auto attempt = job_->earlier.unsaved_attempt; attempt != 0)
+      add_notices({cat("the kept volumes of attempt ", attempt,
+                       " were not saved: they were over Job.MaxCheckpointSize, or could not be read")});
     result<std::string> restored;
     co_await io::offload_reading([&] { restored = restore_checkpoint(*job_); });
     restored_ = restored.value_or("");
@@ -114,9 +117,10 @@ class supervisor {
     io::kill_descendants();
     result<> saved;
     co_await io::offload_reading([&] { saved = save_checkpoint(*job_); });
-    if (!saved)
-      add_notices(
-          {"the kept volumes were not saved, so an earlier copy stays if there is one: " + saved.error().message});
+    if (saved) co_return;
+    add_notices(
+        {"the kept volumes were not saved, so an earlier copy stays if there is one: " + saved.error().message});
+    co_await pod_.job_ad.mark_as_unsaved();
   }
 
   task<> run_containers() {
