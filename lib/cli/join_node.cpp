@@ -2,9 +2,9 @@
 
 #include <fcntl.h>
 #include <grp.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
+#include "cli/daemon_user.hpp"
 #include "cli/join_approve.hpp"
 #include "cli/join_objects.hpp"
 #include "cli/terminal.hpp"
@@ -18,24 +18,6 @@ namespace interlink::cli {
 namespace {
 
 constexpr std::string_view usual_kubeconfig = "/var/lib/interlink-htcondor/kubeconfig";
-
-struct daemon_user {
-  uid_t uid = 0;
-  gid_t gid = 0;
-};
-
-/// The owner of the data directory, or else of the directory in which the daemon will make it.
-result<daemon_user> find_daemon_user(const std::string& data_directory) {
-  auto path = data_directory;
-  while (!io::exists(path) && io::parent_of(path) != path) path = io::parent_of(path);
-  struct stat status{};
-  if (stat(path.c_str(), &status) != 0) return io::system_failure("read", path);
-  if (status.st_uid == 0 && path != data_directory)
-    return fail(
-        cat("cannot tell the daemon's user: start the daemon once, or make ", data_directory, " for that user"));
-  if (geteuid() != 0 && geteuid() != status.st_uid) return fail(cat("run this as root, or as the owner of ", path));
-  return daemon_user{status.st_uid, status.st_gid};
-}
 
 /// That user could put links where the files go, so root writes nothing there with its own rights.
 result<> as_daemon_user(const daemon_user& user, const std::function<result<>()>& work) {

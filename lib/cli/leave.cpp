@@ -1,7 +1,10 @@
 #include "cli/leave.hpp"
 
+#include <unistd.h>
+
 #include <CLI/CLI.hpp>
 
+#include "cli/daemon_user.hpp"
 #include "cli/leave_directory.hpp"
 #include "cli/leave_node.hpp"
 #include "cli/terminal.hpp"
@@ -271,12 +274,26 @@ result<std::string> choose_instance(const config::settings& config, const leave_
   return fail(message);
 }
 
-result<std::unique_ptr<k8s_client::endpoint>> open_cluster_to_leave(const config::settings& config,
+/// The daemon's user can change the data directory and the daemon's kubeconfig, so root uses neither with its own
+/// rights. The schedd then also sees the jobs' owner.
+result<> give_up_root(const config::settings& config) {
+  if (geteuid() != 0) return {};
+  const auto user = find_daemon_user(config.data_directory);
+  const bool is_another = user && user->uid != 0;
+  return is_another ? become_daemon_user(*user) : result<>();
+}
+
+/// Null without --kubeconfig.
+result<std::unique_ptr<k8s_client::endpoint>> open_as_administrator(const config::settings& config,
                                                                     const leave_options& options) {
-  if (config.kubernetes)
-    return k8s_client::open_endpoint(options.kubeconfig.empty() ? config.kubernetes->kubeconfig : options.kubeconfig);
-  if (!options.kubeconfig.empty()) return fail("--kubeconfig is for a node, and the config has no Kubernetes section");
-  return nullptr;
+  if (options.kubeconfig.empty()) return nullptr;
+  if (!config.kubernetes) return fail("--kubeconfig is for a node, and the config has no Kubernetes section");
+  auto server = k8s_client::open_endpoint(options.kubeconfig);
+  if (!server) return server;
+  // An `exec` plugin runs at the first call, and needs the caller's own rights.
+  k8s_client::client api(**server, 1);
+  if (geteuid() == 0) (void)io::run(api.get("/version"));
+  return server;
 }
 
 int report_unfinished(const departure& run, const error& cause) {
@@ -312,7 +329,11 @@ int leave(const config::settings& config, const leave_options& options) {
   const auto& name = config.node.name;
   if (!options.confirmed_name.empty() && options.confirmed_name != name)
     return report_failure(cat("--confirm names ", quote(options.confirmed_name), ", but Node.Name is ", name));
-  const auto server = open_cluster_to_leave(config, options);
+  auto server = open_as_administrator(config, options);
+  if (!server) return report_failure(server.error().message);
+  if (const auto unprivileged = give_up_root(config); !unprivileged)
+    return report_failure(unprivileged.error().message);
+  if (config.kubernetes && !*server) server = k8s_client::open_endpoint(config.kubernetes->kubeconfig);
   if (!server) return report_failure(server.error().message);
   const auto instance = choose_instance(config, options, server->get());
   if (!instance) return report_failure(instance.error().message);

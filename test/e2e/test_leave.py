@@ -39,6 +39,12 @@ def jobs_of(node):
     return node.plugin.pool.ads("condor_q", f'InterlinkNode == "{node.name}"')
 
 
+def submit(pool, lines):
+    """The cluster of jobs that no machine takes."""
+    description = f"executable = /bin/true\ninitialdir = {pool.directory}\nrequirements = false\n{lines}\n"
+    return pool.tool("condor_submit", "-terse", "-", stdin=description, check=True).split(".")[0]
+
+
 def lease_of(node):
     return f"/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases/{node.name}"
 
@@ -129,7 +135,16 @@ def test_a_stopped_node_leaves_only_when_its_schedd_has_answered(direct, start, 
     assert "not finished" in leave(node.plugin, *flags, "--timeout=2", env=refusing, code=1)
     assert len(jobs_of(node)) == 2 and node.node() and ordinary.read()
 
+    # An earlier data directory of this node has served another node too.
+    key, pool = "htcondor-job.vk.io/owned", node.plugin.pool
+    owned = json.loads(node.node()["metadata"]["annotations"][key]) | {"predecessors": ["earlier"]}
+    node.cluster.ask("PATCH", f"/api/v1/nodes/{node.name}", {"metadata": {"annotations": {key: json.dumps(owned)}}})
+    for name in (node.name, "elsewhere"):
+        submit(pool, f'MY.InterlinkInstance = "earlier"\nMY.InterlinkNode = "{name}"\nqueue')
+
     output = leave(node.plugin, *flags)
+    assert [job["InterlinkNode"] for job in pool.ads("condor_q", 'InterlinkInstance == "earlier"')] == ["elsewhere"]
+    pool.tool("condor_rm", "-constraint", 'InterlinkInstance == "earlier"')
     assert (share / "done").exists() and not jobs_of(node) and is_gone(node) and ordinary.read() is None
     assert held.read()["status"]["phase"] == "Failed" and f"{held.name} remains without a job: a finalizer" in output
     assert not list((node.plugin.data / "pods").iterdir())
@@ -159,3 +174,18 @@ def test_a_plugin_leaves_with_its_own_jobs_alone(start):
     assert "letters and digits" in leave(lost, "--confirm=htcondor", '--instance=" || true', code=1)
     leave(lost, "--confirm=htcondor", f"--instance={instance}")
     assert not lost.pool.queued(others) and not lost.data.exists()
+
+
+def test_jobs_that_are_yet_to_be_made_and_the_python_plugins_go_too(start, pool):
+    plugin = start()
+    plugin.stop()
+    instance = json.loads((plugin.data / "instance.json").read_text())["id"]
+
+    factory = submit(pool, f'MY.InterlinkInstance = "{instance}"\nmax_materialize = 1\nqueue 1000')
+    adopted, foreign = submit(pool, "queue"), submit(pool, "queue")
+    (plugin.data / f"pod-{uuid.uuid4()}.jid").write_text(adopted)
+    leave(plugin, "--confirm=htcondor")
+    left = pool.ads("condor_q", f"member(ClusterId, {{{factory}, {adopted}, {foreign}}})")
+    pool.tool("condor_rm", foreign)
+    assert [(str(job["ClusterId"]), job["JobStatus"]) for job in left] == [(foreign, 1)]
+    assert not pool.tool("condor_q", "-factory", factory, "-af", "ClusterId") and not list(plugin.data.glob("*.jid"))
