@@ -119,6 +119,7 @@ def test_a_stopped_node_leaves_only_when_its_schedd_has_answered(direct, start, 
     held.running()
     ordinary.running()
     node.plugin.stop()
+    node.plugin.write_config(DataRootFolder=str(node.plugin.data))
     (share / "let").touch()
 
     # Another daemon, which was given this node's name by mistake.
