@@ -4,6 +4,7 @@
 #include <csignal>
 
 #include "agent/agent.hpp"
+#include "cli/check_start.hpp"
 #include "cli/commands.hpp"
 #include "cli/join.hpp"
 #include "cli/leave.hpp"
@@ -142,13 +143,25 @@ void add_delete_command(CLI::App& app, invocation& call) {
       [&call] { call.act_with_settings([&call](const auto& config) { return delete_pods(config, call.deleting); }); });
 }
 
+/// It finds the daemon's flags as `check` does, so that it asks the same schedd as the service.
+int leave_as_checked(const invocation& call) {
+  const auto loaded = find_checked_daemon(call.checking).and_then([](const checked_daemon& found) {
+    for (const auto& warning : found.warnings) print_notice(warning);
+    return config::load(found.options.flags, io::environment());
+  });
+  return loaded ? leave(loaded->values, call.leaving) : report_failure(loaded.error().message);
+}
+
 void add_leave_command(CLI::App& app, invocation& call) {
   auto& command = *app.add_subcommand("leave", "Remove the daemon's pods and jobs for good, and its Node");
   add_daemon_flags(command, call.serving.flags);
   add_leave_flags(command, call.leaving);
   add_htcondor_flags(command, call.serving.flags.htcondor);
-  command.callback(
-      [&call] { call.act_with_settings([&call](const auto& config) { return leave(config, call.leaving); }); });
+  command.callback([&call, &app, &command] {
+    call.checking.daemon_arguments = given_serve_flags(app, command);
+    call.checking.parse_serve_flags = parse_serve_flags;
+    call.action = [&call] { return leave_as_checked(call); };
+  });
 }
 
 void add_exec_command(CLI::App& app, invocation& call) {

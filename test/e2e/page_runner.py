@@ -24,6 +24,8 @@ is_active() { [ -e $pid ]; }
 start() {
   is_active && return
   mkdir -p /run/interlink-htcondor /var/lib/interlink-htcondor/
+  [ ! -e /etc/default/interlink-htcondor ] || . /etc/default/interlink-htcondor
+  export FLAGS
   command="$AS_USER $(sed -n 's/^ExecStart=//p' $unit)"
   setsid sh -c "$command & echo \$! >$pid; wait; rm $pid" </dev/null >>$ROOT/log 2>&1 &
   for _ in $(seq 600); do
@@ -39,7 +41,7 @@ case "$*" in
   "restart interlink-htcondor") stop; start ;;
   "try-restart interlink-htcondor.service") ! is_active || { stop; start; } ;;
   "reload interlink-htcondor") MAINPID=$(cat $pid) sh -c "$(sed -n 's/^ExecReload=//p' $unit)" ;;
-  daemon-reload | *" interlink-htcondor.socket") ;;
+  daemon-reload | "show "* | *" interlink-htcondor.socket") ;;
   *) echo "no stand-in for systemctl $*" >&2; exit 1 ;;
 esac
 """
@@ -95,11 +97,13 @@ class AccessPoint:
     """A machine on which the package can be installed. `home` is where the administrator works."""
 
     def __init__(self, directory, pool, cluster):
-        self.root, self.home, self.pool = directory / "root", directory / "home", pool
+        self.root, self.home = directory / "root", directory / "home"
         self.wrapper = make_root(self.root)
         (self.root / "log").touch()
         for each in ("run/systemd/system", "var/lib/dpkg"):
             (self.root / each).mkdir(parents=True)
+        # Only this leads to the pool.
+        (self.root / "etc/default/interlink-htcondor").write_text(f"FLAGS=--condor-config={pool.config}\n")
         # The schedd sees the machine's own /var/lib, so the jobs' files need a path that both have.
         self.state = directory / "state"
         self.state.mkdir()
@@ -110,7 +114,7 @@ class AccessPoint:
         for name, text in {"sudo": SUDO, "systemctl": SYSTEMCTL, "apt": APT, "systemd-sysusers": add_user}.items():
             write_script(directory / "bin" / name, text)
         path = f"{directory}/bin:{self.root}/usr/bin:{os.environ['PATH']}"
-        self.env = pool.env | {"PATH": path, "ROOT": str(self.root), "HOME": str(self.home), "AS_USER": AS_USER}
+        self.env = os.environ | {"PATH": path, "ROOT": str(self.root), "HOME": str(self.home), "AS_USER": AS_USER}
 
     def run(self, script, code=0):
         return run_script(script, self.wrapper, code, cwd=self.home, env=self.env)
