@@ -6,7 +6,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from condor import SETTINGS, Pool
+from condor import NO_KEPT_CLAIMS, SETTINGS, Pool
 from images import runtime
 from plugin import Plugin
 from waiting import eventually, unused_port
@@ -14,13 +14,14 @@ from waiting import eventually, unused_port
 # The accounts that submit jobs, which then run as them. Only the second has subordinate ids.
 PLAIN, MAPPED = "plain", "mapped"
 
-AS_ROOT = """
+AS_ROOT = f"""
 # Or the master would rewrite the machine's sysctls.
 ENABLE_KERNEL_TUNING = false
 BASE_CGROUP = htcondor
 CGROUP_MEMORY_LIMIT_POLICY = hard
 # Or a job could get the slot, and so the memory limit, that an earlier one has left.
 CLAIM_WORKLIFE = 0
+{NO_KEPT_CLAIMS}
 UID_DOMAIN = localhost
 TRUST_UID_DOMAIN = true
 CONDOR_Q_ONLY_MY_JOBS = false

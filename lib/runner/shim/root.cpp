@@ -137,6 +137,8 @@ strings mount_points(std::string_view mountinfo) {
 
 result<> enter_own_layer(const std::string& lower, const std::function<void()>& before_mounts) {
   if (auto entered = enter_mount_namespace(); !entered) return entered;
+  // Apptainer makes its root unbindable, and the kernel takes no such mount for a layer.
+  if (lower == "/") mount(nullptr, "/", nullptr, MS_PRIVATE, nullptr);
   const auto preserved = mounts_to_preserve(lower);
   const auto root = cat(layer_path, "/root");
   if (auto mounted = mount_layer(lower, root); !mounted) return mounted;

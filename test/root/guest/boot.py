@@ -97,8 +97,8 @@ def main(cache, programs, *arguments):
         work = Path(name)
         write_initramfs(work / "initramfs", kernel, guest_command(Path(programs).resolve(), arguments))
         with open(work / "disk", "wb") as disk:
-            disk.truncate(8 << 30)
-        output_of("busybox", "mke2fs", "-F", "-b", "4096", "-i", "65536", work / "disk")
+            disk.truncate(16 << 30)
+        output_of("busybox", "mke2fs", "-F", "-b", "4096", "-i", "262144", work / "disk")
         machine = [
             *("qemu-system-x86_64", "-accel", "tcg", "-cpu", "Nehalem", "-smp", "2", "-m", "3G"),
             *("-nodefaults", "-no-reboot", "-display", "none"),

@@ -77,6 +77,19 @@ def test_a_full_slot_kills_one_container_and_not_the_runner(plugin, job_cgroups,
     assert pod.end() == end
 
 
+def test_a_pod_keeps_its_result_though_an_old_starter_blames_the_job_for_a_kill(plugin, job_cgroups, share):
+    """The limit is the slot's size, so the kernel kills before the runner would."""
+    script = f"echo run >>/share/runs; [ -e /share/ran ] && exit; touch /share/ran; {TAKE_300_MB}"
+    pod = plugin.create(
+        sharing(share, pod_request(shell(script, resources=limited_to("128Mi")), restartPolicy="OnFailure"))
+    )
+    status = pod.when(lambda main: main["state"].get("terminated", {}).get("exitCode") == 0)
+    assert (status["restartCount"], status["lastState"]["terminated"]["reason"]) == (1, "OOMKilled")
+    await_end_of_job(pod, job_cgroups)
+    assert pod.containers()["main"]["state"] == status["state"]
+    assert (share / "runs").read_text() == "run\n" * 2
+
+
 def test_limits_hold_for_all_processes_and_are_out_of_the_containers_reach(plugin, job_cgroups, share):
     job_cgroups.layout = HTCONDOR_25
     script = """cd /sys/fs/cgroup; cat /proc/self/cgroup memory.max cpu.max

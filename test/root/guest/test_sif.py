@@ -11,7 +11,7 @@ from images import runtime
 from job_cgroups import HTCONDOR_25, cgroup_of
 from pods import limited_to, notices
 from processes import with_word
-from root_pool import PLAIN, open_directory, start_daemon
+from root_pool import open_directory
 from specs import await_file, pod_request, sharing, shell
 from waiting import eventually
 
@@ -26,7 +26,7 @@ def sif(busybox):
 
 
 @pytest.fixture(scope="module")
-def setuid_daemon(pool):
+def setuid_runtime():
     """conda-forge's Apptainer, with its starter as starter-suid. That works only at the prefix it was built for."""
     settings = subprocess.check_output([runtime(), "buildcfg"], text=True)
     prefix = Path(re.search(r"^PREFIX=(.*)", settings, re.MULTILINE)[1])
@@ -40,10 +40,14 @@ def setuid_daemon(pool):
     Path(shutil.copy(starters / "starter", starters / "starter-suid")).chmod(0o4755)
     for helper in ("squashfuse_ll", "fuse-overlayfs", "unsquashfs"):
         (starters / helper).symlink_to(installed / "bin" / helper)
-    daemon = start_daemon(pool, PLAIN, QueuePollSeconds=5, SingularityPath=program)
-    yield daemon
-    print(daemon.log())
-    assert daemon.stop() == 0
+    return program
+
+
+@pytest.fixture
+def setuid_daemon(plugin, setuid_runtime):
+    plugin.reload(SingularityPath=setuid_runtime)
+    yield plugin
+    plugin.reload(SingularityPath=runtime())
 
 
 def start_writer(plugin, share, sif):
@@ -57,7 +61,7 @@ def start_writer(plugin, share, sif):
 
 
 def is_unpacked(pool):
-    return any(list(each.glob("pod/images/*/*/bin/busybox")) for each in pool.scratch_directories())
+    return any(list(each.glob("pod/images/**/rootfs")) for each in pool.scratch_directories())
 
 
 def fuse_servers():
@@ -91,7 +95,7 @@ def test_with_fuse_a_sif_is_mounted_outside_the_containers_cgroup(plugin, pool, 
     check_oom_kill(pod, share)
 
 
-def test_without_fuse_even_a_setuid_apptainer_needs_a_sif_unpacked(plugin, setuid_daemon, pool, share, sif):
+def test_without_fuse_even_a_setuid_apptainer_needs_a_sif_unpacked(setuid_daemon, pool, share, sif):
     """In the pod's user namespace, Apptainer does not use its setuid starter."""
     Path("/dev/fuse").chmod(0o600)
     try:
@@ -102,7 +106,7 @@ def test_without_fuse_even_a_setuid_apptainer_needs_a_sif_unpacked(plugin, setui
     check_oom_kill(pod, share)
 
 
-def test_without_user_namespaces_a_setuid_apptainer_mounts_a_sif(plugin, setuid_daemon, pool, job_cgroups, share, sif):
+def test_without_user_namespaces_a_setuid_apptainer_mounts_a_sif(setuid_daemon, pool, job_cgroups, share, sif):
     job_cgroups.layout = HTCONDOR_25
     with without_user_namespaces():
         pod = start_writer(setuid_daemon, share, sif)
