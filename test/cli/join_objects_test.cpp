@@ -18,7 +18,7 @@ TEST_CASE("join fills in the chart's template, and refuses a form that it does n
   for_all([&] {
     const auto piece = rc::gen::element<std::string>("{{", "}}", "$yes", " ", "\n", "{{- if $no }}\n", "{{- end }}\n");
     const auto rendered = render(join(*rc::gen::container<strings>(piece), ""));
-    RC_ASSERT(!rendered || !rendered->contains("{{"));
+    if (rendered) RC_ASSERT(!rendered->contains("{{"));
   });
 }
 

@@ -41,7 +41,7 @@ class Plugin:
         self.write_config()
 
     def hide_files(self):
-        """Has the daemon know its programs and its data by paths that lead nowhere for others, as on another machine."""
+        """As on another machine, the daemon knows its programs and data by paths that lead nowhere for others."""
         hidden = self.directory / "hidden"
         for each in (self.data, hidden / "data", hidden / "bin"):
             each.mkdir(0o700, parents=True)

@@ -100,7 +100,7 @@ TEST_CASE("an exec plugin's output is taken only if it is a whole credential") {
     auto damaged = whole;
     damaged[*rc::gen::inRange<std::size_t>(0, whole.size())] = *rc::gen::arbitrary<char>();
     const auto found = k8s_client::parse_exec_credential(damaged, exec_version);
-    RC_ASSERT(!found || (found->token.size() == 1 && !has_control_characters(found->token)));
+    if (found) RC_ASSERT(found->token.size() == 1 && !has_control_characters(found->token));
   });
 }
 
