@@ -3,6 +3,8 @@
 #include "common/io/files.hpp"
 #include "common/io/system.hpp"
 #include "common/link/messages.hpp"
+#include "common/packet_link/messages.hpp"
+#include "common/plan/update.hpp"
 #include "common/util/stored.hpp"
 #include "daemon/frontends/kubelet/node/node_object.hpp"
 #include "daemon/jobs/state/record.hpp"
@@ -46,6 +48,9 @@ TEST_CASE("every key and enumerator that was ever stored or sent is still read")
   list_stored_keys<journal::kill_request>("kill", present);
   list_stored_keys<link::request>("request", present);
   list_stored_keys<link::outcome>("outcome", present);
+  list_stored_keys<plan::pod_update>("update", present);
+  list_stored_keys<packet_link::introduction>("introduction", present);
+  list_stored_keys<packet_link::pod_settings>("settings", present);
   list_stored_keys<links::credentials>("credentials", present);
   list_stored_keys<kubelet::ownership>("owned", present);
   list_stored_keys<network::address_cursor>("cursor", present);
