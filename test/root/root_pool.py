@@ -19,8 +19,8 @@ AS_ROOT = f"""
 ENABLE_KERNEL_TUNING = false
 BASE_CGROUP = htcondor
 CGROUP_MEMORY_LIMIT_POLICY = hard
-# Or a job could get the slot, and so the memory limit, that an earlier one has left.
-CLAIM_WORKLIFE = 0
+# Or a job could get a larger slot, and so the memory limit, that an earlier one has left.
+START = MY.DynamicSlot =!= true || MY.Memory == quantize(TARGET.RequestMemory, 128)
 {NO_KEPT_CLAIMS}
 UID_DOMAIN = localhost
 TRUST_UID_DOMAIN = true
