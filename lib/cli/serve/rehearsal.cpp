@@ -126,7 +126,7 @@ result<std::string> prepare_rehearsal(config::settings& config, const std::strin
   if (config.kubernetes && is_ours(config.node.kubelet_port))
     ports.replace(kubelet_host(config), config.node.kubelet_port);
 
-  const auto words =
+  auto words =
       cat(running ? "a daemon runs, and could start again" : "the daemon can start", " in ", config.data_directory);
   return move_data_directory(config, scratch, is_service).transform([&] { return words; });
 }

@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include <algorithm>
-
 namespace interlink::k8s {
 
 bool restart_rule::matches(int exit_code) const { return std::ranges::contains(exit_codes, exit_code) != is_negated; }

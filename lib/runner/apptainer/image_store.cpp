@@ -99,7 +99,7 @@ task<std::int64_t> image_store::disk_limit() const {
   }
   if (job_->slot_disk_bytes == 0) co_return max_share_of_disk;
   std::int64_t used = 0;
-  co_await io::offload([&] { used = image::disk_usage(directory); });
+  co_await io::offload([&] { used = image::measure_tree(directory).bytes; });
   co_return std::clamp<std::int64_t>(job_->slot_disk_bytes - used, 0, max_share_of_disk);
 }
 

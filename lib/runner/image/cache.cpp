@@ -19,7 +19,7 @@ constexpr std::string_view draft_suffix = ".new";
 std::int64_t size_of(const std::string& entry) {
   const auto size_file = entry + "/size";
   if (const auto recorded = to_number(io::read_file(size_file).value_or(""))) return *recorded;
-  const auto bytes = disk_usage(entry);
+  const auto bytes = measure_tree(entry).bytes;
   (void)io::write_file(size_file, cat(bytes));
   return bytes;
 }

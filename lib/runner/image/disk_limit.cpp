@@ -19,18 +19,19 @@ constexpr std::int64_t min_unmeasured_bytes = 4 << 20;
 
 }  // namespace
 
-std::int64_t disk_usage(const std::string& directory) {
+tree_size measure_tree(const std::string& directory, const std::atomic<bool>& is_stopped) {
   namespace fs = std::filesystem;
-  std::int64_t bytes = 0;
+  tree_size size;
   std::error_code failure;
   fs::recursive_directory_iterator each(directory, fs::directory_options::skip_permission_denied, failure);
-  for (const fs::recursive_directory_iterator end; !failure && each != end; each.increment(failure)) {
+  for (const fs::recursive_directory_iterator end; !failure && each != end && !is_stopped; each.increment(failure)) {
     struct stat status{};
     if (lstat(each->path().c_str(), &status) != 0) continue;
     const auto names = S_ISDIR(status.st_mode) ? 1 : std::max<std::int64_t>(status.st_nlink, 1);  // NOLINT
-    bytes += status.st_blocks * 512 / names;
+    size.bytes += status.st_blocks * 512 / names;
+    ++size.entries;
   }
-  return bytes;
+  return size;
 }
 
 std::int64_t free_disk(const std::string& directory) {
@@ -55,7 +56,7 @@ task<result<int>> run_within_disk_limit(strings arguments, std::string directory
     if (!code && room > 0 && steady_now() < measured_at + max_unmeasured_time) continue;
 
     process->signal_group(SIGSTOP);
-    const auto used = disk_usage(directory);
+    const auto used = measure_tree(directory).bytes;
     if (used > limit) {
       co_return fail(cat("it takes more than the ", limit >> 20, "Mi of disk that it may have here ",
                          "(Job.DefaultDisk, or with ImageCacheFolder ImageCacheSize)"));

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <atomic>
+
 #include "common/io/loop.hpp"
 #include "common/util/result.hpp"
 #include "common/util/text.hpp"
@@ -7,8 +9,14 @@
 /// A bound on what unpacking an image may write. A few megabytes of a layer can unpack to any size.
 namespace interlink::image {
 
-/// The bytes of disk that the files below `directory` take. It blocks.
-std::int64_t disk_usage(const std::string& directory);
+/// What lies below a directory.
+struct tree_size {
+  std::int64_t bytes = 0;  // of disk
+  std::uint64_t entries = 0;
+};
+
+/// It blocks, and follows no links. Once `is_stopped` is set, it returns what it has counted so far.
+tree_size measure_tree(const std::string& directory, const std::atomic<bool>& is_stopped = false);
 /// What this user may still write to the file system of `directory`.
 std::int64_t free_disk(const std::string& directory);
 

@@ -1,36 +1,25 @@
 #include "runner/pod/disk_stats.hpp"
 
-#include <sys/stat.h>
 #include <sys/statvfs.h>
 
 #include <algorithm>
-#include <filesystem>
+
+#include "runner/image/disk_limit.hpp"
 
 namespace interlink::runner {
 namespace {
 
 /// It blocks, and follows no links below the directory.
 std::optional<link::disk_usage> measure_place(const storage_place& place, const std::atomic<bool>& is_stopped) {
-  namespace fs = std::filesystem;
   struct statvfs disk{};
   if (statvfs(place.directory.c_str(), &disk) != 0) return std::nullopt;
 
-  std::int64_t bytes = 0;
-  std::uint64_t entries = 1;  // the directory itself
-  std::error_code failure;
-  fs::recursive_directory_iterator each(place.directory, fs::directory_options::skip_permission_denied, failure);
-  for (const fs::recursive_directory_iterator end; !failure && each != end; each.increment(failure)) {
-    if (is_stopped) return std::nullopt;
-    struct stat status{};
-    if (lstat(each->path().c_str(), &status) != 0) continue;
-    const auto names = S_ISDIR(status.st_mode) ? 1 : std::max<std::int64_t>(status.st_nlink, 1);  // NOLINT
-    bytes += status.st_blocks * 512 / names;
-    ++entries;
-  }
+  const auto [bytes, entries] = image::measure_tree(place.directory, is_stopped);
+  if (is_stopped) return std::nullopt;
   return link::disk_usage{.name = place.name,
                           .measured = wall_now(),
                           .used_bytes = static_cast<std::uint64_t>(std::max<std::int64_t>(bytes - place.uncounted, 0)),
-                          .used_inodes = entries,
+                          .used_inodes = entries + 1,  // with the directory itself
                           .capacity_bytes = disk.f_blocks * disk.f_frsize,
                           .available_bytes = disk.f_bavail * disk.f_frsize,
                           .inodes = disk.f_files,

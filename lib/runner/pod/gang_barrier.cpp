@@ -15,8 +15,10 @@ void gang_barrier::set_message(std::string message) {
 
 task<> gang_barrier::pull_images() {
   const auto& plan = pod_->self->plan;
-  for (std::size_t index = 0; index < plan.containers.size(); ++index) {
-    if (!plan.containers[index].image.empty()) co_await pull_image(plan::image_of(plan.containers[index]), false);
+  // An update can change the plan's containers during a pull.
+  const auto containers = plan.containers;
+  for (const auto& each : containers) {
+    if (!each.image.empty()) co_await pull_image(plan::image_of(each), false);
   }
   for (const auto& volume : plan.volumes) {
     if (volume.image && volume.is_pulled()) co_await pull_image(*volume.image, true);

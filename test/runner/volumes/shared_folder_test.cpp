@@ -7,6 +7,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <ranges>
+
 #include "support/property.hpp"
 #include "support/scratch.hpp"
 
@@ -80,7 +82,7 @@ TEST_CASE("a removal takes any tree and nothing that its links lead to") {
           if (step % 4 == 1) RC_ASSERT(io::write_file(path, "", 0).has_value());
           if (step % 4 >= 2 && io::make_directories(path)) directories.push_back(path);
         }
-        for (auto each = directories.rbegin(); each != directories.rend(); ++each) chmod(each->c_str(), 0);
+        for (const auto& each : directories | std::views::reverse) chmod(each.c_str(), 0);
         RC_ASSERT(runner::remove_folder(used.folder).has_value());
         RC_ASSERT(used.is_gone());
         RC_ASSERT(used.outside_is_intact());
