@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(interlink-htcondor VERSION 1.1.0 LANGUAGES CXX
+project(interlink-htcondor VERSION 2.0.0 LANGUAGES CXX
         DESCRIPTION "Runs Kubernetes pods as HTCondor jobs")
 
 option(INTERLINK_STATIC "Link the daemon statically (the runner is static wherever it can be)" OFF)

@@ -2,5 +2,5 @@ apiVersion: v2
 name: interlink-htcondor
 description: An HTCondor pool as a Kubernetes node
 type: application
-version: 1.1.0
-appVersion: 1.1.0
+version: 2.0.0
+appVersion: 2.0.0

@@ -3,7 +3,7 @@ nodeName: htcondor
 
 plugin:
   enabled: true
-  image: interlink-htcondor:1.1.0 # where you pushed the image of docker/Dockerfile
+  image: interlink-htcondor:2.0.0 # where you pushed the image of docker/Dockerfile
   args:
     - --config=/etc/interlink/plugin.yaml
     # These name the pool of `interlink-htcondor pool ensure --name htcondor --namespace interlink`.

@@ -173,7 +173,7 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: daemon
-          image: "interlink-htcondor:1.1.0"
+          image: "interlink-htcondor:2.0.0"
           imagePullPolicy: IfNotPresent
           args:
             - --config=/etc/interlink-htcondor/SidecarConfig.yaml

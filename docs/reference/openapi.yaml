@@ -1,7 +1,7 @@
 openapi: 3.1.0
 info:
   title: interlink-htcondor
-  version: 1.1.0
+  version: 2.0.0
   description: >-
     The first five routes are interLink's plugin interface, in which GET requests carry a body. Callers send no
     credentials. Of the machine's users, only the daemon's own, root and SidecarUsers are served; callers from other

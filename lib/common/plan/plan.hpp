@@ -121,7 +121,7 @@ struct container {
   std::string termination_path;
   bool logs_as_message = false;
   std::int64_t memory_limit = 0;
-  std::int64_t millicpu_limit = 0;  // its own, or else the pod's; it is shown, and HTCondor's to enforce
+  std::int64_t millicpu_limit = 0;  // its own, or else the pod's; enforced only in a cgroup of the container's own
   std::int64_t storage_limit = 0;   // ephemeral-storage
   std::string gpu_flag;
   k8s::pull_policy pull = k8s::pull_policy::if_not_present;
