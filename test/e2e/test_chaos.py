@@ -12,6 +12,7 @@ from waiting import eventually
 
 # Failures that the events below can cause. Any other is the daemon's own.
 EXCUSES = {"Evicted"}
+LOST_LOG = "[interlink-htcondor: 4 bytes of output were dropped here]\n"
 
 
 class Subject:
@@ -79,7 +80,13 @@ def test_the_promise_holds(start, own_pool, share, remote):
         if end["reason"] in EXCUSES:
             assert end["exitCode"] != 0 and subject.policy == "Never", (pod.uid, end)
         else:
-            assert (end["exitCode"], "end" in steps, pod.log()) == (subject.code, True, "bye\n"), (pod.uid, end)
+            assert (end["exitCode"], "end" in steps) == (subject.code, True), (pod.uid, end)
+            # A job that loses its machine between its end and the transfer has its result in its ad, and no journal.
+            if remote and pod.log() == LOST_LOG:
+                tally["lost logs"] += 1
+            else:
+                assert pod.log() == "bye\n", (pod.uid, end)
+    assert tally["lost logs"] <= PODS // 8
     kept = {subject.pod.uid for subject in subjects if subject.delete_after is None}
     eventually(lambda: {path.name for path in plugin.data.glob("pods/*")} == kept, "deleted pods' directories to go")
     print(f"\n{PODS} pods, seed {SEED}, remote {remote}: {dict(tally)}")

@@ -4,6 +4,7 @@ import stat
 import subprocess
 
 import pytest
+import yaml
 from plugin import CHECKOUT, DAEMON
 from specs import pod_request, sharing, shell
 from waiting import unused_port
@@ -82,7 +83,8 @@ def test_a_wrong_value_or_file_stops_the_start(tmp_path):
 
 
 def test_help_version_and_usage(tmp_path):
-    assert run_daemon(tmp_path, "--version").stdout.startswith("interlink-htcondor 1.")
+    released = yaml.safe_load((CHECKOUT / "conf/chart/Chart.yaml").read_text())["appVersion"]
+    assert run_daemon(tmp_path, "--version").stdout == f"interlink-htcondor {released}\n"
     assert "--collector-host" in run_daemon(tmp_path, "--help").stdout
     for wrong in (["--colector-host", "a"], ["--port", "70000"], ["--port", "0"], ["run"], ["pod"]):
         done = run_daemon(tmp_path, *wrong)

@@ -102,7 +102,9 @@ def test_a_new_image_restarts_its_container_and_gets_only_its_own_login(direct, 
 def test_a_resize_holds_within_the_slot(direct, share):
     node = direct(linked=True)
     hold = "x=$(head -c 40000000 /dev/zero | tr '\\0' x)"
-    script = f"echo $LIMIT; ({hold}; touch /share/full; {await_file('free')}); {await_file('fill')}; {hold}; sleep 600"
+    script = f"echo $LIMIT; ({hold}; touch /share/full; {await_file('free')}); {await_file('fill')}; {hold}"
+    # The shell would exec a last command, and so free the memory.
+    script += "; sleep 600; exit"
     pod = node.create(shell(script, env=own_limit(), resources=memory("250Mi")), restartPolicy="OnFailure")
     eventually((share / "full").exists)
 

@@ -63,7 +63,7 @@ def test_containers_share_their_processes_and_end_alone(direct, share):
     assert run_in(pod, "user", "id -u") == "1234\n"
     run_in(pod, "main", "kill -KILL $(cat /share/user)")
     assert status_of(pod.when(runs_again("user")), "user")["lastState"]["terminated"]["exitCode"] == 137
-    pod.node.run("exec", pod.name, "--container=small", "--", "sh", "-c", f"{HOLD_40_MB}; sleep 600")
+    pod.node.run("exec", pod.name, "--container=small", "--", "sh", "-c", f"{HOLD_40_MB}; sleep 600; exit")
     status = pod.when(runs_again("small"))
     assert status_of(status, "small")["lastState"]["terminated"]["reason"] == "OOMKilled"
     assert status_of(status, "main")["restartCount"] == 0
