@@ -304,6 +304,8 @@ def test_a_persons_hold_and_a_suspension_wait(plugin, share):
     assert pod.running()["restartCount"] == 0
     plugin.pool.tool("condor_hold", "-reason", "one moment", pod.job, check=True)
     assert "one moment" in pod.waiting("JobHeld")["message"]
+    # The schedd can overlook a job that is released while its shadow lives, until the queue next changes.
+    eventually(lambda: "RemoteHost" not in plugin.pool.queued(pod)[0], "the job to leave its machine")
     plugin.pool.tool("condor_release", pod.job, check=True)
     pod.when(lambda main: main["restartCount"] == 1 and "running" in main["state"])
 
