@@ -15,6 +15,11 @@ SEED = int(os.environ.get("CHAOS_SEED", 1))
 POOL = "JOB_DEFAULT_LEASE_DURATION = 30\nMAX_HISTORY_LOG = 500000000\nNUM_CPUS = 12"
 
 
+def was_killed_first(end):
+    """A hard eviction kills one process after another, so the runner may live to record a container's SIGKILL."""
+    return (end.get("exitCode"), end.get("reason")) == (137, "Error")
+
+
 def until_answered(call):
     """interLink would not ask again. Here a request that a crash cut off is repeated, so that each has one meaning."""
 

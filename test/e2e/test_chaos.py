@@ -5,7 +5,7 @@ import random
 import time
 
 import pytest
-from havoc import PODS, POOL, SEED, live_through_havoc, until_answered
+from havoc import PODS, POOL, SEED, live_through_havoc, until_answered, was_killed_first
 from plugin import Pod
 from specs import pod_request, sharing, shell
 from waiting import eventually
@@ -77,7 +77,7 @@ def test_the_promise_holds(start, own_pool, share, remote):
         end = pod.end()
         tally[end["reason"]] += 1
         assert jobs[pod.uid] == {pod.summary()["job"]}, pod.uid
-        if end["reason"] in EXCUSES:
+        if end["reason"] in EXCUSES or was_killed_first(end):
             assert end["exitCode"] != 0 and subject.policy == "Never", (pod.uid, end)
         else:
             assert (end["exitCode"], "end" in steps) == (subject.code, True), (pod.uid, end)

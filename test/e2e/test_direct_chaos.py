@@ -6,7 +6,7 @@ import random
 import time
 
 from direct_node import BoundPod, control_plane, state_of
-from havoc import PODS, POOL, SEED, live_through_havoc, until_answered
+from havoc import PODS, POOL, SEED, live_through_havoc, until_answered, was_killed_first
 from specs import shell
 from waiting import eventually
 
@@ -72,7 +72,7 @@ def test_the_node_converges(direct, own_pool, tmp_path):
             subject, status = kept[pod["metadata"]["name"]], pod["status"]
             tally[status.get("reason", status["phase"])] += 1
             assert jobs[subject.name] == {pod["metadata"]["annotations"]["htcondor-job.vk.io/job"]}
-            if status.get("reason") == "Evicted":
+            if status.get("reason") == "Evicted" or was_killed_first(state_of(status).get("terminated", {})):
                 assert (status["phase"], subject.policy) == ("Failed", "Never"), status
                 continue
             assert status["phase"] == ("Failed" if subject.code else "Succeeded"), status
