@@ -70,9 +70,7 @@ task<result<daemon_jobs::queue_listing>> daemon_jobs::list(std::string access_po
     const bool is_ours = !ad.text("InterlinkInstance").empty() || !untagged.owner_of(job.ad).empty();
     if (is_ours) listing.jobs.push_back(std::move(job));
   };
-  auto wanted = constraint_;
-  if (const auto clusters = untagged.queued_clusters(); !clusters.empty())
-    wanted += cat(" || (InterlinkInstance is undefined && member(ClusterId, {", join(clusters, ","), "}))");
+  const auto wanted = schedd::or_untagged_in(untagged.queued_clusters(), constraint_);
 
   // The factories come first, since one may make its last job between the two queries.
   const strings cluster_id{"ClusterId"};

@@ -1,6 +1,15 @@
 #include "runner/htcondor/job_ad_sync.hpp"
 
 namespace interlink::runner {
+namespace {
+
+/// On a connection of its own, and only if the job has chirp.
+task<> try_to_set_attribute(std::string_view name, std::string value) {
+  const auto starter = co_await connect_chirp();
+  if (starter) co_await set_job_attribute(*starter, std::string(name), std::move(value));
+}
+
+}  // namespace
 
 void job_ad_sync::start(std::function<void(std::size_t, const journal::kill_request&)> on_kill) {
   on_kill_ = std::move(on_kill);
@@ -41,9 +50,7 @@ task<> job_ad_sync::poll_kill_requests() {
 
 task<> job_ad_sync::send_last_state() {
   if (!job_->plan.spooled || !has_chirp_) co_return;
-  const auto starter = co_await connect_chirp();
-  if (starter)
-    co_await set_job_attribute(*starter, std::string(journal::state_attribute), journal::to_attribute(state_));
+  co_await try_to_set_attribute(journal::state_attribute, journal::to_attribute(state_));
 }
 
 task<result<>> job_ad_sync::mark_once() {
@@ -63,14 +70,11 @@ task<> job_ad_sync::mark_as_finished() {
 }
 
 task<> job_ad_sync::mark_as_unsaved() const {
-  const auto starter = co_await connect_chirp();
-  if (starter) co_await set_job_attribute(*starter, std::string(unsaved_attempt_attribute), cat(job_->attempt));
+  co_await try_to_set_attribute(unsaved_attempt_attribute, cat(job_->attempt));
 }
 
 task<> job_ad_sync::remove_mark() const {
-  if (!marked_) co_return;
-  const auto starter = co_await connect_chirp();
-  if (starter) co_await set_job_attribute(*starter, std::string(started_attribute), "");
+  if (marked_) co_await try_to_set_attribute(started_attribute, "");
 }
 
 task<std::optional<int>> job_ad_sync::deletion_grace() {

@@ -146,8 +146,7 @@ class condor_connection final : public connection {
     const auto name = from_.access_point.empty() ? "undefined" : cat("\"", from_.access_point, "\"");
     auto constraint =
         cat("(InterlinkInstance is \"", from_.instance, "\" && InterlinkAccessPoint is ", name, " && ", condition, ")");
-    if (clusters.empty()) return constraint;
-    return cat(constraint, " || (InterlinkInstance is undefined && member(ClusterId, {", join(clusters, ","), "}))");
+    return or_untagged_in(clusters, std::move(constraint));
   }
 
   [[nodiscard]] condor::ad_sink reading_into(job_sink sink) {

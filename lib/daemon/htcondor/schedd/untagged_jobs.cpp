@@ -10,6 +10,11 @@ constexpr timestamp max_clock_skew = 300 * one_second;
 
 }  // namespace
 
+std::string or_untagged_in(const strings& clusters, std::string constraint) {
+  if (clusters.empty()) return constraint;
+  return cat(constraint, " || (InterlinkInstance is undefined && member(ClusterId, {", join(clusters, ","), "}))");
+}
+
 std::string cluster_of(std::string_view job) { return std::string(take_until(job, '.')); }
 
 void untagged_jobs::add(untagged_job job) {

@@ -25,6 +25,9 @@ class untagged_jobs {
   std::set<std::string> queued_;  // the ids of those that may still be in the queue
 };
 
+/// A ClassAd constraint for the jobs that meet `constraint`, and the untagged ones in `clusters`.
+std::string or_untagged_in(const strings& clusters, std::string constraint);
+
 /// CLUSTER of CLUSTER.PROC.
 std::string cluster_of(std::string_view job);
 
