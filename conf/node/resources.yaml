@@ -97,7 +97,7 @@ metadata:
   namespace: kube-node-lease
 rules:
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
-  - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: ["htcondor"], verbs: [get, update]}
+  - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: ["htcondor", "htcondor.marks"], verbs: [get, update]}
 ---
 # Source: interlink-htcondor/templates/access.yaml
 # For the authority of the certificates that callers show at the kubelet's port.
@@ -246,7 +246,8 @@ spec:
     - reason: Forbidden
       message: the daemon may write only its own Node and Lease
       expression: >-
-        !(variables.resource in ["nodes", "leases"]) || variables.after.metadata.name == "htcondor"
+        !(variables.resource in ["nodes", "leases"]) || variables.after.metadata.name == "htcondor" ||
+        (variables.resource == "leases" && variables.after.metadata.name == "htcondor.marks")
     # Pods with strong rights go by these labels.
     - reason: Forbidden
       message: the daemon may give its Node this label only if Node.Labels had it when the rights were applied

@@ -6,6 +6,7 @@
 #include "common/packet_link/messages.hpp"
 #include "common/plan/update.hpp"
 #include "common/util/stored.hpp"
+#include "daemon/frontends/kubelet/node/lease_marks.hpp"
 #include "daemon/frontends/kubelet/node/node_object.hpp"
 #include "daemon/jobs/state/record.hpp"
 #include "daemon/links/credentials.hpp"
@@ -53,6 +54,7 @@ TEST_CASE("every key and enumerator that was ever stored or sent is still read")
   list_stored_keys<packet_link::pod_settings>("settings", present);
   list_stored_keys<links::credentials>("credentials", present);
   list_stored_keys<kubelet::ownership>("owned", present);
+  list_stored_keys<kubelet::stored_marks>("marks", present);
   list_stored_keys<network::address_cursor>("cursor", present);
 
   const auto released = split(source_file("test/formats/keys.txt"), "\n");

@@ -44,7 +44,8 @@ spec:
     - reason: Forbidden
       message: the daemon may write only its own Node and Lease
       expression: >-
-        !(variables.resource in ["nodes", "leases"]) || variables.after.metadata.name == "{{ $node }}"
+        !(variables.resource in ["nodes", "leases"]) || variables.after.metadata.name == "{{ $node }}" ||
+        (variables.resource == "leases" && variables.after.metadata.name == "{{ $node }}.marks")
     # Pods with strong rights go by these labels.
     - reason: Forbidden
       message: the daemon may give its Node this label only if Node.Labels had it when the rights were applied
@@ -159,7 +160,7 @@ metadata:
   namespace: kube-node-lease
 rules:
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
-  - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: ["{{ $node }}"], verbs: [get, update]}
+  - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: ["{{ $node }}", "{{ $node }}.marks"], verbs: [get, update]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

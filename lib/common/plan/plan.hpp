@@ -15,6 +15,7 @@ namespace interlink::plan {
 
 /// A plan has version 2 only if a runner of version 1 would run it wrongly, as without its NetworkPolicy.
 inline constexpr int format_version = 2;
+inline constexpr std::size_t max_bytes = 256 << 20;
 /// File names in the job's directory.
 inline constexpr std::string_view plan_file = "interlink-plan.json";
 inline constexpr std::string_view journal_file = "interlink-journal";
@@ -76,6 +77,16 @@ struct shared_folder {
   std::string volume_uid;  // its PersistentVolume's
 };
 BOOST_DESCRIBE_STRUCT(shared_folder, (), (root, marker, name, volume_uid))
+
+/// A service account token that a volume projects.
+struct token_request {
+  std::string volume;
+  std::string path;
+  std::string service_account;
+  std::string audience;      // empty: the API server's
+  std::int64_t seconds = 0;  // of life
+};
+BOOST_DESCRIBE_STRUCT(token_request, (), (volume, path, service_account, audience, seconds))
 
 /// A volume that at least one container mounts.
 struct volume {
@@ -243,6 +254,8 @@ struct pod_plan {  // NOLINT(clang-analyzer-optin.performance.Padding): grouped 
   /// From then on the plan's tokens or registry logins may be out of date, so a runner that starts later lets the link
   /// bring new ones first. 0: never.
   timestamp refresh_after = 0;
+  /// The job went ahead of these, so nothing starts before the link has brought their volumes.
+  std::vector<token_request> pending_tokens;
   /// If it is not 0, the link brings each `pod_update`, and this is when the plan was made.
   timestamp updated_at = 0;
   /// If it is not 0, no container starts before the link says that the pod's gang has gathered. In seconds.
@@ -257,7 +270,7 @@ BOOST_DESCRIBE_STRUCT(pod_plan, (),
                        spooled, max_log_bytes, hostname, full_hostname, host_aliases, ports, image_cache_bytes,
                        pull_timeout, may_requeue, notices, inputs, outputs, hides_credentials, link, live_volumes,
                        memory_limit, refresh_after, network, dns, sysctls, fs_group, shares_processes, updated_at,
-                       gang_timeout, kept_volumes, max_checkpoint_bytes))
+                       gang_timeout, kept_volumes, max_checkpoint_bytes, pending_tokens))
 
 std::string encode(const pod_plan& plan);
 result<pod_plan> decode(std::string_view text);

@@ -45,7 +45,7 @@ std::string address_in(std::string_view sinful) {
 
 result<std::string> take_plan_file(const std::string& directory) {
   const auto path = cat(directory, "/", plan::plan_file);
-  auto text = io::read_file(path, 256 << 20);
+  auto text = io::read_file(path, plan::max_bytes);
   if (text && unlink(path.c_str()) != 0) return io::system_failure("remove", path);
   return text;
 }

@@ -41,6 +41,11 @@ void link_client::start() {
   tasks_.supervise("the link", [this, &target] { return maintain(*target); }, {.max_failures = INT_MAX});
 }
 
+bool link_client::has_tokens() const {
+  const auto has_come = [this](const plan::token_request& each) { return received_volumes_.contains(each.volume); };
+  return std::ranges::all_of(pod_->self->plan.pending_tokens, has_come);
+}
+
 void link_client::end_refresh() {
   if (!std::exchange(is_refresh_over_, true)) observer_.changed();
 }
@@ -147,10 +152,11 @@ task<link::outcome> link_client::handle_update(link::stream_ptr peer) const {
   co_return link::outcome{.error_message = received ? "" : received.error().message};
 }
 
-task<link::outcome> link_client::handle_volume(std::string name, link::stream_ptr peer) const {
+task<link::outcome> link_client::handle_volume(std::string name, link::stream_ptr peer) {
   const auto text = co_await read_request_input(peer, max_update_bytes);
   const auto updated = stored::decode<std::vector<plan::file>>(text).and_then(
       [&](const std::vector<plan::file>& files) { return update_volume(*pod_->self, name, files); });
+  if (updated && received_volumes_.insert(name).second) observer_.changed();
   co_return link::outcome{.error_message = updated ? "" : updated.error().message};
 }
 

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <set>
+
 #include "runner/pod/container_manager.hpp"
 #include "runner/pod/usage_reporter.hpp"
 
@@ -9,7 +11,7 @@ namespace interlink::runner {
 class link_client {
  public:
   struct observer {
-    /// `error_message` or `is_refresh_over` has changed.
+    /// `error_message`, `is_refresh_over` or `has_tokens` has changed.
     std::function<void()> changed;
     /// The pod has been deleted with this grace period.
     std::function<void(int seconds)> grace_period;
@@ -27,6 +29,8 @@ class link_client {
   [[nodiscard]] const std::string& error_message() const { return error_message_; }
   /// Whether the daemon has brought tokens and logins up to date, or cannot be reached to do so.
   [[nodiscard]] bool is_refresh_over() const { return is_refresh_over_; }
+  /// Whether each volume with one of the plan's `pending_tokens` has come.
+  [[nodiscard]] bool has_tokens() const;
   /// Gives the last records and the sessions' last output a moment to arrive.
   task<> finish();
   task<> stop_tasks();
@@ -42,7 +46,7 @@ class link_client {
   task<link::outcome> handle_session(link::request request, link::stream_ptr peer);
   task<link::outcome> handle_logins(link::stream_ptr peer);
   task<link::outcome> handle_update(link::stream_ptr peer) const;
-  task<link::outcome> handle_volume(std::string name, link::stream_ptr peer) const;
+  task<link::outcome> handle_volume(std::string name, link::stream_ptr peer);
 
   pod_context* pod_;
   container_manager* containers_;
@@ -50,6 +54,7 @@ class link_client {
   std::shared_ptr<link::multiplexer> link_;  // null while there is none
   std::string error_message_;
   bool is_refresh_over_ = false;
+  std::set<std::string> received_volumes_;
   usage_reporter usage_{*pod_->self, *containers_, tasks_};
   io::task_group tasks_;
 };

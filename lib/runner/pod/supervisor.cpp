@@ -19,7 +19,8 @@ namespace {
 
 constexpr std::size_t max_notices = 40;
 constexpr duration refresh_timeout = 30s;
-constexpr duration usual_network_delay = 1s;
+constexpr duration token_timeout = 30s;
+constexpr duration usual_link_delay = 1s;
 /// Longer than a restart of the daemon or an agent takes.
 constexpr duration network_timeout = 90s;
 /// A kubelet waits for ever, but here the pod holds a slot.
@@ -131,6 +132,8 @@ class supervisor {
     if (const auto written = write_network_files(*job_, pod_.sandbox.network); !written)
       co_return blame_machine(written.error().message);
     co_await await_special_files();
+    co_await await_tokens();
+    if (has_given_up()) co_return;
     co_await await_refresh();
     if (job_->plan.gang_timeout > 0) co_await await_gang();
     if (lifecycle::has_storage_limit(job_->plan))
@@ -147,24 +150,31 @@ class supervisor {
   }
 
   /// The cause may lie with this machine or with the daemon, so the job moves on however often it has done so before.
-  task<> await_cluster_network() {
-    auto* const cluster = pod_.sandbox.network.cluster();
-    if (cluster == nullptr) co_return;
-    const auto changes = cluster->on_change([this] { wake_.notify(); });
+  task<> await_or_requeue(std::function<std::string()> why_not_ready, duration timeout) {
     const auto began = steady_now();
-    while (!cluster->why_not_ready().empty() && !is_stop_requested_) {
-      const auto why = "the pod's network is not ready: " + cluster->why_not_ready();
-      if (steady_now() >= began + network_timeout) {
+    for (auto why = why_not_ready(); !why.empty() && !is_stop_requested_; why = why_not_ready()) {
+      if (steady_now() >= began + timeout) {
         requeue_reason_ = cat("on ", job_->machine, ", ", why);
         co_return;
       }
-      const bool is_worth_telling = steady_now() >= began + usual_network_delay;
+      const bool is_worth_telling = steady_now() >= began + usual_link_delay;
       if (is_worth_telling) {
         containers_.wait_for_sandbox(why);
         publish();
       }
-      co_await wake_.wait_until(began + (is_worth_telling ? network_timeout : usual_network_delay));
+      co_await wake_.wait_until(began + (is_worth_telling ? timeout : usual_link_delay));
     }
+  }
+
+  task<> await_cluster_network() {
+    auto* const cluster = pod_.sandbox.network.cluster();
+    if (cluster == nullptr) co_return;
+    const auto changes = cluster->on_change([this] { wake_.notify(); });
+    const auto why_not_ready = [cluster]() -> std::string {
+      const auto cause = cluster->why_not_ready();
+      return cause.empty() ? "" : "the pod's network is not ready: " + cause;
+    };
+    co_await await_or_requeue(why_not_ready, network_timeout);
   }
 
   /// A host path that is still no socket or device afterwards fails the containers that mount it.
@@ -177,6 +187,16 @@ class supervisor {
       publish();
       co_await wake_.wait_until(steady_now() + 1s);
     }
+  }
+
+  /// The daemon puts them into the plan meanwhile, so the job's next attempt needs no link.
+  task<> await_tokens() {
+    const auto why_not_ready = [this]() -> std::string {
+      if (link_.has_tokens()) return {};
+      const auto& cause = link_.error_message();
+      return cat("the pod's tokens have not come over its link", cause.empty() ? "" : ": ", cause);
+    };
+    return await_or_requeue(why_not_ready, token_timeout);
   }
 
   /// After a long time in the queue, the first pull and the first container must not get the plan's credentials.

@@ -114,7 +114,10 @@ struct virtual_node::state {
         listener({&parts.config, &parts.pods, &parts.links}, *server, bound, parts.render_metrics) {
     link_subscription = parts.links.on_link.subscribe([this, &pods = parts.pods](const std::string& uid) {
       const auto* const record = pods.find(uid);
-      if (record != nullptr && !record->pod().spec.node.empty()) volumes.follow(uid, record->pod().spec.created);
+      if (record == nullptr || record->pod().spec.node.empty()) return;
+      const auto& spec = record->pod().spec;
+      // Its runner may have the plan without tokens, however recent that is.
+      volumes.follow(uid, spec.defers_tokens ? 0 : spec.created);
     });
   }
 

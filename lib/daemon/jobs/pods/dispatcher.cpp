@@ -192,6 +192,8 @@ void dispatcher::submit(entry& self) {
   if (!self.has_room) return publish(self);
   const auto route = schedds_.route_to(pod.access_point());
   if (route.spooled && !pod.is_spooled()) return dispatch(pod.spec.uid, event::rerouted{route});
+  // The plan in a spool cannot be completed later.
+  if (pod.is_spooled() && self.lacks_tokens()) return publish(self);
   schedds_.driver_of(pod)->submit(pod.spec.uid);
 }
 

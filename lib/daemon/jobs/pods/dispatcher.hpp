@@ -25,6 +25,9 @@ class dispatcher final : public schedd::pod_registry {
     return !has_read_every_queue_ && self.fsm.is_from_disk() && self.fsm.wants_a_job();
   }
 
+  /// Hands a pod that wants a job to its driver, unless it has to wait for something.
+  void submit(entry& self);
+
   access_points& schedds() { return schedds_; }
   [[nodiscard]] const access_points& schedds() const { return schedds_; }
   journals::receiver& journals() { return journals_; }
@@ -37,7 +40,7 @@ class dispatcher final : public schedd::pod_registry {
   [[nodiscard]] bool may_change_job_of(const jobs::record& pod) const override {
     return may_change_job(lease_holder_, !pod.spec.node.empty());
   }
-  bool is_storing() override { return disk_->busy(); }
+  bool is_storing() override { return disk_->is_adding_pods(); }
   void touch(std::string_view uid) override { pods_->touch(uid); }
   void touch_all() override { pods_->wake_all(); }
 
@@ -49,7 +52,6 @@ class dispatcher final : public schedd::pod_registry {
   static jobs::actions step(entry& self, const jobs::any_event& incoming, timestamp now);
   void carry_out(const std::string& uid, const jobs::actions& requested);
   void carry_out(entry& self, const jobs::action& next);
-  void submit(entry& self);
   void submit_pods_from_disk();
   /// Oldest first.
   std::vector<entry*> waiting_for_jobs();

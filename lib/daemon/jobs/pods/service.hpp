@@ -73,6 +73,17 @@ class service {
   /// Returns once the deletion is on the disk.
   task<result<>> remove(std::string uid, std::optional<int> grace_period);
 
+  // These five are for plans with `pending_tokens`, and in plans.cpp.
+  /// Whether the job of a new pod of that namespace would take a copy of its plan along at the submit.
+  [[nodiscard]] bool would_spool(std::string_view pod_namespace) const;
+  /// Whether the pod's job may yet start, and its plan may have `pending_tokens`.
+  [[nodiscard]] bool lacks_tokens(std::string_view uid);
+  task<result<plan::pod_plan>> read_plan(std::string uid);
+  task<result<>> replace_plan(std::string uid, std::string plan) {
+    return disk_->replace_plan(std::move(uid), std::move(plan));
+  }
+  void record_whole_plan(std::string_view uid);
+
   /// The pod as `render` gives it, kept until the pod changes, and valid until the next call. Null if the pod is
   /// unknown or deleted, or its containers are not known. This counts as interLink asking about the pod.
   /// It is also null for a pod of the node, and the first time for one whose virtual node is not known.

@@ -64,6 +64,7 @@ struct pod_status {
   std::string uid;
   std::string name;
   std::string namespace_name;
+  timestamp created = 0;  // its record; 0 if it has none
   std::string job;
   std::string machine;
   std::string machine_address;

@@ -24,12 +24,14 @@ struct entry {
   bool has_reported_result = false;    // after which interLink asks no more. So it may be for any result on the disk.
   std::string rendered;                // its item of /status, or empty
   instant rendered_until;
-  std::uint32_t touches = 0;  // so that a reader can tell whether it has missed one
-  bool has_room = false;      // it counts against its access point's MaxJobs, and so may be submitted
+  std::uint32_t touches = 0;    // so that a reader can tell whether it has missed one
+  bool has_room = false;        // it counts against its access point's MaxJobs, and so may be submitted
+  bool has_got_tokens = false;  // since the daemon started, its plan has been seen without `pending_tokens`
   pod_metrics counted;
   std::map<std::string, probe::attempt_counts> probe_attempts;  // the daemon's own, by container
 
   [[nodiscard]] const jobs::record& pod() const { return fsm.pod(); }
+  [[nodiscard]] bool lacks_tokens() const { return pod().spec.defers_tokens && !has_got_tokens; }
 };
 
 /// Every pod that the daemon knows, and the deletions that it remembers. A pointer to an entry is good until the

@@ -66,13 +66,14 @@ struct pod_spec {
   string_map volume_images;       // for a node's pod, the URL of each image volume by its `image_source::owner`
   std::uint64_t fingerprint = 0;  // see `plan::pod_update`; 0 if the job takes no updates
   std::optional<plan::gang_membership> gang;
+  bool defers_tokens = false;  // its plan was first stored with `pending_tokens`
 
   static constexpr std::array stored_keys{stored::key{"namespace_name", "space"}};
 };
 BOOST_DESCRIBE_STRUCT(pod_spec, (),
                       (version, uid, name, namespace_name, folders, created, deadline, queue_timeout, restart, spooled,
                        containers, probes, job, adopted_from, access_point, hold_timeout, own_network, node, recovered,
-                       virtual_node, in_mesh, cluster_address, volume_images, fingerprint, gang))
+                       virtual_node, in_mesh, cluster_address, volume_images, fingerprint, gang, defers_tokens))
 
 /// What a container did in the job's earlier attempts.
 struct earlier_runs {

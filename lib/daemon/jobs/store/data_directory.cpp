@@ -248,7 +248,13 @@ task<result<>> data_directory::add(std::string uid, std::string spec_line, std::
     if (done) done = io::write_file(record_path(uid), spec_line);
     return done;
   };
-  return wait_for(queue(std::move(work), std::move(paths)), deadline);
+  return wait_for_add(queue(std::move(work), std::move(paths)), deadline);
+}
+
+task<result<>> data_directory::wait_for_add(std::shared_ptr<change> queued, instant deadline) {
+  ++adds_under_way_;
+  const io::on_exit leave([this] { --adds_under_way_; });
+  co_return co_await wait_for(std::move(queued), deadline);
 }
 
 task<result<>> data_directory::mark_deleted(std::string uid, bool submitting, instant deadline) {
@@ -261,6 +267,31 @@ task<result<>> data_directory::mark_deleted(std::string uid, bool submitting, in
     return marked ? marked : io::write_file(mark, "");
   };
   return wait_for(queue(std::move(work), {root_ + "/deleted"}), deadline);
+}
+
+task<result<std::string>> data_directory::read_plan(std::string uid) const {
+  result<std::string> text;
+  co_await io::offload_reading([&] { text = io::read_file(plan_path(uid), plan::max_bytes); });
+  co_return text;
+}
+
+// In two changes, so that many plans share the flush between them.
+task<result<>> data_directory::replace_plan(std::string uid, std::string plan) {
+  const auto path = plan_path(uid);
+  const auto draft = path + ".draft";
+  auto write_draft = [draft, plan = std::move(plan)] { return io::write_file(draft, plan); };
+  const strings to_flush{draft};
+  const auto drafted = co_await wait_for(queue(std::move(write_draft), to_flush));
+
+  auto finish = [path, draft, drafted] {
+    struct stat status{};
+    const bool is_erased = stat(path.c_str(), &status) == 0 ? status.st_size == 0 : errno == ENOENT;
+    auto done = drafted;
+    if (done && !is_erased && rename(draft.c_str(), path.c_str()) != 0) done = io::system_failure("replace", path);
+    unlink(draft.c_str());
+    return done;
+  };
+  co_return co_await wait_for(queue(std::move(finish)));
 }
 
 void data_directory::add_recovered(const jobs::record& pod) {

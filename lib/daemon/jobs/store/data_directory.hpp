@@ -48,7 +48,8 @@ class data_directory {
   [[nodiscard]] result<strings> load_virtual_nodes() const { return io::read_directory(root_ + "/virtual-nodes"); }
   void add_virtual_node(const std::string& name);
 
-  [[nodiscard]] bool busy() const { return applying_; }
+  /// Whether any `add` has yet to return.
+  [[nodiscard]] bool is_adding_pods() const { return adds_under_way_ > 0; }
 
   /// Polls the disk's free space until it is cancelled.
   task<> poll_free_space();
@@ -63,6 +64,10 @@ class data_directory {
   /// Also erases the plan, which holds the pod's secrets. `submitting` leaves an empty file in its place, since a
   /// missing one would fail the submit for the whole batch.
   task<result<>> mark_deleted(std::string uid, bool submitting, instant deadline);
+
+  task<result<std::string>> read_plan(std::string uid) const;
+  /// A job that starts meanwhile gets the old plan or the new, and so does one after a crash. An erased plan stays so.
+  task<result<>> replace_plan(std::string uid, std::string plan);
 
   /// Writes a record that was made from a job. If that fails, the next start makes it again.
   void add_recovered(const jobs::record& pod);
@@ -85,6 +90,7 @@ class data_directory {
   }
   std::shared_ptr<change> queue(std::function<result<>()> work, strings to_flush = {});
   static task<result<>> wait_for(std::shared_ptr<change> queued, instant deadline = instant::max());
+  task<result<>> wait_for_add(std::shared_ptr<change> queued, instant deadline);
   task<> apply_changes();
 
   std::string root_;
@@ -95,6 +101,7 @@ class data_directory {
   strings damaged_;
   std::vector<std::shared_ptr<change>> pending_;
   bool applying_ = false;
+  std::size_t adds_under_way_ = 0;
   io::task_group tasks_;
 };
 

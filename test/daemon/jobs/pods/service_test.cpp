@@ -20,6 +20,7 @@ struct scripted_queue {
   int queries_begun = 0;
   int queries_ended = 0;
   bool jobs_end_before_removal = false;  // otherwise a removal is denied
+  bool refuses_streams = false;
   int submits = 0;
   int removals = 0;
 };
@@ -30,7 +31,8 @@ class scripted_schedd final : public schedd_without_history {
 
   [[nodiscard]] std::size_t max_batch_size(bool /*spooled*/) const override { return 1; }
 
-  task<schedd::submit_result> submit(std::vector<schedd::submission> pods, bool /*spooled*/) override {
+  task<schedd::submit_result> submit(std::vector<schedd::submission> pods, bool spooled) override {
+    if (queue_->refuses_streams && !spooled) co_return schedd::submit_result{.outcome = jobs::submit_outcome::refused};
     const auto id = cat(++queue_->submits, ".0");
     queue_->jobs.push_back({.uid = pods.at(0).uid, .ad = {.id = id, .status = jobs::job_status::idle}});
     co_return schedd::submit_result{.outcome = jobs::submit_outcome::submitted, .jobs = {id}};
@@ -129,4 +131,24 @@ TEST_CASE("a query that fails after the stop is no outage") {
   queue.holds_queries = false;
   REQUIRE(becomes_true([&queue] { return queue.queries_ended > 0; }));
   CHECK(daemon.pods.access_point_reports().at(0).contact.reachable);
+}
+
+TEST_CASE("a job that turns to spooling waits for its tokens, since its plan goes with it") {
+  scripted_daemon daemon;
+  daemon.config.access_points.resize(1);
+  auto& queue = daemon.queues["a"];
+  queue.refuses_streams = true;
+  auto spec = pod_at_a();
+  spec.defers_tokens = true;
+  REQUIRE(io::run(daemon.disk->add("u", to_line(spec), "", instant::max())));
+  REQUIRE(daemon.pods.start());
+  const auto* const pod = daemon.pods.find("u");
+  REQUIRE(becomes_true([pod] { return pod->pod().is_spooled() && pod->at() != jobs::stage::storing; }));
+  const auto queries = queue.queries_ended;
+  REQUIRE(becomes_true([&] { return queue.queries_ended > queries; }));
+  CHECK((queue.submits == 0 && daemon.pods.lacks_tokens("u")));
+
+  daemon.pods.record_whole_plan("u");
+  REQUIRE(becomes_true([pod] { return pod->at() == jobs::stage::submitted; }));
+  CHECK((queue.submits == 1 && daemon.pods.would_spool("tests")));
 }

@@ -96,3 +96,20 @@ TEST_CASE("a create and a delete do not wait for ever on a disk that hangs") {
   CHECK(io::run(disk->mark_deleted("v", false, instant::max())));
   io::run(io::sleep_for(1ms));
 }
+
+TEST_CASE("a plan is replaced whole, and does not come back once its pod has been deleted") {
+  for (const bool is_submitting : {true, false}) {
+    const scratch directory;
+    const auto disk = io::run(store::data_directory::open(directory.path())).value();
+    REQUIRE(io::run(disk->add("u", "spec", "first", instant::max())));
+    REQUIRE(io::run(disk->replace_plan("u", "second")));
+    CHECK(io::run(disk->read_plan("u")) == "second");
+
+    REQUIRE(io::run(disk->mark_deleted("u", is_submitting, instant::max())));
+    const auto files = io::list_directory(disk->pod_directory("u"));
+    REQUIRE(io::run(disk->replace_plan("u", "secret")));
+    CHECK(io::run(disk->read_plan("u")).value_or("").empty());
+    CHECK(io::list_directory(disk->pod_directory("u")) == files);
+    io::run(disk->close());
+  }
+}

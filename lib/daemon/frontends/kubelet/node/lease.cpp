@@ -8,7 +8,6 @@
 namespace interlink::kubelet {
 namespace {
 
-constexpr std::chrono::seconds lease_duration = 40s;
 /// Longer than a holder takes to renew. The two clocks need not agree, so its time stamp alone proves nothing.
 constexpr duration min_unchanged_time = 15s;
 constexpr std::string_view leases_path = "/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases";
@@ -29,7 +28,19 @@ holder_identity holder_identity::of(const std::string& instance, const std::stri
           .mount = to_hex(stable_hash(cat(boot, "/", status.st_dev)))};
 }
 
-std::string path_of_lease(std::string_view node) { return cat(leases_path, "/", node); }
+std::string path_of_lease(std::string_view name) { return cat(leases_path, "/", name); }
+
+task<result<json::value>> write_lease(k8s_client::client* api, json::object metadata, std::string holder,
+                                      node_reference owner) {
+  const json::object reference{{"apiVersion", "v1"}, {"kind", "Node"}, {"name", owner.name}, {"uid", owner.uid}};
+  if (!owner.uid.empty()) metadata["ownerReferences"].emplace_array().emplace_back(reference);
+  const json::object spec{{"holderIdentity", holder},
+                          {"leaseDurationSeconds", lease_duration.count()},
+                          {"renewTime", micro_time(wall_now())}};
+  const json::object lease{{"metadata", metadata}, {"spec", spec}};
+  if (!metadata.contains("resourceVersion")) return api->create(std::string(leases_path), lease);
+  return api->replace(path_of_lease(metadata["name"].as_string()), lease);
+}
 
 bool lease_observer::is_abandoned(const field& lease, instant now, timestamp wall_time) {
   const auto version = lease["metadata"]["resourceVersion"].text();
@@ -69,14 +80,8 @@ task<result<>> lease::renew(std::string node_uid, bool may_acquire) {
   });
   if (!is_free) co_return std::unexpected(is_free.error());
 
-  const json::object owner{{"apiVersion", "v1"}, {"kind", "Node"}, {"name", node_}, {"uid", node_uid}};
-  if (!node_uid.empty()) metadata["ownerReferences"].emplace_array().emplace_back(owner);
-  const json::object spec{{"holderIdentity", holder_.name()},
-                          {"leaseDurationSeconds", lease_duration.count()},
-                          {"renewTime", micro_time(wall_now())}};
-  const json::object renewed{{"metadata", metadata}, {"spec", spec}};
-  auto writing = is_missing ? api_.create(std::string(leases_path), renewed) : api_.replace(path, renewed);
-  const auto written = co_await std::move(writing);
+  const node_reference owner{node_, node_uid};
+  const auto written = co_await write_lease(&api_, std::move(metadata), holder_.name(), owner);
   if (!written) co_return std::unexpected(written.error());
   is_anothers_ = false;
   held_until_ = began + lease_duration;

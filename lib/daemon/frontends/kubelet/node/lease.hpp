@@ -4,6 +4,8 @@
 
 namespace interlink::kubelet {
 
+inline constexpr std::chrono::seconds lease_duration = 40s;
+
 /// The two parts of a Lease's holderIdentity. No two running daemons have both alike, and a restart changes neither.
 struct holder_identity {
   std::string directory;
@@ -18,7 +20,16 @@ struct holder_identity {
   [[nodiscard]] bool is_named(std::string_view holder) const { return holder == name() || holder == directory; }
 };
 
-std::string path_of_lease(std::string_view node);
+struct node_reference {
+  std::string name;
+  std::string uid;
+};
+
+std::string path_of_lease(std::string_view name);
+/// Renews a Lease of kube-node-lease, or makes it if `metadata` has no resource version. It goes when its owner does,
+/// if that has a UID.
+task<result<json::value>> write_lease(k8s_client::client* api, json::object metadata, std::string holder,
+                                      node_reference owner);
 
 /// Tells when another daemon has stopped renewing the Lease. No IO.
 class lease_observer {
@@ -43,6 +54,7 @@ class lease {
   /// Takes or renews it. `fault::conflict` means that another holds it. With a `node_uid` it goes when the Node does.
   /// Without `may_acquire`, it is neither made nor taken from another.
   task<result<>> renew(std::string node_uid, bool may_acquire = true);
+  [[nodiscard]] const holder_identity& holder() const { return holder_; }
   [[nodiscard]] bool is_held() const { return steady_now() < held_until_; }
   /// Whether another held it when it was last read.
   [[nodiscard]] bool is_anothers() const { return is_anothers_; }

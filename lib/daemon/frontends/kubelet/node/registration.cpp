@@ -38,13 +38,16 @@ registration::registration(const config::settings& config, k8s_client::endpoint&
       instance_(std::move(instance)),
       path_("/api/v1/nodes/" + config.node.name),
       api_(server, 1),
-      lease_(server, config.node.name, holder_identity::of(instance_, config.data_directory)) {}
+      lease_(server, config.node.name, holder_identity::of(instance_, config.data_directory)),
+      mark_writer_(server, config.node.name, instance_, lease_.holder().name()) {}
 
 void registration::start() {
   set_lease_holder(pods::lease_holder::unread);
   tasks_.supervise("renewing the Lease", [this] { return run_lease_renewal(); });
   tasks_.supervise("timing the Lease", [this] { return run_expiry_check(); });
   tasks_.supervise("writing the Node", [this] { return run_node_updates(); });
+  const auto is_the_node = [this] { return holds_lease(); };
+  tasks_.supervise("writing marks", [this, is_the_node] { return mark_writer_.run(is_the_node); });
   tasks_.supervise("removing an earlier data directory's jobs", [this] { return retire_predecessors(); });
 }
 
@@ -121,7 +124,8 @@ task<> registration::run_node_updates() {
     const auto fingerprint = try_parse([&] { return fingerprint_of(desired); }).value_or("");
     if (is_registered_ && fingerprint == written_fingerprint && steady_now() < next_poll) continue;
 
-    const auto updated = co_await update_node(std::move(desired));
+    auto updated = co_await update_node(std::move(desired));
+    if (updated && !is_registered_) updated = co_await mark_writer_.take_over(node_uid_);
     // A conflict means only that another has written first.
     if (updated || updated.error().kind != fault::conflict) log_new_error(node_error_, updated);
     if (!updated) continue;

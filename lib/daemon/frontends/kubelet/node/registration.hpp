@@ -2,6 +2,7 @@
 
 #include "common/io/task_group.hpp"
 #include "daemon/frontends/kubelet/node/lease.hpp"
+#include "daemon/frontends/kubelet/node/mark_writer.hpp"
 #include "daemon/frontends/kubelet/node/node_object.hpp"
 #include "daemon/frontends/kubelet/node/node_traits.hpp"
 #include "daemon/jobs/pods/lease_holder.hpp"
@@ -45,6 +46,10 @@ class registration {
   /// If so, it keeps up the Node and the Lease that it has, and makes or takes over neither.
   [[nodiscard]] bool is_leaving() const { return backend_->is_leaving(); }
 
+  /// They have been read by the time that it holds the Lease.
+  [[nodiscard]] lease_marks& marks() { return mark_writer_.marks(); }
+  task<result<>> mark_in_lease(std::string uid) { return mark_writer_.add(std::move(uid)); }
+
  private:
   task<> run_lease_renewal();
   task<> run_expiry_check();
@@ -63,11 +68,12 @@ class registration {
   std::string path_;  // of the Node
   k8s_client::client api_;
   lease lease_;
+  mark_writer mark_writer_;
 
   pods::lease_holder lease_holder_ = pods::lease_holder::unread;
   std::string node_uid_;
   node_traits traits_;
-  bool is_registered_ = false;  // the Node has been written since the Lease was taken
+  bool is_registered_ = false;  // the Node has been written and the marks read since the Lease was taken
   instant status_written_;
   std::string server_version_;
   instant next_version_read_;

@@ -3,6 +3,7 @@
 #include "daemon/frontends/kubelet/pods/claims.hpp"
 #include "daemon/frontends/kubelet/pods/edits.hpp"
 #include "daemon/frontends/kubelet/pods/failures.hpp"
+#include "daemon/frontends/kubelet/pods/tokens.hpp"
 #include "daemon/htcondor/schedd/condor_connection.hpp"
 #include "daemon/planner/planner.hpp"
 #include "daemon/planner/policy.hpp"
@@ -41,6 +42,24 @@ void take_updates(const field& pod, jobs::pod_spec& spec, plan::pod_plan& plan) 
   plan.updated_at = spec.created;
   for (std::size_t index = 0; const auto& each : k8s::all_containers(pod))
     plan.containers.at(index++).reads_objects = !k8s::objects_of_variables(each).empty();
+}
+
+const config::job_settings& flavor_of(const field& pod, const config::settings& config) {
+  const k8s::identity id{.annotations = pod["metadata"]["annotations"].text_map()};
+  return plan::choose_flavor(id, config);
+}
+
+/// Those that the job is to go ahead of. Throws `validation_error`.
+std::vector<plan::token_request> tokens_to_defer(const field& pod, const config::settings& config,
+                                                 token_timing timing) {
+  if (timing == token_timing::before_submit || !flavor_of(pod, config).runner_path.empty()) return {};
+  return tokens_of(pod, k8s::mounted_volumes(pod));
+}
+
+void defer_tokens(admitted_pod& admitted, std::vector<plan::token_request> pending) {
+  admitted.spec.defers_tokens = true;
+  admitted.plan.pending_tokens = std::move(pending);
+  admitted.plan.version = plan::format_version;
 }
 
 }  // namespace
@@ -82,8 +101,7 @@ result<admitted_pod> plan_admitted(const field& pod, const k8s::pod_inputs& inpu
 }
 
 k8s::resource_list default_limits(const config::settings& config, const field& pod) {
-  const k8s::identity id{.annotations = pod["metadata"]["annotations"].text_map()};
-  const auto& flavor = plan::choose_flavor(id, config);
+  const auto& flavor = flavor_of(pod, config);
   k8s::resource_list limits{{"cpu", flavor.default_cpu}, {"memory", flavor.default_memory}};
   if (flavor.default_disk) limits["ephemeral-storage"] = *flavor.default_disk;
   return limits;
@@ -98,14 +116,16 @@ task<result<>> recheck_predicates(k8s_client::client* api, std::string node_name
 }
 
 task<result<admitted_pod>> admit(k8s_client::client* api, const config::settings* config, const services* known,
-                                 json::value pod, strings pull_secrets, read_sharing sharing) {
+                                 json::value pod, strings pull_secrets, read_sharing sharing, token_timing timing) {
   if (!known->has_listed()) co_return fail("the cluster's Services have not been read yet", fault::unavailable);
   mark_addresses(pod);
   const field top(pod, "pod");
   const auto namespace_name = top["metadata"]["namespace"].text();
   k8s::pod_inputs inputs;
+  std::vector<plan::token_request> pending;
   const auto names = try_parse([&] {
     inputs = inputs_without_objects(top, *known, *config);
+    pending = tokens_to_defer(top, *config, timing);
     return k8s::objects_of_pod(top);
   });
   if (!names) co_return std::unexpected(names.error());
@@ -116,7 +136,8 @@ task<result<admitted_pod>> admit(k8s_client::client* api, const config::settings
   auto persistent_volumes = co_await fetch_persistent_volumes(api, config, top);
   if (!persistent_volumes) co_return std::unexpected(persistent_volumes.error());
   inputs.persistent_volumes = std::move(*persistent_volumes);
-  auto tokens = co_await request_tokens(api, top, k8s::mounted_volumes(top));
+  result<issued_tokens> tokens = issued_tokens{token_placeholders(pending)};
+  if (pending.empty()) tokens = co_await request_tokens(api, top, k8s::mounted_volumes(top));
   if (!tokens) co_return std::unexpected(tokens.error());
   inputs.tokens = std::move(tokens->by_place);
   const auto pull = co_await fetch_pull_logins(api, namespace_name, pull_secrets, sharing);
@@ -124,7 +145,11 @@ task<result<admitted_pod>> admit(k8s_client::client* api, const config::settings
 
   auto admitted = plan_admitted(top, inputs, *pull, *config);
   if (!admitted) co_return admitted;
-  if (!inputs.tokens.empty()) admitted->plan.refresh_after = tokens->renew_at;
+  if (!pending.empty()) {
+    defer_tokens(*admitted, std::move(pending));
+  } else if (!inputs.tokens.empty()) {
+    admitted->plan.refresh_after = tokens->renew_at;
+  }
   // Nothing says when a login expires.
   if (!pull_secrets.empty()) admitted->plan.refresh_after = wall_now();
   co_return admitted;

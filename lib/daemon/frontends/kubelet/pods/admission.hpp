@@ -21,10 +21,15 @@ struct admitted_pod {
 /// one.
 task<result<>> recheck_predicates(k8s_client::client* api, std::string node_name, const json::value* pod);
 
+enum class token_timing : std::uint8_t {
+  before_submit,
+  after_submit,  // unless the pod's runner may be too old for that
+};
+
 /// Fetches what the pod names, and plans it. `fault::not_found` and `fault::unavailable` mean that it is to wait and
 /// try again. Any other failure refuses it.
 task<result<admitted_pod>> admit(k8s_client::client* api, const config::settings* config, const services* known,
-                                 json::value pod, strings pull_secrets, read_sharing sharing);
+                                 json::value pod, strings pull_secrets, read_sharing sharing, token_timing timing);
 /// Its last step, once all has been fetched. No IO.
 result<admitted_pod> plan_admitted(const field& pod, const k8s::pod_inputs& inputs, const pull_logins& pull,
                                    const config::settings& config);

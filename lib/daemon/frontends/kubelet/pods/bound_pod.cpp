@@ -130,8 +130,8 @@ bool may_run_twice(const bound_pod& pod) {
 }
 
 step step_without_a_record(const bound_pod& pod, const local_knowledge& known) {
-  const bool is_ours = pod.taken_by == known.instance;
-  const bool is_untouched = pod.taken_by.empty() && !pod.has_run;
+  const bool is_ours = marked_by(pod, known) == known.instance;
+  const bool is_untouched = marked_by(pod, known).empty() && !pod.has_run;
   if (!is_ours && !is_untouched && known.predecessor_lingers) return step::none;
   const bool may_get_its_record_back = is_ours && known.may_have_unlisted_job && !known.was_dropped && !pod.is_terminal;
   if (may_get_its_record_back) return step::none;
@@ -148,13 +148,17 @@ step step_without_a_record(const bound_pod& pod, const local_knowledge& known) {
 
 }  // namespace
 
+std::uint64_t resource_version_of(const field& pod) {
+  return to_number<std::uint64_t>(pod["metadata"]["resourceVersion"].text()).value_or(0);
+}
+
 bound_pod read_bound_pod(const field& pod) {
   const auto meta = pod["metadata"];
   bound_pod read{.uid = meta["uid"].required_text(),
                  .name = meta["name"].required_text(),
                  .namespace_name = meta["namespace"].required_text(),
                  .node = pod["spec"]["nodeName"].text(),
-                 .version = to_number<std::uint64_t>(meta["resourceVersion"].text()).value_or(0)};
+                 .version = resource_version_of(pod)};
   set_published(read, read_published_status(pod));
   // A list, a watch and a response each have it at another path, which must not change the message.
   read_spec(field(pod.value(), "pod"), read);
@@ -200,6 +204,10 @@ repeated_spec repeated_spec_of(const bound_pod& pod, std::string_view container)
     if (pod.containers.at(index).name == container) return pod.repeated[index];
   }
   return {};
+}
+
+const shared_text& marked_by(const bound_pod& pod, const local_knowledge& known) {
+  return pod.taken_by.empty() ? known.lease_mark : pod.taken_by;
 }
 
 step next_step(const bound_pod& pod, const local_knowledge& known) {

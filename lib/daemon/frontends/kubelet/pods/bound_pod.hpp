@@ -42,6 +42,8 @@ struct bound_pod {
   published_status published;
 };
 
+/// 0 if it is no number.
+std::uint64_t resource_version_of(const field& pod);
 /// Throws `validation_error` only if it cannot tell which pod that is, or what its status is.
 bound_pod read_bound_pod(const field& pod);
 /// Of the parts of its spec that can be edited while it runs: images, resources, deadline and ephemeral containers.
@@ -64,7 +66,13 @@ struct local_knowledge {
   bool predecessor_lingers = false;  // an earlier data directory's jobs may still be in a queue
   /// A queue has not been read yet, and the data directory may be older than its jobs.
   bool may_have_unlisted_job = false;
+  shared_text lease_mark;  // the instance under which `lease_marks` has the pod
 };
+
+/// The instance that may have given the pod a job, by its object or else by the Lease; empty if none has.
+const shared_text& marked_by(const bound_pod& pod, const local_knowledge& known);
+/// Whether a mark in the Lease would say more than the object does.
+inline bool may_need_lease_mark(const bound_pod& pod) { return pod.taken_by.empty() && !pod.is_terminal; }
 
 /// What a sync of the pod is to do.
 enum class step : std::uint8_t {

@@ -71,18 +71,23 @@ class bound_pod_fsm::transition {
     const bool has_gone = !read.uid || *read.uid != object_.uid;
     if (has_gone) return end_start();
     begin(stage::admitting, pod_call::kind::admit);
+    actions_.call->is_in_bulk = may_mark_in_lease();
   }
 
   void on(const pod_event::admitted& admitted) {
     if (!continues_start(stage::admitting)) return;
     if (!admitted.pull_secret_errors) return fail_start(admitted.pull_secret_errors.error());
     for (const auto& message : *admitted.pull_secret_errors) emit_warning("FailedToRetrieveImagePullSecret", message);
-    // With this mark on its object, a pod cannot run a second time even if the data directory is lost.
+    // With a mark in the cluster, a pod cannot run a second time even if the data directory is lost.
     pod_.is_marked_by_this_run_ = true;
-    pod_.stage_ = stage::marking;
-    write(write_purpose::mark, waiting_status(object_, "ContainerCreating", ""), context_.known.instance);
-    const bool is_marked_already = !actions_.call;
-    if (is_marked_already) begin(stage::creating_record, pod_call::kind::create_record);
+    if (may_mark_in_lease()) return begin(stage::marking, pod_call::kind::mark_in_lease);
+    mark_object();
+  }
+
+  void on(const pod_event::lease_marked& marked) {
+    if (!continues_start(stage::marking)) return;
+    if (!marked.outcome) return mark_object();
+    begin(stage::creating_record, pod_call::kind::create_record);
   }
 
   void on(pod_event::status_written& written) {
@@ -93,7 +98,8 @@ class bound_pod_fsm::transition {
     }
     const auto outcome = written.stored.transform([](const published_status& /*status*/) {});
     switch (written.purpose) {
-      case write_purpose::sync: return end_sync(outcome);
+      case write_purpose::sync:
+      case write_purpose::final_status: return end_sync(outcome);
       case write_purpose::mark: return end_marking(outcome);
       case write_purpose::start_failure: return end_publishing_failure(outcome);
     }
@@ -181,6 +187,21 @@ class bound_pod_fsm::transition {
     return false;
   }
 
+  /// A write to the object fails if the cache is outdated, and one to the Lease does not. So the cache must not lack
+  /// anything that a daemon has written to the pod.
+  [[nodiscard]] bool may_mark_in_lease() const {
+    const bool is_untouched = object_.start_time == 0 && context_.known.lease_mark.empty() && !pod_.has_sent_a_status_;
+    const auto& marks = *context_.marks;
+    return context_.is_in_a_burst && is_untouched && marks.is_of_this_term(object_.version) && marks.has_room();
+  }
+
+  void mark_object() {
+    pod_.stage_ = stage::marking;
+    write(write_purpose::mark, waiting_status(object_, "ContainerCreating", ""), context_.known.instance);
+    const bool is_marked_already = !actions_.call;
+    if (is_marked_already) begin(stage::creating_record, pod_call::kind::create_record);
+  }
+
   void end_marking(const result<>& outcome) {
     if (!continues_start(stage::marking)) return;
     if (outcome) return begin(stage::creating_record, pod_call::kind::create_record);
@@ -198,7 +219,8 @@ class bound_pod_fsm::transition {
       if (object_.deadline == 0) retry_after(pod_.refusal_delay_);
     }
     pod_.stage_ = stage::publishing_failure;
-    publish(write_purpose::start_failure, status_after_failed_start(object_, cause, context_.now), object_.taken_by);
+    publish(write_purpose::start_failure, status_after_failed_start(object_, cause, context_.now),
+            marked_by(object_, context_.known));
     if (!actions_.call) end_start();
   }
 
@@ -228,6 +250,7 @@ class bound_pod_fsm::transition {
     if (desired == object_.published) return;
     const auto& altered = pod_.altered_write_;
     if (altered && altered->sent == desired && altered->stored == object_.published) return;
+    pod_.has_sent_a_status_ = true;
     actions_.call = pod_call{.type = pod_call::kind::write_status, .purpose = purpose, .status = std::move(desired)};
   }
 
@@ -261,7 +284,8 @@ class bound_pod_fsm::transition {
 
   void publish_final_status() {
     const auto why = object_.deletion_grace ? "the pod was deleted" : context_.why_no_record;
-    publish(write_purpose::sync, final_status(object_, pod_.last_status_.get(), why, context_.now), object_.taken_by);
+    publish(write_purpose::final_status, final_status(object_, pod_.last_status_.get(), why, context_.now),
+            marked_by(object_, context_.known));
   }
 
   void warn_of_failed_write(const error& cause) {

@@ -2,6 +2,7 @@
 
 #include <variant>
 
+#include "daemon/frontends/kubelet/node/lease_marks.hpp"
 #include "daemon/frontends/kubelet/pods/failures.hpp"
 #include "daemon/frontends/kubelet/status/event_generator.hpp"
 
@@ -10,12 +11,14 @@ namespace interlink::kubelet {
 /// Why a status is written.
 enum class write_purpose : std::uint8_t {
   sync,
-  mark,  // to put this instance on the object before there can be a job
+  final_status,  // of a pod without a record
+  mark,          // to put this instance on the object before there can be a job
   start_failure,
 };
 
-/// Whether the write names the cached resource version, and so fails if that is outdated. The cache can lack a write of
-/// our own whose response was lost, and these two would then take a pod that has been failed back to Pending.
+/// Whether the write names the cached resource version, and so fails if that is outdated. Without a record, only
+/// the cache says how far the pod has come. It can lack a write of another daemon, or one of ours whose response was
+/// lost, and the write would then undo that.
 constexpr bool needs_unchanged_object(write_purpose purpose) { return purpose != write_purpose::sync; }
 
 /// What `bound_pod_fsm` takes. Most are the outcome of an action.
@@ -43,6 +46,9 @@ struct status_written {
   published_status sent;
   result<published_status> stored;  // what the API server has made of it
 };
+struct lease_marked {
+  result<> outcome;
+};
 struct record_created {
   result<> outcome;
 };
@@ -61,8 +67,9 @@ struct start_aborted {
 };
 struct sync_aborted {};
 
-using any = std::variant<object_changed, sync, start, object_read, admitted, status_written, record_created,
-                         object_deleted, record_forgotten, retry_due, config_reloaded, start_aborted, sync_aborted>;
+using any =
+    std::variant<object_changed, sync, start, object_read, admitted, status_written, lease_marked, record_created,
+                 object_deleted, record_forgotten, retry_due, config_reloaded, start_aborted, sync_aborted>;
 }  // namespace pod_event
 
 /// The action of a step that takes time. Its outcome comes back as the event that is named here.
@@ -71,6 +78,7 @@ struct pod_call {
     read_object,    // `object_read`: from the cache if that has the manifest
     admit,          // `admitted`: fetch the dependencies of the object that was read, and plan it
     write_status,   // `status_written`
+    mark_in_lease,  // `lease_marked`
     create_record,  // `record_created`: hand the plan to the pod service
     delete_record,  // none: the pod service stops the job
     delete_object,  // `object_deleted`
@@ -80,6 +88,7 @@ struct pod_call {
   write_purpose purpose{};
   published_status status;          // to be written
   std::optional<int> grace_period;  // for `delete_record`
+  bool is_in_bulk = false;          // for `admit`: the start is to make no call for this pod alone
 };
 
 struct retry_timer {
@@ -106,6 +115,8 @@ struct pod_context {
   bool has_link = false;
   bool takes_updates = false;  // see `jobs::record`
   bool api_is_failing = false;
+  bool is_in_a_burst = false;  // its namespace
+  const lease_marks* marks = nullptr;
   std::string why_no_record;  // for a pod that had one
   timestamp now = 0;
   replacement_backoff* replacements = nullptr;  // shared by all pods
@@ -160,6 +171,7 @@ class bound_pod_fsm {
   bool awaits_retry_ = false;
   bool needs_polling_ = false;
   bool skips_next_events_ = false;
+  bool has_sent_a_status_ = false;      // the cached object may then lack a write of ours
   bool is_marked_by_this_run_ = false;  // so any job that it has is known
 };
 

@@ -8,36 +8,8 @@ namespace {
 
 /// Each object has at most 1 MiB, and a pod may name any number.
 constexpr std::size_t max_fetched_bytes = 48 << 20;
-/// Each of these costs a call, for which the starts of other pods wait.
+/// Each costs a call, for which the starts of other pods wait.
 constexpr std::size_t max_objects_of_a_pod = 500;
-constexpr std::size_t max_tokens_of_a_pod = 100;
-
-struct token_request {
-  k8s::token_place place;
-  json::object request;
-};
-
-std::vector<token_request> tokens_of(const field& pod, const std::vector<field>& volumes) {
-  const json::object bound{{"apiVersion", "v1"},
-                           {"kind", "Pod"},
-                           {"name", pod["metadata"]["name"].text()},
-                           {"uid", pod["metadata"]["uid"].text()}};
-  std::vector<token_request> all;
-  for (const auto& volume : volumes) {
-    for (const auto& part : volume["projected"]["sources"].items()) {
-      const auto source = part["serviceAccountToken"];
-      if (!source) continue;
-      json::object spec{{"boundObjectRef", bound},
-                        {"expirationSeconds", source["expirationSeconds"].number(3600, 0, INT64_MAX)}};
-      if (const auto audience = source["audience"].text(); !audience.empty())
-        spec["audiences"].emplace_array().emplace_back(audience);
-      all.push_back({{volume["name"].text(), source["path"].text()}, {{"spec", std::move(spec)}}});
-    }
-  }
-  if (all.size() > max_tokens_of_a_pod)
-    pod["spec"]["volumes"].refuse(cat("a pod may have at most ", max_tokens_of_a_pod, " projected tokens"));
-  return all;
-}
 
 void add_pull_secret(const std::string& name, const string_map& entries, pull_logins& found) {
   const bool is_dockercfg = !entries.contains(".dockerconfigjson");
@@ -83,30 +55,6 @@ task<result<std::map<k8s::object_name, string_map>>> fetch_objects(k8s_client::c
     objects[wanted] = std::move(*entries);
   }
   co_return objects;
-}
-
-task<result<issued_tokens>> request_tokens(k8s_client::client* api, field pod, std::vector<field> volumes) {
-  const auto wanted = try_parse([&] { return tokens_of(pod, volumes); });
-  if (!wanted) co_return std::unexpected(wanted.error());
-  const auto account = pod["spec"]["serviceAccountName"].text("default");
-  const auto path = k8s_client::path_of(pod["metadata"]["namespace"].text(), "serviceaccounts", account) + "/token";
-  issued_tokens issued;
-  for (const auto& each : *wanted) {
-    const auto now = wall_now();
-    const auto response = co_await api->create(path, each.request);
-    const auto lifetime = response.and_then([&](const json::value& document) {
-      return try_parse([&] {
-        const field top(document, "");
-        issued.by_place[each.place] = top["status"]["token"].required_text();
-        return std::chrono::seconds(top["spec"]["expirationSeconds"].number(3600, 0, INT64_MAX));
-      });
-    });
-    if (!lifetime)
-      co_return fail(cat("cannot get a token of ", quote(account), ": ", lifetime.error().message), fault::unavailable);
-    const duration renew_after = std::min<std::chrono::seconds>(*lifetime / 5 * 4, 24h);
-    issued.renew_at = std::min(issued.renew_at, now + renew_after.count());
-  }
-  co_return issued;
 }
 
 task<result<pull_logins>> fetch_pull_logins(k8s_client::client* api, std::string namespace_name, strings secret_names,

@@ -19,15 +19,6 @@ task<result<std::map<k8s::object_name, string_map>>> fetch_objects(k8s_client::c
                                                                    std::set<k8s::object_name> names,
                                                                    read_sharing sharing = {});
 
-/// The service account tokens of one pod.
-struct issued_tokens {
-  std::map<k8s::token_place, std::string> by_place;
-  timestamp renew_at = INT64_MAX;  // when four fifths of the shortest life have passed, or a day
-};
-
-/// A token for each that the volumes project, with its audience and life, and bound to the pod.
-task<result<issued_tokens>> request_tokens(k8s_client::client* api, field pod, std::vector<field> volumes);
-
 /// What a pod's `imagePullSecrets` hold.
 struct pull_logins {
   k8s::registry_logins logins;

@@ -23,7 +23,7 @@ class pod_cache {
   std::optional<pod_actions> update(bound_pod object, bool is_listed, const pod_context& context,
                                     const manifest_source& manifest = {});
   /// The present version as JSON, if that has been kept. It may hold secrets, so it is kept only until the pod's first
-  /// start. That start must write to the pod, which fails if the version is outdated.
+  /// start. That start's mark makes sure that the version lacks no daemon's write.
   std::optional<std::string> take_manifest(const std::string& uid);
   void erase(const std::string& uid);
 

@@ -9,7 +9,8 @@ namespace {
 constexpr int max_syncs_at_once = 16;
 constexpr int max_admissions_at_once = 16;
 /// Those that wait for their jobs together share a call of condor_submit.
-constexpr int max_starts_at_once = 128;
+constexpr int max_starts_at_once = 512;
+constexpr duration round_poll_period = 5ms;
 /// When the schedd goes away every queued pod's message changes, so resyncs have a pace.
 constexpr duration resync_spacing = 20ms;
 constexpr duration resync_period = 1s;
@@ -39,6 +40,8 @@ pod_controller::pod_controller(const config::settings& config, k8s_client::endpo
           server, config.kubernetes->outage_tolerance_seconds, [this] { return node_->await_lease(); },
           [this](const std::string& uid, const event& happened) { record_event(uid, happened); },
           [this](const std::string& namespace_name) { return turns_.is_in_a_burst(namespace_name); }),
+      tokens_(config, server, pods,
+              [this](const std::string& uid, const event& happened) { record_event(uid, happened); }),
       syncs_(
           max_syncs_at_once, [this](std::string uid) { return sync_pod(std::move(uid)); },
           [this](const std::string& uid) { dispatch(uid, pod_event::sync_aborted{}); }),
@@ -73,6 +76,7 @@ void pod_controller::start() {
   services_.start(*server_);
   tolerations_.start();
   tasks_.supervise("looking at queued pods", [this] { return run_resync(); });
+  tasks_.supervise("pruning the Lease's marks", [this] { return run_mark_pruning(); });
   tasks_.supervise("retrying pods", [this] { return run_retries(); });
   tasks_.supervise("starting pods", [this] { return run_starts(); });
   tasks_.supervise("writing postponed statuses", [this] { return run_postponed_syncs(); });
@@ -149,6 +153,7 @@ void pod_controller::erase_object(const std::string& uid, std::optional<int> gra
   cache_.erase(uid);
   retries_.cancel(uid);
   tolerations_.forget(uid);
+  tokens_.forget(uid);
   const auto* const record = pods_->find(uid);
   // A forced delete may shorten the grace period of an earlier one.
   if (record != nullptr && (!record->is_deleted() || grace_period))
@@ -178,6 +183,14 @@ task<> pod_controller::run_resync() {
   }
 }
 
+task<> pod_controller::run_mark_pruning() {
+  for (;; co_await io::sleep_for(resync_period)) {
+    if (node_->marks().empty() || !knows_every_pod_) continue;
+    const auto is_unmarked = [](const bound_pod_fsm& pod) { return may_need_lease_mark(pod.object()); };
+    node_->marks().retain(cache_.uids_where(is_unmarked), steady_now());
+  }
+}
+
 task<> pod_controller::run_retries() {
   for (;;) {
     const auto due = retries_.take_due(steady_now());
@@ -194,8 +207,11 @@ task<> pod_controller::run_starts() {
   for (;;) {
     while (!turns_.has_starts()) co_await start_queued_.wait_until();
     auto permit = co_await admissions_.acquire();
-    const auto turn = turns_.take_start();
-    if (!turn) continue;
+    const auto turn = turns_.take_start(steady_now());
+    if (!turn) {
+      co_await start_queued_.wait_until(steady_now() + round_poll_period);
+      continue;
+    }
     next_starts_[turn->uid] = {.turn = *turn, .admission_permit = std::move(permit)};
     starts_.add(turn->uid);
   }

@@ -7,6 +7,7 @@
 #include "daemon/frontends/kubelet/pods/pod_cache.hpp"
 #include "daemon/frontends/kubelet/pods/retry_schedule.hpp"
 #include "daemon/frontends/kubelet/pods/start_queue.hpp"
+#include "daemon/frontends/kubelet/pods/token_backfill.hpp"
 #include "daemon/frontends/kubelet/pods/tolerations.hpp"
 #include "daemon/frontends/kubelet/status/event_recorder.hpp"
 #include "daemon/links/link_server.hpp"
@@ -56,6 +57,7 @@ class pod_controller {
   void erase_unlisted(const std::string& node);
   task<> delete_orphaned_record(std::string uid, std::optional<int> grace_period);
   task<> run_resync();
+  task<> run_mark_pruning();
   task<> run_retries();
   task<> run_starts();
   task<> run_postponed_syncs();
@@ -71,7 +73,7 @@ class pod_controller {
   task<> run_calls(std::string uid, pod_event::any first, start_data* data);
   task<std::optional<pod_event::any>> perform(std::string uid, pod_call call, start_data* data);
   task<pod_event::any> read_object(std::string uid, start_data* data);
-  task<pod_event::any> admit_object(std::string uid, start_data* data);
+  task<pod_event::any> admit_object(std::string uid, bool is_in_bulk, start_data* data);
   task<pod_event::any> write_status(std::string uid, pod_call call);
   task<pod_event::any> create_record(std::string uid, start_data* data);
   task<> delete_record(std::string uid, std::optional<int> grace_period);
@@ -101,6 +103,7 @@ class pod_controller {
   event_recorder event_recorder_;
   services services_;
   toleration_raiser tolerations_;
+  token_backfill tokens_;
   io::work_queue syncs_;
   io::work_queue starts_;
   std::vector<subscription> subscriptions_;  // to the pod service and the network

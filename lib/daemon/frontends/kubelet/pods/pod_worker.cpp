@@ -16,10 +16,12 @@ pod_context pod_controller::context_of(const std::string& uid) const {
   pod_context context{.known = {.instance = node_->instance(),
                                 .was_dropped = pods_->has_dropped(uid),
                                 .predecessor_lingers = node_->has_predecessors(),
-                                .may_have_unlisted_job = !pods_->has_listed_jobs()},
+                                .may_have_unlisted_job = !pods_->has_listed_jobs(),
+                                .lease_mark = node_->marks().instance_of(uid)},
                       .holds_lease = node_->holds_lease(),
                       .has_link = links_->is_up(uid),
                       .api_is_failing = server_->is_failing(),
+                      .marks = &node_->marks(),
                       .now = wall_now()};
   if (const auto* const record = pods_->find(uid)) {
     const auto phase = pods::phase_of(*record, context.now);
@@ -38,6 +40,7 @@ std::optional<pod_call> pod_controller::dispatch(const std::string& uid, pod_eve
   if (pod == nullptr) return std::nullopt;
   auto context = context_of(uid);
   context.replacements = &replacements_;
+  context.is_in_a_burst = turns_.is_in_a_burst(pod->object().namespace_name);
   return apply(uid, pod->step(std::move(happened), context));
 }
 
@@ -67,6 +70,7 @@ task<> pod_controller::sync_pod(std::string uid) {
   const auto* const pod = find(uid);
   if (pod == nullptr) co_return;
   on_sync.notify(uid);
+  tokens_.follow(*pod);
   pod_event::sync turn;
   const auto* const record = pods_->find(uid);
   if (record != nullptr && !pod->is_terminal) {
@@ -107,10 +111,13 @@ task<> pod_controller::run_calls(std::string uid, pod_event::any first, start_da
 task<std::optional<pod_event::any>> pod_controller::perform(std::string uid, pod_call call, start_data* data) {
   switch (call.type) {
     case pod_call::kind::read_object: co_return co_await read_object(uid, data);
-    case pod_call::kind::admit: co_return co_await admit_object(uid, data);
+    case pod_call::kind::admit: co_return co_await admit_object(uid, call.is_in_bulk, data);
     case pod_call::kind::write_status:
       if (call.purpose == write_purpose::start_failure) data->admission_permit.reset();
       co_return co_await write_status(uid, std::move(call));
+    case pod_call::kind::mark_in_lease:
+      data->admission_permit.reset();
+      co_return pod_event::lease_marked{co_await node_->mark_in_lease(uid)};
     case pod_call::kind::create_record: co_return co_await create_record(uid, data);
     case pod_call::kind::delete_object: co_return co_await delete_object(uid);
     case pod_call::kind::delete_record:
@@ -134,7 +141,7 @@ task<pod_event::any> pod_controller::read_object(std::string uid, start_data* da
   co_return pod_event::object_read{try_parse([&] { return k8s::read_uid(field(data->object, "")); }).value_or("")};
 }
 
-task<pod_event::any> pod_controller::admit_object(std::string uid, start_data* data) {
+task<pod_event::any> pod_controller::admit_object(std::string uid, bool is_in_bulk, start_data* data) {
   const auto object = std::move(data->object);
   const auto pull_secrets = find(uid)->pull_secrets;
   auto fits = check_predicates(field(object, "pod"), node_->traits());
@@ -142,7 +149,9 @@ task<pod_event::any> pod_controller::admit_object(std::string uid, start_data* d
   if (!fits) co_return pod_event::admitted{std::unexpected(fits.error())};
   // The pod was there when its start was queued, so it gets no value that was replaced before it was made.
   const read_sharing sharing{&shared_reads_, data->turn.queued_at};
-  auto admitted = co_await admit(&admission_api_, config_, &services_, object, pull_secrets, sharing);
+  const bool defers_tokens = is_in_bulk && tokens_.may_defer(data->turn.namespace_name.str());
+  const auto timing = defers_tokens ? token_timing::after_submit : token_timing::before_submit;
+  auto admitted = co_await admit(&admission_api_, config_, &services_, object, pull_secrets, sharing, timing);
   if (!admitted) co_return pod_event::admitted{std::unexpected(admitted.error())};
   if (network_ != nullptr) {
     auto reservation = network_->admit(field(object, "pod"), admitted->spec, admitted->plan);
@@ -159,9 +168,15 @@ task<pod_event::any> pod_controller::write_status(std::string uid, pod_call call
   if (needs_unchanged_object(call.purpose)) patch["metadata"].as_object()["resourceVersion"] = cat(pod->version);
   const auto path = path_of_pod(*pod) + "/status";
   // If the daemon is killed, its next run must not find an older record and take the status back.
-  if (call.purpose == write_purpose::sync) co_await pods_->await_saves();
+  const bool follows_a_record = call.purpose == write_purpose::sync || call.purpose == write_purpose::final_status;
+  if (follows_a_record) co_await pods_->await_saves();
+  const auto term = node_->marks().term();
   const auto response = co_await status_api_.patch(path, patch);
   if (response) update_from_response(*response);
+  if (response && call.purpose == write_purpose::mark) {
+    const auto version = try_parse([&] { return resource_version_of(field(*response, "")); });
+    if (version.value_or(0) != 0) node_->marks().record_write(term, *version);
+  }
   auto stored = response.and_then(
       [](const json::value& object) { return try_parse([&] { return read_published_status(field(object, "")); }); });
   co_return pod_event::status_written{call.purpose, std::move(call.status), std::move(stored)};

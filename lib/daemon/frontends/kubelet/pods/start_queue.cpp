@@ -28,12 +28,21 @@ std::optional<fair_queue::entry> fair_queue::take(const std::function<bool(const
 void start_queue::add_start(const fair_queue::entry& pod) {
   auto& unfinished = by_namespace_[pod.namespace_name.str()];
   unfinished.uids.insert(pod.uid);
+  unfinished.last_queued = pod.queued_at;
   if (unfinished.uids.size() > burst_threshold) unfinished.is_a_burst = true;
   starts_.add(pod);
 }
 
-std::optional<fair_queue::entry> start_queue::take_start() {
-  return starts_.take([](const fair_queue::entry& /*pod*/) { return true; });
+std::optional<fair_queue::entry> start_queue::take_start(instant now) {
+  return starts_.take([&](const fair_queue::entry& pod) {
+    auto& unfinished = by_namespace_[pod.namespace_name.str()];
+    const bool is_of_this_round = pod.queued_at <= unfinished.round_began;
+    if (!unfinished.is_a_burst || is_of_this_round) return true;
+    const auto next_round = std::min(unfinished.round_began + round_period, unfinished.last_queued + quiet_period);
+    if (now < next_round) return false;
+    unfinished.round_began = now;
+    return true;
+  });
 }
 
 void start_queue::end_start(const fair_queue::entry& pod) {

@@ -37,11 +37,16 @@ class start_queue {
  public:
   /// A namespace is in a burst from when it has more unfinished starts than this, until it has none.
   static constexpr std::size_t burst_threshold = 16;
+  /// A burst's pods start in rounds, so that they share their reads, a write of the Lease, a flush and a submit.
+  static constexpr duration round_period = 250ms;
+  /// The next round begins sooner if no pod has come for this long.
+  static constexpr duration quiet_period = 20ms;
   /// For how long any call yields to a burst.
   static constexpr duration max_postponement = 30s;
 
   void add_start(const fair_queue::entry& pod);
-  std::optional<fair_queue::entry> take_start();
+  /// Nothing also if all that are left wait for their round.
+  std::optional<fair_queue::entry> take_start(instant now);
   [[nodiscard]] bool has_starts() const { return !starts_.empty(); }
   /// For each pod that `take_start` has given.
   void end_start(const fair_queue::entry& pod);
@@ -56,6 +61,8 @@ class start_queue {
   struct unfinished_starts {
     std::unordered_set<std::string> uids;
     bool is_a_burst = false;
+    instant round_began;
+    instant last_queued;
   };
 
   fair_queue starts_;

@@ -3,6 +3,7 @@
 #include "common/util/log.hpp"
 #include "daemon/frontends/kubelet/pods/admission.hpp"
 #include "daemon/frontends/kubelet/pods/dependencies.hpp"
+#include "daemon/frontends/kubelet/pods/tokens.hpp"
 #include "daemon/planner/resolve.hpp"
 #include "daemon/planner/volumes.hpp"
 

@@ -227,10 +227,12 @@ published_status status_to_publish(const bound_pod& pod, const published_status&
                                    const pods::pod_status& status, std::string_view instance, timestamp now) {
   const auto phase = phase_to_publish(pod, status);
   const auto [reason, message] = explanation_of(pod, status);
+  // In a burst the first status comes well after the record, from which the pod's deadline counts.
+  const auto accepted_at = whole_seconds(status.created != 0 ? status.created : now);
   published_status desired{.phase = phase,
                            .reason = valid_utf8(reason),
                            .message = valid_utf8(message),
-                           .start_time = current.start_time != 0 ? current.start_time : whole_seconds(now),
+                           .start_time = current.start_time != 0 ? current.start_time : accepted_at,
                            .host_ip = checked_address(status.machine_address),
                            .pod_ip = checked_address(status.pod_address),
                            .conditions = conditions_to_publish(pod, current.conditions, status, phase, now),

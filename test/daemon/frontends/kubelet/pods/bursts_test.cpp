@@ -34,7 +34,7 @@ TEST_CASE("each namespace's pods start in order, and wait for at most one pod of
         queue.add_start(pod);
         continue;
       }
-      const auto taken = queue.take_start();
+      const auto taken = queue.take_start({});
       RC_ASSERT(taken.has_value() == !waiting.empty());
       if (!taken) continue;
       const auto& served = taken->namespace_name.str();
@@ -63,12 +63,39 @@ TEST_CASE("a sync waits for the last start of its own namespace's burst, and for
   const auto next_at = [&](instant time) { return queue.take_postponed_sync(time).value_or(fair_queue::entry{}).uid; };
   CHECK(next_at(now) == "other");
   CHECK(next_at(now + start_queue::max_postponement) == "first");
-  while (const auto pod = queue.take_start()) {
+  while (const auto pod = queue.take_start(now)) {
     CHECK(next_at(now + start_queue::max_postponement).empty());
     queue.end_start(*pod);
   }
   CHECK(next_at(now + 1s) == "second");
   CHECK_FALSE(queue.has_postponed_syncs());
+}
+
+TEST_CASE("a burst's pods start in rounds, which hold up no other namespace") {
+  start_queue queue;
+  const auto began = instant() + 1h;
+  const auto take_all = [&queue](instant now) {
+    strings uids;
+    while (const auto pod = queue.take_start(now)) uids.push_back(pod->uid);
+    return uids;
+  };
+  queue_a_burst(queue, "busy");
+  take_all(began);
+  queue.add_start({"busy", "opens a round", began});
+  CHECK(take_all(began) == strings{"opens a round"});
+
+  strings steady;
+  auto now = began + 1ms;
+  for (; now < began + start_queue::round_period; now += start_queue::quiet_period / 2) {
+    queue.add_start({"busy", steady.emplace_back(cat(steady.size())), now});
+    queue.add_start({"calm", "c", now});
+    CHECK(take_all(now) == strings{"c"});
+  }
+  CHECK(take_all(now) == steady);
+
+  queue.add_start({"busy", "last", now + 1ms});
+  CHECK(take_all(now + start_queue::quiet_period).empty());
+  CHECK(take_all(now + 1ms + start_queue::quiet_period) == strings{"last"});
 }
 
 TEST_CASE("manifests are kept within their bound, and only until the first start") {

@@ -26,10 +26,14 @@ enum class defect : std::uint8_t {
   predecessor_is_ignored,
   exit_code_is_lost,
   start_failure_is_written_blindly,
+  final_status_is_written_blindly,
   retry_is_dropped,
   unchanged_status_is_written,
   postponed_sync_is_dropped,
   outdated_manifest_is_kept,
+  lease_marks_are_not_read,
+  failed_lease_mark_counts_as_written,
+  any_version_is_of_this_term,
 };
 
 struct simulated_job {
@@ -42,6 +46,11 @@ struct simulated_job {
 class simulated_node {
  public:
   simulated_node(std::uint64_t seed, defect planted) : random_(seed), planted_(planted) {
+    // Half of the pods come when their daemon has marked another already, as most of a burst's do.
+    if (one_in(2)) {
+      take_over_marks();
+      mark_another_pod();
+    }
     store({.uid = uid_,
            .name = "pod",
            .namespace_name = "team",
@@ -77,13 +86,17 @@ class simulated_node {
   struct worker {
     bool is_queued = false;
     std::optional<pod_call> call;
-    bound_pod base;  // the cached object when the call was made
+    bound_pod base;          // the cached object when the call was made
+    std::uint64_t term = 0;  // of the marks, at that time
     std::optional<response> pending;
     bool has_asked_the_server = false;  // since the start began
+    std::uint64_t first_version = 0;    // of the manifest that it began with
   };
   /// All that a restart loses.
   struct daemon_memory {
     pod_cache cache;
+    lease_marks marks;
+    bool has_read_marks = false;
     worker syncs;
     worker starts;
     bool has_retry = false;
@@ -136,7 +149,7 @@ class simulated_node {
     } else if (choice < 7) {
       daemon_ = daemon_memory();
     } else if (choice < 9) {
-      holds_lease_ = false;
+      holds_lease_ = daemon_.has_read_marks = false;
     } else if (choice == 9 && !predecessor_lingers_) {
       lose_data_directory();
     } else if (choice == 10 && object_ && may_be_deleted_) {
@@ -157,6 +170,49 @@ class simulated_node {
     predecessor_lingers_ = has_lost_data_ = true;
     was_dropped_ = false;
     instance_ += "+";
+    if (one_in(2)) return;
+    // The next daemon is a standby, whose watch is far behind.
+    daemon_.watch.assign(history_.begin(), history_.end());
+    daemon_.has_listed = daemon_.is_watching = true;
+  }
+
+  [[nodiscard]] bool is_the_node() const { return holds_lease_ && daemon_.has_read_marks; }
+
+  // The marks in the Lease.
+
+  void take_over_marks() {
+    auto& marks = daemon_.marks;
+    marks.close();
+    const auto annotation = planted_ == defect::lease_marks_are_not_read ? "" : marks_annotation_;
+    expect(marks.adopt(annotation, instant(duration(now_))).has_value(), "marks can be read back");
+    marks.open();
+    daemon_.has_read_marks = true;
+    if (planted_ == defect::any_version_is_of_this_term) marks.record_write(marks.term(), 0);
+  }
+
+  [[nodiscard]] bool is_marked_in_the_cluster() const {
+    lease_marks stored;
+    return object_->taken_by == instance_ ||
+           (stored.adopt(marks_annotation_, {}) && stored.instance_of(uid_) == instance_);
+  }
+
+  void mark_another_pod() { daemon_.marks.record_write(daemon_.marks.term(), ++version_); }
+
+  void prune_marks() {
+    if (!daemon_.has_listed) return;
+    const auto* const pod = daemon_.cache.object(uid_);
+    const bool is_needed = pod != nullptr && may_need_lease_mark(*pod);
+    daemon_.marks.retain(is_needed ? strings{uid_} : strings{}, instant(duration(now_)));
+    marks_annotation_ = daemon_.marks.annotation();
+  }
+
+  result<> write_marks(std::uint64_t term) {
+    if (term != daemon_.marks.term()) return fail("another term has begun");
+    const auto written = call_api([this] {
+      marks_annotation_ = daemon_.marks.annotation();
+      return result<>();
+    });
+    return planted_ == defect::failed_lease_mark_counts_as_written ? result<>() : written;
   }
 
   // The API server.
@@ -164,11 +220,13 @@ class simulated_node {
   void store(bound_pod object) {
     object.version = ++version_;
     if (daemon_.is_watching || daemon_.list) daemon_.watch.emplace_back(object);
+    history_.emplace_back(object);
     object_ = std::move(object);
   }
 
   void erase_object() {
     object_.reset();
+    history_.emplace_back();
     if (daemon_.is_watching || daemon_.list) daemon_.watch.emplace_back();
   }
 
@@ -188,7 +246,8 @@ class simulated_node {
 
   result<> patch_status(const pod_call& call, const bound_pod& base) {
     const bool is_blind =
-        planted_ == defect::start_failure_is_written_blindly && call.purpose == write_purpose::start_failure;
+        (planted_ == defect::start_failure_is_written_blindly && call.purpose == write_purpose::start_failure) ||
+        (planted_ == defect::final_status_is_written_blindly && call.purpose == write_purpose::final_status);
     if (needs_unchanged_object(call.purpose) && !is_blind && base.version != object_->version)
       return fail("the object has been modified", fault::conflict);
 
@@ -278,10 +337,13 @@ class simulated_node {
                       .has_record = record_ && !is_hidden,
                       .has_result = record_ && record_->at == simulated_job::stage::exited,
                       .was_dropped = was_dropped_,
-                      .predecessor_lingers = predecessor_lingers_ && planted_ != defect::predecessor_is_ignored},
+                      .predecessor_lingers = predecessor_lingers_ && planted_ != defect::predecessor_is_ignored,
+                      .lease_mark = daemon_.marks.instance_of(uid_)},
             .record_is_deleted = is_deleted,
-            .holds_lease = holds_lease_,
+            .holds_lease = is_the_node(),
             .api_is_failing = api_is_failing_,
+            .is_in_a_burst = is_in_a_burst_,
+            .marks = &daemon_.marks,
             .now = now_,
             .replacements = &replacements_};
   }
@@ -350,7 +412,10 @@ class simulated_node {
 
   void run_timers() {
     if (!has_faults_ || one_in(2)) holds_lease_ = true;
-    if (holds_lease_ && std::exchange(daemon_.has_orphan, false)) delete_record();
+    if (holds_lease_ && !daemon_.has_read_marks) take_over_marks();
+    if (is_the_node() && one_in(2)) mark_another_pod();
+    if (is_the_node() && one_in(4)) prune_marks();
+    if (is_the_node() && std::exchange(daemon_.has_orphan, false)) delete_record();
     if (std::exchange(daemon_.has_retry, false)) dispatch(pod_event::retry_due{});
     const bool burst_ends = !has_faults_ || one_in(4);
     if (burst_ends && std::exchange(daemon_.has_postponed_sync, false)) daemon_.syncs.is_queued = true;
@@ -371,11 +436,11 @@ class simulated_node {
       return begin_call(self, dispatch(std::move(returned.outcome)));
     }
     if (self.call) {
-      self.pending = perform(*std::exchange(self.call, std::nullopt), self.base);
+      self.pending = perform(*std::exchange(self.call, std::nullopt), self);
       return;
     }
     const bool is_a_sync = &self == &daemon_.syncs;
-    if (is_a_sync && !holds_lease_) return;
+    if (is_a_sync && !is_the_node()) return;
     if (!std::exchange(self.is_queued, false)) return;
     begin_call(self, is_a_sync ? dispatch(sync_event()) : dispatch(pod_event::start{}));
   }
@@ -385,14 +450,19 @@ class simulated_node {
     if (!call || call->type == pod_call::kind::pause) return;
     if (call->type == pod_call::kind::delete_record) return delete_record();
     if (call->type == pod_call::kind::create_record) {
-      expect(holds_lease_, "only the holder of the Lease starts pods");
-      expect(self.has_asked_the_server, "no job is made from the cache alone");
+      expect(is_the_node(), "only the holder of the Lease starts pods");
+      // The watch may have brought the mark of a write whose response was lost.
+      const bool has_got_its_mark = daemon_.cache.object(uid_)->version > self.first_version;
+      expect(self.has_asked_the_server || has_got_its_mark, "no job is made from the cache alone");
+      expect(!object_ || is_marked_in_the_cluster(), "no job is made before its mark is stored");
       const auto outcome = any_start_failure();
       if (outcome && !record_ && !was_dropped_) record_ = simulated_job{};
       self.pending = response{pod_event::record_created{outcome}};
       return;
     }
     self.base = *daemon_.cache.object(uid_);
+    self.term = daemon_.marks.term();
+    if (call->type == pod_call::kind::mark_in_lease) daemon_.marks.add(uid_, instance_);
     if (call->type == pod_call::kind::read_object && reads_from_the_cache(self)) return;
     if (call->type != pod_call::kind::admit) self.has_asked_the_server = true;
     self.call = std::move(call);
@@ -403,6 +473,7 @@ class simulated_node {
     if (!manifest) return false;
     expect(*manifest == cat(self.base.version), "a kept manifest is that of the cached version");
     self.has_asked_the_server = false;
+    self.first_version = self.base.version;
     self.pending = response{pod_event::object_read{uid_}};
     return true;
   }
@@ -414,7 +485,8 @@ class simulated_node {
     return fail("not allowed", fault::forbidden);
   }
 
-  response perform(const pod_call& call, const bound_pod& base) {
+  response perform(const pod_call& call, const worker& caller) {
+    if (call.type == pod_call::kind::mark_in_lease) return {pod_event::lease_marked{write_marks(caller.term)}};
     if (call.type == pod_call::kind::admit)
       return {pod_event::admitted{any_start_failure().transform([] { return strings(); })}};
     if (call.type == pod_call::kind::delete_object)
@@ -423,7 +495,7 @@ class simulated_node {
       const auto read = call_api([] { return result<>(); });
       return {pod_event::object_read{read.transform([this] { return uid_; })}, read ? object_ : std::nullopt};
     }
-    const auto written = call_api([&] { return patch_status(call, base); });
+    const auto written = call_api([&] { return patch_status(call, caller.base); });
     auto stored = written.transform([this] { return object_->published; });
     if (planted_ == defect::failed_mark_counts_as_written && call.purpose == write_purpose::mark) stored = call.status;
     return {pod_event::status_written{call.purpose, call.status, std::move(stored)}, written ? object_ : std::nullopt};
@@ -450,11 +522,14 @@ class simulated_node {
   unsigned start_failure_odds_ = one_in(2) ? 4 : 1;  // one admission or create in so many fails
   bool may_be_deleted_ = one_in(2);
   bool keeps_manifests_ = !one_in(4);
+  bool is_in_a_burst_ = one_in(2);
   std::string uid_ = "u";
   timestamp now_ = 1'800'000'000 * one_second;
   bool has_faults_ = false;
 
-  std::optional<bound_pod> object_;  // on the API server
+  std::optional<bound_pod> object_;                // on the API server
+  std::vector<std::optional<bound_pod>> history_;  // as a watch would bring it
+  std::string marks_annotation_;
   std::uint64_t version_ = 0;
   bool api_is_failing_ = false;
   bool holds_lease_ = true;

@@ -37,10 +37,14 @@ TEST_CASE("the node's simulation finds each planted defect by the rule that it b
       {predecessor_is_ignored, "no object is released before"},
       {exit_code_is_lost, "no failure reads as success"},
       {start_failure_is_written_blindly, "a terminal status never changes"},
+      {final_status_is_written_blindly, "a terminal status never changes"},
       {retry_is_dropped, "once the faults stop"},
       {unchanged_status_is_written, "nothing is written"},
       {postponed_sync_is_dropped, "a pod shows its job"},
-      {outdated_manifest_is_kept, "a kept manifest"}};
+      {outdated_manifest_is_kept, "a kept manifest"},
+      {lease_marks_are_not_read, ""},
+      {failed_lease_mark_counts_as_written, "before its mark is stored"},
+      {any_version_is_of_this_term, ""}};
   for (const auto& [planted, rule] : rules) {
     const auto found = simulate_bound_pods(50'000, planted);
     INFO("defect " << static_cast<int>(planted) << ": " << found);

@@ -1,3 +1,4 @@
+#include "daemon/frontends/kubelet/pods/tokens.hpp"
 #include "support/property.hpp"
 #include "support/scratch.hpp"
 #include "support/whole_pod.hpp"
