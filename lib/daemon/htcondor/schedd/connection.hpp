@@ -73,7 +73,7 @@ class connection {
 
   /// How many pods one submit should have at most.
   [[nodiscard]] virtual std::size_t max_batch_size(bool spooled) const = 0;
-  /// The pods have the same `shape_of`.
+  /// The pods have the same `shape_of`. Two calls may be under way at once.
   virtual task<submit_result> submit(std::vector<submission> pods, bool spooled) = 0;
   /// From now on that job is listed as if it had its pod's attributes. This comes before the first query.
   virtual void claim(untagged_job job) = 0;

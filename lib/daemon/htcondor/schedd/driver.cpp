@@ -22,6 +22,11 @@ strings pop_batch(std::set<std::string>& waiting) {
   return some;
 }
 
+/// Tells a call that hangs from one that is slow as usual.
+bool is_overdue(instant began, duration last_took) {
+  return steady_now() - began > std::clamp<duration>(4 * last_took, 3s, 30s);
+}
+
 /// Whether a factory has yet to make the job. A pod that does not know its job could be in any.
 bool is_promised(std::string_view job, const factories& found) {
   if (job.empty()) return std::ranges::any_of(found, [](const auto& each) { return each.second.has_more(); });
@@ -56,20 +61,13 @@ driver::driver(std::string name, std::unique_ptr<connection> schedd, pod_registr
 
 void driver::start() {
   tasks_->supervise("the queries of the queue", [this] { return run_queries(); });
-}
-
-void driver::call_timer::end(bool succeeded) {
-  if (succeeded && began_) last_took_ = steady_now() - *began_;
-  began_.reset();
-}
-
-bool driver::call_timer::is_overdue() const {
-  return began_ && steady_now() - *began_ > std::clamp<duration>(4 * last_took_, 3s, 30s);
+  tasks_->supervise("the submits", [this] { return run_submits(); });
 }
 
 health driver::current_health() const {
-  const bool hangs = query_timer_.is_overdue() || submit_timer_.is_overdue();
-  if (!contact_.reachable || hangs || steady_now() < avoided_until_) return health::unhealthy;
+  const bool query_hangs = query_began_ && is_overdue(*query_began_, last_query_took_);
+  const bool submit_hangs = is_submitting() && is_overdue(schedule_.under_way().front().began, last_submit_took_);
+  if (!contact_.reachable || query_hangs || submit_hangs || steady_now() < avoided_until_) return health::unhealthy;
   return contact_.checked == 0 ? health::unchecked : health::healthy;
 }
 
@@ -124,9 +122,10 @@ task<> driver::query() {
       log::warning("pod ", one_line(uid), ": removing job ", job.ad.id, ", which the pod does not want");
     if (how) remove(job.ad.id, *how);
   };
-  query_timer_.begin();
+  const auto began_at = query_began_.emplace(steady_now());
   const auto outcome = co_await schedd_->list_jobs(take);
-  query_timer_.end(outcome.has_value());
+  query_began_.reset();
+  if (outcome) last_query_took_ = steady_now() - began_at;
   // A personal pool stops with the daemon, and so fails the calls that are under way.
   if (!outcome && stopping_) co_return;
   record_contact(outcome);
@@ -153,7 +152,7 @@ void driver::record_contact(const result<>& outcome) {
               .checked = now,
               .since = is_as_before ? contact_.since : now,
               .error_message = outcome ? "" : outcome.error().message};
-  if (outcome) resume_submits();
+  if (outcome) backlog_changed_.notify();
   if (!outcome) pods_->touch_all();
 }
 

@@ -8,6 +8,7 @@
 #include "daemon/htcondor/schedd/connection.hpp"
 #include "daemon/htcondor/schedd/early_queries.hpp"
 #include "daemon/htcondor/schedd/pod_registry.hpp"
+#include "daemon/htcondor/schedd/submit_schedule.hpp"
 
 namespace interlink::schedd {
 
@@ -27,8 +28,8 @@ enum class health : std::uint8_t {
 };
 
 /// Carries out what the pods' state machines ask of one access point. It gathers their actions into few calls, turns
-/// the answers into events, and decides nothing. Submits, queries and searches of the history each go one at a time,
-/// and none waits for another. Its tasks run in the group that it is given, and must end before it does.
+/// the answers into events, and decides nothing. Queries and searches of the history each go one at a time, and neither
+/// they nor the submits wait for one another. Its tasks run in the group that it is given, and must end before it does.
 class driver {
  public:
   /// `poll_period` is asked before each wait, since the settings may change.
@@ -56,7 +57,7 @@ class driver {
   /// Whether any query has shown the whole queue.
   [[nodiscard]] bool has_listed_jobs() const { return has_listed_jobs_; }
   [[nodiscard]] health current_health() const;
-  [[nodiscard]] bool is_submitting() const { return submitting_; }
+  [[nodiscard]] bool is_submitting() const { return !schedule_.under_way().empty(); }
   /// Whether the last query showed that job as one of ours.
   [[nodiscard]] bool has_job(std::string_view global_id) const;
   [[nodiscard]] const claim_tracker& claims() const { return claims_; }
@@ -69,18 +70,6 @@ class driver {
     std::int32_t priority = 0;
   };
 
-  /// Distinguishes a call that hangs from one that is slow as usual.
-  class call_timer {
-   public:
-    void begin() { began_ = steady_now(); }
-    void end(bool succeeded);
-    [[nodiscard]] bool is_overdue() const;
-
-   private:
-    std::optional<instant> began_;
-    duration last_took_{};
-  };
-
   struct batch {
     std::vector<submission> pods;
     bool spooled = false;
@@ -88,11 +77,11 @@ class driver {
 
   // In submits.cpp.
   [[nodiscard]] bool may_submit() const;
-  void resume_submits();
+  [[nodiscard]] instant next_submit(instant now) const;
   task<> run_submits();
   batch pop_submit_batch();
-  /// In a burst, waits a moment for the creates that are still arriving.
-  task<> gather(bool spooled);
+  task<> submit_together(std::vector<submission> pods, submit_schedule::call began);
+  void end_submit(const submit_schedule::call& ended, jobs::submit_outcome outcome);
   void query_after_submit(bool spooled);
 
   // In driver.cpp.
@@ -113,12 +102,14 @@ class driver {
   bool has_listed_jobs_ = false;
   contact contact_;
 
-  call_timer query_timer_;
-  call_timer submit_timer_;
+  std::optional<instant> query_began_;
+  duration last_query_took_{};  // these two are of calls that succeeded
+  duration last_submit_took_{};
   instant avoided_until_;  // unhealthy until then, after a submit that failed for no fault of its pods
 
   std::deque<queued_pod> to_submit_;  // the highest priority first
-  bool submitting_ = false;
+  submit_schedule schedule_;
+  io::auto_reset_event backlog_changed_;  // or anything else that `next_submit` depends on
   std::set<std::string> to_look_up_;
   bool looking_up_ = false;
   std::map<jobs::removal, std::set<std::string>> to_remove_;

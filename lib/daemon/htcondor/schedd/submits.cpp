@@ -1,5 +1,4 @@
-// The driver's part that gives pods their jobs, one condor_submit at a time. Pods that arrive meanwhile share the next,
-// so a lone pod never waits.
+// The driver's part that gives pods their jobs. Those that wait share a condor_submit, when `submit_schedule` says so.
 #include <algorithm>
 
 #include "common/util/log.hpp"
@@ -11,8 +10,9 @@ namespace {
 
 using jobs::submit_outcome;
 
-/// A call of condor_submit costs as much as some 50 jobs in it.
-constexpr std::size_t target_batch_size = 100;
+/// A submit that fails for no fault of its pods is not repeated as fast as the queue can be read.
+constexpr duration pause_after_an_outage = 2s;
+constexpr duration avoidance_period = 10s;
 
 /// So many pods of other shapes are passed over in search of more for a batch.
 constexpr std::size_t max_passed_over = 4096;
@@ -42,19 +42,15 @@ void driver::submit(std::string uid) {
   const auto& job = pod.spec.job;
   const auto place = std::ranges::upper_bound(to_submit_, job.priority, std::greater(), &queued_pod::priority);
   to_submit_.insert(place, {std::move(uid), pod.is_spooled(), shape_of(job, pod.is_spooled()), job.priority});
+  schedule_.pod_came(to_submit_.size() == 1, steady_now());
   if (!contact_.reachable) query_by(steady_now());
-  resume_submits();
+  backlog_changed_.notify();
 }
 
 bool driver::may_submit() const {
   // A pod that has not been offered to a silent schedd can still go to another.
   const bool must_be_checked_first = !name_.empty() && contact_.checked == 0;
   return contact_.reachable && !must_be_checked_first && !stopping_;
-}
-
-void driver::resume_submits() {
-  if (!to_submit_.empty() && !std::exchange(submitting_, true))
-    tasks_->supervise("the submits", [this] { return run_submits(); });
 }
 
 driver::batch driver::pop_submit_batch() {
@@ -90,16 +86,6 @@ driver::batch driver::pop_submit_batch() {
   return taken;
 }
 
-task<> driver::gather(bool spooled) {
-  const auto deadline = steady_now() + 60ms;
-  const auto enough = std::min(target_batch_size, schedd_->max_batch_size(spooled));
-  for (std::size_t before = 0; to_submit_.size() < enough && steady_now() < deadline; co_await io::sleep_for(8ms)) {
-    const bool burst_is_over = to_submit_.size() == before && !pods_->is_storing();
-    if (burst_is_over) break;
-    before = to_submit_.size();
-  }
-}
-
 void driver::query_after_submit(bool spooled) {
   // A short job can come and go between two polls, and leave a claim that nothing would show to be ours.
   if (!claims_.knows_submitter()) query_by(steady_now());
@@ -108,38 +94,66 @@ void driver::query_after_submit(bool spooled) {
   if (release_due_) query_by(*release_due_);
 }
 
-task<> driver::run_submits() {
-  while (may_submit()) {
-    auto next = pop_submit_batch();
-    if (next.pods.empty()) break;
-    strings uids;
-    for (const auto& pod : next.pods) uids.push_back(pod.uid);
-    submit_timer_.begin();
-    const auto answer = co_await submit_batch(schedd_.get(), std::move(next.pods), next.spooled);
-    const bool succeeded = answer.outcome == submit_outcome::submitted;
-    submit_timer_.end(succeeded);
+instant driver::next_submit(instant now) const {
+  if (to_submit_.empty() || !may_submit()) return instant::max();
+  const bool spooled = to_submit_.front().spooled;
+  const submit_schedule::backlog waiting{.pods = to_submit_.size(),
+                                         .is_growing = pods_->is_storing(),
+                                         .spooled = spooled,
+                                         .max_batch_size = schedd_->max_batch_size(spooled)};
+  return schedule_.next_call(waiting, now);
+}
 
-    const bool queue_is_full = answer.outcome == submit_outcome::over_limit && uids.size() == 1;
-    const bool schedd_is_at_fault =
-        answer.outcome == submit_outcome::unknown || answer.outcome == submit_outcome::unreached;
-    if (queue_is_full || schedd_is_at_fault) avoided_until_ = steady_now() + 10s;
-    if (succeeded) avoided_until_ = {};
-    if (succeeded) query_after_submit(next.spooled);
-    if (!succeeded)
-      log::warning("could not submit ", uids.size(), " job(s), the first for pod ", uids.front(), ": ",
-                   answer.error_message);
-    const auto ended = next_tick();
-    for (std::size_t index = 0; index < uids.size(); ++index) {
-      const auto job = succeeded ? answer.jobs.at(index) : "";
-      pods_->dispatch(uids[index],
-                      jobs::event::submit_ended{answer.outcome, job, answer.error_message, uids.size(), ended});
+task<> driver::run_submits() {
+  while (!stopping_) {
+    const auto now = steady_now();
+    const auto due = next_submit(now);
+    if (due > now) {
+      co_await backlog_changed_.wait_until(due);
+      continue;
     }
-    // A submit that fails for no fault of the pod's is not repeated as fast as the queue can be read.
-    if (queue_is_full) co_await io::sleep_for(poll_period_());
-    if (schedd_is_at_fault) co_await io::sleep_for(2s);
-    if (uids.size() > 1) co_await gather(next.spooled);
+    auto next = pop_submit_batch();
+    if (next.pods.empty()) continue;
+    const submit_schedule::call began{now, next.pods.size(), next.spooled};
+    schedule_.begin(began);
+    tasks_->spawn("a submit", submit_together(std::move(next.pods), began));
   }
-  submitting_ = false;
+}
+
+task<> driver::submit_together(std::vector<submission> pods, submit_schedule::call began) {
+  strings uids;
+  for (const auto& pod : pods) uids.push_back(pod.uid);
+  const auto answer = co_await submit_batch(schedd_.get(), std::move(pods), began.spooled);
+  end_submit(began, answer.outcome);
+
+  const bool succeeded = answer.outcome == submit_outcome::submitted;
+  if (!succeeded)
+    log::warning("could not submit ", uids.size(), " job(s), the first for pod ", uids.front(), ": ",
+                 answer.error_message);
+  const auto ended = next_tick();
+  for (std::size_t index = 0; index < uids.size(); ++index) {
+    const auto job = succeeded ? answer.jobs.at(index) : "";
+    pods_->dispatch(uids[index],
+                    jobs::event::submit_ended{answer.outcome, job, answer.error_message, uids.size(), ended});
+  }
+}
+
+void driver::end_submit(const submit_schedule::call& ended, submit_outcome outcome) {
+  const auto now = steady_now();
+  const bool succeeded = outcome == submit_outcome::submitted;
+  const bool queue_is_full = outcome == submit_outcome::over_limit && ended.pods == 1;
+  const bool schedd_is_at_fault = outcome == submit_outcome::unknown || outcome == submit_outcome::unreached;
+  duration pause{};
+  if (queue_is_full) pause = poll_period_();
+  if (schedd_is_at_fault) pause = pause_after_an_outage;
+  schedule_.end(ended, succeeded, pause, now);
+  backlog_changed_.notify();
+
+  if (queue_is_full || schedd_is_at_fault) avoided_until_ = now + avoidance_period;
+  if (!succeeded) return;
+  avoided_until_ = {};
+  last_submit_took_ = now - ended.began;
+  query_after_submit(ended.spooled);
 }
 
 }  // namespace interlink::schedd
