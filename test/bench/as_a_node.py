@@ -10,9 +10,11 @@ import statistics
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from direct_node import DirectNode, control_plane
+from kube import LAUNCHER
 from link_client import link_section
 from rig import daemon, megabytes, seconds_of, show
 from specs import shell
@@ -20,12 +22,31 @@ from waiting import eventually
 
 
 @contextlib.contextmanager
-def node_daemon(directory, image, idle=False, remote=False, values=(), **config):
+def on_cores(cores):
+    """For this thread, and the threads and programs that start meanwhile. None: as before."""
+
+    def move_to(allowed):
+        os.sched_setaffinity(0, allowed)
+        LAUNCHER.submit(os.sched_setaffinity, 0, allowed).result()
+
+    before = os.sched_getaffinity(0)
+    move_to(cores or before)
+    try:
+        yield
+    finally:
+        move_to(before)
+
+
+@contextlib.contextmanager
+def node_daemon(directory, image, idle=False, remote=False, values=(), cores=None, **config):
+    """`cores` are those of the daemon and its pool."""
     (share := directory / "share").mkdir(parents=True)
     with contextlib.closing(control_plane(directory / "cluster")) as cluster:
         node = DirectNode(cluster, share, *values)
         config = node.configured(Link=link_section(), **config)
-        with daemon(directory / "daemon", image, idle, remote, **config) as node.plugin:
+        with contextlib.ExitStack() as running:
+            with on_cores(cores):
+                node.plugin = running.enter_context(daemon(directory / "daemon", image, idle, remote, **config))
             yield node.await_registration()
 
 
@@ -102,6 +123,12 @@ def queue_pods(node, count, earlier=0):
     await_jobs(node, earlier + count)
 
 
+def await_statuses_and_tokens(node, count):
+    await_job_annotations(node, "", count)
+    while pod_calls(node.cluster)["POST serviceaccounts/token"] < count:
+        time.sleep(0.2)
+
+
 def cpu_by_program():
     """Milliseconds of this process and those below it. A child that has ended counts for its parent."""
     used, pids = Counter(), [os.getpid()]
@@ -140,25 +167,52 @@ def seconds_until_a_job(node):
     return time.perf_counter() - began
 
 
-def node_bursts(directory, image, count=2000, singles=9):
+@dataclass
+class Costs:
+    """Of one step, over all turns."""
+
+    seconds: list = field(default_factory=list)
+    cpu: Counter = field(default_factory=Counter)
+    calls: Counter = field(default_factory=Counter)
+
+    def measure(self, action, node, *arguments):
+        calls, cpu = pod_calls(node.cluster), cpu_by_program()
+        self.seconds.append(seconds_of(lambda: action(node, *arguments)))
+        self.cpu += cpu_by_program() - cpu
+        self.calls += pod_calls(node.cluster) - calls
+
+
+def bursts_on(directory, image, cores, count=2000, turns=5):
+    """`cores` are those of the daemon and its pool. Each turn has a new cluster, so that none sees another's writes."""
+    singles, alone, ours, rest = [], Costs(), Costs(), Costs()
+    for turn in range(turns):
+        with node_daemon(directory / str(turn), image, idle=True, cores=cores) as node:
+            singles += [seconds_until_a_job(node) for _ in range(3)]
+            create_pods(node, count // 10, "absent", "warm-up")
+            alone.measure(create_pods, node, count, "absent", "alone")
+            ours.measure(queue_pods, node, count, 3)
+            rest.measure(await_statuses_and_tokens, node, count + 3)
+
+    show("a single create until the pod shows its job, median", statistics.median(singles) * 1e3, "ms")
+    for subject, costs in {"no daemon": alone, "into the queue": ours, "afterwards": rest}.items():
+        show_shares(f"{subject}: ms of CPU for each pod", costs.cpu, turns * count)
+        show_shares(f"{subject}: calls for each pod", costs.calls, turns * count)
+    beside = {"creates with no daemon": count / statistics.median(alone.seconds)}
+    show("from the API server into the queue", count / statistics.median(ours.seconds), "pods/s", beside)
+    ratios = sorted(without / with_ours for without, with_ours in zip(alone.seconds, ours.seconds, strict=True))
+    show("the ratio within a turn, median", statistics.median(ratios), f"({ratios[0]:.2f} to {ratios[-1]:.2f})")
+    show("afterwards, until each pod has its status and token", statistics.median(rest.seconds), "s")
+
+
+def node_bursts(directory, image):
     """2,000 creates at the API server: for a node that has no daemon, and then for ours until they are queued."""
-    with node_daemon(directory, image, idle=True) as node:
-
-        def rate_of(subject, action):
-            calls, cpu = pod_calls(node.cluster), cpu_by_program()
-            seconds = seconds_of(action)
-            show_shares(f"{subject}: ms of CPU for each pod", cpu_by_program() - cpu, count)
-            show_shares(f"{subject}: calls for each pod", pod_calls(node.cluster) - calls, count)
-            return count / seconds
-
-        median = statistics.median(seconds_until_a_job(node) for _ in range(singles))
-        show("a single create until the pod shows its job, median", median * 1e3, "ms")
-        create_pods(node, count // 10, "absent", "warm-up")
-        alone = rate_of("no daemon", lambda: create_pods(node, count, "absent", "alone"))
-        ours = rate_of("into the queue", lambda: queue_pods(node, count, singles))
-        show("from the API server into the queue", ours, "pods/s", {"creates with no daemon": alone})
-        rest = seconds_of(lambda: await_job_annotations(node, "p", count))
-        show("after that, until each pod shows its job", rest, "s")
+    cores = sorted(os.sched_getaffinity(0))
+    half = len(cores) // 2
+    print("  The control plane and its clients on one half of the cores, and the daemon and its pool on the other:")
+    with on_cores(cores[:half]):
+        bursts_on(directory / "apart", image, cores[half:])
+    print("  All on the same cores:")
+    bursts_on(directory / "together", image, None)
 
 
 def node_scale(directory, image, count=10000):
